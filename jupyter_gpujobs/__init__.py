@@ -1,0 +1,61 @@
+"""Run many configs of a notebook function on the GPUs at hand.
+
+Names load on first use: every helper process imports this package, and most need very little of it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .client.configs import grid as grid
+    from .client.job import Job as Job
+    from .client.job import JobError as JobError
+    from .client.launching import launch as launch
+    from .client.multi_job_handler import MultiJobHandler as MultiJobHandler
+    from .client.stored import attach as attach
+    from .client.stored import list_sweeps as list_sweeps
+    from .client.sweep import Sweep as Sweep
+    from .notebook.launching import launch_study as launch_study
+    from .notebook.launching import launch_widget as launch_widget
+    from .shipping.diagnosis import ShippingError as ShippingError
+    from .worker.reporting import current_job as current_job
+    from .worker.reporting import progress as progress
+    from .worker.reporting import report as report
+
+_HOMES = {
+    "Job": "client.job",
+    "JobError": "client.job",
+    "MultiJobHandler": "client.multi_job_handler",
+    "ShippingError": "shipping.diagnosis",
+    "Sweep": "client.sweep",
+    "attach": "client.stored",
+    "current_job": "worker.reporting",
+    "grid": "client.configs",
+    "launch": "client.launching",
+    "launch_study": "notebook.launching",
+    "launch_widget": "notebook.launching",
+    "list_sweeps": "client.stored",
+    "progress": "worker.reporting",
+    "report": "worker.reporting",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _HOMES[name].startswith("client"):
+        import_module(".notebook", __name__)  # tells a Sweep how to show itself
+    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext jupyter_gpujobs`."""
+    from .notebook.magic import gpu_sweep
+
+    shell.register_magic_function(gpu_sweep, magic_kind="cell")

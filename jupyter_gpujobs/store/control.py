@@ -1,0 +1,153 @@
+"""Changing a sweep: by asking its owner or, when it has none, by becoming the owner."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import system
+from . import journal
+from .layout import StoreError, explained_writes
+from .records import Record
+
+_PATIENCE = 30.0  # seconds; longer than jobs take to stop after their supervisor has gone
+
+
+class Ownership:
+    """The sweep's lock, and with it the right to append to the journal."""
+
+    def __init__(self, reader: journal.Reader, lock: int) -> None:
+        self.reader, self.lock = reader, lock
+        self.journal = os.open(reader.paths.journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+
+    def append(self, records: list[Record]) -> None:
+        with explained_writes(self.reader.paths.folder):
+            journal.append(self.journal, records)
+
+    def remove_unneeded_payloads(self) -> None:
+        state, paths = self.reader.state, self.reader.paths
+        needed = paths.payload(state.plan.payload).folder if state.needs_payload else None
+        for folder in paths.payloads.glob("*"):
+            if folder != needed:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+class Connection:
+    """A line to the sweep's supervisor, over a Unix socket in this user's private folder."""
+
+    def __init__(self, link: socket.socket) -> None:
+        self._link = link
+
+    def append(self, records: list[Record]) -> bool:
+        """Returns False if the supervisor ended before it took them."""
+        try:
+            self._link.sendall(json.dumps(records).encode() + b"\n")
+            with self._link.makefile("rb") as answers:
+                answer = answers.readline()
+        except ConnectionError:
+            return False
+        if answer and (problem := json.loads(answer)):
+            raise StoreError(problem)
+        return bool(answer)
+
+
+@contextlib.contextmanager
+def reach(reader: journal.Reader) -> Iterator[Ownership | Connection]:
+    """Whichever can append to this sweep's journal now."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        with contextlib.ExitStack() as resources:
+            if writer := _claim(reader, resources) or _connect(reader, resources):
+                yield writer
+                return
+        if time.monotonic() > deadline:
+            raise StoreError(
+                f"The sweep {reader.state.name!r} is locked, but its supervisor does not answer. "
+                "A job may be stuck in the GPU driver: look for it with nvidia-smi."
+            )
+        time.sleep(0.01)
+
+
+def send(reader: journal.Reader, *records: Record) -> None:
+    """Record a change that starts no job."""
+    while True:
+        with reach(reader) as writer:
+            if isinstance(writer, Ownership):
+                writer.append(list(records))
+                break
+            if writer.append(list(records)):
+                break
+    reader.refresh()
+
+
+def delete(reader: journal.Reader) -> None:
+    """Stop the sweep if it is running, and remove its folder."""
+    while True:
+        with reach(reader) as writer:
+            if isinstance(writer, Ownership):
+                with explained_writes(reader.paths.folder):
+                    reader.paths.journal.unlink()  # first, so that nobody opens half a sweep
+                break
+            writer.append([cancellation()])
+        time.sleep(0.05)
+    shutil.rmtree(reader.paths.folder, ignore_errors=True)  # NFS keeps a file while it is open
+    reader.refresh()
+
+
+def cancellation(numbers: list[int] | None = None) -> Record:
+    return {"event": "cancel", "jobs": numbers, "reason": "Cancelled.", "time": time.time()}
+
+
+def _claim(reader: journal.Reader, resources: contextlib.ExitStack) -> Ownership | None:
+    with reader.lock:
+        reader.read()
+        if reader.deleted:
+            raise StoreError(f"The sweep {reader.state.name!r} was deleted. Launch it again.")
+        with explained_writes(reader.paths.folder):
+            lock = os.open(reader.paths.lock, os.O_RDWR | os.O_CREAT, 0o600)
+            resources.callback(os.close, lock)
+            if not system.try_lock(lock):
+                return None
+            ownership = Ownership(reader, lock)
+            resources.callback(os.close, ownership.journal)
+            reader.read()
+            if reader.torn:
+                os.ftruncate(ownership.journal, reader.offset)
+        # `reader` may show jobs as interrupted that the journal does not yet, so read it afresh.
+        written = journal.Reader(reader.paths)
+        written.last_words = reader.last_words
+        written.read()
+        if written.state.unfinished:
+            ownership.append(written.closing_records())
+            reader.read()
+        return ownership
+
+
+def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connection | None:
+    owner = reader.state.owner
+    if not owner:
+        return None
+    if owner["host"] != socket.gethostname():
+        if not reader.state.unfinished:
+            return None  # that owner has ended, and the lock is somebody else's for a moment
+        raise StoreError(
+            f"The sweep {reader.state.name!r} is running on {owner['host']}, and is read-only "
+            "from here. Control it on that machine."
+        )
+    link = resources.enter_context(socket.socket(socket.AF_UNIX))
+    try:
+        link.connect(owner["socket"])
+    except (FileNotFoundError, ConnectionError):
+        return None
+    return Connection(link)
+
+
+def listen(path: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(path))
+    listener.listen(64)
+    return listener

@@ -1,0 +1,153 @@
+"""Reading and appending to a sweep's journal: one JSON record a line, never rewritten."""
+
+import contextlib
+import json
+import os
+import threading
+import time
+import warnings
+
+from .. import system
+from . import jobfiles
+from .layout import StoreError, SweepPaths
+from .records import FORMAT, Record, Status
+from .state import SweepState
+
+RESUME_ADVICE = (
+    "Call sweep.retry_failed(), or launch again with this sweep's name, to run the rest."
+)
+_IDENTITY_SIZE = 56  # the header's first bytes, which hold the sweep's random id
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def header(name: str, named: bool) -> Record:
+    identity = {"event": "sweep", "format": FORMAT, "id": os.urandom(8).hex()}
+    return {**identity, "name": name, "named": named, "time": time.time()}
+
+
+def append(descriptor: int, records: list[Record]) -> None:
+    """Write all of the records or none. Only the holder of the sweep's lock may."""
+    data = memoryview("".join(f"{_encode(record)}\n" for record in records).encode())
+    written = 0
+    try:
+        while written < len(data):
+            written += os.write(descriptor, data[written:])
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+        raise
+
+
+class Reader:
+    """Follows a journal. `state` is current as of the last `refresh`. Safe across threads."""
+
+    def __init__(self, paths: SweepPaths) -> None:
+        self.paths = paths
+        self.state = SweepState()
+        self.lock = threading.RLock()
+        self.offset = 0  # the end of the last whole line
+        self.torn = False
+        self.deleted = False
+        self.supervisor: threading.Thread | None = None  # waits for one that we started
+        self.helpers: list[threading.Thread] = []  # that a script must wait for, too
+        self.last_words = ""  # what that one said as it ended
+        self._identity = b""
+        self._refreshed = 0.0
+
+    def refresh(self, max_age: float = 0.0) -> SweepState:
+        """Catch up, and show the unfinished jobs of a sweep that nobody owns as interrupted."""
+        with self.lock:
+            if time.monotonic() - self._refreshed >= max_age:
+                self.read()
+                # A new owner may come and go between the two looks, hence the second read.
+                if self.state.unfinished and not self.owned() and not self.read():
+                    self._show_abandoned()
+                self._refreshed = time.monotonic()
+            return self.state
+
+    def owned(self) -> bool:
+        """Whether a supervisor, or any process that guards one of its jobs, is alive."""
+        try:
+            descriptor = os.open(self.paths.lock, os.O_RDONLY)
+        except FileNotFoundError:
+            return False
+        try:
+            return not self.deleted and system.is_locked(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def read(self) -> bool:
+        """Apply the lines that are new. Returns whether there were any."""
+        data = self._unread(self.paths)
+        if data is None:
+            self._relocate()
+            return False
+        *lines, rest = data.split(b"\n")
+        self.torn = bool(rest)
+        for line in lines:
+            self._apply(line)
+            self._identity = self._identity or line[:_IDENTITY_SIZE]
+            self.offset += len(line) + 1
+        return bool(lines)
+
+    def closing_records(self) -> list[Record]:
+        """What the last owner would have written, had it been able to."""
+        records: list[Record] = []
+        for job in self.state.jobs:
+            paths = self.paths.job(job.number) if job.status is Status.RUNNING else None
+            if paths and (outcome := jobfiles.recover(paths, job.attempts)):
+                records.append({"event": "end", "job": job.number, **vars(outcome)})
+        reason = self.last_words or f"The sweep's supervisor ended. {RESUME_ADVICE}"
+        if self.deleted:
+            reason = f"The sweep's folder, {self.paths.folder}, was deleted. Launch it again."
+        return [*records, {"event": "interrupt", "reason": reason}]
+
+    def _show_abandoned(self) -> None:
+        if self.supervisor:
+            self.supervisor.join(1)  # for its last words
+        if self.torn:
+            warnings.warn(
+                f"The last line of {self.paths.journal} was cut short, probably by a crash, and is "
+                "ignored. Stored results are not affected.",
+                stacklevel=2,
+            )
+        for record in self.closing_records():
+            self.state.apply(record)
+
+    def _unread(self, paths: SweepPaths) -> bytes | None:
+        """None if our journal is not there. Opens it each time, which is when NFS looks again."""
+        try:
+            with open(paths.journal, "rb", buffering=0) as file:
+                if file.read(len(self._identity)) != self._identity:
+                    return None
+                file.seek(self.offset)
+                return file.readall()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _relocate(self) -> None:
+        """A sweep that was set aside has a new folder; otherwise it was deleted."""
+        if self.deleted or not self._identity:
+            return
+        for paths in SweepPaths.all_in(self.paths.folder.parent):
+            if self._unread(paths) is not None:
+                self.paths = paths
+                self.read()
+                return
+        self.deleted = True
+
+    def _apply(self, line: bytes) -> None:
+        try:
+            record = json.loads(line)
+            if record["event"] == "sweep" and record["format"] > FORMAT:
+                raise StoreError(
+                    f"The sweep {record.get('name')!r} in {self.paths.folder} has store format "
+                    f"{record['format']}, and this jupyter_gpujobs reads up to format {FORMAT}. "
+                    "Upgrade jupyter_gpujobs to open it."
+                )
+            self.state.apply(record)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise StoreError(
+                f"{self.paths.journal} is damaged at byte {self.offset} ({error!r}). Results and "
+                "logs are still in the jobs folder beside it. Restore it, or use another name."
+            ) from error

@@ -1,0 +1,135 @@
+"""The values that every layer shares. docs/store.md gives their form on disk."""
+
+import enum
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+FORMAT = 1
+MAX_JOBS = 100_000
+
+Record = dict[str, Any]
+
+
+class Status(str, enum.Enum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    PRUNED = "pruned"
+    INTERRUPTED = "interrupted"
+
+    def __str__(self) -> str:
+        return self.value
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    @property
+    def words(self) -> str:
+        return self.value.replace("_", " ")
+
+
+UNFINISHED = (Status.QUEUED, Status.RUNNING)
+FAILURES = (Status.FAILED, Status.TIMED_OUT)
+RETRYABLE = (*FAILURES, Status.INTERRUPTED)
+
+
+@dataclass(frozen=True)
+class Device:
+    id: int | None  # as in `gpu_ids`; None for the CPU
+    key: str  # the UUID where it is known: what leases and the journal go by
+    entry: str  # what stands for it in a job's CUDA_VISIBLE_DEVICES
+    name: str
+    memory: int | None = None
+    exclusive: bool = False
+    detected: bool = True
+    bus_order: bool = False  # `entry` counts in PCI bus order, whatever the kernel's setting
+    host: str = ""  # on a cluster
+
+    @property
+    def label(self) -> str:
+        label = "CPU" if self.id is None else f"GPU {self.id}"
+        return f"{self.host} {label}".strip()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one launch wants its jobs run."""
+
+    payload: str
+    base_seed: int
+    jobs_per_gpu: int | str | None = None  # a number, "auto", or unset
+    gpus_per_job: int = 1
+    gpu_memory: int | None = None
+    skip_busy: bool = False
+    timeout: float | None = None
+    retries: int = 0
+    max_failures: int | None = None
+    preload: bool = True
+    cluster: bool = False
+    study: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class JobState:
+    number: int  # names the job in the journal and on disk; stays when a resume reorders the jobs
+    key: str  # digest of the canonical config
+    occurrence: int
+    config: Record  # numbers and short text as they are; other values as {"text": ..., ...}
+    index: int = 0
+    status: Status = Status.QUEUED
+    reason: str = ""
+    devices: tuple[str, ...] = ()
+    attempts: int = 0
+    retries_used: int = 0
+    alone: bool = False  # ran out of memory beside others
+    seed: int | None = None
+    started: float | None = None
+    duration: float | None = None
+    progress: float | None = None
+    metrics: Record | None = None
+    summary: Record | None = None  # the result's scalars
+
+    def seed_from(self, base_seed: int) -> int:
+        chosen = self.config.get("seed")
+        if type(chosen) is int:
+            return chosen
+        digest = hashlib.sha256(f"{base_seed} {self.key} {self.occurrence}".encode()).digest()
+        return int.from_bytes(digest[:4], "big") >> 1
+
+    def shown_config(self) -> Record:
+        """The config with text in place of anything that would need unpickling."""
+        return {k: v["text"] if isinstance(v, dict) else v for k, v in self.config.items()}
+
+
+@dataclass
+class Attempt:
+    """All that a job's process needs to know beyond the payload."""
+
+    number: int
+    index: int
+    attempt: int  # counts from 1
+    seed: int
+    config: Record
+    alone: bool = False
+    timeout: float | None = None
+    prunable: bool = False
+    gpu_ids: list[int] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Outcome:
+    """How an attempt ended. `queued` means that it was lost through no fault of the job."""
+
+    status: str
+    reason: str = ""
+    duration: float | None = None
+    progress: float | None = None
+    metrics: Record | None = None
+    summary: Record | None = None
+    out_of_memory: bool = False
+    shared: bool = False  # another job was on one of its cards at some point
