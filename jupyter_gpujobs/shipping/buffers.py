@@ -1,0 +1,81 @@
+"""Large arrays: written once into a data file, and mapped copy-on-write by every job."""
+
+import hashlib
+import mmap
+import os
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+from .reducers import LARGE
+
+Extent = tuple[int, int]  # offset and size in a data file
+
+
+class Digests:
+    """Hashes each buffer once a launch, for both the data file's name and the fingerprint."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[object, str]] = {}
+
+    def of(self, view: memoryview) -> str:
+        # PyTorch's storages reach us in a new wrapper each time.
+        owner = getattr(view.obj, "owner", view.obj)
+        if id(owner) not in self._known:
+            digest = hashlib.sha256(view).hexdigest()[:32]
+            if view.nbytes < LARGE:
+                return digest
+            self._known[id(owner)] = owner, digest
+        return self._known[id(owner)][1]
+
+
+class DataFile:
+    """One file for all the buffers, since each mapping costs a job an open file."""
+
+    def __init__(self, digests: Digests) -> None:
+        self.chunks: list[bytes | memoryview] = []
+        self.contents: dict[str, Extent] = {}  # by digest
+        self._digests = digests
+        self._extents: dict[int, Extent] = {}
+        self._size = 0
+        self._hash = hashlib.sha256()
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()[:32]
+
+    def add(self, view: memoryview) -> Extent:
+        """Equal arrays are still two arrays, so only the very same memory is stored once."""
+        owner = id(getattr(view.obj, "owner", view.obj))
+        if owner not in self._extents:
+            padding, digest = -self._size % 64, self._digests.of(view)
+            self._extents[owner] = self.contents[digest] = (self._size + padding, view.nbytes)
+            self.chunks += [bytes(padding), view]
+            self._size += padding + view.nbytes
+            self._hash.update(digest.encode())
+        return self._extents[owner]
+
+    def collector(self, extents: list[Extent]) -> Callable[[pickle.PickleBuffer], bool]:
+        """A pickler's `buffer_callback`, which leaves small buffers in the pickle."""
+
+        def collect(buffer: pickle.PickleBuffer) -> bool:
+            view = buffer.raw()
+            if view.nbytes >= LARGE:
+                extents.append(self.add(view))
+            return view.nbytes < LARGE
+
+        return collect
+
+
+_mapped: dict[Path, memoryview] = {}
+
+
+def views(path: Path, extents: list[Extent]) -> list[memoryview]:
+    """Writable, but what this process writes stays its own."""
+    if extents and path not in _mapped:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            _mapped[path] = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+        finally:
+            os.close(descriptor)
+    return [_mapped[path][offset : offset + size] for offset, size in extents]

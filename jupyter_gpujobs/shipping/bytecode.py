@@ -1,0 +1,103 @@
+"""What code refers to, read from its bytecode, which exists even where the source does not."""
+
+import dis
+import functools
+import re
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import NamedTuple
+
+READS = "_gpujobs_reads"  # on a function: the only globals that it needs from the notebook
+_IMPORT_OPS = {
+    *("RESUME", "NOP", "LOAD_CONST", "LOAD_SMALL_INT", "IMPORT_NAME", "IMPORT_FROM", "POP_TOP"),
+    *("STORE_FAST", "STORE_NAME", "STORE_DEREF", "MAKE_CELL", "COPY_FREE_VARS", "SWAP", "ROT_TWO"),
+}
+IDENTIFIER = re.compile(r"[^\W\d]\w*")
+_SHELL_FIELD = re.compile(r"\{[^{}]*\}|\$\w+")
+
+
+class Import(NamedTuple):
+    module: str
+    level: int
+    names: tuple[str, ...]
+
+
+class Facts(NamedTuple):
+    globals: frozenset[str]
+    names: frozenset[str]  # attributes too
+    strings: tuple[str, ...]
+    imports: tuple[Import, ...]
+    sets_environment: bool
+
+
+@functools.lru_cache(maxsize=4096)
+def facts(code: CodeType) -> Facts:
+    """About this code and all that is nested in it."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    read = {s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL")}
+    read |= {s.argval for s in steps if s.opname in ("LOAD_FROM_DICT_OR_GLOBALS", "DELETE_NAME")}
+    imports = [
+        Import(step.argval, steps[at - 2].argval, steps[at - 1].argval or ())
+        for at, step in enumerate(steps)
+        if step.opname == "IMPORT_NAME"
+    ]
+    names = set(code.co_names)
+    writes = names & {"update", "setdefault", "pop"} or any(
+        step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR") for step in steps
+    )
+    sets_environment = bool(names & {"putenv", "load_dotenv"} or ("environ" in names and writes))
+    strings = list(_strings(code.co_consts))
+    for inner in (facts(const) for const in code.co_consts if isinstance(const, CodeType)):
+        read |= inner.globals
+        names |= inner.names
+        strings += inner.strings
+        imports += inner.imports
+        sets_environment |= inner.sets_environment
+    return Facts(frozenset(read), frozenset(names), (*strings,), (*imports,), sets_environment)
+
+
+def looks_names_up(code: CodeType) -> bool:
+    return bool(facts(code).globals & {"globals", "eval", "exec"})
+
+
+def names_in_text(code: CodeType) -> set[str]:
+    """Globals that the code may reach through strings: `eval("f(x)")`, `!echo {x}`."""
+    found = facts(code)
+    if looks_names_up(code):
+        return set(IDENTIFIER.findall(" ".join(found.strings)))
+    if "get_ipython" in found.globals:
+        return set(IDENTIFIER.findall(" ".join(_SHELL_FIELD.findall("\n".join(found.strings)))))
+    return set()
+
+
+def global_names(function: FunctionType) -> list[str]:
+    code = function.__code__
+    names = vars(function).get(READS)
+    if names is None:
+        quoted = " ".join(a for a in function.__annotations__.values() if isinstance(a, str))
+        annotated = {
+            name
+            for name in IDENTIFIER.findall(quoted)
+            if callable(value := function.__globals__.get(name)) or hasattr(value, "__spec__")
+        }
+        names = facts(code).globals | names_in_text(code) | annotated
+    return sorted(names)
+
+
+def leading_imports(code: CodeType) -> list[str]:
+    """What the code imports before it does anything else."""
+    found = []
+    for step in dis.get_instructions(code):
+        if step.opname not in _IMPORT_OPS:
+            break
+        if step.opname == "IMPORT_NAME" and step.argval:
+            found.append(step.argval)
+    return found
+
+
+def _strings(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:
+    for constant in constants:
+        if isinstance(constant, str):
+            yield constant
+        elif isinstance(constant, tuple | frozenset):
+            yield from _strings(constant)

@@ -1,0 +1,103 @@
+"""Rebuilding notebook functions and classes. Stored results name these functions: keep them."""
+
+import contextlib
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+Setter = Callable[[Any, Any], object]
+
+known_classes: "weakref.WeakValueDictionary[str, type]" = weakref.WeakValueDictionary()
+class_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary()
+notebook_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # those that came from the kernel
+
+
+@dataclass
+class _Load:
+    namespace: dict[str, Any]
+    in_job: bool
+    unfilled: set[int] = field(default_factory=set)
+
+
+_load: ContextVar[_Load | None] = ContextVar("load", default=None)
+
+
+def main_namespace() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
+
+
+@contextlib.contextmanager
+def loading(in_job: bool) -> Iterator[None]:
+    """A job's `__main__` receives what is loaded. The kernel's is never written to."""
+    token = _load.set(_Load(main_namespace() if in_job else {"__name__": "__main__"}, in_job))
+    try:
+        yield
+    finally:
+        _load.reset(token)
+
+
+def _current() -> _Load:
+    if (load := _load.get()) is None:  # multiprocessing is unpickling, in a job's child
+        load = _Load(main_namespace(), in_job=True)
+        _load.set(load)
+    return load
+
+
+def in_job() -> bool:
+    return _current().in_job
+
+
+def namespace() -> dict[str, Any]:
+    return _current().namespace
+
+
+def notebook_value(name: str) -> Any:
+    """A config value that is also a shipped global must be that same object."""
+    value = main_namespace()[name]
+    if not _current().in_job and not isinstance(value, type | FunctionType):
+        raise LookupError(f"{name} may have been rebound since")
+    return value
+
+
+def fill_function(function: FunctionType, state: tuple[Setter, Any, str | None, list[str]]) -> None:
+    setter, (attributes, slots), name, left_out = state
+    load, main = _current(), main_namespace()
+    values = {key: main[key] for key in left_out if key in main} | slots["__globals__"]
+    # The first value of a global stands: a later load must not undo what the job has done to it.
+    slots["__globals__"] = {k: v for k, v in values.items() if k not in function.__globals__}
+    setter(function, (attributes, slots))
+    if name and load.in_job:
+        main.setdefault(name, function)
+
+
+def make_class(token: str, name: str | None, make: Callable[..., type], arguments: Any) -> type:
+    """`name` is set for a class that the notebook defines, where it still is after a restart."""
+    load, main = _current(), main_namespace()
+    cls = known_classes.get(token)
+    if cls is None and name and not load.in_job:
+        namesake = main.get(name)
+        if isinstance(namesake, type) and namesake.__module__ == "__main__":
+            cls = namesake
+    if cls is None:
+        cls = known_classes[token] = make(*arguments)
+        class_tokens[cls] = token
+        load.unfilled.add(id(cls))
+    if name and load.in_job:
+        main.setdefault(name, cls)
+        notebook_classes.add(cls)
+    return cls
+
+
+def fill_class(cls: Any, state: tuple[Setter, Any, dict[str, dict[str, Any]]]) -> None:
+    """cloudpickle would set every attribute again, even on the notebook's own class."""
+    setter, attributes, members = state
+    unfilled = _current().unfilled
+    if id(cls) in unfilled:
+        unfilled.remove(id(cls))
+        setter(cls, attributes)
+        for name, values in members.items():
+            vars(cls[name]).update(values)

@@ -1,0 +1,170 @@
+"""Digests that stay the same across restarts, and change when code or data does.
+
+A hash of the pickle would not do: its bytes vary with cell file names, line numbers, class ids,
+set order and which equal strings happen to be one object.
+"""
+
+import hashlib
+import marshal
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from . import reducers
+from .buffers import Digests
+from .bytecode import global_names
+from .definitions import main_namespace
+from .pickler import is_importable, was_reloaded
+
+_ATOMS = {type(None), bool, int, float, complex, str, bytes, type(Ellipsis)}
+# Class attributes that are caches, positions or addresses.
+_NOISE = (
+    *("__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "__signature__"),
+    *("_abc_", "__pydantic_", "_value2member_map_", "__annotat", "__static_attributes__"),
+)
+
+
+def _hash(*pieces: bytes) -> bytes:
+    return hashlib.sha256(marshal.dumps(pieces, 2)).digest()[:12]
+
+
+def _atom(value: Any) -> bytes:
+    return marshal.dumps(value, 2)  # the last version that does not record object identity
+
+
+class Fingerprinter:
+    """Gives each notebook global that it meets a part of its own, so a change can be named."""
+
+    def __init__(self, digests: Digests, leave_out: Callable[[str], bool]) -> None:
+        self.parts: dict[str, str] = {}
+        self.sizes: dict[str, int] = {}  # bytes, roughly
+        self.size = 0  # of the value being digested
+        self._digests, self._leave_out = digests, leave_out
+        self._main = main_namespace()
+        self._pending: list[str] = []
+        self._seen: dict[int, tuple[object, bytes]] = {}
+        self._unordered = False
+
+    def add(self, name: str, value: object) -> None:
+        self.size, self._seen = 0, {}
+        self.parts[name] = self._or_unique(value, self._expand).hex()
+        self.sizes[name] = self.size
+        self.follow_globals()
+
+    def config_value(self, value: object) -> bytes:
+        """Dicts that are equal count as the same here, whatever their order."""
+        self.size, self._seen, self._unordered = 0, {}, True
+        try:
+            return self._or_unique(value, self._digest)
+        finally:
+            self._unordered = False
+
+    def follow_globals(self) -> None:
+        pending, self._pending = self._pending, []
+        for name in pending:
+            if name not in self.parts and name in self._main and not self._leave_out(name):
+                self.add(name, self._main[name])
+
+    def _or_unique(self, value: object, digest: Callable[[Any], bytes]) -> bytes:
+        try:
+            return _hash(digest(value))
+        except Exception:  # where sameness cannot be established, it counts as a change
+            return os.urandom(12)
+
+    def _digest(self, obj: Any) -> bytes:
+        if type(obj) in _ATOMS:
+            return self._expand(obj)
+        if isinstance(obj, type | FunctionType) and self._main.get(obj.__qualname__) is obj:
+            if obj.__module__ == "__main__":
+                self._pending.append(obj.__qualname__)
+                return _hash(b"global", _atom(obj.__qualname__))
+        if id(obj) not in self._seen:
+            self._seen[id(obj)] = obj, b"cycle"
+            self._seen[id(obj)] = obj, self._expand(obj)
+        return self._seen[id(obj)][1]
+
+    def _all(self, tag: str, items: Iterable[object], ordered: bool = True) -> bytes:
+        digests = [self._digest(item) for item in items]
+        return _hash(tag.encode(), *(digests if ordered else sorted(digests)))
+
+    def _expand(self, obj: Any) -> bytes:
+        cls = type(obj)
+        if cls in _ATOMS or (cls in (list, tuple) and set(map(type, obj)) <= _ATOMS):
+            data = _atom(obj)
+            self.size += len(data)
+            return data if len(data) < 64 else _hash(data)
+        if cls in (list, tuple, set, frozenset):
+            return self._all(cls.__name__, obj, ordered=cls in (list, tuple))
+        if cls is dict:
+            if self._unordered:
+                return self._all("dict", list(obj.items()), ordered=False)
+            return self._all("dict", (list(obj), list(obj.values())))
+        if cls in (pickle.PickleBuffer, bytearray):
+            view = pickle.PickleBuffer(obj).raw()
+            self.size += view.nbytes
+            return self._digests.of(view).encode()
+        if cls is CodeType:
+            return self._code(obj)
+        if isinstance(obj, ModuleType):
+            return _hash(b"module", _atom(reducers.module_name(obj) or os.urandom(8)))
+        reduced = reducers.reduce(obj, False, {})
+        if reduced is None and isinstance(obj, type | FunctionType):
+            return self._definition(obj)
+        if reduced is None:
+            special = cloudpickle.Pickler.dispatch_table.get(cls)
+            reduced = special(obj) if special else obj.__reduce_ex__(5)
+        if isinstance(reduced, str):
+            return _hash(b"name", _atom(reduced))
+        if cls.__module__ == "typing":
+            return _atom(repr(obj))
+        return self._all("object", [*reduced[:3], *(list(more or ()) for more in reduced[3:5])])
+
+    def _code(self, code: CodeType) -> bytes:
+        shape = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
+        names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
+        constants = list(code.co_consts)
+        body = code.co_code
+        if "__firstlineno__" in code.co_names:  # a class body stores its line number
+            body = _without_line_number(code, constants)
+        handlers = getattr(code, "co_exceptiontable", b"")
+        return self._all("code", (body, handlers, shape, names, constants))
+
+    def _definition(self, obj: Any) -> bytes:
+        module = sys.modules.get(obj.__module__)
+        if module and is_importable(module):
+            found: Any = module
+            for name in obj.__qualname__.split("."):
+                found = getattr(found, name, None)
+            built_in = isinstance(obj, type) and not obj.__flags__ & (1 << 9)
+            if found is obj or built_in or was_reloaded(obj):
+                return _hash(b"imported", _atom((obj.__module__, obj.__qualname__)))
+        if isinstance(obj, type):
+            attributes = {k: v for k, v in sorted(vars(obj).items()) if not k.startswith(_NOISE)}
+            fields = (
+                vars(obj).get("__pydantic_fields__"),
+                repr(vars(obj).get("__annotations__") or {}),
+            )
+            return self._all("class", (obj.__qualname__, obj.__bases__, attributes, fields))
+        scope, names, values = obj.__globals__, global_names(obj), {}
+        home = sys.modules.get(scope.get("__name__"))
+        if scope is self._main:
+            self._pending += names
+        elif not (home and vars(home) is scope and is_importable(home)):
+            values = {name: scope[name] for name in names if name in scope}
+        defaults = (obj.__defaults__, obj.__kwdefaults__)
+        return self._all("function", (obj.__code__, defaults, obj.__closure__, vars(obj), values))
+
+
+def _without_line_number(code: CodeType, constants: list[object]) -> bytes:
+    import dis
+
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    at = next(at for at, step in enumerate(steps) if step.argval == "__firstlineno__")
+    del steps[at - 1]
+    constants[:] = [step.argval for step in steps if step.opname == "LOAD_CONST"]
+    return _atom([(s.opcode, None if s.opname == "LOAD_CONST" else s.arg) for s in steps])

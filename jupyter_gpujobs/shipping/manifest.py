@@ -1,0 +1,35 @@
+"""The part of a payload that can be read without running any of the user's code."""
+
+import json
+from dataclasses import dataclass
+
+from ..store.layout import PayloadPaths
+from .buffers import Extent
+
+
+@dataclass
+class Manifest:
+    python: str
+    directory: str | None  # None on a cluster, where the worker's own is used
+    path: list[str]
+    argv: list[str]
+    main_file: str | None
+    inherited_env: dict[str, str] | None  # None on a cluster
+    env: dict[str, str]
+    imports: list[str]  # installed modules that every job needs at once
+    likely_imports: list[str]  # and those that they are known to import later
+    sets_environment: bool  # so an import that is made early might miss a variable
+    code_digest: str
+    modules: dict[str, tuple[str, int, int]]  # name: path, and offset and size in `modules`
+    sources: dict[str, str]  # the text of cells and scripts, by their code's file name
+    labels: dict[str, str]  # what the notebook calls those cells
+    class_files: dict[str, str]
+    notebook_names: list[str]  # to explain a NameError
+    settings: dict[str, str]  # library: its settings, pickled, in base64
+    data: str
+    extents: list[Extent]  # the function pickle's buffers, in order
+    contents: dict[str, Extent]  # the same, by digest
+
+    @classmethod
+    def read(cls, payload: PayloadPaths) -> "Manifest":
+        return cls(**json.loads(payload.manifest.read_bytes()))

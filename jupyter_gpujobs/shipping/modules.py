@@ -1,0 +1,164 @@
+"""Freezing the user's own modules at launch: everything importable that is not installed."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import site
+import sys
+import sysconfig
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import CodeType
+
+from .bytecode import Facts, facts
+
+# Modules that no import statement leads to are frozen too, in case their name is computed. That
+# search must end, even when the working directory is a home folder or holds a data set.
+_SPARE_ENTRIES = 3000
+
+
+@dataclass
+class Snapshot:
+    sources: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # name: path and content
+    reached: dict[str, CodeType | None] = field(default_factory=dict)  # None: does not compile
+    facts: list[Facts] = field(default_factory=list)
+
+
+@functools.cache
+def _installed_roots() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    roots = [paths[name] for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    roots += [
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        str(Path(__file__).parent.parent),
+    ]
+    return tuple(
+        os.path.join(form, "") for root in roots for form in (root, os.path.realpath(root))
+    )
+
+
+def is_installed_path(path: str) -> bool:
+    return (
+        path.startswith(_installed_roots())
+        or "/site-packages/" in path
+        or "/dist-packages/" in path
+    )
+
+
+def _spec(top: str) -> ModuleSpec | None:
+    with contextlib.suppress(ImportError, ValueError, AttributeError):
+        return importlib.util.find_spec(top) if top and top != "__main__" else None
+    return None
+
+
+def _places(spec: ModuleSpec | None) -> list[str]:
+    """A local package's folders, or a local module's file."""
+    if spec is None:
+        return []
+    places = list(spec.submodule_search_locations or [spec.origin or ""])
+    return [p for p in places if os.path.exists(p) and not is_installed_path(os.path.join(p, ""))]
+
+
+def is_local(name: str) -> bool:
+    return bool(_places(_spec(name.partition(".")[0])))
+
+
+def is_installed(name: str) -> bool:
+    return not is_local(name) and _spec(name.partition(".")[0]) is not None
+
+
+def take_snapshot(modules: Iterable[str], code: list[Facts]) -> Snapshot:
+    """Freeze these modules, those that the code imports, and so on."""
+    importlib.invalidate_caches()
+    snapshot = Snapshot(facts=list(code))
+    pending = [*modules, *(name for found in code for name in _imported(found, ""))]
+    _follow(snapshot, pending)
+    spare = [name for name in list(sys.modules) if "." not in name and _was_loaded_locally(name)]
+    for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
+        if not is_installed_path(os.path.join(folder, "")):
+            spare += [name for name, _ in _walk(folder, "", _SPARE_ENTRIES, depth=1)]
+    for top in dict.fromkeys(name.partition(".")[0] for name in spare):
+        if len(snapshot.sources) < len(snapshot.reached) + _SPARE_ENTRIES:
+            _freeze_package(snapshot, top)
+    if any(found.names & {"import_module", "__import__"} for found in snapshot.facts):
+        _follow(snapshot, list(snapshot.sources))  # any of them may be meant
+    return snapshot
+
+
+def _was_loaded_locally(name: str) -> bool:
+    origin = getattr(getattr(sys.modules.get(name), "__spec__", None), "origin", None)
+    return isinstance(origin, str) and origin.endswith(".py") and not is_installed_path(origin)
+
+
+def _follow(snapshot: Snapshot, pending: list[str]) -> None:
+    seen: set[str] = set()
+    while pending:
+        name = pending.pop()
+        if not name or name in seen or name in snapshot.reached:
+            continue
+        seen.add(name)
+        pending.append(name.rpartition(".")[0])
+        top, *rest = name.split(".")
+        if not rest:
+            _freeze_package(snapshot, top)
+        for place in _places(_spec(top)) if rest else []:
+            for path in (
+                Path(place, *rest, "__init__.py"),
+                Path(place, *rest[:-1], f"{rest[-1]}.py"),
+            ):
+                _freeze(snapshot, name, str(path))
+        if name in snapshot.sources:
+            path_text, source = snapshot.sources[name]
+            code = snapshot.reached[name] = _compile(source, path_text)
+            if code:
+                package = name if path_text.endswith("__init__.py") else name.rpartition(".")[0]
+                snapshot.facts.append(facts(code))
+                pending += _imported(facts(code), package)
+
+
+def _imported(found: Facts, package: str) -> Iterator[str]:
+    for module, level, names in found.imports:
+        with contextlib.suppress(ImportError):
+            base = importlib.util.resolve_name("." * level + module, package)
+            yield from (base, *(f"{base}.{name}" for name in names))
+
+
+@functools.lru_cache(maxsize=4096)
+def _compile(source: bytes, path: str) -> CodeType | None:
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compile(source, path, "exec", dont_inherit=True)
+    return None  # the job that imports it will show why
+
+
+def _freeze_package(snapshot: Snapshot, top: str) -> None:
+    for place in _places(_spec(top)):
+        found = _walk(place, f"{top}.", _SPARE_ENTRIES) if os.path.isdir(place) else [(top, place)]
+        for name, path in found:
+            _freeze(snapshot, name, path)
+
+
+def _freeze(snapshot: Snapshot, name: str, path: str) -> None:
+    if name not in snapshot.sources and path.endswith(".py"):
+        with contextlib.suppress(OSError):
+            snapshot.sources[name] = (os.path.abspath(path), Path(path).read_bytes())
+
+
+def _walk(root: str, prefix: str, budget: int, depth: int = 20) -> Iterator[tuple[str, str]]:
+    """Module names and files under a folder, shallowest first, within a budget of entries."""
+    folders = [(root, prefix, depth)]
+    for folder, prefix, depth in folders:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if (budget := budget - 1) < 0:
+                    return
+                stem = entry.name.removesuffix(".py")
+                if stem != entry.name and "." not in stem:
+                    yield prefix[:-1] if stem == "__init__" else prefix + stem, entry.path
+                elif depth and stem.isidentifier() and stem != "__pycache__" and entry.is_dir():
+                    folders.append((entry.path, f"{prefix}{stem}.", depth - 1))

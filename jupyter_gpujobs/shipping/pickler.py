@@ -1,0 +1,141 @@
+"""cloudpickle, taught that notebook code lives in `__main__` and keeps its source."""
+
+import enum
+import marshal
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from types import CodeType, FunctionType, ModuleType
+from typing import IO, Any
+
+import cloudpickle
+
+from . import definitions, reducers
+from .bytecode import global_names
+from .modules import is_local
+
+
+@dataclass
+class Findings:
+    """What pickling came across."""
+
+    modules: dict[str, None] = field(default_factory=dict)  # those that unpickling imports
+    functions: list[FunctionType] = field(default_factory=list)
+    classes: list[type] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)  # the notebook globals that code reads
+    warnings: dict[str, None] = field(default_factory=dict)
+
+
+class _GlobalsOf:
+    """Pickles as the receiver's dictionary for a module, so that functions share it."""
+
+    def __init__(self, module: ModuleType | None) -> None:
+        self.module = module
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (vars, (self.module,)) if self.module else (definitions.namespace, ())
+
+
+class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    homeward = False  # True for results
+
+    def __init__(
+        self,
+        file: IO[bytes],
+        findings: Findings | None = None,
+        leave_out: Callable[[str], bool] = lambda name: False,
+        buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None,
+    ) -> None:
+        super().__init__(file, protocol=5, buffer_callback=buffer_callback)
+        self.findings = findings or Findings()
+        self.last_seen: object = None  # after a failure, the likely cause
+        self._leave_out = leave_out
+        self._main = definitions.main_namespace()
+
+    def reducer_override(self, obj: Any) -> Any:
+        self.last_seen = obj
+        if type(obj) is CodeType:  # cloudpickle drops the file name, and so the source
+            return marshal.loads, (marshal.dumps(obj),)
+        if isinstance(obj, ModuleType) and (name := reducers.module_name(obj)):
+            self.findings.modules[name] = None
+            return import_module, (name,)
+        reduced = reducers.reduce(obj, self.homeward, self.findings.warnings)
+        if reduced is not None:
+            return reduced
+        reduced = super().reducer_override(obj)
+        if not isinstance(obj, type | FunctionType):
+            return reduced
+        if reduced is NotImplemented:
+            self.findings.modules[obj.__module__] = None
+        elif was_reloaded(obj):
+            self.findings.modules[obj.__module__] = None
+            return getattr, (sys.modules[obj.__module__], obj.__qualname__)
+        elif len(reduced) == 6:
+            by_value = self._class if isinstance(obj, type) else self._function
+            return by_value(obj, *reduced[:3], reduced[5])
+        return reduced
+
+    def _own_name(self, obj: Any) -> str | None:
+        return obj.__qualname__ if self._main.get(obj.__qualname__) is obj else None
+
+    def _function(self, function: Any, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
+        self.findings.functions.append(function)
+        scope, slots, left_out = function.__globals__, state[1], []
+        names = global_names(function)
+        slots["__globals__"] = {name: scope[name] for name in names if name in scope}
+        module = sys.modules.get(scope.get("__name__"))
+        if scope is self._main:
+            self.findings.names.update(names)
+            left_out = [name for name in slots["__globals__"] if self._leave_out(name)]
+            for name in left_out:
+                del slots["__globals__"][name]
+            arguments = (arguments[0], _GlobalsOf(None), *arguments[2:])
+        elif module and vars(module) is scope and is_importable(module):
+            slots["__globals__"] = {}  # a lambda or wrapper from a module uses the real one
+            arguments = (arguments[0], _GlobalsOf(module), *arguments[2:])
+        state = (setter, state, self._own_name(function), left_out)
+        return make, arguments, state, None, None, definitions.fill_function
+
+    def _class(self, cls: Any, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
+        self.findings.classes.append(cls)
+        token = definitions.class_tokens.setdefault(cls, os.urandom(8).hex())
+        definitions.known_classes[token] = cls
+        name = self._own_name(cls)
+        if self.homeward and cls not in definitions.notebook_classes:
+            name = None  # the job defined it; the notebook's namesake is another class
+        if "__pydantic_parent_namespace__" in state[0]:  # every local of the defining function
+            state[0]["__pydantic_parent_namespace__"] = None
+        members = {}
+        if issubclass(cls, enum.Enum):  # what an enum's own __init__ stored
+            for member in cls:
+                members[member.name] = {k: v for k, v in vars(member).items() if k[-1] != "_"}
+        return (
+            *(definitions.make_class, (token, name, make, arguments)),
+            *((setter, state, members), None, None, definitions.fill_class),
+        )
+
+
+def is_importable(module: ModuleType) -> bool:
+    return (
+        module.__name__ != "__main__"
+        and getattr(module, "__spec__", None) is not None
+        and module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+    )
+
+
+def was_reloaded(obj: Any) -> bool:
+    """Whether this is a definition from before its local module was reloaded."""
+    module = sys.modules.get(obj.__module__)
+    if module is None or not is_importable(module) or not is_local(module.__name__):
+        return False
+    current = vars(module).get(obj.__qualname__)
+    if current is obj or type(current) is not type(obj):
+        return False
+    inner = current
+    while (inner := getattr(inner, "__wrapped__", None)) is not None:
+        if inner is obj:  # not an older version, but the undecorated one
+            return False
+    return isinstance(obj, type) or current.__code__.co_name == obj.__code__.co_name  # type: ignore[union-attr]
