@@ -1,0 +1,1 @@
+"""Starting, watching and stopping one attempt of a job."""

@@ -1,0 +1,241 @@
+"""A keeper: holds one job's lease, writes its log, and outlives every process that the job starts.
+
+It stops the job when the supervisor says so or dies, so a slot is never freed while it is in use.
+Rejected: killing the job's process group, which misses a child that starts its own session.
+"""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import socket
+import time
+from pathlib import Path
+
+from .. import system
+from ..shipping.manifest import Manifest
+from ..store import jobfiles
+from ..store.journal import RESUME_ADVICE
+from ..store.layout import JobPaths, PayloadPaths, explain_write_error
+from ..store.records import Attempt, Outcome, Record, Status
+from ..worker import entry
+from .loop import Link, Loop
+
+GRACE = 5.0  # seconds from SIGTERM to SIGKILL
+_LEFTOVER_GRACE = 1.0  # for helpers that tidy up after the job, such as resource trackers
+_DUMP_TIME = 0.2
+_ABANDONED = (Status.INTERRUPTED, f"The sweep's supervisor ended. {RESUME_ADVICE}")
+_CRASH = "a crash in native code. The log shows where; check the libraries in use there"
+_DEATHS = {
+    signal.SIGKILL: "probably by the system's memory killer. Use less host memory, or fewer jobs",
+    signal.SIGTERM: "by another process",
+    signal.SIGBUS: f"full shared memory (/dev/shm), a mapped file that shrank, or {_CRASH}",
+    **dict.fromkeys((signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE), _CRASH),
+}
+
+
+def keep(descriptor: int, manifest: Manifest, payload: PayloadPaths, options: Record) -> None:
+    link = Link(socket.socket(fileno=descriptor))
+    link.send({"keeper": os.getpid()})
+    messages: list[Record] | None = []
+    while messages == []:
+        messages = link.receive()
+    if messages is None:  # stopped before it began
+        return
+    attempt, paths = Attempt(**messages[0]["attempt"]), JobPaths(Path(messages[0]["folder"]))
+    keeper = _Keeper(link, attempt, paths)
+    try:
+        keeper.prepare_folder()
+    except OSError as error:
+        link.send(
+            {"outcome": vars(Outcome(Status.FAILED, explain_write_error(error, paths.folder)))}
+        )
+        return
+    keeper.start(manifest, payload, options)
+    for message in messages[1:]:
+        keeper.obey(message)
+    outcome = keeper.watch()
+    for lease in link.descriptors:
+        os.close(lease)
+    link.send({"outcome": vars(outcome), "imports": keeper.note.get("imports")})
+
+
+def explain_death(code: int) -> str:
+    if code >= 0:
+        return f"The job's process exited with code {code} before it returned a result."
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    cause = _DEATHS.get(-code)  # type: ignore[call-overload]
+    return f"Killed by {name}: {cause}." if cause else f"Killed by {name}."
+
+
+class _Keeper:
+    def __init__(self, link: Link, attempt: Attempt, paths: JobPaths) -> None:
+        self.note: Record = {}
+        self._link, self._attempt, self._paths = link, attempt, paths
+        self._loop = Loop()
+        self._log: int | None = None
+        self._notes = b""
+        self._exit_codes: dict[int, int] = {}
+        self._stopping: tuple[str, str] | None = None
+        self._kill_at = math.inf
+
+    def prepare_folder(self) -> None:
+        self._paths.files.mkdir(parents=True, exist_ok=True)
+        if self._attempt.attempt > 1:
+            for stale in ("error", "progress", "outputs", "prune_request"):
+                getattr(self._paths, stale).unlink(missing_ok=True)
+            self._write_log(f"\n--- attempt {self._attempt.attempt} ---\n".encode())
+
+    def start(self, manifest: Manifest, payload: PayloadPaths, options: Record) -> None:
+        # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
+        (self._output, output), (self._note_pipe, notes) = os.pipe(), os.pipe()
+        system.adopt_orphans()
+        keeper, self._started = os.getpid(), time.monotonic()
+        self._job = os.fork()
+        if self._job == 0:
+            system.die_with_parent(keeper)
+            os.setsid()
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            self._link.close()
+            ours = (
+                output,
+                self._output,
+                self._note_pipe,
+                *self._link.descriptors,
+                *options["held"],
+            )
+            for descriptor in ours:
+                os.close(descriptor)
+            if options["preload"]:
+                entry.run(manifest, payload, self._attempt, self._paths, notes)
+            os.set_inheritable(notes, True)
+            described = json.dumps(vars(self._attempt))
+            command = system.python_command(
+                "worker.entry", payload.folder, self._paths.folder, notes, described
+            )
+            os.execv(command[0], command)
+        os.close(output)
+        os.close(notes)
+
+    def watch(self) -> Outcome:
+        self._wake_on_signals()
+        self._loop.watch(self._link.fileno(), self._read_orders)
+        for pipe, read in ((self._output, self._read_output), (self._note_pipe, self._read_notes)):
+            os.set_blocking(pipe, False)
+            self._loop.watch(pipe, read)
+        time_out_at = self._started + (self._attempt.timeout or math.inf)
+        while system.reap(self._exit_codes) and self._job not in self._exit_codes:
+            if time.monotonic() >= self._kill_at:
+                break
+            if time.monotonic() >= time_out_at and not self._stopping:
+                self._time_out()
+            self._loop.run_once(
+                (self._kill_at if self._stopping else time_out_at) - time.monotonic()
+            )
+        duration = time.monotonic() - self._started
+        self._end_descendants()
+        while self._read_output() or self._read_notes():
+            pass
+        return self._outcome(duration)
+
+    def obey(self, message: Record) -> None:
+        if "stop" in message:
+            self._stop(*message["stop"])
+        else:
+            with contextlib.suppress(OSError):
+                self._paths.prune_request.touch()
+
+    def _wake_on_signals(self) -> None:
+        woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        self._loop.watch(
+            woken, lambda: signal.SIGTERM in os.read(woken, 512) and self._stop(*_ABANDONED)
+        )
+
+    def _read_orders(self) -> None:
+        messages = self._link.receive()
+        if messages is None:
+            self._loop.forget(self._link.fileno())
+            self._stop(*_ABANDONED)
+        for message in messages or []:
+            self.obey(message)
+
+    def _stop(self, status: str, reason: str, dump_stacks: bool = False) -> bool:
+        if not self._stopping:
+            while self._read_notes():  # a result stored by now is whole; a later one may not be
+                pass
+            self._stopping, self._kill_at = (status, reason), time.monotonic() + GRACE
+            if dump_stacks:
+                os.kill(self._job, system.STACK_DUMP_SIGNAL)
+                time.sleep(_DUMP_TIME)
+            system.signal_descendants(signal.SIGTERM)
+        return True
+
+    def _time_out(self) -> None:
+        reason = f"Timed out after {self._attempt.timeout:g} s."
+        self._read_output()
+        self._write_log(f"\n{reason} The job was here:\n".encode())
+        self._stop(Status.TIMED_OUT, f"{reason} The log shows where it was.", dump_stacks=True)
+
+    def _end_descendants(self) -> None:
+        if not self._stopping and system.reap():
+            system.signal_descendants(signal.SIGTERM)
+            self._kill_at = time.monotonic() + _LEFTOVER_GRACE
+        while system.reap(self._exit_codes) and time.monotonic() < self._kill_at:
+            self._loop.run_once(self._kill_at - time.monotonic())
+        system.kill_descendants()
+
+    def _read(self, pipe: int) -> bytes:
+        try:
+            data = os.read(pipe, 1 << 16)
+        except BlockingIOError:
+            return b""
+        if not data:
+            self._loop.forget(pipe)
+        return data
+
+    def _read_output(self) -> bool:
+        if data := self._read(self._output):
+            self._write_log(data)
+        return bool(data)
+
+    def _write_log(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # a full disk loses these lines, not the job
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+            self._log = self._log or os.open(self._paths.log, flags, 0o600)
+            os.write(self._log, data)
+
+    def _read_notes(self) -> bool:
+        data = self._read(self._note_pipe)
+        *lines, self._notes = (self._notes + data).split(b"\n")
+        for note in map(json.loads, lines):
+            self.note |= note
+            if note.get("stored") and not self._stopping:
+                try:
+                    os.replace(self._paths.result_draft, self._paths.result)
+                except OSError as error:
+                    reason = explain_write_error(error, self._paths.folder)
+                    self.note |= {"status": Status.FAILED, "reason": reason}
+        return bool(data)
+
+    def _outcome(self, duration: float) -> Outcome:
+        if outcome := jobfiles.recover(self._paths, self._attempt.attempt):
+            return outcome
+        with contextlib.suppress(OSError):
+            self._paths.result_draft.unlink()
+        status, reason = self._stopping or (
+            self.note.get("status", Status.FAILED),
+            self.note.get("reason") or explain_death(self._exit_codes.get(self._job, 0)),
+        )
+        return Outcome(
+            status,
+            reason,
+            duration,
+            jobfiles.read_fraction(self._paths),
+            jobfiles.last_metrics(self._paths, self._attempt.attempt),
+            out_of_memory=not self._stopping and self.note.get("out_of_memory", False),
+        )

@@ -1,0 +1,205 @@
+"""Running attempts on this machine: a template per set of devices, and a keeper per attempt."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import system
+from ..shipping.manifest import Manifest
+from ..store import jobfiles
+from ..store.layout import JobPaths, PayloadPaths, appearing
+from ..store.records import Attempt, Device, Outcome, Status
+from .environment import job_environment
+from .loop import FORK, RELEARN, Link, Loop
+
+_START_TRIES = 3  # the last is without preloading, so that a job can show why its imports crash
+
+
+@dataclass
+class _Template:
+    process: subprocess.Popen[bytes]
+    link: socket.socket
+
+
+@dataclass
+class Running:
+    attempt: Attempt
+    paths: JobPaths
+    devices: Sequence[Device]
+    lease: int | None
+    on_end: Callable[[Outcome], None]
+    link: Link | None = None
+    template: _Template | None = None
+    keeper: int | None = None
+    tries: int = 0
+    stopping: tuple[str, str] | None = None
+
+
+class LocalBackend:
+    def __init__(
+        self,
+        loop: Loop,
+        payload: PayloadPaths,
+        learned_imports: Callable[[str], Path],
+        preload: bool,
+        host_slots: int,
+        shared: bool,
+        held: Sequence[int] = (),
+    ) -> None:
+        """`held` are locks that must last until every job is gone, even if this process is not."""
+        self.running: dict[int, Running] = {}
+        self._loop, self._payload, self._manifest = loop, payload, Manifest.read(payload)
+        self._learned_path = learned_imports(self._manifest.code_digest)
+        self._preload, self._host_slots, self._shared, self._held = (
+            preload,
+            host_slots,
+            shared,
+            held,
+        )
+        self._templates: dict[tuple[str, ...], _Template] = {}  # least recently used first
+        self._ports: dict[int, int] = {}
+        system.adopt_orphans()  # a killed keeper's processes come to us
+
+    def start(self, running: Running) -> None:
+        number = running.attempt.number
+        self.running[number] = running
+        while (port := _free_port()) in self._ports.values():
+            pass
+        self._ports[number] = port
+        if "MASTER_PORT" not in self._manifest.env:
+            running.attempt.env["MASTER_PORT"] = str(port)
+        self._request_keeper(running)
+
+    def stop(self, number: int, status: str, reason: str) -> None:
+        running = self.running[number]
+        running.stopping = running.stopping or (status, reason)
+        if running.keeper and running.link:
+            running.link.send({"stop": running.stopping})
+        else:  # its template is still importing, and need not be waited for
+            self._end(running, Outcome(status, reason))
+
+    def prune(self, number: int) -> None:
+        running = self.running[number]
+        if running.keeper and running.link:
+            running.link.send({"prune": True})
+
+    def close(self) -> None:
+        """Idle templates get a moment for their libraries' exit hooks."""
+        for template in self._templates.values():
+            template.link.close()
+        deadline = time.monotonic() + 0.5
+        while system.reap() and time.monotonic() < deadline:
+            time.sleep(0.002)
+        system.kill_descendants()
+
+    def _request_keeper(self, running: Running) -> None:
+        running.tries += 1
+        running.template = self._template(running.devices, running.tries < _START_TRIES)
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.suppress(ConnectionError):  # shows as the end of `ours`
+            socket.send_fds(running.template.link, [FORK], [theirs.fileno()])
+        running.link = Link(ours)
+        self._loop.watch(ours.fileno(), lambda: self._read(running))
+
+    def _template(self, devices: Sequence[Device], may_preload: bool) -> _Template:
+        key = tuple(device.key for device in devices)
+        self._templates[key] = self._templates.pop(key, None) or self._spawn(devices, may_preload)
+        busy = [running.template for running in self.running.values()]
+        for old, template in list(self._templates.items())[: -self._host_slots - 1]:
+            if template not in busy:  # multi-GPU jobs can go through very many sets of cards
+                self._templates.pop(old).link.close()
+        return self._templates[key]
+
+    def _spawn(self, devices: Sequence[Device], may_preload: bool) -> _Template:
+        ours, theirs = socket.socketpair()
+        options = {
+            "parent": os.getpid(),
+            "link": theirs.fileno(),
+            "held": list(self._held),
+            "payload": str(self._payload.folder),
+            "learned": str(self._learned_path),
+            "preload": self._preload and may_preload,
+            "banned": [],
+        }
+        with theirs:
+            process = subprocess.Popen(
+                system.python_command("backends.template", json.dumps(options)),
+                env=job_environment(self._manifest, devices, self._host_slots, self._shared),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno(), *self._held],
+            )
+        return _Template(process, ours)
+
+    def _read(self, running: Running) -> None:
+        assert running.link
+        messages = running.link.receive()
+        if messages is None:
+            self._lost(running)
+        for message in messages or []:
+            if "keeper" in message:
+                running.keeper = message["keeper"]
+                order = {"attempt": vars(running.attempt), "folder": str(running.paths.folder)}
+                running.link.send(order, [] if running.lease is None else [running.lease])
+            else:
+                self._learn(message.get("imports") or [])
+                self._end(running, Outcome(**message["outcome"]))
+
+    def _lost(self, running: Running) -> None:
+        if running.keeper:
+            while system.start_time(
+                running.keeper
+            ):  # its socket closes before it hands over its job
+                time.sleep(0.001)
+            keepers = [other.keeper for other in self.running.values() if other.keeper]
+            system.kill_descendants([*keepers, *(t.process.pid for t in self._templates.values())])
+            killed = (Status.FAILED, "The process that watched over this job was killed.")
+            outcome = jobfiles.recover(running.paths, running.attempt.attempt)
+            self._end(running, outcome or Outcome(*(running.stopping or killed)))
+            return
+        for key, template in list(self._templates.items()):
+            if template is running.template:
+                self._templates.pop(key).link.close()
+        if running.tries < _START_TRIES:
+            self._disconnect(running)
+            self._request_keeper(running)
+        else:
+            reason = "Python could not start for this job. Check env=, and the limit on processes."
+            self._end(running, Outcome(Status.FAILED, reason))
+
+    def _disconnect(self, running: Running) -> None:
+        assert running.link
+        self._loop.forget(running.link.fileno())
+        running.link.close()
+
+    def _end(self, running: Running, outcome: Outcome) -> None:
+        self._disconnect(running)
+        del self.running[running.attempt.number], self._ports[running.attempt.number]
+        running.on_end(outcome)
+
+    def _learn(self, imports: list[str]) -> None:
+        if not (imports and self._preload) or self._manifest.sets_environment:
+            return
+        known = self._learned_path.read_text().split() if self._learned_path.exists() else []
+        if set(imports) <= set(known):
+            return
+        with contextlib.suppress(OSError):  # jobs then only start more slowly
+            self._learned_path.parent.mkdir(mode=0o700, exist_ok=True)
+            with appearing(self._learned_path) as file:
+                file.write("\n".join(dict.fromkeys([*known, *imports])).encode())
+            for template in self._templates.values():
+                template.link.send(RELEARN)
+
+
+def _free_port() -> int:
+    """For `torch.distributed`. We never listen on it."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,133 @@
+"""A template: imports a job's installed libraries once, never runs user code, and forks.
+
+Rejected: forking the kernel, which fails once it has used CUDA and copies locks held by its threads.
+Rejected: reusing a worker, where one job's leak or broken context ruins the next.
+"""
+
+import atexit
+import contextlib
+import gc
+import json
+import os
+import socket
+import sys
+import traceback
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+from .. import system
+from ..shipping.manifest import Manifest
+from ..store.layout import PayloadPaths
+from ..store.records import Record
+from ..worker import session
+from . import keeper
+from .loop import RELEARN
+
+_FORK_SAFE_THREADS = {"jemalloc_bg_thd"}  # Arrow's allocator, which handles fork itself
+
+
+class _Unsafe(Exception):
+    """An import has changed this process in a way that jobs must not inherit."""
+
+
+def main() -> None:
+    options = json.loads(sys.argv[1])
+    system.die_with_parent(options["parent"])
+    environment = dict(os.environ)
+    link = socket.socket(fileno=options["link"])
+    payload = PayloadPaths(Path(options["payload"]))
+    manifest = Manifest.read(payload)
+    with contextlib.suppress(OSError):  # each job says so
+        os.chdir(manifest.directory or ".")
+    session.prepare_interpreter(manifest, payload)
+    try:
+        _preload(manifest, options)
+        _serve(link, manifest, payload, options)
+    except _Unsafe as unsafe:
+        # An import cannot be undone, so start again without it. Requests wait in the socket.
+        options["banned"].append(unsafe.args[0])
+        command = system.python_command("backends.template", json.dumps(options))
+        os.execve(command[0], command, environment)
+    atexit._run_exitfuncs()
+    os._exit(0)
+
+
+def _serve(link: socket.socket, manifest: Manifest, payload: PayloadPaths, options: Record) -> None:
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(link, 1, 1)
+        system.reap()
+        if not request:
+            return
+        if request == RELEARN:
+            _preload(manifest, options)
+        elif _fork() == 0:
+            try:
+                link.close()
+                keeper.keep(descriptors[0], manifest, payload, options)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+        else:
+            os.close(descriptors[0])
+
+
+def _fork() -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python warns of threads that `_preload` found harmless
+        return os.fork()
+
+
+def _preload(manifest: Manifest, options: Record) -> None:
+    gc.disable()  # nothing here is garbage, and looking for it is a tenth of an import
+    if options["preload"]:
+        later = []
+        if not manifest.sets_environment:
+            later += manifest.likely_imports
+            with contextlib.suppress(OSError):
+                later += Path(options["learned"]).read_text().split()
+        for name in manifest.imports:
+            _import(name, f"needed {name.partition('.')[0]}", manifest, options["banned"])
+        for name in later:
+            package = name.partition(".")[0]
+            if f"needed {package}" not in options["banned"]:
+                state = _generator_states()
+                _import(name, f"later {package}", manifest, options["banned"])
+                # In a job this import would come after seeding, and so shift the numbers drawn.
+                if any(_generator_states()[key] != value for key, value in state.items()):
+                    raise _Unsafe(f"later {package}")
+    gc.freeze()  # a job's collector then leaves these pages shared
+    gc.enable()
+
+
+def _import(name: str, ban: str, manifest: Manifest, banned: list[str]) -> None:
+    if name in sys.modules or ban in banned:
+        return
+    try:
+        import_module(name)
+    except BaseException as error:  # the job will raise it, with a traceback
+        raise _Unsafe(ban) from error
+    ran_user_code = any(module in sys.modules for module in manifest.modules)
+    if ran_user_code or system.cuda_is_initialised() or _threads_survive_fork():
+        raise _Unsafe(ban)
+
+
+def _generator_states() -> dict[str, object]:
+    states = {}
+    if random := sys.modules.get("random"):
+        states["random"] = random.getstate()
+    if numpy := sys.modules.get("numpy.random"):
+        states["numpy"] = repr(numpy.get_state()[2:])
+    return states
+
+
+def _threads_survive_fork() -> bool:
+    def others() -> int:
+        return sum(name not in _FORK_SAFE_THREADS for name in system.thread_names()) - 1
+
+    if others():  # OpenBLAS stops its own before a fork, so try one
+        if (child := _fork()) == 0:
+            os._exit(0)
+        os.waitpid(child, 0)
+    return others() > 0

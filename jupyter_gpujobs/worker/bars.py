@@ -1,0 +1,85 @@
+"""Letting unmodified tqdm and rich drive the job's bar. The outermost one with a total does."""
+
+import functools
+import math
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .imports import ImportWatcher
+from .reporting import Channel
+
+
+def install(watcher: ImportWatcher, channel: Channel) -> None:
+    bars = _Bars(channel)
+    watcher.when_imported("tqdm.std", bars.watch_tqdm)
+    watcher.when_imported("tqdm.notebook", _make_textual)
+    watcher.when_imported("rich.progress", bars.watch_rich)
+
+
+class _Bars:
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._pid = channel, os.getpid()
+        self._open: dict[int, weakref.ref[Any]] = {}  # oldest first; tqdm's == compares positions
+
+    def watch_tqdm(self, module: Any) -> None:
+        def moved(bar: Any) -> None:
+            if not getattr(bar, "disable", True):
+                self._moved(bar, bar.n, bar.total)
+
+        def closing(bar: Any) -> None:
+            moved(bar)
+            self._open.pop(id(bar), None)
+
+        _notify(module.tqdm, "refresh", moved)
+        _notify(module.tqdm, "close", closing, before=True)
+
+    def watch_rich(self, module: Any) -> None:
+        def moved(display: Any) -> None:
+            tasks = [task for task in display.tasks if task.visible and task.total]
+            for task in [task for task in tasks if not task.finished][:1] or tasks[-1:]:
+                self._moved(display, task.completed, task.total)
+
+        for method in ("add_task", "update", "advance", "reset"):
+            _notify(module.Progress, method, moved)
+        _notify(module.Progress, "stop", lambda display: self._open.pop(id(display), None))
+
+    def _moved(self, bar: Any, done: float, total: float | None) -> None:
+        in_child = os.getpid() != self._pid  # a loader worker's bar is not the job's
+        if in_child or self._channel.progress_is_explicit or not total or total == math.inf:
+            return
+        key = id(bar)
+        if key not in self._open:
+            self._open[key] = weakref.ref(bar, lambda _: self._open.pop(key, None))
+        if next(iter(self._open)) == key:
+            self._channel.show_progress(done, total)
+
+
+def _notify(cls: Any, name: str, listener: Callable[[Any], object], before: bool = False) -> None:
+    method = getattr(cls, name)
+
+    @functools.wraps(method)
+    def notifying(self: Any, *arguments: Any, **options: Any) -> Any:
+        if before:
+            listener(self)
+        result = method(self, *arguments, **options)
+        if not before:
+            listener(self)
+        return result
+
+    setattr(cls, name, notifying)
+
+
+def _make_textual(module: Any) -> None:
+    """A job has no front end for a widget. In place, since subclasses may already exist."""
+    cls = module.tqdm_notebook
+    for name in [name for name in vars(cls) if name[0] != "_" or name == "__iter__"]:
+        delattr(cls, name)
+
+    def initialise(self: Any, *arguments: Any, display: bool = True, **options: Any) -> None:
+        if not isinstance(options.get("ncols"), int):
+            options.pop("ncols", None)  # such as "100%"
+        super(cls, self).__init__(*arguments, **options)
+
+    cls.__init__ = initialise

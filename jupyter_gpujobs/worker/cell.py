@@ -1,0 +1,34 @@
+"""The body of a `%%gpu_sweep` cell, as something that a job can call."""
+
+import inspect
+from importlib import import_module
+from types import FunctionType
+from typing import Any
+
+from . import reporting
+
+
+class Cell:
+    def __init__(self, body: FunctionType, last: FunctionType) -> None:
+        """Both hold top-level code. They are functions so that the globals they read are shipped."""
+        self.__name__ = "cell"
+        self._gpujobs_body, self._gpujobs_last = body, last
+
+    def __call__(self, /, **config: Any) -> Any:
+        scope = self._gpujobs_body.__globals__
+        for name in ("report", "progress", "current_job"):
+            scope.setdefault(name, getattr(reporting, name))
+        scope.update(config)
+        codes = (self._gpujobs_body.__code__, self._gpujobs_last.__code__)
+
+        async def run_awaiting() -> Any:
+            for code in codes:
+                result = eval(code, scope)
+                if code.co_flags & inspect.CO_COROUTINE:
+                    result = await result
+            return result
+
+        if any(code.co_flags & inspect.CO_COROUTINE for code in codes):
+            return import_module("asyncio").run(run_awaiting())
+        exec(codes[0], scope)
+        return eval(codes[1], scope)

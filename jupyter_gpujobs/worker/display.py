@@ -1,0 +1,84 @@
+"""`display`, `plt.show()` and figures left open, as MIME bundles in `job.outputs`."""
+
+import base64
+import builtins
+import contextlib
+import io
+import json
+import sys
+import traceback
+from typing import Any
+
+from . import reporting
+from .imports import ImportWatcher
+
+_FORMATS = {
+    "html": "text/html",
+    "markdown": "text/markdown",
+    "svg": "image/svg+xml",
+    "png": "image/png",
+    "jpeg": "image/jpeg",
+    "latex": "text/latex",
+    "json": "application/json",
+}
+
+
+def install(watcher: ImportWatcher) -> None:
+    vars(builtins)["display"] = display
+    for name in ("IPython.core.display_functions", "IPython.display"):
+        watcher.when_imported(name, lambda module: setattr(module, "display", display))
+    watcher.when_imported("matplotlib.pyplot", _take_over_show)
+
+
+def display(*objects: Any, raw: bool = False, **options: Any) -> "_Handle | None":
+    for obj in objects:
+        bundle = obj if raw else _bundle(obj)
+        if reporting.channel:
+            reporting.channel.append("outputs", json.loads(json.dumps(bundle, default=_as_text)))
+    return _Handle() if options.get("display_id") else None
+
+
+class _Handle:
+    """Outputs are only ever appended, so an update is one more."""
+
+    display = update = staticmethod(display)
+
+
+def show_open_figures(*arguments: Any, **options: Any) -> None:
+    """As the notebook's inline backend does: show each, then close it."""
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    for number in pyplot.get_fignums() if pyplot else []:
+        assert pyplot
+        figure = pyplot.figure(number)
+        try:
+            if figure.axes or figure.texts or figure.images:
+                display(figure)
+        except Exception:  # a figure that cannot be drawn must not cost the job its result
+            traceback.print_exc()
+        pyplot.close(figure)
+
+
+def _take_over_show(pyplot: Any) -> None:
+    pyplot.show = show_open_figures
+    pyplot.Figure.show = lambda figure, warn=True: display(figure)
+
+
+def _as_text(value: object) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else repr(value)
+
+
+def _bundle(obj: Any) -> dict[str, Any]:
+    bundle = {"text/plain": repr(obj)}
+    figures = sys.modules.get("matplotlib.figure")
+    if figures and isinstance(obj, figures.Figure):
+        image = io.BytesIO()
+        obj.savefig(image, format="png", bbox_inches="tight")
+        return {**bundle, "image/png": image.getvalue()}
+    for name, mime in [*_FORMATS.items(), ("mimebundle", "")]:
+        with contextlib.suppress(Exception):  # absent or failing: like IPython, use the others
+            options = {} if mime else {"include": None, "exclude": None}
+            data = getattr(obj, f"_repr_{name}_")(**options)
+            data = data[0] if isinstance(data, tuple) else data  # the rest is metadata
+            if data is not None:
+                bundle |= {mime: data} if mime else data
+    return bundle

@@ -1,0 +1,95 @@
+"""Describing an exception: the user's frames, the values in the failing one, and a next step."""
+
+import os
+import re
+import traceback
+from types import FrameType, ModuleType
+
+from ..shipping.manifest import Manifest
+from ..shipping.values import describe
+
+_OURS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+_MOST_LOCALS = 12
+# PyTorch, its CUDA libraries, JAX, TensorFlow and CuPy.
+_OUT_OF_MEMORY = re.compile(
+    r"CUDA.*out of memory|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN|SOLVER)_STATUS_ALLOC_FAILED"
+    r"|RESOURCE_EXHAUSTED.*(?i:out of memory|allocat)|OOM when allocating(?!.*device:CPU)"
+    r"|Out of memory allocating"
+)
+_WRONG_DEVICE = re.compile(r"invalid device ordinal|CUDA error 101|[Ii]nvalid device id")
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "<its text cannot be made>"
+
+
+def headline(error: BaseException) -> str:
+    first = _text(error).strip().partition("\n")[0][:300]
+    return f"{type(error).__name__}: {first}" if first else type(error).__name__
+
+
+def is_out_of_gpu_memory(error: BaseException) -> bool:
+    """Frameworks often wrap it in an error of their own, so causes count."""
+    cause: BaseException | None = error
+    for _ in range(10):
+        if cause is None:
+            break
+        if _OUT_OF_MEMORY.search(_text(cause)):
+            return True
+        cause = cause.__cause__
+    return False
+
+
+def hint(error: BaseException, manifest: Manifest, gpu_count: int) -> str:
+    if _WRONG_DEVICE.search(_text(error)):
+        return (
+            f"This job sees {gpu_count} GPU(s), numbered from cuda:0 whichever cards it was given. "
+            'Use "cuda", or raise gpus_per_job.'
+        )
+    missing = re.search(r"(?:name|get attribute|'__main__' has no attribute) '(\w+)'", _text(error))
+    if isinstance(error, NameError | AttributeError) and missing:
+        if missing[1] in manifest.notebook_names:
+            return (
+                f"The notebook has {missing[1]}, but only the names that the job's code mentions are "
+                "sent with it. Mention it in the function or cell."
+            )
+    if type(error).__name__ == "BdbQuit":
+        return "A job has no keyboard. Run `gpujobs debug NAME INDEX` in a terminal to debug it."
+    return ""
+
+
+def format_traceback(error: BaseException, manifest: Manifest) -> str:
+    summary = traceback.TracebackException.from_exception(error)
+    pending = [summary]
+    for each in pending:
+        each.stack[:] = [frame for frame in each.stack if not _is_ours(frame.filename)]
+        while each.stack and "/asyncio/" in each.stack[0].filename:
+            del each.stack[0]
+        pending += filter(None, [each.__cause__, each.__context__])
+    text = "".join(summary.format())
+    for filename, label in manifest.labels.items():
+        text = text.replace(f'File "{filename}"', label)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames = [frame for frame in frames if frame.f_code.co_filename in manifest.sources]
+    return text + (_format_locals(frames[-1]) if frames else "")
+
+
+def _is_ours(filename: str) -> bool:
+    return filename.startswith((_OURS, "<frozen importlib"))
+
+
+def _format_locals(frame: FrameType) -> str:
+    values = dict(frame.f_locals)
+    if frame.f_locals is frame.f_globals:  # a cell's body: what it uses, not every global
+        values = {name: values[name] for name in frame.f_code.co_names if name in values}
+    lines = [
+        f"  {name} = {describe(value)}\n"
+        for name, value in values.items()
+        if not (isinstance(value, ModuleType) or hasattr(type(value), "__get__") or name[0] in "_.")
+    ]
+    more = [f"  and {len(lines) - _MOST_LOCALS} more\n"] if len(lines) > _MOST_LOCALS else []
+    title = f"\nVariables in {frame.f_code.co_name}:\n"
+    return "".join([title, *lines[:_MOST_LOCALS], *more]) if lines else ""

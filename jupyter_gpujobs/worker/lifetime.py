@@ -1,0 +1,77 @@
+"""How a job is stopped, and how it exits."""
+
+import atexit
+import contextlib
+import faulthandler
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import NoReturn
+
+from .. import system
+
+
+class Terminated(BaseException):
+    """SIGTERM, as an exception, so that `finally` blocks can save a checkpoint."""
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    raise Terminated
+
+
+def _restore_default() -> None:
+    if signal.getsignal(signal.SIGTERM) is _terminate:  # Pool.terminate() relies on the default
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def begin() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _terminate)
+    os.register_at_fork(after_in_child=_restore_default)
+    faulthandler.enable()
+    faulthandler.register(system.STACK_DUMP_SIGNAL)
+    # What preloaded libraries made on import, a temporary folder say, is the template's to remove.
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False
+
+
+def finish(user_modules: Iterable[str]) -> None:
+    """What Python does on exit, for the objects that this job made.
+
+    Rejected: the interpreter's own shutdown. It also tears down every preloaded library, which with
+    PyTorch takes longer than a small job does.
+    """
+    _restore_default()
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    _flush_files()  # first: collecting a cycle may close a file beneath its buffer
+    for name in user_modules:
+        namespace = getattr(sys.modules.get(name), "__dict__", {})
+        for key in [key for key, value in namespace.items() if not _finalizers_may_need(value)]:
+            if not key.startswith("__"):
+                namespace[key] = None
+    gc.collect()
+    _flush_files()
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    system.flush_c_streams()
+
+
+def _finalizers_may_need(value: object) -> bool:
+    return isinstance(value, type | type(sys) | type(finish) | str | int | float | os.PathLike)
+
+
+def _flush_files() -> None:
+    """Preloaded objects are frozen, so this looks at the job's own only."""
+    objects = gc.get_objects()
+    files = {cls for cls in set(map(type, objects)) if issubclass(cls, io.IOBase)}
+    for file in [obj for obj in objects if type(obj) in files] if files else []:
+        with contextlib.suppress(Exception):
+            file.flush()

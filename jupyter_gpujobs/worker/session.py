@@ -1,0 +1,102 @@
+"""Turning a fresh process into the notebook, as far as one job needs, and calling the function."""
+
+import builtins
+import inspect
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NoReturn
+
+from ..shipping import buffers, definitions, frozen, results, values
+from ..shipping.manifest import Manifest
+from ..store.layout import JobPaths, PayloadPaths
+from ..store.records import Attempt
+from . import bars, children, display, reporting
+from .imports import ImportWatcher
+
+
+def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
+    """What is the same for every job, and must come before any library is imported."""
+    sys.path[:] = dict.fromkeys([*manifest.path, *sys.path])
+    sys.argv[:] = manifest.argv
+    # As in a kernel. Lightning then knows that running the main script again is no way to start
+    # more processes.
+    sys.ps1 = ">>> "
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = main = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
+    if manifest.main_file:
+        main.__file__ = manifest.main_file
+    frozen.install(manifest, payload)
+
+
+def call(
+    manifest: Manifest,
+    payload: PayloadPaths,
+    attempt: Attempt,
+    paths: JobPaths,
+    watcher: ImportWatcher,
+    recorded: bool = True,
+) -> Any:
+    config: dict[str, Any] = {}
+    job = reporting.CurrentJob(
+        attempt.index, config, attempt.attempt, attempt.seed, attempt.gpu_ids, paths.files
+    )
+    reporting.channel = reporting.Channel(job, paths if recorded else None, attempt.prunable)
+    bars.install(watcher, reporting.channel)
+    display.install(watcher)
+    if manifest.directory:
+        os.chdir(manifest.directory)
+    with definitions.loading(in_job=True):
+        function = _load_function(manifest, payload)
+        watcher.function_is_loaded()
+        config.update({k: values.unpack(entry, payload) for k, entry in attempt.config.items()})
+    results.arrived.update(definitions.main_namespace())
+    _seed(watcher, attempt.seed)
+    try:
+        result = function(**config)
+        if inspect.iscoroutine(result):
+            result = import_module("asyncio").run(result)
+    finally:
+        display.show_open_figures()
+    return result
+
+
+def watch(manifest: Manifest, payload: PayloadPaths, attempt: Attempt) -> ImportWatcher:
+    os.environ.update(attempt.env)
+    return children.prepare_process(manifest, payload)
+
+
+def refuse_keyboard() -> None:
+    def refusal(name: str) -> Callable[..., NoReturn]:
+        def refuse(*arguments: object, **options: object) -> NoReturn:
+            raise RuntimeError(
+                f"{name}() cannot be used in a job, which has no keyboard. Pass values in the "
+                "config; to debug, run `gpujobs debug NAME INDEX` in a terminal."
+            )
+
+        return refuse
+
+    builtins.input, sys.breakpointhook = refusal("input"), refusal("breakpoint")
+
+
+def _load_function(manifest: Manifest, payload: PayloadPaths) -> Any:
+    for name in manifest.imports:  # in the template's order, whether or not it has run
+        try:
+            import_module(name)
+        except ImportError:  # the user's own import will say so, with a line number
+            continue
+    views = buffers.views(payload.data(manifest.data), manifest.extents)
+    with open(payload.function, "rb") as file:
+        unpickler = pickle.Unpickler(file, buffers=views)
+        function, named = unpickler.load(), unpickler.load()
+    definitions.main_namespace().update(named)
+    return function
+
+
+def _seed(watcher: ImportWatcher, seed: int) -> None:
+    watcher.when_imported("random", lambda random: random.seed(seed))
+    watcher.when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
+    watcher.when_imported("torch", lambda torch: torch.manual_seed(seed % 2**64))
