@@ -1,0 +1,1 @@
+"""Deciding which job runs where and when."""

@@ -1,0 +1,38 @@
+"""Telling our jobs' use of a card from everybody else's."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .. import system
+from .placement import Lease
+
+if TYPE_CHECKING:
+    from .nvml import Usage
+
+
+class Occupancy(NamedTuple):
+    busy: bool = False
+    foreign: int = 0
+    ours: int = 0
+
+
+def occupancy(
+    key: str, usage: "Usage", leases: Sequence[Lease], kernels: Collection[int]
+) -> Occupancy:
+    """A kernel's own context takes memory, but is not somebody else's process."""
+    here = [lease for lease in leases if key in lease.shares]
+    holders, processes, used = (
+        {lease.holder for lease in here},
+        usage.processes or {},
+        usage.used or 0,
+    )
+    lineages = {pid: system.lineage(pid) for pid in processes}
+    mine = [pid for pid in processes if holders.intersection(lineages[pid])]
+    others = [pid for pid in processes if pid not in mine and pid not in kernels]
+    identified = usage.processes is not None and (mine or all(lineages.values()))
+    if not here or (identified and all(processes[pid] for pid in mine)):
+        ours = sum(processes[pid] or 0 for pid in mine)
+        return Occupancy(bool(others), max(0, used - ours), ours)
+    # In a container NVML's pids may be the host's. Then go by what the card held before our jobs.
+    foreign = min(used, max(lease.foreign.get(key, 0) for lease in here))
+    return Occupancy(len(others) > len(here), foreign, used - foreign)
