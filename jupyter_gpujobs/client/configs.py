@@ -1,0 +1,162 @@
+"""Making configs, and checking them before any job starts."""
+
+import dataclasses
+import difflib
+import inspect
+import itertools
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from ..store.records import MAX_JOBS, Record
+from .notices import warn
+
+
+def grid(**axes: Any) -> list[dict[str, Any]]:
+    """Every combination of the axes, the last one changing fastest.
+
+    Lists, tuples, ranges and 1-d arrays are axes. Anything else is one fixed value:
+    `grid(lr=[0.1, 0.01], seed=range(3), data="mnist")` gives six configs.
+    """
+    return cross([{}], axes)
+
+
+def cross(configs: list[Record], axes: Mapping[str, Any]) -> list[Record]:
+    lengths = {name: _length(value) for name, value in axes.items()}
+    count = len(configs) * math.prod(1 if size is None else size for size in lengths.values())
+    if count > MAX_JOBS:
+        shape = " x ".join(f"{size:,} {name}" for name, size in lengths.items() if size)
+        raise ValueError(
+            f"This grid ({shape}) makes {count:,} jobs, and a sweep holds at most {MAX_JOBS:,}. "
+            "Shorten an axis, or search the space with launch_study."
+        )
+    if not count:
+        return []
+    values = [[v] if lengths[name] is None else _axis(v) for name, v in axes.items()]
+    return [
+        {**config, **dict(zip(axes, combination, strict=True))}
+        for config in configs
+        for combination in itertools.product(*values)
+    ]
+
+
+def _length(value: Any) -> int | None:
+    if isinstance(value, range):  # len() overflows
+        return max(0, -((value.start - value.stop) // value.step))
+    is_axis = isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1
+    return len(value) if is_axis else None
+
+
+def _axis(values: Any) -> list[Any]:
+    has_times = getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M")
+    return list(values.tolist() if hasattr(values, "tolist") and not has_times else values)
+
+
+def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(configs, pandas.DataFrame):
+        configs = _rows(configs.head(room + 1), pandas)
+    elif isinstance(configs, Mapping) or _is_dataclass_instance(configs):
+        raise TypeError(
+            f"configs is a single {type(configs).__name__}, but must be a list of them. Pass "
+            "[config] for one job, or grid(**config) for every combination of its lists."
+        )
+    if isinstance(configs, str | bytes) or not isinstance(configs, Iterable):
+        raise TypeError(
+            f"configs must be a list of dicts, such as grid(lr=[0.1, 0.01]), not "
+            f"{type(configs).__name__}."
+        )
+    found = [_config(at, each) for at, each in enumerate(itertools.islice(configs, room + 1))]
+    if len(found) > room:
+        raise ValueError(
+            f"configs goes on past the limit of {MAX_JOBS:,} jobs a sweep. If it is endless, take "
+            "the first few with itertools.islice; otherwise split it into several sweeps."
+        )
+    return found
+
+
+def _is_dataclass_instance(value: object) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _config(index: int, config: Any) -> Record:
+    if not isinstance(config, Mapping):
+        if not _is_dataclass_instance(config):
+            raise TypeError(
+                f"configs[{index}] is {config!r:.60} ({type(config).__name__}), but must be a dict "
+                "of keyword arguments or a dataclass instance."
+            )
+        return {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+    for key in config:
+        if not isinstance(key, str):
+            raise TypeError(
+                f"configs[{index}] has the key {key!r}, but keys must be argument names."
+            )
+    return {str.__str__(key): _plain(value) for key, value in config.items()}
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy seed must count as an integer, and match the same config written by hand."""
+    kind = type(value)
+    if kind.__module__ == "numpy" and kind.__name__ in (
+        "int64",
+        "float64",
+        "bool",
+        "bool_",
+        "str_",
+    ):
+        return value.item()
+    return value
+
+
+def _rows(frame: Any, pandas: Any) -> list[Record]:
+    """Column by column: a row would turn whole numbers into floats."""
+    if not frame.columns.is_unique:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise ValueError(f"configs has two columns named {name!r}. Drop or rename one.")
+    rows: list[Record] = [{} for _ in range(len(frame))]
+    for name, column in frame.items():
+        filled = column.dropna()
+        if column.dtype.kind == "f" and 0 < len(filled) < len(column) and (filled % 1 == 0).all():
+            warn(
+                f"The column {name!r} has empty cells, so pandas holds its whole numbers as floats, "
+                'and jobs get floats. For integers, convert it with .astype("Int64").'
+            )
+        for row, value, empty in zip(rows, column.tolist(), pandas.isna(column), strict=True):
+            if not empty:
+                row[name] = value
+    return rows
+
+
+def check_signature(function: Callable[..., object], title: str, configs: Sequence[Record]) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # a built-in; the jobs will tell
+        return
+    # A decorator that takes anything may supply arguments itself, so none count as missing.
+    wraps = hasattr(function, "__wrapped__") and all(
+        each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        for each in signature.parameters.values()
+    )
+    signature = inspect.signature(function) if wraps else signature
+    checked = set()
+    for index, config in enumerate(configs):
+        if (names := tuple(config)) not in checked:
+            checked.add(names)
+            try:
+                signature.bind_partial(**config)
+                if not wraps:
+                    signature.bind(**config)
+            except TypeError as error:
+                unknown = [name for name in config if repr(name) in str(error)]
+                hint = suggestion(unknown[0], signature.parameters) if unknown else ""
+                raise TypeError(
+                    f"configs[{index}] does not fit {title}{signature}: {error}.{hint} "
+                    f"Each job is called as {title}(**config)."
+                ) from None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, [each for each in choices if each != word], n=1)
+    return f" Did you mean {close[0]}?" if close else ""

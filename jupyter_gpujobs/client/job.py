@@ -1,0 +1,179 @@
+"""One job of a sweep."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from ..store import control, jobfiles
+from ..store.records import UNFINISHED, JobState, Status
+from ..store.terminal import one_line
+from . import waiting
+from .view import View, config_text
+
+_TAIL_LINES = 25
+
+
+class JobError(Exception):
+    """A job gave no result. `job` is the job, and `__cause__` its exception if that could be rebuilt."""
+
+    __module__ = "jupyter_gpujobs"
+
+    def __init__(self, message: str, job: "Job") -> None:
+        super().__init__(message)
+        self.job = job
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RuntimeError, self.args
+
+
+class Job:
+    """One config's run. Every attribute is current when it is read."""
+
+    def __init__(self, view: View, state: JobState) -> None:
+        self._view, self._state = view, state
+
+    @property
+    def _now(self) -> JobState:
+        self._view.refresh()
+        return self._state
+
+    @property
+    def index(self) -> int:
+        """Its position in the sweep."""
+        return self._state.index
+
+    @property
+    def config(self) -> dict[str, Any]:
+        launched = self._view.configs.get(self._state.number)
+        if launched is None:
+            return {name: self._stored_value(entry) for name, entry in self._state.config.items()}
+        return dict(launched)
+
+    @property
+    def status(self) -> Status:
+        """queued, running, done, failed, timed_out, cancelled, pruned or interrupted."""
+        return self._now.status
+
+    @property
+    def reason(self) -> str:
+        """Why it waits, or why it ended as it did."""
+        return self._view.reason(self._now)
+
+    @property
+    def gpu_ids(self) -> list[int]:
+        """The cards of its latest attempt. Empty while it is queued, and on the CPU."""
+        return [device.id for device in self._view.devices(self._now) if device.id is not None]
+
+    @property
+    def attempts(self) -> int:
+        return self._now.attempts
+
+    @property
+    def seed(self) -> int:
+        job = self._now
+        return job.seed_from(self._view.state.plan.base_seed) if job.seed is None else job.seed
+
+    @property
+    def duration(self) -> float | None:
+        """Seconds that its latest attempt took, or has taken so far."""
+        return self._view.duration(self._now)
+
+    @property
+    def progress(self) -> float | None:
+        """From 0 to 1, or None if it has no bar."""
+        return self._view.progress(self._now)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The last value of everything that it has reported."""
+        return self._view.metrics(self._now)
+
+    @property
+    def log(self) -> str:
+        """Its stdout and stderr, as a terminal would show them."""
+        return jobfiles.read_log(self._view.paths(self._now))
+
+    @property
+    def outputs(self) -> list[dict[str, Any]]:
+        """A MIME bundle for each thing that it displayed."""
+        return jobfiles.read_outputs(self._view.paths(self._now))
+
+    @property
+    def traceback(self) -> str | None:
+        """If it failed with an exception."""
+        failed = self._now.status is Status.FAILED
+        header = jobfiles.read_header(self._view.paths(self._state).error) if failed else None
+        return header["traceback"] if header else None
+
+    @property
+    def path(self) -> Path:
+        """Its own folder, for checkpoints: `current_job().path` inside it."""
+        return self._view.paths(self._now).files
+
+    def result(self, timeout: float | None = None) -> Any:
+        """Wait for the job, and load what it returned. Raises `JobError` if it returned nothing."""
+        from ..shipping import results
+
+        with waiting.interruptible():
+            pauses = waiting.pauses(timeout, lambda: f"Job {self.index} is still {self.status}")
+            while self.status in UNFINISHED:
+                time.sleep(next(pauses))
+        if self._state.status is not Status.DONE:
+            raise self._error()
+        try:
+            return results.load(self._view.paths(self._state).result)
+        except Exception as error:
+            problem = f"finished, but its result cannot be loaded here: {error!r}"
+            raise JobError(f"{self._title()} {problem}", self) from error
+
+    def cancel(self) -> None:
+        """Stop it, or take it out of the queue. A job that has ended stays as it is."""
+        if self.status in UNFINISHED:
+            control.send(self._view.reader, control.cancellation([self._state.number]))
+
+    def __repr__(self) -> str:
+        return one_line(
+            f"<Job {self.index} ({config_text(self._state.config)}): {self.status.words}>"
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and other._state is self._state
+
+    def __hash__(self) -> int:
+        return hash(self._state)
+
+    def _title(self) -> str:
+        where = self._view.where(self._state)
+        title = f"Job {self.index} ({config_text(self._state.config)})"
+        return one_line(f"{title} on {where}" if where else title)
+
+    def _error(self) -> JobError:
+        from ..shipping import results
+
+        paths, status = self._view.paths(self._state), self._state.status
+        details = self.traceback
+        if details is None:
+            lines = jobfiles.read_log(paths, last_bytes=1 << 14).splitlines()[-_TAIL_LINES:]
+            details = "\n".join(
+                ["The end of its log (all of it is in job.log):", *lines] * bool(lines)
+            )
+        verb = status.words if status in (Status.FAILED, Status.TIMED_OUT) else f"was {status}"
+        error = JobError(f"{self._title()} {verb}: {self.reason}\n\n{details}".strip(), self)
+        try:
+            cause = results.load(paths.error) if self.traceback else None
+        except Exception:  # it cannot be rebuilt, and the text says it all
+            cause = None
+        error.__cause__ = cause if isinstance(cause, BaseException) else None
+        return error
+
+    def _stored_value(self, entry: Any) -> Any:
+        """The value, or its description if it is large or cannot be rebuilt here."""
+        from ..shipping import definitions, values
+
+        if not isinstance(entry, dict):
+            return entry
+        try:
+            with definitions.loading(in_job=False):
+                return values.unpack_small(entry)
+        except Exception:
+            return entry["text"]

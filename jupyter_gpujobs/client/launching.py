@@ -1,0 +1,258 @@
+"""`launch`: check everything, capture the code, and hand the sweep to a supervisor."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+from ..scheduler import devices as devices_
+from ..scheduler import placement
+from ..scheduler.runner import devices_record
+from ..scheduler.starting import client_record, start_supervisor
+from ..shipping import packing
+from ..shipping.definitions import main_namespace
+from ..store import control, journal
+from ..store.layout import SweepPaths
+from ..store.records import Device, Plan, Record
+from ..worker.reporting import INSIDE_A_JOB
+from . import configs as configs_
+from . import options as options_
+from . import resuming, submitting
+from .notices import warn
+from .sweep import Sweep
+from .view import View
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@options_.spells_out_options
+def launch(
+    func: Callable[..., object], configs: Any, **options: "Unpack[options_.LaunchOptions]"
+) -> Sweep:
+    """Run `func(**config)` for each config, each in a fresh process, and return at once.
+
+    `configs` is a list of dicts or dataclass instances, such as `grid(...)` gives, or a DataFrame.
+    """
+    return start(func, configs, options_.check(options))
+
+
+def start(
+    function: Callable[..., object],
+    configs: Any,
+    options: options_.Options,
+    *,
+    is_cell: bool = False,
+    trials: int | None = None,
+) -> Sweep:
+    """A cell's swept names are its globals. A study's `trials` are added as slots come free."""
+    if os.environ.get(INSIDE_A_JOB):
+        raise RuntimeError(
+            "A job cannot launch a sweep: it would wait for the slot that it holds itself. Return "
+            "the configs, and pass them to sweep.add() in the notebook."
+        )
+    if not callable(function):
+        raise TypeError(
+            f"func must be a function, not {type(function).__name__}. Pass train, not train(...)."
+        )
+    if options.detach:
+        submitting.check_detachable(trials is not None, options.cluster is not None)
+    launch_ = _Launch(function, configs_.normalise(configs), options, is_cell, trials)
+    try:
+        return launch_.submit()
+    except BaseException:
+        launch_.leave_no_trace()
+        raise
+
+
+class _Launch:
+    def __init__(
+        self,
+        function: Callable[..., object],
+        configs: list[Record],
+        options: options_.Options,
+        is_cell: bool,
+        trials: int | None,
+    ) -> None:
+        self._configs, self._options, self._trials = configs, options, trials
+        self._title = title = _title(function)
+        configs_.check_signature(function, title, configs)
+        self._plan = Plan(
+            payload=os.urandom(6).hex(),
+            base_seed=int.from_bytes(os.urandom(4), "big"),
+            cluster=options.cluster is not None,
+            study=trials is not None,
+            **{name: getattr(options, name) for name in _PLANNED},
+        )
+        self._devices = [] if self._plan.cluster else _choose_devices(options, self._plan)
+        slug = re.sub(r"[^a-z0-9_]+", "", title.lower())[:30].strip("_") or "sweep"
+        self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        self._paths = SweepPaths.named(self._name)
+        self._payload = payload = self._paths.payload(self._plan.payload)
+        cluster: packing.Files = {}
+        if self._plan.cluster:
+            from .cluster import describe_cluster
+
+            cluster[payload.cluster.name] = [json.dumps(describe_cluster(options)).encode()]
+        swept = set(configs[0]).intersection(*configs) if is_cell and configs else set()
+        pack = functools.partial(
+            packing.pack,
+            *(function, title, configs, payload),
+            env=options.env or {},
+            portable=self._plan.cluster,
+            swept=swept,
+        )
+        self._shipment = pack()
+        self._shipment.files |= cluster
+        for message in [
+            *self._shipment.warnings,
+            *_name_warnings(configs, self._shipment, is_cell),
+        ]:
+            warn(message)
+        check = functools.partial(configs_.check_signature, function, title)
+        fingerprint = self._shipment.fingerprint
+        self._origin = submitting.Origin(
+            functools.partial(_check_swept, swept) if is_cell else check,
+            lambda name=self._name: _pack_unchanged(pack, fingerprint, name) | cluster,  # type: ignore[misc]
+        )
+        self._origin.remember(self._shipment.files)
+
+    def submit(self) -> Sweep:
+        while True:
+            self._paths.create()
+            reader = journal.Reader(self._paths)
+            with control.reach(reader) as writer:
+                changed = resuming.changes(reader.state, self._shipment, self._options.base_seed)
+                if isinstance(writer, control.Connection):
+                    if reader.state.unfinished and self._join(reader, writer, changed):
+                        break
+                elif not changed or self._options.if_changed == "keep":
+                    self._begin(writer)
+                    break
+                elif self._options.if_changed == "rerun":
+                    resuming.set_aside(writer)
+                else:
+                    raise resuming.refusal(self._name, changed, running=False)
+        submitting.wait_at_exit(reader)
+        state = reader.refresh()
+        found = [state.find(*each) for each in resuming.identities(self._shipment)]
+        jobs = [job for job in found if job]
+        view = View(reader, None if self._plan.study or jobs == state.jobs else jobs)
+        view.configs = {job.number: config for job, config in zip(jobs, self._configs, strict=True)}
+        return Sweep(view, self._origin)
+
+    def leave_no_trace(self) -> None:
+        reader = journal.Reader(self._paths)
+        if not self._paths.journal.exists() or not self._paths.journal.stat().st_size:
+            shutil.rmtree(self._paths.folder, ignore_errors=True)
+        elif not reader.owned():
+            shutil.rmtree(self._payload.folder, ignore_errors=True)
+
+    def _begin(self, ownership: control.Ownership) -> None:
+        state, plan, options = ownership.reader.state, self._plan, self._options
+        if options.base_seed is not None or state.title:
+            seed = state.plan.base_seed if options.base_seed is None else options.base_seed
+            plan = dataclasses.replace(plan, base_seed=seed)
+        packing.write_files(self._shipment.files, self._payload)
+        auto = plan.jobs_per_gpu == "auto"
+        slots = [1 if auto else placement.slots(plan, device) for device in self._devices]
+        records = [] if state.name else [journal.header(self._name, options.name is not None)]
+        records += [
+            {
+                "event": "launch",
+                "time": time.time(),
+                "title": self._title,
+                "plan": vars(plan),
+                "fingerprint": self._shipment.config_fingerprint | self._shipment.fingerprint,
+                "expected": self._trials or 0,
+            },
+            devices_record(self._devices, slots),
+            submitting.addition(self._shipment, self._shipment.jobs),
+        ]
+        start_supervisor(ownership, records + [{"event": "detach"}] * options.detach)
+
+    def _join(self, reader: journal.Reader, line: control.Connection, changed: list[str]) -> bool:
+        if changed:
+            raise resuming.refusal(self._name, changed, running=True)
+        if self._plan.study or reader.state.plan.study:
+            raise ValueError(
+                f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
+                "it, cancel it, or use another name."
+            )
+        records = resuming.joining_records(reader.state, self._shipment)
+        data = {
+            name: chunks for name, chunks in self._shipment.files.items() if name.endswith(".data")
+        }
+        packing.write_files(data, reader.paths.payload(reader.state.plan.payload))
+        return line.append(
+            [*records, client_record()] + [{"event": "detach"}] * self._options.detach
+        )
+
+
+_PLANNED = (
+    *("jobs_per_gpu", "gpus_per_job", "gpu_memory", "skip_busy"),
+    *("timeout", "retries", "max_failures", "preload"),
+)
+
+
+def _title(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _choose_devices(options: options_.Options, plan: Plan) -> list[Device]:
+    devices = devices_.discover(options.gpu_ids)
+    if devices[0].id is None:
+        return devices
+    if plan.gpus_per_job > len(devices):
+        raise ValueError(
+            f"gpus_per_job is {plan.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
+            "Lower it, or add to gpu_ids."
+        )
+    large_enough = [device for device in devices if placement.slots(plan, device)]
+    if len(large_enough) < plan.gpus_per_job:
+        sizes = ", ".join(f"{d.label} has {d.memory / 2**30:.3g} GB" for d in devices if d.memory)
+        raise ValueError(
+            f"gpu_memory asks for {(plan.gpu_memory or 0) / 2**30:.3g} GB on {plan.gpus_per_job} "
+            f"card(s), but {sizes}. Ask for less."
+        )
+    return large_enough
+
+
+def _name_warnings(configs: list[Record], shipment: packing.Shipment, is_cell: bool) -> list[str]:
+    keys = dict.fromkeys(key for config in configs for key in config)
+    if is_cell:
+        return [
+            f"No code in this sweep reads {key!r}, so its values make no difference."
+            f"{configs_.suggestion(key, shipment.names)}"
+            for key in keys
+            if key not in shipment.names and key != "seed" and not shipment.reads_config
+        ]
+    return [
+        f"{key!r} is a config key, but shipped code also reads a notebook global of that name, and "
+        "sees the notebook's value there, not the config's. Pass it on as an argument."
+        for key in keys
+        if key in shipment.names and key in main_namespace()
+    ]
+
+
+def _check_swept(swept: Collection[str], configs: list[Record]) -> None:
+    for index, config in enumerate(configs):
+        if missing := [name for name in swept if name not in config]:
+            raise TypeError(f"configs[{index}] has no {missing[0]!r}, which this cell sweeps.")
+
+
+def _pack_unchanged(
+    pack: Callable[[], packing.Shipment], fingerprint: dict[str, str], name: str
+) -> packing.Files:
+    """A large payload is not held in memory, so it can come back only if nothing has changed."""
+    shipment = pack()
+    if changed := [k for k, v in shipment.fingerprint.items() if fingerprint.get(k, v) != v]:
+        raise resuming.refusal(name, changed, running=False)
+    return shipment.files

@@ -1,0 +1,93 @@
+"""The interface of ResearchToolkit's `MultiJobHandler`, on our scheduler."""
+
+import codecs
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ..scheduler.devices import discover
+from ..store.records import UNFINISHED, JobState, Status
+from . import options, waiting
+from .job import Job
+from .launching import start
+from .sweep import Sweep, view_of
+
+
+class MultiJobHandler:
+    """Runs jobs on the given GPUs, at most `job_per_gpu` on each.
+
+    Unlike the original it never forks the caller, so it works after the caller has used CUDA.
+    """
+
+    def __init__(self, gpu_ids: int | list[int], job_per_gpu: int) -> None:
+        checked = options.check({"gpu_ids": gpu_ids, "jobs_per_gpu": job_per_gpu})
+        devices = {d.id: d for d in discover(checked.gpu_ids) if d.id is not None}
+        self.job_per_gpu = job_per_gpu
+        self.gpu_ids = list(devices)
+        self.cuda_visible_devices = {gpu_id: device.entry for gpu_id, device in devices.items()}
+        self.sweep: Sweep | None = None
+        """The latest launch, with its results and logs."""
+
+    @property
+    def proc_list_per_gpu(self) -> dict[int, list[Job]]:
+        running = [job for job in self.sweep or () if job.status is Status.RUNNING]
+        return {each: [job for job in running if each in job.gpu_ids] for each in self.gpu_ids}
+
+    def launch(self, func: Callable[..., object], kwargs_list: Iterable[Mapping[str, Any]]) -> None:
+        """Run `func(**kwargs)` for each entry, passing on the jobs' output, until all have ended."""
+        given = {"gpu_ids": self.gpu_ids or None, "jobs_per_gpu": self.job_per_gpu}
+        self.sweep = start(_IgnoringResult(func), kwargs_list, options.check(given))
+        try:
+            _echo_until_done(self.sweep)
+        except KeyboardInterrupt:
+            self.sweep.cancel()
+            raise
+
+    def run(self, gpu_id: int, func: Callable[..., object], kwargs: Mapping[str, Any]) -> None:
+        """Call `func` in this process, with CUDA_VISIBLE_DEVICES set for that GPU."""
+        os.environ["CUDA_VISIBLE_DEVICES"] = self.cuda_visible_devices[gpu_id]
+        func(**kwargs)
+
+
+class _IgnoringResult:
+    """The original never pickled results, so one that cannot be pickled is no failure here."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        if not callable(function):
+            raise TypeError(f"func must be a function, not {type(function).__name__}.")
+        self.__name__ = getattr(function, "__name__", "func")
+        self._gpujobs_body = function
+
+    @property
+    def __signature__(self) -> Any:
+        import inspect
+
+        return inspect.signature(self._gpujobs_body)
+
+    def __call__(self, /, **kwargs: Any) -> None:
+        self._gpujobs_body(**kwargs)
+
+
+def _echo_until_done(sweep: Sweep) -> None:
+    view, pauses = view_of(sweep), waiting.pauses(None, str)
+    following: dict[JobState, tuple[int, codecs.IncrementalDecoder]] = {}
+    begun = 0  # jobs start in order
+    while begun < len(view.jobs) or following:
+        view.refresh()
+        while begun < len(view.jobs) and view.jobs[begun].status is not Status.QUEUED:
+            following[view.jobs[begun]] = 0, codecs.getincrementaldecoder("utf-8")("replace")
+            begun += 1
+        for job, (offset, decoder) in list(following.items()):
+            ended, path = job.status not in UNFINISHED, view.paths(job).log
+            if path.exists():
+                with open(path, "rb") as log:
+                    log.seek(offset)
+                    print(decoder.decode(log.read()), end="", flush=True)
+                    following[job] = log.tell(), decoder
+            if ended:
+                del following[job]
+                if job.status is not Status.DONE:
+                    print(f"{Job(view, job)!r} {job.reason}", file=sys.stderr)
+        time.sleep(next(pauses))

@@ -1,0 +1,71 @@
+"""Launching under the name of a stored sweep."""
+
+import os
+import time
+from collections import Counter
+
+from ..shipping.packing import Shipment
+from ..store.control import Ownership
+from ..store.layout import SweepPaths, explained_writes
+from ..store.records import UNFINISHED, Record, Status
+from ..store.state import SweepState
+from .submitting import addition
+
+_MOST_NAMED = 8
+
+
+def changes(state: SweepState, shipment: Shipment, base_seed: int | None) -> list[str]:
+    """A name that only one side has belongs to code that has changed too, or to another config."""
+    now = shipment.config_fingerprint | shipment.fingerprint
+    changed = [
+        name for name, digest in now.items() if state.fingerprint.get(name, digest) != digest
+    ]
+    if "the function" in changed and state.title in changed:
+        changed.remove("the function")
+    if base_seed is not None and state.title and base_seed != state.plan.base_seed:
+        changed.append("base_seed")
+    return changed
+
+
+def refusal(name: str, changed: list[str], running: bool) -> ValueError:
+    listed = ", ".join(changed[:_MOST_NAMED]) + (" and more" if len(changed) > _MOST_NAMED else "")
+    advice = (
+        'Pass if_changed="keep" to keep its finished results and run the rest with the new code, '
+        'if_changed="rerun" to set them aside and run everything, or another name.'
+    )
+    if running:
+        advice = f"It is still running: wait for it, or attach({name!r}).cancel(). Then: {advice}"
+    return ValueError(
+        f"Since the sweep {name!r} was launched, this has changed: {listed}. {advice}"
+    )
+
+
+def set_aside(ownership: Ownership) -> None:
+    """The old sweep stays whole under another name, and handles on it follow."""
+    reader = ownership.reader
+    name = f"{reader.state.name} (until {time.strftime('%Y-%m-%d %H:%M:%S')})"
+    while SweepPaths.named(name).folder.exists():
+        name += "'"
+    ownership.append([{"event": "rename", "name": name}])
+    with explained_writes(reader.paths.folder):
+        os.rename(reader.paths.folder, SweepPaths.named(name).folder)
+
+
+def identities(shipment: Shipment) -> list[tuple[str, int]]:
+    """Each config's key, and how many equal configs come before it."""
+    seen: Counter[str] = Counter()
+    found = []
+    for key, _ in shipment.jobs:
+        found.append((key, seen[key]))
+        seen[key] += 1
+    return found
+
+
+def joining_records(state: SweepState, shipment: Shipment) -> list[Record]:
+    """What a running sweep needs so that it covers this launch's configs too."""
+    current = {(job.key, job.occurrence): job for job in state.jobs}
+    wanted = identities(shipment)
+    missing = [job for job, each in zip(shipment.jobs, wanted, strict=True) if each not in current]
+    ended = [current[each] for each in wanted if each in current]
+    again = [job.number for job in ended if job.status not in (*UNFINISHED, Status.DONE)]
+    return [addition(shipment, missing), {"event": "retry", "jobs": again}]

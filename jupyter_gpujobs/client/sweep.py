@@ -1,0 +1,211 @@
+"""A sweep: its jobs, their results, and the ways to change it."""
+
+import math
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
+
+from ..store import control
+from ..store.records import RETRYABLE, UNFINISHED, Record, Status
+from ..store.terminal import one_line
+from . import frames, submitting, waiting
+from .configs import suggestion
+from .job import Job, JobError
+from .view import View
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+
+class Sweep(Sequence[Job]):
+    """The jobs of one launch, in config order. Display it to see its dashboard."""
+
+    # Set by the notebook layer, which this one does not import.
+    _make_widget: ClassVar[Callable[["Sweep"], Any]]
+    _show: ClassVar[Callable[["Sweep"], None]]
+
+    def __init__(self, view: View, origin: submitting.Origin | None = None) -> None:
+        self._view, self._origin = view, origin
+
+    @property
+    def name(self) -> str:
+        """What `attach`, `name=` and the `gpujobs` command know it by."""
+        return self._view.refresh().name
+
+    @property
+    def path(self) -> Path:
+        self._view.refresh()
+        return self._view.reader.paths.folder
+
+    @property
+    def done(self) -> bool:
+        """Whether every job has ended, in whatever way."""
+        return self._view.done
+
+    @property
+    def widget(self) -> Any:
+        """The dashboard, as an ipywidgets widget."""
+        return self._make_widget()
+
+    def __len__(self) -> int:
+        self._view.refresh()
+        return len(self._view.jobs)
+
+    @overload
+    def __getitem__(self, index: int) -> Job: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Job]: ...
+
+    def __getitem__(self, index: int | slice) -> Job | list[Job]:
+        self._view.refresh()
+        if isinstance(index, slice):
+            return [Job(self._view, state) for state in self._view.jobs[index]]
+        return Job(self._view, self._view.jobs[index])
+
+    def wait(self, timeout: float | None = None) -> "Sweep":
+        """Block until every job has ended. An interrupt or `TimeoutError` stops only the waiting."""
+        with waiting.interruptible():
+            waiting.wait(self._view, timeout)
+        return self
+
+    def __await__(self) -> Generator[Any, None, "Sweep"]:
+        import asyncio
+
+        pauses = waiting.pauses(None, str)
+        while not self.done:
+            yield from asyncio.sleep(next(pauses)).__await__()
+        return self
+
+    def as_completed(self) -> Iterator[Job]:
+        """Each job once it has ended, in whatever way, including jobs added meanwhile."""
+        view, pauses, version = self._view, waiting.pauses(None, str), -1
+        pending, known = [], 0
+        while True:
+            if (done := view.done) or view.state.version != version:
+                version = view.state.version
+                pending += (new := view.jobs[known:])
+                known += len(new)
+                ended = {job for job in pending if job.status not in UNFINISHED}
+                pending = [job for job in pending if job not in ended]
+                for job in sorted(
+                    ended, key=lambda j: ((j.started or 0) + (j.duration or 0), j.index)
+                ):
+                    yield Job(view, job)
+                if done and not pending and known == len(view.jobs):
+                    return
+            with waiting.interruptible():
+                time.sleep(next(pauses))
+
+    def results(self, errors: Literal["raise", "return"] = "raise") -> list[Any]:
+        """Wait, and load each job's result, in config order.
+
+        A job without one raises its `JobError` or, with `errors="return"`, has that in its place.
+        """
+        if errors not in ("raise", "return"):
+            raise ValueError(f'errors must be "raise" or "return", not {errors!r}.')
+        results = []
+        for job in self.wait():
+            try:
+                results.append(job.result())
+            except JobError as error:
+                if errors == "raise":
+                    error.args = (
+                        f"{error}\n\nThe sweep has {self._view.summary()}. "
+                        'results(errors="return") gives the results that there are.',
+                    )
+                    raise
+                results.append(error)
+        return results
+
+    def best(self, metric: str, *, mode: Literal["min", "max"]) -> Job:
+        """Wait, and give the finished job with the lowest or highest final `metric`.
+
+        That is its result's entry of that name ("result" for a plain number), else its last report.
+        """
+        if mode not in ("min", "max"):
+            raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
+        view = self.wait()._view
+        finished = [job for job in view.jobs if job.status is Status.DONE]
+        values = {job: view.final_value(job, metric) for job in finished}
+        scores = {
+            j: v for j, v in values.items() if isinstance(v, int | float) and not math.isnan(v)
+        }
+        if not scores:
+            known = sorted({k for job in finished for k in (job.summary or {}) | view.metrics(job)})
+            raise ValueError(
+                f"No finished job has a number for {metric!r}.{suggestion(metric, known)} The sweep "
+                f"has {view.summary()}, with values for: {', '.join(known) or 'nothing'}."
+            )
+        return Job(view, (min if mode == "min" else max)(scores, key=scores.__getitem__))
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A row per job: config, status, GPU, duration, last metrics and the result's scalars."""
+        return frames.table(self._view)
+
+    def history(self) -> "pandas.DataFrame":
+        """A row per `report`: job, attempt, step, time, the config and the metrics."""
+        return frames.history(self._view)
+
+    def plot(self, metric: str, *, log: bool = False) -> "Figure":
+        """`metric` against step, a line per job. The figure is not pyplot's, and shows itself."""
+        from . import curves
+
+        return curves.plot(self._view, metric, log)
+
+    def add(self, configs: Any) -> list[Job]:
+        """Queue more jobs, which run the code as it was at launch. Returns them."""
+        return [Job(self._view, job) for job in submitting.add(self._view, self._origin, configs)]
+
+    def retry_failed(self) -> "Sweep":
+        """Queue again the jobs that failed, timed out or were interrupted, with the same code."""
+        self._view.refresh(0)
+        if numbers := [job.number for job in self._view.jobs if job.status in RETRYABLE]:
+            submitting.retry(self._view, self._origin, numbers)
+        return self
+
+    def pause(self) -> None:
+        """Start no more jobs. Those that are running go on."""
+        self._tell({"event": "pause", "paused": True})
+
+    def unpause(self) -> None:
+        self._tell({"event": "pause", "paused": False})
+
+    def cancel(self) -> None:
+        """Stop every job that has not ended. Running ones get a few seconds to save their work."""
+        view = self._view
+        whole = view.jobs is view.state.jobs
+        self._tell(control.cancellation(None if whole else [job.number for job in view.jobs]))
+
+    def detach(self) -> None:
+        """Let the sweep go on after this kernel ends. `attach(sweep.name)` finds it again."""
+        submitting.check_detachable(self._view.state.plan.study, self._view.state.plan.cluster)
+        self._tell({"event": "detach"})
+
+    def delete(self) -> None:
+        """Cancel the sweep, and remove its results, logs and checkpoints from the store."""
+        control.delete(self._view.reader)
+
+    def _tell(self, record: Record) -> None:
+        if self._view.refresh(0).unfinished:
+            control.send(self._view.reader, record)
+
+    def __repr__(self) -> str:
+        state = self._view.refresh()
+        title = repr(state.name) if state.named else f"of {state.title}"
+        return one_line(f"<Sweep {title}: {self._view.summary()}>")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .stored import open_folder
+
+        return open_folder, (str(self.path),)
+
+    def _ipython_display_(self) -> None:
+        self._show()
+
+
+def view_of(sweep: Sweep) -> View:
+    """For the dashboard and our other readers."""
+    return sweep._view

@@ -1,0 +1,78 @@
+"""Waiting for a sweep: in a terminal with a bar, and everywhere open to an interrupt."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..store.records import UNFINISHED
+from ..store.terminal import one_line
+from .view import View
+
+
+def in_kernel() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
+def pauses(timeout: float | None, what: Callable[[], str]) -> Iterator[float]:
+    """How long to sleep between looks at the journal, which on NFS cannot be watched."""
+    start = time.monotonic()
+    while True:
+        waited = time.monotonic() - start
+        if timeout is not None and waited >= timeout:
+            raise TimeoutError(f"{what()} after {timeout:g} s. It goes on; you can wait again.")
+        pause = min(0.1, 0.01 + waited / 100)
+        yield pause if timeout is None else min(pause, timeout - waited)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        message = "Stopped waiting. The sweep goes on; call its cancel() to stop it."
+        raise KeyboardInterrupt(message) from None
+
+
+def wait(view: View, timeout: float | None = None, show_text: bool | None = None) -> None:
+    if show_text is None:
+        show_text = not in_kernel() and bool(sys.stderr and sys.stderr.isatty())
+    with _text_bar(view) if show_text and not view.done else contextlib.nullcontext(None) as update:
+        between_looks = pauses(timeout, lambda: f"The sweep has {view.summary()}")
+        while not view.done:
+            if update:
+                update()
+            time.sleep(next(between_looks))
+    if problem := view.problem:
+        view.problem = None  # once, so that the results can still be read
+        raise problem
+
+
+@contextlib.contextmanager
+def _text_bar(view: View) -> Iterator[Callable[[], None]]:
+    from tqdm.std import tqdm
+
+    bar: Any = tqdm(
+        desc=one_line(view.state.title),
+        total=len(view.jobs),
+        bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
+        dynamic_ncols=True,
+    )
+    on_terminal = sys.stderr.isatty()
+
+    def update(last: bool = False) -> None:
+        counts = view.counts()
+        text = one_line(f"{view.summary()} {view.state.waiting}".strip())
+        due = time.time() - bar.last_print_t > (0.2 if on_terminal else 2)
+        if last or (due and (on_terminal or text != bar.postfix)):
+            bar.total, bar.postfix, bar.last_print_t = counts.total(), text, time.time()
+            bar.n = sum(count for status, count in counts.items() if status not in UNFINISHED)
+            bar.refresh()
+
+    with bar:
+        try:
+            yield update
+        finally:
+            update(last=True)

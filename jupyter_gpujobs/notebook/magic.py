@@ -1,0 +1,76 @@
+"""`%%gpu_sweep`."""
+
+import inspect
+
+from IPython.core.error import UsageError
+from IPython.core.getipython import get_ipython
+from IPython.core.magic import no_var_expand
+
+from ..client import configs, options
+from ..client.launching import start
+from ..store.records import RETRYABLE
+from . import magic_line
+from .launching import present, should_wait
+from .magic_body import compile_cell
+
+
+@no_var_expand
+def gpu_sweep(line: str, cell: str) -> None:
+    """Run this cell once for each config, on the GPUs at hand.
+
+    %%gpu_sweep [CONFIGS] [name=EXPR ...] [--option VALUE ...] [-o VAR] [--wait | --no-wait]
+
+    For example:
+
+        %%gpu_sweep lr=[1e-2, 1e-3] seed=range(3) --jobs-per-gpu 2
+        model = Net().to("cuda")
+        for epoch in tqdm(range(20)):
+            report(loss=fit(model, lr))
+        evaluate(model)
+
+    Each name=EXPR is an axis of a grid, and CONFIGS is a list of dicts; given both, they are
+    crossed. Swept names are globals in the job, for helpers from earlier cells too. The last
+    expression is the job's result. report, progress and current_job need no import.
+
+    Flags
+    -----
+    A value can come from the notebook, as in --gpu-ids $ids.
+
+    -o VAR
+        The variable that gets the sweep; `sweep` by default.
+    --wait, --no-wait
+        Whether the cell blocks, and then raises if a job failed. By default it does so only where
+        nobody can click, as under nbconvert.
+    """
+    shell = get_ipython()
+    assert shell is not None
+    parsed = magic_line.parse(line, shell.user_ns)
+    body = compile_cell(cell, shell)
+    try:
+        checked = options.check(parsed.options)
+        listed = configs.normalise(parsed.configs)
+        if twice := [name for name in parsed.axes if any(name in config for config in listed)]:
+            raise ValueError(f"{twice[0]} is both an axis and a key of the configs. Remove one.")
+        sweep = start(body, configs.cross(listed, parsed.axes), checked, is_cell=True)
+    except (TypeError, ValueError) as error:
+        raise UsageError(str(error)) from None
+    shell.user_ns[parsed.output] = sweep
+    wait = should_wait(parsed.wait)
+    present(sweep, wait)
+    for job in sweep if wait else ():
+        if job.status in RETRYABLE:
+            job.result()  # raises its JobError
+
+
+def _flag_help(name: str, takes: str, does: str) -> str:
+    flag = name.replace("_", "-")
+    if isinstance(options.FIELDS[name].default, bool):
+        return f"--{flag}, --no-{flag}\n    {does}"
+    takes = {"gpu_ids": "0,1", "env": "NAME=VALUE", "cluster": "$client"}.get(name, f"({takes})")
+    return f"--{flag} {takes}\n    {does}"
+
+
+gpu_sweep.__doc__ = "\n".join(
+    [inspect.getdoc(gpu_sweep) or ""]
+    + [_flag_help(k, v.metadata["takes"], v.metadata["does"]) for k, v in options.FIELDS.items()]
+)

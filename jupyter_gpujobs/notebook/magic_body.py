@@ -1,0 +1,109 @@
+"""Compiling the body of a `%%gpu_sweep` cell, and finding what it needs from the notebook."""
+
+import ast
+import re
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any
+
+from IPython.core.error import UsageError
+
+from ..shipping import bytecode
+from ..shipping.shell import HARMLESS_MAGICS
+from ..worker.cell import Cell
+
+
+def compile_cell(body: str, shell: Any) -> Cell:
+    if not body.strip():
+        raise UsageError("The cell is empty. Write the job's code below the %%gpu_sweep line.")
+    try:
+        source = shell.transform_cell(body)
+        # Blank lines stand for the magic's own and for those that IPython dropped, so that line
+        # numbers are the ones that the user sees.
+        source = "\n" * (1 + re.match(r"\s*", body)[0].count("\n")) + source  # type: ignore[index]
+        filename = shell.compile.cache(source, _cell_number(shell), raw_code=f"%%gpu_sweep\n{body}")
+        tree = ast.parse(source, filename)
+        _refuse_magics(tree)
+        statements = list(tree.body)
+        has_result = statements and not source.rstrip().endswith(";")
+        last = statements[-1] if has_result else None
+        result = last.value if isinstance(last, ast.Expr) else ast.parse("None", mode="eval").body
+        tree.body = statements[:-1] if isinstance(last, ast.Expr) else statements
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | shell.compile.flags
+        codes = (
+            compile(tree, filename, "exec", flags, dont_inherit=True),
+            compile(ast.Expression(result), filename, "eval", flags, dont_inherit=True),
+        )
+    except SyntaxError as error:
+        text = f": {error.text.strip()}" if error.text else ""
+        raise UsageError(
+            f"{type(error).__name__} on line {error.lineno} of the cell: {error.msg}{text}"
+        ) from None
+    needed: set[str] = set()
+    _scan(statements, set(), needed)
+    functions = [FunctionType(code, shell.user_ns) for code in codes]
+    for function, code in zip(functions, codes, strict=True):
+        reads = (bytecode.facts(code).globals & needed) | bytecode.names_in_text(code)
+        vars(function)[bytecode.READS] = sorted(reads)
+    return Cell(*functions)
+
+
+def _cell_number(shell: Any) -> int:
+    """IPython counts a cell before running it in some releases, and afterwards in others."""
+    return max(1, len(shell.history_manager.input_hist_raw) - 1)
+
+
+def _refuse_magics(tree: ast.Module) -> None:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(
+                func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
+                args=[ast.Constant(value=str(name)), *_],
+            ) if name not in HARMLESS_MAGICS:
+                raise UsageError(
+                    f"%{name} on line {node.lineno} needs the notebook's kernel, and a job has none. "
+                    "Move it to another cell; !command lines do work in a job."
+                )
+
+
+def _scan(statements: Iterable[ast.AST], assigned: set[str], needed: set[str]) -> set[str]:
+    """Add to `needed` what may be read before it is assigned. Returns what is then sure to be.
+
+    Without this, `model = Net()` would ship the notebook's own `model` for nothing.
+    """
+    assigned = set(assigned)
+    for node in statements:
+        if isinstance(node, ast.For | ast.AsyncFor):
+            _scan([node.iter, node.target, *node.body], assigned, needed)
+            _scan(node.orelse, assigned, needed)
+        elif isinstance(node, ast.If | ast.While):
+            _scan([node.test], assigned, needed)
+            assigned = _scan(node.body, assigned, needed) & _scan(node.orelse, assigned, needed)
+        elif isinstance(node, ast.With | ast.AsyncWith):
+            parts = [p for item in node.items for p in (item.context_expr, item.optional_vars) if p]
+            assigned = _scan([*parts, *node.body], assigned, needed)
+        elif isinstance(node, ast.Try):
+            for block in ([*node.body, *node.orelse], node.handlers, node.finalbody):
+                _scan(block, assigned, needed)
+        else:
+            names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+            updated = [each.target for each in ast.walk(node) if isinstance(each, ast.AugAssign)]
+            reads = [n for n in names if not isinstance(n.ctx, ast.Store) or n in updated]
+            needed |= {name.id for name in reads} - assigned
+            assigned |= _assigned_by(node)
+    return assigned
+
+
+def _assigned_by(node: ast.AST) -> set[str]:
+    match node:
+        case ast.Name(ctx=ast.Store()):
+            return {node.id}
+        case ast.Assign(targets=parts) | ast.Tuple(elts=parts) | ast.List(elts=parts):
+            return {name for part in parts for name in _assigned_by(part)}
+        case ast.AnnAssign(value=ast.expr()):
+            return _assigned_by(node.target)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {node.name}
+        case ast.Import() | ast.ImportFrom():
+            return {alias.asname or alias.name.partition(".")[0] for alias in node.names}
+    return set()
