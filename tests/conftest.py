@@ -1,0 +1,56 @@
+import pytest
+from harness import PRELUDE, Workspace, until
+from hypothesis import settings
+from simulator import build_driver
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    return build_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def workspace(tmp_path, driver):
+    workspace = Workspace(tmp_path, driver)
+    yield workspace
+    workspace.close()
+
+
+@pytest.fixture
+def kernel(workspace):
+    """A kernel of this test's own, with no GPU."""
+    return workspace.kernel()
+
+
+@pytest.fixture(scope="module")
+def shared_workspace(tmp_path_factory, driver):
+    workspace = Workspace(tmp_path_factory.mktemp("shared"), driver)
+    workspace.cards("16,16")
+    yield workspace
+    workspace.close()
+
+
+@pytest.fixture(scope="module")
+def module_kernel(shared_workspace):
+    return shared_workspace.kernel()
+
+
+@pytest.fixture
+def shared(module_kernel, shared_workspace):
+    """One kernel for a whole file, with two simulated cards. Starting one takes a second."""
+    yield module_kernel
+    module_kernel.run("for each in list_sweeps(): each.delete()\n%reset -f")
+    module_kernel.run(PRELUDE)
+    (shared_workspace.folder / "go").unlink(missing_ok=True)
+    until(lambda: not shared_workspace.processes(), timeout=20)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"Only GPU tests may skip: {report.longrepr}"
+    return report

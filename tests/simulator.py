@@ -1,0 +1,64 @@
+"""NVIDIA GPUs for a machine that has none: a driver that keeps books and computes nothing.
+
+The real nvidia-ml-py talks to it. `Simulator("16,16x,24n", ...)` gives cards of 16, 16 and 24 GiB,
+the second in exclusive mode and the third without NVML figures. It models CUDA_VISIBLE_DEVICES,
+CUDA's largest-first order, a fork after cuInit, shared memory with 300 MiB a context, and (with
+`host_pids`) a container. It does not model MIG, MPS or time. Jobs use it through `import simcuda`.
+"""
+
+import json
+import os
+import re
+import subprocess
+import uuid
+from pathlib import Path
+
+SOURCES = Path(__file__).parent / "gpusim"
+
+
+def build_driver(folder):
+    for library, flags in (("libcuda.so.1", []), ("libnvidia-ml.so.1", ["-DNVML"])):
+        build = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{library}", *flags]
+        subprocess.run([*build, SOURCES / "driver.c", "-o", folder / library], check=True)
+    return folder
+
+
+class Simulator:
+    def __init__(self, cards, state, driver, host_pids=False):
+        self.state = state
+        (state / "contexts").mkdir(parents=True)
+        (state / "events.jsonl").touch()
+        self.uuids, lines = [], []
+        for card in filter(None, cards.split(",")):
+            size, exclusive, no_figures = re.fullmatch(r"(\d+)(x?)(n?)", card).groups()
+            self.uuids.append(f"GPU-{uuid.uuid4()}")
+            traits = f"{int(size) << 30} {len(exclusive)} {len(no_figures)}"
+            lines.append(f"{self.uuids[-1]} {traits} Simulated GPU {size}GB\n")
+        (state / "gpus").write_text("".join(lines))
+        self.env = {
+            "GPUSIM_DIR": str(state),
+            "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", driver),
+            "PYTHONPATH": _prepend("PYTHONPATH", SOURCES),
+            **({"GPUSIM_HOST_PIDS": "1"} if host_pids else {}),
+        }
+
+    def events(self, kind=None):
+        """Every init, context, alloc, free, oom and unavailable so far, from all processes."""
+        events = map(json.loads, (self.state / "events.jsonl").read_text().splitlines())
+        return [event for event in events if kind in (None, event["event"])]
+
+    def most_at_once(self):
+        """For each card, the most processes that were between an alloc and a free together."""
+        holders, most = {}, {}
+        for event in self.events():
+            here = holders.setdefault(event["gpu"], set())
+            if event["event"] == "alloc":
+                here.add(event["pid"])
+                most[event["gpu"]] = max(most.get(event["gpu"], 0), len(here))
+            elif event["event"] == "free":
+                here.discard(event["pid"])
+        return most
+
+
+def _prepend(name, path):
+    return os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))
