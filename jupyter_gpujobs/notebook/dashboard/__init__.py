@@ -1,0 +1,1 @@
+"""A sweep's live dashboard, on stock ipywidgets. `board` puts the panels together."""

@@ -1,0 +1,70 @@
+"""The one thread that draws every dashboard, and its budget of messages."""
+
+import threading
+import time
+from collections import deque
+from typing import Protocol
+
+from .watch import Pace
+
+_MESSAGES_A_SECOND = 32  # leaves room under 40 for ipywidgets' own echoes of clicks
+_TICK = 0.5  # seconds
+_LONGEST_TICK = 2.0
+
+
+class Drawable(Protocol):
+    def tick(self, woken: bool) -> bool:
+        """Draw what has changed. Returns whether more will change by itself. Never raises."""
+
+
+class Renderer:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._woken: dict[Drawable, list[threading.Event]] = {}
+        self._due: dict[Drawable, float] = {}
+        self._thread: threading.Thread | None = None
+        self._sent: deque[float] = deque(maxlen=_MESSAGES_A_SECOND)
+
+    def wake(self, board: Drawable) -> threading.Event:
+        """Have it drawn now, from any thread. The event is set when that is done."""
+        drawn = threading.Event()
+        with self._changed:
+            self._woken.setdefault(board, []).append(drawn)
+            if self._thread is None:
+                self._thread = threading.Thread(
+                    target=self._run, name="gpujobs-dashboard", daemon=True
+                )
+                self._thread.start()
+            self._changed.notify()
+        return drawn
+
+    def spend(self) -> None:
+        """Wait until one more message may be sent."""
+        if len(self._sent) == _MESSAGES_A_SECOND:
+            time.sleep(max(0, self._sent[0] + 1 - time.monotonic()))
+        self._sent.append(time.monotonic())
+
+    def _run(self) -> None:
+        pace = Pace(0.01, least=_TICK)
+        while turn := self._next():
+            board, waiters = turn
+            with pace:
+                goes_on = board.tick(bool(waiters))
+            if goes_on:
+                self._due[board] = min(pace.next, time.monotonic() + _LONGEST_TICK)
+            for waiter in waiters:
+                waiter.set()
+
+    def _next(self) -> tuple[Drawable, list[threading.Event]] | None:
+        with self._changed:
+            while self._woken or self._due:
+                board = next(iter(self._woken), None) or min(self._due, key=self._due.__getitem__)
+                if board in self._woken or (pause := self._due[board] - time.monotonic()) <= 0:
+                    self._due.pop(board, None)
+                    return board, self._woken.pop(board, [])
+                self._changed.wait(pause)
+            self._thread = None
+            return None
+
+
+renderer = Renderer()
