@@ -191,6 +191,12 @@ class Workspace:
         assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done
 
+    def start(self, *arguments, **streams):
+        """Python, in the background."""
+        return subprocess.Popen(
+            [sys.executable, *arguments], cwd=self.folder, env=self.env, **streams
+        )
+
     def script(self, code, check=True, **env):
         return self.python(self.write("script.py", code), check=check, **env)
 

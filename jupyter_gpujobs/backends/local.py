@@ -109,7 +109,8 @@ class LocalBackend:
 
     def _template(self, devices: Sequence[Device], may_preload: bool) -> _Template:
         key = tuple(device.key for device in devices)
-        self._templates[key] = self._templates.pop(key, None) or self._spawn(devices, may_preload)
+        known = self._templates.pop(key, None)
+        self._templates[key] = known or self._spawn(devices, may_preload)
         busy = [running.template for running in self.running.values()]
         for old, template in list(self._templates.items())[: -self._host_slots - 1]:
             if template not in busy:  # multi-GPU jobs can go through very many sets of cards

@@ -1,6 +1,7 @@
 """The interface of ResearchToolkit's `MultiJobHandler`, on our scheduler."""
 
 import codecs
+import inspect
 import os
 import sys
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..scheduler.devices import discover
+from ..store import jobfiles
 from ..store.records import UNFINISHED, JobState, Status
 from . import options, waiting
 from .job import Job
@@ -62,8 +64,6 @@ class _IgnoringResult:
 
     @property
     def __signature__(self) -> Any:
-        import inspect
-
         return inspect.signature(self._gpujobs_body)
 
     def __call__(self, /, **kwargs: Any) -> None:
@@ -80,12 +80,11 @@ def _echo_until_done(sweep: Sweep) -> None:
             following[view.jobs[begun]] = 0, codecs.getincrementaldecoder("utf-8")("replace")
             begun += 1
         for job, (offset, decoder) in list(following.items()):
-            ended, path = job.status not in UNFINISHED, view.paths(job).log
-            if path.exists():
-                with open(path, "rb") as log:
-                    log.seek(offset)
-                    print(decoder.decode(log.read()), end="", flush=True)
-                    following[job] = log.tell(), decoder
+            ended = job.status not in UNFINISHED
+            while data := jobfiles.read_log_bytes(view.paths(job), offset):
+                offset += len(data)
+                print(decoder.decode(data), end="", flush=True)
+            following[job] = offset, decoder
             if ended:
                 del following[job]
                 if job.status is not Status.DONE:

@@ -143,11 +143,13 @@ class Sweep(Sequence[Job]):
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row per job: config, status, GPU, duration, last metrics and the result's scalars."""
-        return frames.table(self._view)
+        table: pandas.DataFrame = frames.table(self._view)
+        return table
 
     def history(self) -> "pandas.DataFrame":
         """A row per `report`: job, attempt, step, time, the config and the metrics."""
-        return frames.history(self._view)
+        reports: pandas.DataFrame = frames.history(self._view)
+        return reports
 
     def plot(self, metric: str, *, log: bool = False) -> "Figure":
         """`metric` against step, a line per job. The figure is not pyplot's, and shows itself."""

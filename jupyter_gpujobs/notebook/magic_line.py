@@ -27,7 +27,7 @@ class Line:
 
 
 def parse(text: str, namespace: dict[str, Any]) -> Line:
-    line, words, expressions = Line(), split(text), {}
+    line, words, expressions = Line(), split(text), dict[str, str]()
     while words:
         word = words.pop(0)
         if word.startswith("-"):

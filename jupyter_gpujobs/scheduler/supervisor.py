@@ -94,17 +94,14 @@ class Supervisor:
     def ended(self, attempt: Attempt, outcome: Outcome) -> None:
         del self._active[attempt.number]
         job, plan = self._state.stored[attempt.number], self._state.plan
-        record = {key: value for key, value in vars(outcome).items() if value or value == 0.0}
-        record = {
-            key: value for key, value in record.items() if key not in ("out_of_memory", "shared")
-        }
+        record = outcome.as_record()
         if outcome.out_of_memory and outcome.shared and not job.alone:
             record |= {"status": Status.QUEUED, "reason": _ALONE, "alone": True}
+        elif outcome.out_of_memory:  # it would only happen again
+            record["reason"] = f"{outcome.reason} {_TOO_BIG}"
         elif outcome.status in FAILURES and job.retries_used < plan.retries:
             reason = f"Will be tried again after: {outcome.reason}"
             record |= {"status": Status.QUEUED, "reason": reason, "retry": 1}
-        elif outcome.out_of_memory:
-            record["reason"] = f"{outcome.reason} {_TOO_BIG}"
         if record["status"] == Status.QUEUED and attempt.number in self._cancelled:
             record |= {"status": Status.CANCELLED, "reason": "Cancelled."}
         self._cancelled.discard(attempt.number)

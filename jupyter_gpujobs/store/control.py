@@ -84,18 +84,24 @@ def send(reader: journal.Reader, *records: Record) -> None:
     reader.refresh()
 
 
-def delete(reader: journal.Reader) -> None:
-    """Stop the sweep if it is running, and remove its folder."""
+def delete(reader: journal.Reader, cancel: bool = True) -> bool:
+    """Remove the sweep's folder. One that is running is stopped first or, without `cancel`, left."""
+    reader.refresh()
+    if reader.deleted:
+        return False
     while True:
         with reach(reader) as writer:
             if isinstance(writer, Ownership):
                 with explained_writes(reader.paths.folder):
                     reader.paths.journal.unlink()  # first, so that nobody opens half a sweep
                 break
+            if reader.state.unfinished and not cancel:
+                return False
             writer.append([cancellation()])
         time.sleep(0.05)
     shutil.rmtree(reader.paths.folder, ignore_errors=True)  # NFS keeps a file while it is open
     reader.refresh()
+    return True
 
 
 def cancellation(numbers: list[int] | None = None) -> Record:

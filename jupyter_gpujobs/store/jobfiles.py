@@ -72,6 +72,16 @@ def read_log(paths: JobPaths, last_bytes: int | None = None) -> str:
     return render(data.decode(errors="replace"))
 
 
+def read_log_bytes(paths: JobPaths, offset: int) -> bytes:
+    """The next piece of a log that is being followed; nothing once we have caught up."""
+    try:
+        with open(paths.log, "rb") as file:
+            file.seek(offset)
+            return file.read(1 << 20)
+    except FileNotFoundError:
+        return b""
+
+
 def read_header(path: Path) -> Record | None:
     """The first line of a result or error file. The pickle follows it."""
     try:

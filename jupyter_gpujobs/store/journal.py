@@ -96,7 +96,7 @@ class Reader:
         for job in self.state.jobs:
             paths = self.paths.job(job.number) if job.status is Status.RUNNING else None
             if paths and (outcome := jobfiles.recover(paths, job.attempts)):
-                records.append({"event": "end", "job": job.number, **vars(outcome)})
+                records.append({"event": "end", "job": job.number, **outcome.as_record()})
         reason = self.last_words or f"The sweep's supervisor ended. {RESUME_ADVICE}"
         if self.deleted:
             reason = f"The sweep's folder, {self.paths.folder}, was deleted. Launch it again."

@@ -133,3 +133,10 @@ class Outcome:
     summary: Record | None = None
     out_of_memory: bool = False
     shared: bool = False  # another job was on one of its cards at some point
+
+    def as_record(self) -> Record:
+        """The fields of an `end` record."""
+        names = ("status", "reason", "duration", "progress", "metrics", "summary")
+        return {
+            name: value for name in names if (value := getattr(self, name)) not in (None, "", {})
+        }

@@ -56,6 +56,11 @@ def render(text: str) -> str:
     return "\n".join(terminal.lines)
 
 
+def without_escapes(text: str) -> str:
+    """For passing a live log on to a real terminal, which may then only move along its lines."""
+    return _CONTROL.sub(lambda code: code[0] if code[0] in "\r\n" else "", text)
+
+
 def one_line(text: str) -> str:
     """A user's text made safe to print: control characters are spelled out, not obeyed."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
