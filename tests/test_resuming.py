@@ -1,0 +1,177 @@
+"""Names, resuming, detaching, and what the store keeps."""
+
+import json
+import shutil
+import stat
+from pathlib import Path
+
+import pytest
+from harness import until
+
+from jupyter_gpujobs.store.records import FORMAT
+
+WORK = """
+def work(n):
+    print("ran")
+    (current_job().path / "checkpoint").write_text(VERSION)
+    assert n not in broken
+    return n, VERSION
+"""
+
+
+def test_jobs_are_matched_by_config_and_occurrence(shared):
+    shared.run("""
+        def work(a, b): return a, current_job().seed, time.time()
+        first = launch(work, [dict(a=1, b=(2,)), dict(a=1, b=(2,)), dict(a=3, b={})], name="x")
+        old = first.results()
+        again = launch(work, [dict(a=9, b=0), dict(b={}, a=3), *[dict(b=(2,), a=1)] * 3], name="x")
+        new = again.results()
+    """)
+    old, new = shared.value("old, new")
+    assert new[1:4] == [old[2], old[0], old[1]] and new[4] not in old and new[0][0] == 9
+    assert len({seed for _, seed, _ in new}) == 5
+    assert shared.value("first.results() == old, again[1].path == first[2].path") == (True, True)
+    assert shared.value("[job.index for job in again]") == [0, 1, 2, 3, 4]
+
+
+def test_a_launch_without_a_name_runs_afresh_and_can_be_resumed(shared):
+    shared.run("def now(): return time.time()\na, b = launch(now, [{}]), launch(now, [{}])")
+    assert shared.value("a.results() != b.results()")
+    assert shared.value("launch(now, [{}], name=a.name).results() == a.results()")
+
+
+def test_changed_code_raises_or_keeps_or_reruns(shared):
+    shared.run(
+        WORK + "VERSION, broken = 'one', {1}\nold = launch(work, grid(n=[0, 1]), name='x').wait()"
+    )
+    shared.run("VERSION, broken = 'two', set()")
+    error = shared.fails("launch(work, grid(n=[0, 1]), name='x')")
+    assert "VERSION, broken" in error and 'if_changed="keep"' in error
+    kept = shared.value("launch(work, grid(n=[0, 1]), name='x', if_changed='keep').results()")
+    assert kept == [(0, "one"), (1, "two")]
+    shared.run(
+        "VERSION = 'three'\nnew = launch(work, grid(n=[0, 1]), name='x', if_changed='rerun')"
+    )
+    assert shared.value("new.results()") == [(0, "three"), (1, "three")]
+    assert shared.value("old.results(), attach(old.name).results()") == (kept, kept)
+    assert shared.value("old.name, (old[0].path / 'checkpoint').read_text()")[1] == "one"
+    assert shared.value("len(list_sweeps())") == 2
+
+
+def test_a_launch_joins_a_running_sweep(workspace):
+    first, second = workspace.kernel(), workspace.kernel()
+    for kernel in (first, second):
+        kernel.run("def work(n): gate(); return n, current_job().attempt")
+    first.run("launch(work, grid(n=[0, 1]), name='x')")
+    second.run("sweep = launch(work, grid(n=[2, 1]), name='x')")
+    assert "still running" in second.fails(
+        "launch(lambda n: 0, grid(n=[0]), name='x', if_changed='keep')"
+    )
+    first.kill()  # the second notebook now keeps it going
+    workspace.write("go")
+    assert second.value("sweep.results()") == [(2, 1), (1, 1)]
+    assert second.value("attach('x').results()") == [(0, 1), (1, 1), (2, 1)]
+
+
+@pytest.mark.parametrize(
+    "launching",
+    ["launch(work, configs, name='x', detach=True)", "launch(work, configs, name='x').detach()"],
+)
+def test_a_detached_sweep_outlives_its_kernel(workspace, kernel, launching):
+    kernel.run("def work(n): gate(); return n\nconfigs = grid(n=range(3))\n" + launching)
+    kernel.kill()
+    later = workspace.kernel()  # by now an undetached sweep would have stopped
+    assert later.value("[(each.name, each.done) for each in list_sweeps()]") == [("x", False)]
+    workspace.write("go")
+    assert later.value("attach('x').results()") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["../../escape", "/etc/x", "a b/ü\n\x00", ".", "X", "n" * 500])
+def test_a_name_is_text_and_never_a_path(shared, shared_workspace, name):
+    shared.run(f"sweep = launch(int, [{{}}], name={name!r}); launch(float, [{{}}], name='x')")
+    assert Path(shared.value("str(sweep.path)")).parent == shared_workspace.store
+    assert shared.value(f"attach({name!r}).name, attach({name!r}).results()") == (name, [0])
+
+
+def test_delete_stops_the_sweep_and_removes_it(shared, shared_workspace):
+    shared.run("sweep = launch(gate, [{}], name='night'); sweep.delete()")
+    assert not (shared_workspace.store / "night").exists()
+    assert "no sweep named 'night'" in shared.fails("attach('night')")
+
+
+def test_attach_gives_configs_and_the_table(shared):
+    shared.run("""
+        import numpy, pathlib
+        def work(shape, path, data): report(loss=0.5); return {"score": 2}
+        launch(work, [dict(shape=(1, 2), path=pathlib.Path("a"), data=numpy.ones(10**6))], name="x").wait()
+        stored = attach("x")
+    """)
+    assert shared.value("stored[0].config['shape'], stored[0].config['path'].name") == ((1, 2), "a")
+    data, *numbers = shared.value(
+        "stored.to_dataframe()[['data', 'loss', 'score']].values.tolist()[0]"
+    )
+    assert data.startswith("ndarray(shape=(1000000,)") and numbers == [0.5, 2]
+
+
+def stored_megabytes(workspace):
+    until(lambda: not workspace.processes())
+    files = {path.stat().st_ino: path.stat().st_size for path in workspace.store.rglob("*")}
+    return sum(files.values()) // 10**6
+
+
+def test_rerunning_a_cell_does_not_fill_the_disk(shared, shared_workspace):
+    shared.run("import numpy\ndata = numpy.random.rand(3_000_000)")
+    shared.run("sweep = launch(lambda n: data[n] * 0 + n, grid(n=[1])).wait()")
+    assert stored_megabytes(shared_workspace) == 0
+    assert shared.value("float(sweep.add(grid(n=[2]))[0].result())") == 2
+    for divisor in range(3):  # a failed sweep keeps its payload, for a retry
+        shared.run(f"launch(lambda: len(data) / 0 + {divisor}, [{{}}]).wait()")
+    assert stored_megabytes(shared_workspace) == 24
+    shared.run("data[0] = 5")
+    assert "has changed: data" in shared.fails("sweep.add(grid(n=[3]))")
+    assert "no longer stored" in shared.fails("attach(sweep.name).add(grid(n=[3]))")
+
+
+def test_other_users_can_neither_read_nor_control_a_sweep(shared, shared_workspace):
+    shared.run(
+        "sweep = launch(lambda: print(1) or gate(), [{}], name='x'); until(lambda: sweep[0].log)"
+    )
+    folder = shared_workspace.store / "x"
+    records = map(json.loads, (folder / "journal.jsonl").read_text().splitlines())
+    socket = Path(next(record["socket"] for record in records if record["event"] == "owner"))
+    for private in (folder, folder.parent, socket.parent):
+        assert stat.S_IMODE(private.stat().st_mode) == 0o700
+    assert [each.net_connections("inet") for each in shared_workspace.processes()] == [[]] * 4
+    assert (folder.parent / ".gitignore").read_text() == "*\n"
+
+
+def test_a_sweep_on_another_host_is_read_only(shared, shared_workspace):
+    shared.run(
+        "sweep = launch(lambda: print(1) or gate(), [{}], name='x'); until(lambda: sweep[0].log)"
+    )
+    elsewhere = {"event": "owner", "host": "another-node", "socket": "/nowhere"}
+    with open(shared_workspace.store / "x/journal.jsonl", "a") as journal:
+        journal.write(json.dumps(elsewhere) + "\n")
+    assert shared.value("statuses(attach('x'))") == ["running"]
+    assert "running on another-node" in shared.fails("attach('x').cancel()")
+    shared.run("open('go', 'w').close(); sweep.wait()")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_every_released_format_opens(workspace, kernel, version):
+    shutil.copytree(Path(__file__).parent / f"stores/format-{version}", workspace.store)
+    kernel.run("sweep = attach('fixture')")
+    assert kernel.value("statuses(sweep)") == ["done", "failed", "done", "interrupted"]
+    assert kernel.value("sweep[0].result(), sweep[0].config") == (
+        {"score": 0.5, "weights": [1, 2]},
+        {"n": 2, "shape": (1, 2)},
+    )
+    assert kernel.value("sweep[0].log, sweep[0].metrics, sweep[0].outputs, sweep[0].gpu_ids") == (
+        *("training 2\n", {"loss": 1.0}, [{"text/plain": "'shown'"}], [0]),
+    )
+    assert kernel.value("(sweep[2].path / 'checkpoint').read_text()") == "4"
+    assert "ZeroDivisionError" in kernel.value("sweep[1].traceback")
+    assert kernel.value("sweep.to_dataframe().score.dropna().tolist()") == [0.5, 0.25]
+    assert kernel.value("len(sweep.history())") == 8
+    resumed = "launch(lambda n, shape: n, grid(n=[4, 8], shape=[(1, 2)]), name='fixture', if_changed='keep')"
+    assert kernel.value(f"{resumed}.results()") == [{"score": 0.25, "weights": [1, 2]}, 8]

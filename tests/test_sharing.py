@@ -1,0 +1,192 @@
+"""Filling cards without overfilling them: leases, reservations, running out of memory, and "auto"."""
+
+import subprocess
+
+import pytest
+from harness import until
+
+HOLD = """
+import simcuda
+def hold(i, gb=1, seconds=0.05, late=0):
+    time.sleep(late)
+    simcuda.alloc(gb)
+    gate() if seconds is None else time.sleep(seconds)
+    simcuda.free(gb)
+    return time.time()
+def running(sweep): return statuses(sweep).count("running")
+"""
+
+
+@pytest.fixture
+def stranger(workspace):
+    """Starts somebody else's process on card 0, and gives the function that ends it."""
+    processes = []
+
+    def start(gigabytes):
+        code = f"import simcuda; simcuda.alloc({gigabytes}); print(flush=True); input()"
+        processes.append(workspace.start("-c", code, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        processes[-1].stdout.readline()
+        return processes[-1].kill
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
+
+
+def prepared(workspace, cards, **options):
+    workspace.cards(cards, **options)
+    kernel = workspace.kernel()
+    kernel.run(HOLD)
+    return kernel
+
+
+def test_two_notebooks_take_turns_and_say_whom_they_wait_for(workspace):
+    first = prepared(workspace, "16")
+    second = workspace.kernel(GPUJOBS_DIR=str(workspace.root / "another store"))
+    first.run("a = launch(hold, grid(i=range(8), seconds=[None]), jobs_per_gpu=2, name='earlier')")
+    until(lambda: workspace.gpus.most_at_once() == {0: 2})
+    second.run(HOLD + "b = launch(hold, grid(i=range(4)), jobs_per_gpu=2)")
+    second.run("until(lambda: \"the sweep 'earlier'\" in b[0].reason)")
+    workspace.write("go")
+    a, b = first.value("a.results()"), second.value("b.results()")
+    assert workspace.gpus.most_at_once() == {0: 2}
+    assert min(b) < max(a)
+
+
+def test_a_job_on_several_cards_does_not_starve(workspace):
+    kernel = prepared(workspace, "16,16")
+    kernel.run("""
+        stream = launch(hold, grid(i=range(5000)), jobs_per_gpu=2)
+        until(lambda: stream[3].status == "done")
+        wide = [launch(hold, grid(i=range(2)), gpus_per_job=2, gpu_ids=ids) for ids in ([0, 1], [1, 0])]
+    """)
+    assert kernel.value("[statuses(each.wait()) for each in wide], stream.done") == (
+        [["done"] * 2] * 2,
+        False,
+    )
+
+
+@pytest.mark.parametrize("host_pids", [False, True])
+def test_reservations_allow_for_late_allocation_and_other_people(workspace, stranger, host_pids):
+    kernel = prepared(workspace, "32", host_pids=host_pids)
+    stranger(7.7)
+    kernel.run(
+        "sweep = launch(hold, grid(i=range(6), gb=9.5, late=0.2, seconds=0.3), gpu_memory='10GB')"
+    )
+    assert (
+        kernel.value("[(str(job.status), job.attempts) for job in sweep.wait()]")
+        == [("done", 1)] * 6
+    )
+    assert workspace.gpus.most_at_once() == {0: 1 + 2}
+
+
+def test_a_reservation_waits_for_memory_and_says_so(workspace, stranger):
+    kernel = prepared(workspace, "16")
+    leave = stranger(10)
+    kernel.run("sweep = launch(hold, [{'i': 0}], gpu_memory='8GB')")
+    kernel.run("until(lambda: 'other processes leave 5.71 GB on GPU 0' in sweep[0].reason)")
+    leave()
+    assert kernel.value("statuses(sweep.wait())") == ["done"]
+
+
+def test_busy_cards_come_last_or_are_skipped(workspace, stranger):
+    kernel = prepared(workspace, "16,16")
+    leave = stranger(1)
+    kernel.run("simcuda.alloc(1, device=1)  # the notebook's own process is not somebody else's")
+    assert kernel.value("launch(hold, [{'i': 0}]).wait()[0].gpu_ids") == [1]
+    kernel.run("sweep = launch(hold, grid(i=range(3)), skip_busy=True).wait()")
+    assert kernel.value("[job.gpu_ids for job in sweep]") == [[1]] * 3
+    kernel.run("sweep = launch(hold, [{'i': 0}], skip_busy=True, gpu_ids=0)")
+    kernel.run('until(lambda: "somebody else\'s process is using GPU 0" in sweep[0].reason)')
+    leave()
+    assert kernel.value("statuses(sweep.wait())") == ["done"]
+
+
+def test_a_job_that_runs_out_of_memory_beside_another_runs_again_alone(workspace):
+    kernel = prepared(workspace, "16")
+    kernel.run("""
+        configs = [dict(i=0, gb=10, seconds=None), dict(i=1, gb=10, seconds=None), *grid(i=range(4))]
+        sweep = launch(hold, configs, jobs_per_gpu=2)
+        until(lambda: any("again alone" in job.reason for job in sweep))
+        open("go", "w").close()
+    """)
+    assert kernel.value("statuses(sweep.wait())") == ["done"] * 6
+    assert sorted(kernel.value("[job.attempts for job in sweep]")) == [1] * 5 + [2]
+    assert kernel.value("max(sweep.results()[:2]) < min(sweep.results()[2:])")
+    kernel.run("job = launch(hold, [dict(i=0, gb=20)], jobs_per_gpu=2, retries=3).wait()[0]")
+    assert kernel.value("str(job.status), job.attempts") == ("failed", 1)
+    assert "smaller batch" in kernel.value("job.reason")
+
+
+@pytest.mark.parametrize(
+    ("text", "recognised"),
+    [
+        ("CUDA out of memory. Tried to allocate 2.00 GiB", True),
+        ("CUDA error: out of memory", True),
+        ("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes.", True),
+        ("OOM when allocating tensor with shape[9] on /job:localhost/device:GPU:0", True),
+        ("Out of memory allocating 8,000 bytes (allocated so far: 0 bytes).", True),
+        ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes", False),
+        ("OOM when allocating tensor with shape[9] on /job:localhost/device:CPU:0", False),
+    ],
+)
+def test_each_frameworks_error_is_recognised(shared, text, recognised):
+    shared.run(f"""
+        def work(fail):
+            if not fail: gate()
+            elif current_job().attempt == 1: raise RuntimeError({text!r})
+        sweep = launch(work, grid(fail=[False, True]), gpu_ids=0, jobs_per_gpu=2)
+        until(lambda: sweep[1].attempts and sweep[1].status != "running")
+        open("go", "w").close()
+    """)
+    assert shared.value("str(sweep.wait()[1].status)") == ("done" if recognised else "failed")
+
+
+@pytest.mark.parametrize("host_pids", [False, True])
+def test_auto_runs_4_gb_jobs_three_at_a_time_without_waiting_for_one_to_end(workspace, host_pids):
+    kernel = prepared(workspace, "16", host_pids=host_pids)
+    kernel.run("sweep = launch(hold, grid(i=range(12), gb=4, seconds=[None]), jobs_per_gpu='auto')")
+    until(lambda: workspace.gpus.most_at_once() == {0: 3}, timeout=30)
+    workspace.write("go")
+    assert kernel.value("[job.attempts for job in sweep.wait()]") == [1] * 12
+    assert workspace.gpus.most_at_once() == {0: 3} and not workspace.gpus.events("oom")
+
+
+def test_auto_backs_off_after_running_out_of_memory(workspace):
+    kernel = prepared(workspace, "16")
+    kernel.run("""
+        from jupyter_gpujobs.client.sweep import view_of
+        def spiky(i):
+            simcuda.alloc(3)
+            if (i, current_job().attempt) == (3, 1): simcuda.alloc(8)
+            gate()
+        sweep = launch(spiky, grid(i=range(8)), jobs_per_gpu="auto")
+        until(lambda: "again alone" in sweep[3].reason)
+        until(lambda: view_of(sweep).refresh().total_slots == 3)
+        open("go", "w").close()
+    """)
+    assert kernel.value("statuses(sweep.wait())") == ["done"] * 8
+
+
+def test_auto_stays_at_one_where_nothing_can_be_measured(workspace):
+    kernel = prepared(workspace, "16n")
+    kernel.run("launch(hold, [dict(i=0, seconds=3.5), dict(i=1)], jobs_per_gpu='auto').results()")
+    assert workspace.gpus.most_at_once() == {0: 1}
+
+
+def test_64_slots_fit_in_1024_open_files(workspace):
+    kernel = prepared(workspace, ",".join(["16"] * 8))
+    kernel.run("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        def wait_for_all(i):
+            simcuda.alloc(1)
+            if i < 64: open("pipe").close()  # blocks without polling
+            simcuda.free(1)
+        os.mkfifo("pipe")
+        sweep = launch(wait_for_all, grid(i=range(128)), jobs_per_gpu=8)
+    """)
+    until(lambda: workspace.gpus.most_at_once() == dict.fromkeys(range(8), 8))
+    with open(workspace.folder / "pipe", "w"):
+        assert kernel.value("statuses(sweep.wait())") == ["done"] * 128
