@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+HEAVY_NOTEBOOKS := notebooks/pytorch.ipynb notebooks/cluster.ipynb
+NOTEBOOKS := $(filter-out $(HEAVY_NOTEBOOKS),$(wildcard notebooks/*.ipynb))
+# A notebook's cells must stay on one worker, in order.
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --nbval --nbval-current-env
+
+.PHONY: demo lab test test-heavy test-all lint bench screenshot
+
+demo: .venv/has-demo
+	@$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
+
+lab: .venv/has-lab
+	$(BIN)/jupyter lab notebooks/quickstart.ipynb
+
+test: .venv/has-test
+	$(PYTEST) -m "not heavy" tests $(NOTEBOOKS)
+
+test-heavy: .venv/has-test-all .venv/ipykernel6
+	$(PYTEST) -m heavy tests
+	$(PYTEST) $(HEAVY_NOTEBOOKS)
+
+test-all: test test-heavy
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/has-test-all
+	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/pruning.py
+	$(BIN)/python benchmarks/gpu.py
+
+screenshot: .venv/has-test-all
+	$(BIN)/python tests/screenshots.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+.venv/ipykernel6: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ "ipykernel<7" nest-asyncio

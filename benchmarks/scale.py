@@ -1,0 +1,91 @@
+"""What we cost as sweeps grow, while they idle, and inside a job. Each in a fresh kernel."""
+
+from common import fresh_kernel, hardware
+
+SETUP = """
+import json, os, time, psutil
+from jupyter_gpujobs import attach, grid, launch, launch_widget, report
+from tqdm import tqdm
+
+def noop(index): return index
+def nap(index): time.sleep(3600)
+def timed(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+def megabytes(process): return process.memory_info().rss / 1e6
+def await_running(sweep):
+    while sweep[1].status != "running": time.sleep(0.05)
+    time.sleep(3)
+def finish(sweep, **figures):
+    sweep.delete()
+    print(json.dumps(figures))
+kernel = psutil.Process()
+"""
+MEASUREMENTS = {
+    "launch of 10,000 configs": """
+configs = grid(index=range(10_000))
+seconds = timed(lambda: launch(nap, configs, name="x"))
+finish(attach("x"), seconds=seconds)
+""",
+    "cost per no-op job, with the dashboard": """
+def per_job(count):
+    configs = grid(index=range(count))
+    return timed(lambda: launch_widget(noop, configs, jobs_per_gpu=2).results()) / count * 1e3
+launch_widget(noop, grid(index=[0]))
+few, many = per_job(1_000), per_job(10_000)
+print(json.dumps({"ms at 1,000": few, "ms at 10,000": many, "ratio": many / few}))
+""",
+    "100,000 queued jobs": """
+before = megabytes(kernel)
+sweep = launch_widget(nap, grid(index=range(100_000)), jobs_per_gpu=2, wait=False)
+await_running(sweep)
+finish(sweep, **{
+    "kernel grows by MB": megabytes(kernel) - before,
+    "supervisor holds MB": megabytes(kernel.children()[0]),
+    "seconds to attach": timed(lambda: len(attach(sweep.name))),
+})
+""",
+    "while jobs only sleep, with the dashboard": """
+sweep = launch_widget(nap, grid(index=range(100)), jobs_per_gpu=2, wait=False)
+await_running(sweep)
+processes = [kernel, *kernel.children(recursive=True)]
+def used(): return sum(sum(each.cpu_times()[:2]) for each in processes)
+before = used()
+time.sleep(20)
+finish(sweep, **{"% of a core": (used() - before) / 20 * 100})
+""",
+    "report": """
+def reporting():
+    return timed(lambda: [report(loss=0.5, accuracy=0.25) for _ in range(100_000)]) * 10
+sweep = launch_widget(reporting, [{}])
+finish(sweep, **{"microseconds a call": sweep.results()[0]})
+""",
+    "a tqdm loop of 10 million steps": """
+import cloudpickle, statistics, subprocess, sys
+def loop():
+    def count():
+        for _ in tqdm(range(10_000_000)): pass
+    return timed(count)
+code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)())"
+plain, captured = [], []
+for _ in range(5):
+    done = subprocess.run([sys.executable, "-c", code], input=cloudpickle.dumps(loop), capture_output=True)
+    plain.append(float(done.stdout))
+    captured += launch_widget(loop, [{}]).results()
+print(json.dumps({"captured over plain": statistics.median(captured) / statistics.median(plain)}))
+""",
+}
+
+
+def main() -> None:
+    print(hardware())
+    for title, code in MEASUREMENTS.items():
+        with fresh_kernel() as run:
+            run(SETUP)
+            figures = ", ".join(f"{name}: {value:.3g}" for name, value in run(code).items())
+        print(f"{title}: {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
