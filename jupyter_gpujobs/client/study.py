@@ -2,24 +2,29 @@
 
 import contextlib
 import math
+import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from .. import system
 from ..store import control, jobfiles
-from ..store.records import MAX_JOBS, UNFINISHED, JobState, Record, Status
+from ..store.records import MAX_JOBS, UNFINISHED, JobState, Status
+from .configs import suggestion
 from .extras import require
 from .job import Job
 from .launching import start
+from .notices import warn
 from .options import Options
 from .stored import open_folder
 from .sweep import Sweep, view_of
 
 Space = Callable[[Any], Mapping[str, Any]] | Mapping[str, Any]
 _POLL = 0.02  # seconds; a job runs on until we have seen its report
-_ORIGIN = "gpujobs"  # a trial's user attribute: its sweep's folder, and its job's position there
+_WIND_DOWN = 30.0  # seconds; longer than a dead kernel's sweep takes to stop
+_ORIGIN = "gpujobs"  # a trial's user attribute: its host, its sweep's folder and its job's index
 
 
 @dataclass
@@ -27,8 +32,8 @@ class _Running:
     trial: Any
     job: JobState
     reports: jobfiles.ReportReader
-    pruned: bool = False
-    last_step: int = -1
+    steps: set[int] = field(default_factory=set)  # Optuna keeps one value for each
+    pruned_attempt: int = 0
 
 
 def start_study(
@@ -66,14 +71,26 @@ class _Driver:
         self._states, self._distribution = optuna.trial.TrialState, distribution
         self._study, self._space, self._metric = study, space, metric
         self._running: list[_Running] = []
+        self._exhausted = False  # the sampler has nothing more to try
+        self._metric_is_checked = False
 
     def settle_abandoned_trials(self) -> None:
         """A kernel that died left its trials running. Their jobs may even have finished."""
         for trial in self._study.get_trials(deepcopy=False, states=[self._states.RUNNING]):
-            if origin := trial.user_attrs.get(_ORIGIN):
-                sweep = open_folder(origin["folder"])
-                if sweep.done:
-                    self._tell(trial.number, next(iter(sweep[origin["job"] :]), None))
+            origin = trial.user_attrs.get(_ORIGIN)
+            if not origin:
+                continue
+            sweep = open_folder(origin["folder"])
+            if origin["host"] == socket.gethostname():
+                clients = view_of(sweep).state.clients
+                if not any(system.start_time(pid) == started for pid, started in clients):
+                    with contextlib.suppress(TimeoutError):
+                        sweep.wait(_WIND_DOWN)
+            elif not sweep.name:  # another machine shares the study, but not the store
+                continue
+            if sweep.done:
+                with contextlib.suppress(_NoObjective):
+                    self._settle(trial.number, next(iter(sweep[origin["job"] :]), None))
 
     def begin(self, sweep: Sweep) -> None:
         self._sweep, self._view = sweep, view_of(sweep)
@@ -81,7 +98,7 @@ class _Driver:
             if self._view.state.expected:
                 self._ask()  # here, so that a mistake in `space` raises at launch
         except BaseException:
-            sweep.cancel()
+            sweep.cancel() if len(sweep) else sweep.delete()
             raise
         thread = threading.Thread(target=self._drive, name="gpujobs-study", daemon=True)
         self._view.is_busy = thread.is_alive
@@ -95,8 +112,11 @@ class _Driver:
                 for running in list(self._running):
                     self._follow(running)
                 state = view.state
-                room = len(self._running) < state.total_slots and not state.counts[Status.QUEUED]
-                if state.expected and room and not state.paused:
+                # One trial may wait for a slot, even where there is none yet, but never two.
+                room = len(self._running) < max(1, state.total_slots)
+                if state.expected and self._exhausted:
+                    control.send(view.reader, {"event": "expect", "count": 0})
+                elif state.expected and room and not (state.counts[Status.QUEUED] or state.paused):
                     self._ask()
                 else:
                     time.sleep(_POLL)
@@ -106,63 +126,98 @@ class _Driver:
             with contextlib.suppress(OSError):
                 control.send(view.reader, {**control.cancellation(), "reason": reason})
             for running in self._running:
-                self._study.tell(running.trial, state=self._states.FAIL, skip_if_finished=True)
+                with contextlib.suppress(Exception):  # its storage may be what failed
+                    self._tell(running.trial.number, self._states.FAIL)
 
     def _ask(self) -> None:
-        space = self._space
+        space, view = self._space, self._view
         fixed = {} if callable(space) else dict(space)
-        drawn = {k: v for k, v in fixed.items() if isinstance(v, self._distribution)}
-        trial = self._study.ask(drawn)
+        trial = self._study.ask(
+            {k: v for k, v in fixed.items() if isinstance(v, self._distribution)}
+        )
         try:
+            place = {"folder": str(self._sweep.path), "job": len(view.jobs)}
+            trial.set_user_attr(_ORIGIN, {"host": socket.gethostname(), **place})
             config = space(trial) if callable(space) else fixed | trial.params
-            origin = {"folder": str(self._sweep.path), "job": len(self._view.jobs)}
-            trial.set_user_attr(_ORIGIN, origin)
-            if not self._view.refresh(0).expected:  # cancelled while the sampler was thinking
-                self._study.tell(trial, state=self._states.FAIL)
-                return
-            job = self._sweep.add([config])[0]._state
+            if not (expected := view.refresh(0).expected):  # cancelled while the sampler thought
+                return self._tell(trial.number, self._states.FAIL)
+            job = self._sweep.add([config])[0]
         except BaseException:
-            self._study.tell(trial, state=self._states.FAIL)
+            self._tell(trial.number, self._states.FAIL)
             raise
-        self._running.append(_Running(trial, job, jobfiles.ReportReader(self._view.paths(job))))
+        reports = jobfiles.ReportReader(view.paths(job._state))
+        self._running.append(_Running(trial, job._state, reports))
+        if expected > 1 and not view.state.expected:  # cancelled while the config was stored
+            job.cancel()
 
     def _follow(self, running: _Running) -> None:
         ended = running.job.status not in UNFINISHED  # first, so that no last report is missed
         for report in running.reports.read() if self._metric else ():
-            if self._metric in report.metrics and not running.pruned:
-                self._report(running, int(report.step), report.metrics[self._metric], ended)
+            if self._metric in report.metrics and report.attempt != running.pruned_attempt:
+                self._report(running, report, report.metrics[self._metric])
         if ended:
-            self._tell(running.trial.number, Job(self._view, running.job))
+            job = Job(self._view, running.job)
+            self._check_metric(running, job)
+            try:
+                self._settle(running.trial.number, job)
+            except _NoObjective as error:
+                self._view.problem = self._view.problem or TypeError(*error.args)
             self._running.remove(running)
 
-    def _report(self, running: _Running, step: int, value: float, ended: bool) -> None:
-        if running.job.attempts > 1 and step <= running.last_step:  # Optuna has those already
-            return
-        running.last_step = step
-        running.trial.report(value, step)
-        if not ended and running.trial.should_prune():
-            running.pruned = True
-            record: Record = {"event": "prune", "jobs": [running.job.number]}
-            control.send(self._view.reader, record)
+    def _report(self, running: _Running, report: jobfiles.Report, value: float) -> None:
+        if (step := int(report.step)) not in running.steps and step >= 0:
+            running.steps.add(step)
+            running.trial.report(value, step)
+            if running.job.status is Status.RUNNING and running.trial.should_prune():
+                running.pruned_attempt = report.attempt
+                control.send(self._view.reader, {"event": "prune", "jobs": [running.job.number]})
 
-    def _tell(self, number: int, job: Job | None) -> None:
-        status = job.status if job else Status.INTERRUPTED
-        values = self._objectives(job) if job and status is Status.DONE else None
-        state = self._states.PRUNED if status is Status.PRUNED else self._states.FAIL
-        self._study.tell(number, values, None if values else state, skip_if_finished=True)
+    def _check_metric(self, running: _Running, job: Job) -> None:
+        """A misspelt metric would otherwise show only as a study that prunes nothing."""
+        if self._metric and job.status is Status.DONE and not self._metric_is_checked:
+            self._metric_is_checked = True
+            if not running.steps and self._metric not in (running.job.summary or {}):
+                hint = suggestion(self._metric, job.metrics)
+                warn(f"{job!r} never reported {self._metric!r}, so it could not be pruned.{hint}")
 
-    def _objectives(self, job: Job) -> list[float] | None:
+    def _settle(self, number: int, job: Job | None) -> None:
+        state, values = self._states.FAIL, None
+        try:
+            if job and job.status is Status.PRUNED:
+                state = self._states.PRUNED
+            elif job and job.status is Status.DONE:
+                objectives = self._objectives(job)
+                if not any(map(math.isnan, objectives)):
+                    state, values = self._states.COMPLETE, objectives
+        finally:
+            self._tell(number, state, values)
+
+    def _tell(self, number: int, state: Any, values: list[float] | None = None) -> None:
+        try:
+            self._study.tell(number, values, state, skip_if_finished=True)
+        except RuntimeError as error:
+            # A grid's sampler ends a study by a call that works only inside `study.optimize`.
+            if "Study.stop" not in str(error):
+                raise
+            self._exhausted = True
+
+    def _objectives(self, job: Job) -> list[float]:
         count = len(self._study.directions)
         try:
             result = job.result()
             if isinstance(result, Mapping) and self._metric in result:
                 result = result[self._metric]
+            result = result.tolist() if hasattr(result, "tolist") else result
             values = [float(v) for v in (result if isinstance(result, list | tuple) else [result])]
         except Exception:
             values = []
         if len(values) != count:
-            self._view.problem = self._view.problem or TypeError(
+            raise _NoObjective(
                 f"{job!r} must return the study's objective, {count} number(s). Trials without it "
                 "were told to Optuna as failed; the jobs' results are stored."
             )
-        return values if len(values) == count and not any(map(math.isnan, values)) else None
+        return values
+
+
+class _NoObjective(Exception):
+    pass

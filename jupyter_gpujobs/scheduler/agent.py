@@ -1,0 +1,233 @@
+"""An agent: runs one sweep's jobs beside one Dask worker, just as a supervisor does on its host.
+
+It keeps the payload and the jobs' files in a scratch folder, and ends when its link to the worker
+does. The supervisor chooses the cards; the host's leases still have the last word.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+from .. import system
+from ..backends import transfer
+from ..backends.keeper import GRACE
+from ..backends.loop import Loop
+from ..backends.transfer import frame
+from ..store.layout import SweepPaths
+from ..store.records import Attempt, Device, Outcome, Plan, Record, Status
+from . import nvml, placement
+from .devices import discover
+from .host import HostRunner
+from .leases import LeaseTable
+from .occupancy import occupancy
+from .placement import Card, Lease, Request, Wait
+
+_TICK = 0.1  # seconds between looks at the jobs' files
+_USAGE_EVERY = 3.0
+# A batch system ends a worker by signalling all its processes, and a job may go just before we do.
+_SUSPICION = 1.0
+
+
+class _Unfit(Exception):
+    """This worker cannot run the sweep. The text follows the worker's name."""
+
+
+class Agent:
+    def __init__(self, link: socket.socket, scratch: Path, options: Record) -> None:
+        self.kernels = [options["worker"]]  # its own CUDA context is not somebody else's
+        self._link, self._name, self._plan = link, options["name"], Plan(**options["plan"])
+        self._paths = SweepPaths(scratch / "sweep")
+        self._payload = self._paths.payload(self._plan.payload)
+        self._payload.folder.mkdir(parents=True)
+        self._devices = _usable_devices(self._plan)
+        self._loop, self._frames, self._table = Loop(), transfer.FrameReader(), LeaseTable()
+        self._runner: HostRunner | None = None  # once the payload is here
+        self._running: dict[int, transfer.Source] = {}
+        self._endings: list[Iterator[bytes]] = []
+        self._refused: dict[tuple[str, ...], Request] = {}  # by the cards that it wanted
+        self._unsent = bytearray(frame("hello", devices=[vars(d) for d in self._devices]))
+        self._leaving = False
+
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_leaving", True))
+        self._link.setblocking(False)
+        self._loop.watch(self._link.fileno(), self._read)
+        next_tick = next_usage = 0.0
+        while not self._leaving and os.getppid() == self.kernels[0]:
+            if time.monotonic() >= next_usage:
+                next_usage = time.monotonic() + _USAGE_EVERY
+                self._tell_usage()
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + _TICK
+                self._tick()
+            self._write()
+            self._loop.run_once(0.002 if self._unsent or self._endings else _TICK)
+
+    def close(self) -> None:
+        """Jobs get their usual time to stop, though nobody will hear of it."""
+        self._loop.forget(self._link.fileno())
+        self._link.close()
+        if self._runner:
+            for number in list(self._running):
+                self._runner.stop(number, Status.INTERRUPTED, "")
+            deadline = time.monotonic() + GRACE + 1
+            while self._running and time.monotonic() < deadline:
+                self._loop.run_once(_TICK)
+            self._runner.close()
+
+    def started(self, attempt: Attempt, devices: Sequence[Device]) -> None:
+        number = attempt.number
+        self._running[number] = transfer.Source(self._paths.job(number), number)
+        self._unsent += frame("started", job=number)
+
+    def ended(self, attempt: Attempt, outcome: Outcome) -> None:
+        self._endings.append(
+            self._ending(attempt.number, self._running.pop(attempt.number), outcome)
+        )
+
+    def record(self, record: Record) -> None:
+        """Only `jobs_per_gpu="auto"` has anything to record, and a cluster refuses that."""
+
+    def _ending(self, number: int, source: transfer.Source, outcome: Outcome) -> Iterator[bytes]:
+        paths, trusted_at = self._paths.job(number), time.monotonic() + _SUSPICION
+        while outcome.status == Status.FAILED and not paths.error.exists():
+            if time.monotonic() >= trusted_at:
+                break
+            yield b""
+        try:
+            yield from source.rest()
+        except OSError as error:
+            reason = f"The job's files cannot be read on its worker: {error}. Leave them readable."
+            outcome = Outcome(Status.FAILED, reason, outcome.duration)
+        shutil.rmtree(paths.folder, ignore_errors=True)
+        yield frame("ended", job=number, outcome=vars(outcome))
+
+    def _tick(self) -> None:
+        system.reap()
+        for _ in range(transfer.BATCH // transfer.CHUNK):
+            if len(self._unsent) >= transfer.BATCH:  # the rest waits on disk
+                break
+            if not (news := b"".join(source.news() for source in self._running.values())):
+                break
+            self._unsent += news
+        for keys, request in list(self._refused.items()):
+            with self._table.locked() as (leases, claims):
+                cards = [self._card(d, leases) for d in self._devices if d.key in keys]
+                if not isinstance(placement.place(request, cards, leases, claims), Wait):
+                    del self._refused[keys]
+                    self._unsent += frame("free", cards=keys)
+
+    def _card(self, device: Device, leases: list[Lease]) -> Card:
+        held = occupancy(device.key, nvml.usage(device), leases, self.kernels)
+        return Card(device, placement.slots(self._plan, device), *held)
+
+    def _tell_usage(self) -> None:
+        if self._devices[0].id is not None:
+            with self._table.locked() as (leases, _):
+                busy = [d.key for d in self._devices if self._card(d, leases).busy]
+            usage = {
+                device.key: {k: v for k, v in vars(nvml.usage(device)).items() if k != "processes"}
+                for device in self._devices
+            }
+            self._unsent += frame("usage", usage=usage, busy=busy)
+
+    def _write(self) -> None:
+        """The endings take turns, so that one job's checkpoints do not hold up the others."""
+        while True:
+            before = len(self._unsent)
+            for ending in list(self._endings) if before < transfer.CHUNK else []:
+                if (piece := next(ending, None)) is None:
+                    self._endings.remove(ending)
+                self._unsent += piece or b""
+            if len(self._unsent) == before:
+                break
+        with contextlib.suppress(BlockingIOError, ConnectionError):  # the latter shows on reading
+            while self._unsent:
+                del self._unsent[: self._link.send(self._unsent)]
+
+    def _read(self) -> None:
+        try:
+            data = self._link.recv(transfer.BATCH)
+        except ConnectionError:
+            data = b""
+        self._leaving |= not data
+        for message, content in self._frames.feed(data):
+            self._obey(message, content)
+
+    def _obey(self, message: Record, content: bytes) -> None:
+        kind, number = message["kind"], message.get("job")
+        if kind == "file":
+            root = self._payload.folder if number is None else self._paths.job(number).folder
+            root.mkdir(parents=True, exist_ok=True)
+            transfer.receive_file(root, message, content)
+        elif kind == "shipped":
+            arguments = (self._paths, self._name, self._plan, self._devices)
+            self._runner = HostRunner(self._loop, self, *arguments)
+            self._unsent += frame("ready")
+        elif self._runner and kind == "run":
+            self._start(self._runner, Attempt(**message["attempt"]), tuple(message["cards"]))
+        elif self._runner and kind == "withdraw":
+            self._runner.withdraw()
+        elif self._runner and number is not None and number in self._running:
+            if kind == "stop":
+                self._runner.stop(number, message["status"], message["reason"])
+            else:
+                self._runner.prune(number)
+
+    def _start(self, runner: HostRunner, attempt: Attempt, keys: tuple[str, ...]) -> None:
+        request = Request(str(self._paths.folder), self._plan, time.time(), attempt.alone)
+        if wait := runner.offer(attempt, only=keys):
+            self._refused[keys] = request
+            shutil.rmtree(self._paths.job(attempt.number).folder, ignore_errors=True)
+            self._unsent += frame("refused", job=attempt.number, cards=keys, reason=wait.reason)
+
+
+def _usable_devices(plan: Plan) -> list[Device]:
+    """Numbered as nvidia-smi does, since every one of a host's workers has its own card 0."""
+    devices = discover()
+    if devices[0].id is None:
+        return devices
+    handles = [nvml.ask("HandleByIndex", index) for index in range(nvml.ask("Count") or 0)]
+    numbers = {nvml.ask("UUID", handle): index for index, handle in enumerate(handles)}
+    if all(device.key in numbers for device in devices):
+        devices = [dataclasses.replace(device, id=numbers[device.key]) for device in devices]
+    if len(devices) < plan.gpus_per_job:
+        raise _Unfit(f"sees {len(devices)} GPU(s), and gpus_per_job is {plan.gpus_per_job}.")
+    large_enough = [device for device in devices if placement.slots(plan, device)]
+    if len(large_enough) < plan.gpus_per_job:
+        size = f"{(plan.gpu_memory or 0) / 2**30:.3g} GB"
+        raise _Unfit(f"has too few cards with the {size} that gpu_memory asks for.")
+    return large_enough
+
+
+def _check_packages(packages: list[str], search_path: str) -> None:
+    folders = list(filter(None, search_path.split(os.pathsep)))
+    if missing := [p for p in packages if not (find_spec(p) or PathFinder.find_spec(p, folders))]:
+        raise _Unfit(f"lacks {', '.join(missing)}. Install that for {sys.executable} there.")
+
+
+def main() -> None:
+    options = json.loads(sys.argv[1])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # in case the worker ignores it
+    link, scratch = socket.socket(fileno=options["link"]), Path(options["scratch"])
+    try:
+        _check_packages(options["packages"], options["search_path"])
+        with contextlib.closing(Agent(link, scratch, options)) as agent:
+            try:
+                agent.run()
+            except OSError as error:  # said before the link closes, which is when it is read
+                print(f"{error}. Check the worker's local directory.", file=sys.stderr, flush=True)
+    except _Unfit as unfit:
+        link.sendall(frame("unfit", problem=str(unfit)))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
