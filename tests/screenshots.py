@@ -29,7 +29,7 @@ def train(lr, width, seed, hold_from=14, fragile=False):
         progress(epoch + 1, 40)
         if fragile and lr > 0.02 and width > 64 and epoch == 6:
             raise FloatingPointError("the loss became NaN")
-        if fragile and index == 8 and epoch == 20:
+        if fragile and index == 10 and epoch == 20:
             simcuda.alloc(64)
         if index >= hold_from and epoch == 8 + index * 11 % 29:
             gate()

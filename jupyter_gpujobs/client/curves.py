@@ -91,7 +91,7 @@ def highlight(lines: Sequence[Line], mode: str | None) -> list[Line]:
     return best
 
 
-def draw(lines: Sequence[Line], metric: str, log: bool, size: Point, ink: str) -> "Figure":
+def draw(lines: Sequence[Line], label: str, log: bool, size: Point, ink: str) -> "Figure":
     figure: Figure = require("matplotlib.figure", "plot()").Figure(size, layout="constrained")
     from matplotlib import ticker
 
@@ -100,7 +100,7 @@ def draw(lines: Sequence[Line], metric: str, log: bool, size: Point, ink: str) -
     for line in lines:
         axes.plot(
             [step for step, _ in line.points],
-            [y if math.isfinite(y) and (y > 0 or not log) else math.nan for _, y in line.points],
+            [y if _drawable(y, log) else math.nan for _, y in line.points],
             color=line.colour or GREY,
             alpha=1 if line.colour else faint,
             linewidth=1.6 if line.colour else 0.7,
@@ -110,11 +110,11 @@ def draw(lines: Sequence[Line], metric: str, log: bool, size: Point, ink: str) -
             label=f"job {line.job.index}",
         )
     if log:
-        if not any(0 < y < math.inf for line in lines for _, y in line.points):
+        if not any(_drawable(y, log) for line in lines for _, y in line.points):
             axes.set_ylim(0.1, 10)  # or matplotlib would warn, into whichever cell is running
         axes.set_yscale("log")
         low, high = axes.get_ylim()
-        narrow = high < 30 * low
+        narrow = high < 300 * low
         if high < 3 * low:
             axes.yaxis.set_major_locator(ticker.MaxNLocator(6))
         elif narrow:
@@ -122,9 +122,9 @@ def draw(lines: Sequence[Line], metric: str, log: bool, size: Point, ink: str) -
         axes.yaxis.set_minor_locator(ticker.NullLocator())
     else:
         _frame_the_bulk(axes, lines)
-    for axis, label in ((axes.xaxis, "step"), (axes.yaxis, one_line(metric)[:60])):
+    for axis, words in ((axes.xaxis, "step"), (axes.yaxis, one_line(label)[:60])):
         axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:.7g}"))
-        axis.set_label_text(label, color=ink, fontsize=9, **_PLAIN)
+        axis.set_label_text(words, color=ink, fontsize=9, **_PLAIN)
     if all(isinstance(line.points[-1][0], int) for line in lines):
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.tick_params(colors=ink, labelsize=8.5, length=0)
@@ -135,9 +135,14 @@ def draw(lines: Sequence[Line], metric: str, log: bool, size: Point, ink: str) -
     return figure
 
 
+def _drawable(value: float, log: bool) -> bool:
+    """Not NaN, and not so near the ends of a float's range that the axis would overflow."""
+    return (1e-100 if log else -1e100) < value < 1e100
+
+
 def _frame_the_bulk(axes: Any, lines: Sequence[Line]) -> None:
     """Let a few diverged jobs leave the frame, rather than flatten all the others."""
-    finite = ([y for _, y in line.points if math.isfinite(y)] for line in lines)
+    finite = ([y for _, y in line.points if _drawable(y, False)] for line in lines)
     spans = [(min(values), max(values)) for values in finite if values]
     if len(spans) >= 4:
         low, tops = min(low for low, _ in spans), sorted(high for _, high in spans)

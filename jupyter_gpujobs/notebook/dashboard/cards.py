@@ -42,10 +42,12 @@ class Cards:
 
     def _card(self, device: Device, jobs: list[JobState]) -> str:
         watch = self._watch
-        name = markup.text(device.name if device.detected else "not detected")
+        name = markup.text(
+            device.name.removeprefix("NVIDIA ") if device.detected else "not detected"
+        )
         parts = [
             f'<div class="gj-device"><b>{markup.text(device.label)}</b>'
-            f'<span title="{name}">{name if name != device.label else ""}</span></div>'
+            f"<span>{name if name != device.label else ''}</span></div>"
         ]
         if device.id is not None and not watch.done:  # after the end, figures would go stale
             parts.append(self._meters(device))

@@ -92,7 +92,8 @@ class Chart:
         ]
         best = curves.highlight(lines, mode)
         # The kernel cannot know the page's theme: grey on transparent suits both.
-        figure = curves.draw(lines, metric, self._log.value, (9.0, 3.1), curves.GREY)
+        # The menu names the metric: a glyph that the font lacks would be warned of in some cell.
+        figure = curves.draw(lines, "", self._log.value, (9.0, 3.1), curves.GREY)
         self._kit.show(self._image, True, value=curves.png(figure, dpi=170, transparent=True))
         entries = "".join(map(self._entry, best))
         note = ""
@@ -106,7 +107,7 @@ class Chart:
 
     def _entry(self, line: curves.Line) -> str:
         job = line.job
-        status = "" if job.status is Status.DONE else f" <i>{job.status.words}</i>"
+        status = "" if job.status is Status.DONE else f" {markup.status(job.status)}"
         return (
             f'<div><u style="background:{line.colour}"></u><b>{markup.number(line.points[-1][1])}'
             f"</b> #{job.index} {markup.config(job, self._watch.keys[:6])}{status}</div>"

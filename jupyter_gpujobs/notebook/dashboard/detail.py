@@ -22,6 +22,7 @@ class Detail:
         self.job: JobState | None = None
         self._tails: tuple[LogTail, Tail] | None = None
         self._ending: object = None
+        self._trace = ""
         self._log_pace, self._output_pace = Pace(0.02, least=0.9), Pace(0.01)
         self._status, self._config, self._values = kit.html(), kit.html(), kit.html()
         self._reason, self._traceback = kit.html(), kit.html("gj-traceback")
@@ -58,12 +59,10 @@ class Detail:
         kit.show(self._cancel, job.status in UNFINISHED)
         if self._ending != (ending := (job, job.attempts, job.status)):
             self._ending = ending
-            trace = failures.traceback_of(watch.view, job)
+            self._trace = trace = failures.traceback_of(watch.view, job)
             kit.fill(self._traceback, trace and f"<pre>{markup.block(trace)}</pre>")
         reason = watch.view.reason(job)
-        obvious = job.status in (Status.RUNNING, Status.DONE) or (
-            markup.block(reason) in self._traceback.value
-        )
+        obvious = job.status in (Status.RUNNING, Status.DONE) or reason in self._trace
         kit.fill(self._reason, "" if obvious else markup.text(reason, 1000))
         if self._tails is None:
             paths = watch.view.paths(job)
@@ -90,6 +89,9 @@ class Detail:
 
     def _draw_log(self, tail: LogTail) -> None:
         skipped, lines, rest = tail.read()
+        trace = self._trace.split("\n")
+        if self._trace and lines[-len(trace) :] == trace:  # it is on show just above
+            del lines[-len(trace) :]
         if lines:
             gap = f'<p class="gj-gap">{skipped:,} bytes more are in job.log.</p>' * bool(skipped)
             # A browser drops the newline that comes right after <pre>.

@@ -12,7 +12,7 @@ from .kit import Kit
 from .watch import Failure, Watch
 
 GROUPS = 4
-_LINES = 8
+_LINES = 6
 _TRACEBACK_LENGTH = 20_000
 
 
@@ -71,6 +71,7 @@ def traceback_of(view: View, job: JobState) -> str:
 
 def excerpt(view: View, job: JobState) -> str:
     """The end of its traceback or, after a crash or a timeout, of its log."""
-    whole = traceback_of(view, job) or jobfiles.read_log(view.paths(job), last_bytes=4096)
+    frames = traceback_of(view, job).partition("\n\nVariables in ")[0]
+    whole = frames or jobfiles.read_log(view.paths(job), last_bytes=4096)
     lines = [line[:300] for line in whole.rstrip().splitlines()[-_LINES:]]
     return f"<pre>{markup.block(chr(10).join(lines))}</pre>" if lines else ""

@@ -36,7 +36,7 @@ def block(value: str) -> str:
 
 def number(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 999.9 <= abs(value) < 1e9 else f"{value:#.4g}"
     return "" if value is None else text(value, 28)
 
 

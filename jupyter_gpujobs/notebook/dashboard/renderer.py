@@ -9,7 +9,7 @@ from .watch import Pace
 
 _MESSAGES_A_SECOND = 32  # leaves room under 40 for ipywidgets' own echoes of clicks
 _TICK = 0.5  # seconds
-_LONGEST_TICK = 2.0
+_LONGEST_TICK = 1.0
 
 
 class Drawable(Protocol):

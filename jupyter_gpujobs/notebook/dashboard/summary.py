@@ -4,12 +4,12 @@ import time
 import uuid
 from typing import Any
 
-from ...store.records import Status
 from . import failures, header, markup, table
 from .renderer import renderer
 from .watch import Pace, Watch
 
 _ROWS = 20
+_NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a config's dollar signs would be typeset
 _STALE = 60.0  # seconds after which it is worth sending only because time has passed
 
 
@@ -44,7 +44,9 @@ class Summary:
         if basis != self._basis and (watch.urgent or self._pace.due):
             self._basis = basis
             with self._pace:
-                self._html = f'<div class="{self._id}">{_page(watch, order, leader)}</div>'
+                self._html = (
+                    f'<div class="{self._id} {_NO_MATH}">{_page(watch, order, leader)}</div>'
+                )
         if (publisher := self.publisher) and self._sent != self._html:
             self._sent = self._html
             renderer.spend()
@@ -72,7 +74,7 @@ def _page(watch: Watch, order: table.Order | None, leader: str) -> str:
     ]
     for position, group in enumerate(groups[: failures.GROUPS]):
         parts.append(f"<p>{failures.headline(group)}</p>")
-        if position == 0 and group.first.status is not Status.QUEUED:
+        if position == 0:
             parts.append(failures.excerpt(watch.view, group.first))
     if more := failures.remainder(groups):
         parts.append(f"<p>{more}</p>")

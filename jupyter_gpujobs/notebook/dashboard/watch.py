@@ -196,7 +196,8 @@ class Watch:
     @staticmethod
     def _learn(values: Record, names: list[str]) -> None:
         if len(names) < _NAMES:
-            names += [name for name in values if name not in names][: _NAMES - len(names)]
+            known = set(names)
+            names += [name for name in values if name not in known][: _NAMES - len(names)]
 
 
 def finish_time(busy: list[float], queued: int, slots: int, typical: float) -> float:
