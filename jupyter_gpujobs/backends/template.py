@@ -13,8 +13,10 @@ import socket
 import sys
 import traceback
 import warnings
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from .. import system
 from ..shipping.manifest import Manifest
@@ -25,6 +27,8 @@ from . import keeper
 from .loop import RELEARN
 
 _FORK_SAFE_THREADS = {"jemalloc_bg_thd"}  # Arrow's allocator, which handles fork itself
+_REMOVERS = {"rmtree", "remove", "unlink", "rmdir", "TemporaryDirectory.cleanup"}
+_removals = contextlib.ExitStack()
 
 
 class _Unsafe(Exception):
@@ -42,8 +46,9 @@ def main() -> None:
         os.chdir(manifest.directory or ".")
     session.prepare_interpreter(manifest, payload)
     try:
-        _preload(manifest, options)
-        _serve(link, manifest, payload, options)
+        with _removals:
+            _preload(manifest, options)
+            _serve(link, manifest, payload, options)
     except _Unsafe as unsafe:
         # An import cannot be undone, so start again without it. Requests wait in the socket.
         options["banned"].append(unsafe.args[0])
@@ -105,12 +110,54 @@ def _import(name: str, ban: str, manifest: Manifest, banned: list[str]) -> None:
     if name in sys.modules or ban in banned:
         return
     try:
-        import_module(name)
+        with _keeping_output(), _keeping_removals():
+            import_module(name)
     except BaseException as error:  # the job will raise it, with a traceback
         raise _Unsafe(ban) from error
     ran_user_code = any(module in sys.modules for module in manifest.modules)
     if ran_user_code or system.cuda_is_initialised() or _threads_survive_fork():
         raise _Unsafe(ban)
+
+
+@contextlib.contextmanager
+def _keeping_output() -> Iterator[None]:
+    import tempfile  # slow, and a sweep with nothing to preload never gets here
+
+    saved = os.dup(2)
+    with tempfile.TemporaryFile() as file:
+        for descriptor in (1, 2):
+            os.dup2(file.fileno(), descriptor)
+        try:
+            yield
+        finally:
+            system.flush_c_streams()
+            for descriptor in (1, 2):
+                os.dup2(saved, descriptor)
+            os.close(saved)
+        file.seek(0)
+        session.import_output += file.read()
+
+
+@contextlib.contextmanager
+def _keeping_removals() -> Iterator[None]:
+    """Every job runs a library's exit hooks, but the first must not remove what all of them use."""
+    register, template = atexit.register, os.getpid()
+
+    def remove(hook: Callable[..., object], arguments: Any, options: Any) -> None:
+        with contextlib.suppress(Exception):
+            hook(*arguments, **options)
+
+    def sorting(hook: Any, /, *arguments: Any, **options: Any) -> Any:
+        if os.getpid() != template or getattr(hook, "__qualname__", "") not in _REMOVERS:
+            return register(hook, *arguments, **options)
+        _removals.callback(remove, hook, arguments, options)
+        return hook
+
+    atexit.register = sorting  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        atexit.register = register
 
 
 def _generator_states() -> dict[str, object]:

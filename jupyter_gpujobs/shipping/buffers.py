@@ -7,8 +7,7 @@ import pickle
 from collections.abc import Callable
 from pathlib import Path
 
-from .reducers import LARGE
-
+LARGE = 1 << 20  # bytes; a smaller array is cheaper to copy than to share
 Extent = tuple[int, int]  # offset and size in a data file
 
 

@@ -14,6 +14,7 @@ Setter = Callable[[Any, Any], object]
 known_classes: "weakref.WeakValueDictionary[str, type]" = weakref.WeakValueDictionary()
 class_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary()
 notebook_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # those that came from the kernel
+_stand_ins: "weakref.WeakSet[type]" = weakref.WeakSet()  # for classes that the kernel did not have
 
 
 @dataclass
@@ -28,6 +29,25 @@ _load: ContextVar[_Load | None] = ContextVar("load", default=None)
 
 def main_namespace() -> dict[str, Any]:
     return vars(sys.modules["__main__"])
+
+
+def _find(namespace: dict[str, Any], qualified_name: str) -> Any:
+    first, *rest = qualified_name.split(".")
+    found = namespace.get(first)
+    for name in rest:
+        found = getattr(found, name, None)
+    return found
+
+
+def is_named_by_main(obj: Any) -> bool:
+    """Whether plain pickle would find this function or class again in `__main__`."""
+    return _find(main_namespace(), obj.__qualname__) is obj
+
+
+def is_named_by_its_module(obj: Any) -> bool:
+    """The same, in a module that a job can import."""
+    namespace = getattr(sys.modules.get(obj.__module__), "__dict__", {})
+    return obj.__module__ != "__main__" and _find(namespace, obj.__qualname__) is obj
 
 
 @contextlib.contextmanager
@@ -70,7 +90,7 @@ def fill_function(function: FunctionType, state: tuple[Setter, Any, str | None, 
     # The first value of a global stands: a later load must not undo what the job has done to it.
     slots["__globals__"] = {k: v for k, v in values.items() if k not in function.__globals__}
     setter(function, (attributes, slots))
-    if name and load.in_job:
+    if name and load.in_job and "." not in name:
         main.setdefault(name, function)
 
 
@@ -78,17 +98,19 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
     """`name` is set for a class that the notebook defines, where it still is after a restart."""
     load, main = _current(), main_namespace()
     cls = known_classes.get(token)
-    if cls is None and name and not load.in_job:
-        namesake = main.get(name)
+    if (cls is None or cls in _stand_ins) and name and not load.in_job:
+        namesake = _find(main, name)
         if isinstance(namesake, type) and namesake.__module__ == "__main__":
             cls = namesake
     if cls is None:
         cls = known_classes[token] = make(*arguments)
         class_tokens[cls] = token
         load.unfilled.add(id(cls))
+        _stand_ins.add(cls)
     if name and load.in_job:
-        main.setdefault(name, cls)
         notebook_classes.add(cls)
+        if "." not in name:
+            main.setdefault(name, cls)
     return cls
 
 

@@ -4,6 +4,7 @@ A hash of the pickle would not do: its bytes vary with cell file names, line num
 set order and which equal strings happen to be one object.
 """
 
+import dis
 import hashlib
 import marshal
 import os
@@ -79,10 +80,10 @@ class Fingerprinter:
     def _digest(self, obj: Any) -> bytes:
         if type(obj) in _ATOMS:
             return self._expand(obj)
-        if isinstance(obj, type | FunctionType) and self._main.get(obj.__qualname__) is obj:
-            if obj.__module__ == "__main__":
-                self._pending.append(obj.__qualname__)
-                return _hash(b"global", _atom(obj.__qualname__))
+        in_main = isinstance(obj, type | FunctionType) and obj.__module__ == "__main__"
+        if in_main and self._main.get(name := obj.__qualname__) is obj:
+            self._pending.append(name)
+            return _hash(b"global", _atom(name))
         if id(obj) not in self._seen:
             self._seen[id(obj)] = obj, b"cycle"
             self._seen[id(obj)] = obj, self._expand(obj)
@@ -161,8 +162,6 @@ class Fingerprinter:
 
 
 def _without_line_number(code: CodeType, constants: list[object]) -> bytes:
-    import dis
-
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     at = next(at for at, step in enumerate(steps) if step.argval == "__firstlineno__")
     del steps[at - 1]

@@ -24,8 +24,11 @@ def install(manifest: Manifest, payload: PayloadPaths) -> None:
 
     def getfile(obj: Any) -> str:
         """Python finds a class's source through its module's file, and a notebook has none."""
-        in_main = isinstance(obj, type) and obj.__module__ == "__main__"
-        return (in_main and manifest.class_files.get(obj.__qualname__)) or find_file(obj)
+        if isinstance(obj, type) and obj.__module__ == "__main__":
+            for name in (obj.__qualname__, obj.__qualname__.partition(".")[0]):
+                if name in manifest.class_files:
+                    return manifest.class_files[name]
+        return find_file(obj)
 
     inspect.getfile = getfile  # type: ignore[assignment]
 

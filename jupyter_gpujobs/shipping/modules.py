@@ -27,6 +27,20 @@ class Snapshot:
     reached: dict[str, CodeType | None] = field(default_factory=dict)  # None: does not compile
     facts: list[Facts] = field(default_factory=list)
 
+    def names(self) -> set[str]:
+        return {name for found in self.facts for name in found.names}
+
+    def sets_environment(self) -> bool:
+        return any(found.sets_environment for found in self.facts)
+
+    def index(self) -> dict[str, tuple[str, int, int]]:
+        """Each module's path, and its offset and size when the sources are joined."""
+        index, offset = {}, 0
+        for name, (path, source) in self.sources.items():
+            index[name] = (path, offset, len(source))
+            offset += len(source)
+        return index
+
 
 @functools.cache
 def _installed_roots() -> tuple[str, ...]:
@@ -85,7 +99,7 @@ def take_snapshot(modules: Iterable[str], code: list[Facts]) -> Snapshot:
     for top in dict.fromkeys(name.partition(".")[0] for name in spare):
         if len(snapshot.sources) < len(snapshot.reached) + _SPARE_ENTRIES:
             _freeze_package(snapshot, top)
-    if any(found.names & {"import_module", "__import__"} for found in snapshot.facts):
+    if snapshot.names() & {"import_module", "__import__"}:
         _follow(snapshot, list(snapshot.sources))  # any of them may be meant
     return snapshot
 

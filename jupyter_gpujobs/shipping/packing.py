@@ -3,12 +3,10 @@
 import contextlib
 import functools
 import hashlib
-import inspect
 import io
+import itertools
 import json
-import linecache
 import os
-import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -16,29 +14,27 @@ from typing import Any
 
 from ..store.layout import PayloadPaths, appearing, explained_writes
 from ..store.records import Record
-from . import settings
+from . import settings, sources
 from .buffers import DataFile, Digests, Extent
 from .bytecode import IDENTIFIER, facts, leading_imports, looks_names_up
 from .definitions import main_namespace
 from .diagnosis import unshippable
 from .fingerprint import Fingerprinter
 from .manifest import Manifest
-from .modules import is_installed, is_installed_path, take_snapshot
+from .modules import Snapshot, is_installed, is_local, take_snapshot
 from .pickler import CodePickler, Findings
 from .values import ConfigPacker
 
 _WORTH_NAMING = 100 * 10**6  # bytes
 # A name that shipped code uses, and what the library then imports in the middle of the job.
-_LAZY_IMPORTS = {"torch": (("optim", "Adam", "AdamW", "SGD", "compile"), "torch._dynamo")}
+_LAZY_IMPORTS = {"torch": ({"optim", "Adam", "AdamW", "SGD", "compile"}, "torch._dynamo")}
 Files = dict[str, list[bytes | memoryview]]
 
 
 @dataclass
 class Shipment:
     files: Files = field(default_factory=dict)
-    jobs: list[tuple[str, Record]] = field(
-        default_factory=list
-    )  # each config's key and stored form
+    jobs: list[tuple[str, Record]] = field(default_factory=list)  # key and stored config
     fingerprint: dict[str, str] = field(default_factory=dict)
     config_fingerprint: dict[str, str] = field(default_factory=dict)  # of code inside configs
     names: set[str] = field(default_factory=set)  # the notebook globals that shipped code reads
@@ -67,10 +63,9 @@ def write_files(files: Files, payload: PayloadPaths) -> None:
 
 def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
     """For a sweep whose function is already shipped."""
-    shipment, digests, findings = Shipment(), Digests(), Findings()
-    _add_configs(shipment, configs, payload, digests, findings, lambda name: False, {})
-    shipment.warnings += findings.warnings
-    return shipment
+    packer = _Packer(payload, swept=())
+    packer.add_configs(configs)
+    return packer.finish()
 
 
 def pack(
@@ -84,88 +79,119 @@ def pack(
     swept: Collection[str] = (),
 ) -> Shipment:
     """`swept` globals come from each job's config. A `portable` payload is for other machines."""
-    shipment, digests, findings, main = Shipment(), Digests(), Findings(), main_namespace()
-    leave_out = swept.__contains__
-    stream, data, extents = io.BytesIO(), DataFile(digests), list[Extent]()
-    pickler = CodePickler(stream, findings, leave_out, data.collector(extents))
-    _dump(pickler, title, function)
-    named = {}
-    if any(looks_names_up(each.__code__) for each in findings.functions):  # globals()[model_name]
+    packer = _Packer(payload, swept)
+    packer.add_function(function, title, configs)
+    needed = list(packer.findings.modules)  # not what only some configs need
+    packer.add_configs(configs)
+    snapshot = packer.add_modules()
+    packer.add_manifest(snapshot, _imports(needed, function, snapshot), env, portable)
+    return packer.finish()
+
+
+class _Packer:
+    """Pickles each part of a payload, and fingerprints it."""
+
+    def __init__(self, payload: PayloadPaths, swept: Collection[str]) -> None:
+        self.findings = Findings()
+        self._shipment, self._payload, self._leave_out = Shipment(), payload, swept.__contains__
+        self._digests, self._main = Digests(), main_namespace()
+        self._prints = Fingerprinter(self._digests, self._leave_out)
+        self._data, self._extents = DataFile(self._digests), list[Extent]()
+        self._shipped: dict[str, Any] = {}  # the globals that travel with the function
+
+    def add_function(self, function: object, title: str, configs: Sequence[Record]) -> None:
+        stream, collect = io.BytesIO(), self._data.collector(self._extents)
+        pickler = CodePickler(stream, self.findings, self._leave_out, collect)
+        _dump(pickler, title, function)
+        named = self._named_by(configs)
+        _dump(pickler, "globals()", named)
+        self._shipment.files[self._payload.function.name] = [stream.getbuffer()]
+        self._add_data(self._data)
+        self._shipped = self._globals(self.findings.names)
+
+        label = title if self._main.get(title) is function else "the function"
+        self._prints.add(label, function)
+        self._prints.parts["the function"] = self._prints.parts[label]
+        for name, value in named.items():
+            self._prints.add(name, value)
+
+    def add_configs(self, configs: Sequence[Record]) -> None:
+        packer = ConfigPacker(self._digests, self.findings, self._leave_out, self._shipped)
+        self._shipment.jobs = packer.pack(configs)
+        self._shipment.config_fingerprint = packer.prints.parts
+        self._shipment.warnings += _size_warnings(packer.prints.sizes)
+        self._add_data(packer.data)
+
+    def add_modules(self) -> Snapshot:
+        shipped_code = [facts(function.__code__) for function in self.findings.functions]
+        snapshot = take_snapshot(self.findings.modules, shipped_code)
+        self._shipment.files[self._payload.modules.name] = [s for _, s in snapshot.sources.values()]
+        for name, code in snapshot.reached.items():
+            self._prints.add(f"module {name}", code or snapshot.sources[name][1])
+        used = snapshot.names()
+        reads_all = bool(used & {"globals", "locals"})
+        self._shipment.reads_config = reads_all or {"current_job", "config"} <= used
+        return snapshot
+
+    def add_manifest(
+        self, snapshot: Snapshot, imports: list[str], env: dict[str, str], portable: bool
+    ) -> None:
+        libraries, texts, main = settings.read_all(), sources.texts(self.findings), self._main
+        for library in settings.AFFECT_RESULTS:
+            for name, value in libraries.get(library, {}).items():
+                self._prints.add(f"{library} setting {name}", value)
+        self._prints.add("env=", sorted(env.items()))
+        manifest = Manifest(
+            python=python_version(),
+            directory=None if portable else os.getcwd(),
+            path=[] if portable else [os.path.abspath(entry) for entry in sys.path],
+            argv=sys.argv if "__file__" in main else [""],
+            main_file=main.get("__file__"),
+            inherited_env=None if portable else dict(os.environ),
+            env=env,
+            imports=imports,
+            likely_imports=_likely_imports(imports, snapshot),
+            sets_environment=snapshot.sets_environment(),
+            code_digest=self._code_digest(imports),
+            modules=snapshot.index(),
+            sources=texts,
+            labels=sources.labels(texts),
+            class_files=sources.class_files(self.findings, texts),
+            notebook_names=[name for name in main if name not in self._shipped and name[0] != "_"],
+            settings={library: settings.encode(values) for library, values in libraries.items()},
+            data=self._data.digest,
+            extents=self._extents,
+            contents=self._data.contents,
+        )
+        self._shipment.files[self._payload.manifest.name] = [json.dumps(vars(manifest)).encode()]
+
+    def finish(self) -> Shipment:
+        shipment = self._shipment
+        shipment.fingerprint, shipment.names = self._prints.parts, self.findings.names
+        shipment.warnings += [*self.findings.warnings, *_size_warnings(self._prints.sizes)]
+        return shipment
+
+    def _add_data(self, data: DataFile) -> None:
+        if data.chunks:
+            self._shipment.files[self._payload.data(data.digest).name] = data.chunks
+
+    def _globals(self, names: Collection[str]) -> dict[str, Any]:
+        return {
+            n: self._main[n] for n in sorted(names) if n in self._main and not self._leave_out(n)
+        }
+
+    def _named_by(self, configs: Sequence[Record]) -> dict[str, Any]:
+        """What code such as `globals()[model_name]` may reach through a config's strings."""
+        if not any(looks_names_up(each.__code__) for each in self.findings.functions):
+            return {}
         texts = {value for config in configs for value in config.values() if type(value) is str}
-        words = sorted(set(IDENTIFIER.findall(" ".join(texts))))
-        named = {word: main[word] for word in words if word in main and not leave_out(word)}
-    _dump(pickler, "globals()", named)
-    needed = [*findings.modules, *_leading_imports(function)]
+        return self._globals(set(IDENTIFIER.findall(" ".join(texts))))
 
-    prints = Fingerprinter(digests, leave_out)
-    prints.add("the function" if main.get(title) is not function else title, function)
-    prints.parts["the function"] = prints.parts.get("the function") or prints.parts[title]
-    for name, value in named.items():
-        prints.add(name, value)
-    shipped = {name: main[name] for name in findings.names if name in main and not leave_out(name)}
-    _add_configs(shipment, configs, payload, digests, findings, leave_out, shipped)
-
-    snapshot = take_snapshot(findings.modules, [facts(f.__code__) for f in findings.functions])
-    for name, code in snapshot.reached.items():
-        prints.add(f"module {name}", code or snapshot.sources[name][1])
-    libraries = settings.read_all()
-    for library in settings.AFFECT_RESULTS:
-        for name, value in libraries.get(library, {}).items():
-            prints.add(f"{library} setting {name}", value)
-    prints.add("env=", sorted(env.items()))
-
-    modules, offset = {}, 0
-    for name, (path, source) in snapshot.sources.items():
-        modules[name] = (path, offset, len(source))
-        offset += len(source)
-    imports = [name for name in dict.fromkeys(needed) if name and is_installed(name)]
-    used = {name for found in snapshot.facts for name in found.names}
-    code_parts = [
-        part for name, part in prints.parts.items() if name.startswith(("module ", "env="))
-    ]
-    code_parts += [
-        each.__code__.co_code.hex() + repr(each.__code__.co_names) for each in findings.functions
-    ]
-    sources = _sources(findings)
-    manifest = Manifest(
-        python=python_version(),
-        directory=None if portable else os.getcwd(),
-        path=[] if portable else [os.path.abspath(entry) for entry in sys.path],
-        argv=sys.argv if "__file__" in main else [""],
-        main_file=main.get("__file__"),
-        inherited_env=None if portable else dict(os.environ),
-        env=env,
-        imports=imports,
-        likely_imports=[
-            lazy
-            for package, (signs, lazy) in _LAZY_IMPORTS.items()
-            if any(name.partition(".")[0] == package for name in imports) and used & {*signs}
-        ],
-        sets_environment=any(found.sets_environment for found in snapshot.facts),
-        code_digest=hashlib.sha256(repr((sys.prefix, imports, code_parts)).encode()).hexdigest()[
-            :24
-        ],
-        modules=modules,
-        sources=sources,
-        labels=_labels(sources),
-        class_files=_class_files(findings, sources),
-        notebook_names=[name for name in main if name not in shipped and name[0] != "_"],
-        settings={library: settings.encode(values) for library, values in libraries.items()},
-        data=data.digest,
-        extents=extents,
-        contents=data.contents,
-    )
-    shipment.files |= {
-        payload.function.name: [stream.getbuffer()],
-        payload.modules.name: [source for _, source in snapshot.sources.values()],
-        payload.manifest.name: [json.dumps(vars(manifest)).encode()],
-    }
-    if data.chunks:
-        shipment.files[payload.data(data.digest).name] = data.chunks
-    shipment.fingerprint, shipment.names = prints.parts, findings.names
-    shipment.reads_config = {"current_job", "config"} <= used or bool(used & {"globals", "locals"})
-    shipment.warnings += [*findings.warnings, *_size_warnings(prints.sizes)]
-    return shipment
+    def _code_digest(self, imports: list[str]) -> str:
+        """Sweeps that differ only in their data share what was learned about their imports."""
+        parts = [v for k, v in self._prints.parts.items() if k.startswith(("module ", "env="))]
+        code = [(each.__code__.co_code, each.__code__.co_names) for each in self.findings.functions]
+        return hashlib.sha256(repr((sys.prefix, imports, parts, code)).encode()).hexdigest()[:24]
 
 
 def _dump(pickler: CodePickler, label: str, value: object) -> None:
@@ -173,23 +199,6 @@ def _dump(pickler: CodePickler, label: str, value: object) -> None:
         pickler.dump(value)
     except Exception as error:
         raise unshippable(label, value, pickler.last_seen, error) from None
-
-
-def _add_configs(
-    shipment: Shipment,
-    configs: Sequence[Record],
-    payload: PayloadPaths,
-    digests: Digests,
-    findings: Findings,
-    leave_out: Callable[[str], bool],
-    shipped: dict[str, Any],
-) -> None:
-    packer = ConfigPacker(digests, findings, leave_out, shipped)
-    shipment.jobs = packer.pack(configs)
-    shipment.config_fingerprint = packer.prints.parts
-    shipment.warnings += _size_warnings(packer.prints.sizes)
-    if packer.data.chunks:
-        shipment.files[payload.data(packer.data.digest).name] = packer.data.chunks
 
 
 def _size_warnings(sizes: dict[str, int]) -> list[str]:
@@ -202,39 +211,19 @@ def _size_warnings(sizes: dict[str, int]) -> list[str]:
     ]
 
 
-def _leading_imports(function: Any) -> list[str]:
+def _imports(needed: list[str], function: Any, snapshot: Snapshot) -> list[str]:
+    """The installed modules that unpickling imports, and those that the function begins with."""
     while isinstance(function, functools.partial):
         function = function.func
     code = getattr(getattr(function, "_gpujobs_body", function), "__code__", None)
-    return leading_imports(code) if code else []
+    leading = leading_imports(code) if code else []
+    if snapshot.sets_environment():  # a local module may set variables for the imports after it
+        leading = list(itertools.takewhile(lambda name: not is_local(name), leading))
+    return [name for name in dict.fromkeys([*needed, *leading]) if name and is_installed(name)]
 
 
-def _sources(findings: Findings) -> dict[str, str]:
-    names = {function.__code__.co_filename for function in findings.functions}
-    for cls in findings.classes:  # one without methods has no code to say where it came from
-        definition = re.compile(rf"\s*class {re.escape(cls.__name__)}\b")
-        cells = [name for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)]
-        matches = (n for n in reversed(cells) if any(map(definition.match, linecache.getlines(n))))
-        names.add(next(matches, main_namespace().get("__file__") or ""))
-    texts = {
-        name: "".join(linecache.getlines(name)) for name in names if not is_installed_path(name)
-    }
-    return {name: text for name, text in texts.items() if text}
-
-
-def _class_files(findings: Findings, sources: dict[str, str]) -> dict[str, str]:
-    files = {}
-    for name, text in sources.items():
-        files |= dict.fromkeys(re.findall(r"^class (\w+)", text, re.MULTILINE), name)
-    for cls in findings.classes:
-        for method in filter(inspect.isfunction, vars(cls).values()):
-            if f"class {cls.__name__}" in sources.get(method.__code__.co_filename, ""):
-                files[cls.__qualname__] = method.__code__.co_filename
-    return files
-
-
-def _labels(sources: dict[str, str]) -> dict[str, str]:
-    ipython = sys.modules.get("IPython")
-    compiler = getattr(ipython and ipython.get_ipython(), "compile", None)
-    describe = getattr(compiler, "format_code_name", lambda name: None)
-    return {name: " ".join(label) for name in sources if (label := describe(name))}
+def _likely_imports(imports: list[str], snapshot: Snapshot) -> list[str]:
+    packages, used = {name.partition(".")[0] for name in imports}, snapshot.names()
+    return [
+        lazy for top, (signs, lazy) in _LAZY_IMPORTS.items() if top in packages and used & signs
+    ]

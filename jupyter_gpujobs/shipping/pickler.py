@@ -75,11 +75,12 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return getattr, (sys.modules[obj.__module__], obj.__qualname__)
         elif len(reduced) == 6:
             by_value = self._class if isinstance(obj, type) else self._function
-            return by_value(obj, *reduced[:3], reduced[5])
+            make, arguments, state, _, _, setter = reduced
+            return by_value(obj, make, arguments, state, setter)
         return reduced
 
     def _own_name(self, obj: Any) -> str | None:
-        return obj.__qualname__ if self._main.get(obj.__qualname__) is obj else None
+        return obj.__qualname__ if definitions.is_named_by_main(obj) else None
 
     def _function(self, function: Any, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
         self.findings.functions.append(function)
@@ -106,6 +107,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         name = self._own_name(cls)
         if self.homeward and cls not in definitions.notebook_classes:
             name = None  # the job defined it; the notebook's namesake is another class
+        state[0]["__qualname__"] = cls.__qualname__  # cloudpickle forgets that it is nested
         if "__pydantic_parent_namespace__" in state[0]:  # every local of the defining function
             state[0]["__pydantic_parent_namespace__"] = None
         members = {}
@@ -131,11 +133,11 @@ def was_reloaded(obj: Any) -> bool:
     module = sys.modules.get(obj.__module__)
     if module is None or not is_importable(module) or not is_local(module.__name__):
         return False
-    current = vars(module).get(obj.__qualname__)
+    current: Any = vars(module).get(obj.__qualname__)
     if current is obj or type(current) is not type(obj):
         return False
     inner = current
     while (inner := getattr(inner, "__wrapped__", None)) is not None:
         if inner is obj:  # not an older version, but the undecorated one
             return False
-    return isinstance(obj, type) or current.__code__.co_name == obj.__code__.co_name  # type: ignore[union-attr]
+    return isinstance(obj, type) or current.__code__.co_name == obj.__code__.co_name

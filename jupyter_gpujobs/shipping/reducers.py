@@ -4,21 +4,16 @@ Types are recognised by name, so that looking never imports a library. Stored re
 public functions here: keep them.
 """
 
-import ctypes
+import builtins
 import functools
-import mmap
-import pickle
 import sys
 import weakref
-from collections.abc import Callable
-from importlib import import_module
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from . import shell
-
-LARGE = 1 << 20  # bytes; a smaller array is cheaper to copy than to share
-Reduced = tuple[Any, ...] | None
+from . import frameworks, shell
+from .definitions import is_named_by_its_module
+from .frameworks import Reduced
 
 _GENERATOR_WARNING = (
     "The jobs capture a random generator ({}). Each gets a copy in the same state, and so draws the "
@@ -35,8 +30,7 @@ _kinds: "weakref.WeakKeyDictionary[type, str | None]" = weakref.WeakKeyDictionar
 def reduce(obj: Any, homeward: bool, warnings: dict[str, None]) -> Reduced:
     cls = type(obj)
     if cls is FunctionType:
-        dispatches = "registry" in vars(obj) and obj.__code__.co_filename == functools.__file__
-        return _single_dispatch(obj) if dispatches and not _is_importable(obj) else None
+        return _function(obj)
     if cls is MethodType:
         is_shell = obj.__name__ == "get_ipython" and _kind(type(obj.__self__)) == _SHELL
         return (getattr, (shell, "get_ipython")) if is_shell else None
@@ -48,8 +42,7 @@ def reduce(obj: Any, homeward: bool, warnings: dict[str, None]) -> Reduced:
             if getattr(sys.modules.get(module), name, None) is obj:
                 return getattr, (sys.modules[module], name)
         warnings[_GENERATOR_WARNING.format(type_name(cls))] = None
-        return None
-    reducer = _EITHER_WAY.get(kind) or (_HOMEWARD if homeward else _OUTWARD).get(kind)
+    reducer = (_HOMEWARD if homeward else _OUTWARD).get(kind)
     return reducer(obj) if reducer else None
 
 
@@ -78,22 +71,35 @@ def _kind(cls: type) -> str | None:
     try:
         return _kinds[cls]
     except KeyError:
-        names = [f"{base.__module__}.{base.__name__}" for base in cls.__mro__]
-        known = {*_EITHER_WAY, *_OUTWARD, *_HOMEWARD, *_GENERATORS}
-        kind = next((name for name in names if name in known), None)
-        if kind is None and names[0].startswith("torch.backends"):
-            kind = "torch.backends"
+        names = (_family(f"{base.__module__}.{base.__name__}") for base in cls.__mro__)
+        kind = next((name for name in names if name in _KNOWN), None)
         _kinds[cls] = kind
         return kind
 
 
-def _is_importable(obj: Any) -> bool:
-    module = sys.modules.get(obj.__module__)
-    return obj.__module__ != "__main__" and getattr(module, obj.__qualname__, None) is obj
+def _family(name: str) -> str:
+    """One name for types that are many, or that move with each release."""
+    if name.startswith("jax") and name.endswith((".Array", ".ArrayImpl")):
+        return "jax.Array"
+    return "torch.backends" if name.startswith("torch.backends") else name
+
+
+def _function(function: Any) -> Reduced:
+    code, attributes = function.__code__, vars(function)
+    if code.co_name == "_modified_open":  # a notebook's `open`, which would import IPython
+        return getattr, (builtins, "open")
+    if not attributes or is_named_by_its_module(function):
+        return None
+    if "registry" in attributes and code.co_filename == functools.__file__:
+        return _single_dispatch(function)
+    if function.__globals__.get("__name__") == "torch._dynamo.eval_frame":
+        is_compiled = "_torchdynamo_orig_callable" in attributes
+        return frameworks.compiled_function(function) if is_compiled else None
+    return None
 
 
 def _cached_function(wrapper: Any) -> Reduced:
-    if _is_importable(wrapper):
+    if is_named_by_its_module(wrapper):
         return None
     state = {name: value for name, value in vars(wrapper).items() if name != "cache_parameters"}
     return make_cached, (wrapper.__wrapped__, wrapper.cache_parameters()), state
@@ -114,111 +120,8 @@ def register_all(function: Any, state: tuple[str, str, dict[type, Any]]) -> None
         function.register(cls, implementation)
 
 
-def _backend_flags(flags: Any) -> Reduced:
-    """`torch.backends.cuda.matmul` stands for process state, and must be the job's own."""
-    module = import_module(type(flags).__module__)
-    for name, value in vars(getattr(module, "m", module)).items():
-        if value is flags:
-            return getattr, (module, name)
-    return None
-
-
 def _stream(stream: Any) -> Reduced:
     return getattr, (sys, "stderr" if stream.name == "stderr" else "stdout")
-
-
-def _array(array: Any) -> Reduced:
-    numpy = sys.modules["numpy"]
-    if isinstance(array, numpy.memmap):
-        if isinstance(array.base, mmap.mmap) and array.mode != "w+" and array.filename:
-            order = "C" if array.flags.c_contiguous else "F"
-            layout = (array.dtype, array.mode, array.offset, array.shape, order)
-            return numpy.memmap, (str(array.filename), *layout)
-        return numpy.asarray, (numpy.asarray(array),)
-    scattered = not (array.flags.c_contiguous or array.flags.f_contiguous)
-    if type(array) is numpy.ndarray and scattered and array.nbytes >= LARGE:
-        return array.copy().__reduce_ex__(5)  # only contiguous memory can be shared
-    return None
-
-
-def _typed_storage(storage: Any) -> Reduced:
-    return make_typed_storage, (storage._untyped_storage, storage.dtype)
-
-
-def make_typed_storage(storage: Any, dtype: Any) -> Any:
-    return import_module("torch").TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
-
-
-def _storage(storage: Any, homeward: bool = False) -> Reduced:
-    """PyTorch's own pickle copies the bytes, unties views, and loads on the original device."""
-    device, size = storage.device.type, storage.nbytes()
-    if device == "meta":
-        return make_storage, (size, device)
-    host = storage.cpu()
-    memory: Any = (ctypes.c_char * size).from_address(host.data_ptr()) if size else bytearray()
-    if size:
-        memory.owner = host
-    return make_storage, (pickle.PickleBuffer(memory), "cpu" if homeward else device)
-
-
-def make_storage(memory: Any, device: str) -> Any:
-    torch = import_module("torch")
-    if device == "meta":
-        return torch.UntypedStorage(memory, device=device)
-    tensor = torch.frombuffer(memory, dtype=torch.uint8) if len(memory) else torch.empty(0)
-    if device != "cpu" and getattr(torch, device).is_available():
-        tensor = tensor.to(device)  # the job's first GPU, whichever one the kernel used
-    elif len(memory) < LARGE:
-        tensor = tensor.clone()  # a storage that owns its memory can be resized
-    return tensor.untyped_storage()
-
-
-def _returned_tensor(tensor: Any) -> Reduced:
-    """A few rows of the data set should not bring the whole of it back."""
-    torch = sys.modules["torch"]
-    if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
-        return None
-    if tensor.untyped_storage().nbytes() < max(LARGE, 2 * tensor.numel() * tensor.element_size()):
-        return None
-    return tuple(tensor.detach().clone().requires_grad_(tensor.requires_grad).__reduce_ex__(5))
-
-
-def _returned_jax_array(array: Any) -> Reduced:
-    """Even a CPU array would start JAX's GPU backend on loading."""
-    jax, numpy = sys.modules["jax"], sys.modules["numpy"]
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
-        array = jax.random.key_data(array)
-    return numpy.asarray, (numpy.array(array),)
-
-
-def _data_loader(loader: Any) -> Reduced:
-    """Persistent workers belong to the process that started them."""
-    return object.__new__, (type(loader),), vars(loader) | {"_iterator": None}
-
-
-def _training_arguments(arguments: Any) -> Reduced:
-    """They remember the kernel's GPU count, which multiplies the batch size."""
-    state = {k: v for k, v in vars(arguments).items() if not k.endswith("_setup_devices")}
-    state["distributed_state"] = None
-    return object.__new__, (type(arguments),), state, None, None, set_up_devices
-
-
-def set_up_devices(arguments: Any, state: dict[str, Any]) -> None:
-    vars(arguments).update(state)
-    _ = arguments.device  # reading it looks at the devices
-
-
-def _triton_kernel(kernel: Any) -> Reduced:
-    """It holds a lock and compiled code; the job builds its own from the source."""
-    if _is_importable(kernel):
-        return getattr, (sys.modules[kernel.__module__], kernel.__qualname__)
-    names = ("version", "do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
-    options = {name: getattr(kernel, name) for name in names if hasattr(kernel, name)}
-    return make_triton_kernel, (kernel.fn, options)
-
-
-def make_triton_kernel(function: Any, options: dict[str, Any]) -> Any:
-    return import_module("triton").jit(function, **options)
 
 
 _SHELL = "IPython.core.interactiveshell.InteractiveShell"
@@ -228,25 +131,15 @@ _GENERATORS = {
     "numpy.random.mtrand.RandomState",
     "torch._C.Generator",
 }
-_EITHER_WAY: dict[str, Callable[[Any], Reduced]] = {
+_EITHER_WAY: frameworks.Reducers = {
     "functools._lru_cache_wrapper": _cached_function,
     "functools.cached_property": lambda p: (type(p), (p.func,), {"attrname": p.attrname}),
     "os._Environ": lambda environ: (getattr, (sys.modules["os"], "environ")),
     "ipykernel.iostream.OutStream": _stream,
     _SHELL: lambda _: (shell.get_ipython, ()),
-    "torch.backends": _backend_flags,
-    "torch.storage.TypedStorage": _typed_storage,
-    "torch.utils.data.dataloader.DataLoader": _data_loader,
-    "triton.runtime.jit.JITFunction": _triton_kernel,
+    "IPython.core.autocall.ExitAutocall": lambda _: (getattr, (sys, "exit")),
+    **frameworks.EITHER_WAY,
 }
-_OUTWARD: dict[str, Callable[[Any], Reduced]] = {
-    "numpy.ndarray": _array,
-    "torch.storage.UntypedStorage": _storage,
-    "transformers.training_args.TrainingArguments": _training_arguments,
-}
-_HOMEWARD: dict[str, Callable[[Any], Reduced]] = {
-    "torch.storage.UntypedStorage": functools.partial(_storage, homeward=True),
-    "torch.Tensor": _returned_tensor,
-    "cupy.ndarray": lambda array: (sys.modules["numpy"].asarray, (array.get(),)),
-    "jax.Array": _returned_jax_array,
-}
+_OUTWARD = _EITHER_WAY | frameworks.OUTWARD
+_HOMEWARD = _EITHER_WAY | frameworks.HOMEWARD
+_KNOWN = {*_OUTWARD, *_HOMEWARD, *_GENERATORS}

@@ -42,20 +42,17 @@ def _torch_settings(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[
             lambda value: attribute(f"cuda.enable_{name}_sdp")(value),
         )
 
+    def default_device() -> str | None:
+        """Not `get_default_device`, which makes a tensor there and so initialises CUDA."""
+        context = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+        return context.device.type if context else None
+
     return {
         "default_dtype": (
             lambda: str(torch.get_default_dtype()).removeprefix("torch."),
             lambda name: torch.set_default_dtype(getattr(torch, name)),
         ),
-        "default_device": (
-            lambda: (
-                getattr(
-                    getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None), "device", None
-                )
-                and torch._GLOBAL_DEVICE_CONTEXT.device_context.device.type
-            ),
-            torch.set_default_device,
-        ),
+        "default_device": (default_device, torch.set_default_device),
         "matmul_precision": (
             torch.get_float32_matmul_precision,
             torch.set_float32_matmul_precision,

@@ -15,7 +15,6 @@ from . import buffers, definitions
 from .diagnosis import unshippable
 from .fingerprint import Fingerprinter
 from .pickler import CodePickler, Findings
-from .reducers import LARGE
 
 _PLAIN = {type(None), bool, int, float}
 _LONG_TEXT = 200  # characters
@@ -32,7 +31,7 @@ class _ValuePickler(CodePickler):
 class _ValueUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if not definitions.in_job() and (
-            name == "make_storage" or module.startswith(("jax", "cupy", "marshal"))
+            name in ("make_storage", "load_script") or module.startswith(("jax", "cupy", "marshal"))
         ):
             raise pickle.UnpicklingError("arrays and code in a config are for its job alone")
         return super().find_class(module, name)
@@ -92,7 +91,7 @@ class ConfigPacker:
             else:
                 entry["pickle"] = base64.b64encode(stream.getvalue()).decode()
             self._packed[id(value)] = entry, self.prints.config_value(value)
-            if self.prints.size >= LARGE and id(value) not in self._shipped:
+            if self.prints.size >= buffers.LARGE and id(value) not in self._shipped:
                 label = f"the config value {name}"
                 self.prints.sizes[label] = self.prints.sizes.get(label, 0) + self.prints.size
         return self._packed[id(value)]
@@ -123,11 +122,8 @@ def describe(value: Any) -> str:
     try:
         if isinstance(value, type) or (callable(value) and hasattr(value, "__name__")):
             return str(value.__name__)
-        if (
-            (hasattr(value, "shape")
-            and not type(value).__module__.startswith("numpy"))
-            or (hasattr(value, "shape") and value.shape)
-        ):
+        is_numpy_scalar = type(value).__module__ == "numpy" and getattr(value, "shape", 0) == ()
+        if hasattr(value, "shape") and not is_numpy_scalar:
             facts = [f"shape={tuple(value.shape)}"]
             facts += [f"{k}={getattr(value, k)}" for k in ("dtype", "device") if hasattr(value, k)]
             return f"{type(value).__name__}({', '.join(facts)})"

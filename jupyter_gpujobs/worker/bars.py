@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -10,18 +11,32 @@ from typing import Any
 from .imports import ImportWatcher
 from .reporting import Channel
 
+_open: dict[int, weakref.ref[Any]] = {}  # oldest first; by id, since tqdm's == compares positions
 
-def install(watcher: ImportWatcher, channel: Channel) -> None:
-    bars = _Bars(channel)
-    watcher.when_imported("tqdm.std", bars.watch_tqdm)
+
+def install(watcher: ImportWatcher, channel: Channel, may_drive: bool = True) -> None:
     watcher.when_imported("tqdm.notebook", _make_textual)
-    watcher.when_imported("rich.progress", bars.watch_rich)
+    if may_drive:
+        bars = _Bars(channel)
+        watcher.when_imported("tqdm.std", bars.watch_tqdm)
+        watcher.when_imported("rich.progress", bars.watch_rich)
+
+
+def any_open() -> bool:
+    return bool(_open)
+
+
+def _is_first_rank() -> bool:
+    """Of a job's children, only this one's bar is the job's. A loader worker's is not."""
+    distributed, data = sys.modules.get("torch.distributed"), sys.modules.get("torch.utils.data")
+    if not (distributed and distributed.is_available() and distributed.is_initialized()):
+        return False
+    return distributed.get_rank() == 0 and not (data and data.get_worker_info())
 
 
 class _Bars:
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._pid = channel, os.getpid()
-        self._open: dict[int, weakref.ref[Any]] = {}  # oldest first; tqdm's == compares positions
+        self._channel = channel
 
     def watch_tqdm(self, module: Any) -> None:
         def moved(bar: Any) -> None:
@@ -30,7 +45,7 @@ class _Bars:
 
         def closing(bar: Any) -> None:
             moved(bar)
-            self._open.pop(id(bar), None)
+            _open.pop(id(bar), None)
 
         _notify(module.tqdm, "refresh", moved)
         _notify(module.tqdm, "close", closing, before=True)
@@ -43,16 +58,17 @@ class _Bars:
 
         for method in ("add_task", "update", "advance", "reset"):
             _notify(module.Progress, method, moved)
-        _notify(module.Progress, "stop", lambda display: self._open.pop(id(display), None))
+        _notify(module.Progress, "stop", lambda display: _open.pop(id(display), None))
 
     def _moved(self, bar: Any, done: float, total: float | None) -> None:
-        in_child = os.getpid() != self._pid  # a loader worker's bar is not the job's
-        if in_child or self._channel.progress_is_explicit or not total or total == math.inf:
+        if self._channel.progress_is_explicit or not total or total == math.inf:
+            return
+        if os.getpid() != self._channel.pid and not _is_first_rank():
             return
         key = id(bar)
-        if key not in self._open:
-            self._open[key] = weakref.ref(bar, lambda _: self._open.pop(key, None))
-        if next(iter(self._open)) == key:
+        if key not in _open:
+            _open[key] = weakref.ref(bar, lambda _: _open.pop(key, None))
+        if next(iter(_open.copy()), None) == key:  # another thread may be closing one
             self._channel.show_progress(done, total)
 
 

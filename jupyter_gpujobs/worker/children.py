@@ -1,78 +1,109 @@
 """Giving a job's spawned children its `__main__`, which has no file for them to import."""
 
+import builtins
+import functools
+import hashlib
 import io
+import itertools
 import pickle
 import sys
-from types import FunctionType
+from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ..shipping import buffers, definitions, frozen, settings
 from ..shipping.manifest import Manifest
 from ..shipping.pickler import CodePickler
-from ..shipping.reducers import LARGE
 from ..store.layout import PayloadPaths
-from . import reporting
+from . import bars, reporting
 from .imports import ImportWatcher
 
+# Whether each kind of child needs the definitions. joblib's sends them with every task.
+_SPAWNERS = {
+    "multiprocessing.spawn": True,
+    "joblib.externals.loky.backend.spawn": False,
+    "loky.backend.spawn": False,
+}
+_births = itertools.count()
+_replaced: list[ModuleType] = []  # their code is still running
 
-def prepare_process(manifest: Manifest, payload: PayloadPaths) -> ImportWatcher:
+
+def replace_main(manifest: Manifest) -> None:
+    _replaced.append(sys.modules["__main__"])
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = main = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
+    if manifest.main_file:
+        main.__file__ = manifest.main_file
+
+
+def prepare_process(manifest: Manifest, payload: PayloadPaths, seed: int) -> ImportWatcher:
     """What a job and each of its spawned children need before anything is unpickled."""
     watcher = ImportWatcher()
     for library, values in manifest.settings.items():
-        watcher.when_imported(library, lambda m, n=library, v=values: settings.apply(n, v, m))  # type: ignore[misc]
-    watcher.when_imported("multiprocessing.spawn", lambda m: _extend_spawn(m, manifest, payload))
-    watcher.when_imported("multiprocessing.reduction", _send_lambdas_by_value)
+        watcher.when_imported(library, functools.partial(settings.apply, library, values))
+    for name in _SPAWNERS:
+        watcher.when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload, seed))
+    watcher.when_imported("multiprocessing.reduction", _send_nameless_by_value)
     return watcher
 
 
-def _extend_spawn(spawn: Any, manifest: Manifest, payload: PayloadPaths) -> None:
+def seed_libraries(watcher: ImportWatcher, seed: int) -> None:
+    watcher.when_imported("random", lambda random: random.seed(seed))
+    watcher.when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
+    watcher.when_imported("torch", lambda torch: torch.manual_seed(seed % 2**64))
+
+
+def _extend_spawn(spawn: Any, manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
     prepare = spawn.get_preparation_data
 
-    def get_preparation_data(name: str) -> dict[str, Any]:
-        # Without these two, the child would run the user's script, and so the sweep, again.
-        data = {k: v for k, v in prepare(name).items() if not k.startswith("init_main_from")}
-        return data | {"gpujobs_main": _Main(manifest, payload)}
+    def get_preparation_data(*arguments: Any, **options: Any) -> dict[str, Any]:
+        # Given the main script's name, the child would run it, and so the sweep, again.
+        data = {k: v for k, v in prepare(*arguments, **options).items() if "init_main" not in k}
+        digest = hashlib.sha256(f"{seed} {next(_births)}".encode()).digest()
+        child = _Child(
+            manifest, payload, int.from_bytes(digest[:4], "big"), _SPAWNERS[spawn.__name__]
+        )
+        return data | {"gpujobs_path": _OurPath(), "gpujobs_child": child}
 
     spawn.get_preparation_data = get_preparation_data
 
 
-def _send_lambdas_by_value(reduction: Any) -> None:
-    """Only what has no name in `__main__`. The rest goes by name, which costs nothing."""
+def _send_nameless_by_value(reduction: Any) -> None:
+    """Lambdas, and definitions that a later cell replaced. The rest goes by name, at no cost."""
 
     def reducer_override(self: object, obj: Any) -> Any:
-        if isinstance(obj, type | FunctionType) and obj.__module__ == "__main__":
-            if "<" in obj.__qualname__:
-                stream = io.BytesIO()
-                CodePickler(stream).dump(obj)
-                return pickle.loads, (stream.getvalue(),)
-        return NotImplemented
+        in_main = isinstance(obj, type | FunctionType) and obj.__module__ == "__main__"
+        if not in_main or definitions.is_named_by_main(obj):
+            return NotImplemented
+        stream = io.BytesIO()
+        CodePickler(stream).dump(obj)
+        return pickle.loads, (stream.getvalue(),)
 
     reduction.ForkingPickler.reducer_override = reducer_override
 
 
-class _Main:
-    """Unpickling this, the first thing that a child does, fills its `__main__` as it is now."""
-
-    def __init__(self, manifest: Manifest, payload: PayloadPaths) -> None:
-        self._manifest, self._payload = manifest, payload
+class _OurPath:
+    """The child has not set its `sys.path` yet, and this package may be found only through it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        main = definitions.main_namespace()
-        roots = {k: v for k, v in main.items() if getattr(v, "__module__", None) == "__main__"}
-        roots = {k: v for k, v in roots.items() if hasattr(v, "__qualname__")}
+        return exec, (f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})", {})
+
+
+class _Child:
+    """Unpickling this, the first thing that a child does, makes it like the job as it is now."""
+
+    def __init__(self, manifest: Manifest, payload: PayloadPaths, seed: int, fill: bool) -> None:
+        self._manifest, self._payload, self._seed, self._fill = manifest, payload, seed, fill
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        main = dict(definitions.main_namespace()) if self._fill else {}
+        roots = {k: v for k, v in main.items() if _is_definition(v)}
         try:
             dumped = self._dump(roots, set())
         except Exception:  # an open file, say, which a script's child would not get either
-            stay = {k for k, v in main.items() if not self._pickles(v, main)}
+            stay = {k for k, v in main.items() if not _pickles_alone(v, main)}
             dumped = self._dump({k: v for k, v in roots.items() if k not in stay}, stay)
-        return _restore, (self._payload, sys.path, *dumped)
-
-    def _pickles(self, value: object, others: dict[str, Any]) -> bool:
-        try:
-            CodePickler(io.BytesIO(), None, others.__contains__, lambda _: False).dump(value)
-        except Exception:
-            return False
-        return True
+        return _restore, (self._payload, sys.path, self._seed, bars.any_open(), *dumped)
 
     def _dump(self, roots: dict[str, Any], stay: set[str]) -> tuple[bytes, list[buffers.Extent]]:
         stream, extents, digests = io.BytesIO(), list[buffers.Extent](), buffers.Digests()
@@ -81,23 +112,44 @@ class _Main:
         def in_band(buffer: pickle.PickleBuffer) -> bool:
             """An array that the job has not changed is still in the payload, to be shared."""
             view = buffer.raw()
-            extent = view.nbytes >= LARGE and unused and unused.pop(digests.of(view), None)
-            if extent:
-                extents.append(extent)
-            return not extent
+            if view.nbytes < buffers.LARGE or not unused or digests.of(view) not in unused:
+                return True
+            extents.append(unused.pop(digests.of(view)))
+            return False
 
         CodePickler(stream, None, stay.__contains__, in_band).dump((roots, reporting.channel))
         return stream.getvalue(), extents
 
 
+def _is_definition(value: object) -> bool:
+    return getattr(value, "__module__", None) == "__main__" and hasattr(value, "__qualname__")
+
+
+def _pickles_alone(value: object, others: dict[str, Any]) -> bool:
+    try:
+        CodePickler(io.BytesIO(), None, others.__contains__, lambda _: False).dump(value)
+    except Exception:
+        return False
+    return True
+
+
 def _restore(
-    payload: PayloadPaths, path: list[str], stream: bytes, extents: list[buffers.Extent]
+    payload: PayloadPaths,
+    path: list[str],
+    seed: int,
+    parent_has_bar: bool,
+    stream: bytes,
+    extents: list[buffers.Extent],
 ) -> None:
     manifest = Manifest.read(payload)
     sys.path[:] = path
+    replace_main(manifest)
     frozen.install(manifest, payload)
-    prepare_process(manifest, payload)
+    watcher = prepare_process(manifest, payload, seed)
     views = buffers.views(payload.data(manifest.data), extents)
     with definitions.loading(in_job=True):
         roots, reporting.channel = pickle.loads(stream, buffers=views)
     definitions.main_namespace().update(roots)
+    if reporting.channel:
+        bars.install(watcher, reporting.channel, may_drive=not parent_has_bar)
+    seed_libraries(watcher, seed)

@@ -30,10 +30,13 @@ def run(
             pipe.write(json.dumps(note).encode() + b"\n")
 
     watcher = session.watch(manifest, payload, attempt)
-    session.refuse_keyboard()
+    session.refuse_keyboard(watcher)
     try:
         lifetime.begin()
-        result = session.call(manifest, payload, attempt, paths, watcher)
+        try:
+            result = session.call(manifest, payload, attempt, paths, watcher)
+        finally:
+            lifetime.stop_pruning()
         if os.getpid() == pid:  # not a child of the job's own fork()
             _store(result, paths, time.monotonic() - started)
             tell({"stored": True, "imports": watcher.learned()})
@@ -44,6 +47,8 @@ def run(
         if os.getpid() != pid:
             os._exit(error.code if isinstance(error, SystemExit) and type(error.code) is int else 1)
         tell({**_fail(error, manifest, attempt, paths), "imports": watcher.learned()})
+        if isinstance(error, reporting.Pruned):
+            lifetime.end_children()
     results.arrived.clear()
     lifetime.finish(["__main__", *manifest.modules])
     if terminated:

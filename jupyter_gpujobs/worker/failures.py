@@ -9,6 +9,7 @@ from ..shipping.manifest import Manifest
 from ..shipping.values import describe
 
 _OURS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+_STARTERS = re.compile(r"/asyncio/|/importlib/")  # what we load and run the function with
 _MOST_LOCALS = 12
 # PyTorch, its CUDA libraries, JAX, TensorFlow and CuPy.
 _OUT_OF_MEMORY = re.compile(
@@ -50,14 +51,12 @@ def hint(error: BaseException, manifest: Manifest, gpu_count: int) -> str:
             'Use "cuda", or raise gpus_per_job.'
         )
     missing = re.search(r"(?:name|get attribute|'__main__' has no attribute) '(\w+)'", _text(error))
-    if isinstance(error, NameError | AttributeError) and missing:
-        if missing[1] in manifest.notebook_names:
-            return (
-                f"The notebook has {missing[1]}, but only the names that the job's code mentions are "
-                "sent with it. Mention it in the function or cell."
-            )
-    if type(error).__name__ == "BdbQuit":
-        return "A job has no keyboard. Run `gpujobs debug NAME INDEX` in a terminal to debug it."
+    is_lookup = isinstance(error, NameError | AttributeError)
+    if is_lookup and missing and missing[1] in manifest.notebook_names:
+        return (
+            f"The notebook has {missing[1]}, but only the names that the job's code mentions are "
+            "sent with it. Mention it in the function or cell."
+        )
     return ""
 
 
@@ -66,9 +65,10 @@ def format_traceback(error: BaseException, manifest: Manifest) -> str:
     pending = [summary]
     for each in pending:
         each.stack[:] = [frame for frame in each.stack if not _is_ours(frame.filename)]
-        while each.stack and "/asyncio/" in each.stack[0].filename:
+        while each.stack and _STARTERS.search(each.stack[0].filename):
             del each.stack[0]
         pending += filter(None, [each.__cause__, each.__context__])
+        pending += getattr(each, "exceptions", None) or []
     text = "".join(summary.format())
     for filename, label in manifest.labels.items():
         text = text.replace(f'File "{filename}"', label)

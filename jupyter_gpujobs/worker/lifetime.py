@@ -9,11 +9,15 @@ import os
 import signal
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Iterable
 from typing import NoReturn
 
 from .. import system
+from .reporting import PRUNE_SIGNAL, Pruned
+
+_CHILD_GRACE = 5.0  # seconds for a pruned job's children to unwind
 
 
 class Terminated(BaseException):
@@ -25,6 +29,24 @@ def _terminate(number: int, frame: object) -> NoReturn:
     raise Terminated
 
 
+def _prune(number: int, frame: object) -> NoReturn:
+    stop_pruning()
+    raise Pruned("Pruned by the study.")
+
+
+def stop_pruning() -> None:
+    signal.signal(PRUNE_SIGNAL, signal.SIG_IGN)
+
+
+def end_children() -> None:
+    """Python would wait for them on exit, and a rank whose peer has gone may wait for ever."""
+    multiprocessing, deadline = sys.modules.get("multiprocessing"), time.monotonic() + _CHILD_GRACE
+    for child in multiprocessing.active_children() if multiprocessing else []:
+        if not child.daemon:
+            child.join(max(0, deadline - time.monotonic()))
+            child.kill()
+
+
 def _restore_default() -> None:
     if signal.getsignal(signal.SIGTERM) is _terminate:  # Pool.terminate() relies on the default
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -33,6 +55,7 @@ def _restore_default() -> None:
 def begin() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _terminate)
+    signal.signal(PRUNE_SIGNAL, _prune)
     os.register_at_fork(after_in_child=_restore_default)
     faulthandler.enable()
     faulthandler.register(system.STACK_DUMP_SIGNAL)

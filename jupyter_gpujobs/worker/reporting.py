@@ -2,14 +2,17 @@
 
 import json
 import os
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat
 
+from .. import system
 from ..store.layout import JobPaths
 
 INSIDE_A_JOB = "GPUJOBS_INSIDE_JOB"  # a variable, so that the job's subprocesses know too
+PRUNE_SIGNAL = system.STACK_DUMP_SIGNAL + 1
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -34,7 +37,7 @@ class Channel:
     """A job's files for reports and progress. Unbuffered, so that a crash loses no point."""
 
     def __init__(self, job: CurrentJob, paths: JobPaths | None, prunable: bool) -> None:
-        self.job, self.paths = job, paths
+        self.job, self.paths, self.pid = job, paths, os.getpid()
         self.prune_request = str(paths.prune_request) if paths and prunable else None
         self.step: float = -1
         self.progress_is_explicit = False
@@ -80,6 +83,8 @@ def report(step: SupportsFloat | None = None, **metrics: SupportsFloat) -> None:
     values = {name: _number(name, value) for name, value in metrics.items()}
     channel.append("reports", (channel.job.attempt, channel.step, time.time(), values))
     if channel.prune_request and os.access(channel.prune_request, os.F_OK):
+        if os.getpid() != channel.pid or threading.current_thread() is not threading.main_thread():
+            os.kill(channel.pid, PRUNE_SIGNAL)  # the whole job must unwind, not only this part
         raise Pruned(f"Pruned by the study at step {channel.step}.")
 
 

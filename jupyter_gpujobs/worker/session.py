@@ -7,7 +7,6 @@ import pickle
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from types import ModuleType
 from typing import Any, NoReturn
 
 from ..shipping import buffers, definitions, frozen, results, values
@@ -17,6 +16,8 @@ from ..store.records import Attempt
 from . import bars, children, display, reporting
 from .imports import ImportWatcher
 
+import_output = bytearray()  # what preloaded libraries printed, which belongs in each job's log
+
 
 def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
     """What is the same for every job, and must come before any library is imported."""
@@ -25,10 +26,7 @@ def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
     # As in a kernel. Lightning then knows that running the main script again is no way to start
     # more processes.
     sys.ps1 = ">>> "
-    sys.modules["__main__"] = sys.modules["__mp_main__"] = main = ModuleType("__main__")
-    vars(main)["__builtins__"] = builtins
-    if manifest.main_file:
-        main.__file__ = manifest.main_file
+    children.replace_main(manifest)
     frozen.install(manifest, payload)
 
 
@@ -54,7 +52,7 @@ def call(
         watcher.function_is_loaded()
         config.update({k: values.unpack(entry, payload) for k, entry in attempt.config.items()})
     results.arrived.update(definitions.main_namespace())
-    _seed(watcher, attempt.seed)
+    children.seed_libraries(watcher, attempt.seed)
     try:
         result = function(**config)
         if inspect.iscoroutine(result):
@@ -66,10 +64,10 @@ def call(
 
 def watch(manifest: Manifest, payload: PayloadPaths, attempt: Attempt) -> ImportWatcher:
     os.environ.update(attempt.env)
-    return children.prepare_process(manifest, payload)
+    return children.prepare_process(manifest, payload, attempt.seed)
 
 
-def refuse_keyboard() -> None:
+def refuse_keyboard(watcher: ImportWatcher) -> None:
     def refusal(name: str) -> Callable[..., NoReturn]:
         def refuse(*arguments: object, **options: object) -> NoReturn:
             raise RuntimeError(
@@ -80,13 +78,17 @@ def refuse_keyboard() -> None:
         return refuse
 
     builtins.input, sys.breakpointhook = refusal("input"), refusal("breakpoint")
+    watcher.when_imported("getpass", lambda module: setattr(module, "getpass", refusal("getpass")))
+    watcher.when_imported("pdb", lambda pdb: setattr(pdb.Pdb, "set_trace", refusal("set_trace")))
 
 
 def _load_function(manifest: Manifest, payload: PayloadPaths) -> Any:
+    if import_output:
+        os.write(2, import_output)
     for name in manifest.imports:  # in the template's order, whether or not it has run
         try:
             import_module(name)
-        except ImportError:  # the user's own import will say so, with a line number
+        except Exception:  # the user's own import will say so, with a line number
             continue
     views = buffers.views(payload.data(manifest.data), manifest.extents)
     with open(payload.function, "rb") as file:
@@ -94,9 +96,3 @@ def _load_function(manifest: Manifest, payload: PayloadPaths) -> Any:
         function, named = unpickler.load(), unpickler.load()
     definitions.main_namespace().update(named)
     return function
-
-
-def _seed(watcher: ImportWatcher, seed: int) -> None:
-    watcher.when_imported("random", lambda random: random.seed(seed))
-    watcher.when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
-    watcher.when_imported("torch", lambda torch: torch.manual_seed(seed % 2**64))

@@ -1,0 +1,391 @@
+"""What a notebook defines and captures reaches a job, or the launch says why it cannot."""
+
+import pytest
+
+pytest_plugins = ["preloading"]
+
+
+def test_definitions_live_in_the_jobs_main_with_their_source(notebook):
+    notebook.run("""
+        class Bare:
+            size = 3
+    """)
+    notebook.run("""
+        import inspect, pickle
+        class Model(Bare):
+            class Part:
+                pass
+            def __init__(self):
+                super().__init__()
+                self.part = self.Part()
+        def helper(x):
+            return x + 1  # a comment
+        def work():
+            (current_job().path / "model").write_bytes(pickle.dumps((Model(), helper)))
+            return [inspect.getsource(each) for each in (helper, Bare, Model, Model.Part)]
+        sweep = launch(work, [{}])
+    """)
+    helper, bare, model, part = notebook.value("sweep.results()[0]")
+    assert helper == "def helper(x):\n    return x + 1  # a comment\n"
+    assert bare == "class Bare:\n    size = 3\n"
+    assert model.startswith("class Model(Bare):") and part.strip().startswith("class Part:")
+    notebook.run("""
+        model, function = pickle.loads((sweep[0].path / "model").read_bytes())
+        assert type(model) is Model and type(model.part) is Model.Part and function is helper
+    """)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pool_runs_notebook_code(notebook, method):
+    notebook.run(f"""
+        import dataclasses, multiprocessing
+        @dataclasses.dataclass
+        class Point:
+            x: int
+        def shift(x):
+            return x + 100
+        older = shift
+        def shift(x):
+            return x + 200
+        offset, main = 0, 1000
+        def move(point):
+            report(x=point.x)
+            return Point(point.x + offset + main)
+        def work():
+            global offset, log
+            offset, log = 10, open(current_job().path / "log", "w")
+            with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                moved = pool.map(move, [Point(1), Point(2)])
+                assert moved == [Point(1011), Point(1012)], moved
+                return pool.map(lambda x: x * offset, [1]), pool.map(older, [1]), shift(1)
+        def uses_the_file():
+            return log.name
+        sweep = launch(lambda: uses_the_file and work(), [{{}}])
+    """)
+    assert notebook.value("sweep.results()[0], sweep[0].metrics") == (([10], [101], 201), {"x": 2})
+
+
+def test_common_definitions_ship(notebook):
+    notebook.run("""
+        import abc, collections, contextlib, dataclasses, enum, functools, logging, re, typing
+        T = typing.TypeVar("T")
+        @functools.cache
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+        @functools.lru_cache(maxsize=2)
+        def double(n):
+            return 2 * n
+        @functools.singledispatch
+        def kind(x):
+            return "other"
+        @kind.register
+        def _(x: int):
+            return "int"
+        class Colour(enum.Enum):
+            RED = (1, "r")
+            def __init__(self, number, letter):
+                self.letter = letter
+        class Mode(enum.IntFlag):
+            A = 1
+            B = 2
+        class Split(str, enum.Enum):
+            TRAIN = "train"
+            def loud(self):
+                return self.value.upper()
+        @dataclasses.dataclass(frozen=True, slots=True)
+        class Config:
+            colour: Colour = Colour.RED
+            layers: list = dataclasses.field(default_factory=list)
+        class Pair(typing.NamedTuple):
+            a: int
+            b: int = 2
+        class Row(typing.TypedDict):
+            a: int
+        class Base(abc.ABC, typing.Generic[T]):
+            registry = {}
+            def __init_subclass__(cls):
+                Base.registry[cls.__name__] = cls
+            @abc.abstractmethod
+            def run(self) -> T: ...
+        class Child(Base[int]):
+            @functools.cached_property
+            def cached(self):
+                return 5
+            @functools.cache
+            def run(self):
+                return self.cached
+            @classmethod
+            def make(cls):
+                return cls()
+        @contextlib.contextmanager
+        def managed():
+            yield "inside"
+        counts = collections.defaultdict(lambda: 7)
+        logger, pattern, environ, out = logging.getLogger("x"), re.compile("a+"), os.environ, sys.stdout
+        fib(10)
+        def work(config):
+            with managed() as text:
+                print(text, file=out)
+            return [
+                fib.cache_info().currsize, fib(30), double(2), double.cache_info().maxsize,
+                kind(1), kind("a"), config.colour.letter, config.colour is Colour.RED,
+                [f.name for f in dataclasses.fields(config)], dataclasses.replace(config) == Config(),
+                int(Mode.A | Mode.B), Split("train").loud(), tuple(Pair(1)), Row(a=1),
+                Base.registry["Child"].make().run(), counts["new"], logger.name,
+                pattern.match("aab")[0], "GPUJOBS_INSIDE_JOB" in environ, eval("double(4)"),
+            ]
+        sweep = launch(work, [{"config": Config()}])
+    """)
+    assert notebook.value("sweep.results()[0]") == [
+        *(0, 832040, 4, 2, "int", "other", "r", True, ["colour", "layers"], True),
+        *(3, "TRAIN", (1, 2), {"a": 1}, 5, 7, "x", "aa", True, 8),
+    ]
+    assert notebook.value("sweep[0].log").strip() == "inside"
+
+
+def test_pydantic_models_ship_without_their_defining_namespace(notebook):
+    notebook.run("""
+        import enum, pydantic, threading
+        class Kind(enum.Enum):
+            ADAM = "adam"
+        class Optimiser(pydantic.BaseModel):
+            kind: Kind = Kind.ADAM
+            lr: float = pydantic.Field(0.1, gt=0)
+            @pydantic.field_validator("lr")
+            @classmethod
+            def capped(cls, lr):
+                return min(lr, 1.0)
+        def define():
+            unrelated = threading.Lock()
+            class Run(pydantic.BaseModel):
+                optimiser: Optimiser
+                parent: "Run | None" = None
+            return Run
+        Run = define()
+        def work(run):
+            assert type(run.optimiser) is Optimiser
+            return Run(optimiser={"lr": "5"}, parent=run), run.model_dump(mode="json")
+        made, dumped = in_job(work, run=Run(optimiser=Optimiser()))
+        assert made == Run(optimiser=Optimiser(lr=1), parent=Run(optimiser=Optimiser())), made
+    """)
+    assert notebook.value("dumped") == {"optimiser": {"kind": "adam", "lr": 0.1}, "parent": None}
+
+
+def test_shell_lines_run(notebook):
+    notebook.run("""
+        greeting = "hello"
+        def work(name):
+            !echo {greeting} $name
+            lines = !echo a; echo b
+            return list(lines)
+        sweep = launch(work, [{"name": "job"}])
+    """)
+    assert notebook.value("sweep.results()[0], sweep[0].log.strip()") == (["a", "b"], "hello job")
+
+
+def test_ipythons_own_builtins_do_not_drag_it_into_the_job(notebook):
+    notebook.run("""
+        def work(leave):
+            open(current_job().path / "file", "w").close()
+            return exit(3) if leave else "IPython" in sys.modules
+        sweep = launch(work, grid(leave=[False, True])).wait()
+    """)
+    assert notebook.value("sweep[0].result()") is False
+    assert notebook.value("sweep[1].reason").startswith("SystemExit: 3")
+
+
+@pytest.mark.parametrize(
+    ("setup", "path"),
+    [
+        ("def train(): return dataset", "train -> dataset.db: sqlite3.Connection"),
+        (
+            "def load(): return parts\nparts = {'a': [dataset]}\ndef train(): load()",
+            "train -> load -> parts['a'][0].db: sqlite3.Connection",
+        ),
+        ("rows = (x for x in [1])\ndef train(): return rows", "train -> rows: generator"),
+        ("log = open('log', 'w')\ndef train(): log", "train -> log: _io.TextIOWrapper"),
+        (
+            "class Net:\n  def fit(self): return dataset\ndef train(): Net()",
+            "train -> Net.fit -> dataset.db: sqlite3.Connection",
+        ),
+        (
+            "def train(x): pass\nconfigs = [{'x': 1}, {'x': dataset}]",
+            "configs[1]['x'].db: sqlite3.",
+        ),
+    ],
+)
+def test_what_cannot_ship_is_named_at_launch(shared, setup, path):
+    shared.run("""
+        import sqlite3
+        class Dataset:
+            def __init__(self):
+                self.size, self.db = 3, sqlite3.connect(":memory:")
+        dataset, configs = Dataset(), [{}]
+    """)
+    shared.run(setup)
+    error = shared.fails("launch(train, configs)")
+    assert error.startswith("ShippingError") and path in error and "inside the job" in error
+    assert shared.value("len(list_sweeps())") == 0
+
+
+def test_values_are_those_at_launch_and_a_jobs_writes_stay_its_own(notebook):
+    notebook.run("""
+        import numpy
+        big, small, scale = numpy.zeros(300_000), [0], 1
+        same = big
+        def work(i):
+            gate()
+            big[i] += scale
+            small[0] += 1
+            return same[:3].tolist(), small
+        sweep = launch(work, grid(i=range(2)))
+        big[2], scale = 9, 5
+        open("go", "w").close()
+    """)
+    assert notebook.value("sweep.results()") == [([1, 0, 0], [1]), ([0, 1, 0], [1])]
+
+
+def test_a_large_capture_is_named_and_written_once(shared):
+    reply = shared.run("""
+        import numpy
+        images = numpy.zeros(110_000_000, "uint8")
+        def work(data):
+            gate()
+            return data is images
+        sweep = launch(work, [{"data": images}] * 3, gpu_ids=0)
+        stored = sum(file.stat().st_size for file in sweep.path.rglob("*") if file.is_file())
+        open("go", "w").close()
+    """)
+    assert reply.stream("stderr").count("The jobs capture") == 1
+    assert "images (110 MB)" in reply.stream("stderr")
+    assert shared.value("sweep.results(), stored // 10**6") == ([True] * 3, 110)
+
+
+def test_a_name_reached_only_indirectly_is_explained(shared):
+    shared.run("hidden = 1")
+    error = shared.fails("launch(lambda: eval('HIDDEN'.lower()), [{}]).results()")
+    assert "The notebook has hidden" in error
+
+
+def test_local_modules_are_frozen_at_launch_and_fresh_for_the_next(own_notebook, workspace):
+    def write(version):
+        for name in ("top", "inner", "package/part", "../editable/src/tool/core", "for_children"):
+            workspace.write(f"{name}.py", f"def version(): return {version}")
+
+    write(1)
+    workspace.write("package/__init__.py", "from .part import version")
+    workspace.write("../editable/src/tool/__init__.py")
+    own_notebook.run(f"""
+        import importlib, importlib.util, multiprocessing
+        sys.path.append({str(workspace.root / "editable/src")!r})
+        import top
+        from package import version
+        def in_child():
+            import for_children
+            return for_children.version()
+        def work():
+            gate()
+            import inner
+            core = importlib.import_module("tool" + ".core")
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                child = pool.apply(in_child)
+            return [top.version(), version(), inner.version(), core.version(), child]
+        first = launch(work, [{{}}, {{}}])
+    """)
+    write("(")  # half saved
+    own_notebook.run("open('go', 'w').close()")
+    assert own_notebook.value("first.results()") == [[1] * 5] * 2
+    write(2)
+    assert own_notebook.value("in_job(work)") == [2] * 5
+
+
+def test_autoreloaded_code_reaches_the_next_sweep(own_notebook, workspace):
+    source = "class Net:\n    def size(self): return {0}\ndef size(): return {0}\n"
+    workspace.write("nets.py", source.format(1))
+    own_notebook.run("%load_ext autoreload\n%autoreload 2")
+    own_notebook.run("import nets\nfrom nets import Net, size\nnet = Net()")
+    own_notebook.run("work = lambda: (net.size(), size(), isinstance(net, nets.Net))")
+    workspace.write("nets.py", source.format(22))
+    own_notebook.run("import importlib; importlib.reload(nets)")
+    assert own_notebook.value("in_job(work)") == (22, 22, True)
+
+
+def test_paths_mean_what_they_did_at_launch(own_notebook, workspace):
+    workspace.write("project/data.txt", "relative")
+    workspace.write("project/lib/assets/beside.txt", "beside")
+    workspace.write("project/lib/assets/__init__.py", "HERE = __file__")
+    own_notebook.run("""
+        import importlib.resources, pathlib
+        os.chdir("project")
+        sys.path.insert(0, "lib")
+        def work():
+            import assets
+            resource = importlib.resources.files("assets") / "beside.txt"
+            paths = "data.txt", pathlib.Path(assets.HERE).with_name("beside.txt"), resource
+            return [pathlib.Path(path).read_text() for path in paths]
+        sweep = launch(work, [{}])
+        os.chdir("..")
+    """)
+    assert own_notebook.value("sweep.results()") == [["relative", "beside", "beside"]]
+
+
+def test_numpy_and_logging_settings_travel(own_notebook):
+    own_notebook.run("""
+        import logging, numpy
+        numpy.seterr(divide="raise")
+        logging.basicConfig(level=logging.INFO, format="%(levelname)s says %(message)s")
+        def work():
+            logging.info("hello")
+            return numpy.geterr()["divide"]
+        sweep = launch(work, [{}])
+    """)
+    assert own_notebook.value("sweep.results(), sweep[0].log.strip()") == (
+        ["raise"],
+        "INFO says hello",
+    )
+
+
+def test_seeds_are_independent_recorded_and_reproducible(notebook):
+    notebook.run("""
+        from random import random
+        def draw(**config):
+            first = random()
+            import numpy  # first imported here, after the job was seeded
+            return first, numpy.random.rand()
+        configs = [{"a": 1}, {"a": 1}, {"seed": 7}]
+        one = launch(draw, configs, base_seed=5)
+        other = launch(draw, [{"a": 2}, {"a": 1}], base_seed=5, gpu_ids=1)
+
+        import numpy, random as module
+        def expected(seed):
+            return module.Random(seed).random(), numpy.random.RandomState(seed).rand()
+        assert one.results() == [expected(job.seed) for job in one]
+        assert other.results()[1] == one.results()[0]
+    """)
+    assert notebook.value("len({*one.results(), *other.results()}), one[2].seed") == (4, 7)
+
+
+def test_bound_generators_are_the_jobs_own_and_captured_ones_warn(notebook):
+    reply = notebook.run("""
+        import numpy
+        from numpy.random import rand
+        rng = numpy.random.default_rng(0)
+        (a, b), (c, d) = launch(lambda: (rand(), rng.random()), [{}, {}]).results()
+        assert a != c and b == d
+    """)
+    assert reply.stream("stderr").count("capture a random generator") == 1
+
+
+def test_the_kernels_own_variables_do_no_harm(notebook):
+    notebook.run("""
+        inherited = dict(RANK="3", WORLD_SIZE="4", MASTER_PORT="1", PL_GLOBAL_SEED="0", MINE="yes")
+        os.environ.update(inherited)
+        try:
+            found = in_job(lambda: dict(os.environ))
+        finally:
+            for name in inherited:
+                del os.environ[name]
+    """)
+    found = notebook.value("found")
+    assert not {"RANK", "WORLD_SIZE", "PL_GLOBAL_SEED", "FORCE_COLOR", "CLICOLOR_FORCE"} & {*found}
+    assert (found["MINE"], found["MPLBACKEND"]) == ("yes", "agg") and found["MASTER_PORT"] != "1"
