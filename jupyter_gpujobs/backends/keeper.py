@@ -1,5 +1,6 @@
-"""A keeper: holds one job's lease, writes its log, and outlives every process that the job starts.
+"""A keeper: holds a job's lease, writes its log, and outlives every process that the job starts.
 
+It runs no user code, so it can go on to the next job, which saves a second fork of a large process.
 It stops the job when the supervisor says so or dies, so a slot is never freed while it is in use.
 Rejected: killing the job's process group, which misses a child that starts its own session.
 """
@@ -36,29 +37,22 @@ _DEATHS = {
 
 
 def keep(descriptor: int, manifest: Manifest, payload: PayloadPaths, options: Record) -> None:
+    """Serve the supervisor, one job at a time, until it hangs up."""
     link = Link(socket.socket(fileno=descriptor))
+    system.adopt_orphans()
+    signals = _Signals()
     link.send({"keeper": os.getpid()})
-    messages: list[Record] | None = []
-    while messages == []:
-        messages = link.receive()
-    if messages is None:  # stopped before it began
-        return
-    attempt, paths = Attempt(**messages[0]["attempt"]), JobPaths(Path(messages[0]["folder"]))
-    keeper = _Keeper(link, attempt, paths)
-    try:
-        keeper.prepare_folder()
-    except OSError as error:
-        link.send(
-            {"outcome": vars(Outcome(Status.FAILED, explain_write_error(error, paths.folder)))}
-        )
-        return
-    keeper.start(manifest, payload, options)
-    for message in messages[1:]:
-        keeper.obey(message)
-    outcome = keeper.watch()
-    for lease in link.descriptors:
-        os.close(lease)
-    link.send({"outcome": vars(outcome), "imports": keeper.note.get("imports")})
+    while (messages := link.receive()) is not None:
+        for at, message in enumerate(messages):  # a late "stop" for the last job is passed over
+            if "again" in message:
+                link.send({"keeper": os.getpid()})
+            elif "attempt" in message:
+                paths = JobPaths(Path(message["folder"]))
+                job = _KeptJob(link, signals, Attempt(**message["attempt"]), paths)
+                outcome = job.run(manifest, payload, options, orders=messages[at + 1 :])
+                while link.descriptors:  # the lease
+                    os.close(link.descriptors.pop())
+                link.send({"outcome": vars(outcome), "imports": job.note.get("imports")})
 
 
 def explain_death(code: int) -> str:
@@ -69,10 +63,37 @@ def explain_death(code: int) -> str:
     return f"Killed by {name}: {cause}." if cause else f"Killed by {name}."
 
 
-class _Keeper:
-    def __init__(self, link: Link, attempt: Attempt, paths: JobPaths) -> None:
+class _Signals:
+    """SIGCHLD and SIGTERM, as bytes on a pipe."""
+
+    _NUMBERS = (signal.SIGCHLD, signal.SIGTERM)
+
+    def __init__(self) -> None:
+        self.pipe, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
+        for number in self._NUMBERS:
+            signal.signal(number, lambda *_: None)
+
+    def fork(self) -> int:
+        """A child that is stopped at once must not take the signal for one of ours, and lose it."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, self._NUMBERS)
+        try:
+            if (child := os.fork()) == 0:
+                signal.set_wakeup_fd(-1)
+                for number in self._NUMBERS:
+                    signal.signal(number, signal.SIG_DFL)
+                os.close(self.pipe)
+                os.close(self._writer)
+            return child
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, self._NUMBERS)
+
+
+class _KeptJob:
+    def __init__(self, link: Link, signals: _Signals, attempt: Attempt, paths: JobPaths) -> None:
         self.note: Record = {}
-        self._link, self._attempt, self._paths = link, attempt, paths
+        self._link, self._signals, self._attempt, self._paths = link, signals, attempt, paths
+        self._opened: list[int] = []
         self._loop = Loop()
         self._log: int | None = None
         self._notes = b""
@@ -80,33 +101,44 @@ class _Keeper:
         self._stopping: tuple[str, str] | None = None
         self._kill_at = math.inf
 
-    def prepare_folder(self) -> None:
+    def run(
+        self, manifest: Manifest, payload: PayloadPaths, options: Record, orders: list[Record]
+    ) -> Outcome:
+        try:
+            try:
+                self._prepare_folder()
+            except OSError as error:
+                return Outcome(Status.FAILED, explain_write_error(error, self._paths.folder))
+            self._start(manifest, payload, options)
+            for order in orders:
+                self._obey(order)
+            return self._watch()
+        finally:
+            for descriptor in self._opened:
+                os.close(descriptor)
+
+    def _prepare_folder(self) -> None:
+        used_before = self._paths.folder.exists()
         self._paths.files.mkdir(parents=True, exist_ok=True)
-        if self._attempt.attempt > 1:
-            for stale in ("error", "progress", "outputs", "prune_request"):
+        if used_before:
+            for stale in ("result", "error", "progress", "outputs", "prune_request"):
                 getattr(self._paths, stale).unlink(missing_ok=True)
+        if self._attempt.attempt > 1:
             self._write_log(f"\n--- attempt {self._attempt.attempt} ---\n".encode())
 
-    def start(self, manifest: Manifest, payload: PayloadPaths, options: Record) -> None:
+    def _start(self, manifest: Manifest, payload: PayloadPaths, options: Record) -> None:
         # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
         (self._output, output), (self._note_pipe, notes) = os.pipe(), os.pipe()
-        system.adopt_orphans()
+        self._opened += (self._output, self._note_pipe)
         keeper, self._started = os.getpid(), time.monotonic()
-        self._job = os.fork()
+        self._job = self._signals.fork()
         if self._job == 0:
             system.die_with_parent(keeper)
-            os.setsid()
+            os.setpgid(0, 0)  # a job that signals its own group must not reach us
             os.dup2(output, 1)
             os.dup2(output, 2)
             self._link.close()
-            ours = (
-                output,
-                self._output,
-                self._note_pipe,
-                *self._link.descriptors,
-                *options["held"],
-            )
-            for descriptor in ours:
+            for descriptor in (output, *self._opened, *self._link.descriptors, *options["held"]):
                 os.close(descriptor)
             if options["preload"]:
                 entry.run(manifest, payload, self._attempt, self._paths, notes)
@@ -119,8 +151,8 @@ class _Keeper:
         os.close(output)
         os.close(notes)
 
-    def watch(self) -> Outcome:
-        self._wake_on_signals()
+    def _watch(self) -> Outcome:
+        self._loop.watch(self._signals.pipe, self._read_signals)
         self._loop.watch(self._link.fileno(), self._read_orders)
         for pipe, read in ((self._output, self._read_output), (self._note_pipe, self._read_notes)):
             os.set_blocking(pipe, False)
@@ -140,21 +172,16 @@ class _Keeper:
             pass
         return self._outcome(duration)
 
-    def obey(self, message: Record) -> None:
+    def _obey(self, message: Record) -> None:
         if "stop" in message:
             self._stop(*message["stop"])
         else:
             with contextlib.suppress(OSError):
                 self._paths.prune_request.touch()
 
-    def _wake_on_signals(self) -> None:
-        woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM):
-            signal.signal(number, lambda *_: None)
-        self._loop.watch(
-            woken, lambda: signal.SIGTERM in os.read(woken, 512) and self._stop(*_ABANDONED)
-        )
+    def _read_signals(self) -> None:
+        if signal.SIGTERM in os.read(self._signals.pipe, 512):
+            self._stop(*_ABANDONED)
 
     def _read_orders(self) -> None:
         messages = self._link.receive()
@@ -162,9 +189,9 @@ class _Keeper:
             self._loop.forget(self._link.fileno())
             self._stop(*_ABANDONED)
         for message in messages or []:
-            self.obey(message)
+            self._obey(message)
 
-    def _stop(self, status: str, reason: str, dump_stacks: bool = False) -> bool:
+    def _stop(self, status: str, reason: str, dump_stacks: bool = False) -> None:
         if not self._stopping:
             while self._read_notes():  # a result stored by now is whole; a later one may not be
                 pass
@@ -173,7 +200,6 @@ class _Keeper:
                 os.kill(self._job, system.STACK_DUMP_SIGNAL)
                 time.sleep(_DUMP_TIME)
             system.signal_descendants(signal.SIGTERM)
-        return True
 
     def _time_out(self) -> None:
         reason = f"Timed out after {self._attempt.timeout:g} s."
@@ -205,8 +231,9 @@ class _Keeper:
 
     def _write_log(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # a full disk loses these lines, not the job
-            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-            self._log = self._log or os.open(self._paths.log, flags, 0o600)
+            if self._log is None:
+                self._log = os.open(self._paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+                self._opened.append(self._log)
             os.write(self._log, data)
 
     def _read_notes(self) -> bool:

@@ -1,4 +1,4 @@
-"""Running attempts on this machine: a template per set of devices, and a keeper per attempt."""
+"""Running attempts on this machine: a template per set of devices, and a keeper per running job."""
 
 import contextlib
 import json
@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import system
@@ -21,10 +21,20 @@ from .loop import FORK, RELEARN, Link, Loop
 _START_TRIES = 3  # the last is without preloading, so that a job can show why its imports crash
 
 
-@dataclass
+@dataclass(eq=False)
 class _Template:
     process: subprocess.Popen[bytes]
     link: socket.socket
+    idle: list[Link] = field(default_factory=list)  # keepers between jobs
+    lessons: int = 0  # a keeper from before the latest one lacks those imports
+
+    def dismiss_idle(self) -> None:
+        while self.idle:
+            self.idle.pop().close()
+
+    def close(self) -> None:
+        self.dismiss_idle()
+        self.link.close()
 
 
 @dataclass
@@ -37,6 +47,8 @@ class Running:
     link: Link | None = None
     template: _Template | None = None
     keeper: int | None = None
+    lessons: int = 0  # its template's, when its keeper was forked
+    reused: bool = False
     tries: int = 0
     stopping: tuple[str, str] | None = None
 
@@ -63,6 +75,9 @@ class LocalBackend:
             held,
         )
         self._templates: dict[tuple[str, ...], _Template] = {}  # least recently used first
+        self._learned: dict[str, None] = {}
+        with contextlib.suppress(OSError):
+            self._learned = dict.fromkeys(self._learned_path.read_text().split())
         self._ports: dict[int, int] = {}
         system.adopt_orphans()  # a killed keeper's processes come to us
 
@@ -92,20 +107,26 @@ class LocalBackend:
     def close(self) -> None:
         """Idle templates get a moment for their libraries' exit hooks."""
         for template in self._templates.values():
-            template.link.close()
+            template.close()
         deadline = time.monotonic() + 0.5
         while system.reap() and time.monotonic() < deadline:
             time.sleep(0.002)
         system.kill_descendants()
 
     def _request_keeper(self, running: Running) -> None:
-        running.tries += 1
-        running.template = self._template(running.devices, running.tries < _START_TRIES)
-        ours, theirs = socket.socketpair()
-        with theirs, contextlib.suppress(ConnectionError):  # shows as the end of `ours`
-            socket.send_fds(running.template.link, [FORK], [theirs.fileno()])
-        running.link = Link(ours)
-        self._loop.watch(ours.fileno(), lambda: self._read(running))
+        template = self._template(running.devices, running.tries + 1 < _START_TRIES)
+        running.template, running.lessons = template, template.lessons
+        running.reused = bool(template.idle)
+        if template.idle:
+            running.link = template.idle.pop()
+            running.link.send({"again": True})  # its answer shows that it is still there
+        else:
+            running.tries += 1
+            ours, theirs = socket.socketpair()
+            with theirs, contextlib.suppress(ConnectionError):  # shows as the end of `ours`
+                socket.send_fds(template.link, [FORK], [theirs.fileno()])
+            running.link = Link(ours)
+        self._loop.watch(running.link.fileno(), lambda: self._read(running))
 
     def _template(self, devices: Sequence[Device], may_preload: bool) -> _Template:
         key = tuple(device.key for device in devices)
@@ -114,7 +135,7 @@ class LocalBackend:
         busy = [running.template for running in self.running.values()]
         for old, template in list(self._templates.items())[: -self._host_slots - 1]:
             if template not in busy:  # multi-GPU jobs can go through very many sets of cards
-                self._templates.pop(old).link.close()
+                self._templates.pop(old).close()
         return self._templates[key]
 
     def _spawn(self, devices: Sequence[Device], may_preload: bool) -> _Template:
@@ -151,6 +172,7 @@ class LocalBackend:
                 running.link.send(order, [] if running.lease is None else [running.lease])
             else:
                 self._learn(message.get("imports") or [])
+                self._spare_keeper(running)
                 self._end(running, Outcome(**message["outcome"]))
 
     def _lost(self, running: Running) -> None:
@@ -166,8 +188,8 @@ class LocalBackend:
             self._end(running, outcome or Outcome(*(running.stopping or killed)))
             return
         for key, template in list(self._templates.items()):
-            if template is running.template:
-                self._templates.pop(key).link.close()
+            if template is running.template and not running.reused:
+                self._templates.pop(key).close()
         if running.tries < _START_TRIES:
             self._disconnect(running)
             self._request_keeper(running)
@@ -175,10 +197,18 @@ class LocalBackend:
             reason = "Python could not start for this job. Check env=, and the limit on processes."
             self._end(running, Outcome(Status.FAILED, reason))
 
+    def _spare_keeper(self, running: Running) -> None:
+        template, link = running.template, running.link
+        assert template and link
+        if template.lessons == running.lessons and template in self._templates.values():
+            self._loop.forget(link.fileno())
+            template.idle.append(link)
+            running.link = None
+
     def _disconnect(self, running: Running) -> None:
-        assert running.link
-        self._loop.forget(running.link.fileno())
-        running.link.close()
+        if running.link:
+            self._loop.forget(running.link.fileno())
+            running.link.close()
 
     def _end(self, running: Running, outcome: Outcome) -> None:
         self._disconnect(running)
@@ -188,14 +218,17 @@ class LocalBackend:
     def _learn(self, imports: list[str]) -> None:
         if not (imports and self._preload) or self._manifest.sets_environment:
             return
-        known = self._learned_path.read_text().split() if self._learned_path.exists() else []
-        if set(imports) <= set(known):
+        if self._learned.keys() >= set(imports):  # then the template has left them out
             return
+        self._learned |= dict.fromkeys(imports)
         with contextlib.suppress(OSError):  # jobs then only start more slowly
             self._learned_path.parent.mkdir(mode=0o700, exist_ok=True)
             with appearing(self._learned_path) as file:
-                file.write("\n".join(dict.fromkeys([*known, *imports])).encode())
-            for template in self._templates.values():
+                file.write("\n".join(self._learned).encode())
+        for template in self._templates.values():
+            template.lessons += 1
+            template.dismiss_idle()
+            with contextlib.suppress(ConnectionError):
                 template.link.send(RELEARN)
 
 
