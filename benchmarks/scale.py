@@ -70,7 +70,8 @@ def loop():
 code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)())"
 plain, captured = [], []
 for _ in range(5):
-    done = subprocess.run([sys.executable, "-c", code], input=cloudpickle.dumps(loop), capture_output=True)
+    job = cloudpickle.dumps(loop)
+    done = subprocess.run([sys.executable, "-c", code], input=job, capture_output=True)
     plain.append(float(done.stdout))
     captured += launch_widget(loop, [{}]).results()
 print(json.dumps({"captured over plain": statistics.median(captured) / statistics.median(plain)}))

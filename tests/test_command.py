@@ -10,7 +10,8 @@ from jupyter_gpujobs import *
 
 class Trap:
     "Unpickling one leaves a mark, outside a job."
-    def __reduce__(self): return exec, ("import os; os.getenv('GPUJOBS_INSIDE_JOB') or open('unpickled', 'w')",)
+    def __reduce__(self):
+        return exec, ("import os; os.getenv('GPUJOBS_INSIDE_JOB') or open('unpickled', 'w')",)
 
 def work(n, trap):
     print(f"job {n} \\x1b]0;title\\x07says hello")

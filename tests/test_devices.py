@@ -93,9 +93,10 @@ def test_a_mig_instance_that_nvml_does_not_know_is_passed_on(workspace):
 
 def test_without_nvml_ids_are_taken_on_trust(workspace):
     broken = workspace.write("broken/libnvidia-ml.so.1", "not a library").parent
-    run = lambda ids, **env: (
-        workspace.script(DISCOVER % ids, LD_LIBRARY_PATH=str(broken), **env).stdout
-    )
+
+    def run(ids, **env):
+        return workspace.script(DISCOVER % ids, LD_LIBRARY_PATH=str(broken), **env).stdout
+
     assert run("[3]") == "[(3, '3', False)]\n"
     assert run("[1]", CUDA_VISIBLE_DEVICES="4,6") == "[(1, '6', False)]\n"
     assert run("") == "[(None, '', True)]\n"

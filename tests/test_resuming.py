@@ -93,6 +93,13 @@ def test_a_name_is_text_and_never_a_path(shared, shared_workspace, name):
     assert shared.value(f"attach({name!r}).name, attach({name!r}).results()") == (name, [0])
 
 
+def test_a_folder_that_is_not_a_sweep_is_left_alone(workspace):
+    precious = workspace.write("data/labels.csv", "1,2")
+    code = "import jupyter_gpujobs as g; g.launch(int, [{}], name='data')"
+    assert "is not a sweep" in workspace.script(code, check=False, GPUJOBS_DIR=".").stderr
+    assert list(precious.parent.iterdir()) == [precious]
+
+
 def test_delete_stops_the_sweep_and_removes_it(shared, shared_workspace):
     shared.run("sweep = launch(gate, [{}], name='night'); sweep.delete()")
     assert not (shared_workspace.store / "night").exists()
@@ -103,7 +110,8 @@ def test_attach_gives_configs_and_the_table(shared):
     shared.run("""
         import numpy, pathlib
         def work(shape, path, data): report(loss=0.5); return {"score": 2}
-        launch(work, [dict(shape=(1, 2), path=pathlib.Path("a"), data=numpy.ones(10**6))], name="x").wait()
+        config = dict(shape=(1, 2), path=pathlib.Path("a"), data=numpy.ones(10**6))
+        launch(work, [config], name="x").wait()
         stored = attach("x")
     """)
     assert shared.value("stored[0].config['shape'], stored[0].config['path'].name") == ((1, 2), "a")
@@ -173,5 +181,6 @@ def test_every_released_format_opens(workspace, kernel, version):
     assert "ZeroDivisionError" in kernel.value("sweep[1].traceback")
     assert kernel.value("sweep.to_dataframe().score.dropna().tolist()") == [0.5, 0.25]
     assert kernel.value("len(sweep.history())") == 8
-    resumed = "launch(lambda n, shape: n, grid(n=[4, 8], shape=[(1, 2)]), name='fixture', if_changed='keep')"
+    resumed = "launch(lambda n, shape: n, configs, name='fixture', if_changed='keep')"
+    kernel.run("configs = grid(n=[4, 8], shape=[(1, 2)])")
     assert kernel.value(f"{resumed}.results()") == [{"score": 0.25, "weights": [1, 2]}, 8]

@@ -103,6 +103,12 @@ def test_busy_cards_come_last_or_are_skipped(workspace, stranger):
     assert kernel.value("statuses(sweep.wait())") == ["done"]
 
 
+def test_an_exclusive_card_that_the_kernel_holds_is_passed_over(workspace):
+    kernel = prepared(workspace, "16x,16x")
+    kernel.run("simcuda.alloc(1); sweep = launch(hold, grid(i=range(2))).wait()")
+    assert kernel.value("[(str(job.status), job.gpu_ids) for job in sweep]") == [("done", [1])] * 2
+
+
 def test_a_job_that_runs_out_of_memory_beside_another_runs_again_alone(workspace):
     kernel = prepared(workspace, "16")
     kernel.run("""

@@ -49,6 +49,7 @@ def start(
     *,
     is_cell: bool = False,
     trials: int | None = None,
+    devices: list[Device] | None = None,
 ) -> Sweep:
     """A cell's swept names are its globals. A study's `trials` are added as slots come free."""
     if os.environ.get(INSIDE_A_JOB):
@@ -62,7 +63,7 @@ def start(
         )
     if options.detach:
         submitting.check_detachable(trials is not None, options.cluster is not None)
-    launch_ = _Launch(function, configs_.normalise(configs), options, is_cell, trials)
+    launch_ = _Launch(function, configs_.normalise(configs), options, is_cell, trials, devices)
     try:
         return launch_.submit()
     except BaseException:
@@ -78,6 +79,7 @@ class _Launch:
         options: options_.Options,
         is_cell: bool,
         trials: int | None,
+        devices: list[Device] | None,
     ) -> None:
         self._configs, self._options, self._trials = configs, options, trials
         self._title = title = _title(function)
@@ -89,10 +91,12 @@ class _Launch:
             study=trials is not None,
             **{name: getattr(options, name) for name in _PLANNED},
         )
-        self._devices = [] if self._plan.cluster else _choose_devices(options, self._plan)
+        self._devices = (
+            [] if self._plan.cluster else devices or _choose_devices(options, self._plan)
+        )
         slug = re.sub(r"[^a-z0-9_]+", "", title.lower())[:30].strip("_") or "sweep"
         self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-        self._paths = SweepPaths.named(self._name)
+        self._paths, self._is_new = SweepPaths.named(self._name), False
         self._payload = payload = self._paths.payload(self._plan.payload)
         cluster: packing.Files = {}
         if self._plan.cluster:
@@ -124,7 +128,7 @@ class _Launch:
 
     def submit(self) -> Sweep:
         while True:
-            self._paths.create()
+            self._is_new = self._paths.create()
             reader = journal.Reader(self._paths)
             with control.reach(reader) as writer:
                 changed = resuming.changes(reader.state, self._shipment, self._options.base_seed)
@@ -147,11 +151,9 @@ class _Launch:
         return Sweep(view, self._origin)
 
     def leave_no_trace(self) -> None:
-        reader = journal.Reader(self._paths)
-        if not self._paths.journal.exists() or not self._paths.journal.stat().st_size:
-            shutil.rmtree(self._paths.folder, ignore_errors=True)
-        elif not reader.owned():
-            shutil.rmtree(self._payload.folder, ignore_errors=True)
+        if not journal.Reader(self._paths).owned():
+            ours = self._paths.folder if self._is_new else self._payload.folder
+            shutil.rmtree(ours, ignore_errors=True)
 
     def _begin(self, ownership: control.Ownership) -> None:
         state, plan, options = ownership.reader.state, self._plan, self._options

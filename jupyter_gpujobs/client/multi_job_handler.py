@@ -26,6 +26,7 @@ class MultiJobHandler:
     def __init__(self, gpu_ids: int | list[int], job_per_gpu: int) -> None:
         checked = options.check({"gpu_ids": gpu_ids, "jobs_per_gpu": job_per_gpu})
         devices = {d.id: d for d in discover(checked.gpu_ids) if d.id is not None}
+        self._devices = devices  # `run` changes what the ids would mean later
         self.job_per_gpu = job_per_gpu
         self.gpu_ids = list(devices)
         self.cuda_visible_devices = {gpu_id: device.entry for gpu_id, device in devices.items()}
@@ -39,8 +40,12 @@ class MultiJobHandler:
 
     def launch(self, func: Callable[..., object], kwargs_list: Iterable[Mapping[str, Any]]) -> None:
         """Run `func(**kwargs)` for each entry, passing on the jobs' output, until all have ended."""
-        given = {"gpu_ids": self.gpu_ids or None, "jobs_per_gpu": self.job_per_gpu}
-        self.sweep = start(_IgnoringResult(func), kwargs_list, options.check(given))
+        self.sweep = start(
+            _IgnoringResult(func),
+            kwargs_list,
+            options.check({"jobs_per_gpu": self.job_per_gpu}),
+            devices=[self._devices[each] for each in self.gpu_ids],
+        )
         try:
             _echo_until_done(self.sweep)
         except KeyboardInterrupt:

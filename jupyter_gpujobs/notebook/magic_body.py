@@ -81,7 +81,8 @@ def _scan(statements: Iterable[ast.AST], assigned: set[str], needed: set[str]) -
             assigned = _scan(node.body, assigned, needed) & _scan(node.orelse, assigned, needed)
         elif isinstance(node, ast.With | ast.AsyncWith):
             parts = [p for item in node.items for p in (item.context_expr, item.optional_vars) if p]
-            assigned = _scan([*parts, *node.body], assigned, needed)
+            assigned = _scan(parts, assigned, needed)
+            _scan(node.body, assigned, needed)  # a context manager may swallow an exception
         elif isinstance(node, ast.Try):
             for block in ([*node.body, *node.orelse], node.handlers, node.finalbody):
                 _scan(block, assigned, needed)

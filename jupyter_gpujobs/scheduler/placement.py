@@ -111,7 +111,8 @@ def place(
             behind = behind or ahead
         else:
             free.append(((len(here), card.busy, position), card))
-    if len(free) >= min(plan.gpus_per_job, 1 if cards[0].device.id is None else len(cards) + 1):
+    on_cpu = cards[0].device.id is None
+    if len(free) >= (1 if on_cpu else plan.gpus_per_job):
         best = sorted(free, key=lambda pair: pair[0])[: plan.gpus_per_job]
         return [card for _, card in sorted(best, key=lambda pair: pair[0][2])]
     if len(wanted) < plan.gpus_per_job and reason:
@@ -124,7 +125,9 @@ def place(
 def _unusable(plan: Plan, card: Card) -> str:
     """Why the job could not start here even if none of our jobs were."""
     label, total = card.device.label, card.device.memory
-    if card.busy and (plan.skip_busy or card.device.exclusive):
+    if card.busy and card.device.exclusive:
+        return f"Waiting for {label}, which takes one process and has one: this kernel, perhaps."
+    if card.busy and plan.skip_busy:
         return f"Waiting for an idle GPU: somebody else's process is using {label}."
     if plan.gpu_memory and total and plan.gpu_memory > total - card.foreign:
         return (

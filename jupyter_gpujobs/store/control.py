@@ -129,8 +129,16 @@ def _claim(reader: journal.Reader, resources: contextlib.ExitStack) -> Ownership
         written.read()
         if written.state.unfinished:
             ownership.append(written.closing_records())
+            if written.state.owner.get("host") == socket.gethostname():
+                _remove_socket(Path(written.state.owner["socket"]))
             reader.read()
         return ownership
+
+
+def _remove_socket(path: Path) -> None:
+    """A supervisor that was killed leaves its own behind."""
+    if path.parent == system.runtime_folder():
+        path.unlink(missing_ok=True)
 
 
 def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connection | None:

@@ -161,15 +161,19 @@ class SweepPaths:
     def all_in(cls, root: Path) -> list["SweepPaths"]:
         return [cls(journal.parent) for journal in sorted(root.glob("*/journal.jsonl"))]
 
-    def create(self) -> None:
-        root = self.folder.parent
+    def create(self) -> bool:
+        """Returns whether the folder is new."""
+        root, is_new = self.folder.parent, not self.folder.is_dir()
         with explained_writes(root):
-            if not root.is_dir():
-                root.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (root / ".gitignore").write_text("*\n")
-            if not self.folder.is_dir():
-                self.folder.mkdir(mode=0o700, exist_ok=True)
-                (self.folder / ".gitignore").write_text("*\n")
+            for folder in (root, self.folder):
+                if not folder.is_dir():
+                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    (folder / ".gitignore").write_text("*\n")
+        # GPUJOBS_DIR may be a folder with other things in it, and `delete` would remove them.
+        entries = set(os.listdir(self.folder)) - {".gitignore"}
+        if entries and not entries & {self.lock.name, self.journal.name}:
+            raise StoreError(f"{self.folder} exists and is not a sweep. Use another name.")
+        return is_new
 
     @property
     def journal(self) -> Path:

@@ -106,6 +106,7 @@ class SweepState:
 
     def _on_owner(self, record: Record) -> None:
         self.owner, self.clients, self.waiting, self.behind = record, [], "", None
+        self.paused = False
 
     def _on_client(self, record: Record) -> None:
         if record["process"] not in self.clients:
