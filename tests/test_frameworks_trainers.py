@@ -187,6 +187,13 @@ def test_spawn_with_distributed_data_parallel(notebook):
     assert notebook.value("[job.metrics for job in sweep]") == [{"gradient": 1.5}] * 2
 
 
+@pytest.mark.heavy
+def test_the_callback_works_with_lightnings_other_name(shared):
+    shared.run(LIGHTNING.replace(" lightning, torch", " pytorch_lightning as lightning, torch"))
+    shared.run("sweep = launch(train, [{'seed': 1}]); sweep.results()")
+    assert shared.value("steps(sweep, 'val/loss')") == [4, 8]
+
+
 @pytest.mark.parametrize(
     ("module", "package"), [("lightning", "lightning"), ("huggingface", "transformers")]
 )

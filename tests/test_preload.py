@@ -18,6 +18,7 @@ LIBRARIES = {
         pool = concurrent.futures.ThreadPoolExecutor(1)
         pool.submit(int).result()
     """,
+    "reading.py": "FILE = open(__file__)",
     "noisy.py": "import warnings\nprint('a banner')\nwarnings.warn('an old driver')",
     "broken.py": "raise RuntimeError('cannot load')",
     "crashing.py": "import ctypes\nctypes.string_at(0)",
@@ -67,13 +68,13 @@ def test_a_module_that_initialises_cuda_on_import(notebook, preload):
     assert notebook.value("launch(work, [{}] * 2).results()") == [([0], not preload)] * 2
 
 
-def test_a_module_that_starts_threads_on_import(notebook):
+def test_modules_that_start_threads_or_open_files_on_import(notebook):
     notebook.run("""
         def work():
-            import threaded
-            return threaded.pool.submit(abs, -1).result(timeout=30)
+            import reading, threaded
+            return threaded.pool.submit(abs, -1).result(timeout=30), reading.FILE.read(4)
     """)
-    assert notebook.value("in_job(work)") == 1
+    assert notebook.value("launch(work, [{}] * 2).results()") == [(1, "FILE")] * 2
 
 
 @pytest.mark.parametrize(
@@ -92,6 +93,14 @@ def test_a_variable_set_before_an_import_is_seen_by_it(notebook, setting):
     """)
     modes = ["a", "b", "c"]
     assert notebook.value(f"launch(work, grid(mode={modes})).results()") == modes
+
+
+def test_a_variable_that_a_local_module_sets_is_seen_too(notebook, shared_workspace):
+    shared_workspace.write("setup_mode.py", "import os\nos.environ['MODE'] = 'local'")
+    notebook.run(
+        "def work():\n    import setup_mode, configured.late\n    return configured.late.MODE"
+    )
+    assert notebook.value("launch(work, [{}] * 2).results()") == ["local"] * 2
 
 
 def test_a_variable_that_only_a_later_job_sets_is_seen_too(notebook):

@@ -65,6 +65,22 @@ def test_a_pool_runs_notebook_code(notebook, method):
     assert notebook.value("sweep.results()[0], sweep[0].metrics") == (([10], [101], 201), {"x": 2})
 
 
+def test_a_scripts_spawned_children_are_seeded_and_never_run_it_again(workspace):
+    done = workspace.script("""
+        import multiprocessing, random
+        from jupyter_gpujobs import launch
+        open("runs", "a").write("x")
+        def draw():
+            return random.random()
+        def work(seed):
+            with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+                return pool.apply(draw), pool.apply(draw), draw()
+        first, second = launch(work, [{"seed": 1}] * 2).results()
+        print(first == second, len(set(first)), open("runs").read())
+    """)
+    assert done.stdout.split() == ["True", "3", "x"]
+
+
 def test_common_definitions_ship(notebook):
     notebook.run("""
         import abc, collections, contextlib, dataclasses, enum, functools, logging, re, typing
@@ -103,11 +119,12 @@ def test_common_definitions_ship(notebook):
             a: int
         class Base(abc.ABC, typing.Generic[T]):
             registry = {}
-            def __init_subclass__(cls):
-                Base.registry[cls.__name__] = cls
+            def __init_subclass__(cls, key):
+                Base.registry[key + cls.suffix] = cls
             @abc.abstractmethod
             def run(self) -> T: ...
-        class Child(Base[int]):
+        class Child(Base[int], key="Chi"):
+            suffix = "ld"
             @functools.cached_property
             def cached(self):
                 return 5
@@ -202,6 +219,7 @@ def test_ipythons_own_builtins_do_not_drag_it_into_the_job(notebook):
             "def load(): return parts\nparts = {'a': [dataset]}\ndef train(): load()",
             "train -> load -> parts['a'][0].db: sqlite3.Connection",
         ),
+        ("deep = []\nfor _ in range(99_000): deep = [deep]\ntrain = lambda: deep", "too deeply"),
         ("rows = (x for x in [1])\ndef train(): return rows", "train -> rows: generator"),
         ("log = open('log', 'w')\ndef train(): log", "train -> log: _io.TextIOWrapper"),
         (
@@ -261,8 +279,13 @@ def test_a_large_capture_is_named_and_written_once(shared):
     assert shared.value("sweep.results(), stored // 10**6") == ([True] * 3, 110)
 
 
-def test_a_name_reached_only_indirectly_is_explained(shared):
-    shared.run("hidden = 1")
+def test_names_in_strings_ship_and_a_computed_one_is_explained(shared):
+    shared.run("""
+        import pandas
+        hidden, limit, chosen, frame = 1, 2, "by name", pandas.DataFrame({"a": [1, 2]})
+        work = lambda name: (len(frame.query("a < @limit")), globals()[name])
+    """)
+    assert shared.value("launch(work, [{'name': 'chosen'}]).results()") == [(1, "by name")]
     error = shared.fails("launch(lambda: eval('HIDDEN'.lower()), [{}]).results()")
     assert "The notebook has hidden" in error
 
@@ -329,18 +352,19 @@ def test_paths_mean_what_they_did_at_launch(own_notebook, workspace):
     assert own_notebook.value("sweep.results()") == [["relative", "beside", "beside"]]
 
 
-def test_numpy_and_logging_settings_travel(own_notebook):
+def test_settings_travel(own_notebook):
     own_notebook.run("""
         import logging, numpy
         numpy.seterr(divide="raise")
+        sys.setrecursionlimit(4321)
         logging.basicConfig(level=logging.INFO, format="%(levelname)s says %(message)s")
         def work():
             logging.info("hello")
-            return numpy.geterr()["divide"]
+            return numpy.geterr()["divide"], sys.getrecursionlimit()
         sweep = launch(work, [{}])
     """)
     assert own_notebook.value("sweep.results(), sweep[0].log.strip()") == (
-        ["raise"],
+        [("raise", 4321)],
         "INFO says hello",
     )
 
@@ -351,7 +375,7 @@ def test_seeds_are_independent_recorded_and_reproducible(notebook):
         def draw(**config):
             first = random()
             import numpy  # first imported here, after the job was seeded
-            return first, numpy.random.rand()
+            return first, numpy.random.rand(), hash("decides the order of sets")
         configs = [{"a": 1}, {"a": 1}, {"seed": 7}]
         one = launch(draw, configs, base_seed=5)
         other = launch(draw, [{"a": 2}, {"a": 1}], base_seed=5, gpu_ids=1)
@@ -359,7 +383,7 @@ def test_seeds_are_independent_recorded_and_reproducible(notebook):
         import numpy, random as module
         def expected(seed):
             return module.Random(seed).random(), numpy.random.RandomState(seed).rand()
-        assert one.results() == [expected(job.seed) for job in one]
+        assert [each[:2] for each in one.results()] == [expected(job.seed) for job in one]
         assert other.results()[1] == one.results()[0]
     """)
     assert notebook.value("len({*one.results(), *other.results()}), one[2].seed") == (4, 7)

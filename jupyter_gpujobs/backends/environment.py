@@ -33,6 +33,8 @@ def job_environment(
     threads = str(max(1, system.usable_cores() // max(1, host_slots)))
     # The others fall back on OMP_NUM_THREADS, so setting them would overrule the user's value.
     defaults = {} if env.get("OMP_NUM_THREADS") else dict.fromkeys(_THREAD_COUNTS, threads)
+    # Otherwise the order of a set of strings, a vocabulary say, would depend on the job's card.
+    defaults["PYTHONHASHSEED"] = "0"
     if shared and devices[0].id is not None:
         defaults |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
     env = defaults | env

@@ -10,6 +10,7 @@ import gc
 import json
 import os
 import socket
+import stat
 import sys
 import traceback
 import warnings
@@ -109,13 +110,15 @@ def _preload(manifest: Manifest, options: Record) -> None:
 def _import(name: str, ban: str, manifest: Manifest, banned: list[str]) -> None:
     if name in sys.modules or ban in banned:
         return
+    files = _open_files()
     try:
         with _keeping_output(), _keeping_removals():
             import_module(name)
     except BaseException as error:  # the job will raise it, with a traceback
         raise _Unsafe(ban) from error
     ran_user_code = any(module in sys.modules for module in manifest.modules)
-    if ran_user_code or system.cuda_is_initialised() or _threads_survive_fork():
+    opened_files = _open_files() - files  # jobs would share a position, or a connection
+    if ran_user_code or opened_files or system.cuda_is_initialised() or _threads_survive_fork():
         raise _Unsafe(ban)
 
 
@@ -158,6 +161,16 @@ def _keeping_removals() -> Iterator[None]:
         yield
     finally:
         atexit.register = register
+
+
+def _open_files() -> set[int]:
+    """Devices are left out: a library may hold /dev/urandom, or NVML's, and come to no harm."""
+    found = set()
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):  # the listing's own
+            if not stat.S_ISCHR(os.fstat(descriptor).st_mode):
+                found.add(descriptor)
+    return found
 
 
 def _generator_states() -> dict[str, object]:

@@ -61,13 +61,16 @@ def looks_names_up(code: CodeType) -> bool:
 
 
 def names_in_text(code: CodeType) -> set[str]:
-    """Globals that the code may reach through strings: `eval("f(x)")`, `!echo {x}`."""
+    """Globals that the code may reach through strings: `eval("f(x)")`, `!echo {x}`, `"a < @x"`."""
     found = facts(code)
     if looks_names_up(code):
         return set(IDENTIFIER.findall(" ".join(found.strings)))
+    fields = []
     if "get_ipython" in found.globals:
-        return set(IDENTIFIER.findall(" ".join(_SHELL_FIELD.findall("\n".join(found.strings)))))
-    return set()
+        fields += _SHELL_FIELD.findall("\n".join(found.strings))
+    if found.names & {"query", "eval"}:  # a DataFrame's
+        fields += re.findall(r"@\w+", " ".join(found.strings))
+    return set(IDENTIFIER.findall(" ".join(fields)))
 
 
 def global_names(function: FunctionType) -> list[str]:

@@ -103,7 +103,7 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
         if isinstance(namesake, type) and namesake.__module__ == "__main__":
             cls = namesake
     if cls is None:
-        cls = known_classes[token] = make(*arguments)
+        cls = known_classes[token] = _make_empty_class(make, arguments)
         class_tokens[cls] = token
         load.unfilled.add(id(cls))
         _stand_ins.add(cls)
@@ -112,6 +112,35 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
         if "." not in name:
             main.setdefault(name, cls)
     return cls
+
+
+def _make_empty_class(make: Callable[..., type], arguments: Any) -> type:
+    """A base's `__init_subclass__` would see neither the attributes nor the class's keywords.
+
+    What the notebook's own hooks did travels anyway. A module's may keep a registry, so they run
+    if they can.
+    """
+    bases = [base for each in arguments if type(each) is tuple for base in each]
+    ancestors = {cls for base in bases for cls in getattr(base, "__mro__", ())}
+    hooked = [c for c in ancestors if isinstance(vars(c).get("__init_subclass__"), classmethod)]
+    try:
+        with _without_hooks([cls for cls in hooked if cls.__module__ == "__main__"]):
+            return make(*arguments)
+    except Exception:
+        with _without_hooks(hooked):
+            return make(*arguments)
+
+
+@contextlib.contextmanager
+def _without_hooks(classes: list[type]) -> Iterator[None]:
+    hooks = {cls: vars(cls)["__init_subclass__"] for cls in classes}
+    for cls in hooks:
+        type.__delattr__(cls, "__init_subclass__")
+    try:
+        yield
+    finally:
+        for cls, hook in hooks.items():
+            type.__setattr__(cls, "__init_subclass__", hook)
 
 
 def fill_class(cls: Any, state: tuple[Setter, Any, dict[str, dict[str, Any]]]) -> None:

@@ -21,7 +21,7 @@ class ShippingError(Exception):
 
 def locate(label: str, root: object, culprit: object, error: BaseException) -> str:
     """Such as `train -> dataset.db: sqlite3.Connection`."""
-    if isinstance(error, RecursionError):
+    if isinstance(error.__cause__ or error, RecursionError):
         return f"{label}: something that is nested too deeply to pickle"
     queue, seen = deque([(label, root)]), {id(root): root}
     while queue and len(seen) < _SEARCH_LIMIT:

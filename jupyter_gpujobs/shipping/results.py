@@ -71,7 +71,7 @@ def write(file: BinaryIO, header: Record, value: object) -> None:
         raise UnpicklableResult(
             f"The job's result cannot be pickled: {locate('result', value, pickler.last_seen, error)}"
             f" ({error}). Return plain data, or save it under current_job().path."
-        ) from error
+        ) from None
 
 
 def load(path: Path) -> Any:

@@ -115,6 +115,10 @@ _LIBRARIES: dict[str, tuple[Callable[[Any], Values], Callable[[Any, Values], obj
     "sklearn": (lambda sklearn: sklearn.get_config(), lambda sk, values: sk.set_config(**values)),
     "matplotlib": (_read_matplotlib, lambda matplotlib, values: matplotlib.rcParams.update(values)),
     "logging": (_read_logging, _apply_logging),
+    "sys": (
+        lambda sys: {"limit": sys.getrecursionlimit()} if sys.getrecursionlimit() > 1000 else {},
+        lambda sys, values: sys.setrecursionlimit(values["limit"]),
+    ),
 }
 
 

@@ -91,5 +91,5 @@ def _format_locals(frame: FrameType) -> str:
         if not (isinstance(value, ModuleType) or hasattr(type(value), "__get__") or name[0] in "_.")
     ]
     more = [f"  and {len(lines) - _MOST_LOCALS} more\n"] if len(lines) > _MOST_LOCALS else []
-    title = f"\nVariables in {frame.f_code.co_name}:\n"
+    title = f"\nVariables in {frame.f_code.co_name.replace('<module>', 'the top level')}:\n"
     return "".join([title, *lines[:_MOST_LOCALS], *more]) if lines else ""
