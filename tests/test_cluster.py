@@ -1,5 +1,6 @@
 """Sweeps on a real Dask cluster whose two workers see different simulated cards."""
 
+import signal
 import socket
 import uuid
 
@@ -263,3 +264,20 @@ def test_a_cluster_inside_the_kernel_is_refused(kernel):
             launch(print, [{}], cluster=client)
     """)
     assert "processes=False" in error
+
+
+def test_a_job_cancelled_on_its_way_to_a_worker_stays_cancelled(cluster, kernel):
+    kernel.run("""
+        sweep = launch(lambda i: gate(GO), [{"i": 0}], cluster=client)
+        until(lambda: len(sweep._view.refresh().slots) == 3 and sweep[0].status == "running")
+    """)
+    for worker in cluster.workers:
+        worker.process.send_signal(signal.SIGSTOP)
+    try:
+        kernel.run("[job] = sweep.add([{'i': 1}]); job.cancel()")
+    finally:
+        for worker in cluster.workers:
+            worker.process.send_signal(signal.SIGCONT)
+    kernel.run("open(GO, 'w').close(); sweep.wait()")
+    until(lambda: not cluster.processes(), timeout=20)
+    assert kernel.value("statuses(sweep), job.attempts") == (["done", "cancelled"], 0)

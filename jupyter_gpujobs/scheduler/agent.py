@@ -225,8 +225,9 @@ def main() -> None:
         with contextlib.closing(Agent(link, scratch, options)) as agent:
             try:
                 agent.run()
-            except OSError as error:  # said before the link closes, which is when it is read
-                print(f"{error}. Check the worker's local directory.", file=sys.stderr, flush=True)
+            except Exception as error:  # said before the link closes, which is when it is read
+                advice = " Check its local directory." if isinstance(error, OSError) else ""
+                print(f"{error!r}.{advice}", file=sys.stderr, flush=True)
     except _Unfit as unfit:
         link.sendall(frame("unfit", problem=str(unfit)))
     finally:

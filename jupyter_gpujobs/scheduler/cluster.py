@@ -220,8 +220,9 @@ class ClusterRunner:
 
     def _on_started(self, _: Line, message: Record) -> None:
         taken = self._taken[message["job"]]
-        taken.started = True
-        self._listener.started(taken.attempt, taken.devices)
+        if not taken.stopping:  # or readers, who have seen it cancelled, would see it come back
+            taken.started = True
+            self._listener.started(taken.attempt, taken.devices)
 
     def _on_refused(self, line: Line, message: Record) -> None:
         """Another sweep or process has the cards. The job is free to go elsewhere meanwhile."""
@@ -234,7 +235,8 @@ class ClusterRunner:
 
     def _on_ended(self, _: Line, message: Record) -> None:
         outcome = Outcome(**message["outcome"])
-        if outcome.status == Status.INTERRUPTED:  # by us, or else its worker is being shut down
+        # An interruption that we did not ask for means that its worker is being shut down.
+        if outcome.status == Status.INTERRUPTED or not self._taken[message["job"]].started:
             self._lose(message["job"])
         else:
             self._end(message["job"], outcome)

@@ -149,7 +149,10 @@ class Line:
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             error = done.pop().exception()
-            problem = str(error) if isinstance(error, _Over) else f"cannot be used: {error!r}."
+            if isinstance(error, _Over):
+                problem = str(error)
+            elif type(error).__name__ != "CommClosedError":  # that is only how a loss shows
+                problem = f"cannot be used: {error!r}."
         finally:
             for task in tasks:
                 task.cancel()
