@@ -281,3 +281,19 @@ def test_a_job_cancelled_on_its_way_to_a_worker_stays_cancelled(cluster, kernel)
     kernel.run("open(GO, 'w').close(); sweep.wait()")
     until(lambda: not cluster.processes(), timeout=20)
     assert kernel.value("statuses(sweep), job.attempts") == (["done", "cancelled"], 0)
+
+
+def test_the_magic_runs_on_a_cluster_and_its_summary_names_the_host(kernel):
+    cell = "%%gpu_sweep x=[1, 2] --cluster $client --wait\nx * 10, os.environ['SIDE']"
+    kernel.run(cell)
+    assert [value for value, _ in kernel.value("sweep.results()")] == [10, 20]
+    shown = [m["content"].get("data", {}).get("text/html", "") for m in kernel.messages]
+    assert any(f"{socket.gethostname()} GPU" in html for html in shown)
+
+
+def test_without_dask_the_error_gives_the_command(kernel):
+    assert "pip install distributed" in kernel.fails("""
+        from unittest import mock
+        with mock.patch.dict(sys.modules, distributed=None):
+            launch(print, [{}], cluster=client)
+    """)

@@ -11,9 +11,9 @@ def states(study):
 numbered = lambda trial: {"i": trial.number}
 """
 STORED = """
-import time
 study = optuna.create_study(storage="sqlite:///study.db", study_name="s", load_if_exists=True)
 def train(i):
+    import time
     time.sleep(200 if i == 1 else 0)
     return i
 """
