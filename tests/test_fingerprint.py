@@ -49,7 +49,7 @@ PLAIN = [
     """,
 ]
 TORCH = [
-    "import torch",
+    "import jax, torch",
     """
     class Net(torch.nn.Module):
         def __init__(self):
@@ -59,6 +59,12 @@ TORCH = [
             return self.layers(x)
     """,
     """
+    @jax.jit
+    def jitted(x):
+        return jax.nn.relu(x)
+    @torch.compile(backend="eager")
+    def compiled(x):
+        return x + 1
     torch.manual_seed(0)
     net, data, large = Net(), torch.ones(4, 2), torch.zeros(400_000)
     optimiser = torch.optim.Adam(net.parameters())
@@ -66,7 +72,7 @@ TORCH = [
     """,
     """
     def train(dtype):
-        uses = optimiser, loader, large
+        uses = optimiser, loader, large, jitted, compiled
         return net(data).sum().item(), os.getpid()
     def start():
         return launch(train, grid(dtype=[torch.float32]), name="kept").results()
@@ -130,9 +136,10 @@ def test_survives_a_restart_and_names_what_changed(workspace):
 @pytest.mark.heavy
 def test_torch_modules_tensors_and_settings(workspace):
     kernel = restart(workspace, TORCH)
-    kernel.run("train(None); list(loader); start()")
+    kernel.run("train(None); list(loader); jitted(1.0); compiled(data); start()")
     for name, change, undo in [
         ("large", "large[5] = 1", "large[5] = 0"),
+        ("jitted", "kept, jitted = jitted, jax.jit(lambda x: x)", "jitted = kept"),
         ("net", "net.eval()", "net.train()"),
         ("Net", "kept = Net.forward; Net.forward = lambda self, x: x", "Net.forward = kept"),
         (

@@ -127,6 +127,19 @@ def test_tensors_keep_their_ties_both_ways(notebook):
     """)
 
 
+def test_what_pytorch_itself_will_not_pickle_travels_both_ways(notebook):
+    notebook.run("""
+        import torch
+        normed = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(2, 1))
+        add, names, x = torch.ops.aten.add, torch._C._jit_get_operation, torch.ones(2)
+        def work():
+            made = torch.nn.utils.parametrizations.orthogonal(torch.nn.Linear(2, 2))
+            return add(normed(x), 1), callable(names), normed, made, made(x)
+        found, _, returned, made, output = in_job(work)
+        assert found == normed(x) + 1 == returned(x) + 1 and torch.equal(made(x), output)
+    """)
+
+
 def test_a_failure_describes_tensors(notebook):
     notebook.run(NET + "def work():\n    batch = torch.ones(5, 3)\n    batch @ batch")
     described = "batch = Tensor(shape=(5, 3), dtype=torch.float32, device=cpu)"

@@ -290,17 +290,17 @@ def test_names_in_strings_ship_and_a_computed_one_is_explained(shared):
     assert "The notebook has hidden" in error
 
 
-def test_local_modules_are_frozen_at_launch_and_fresh_for_the_next(own_notebook, workspace):
+def test_local_modules_are_frozen_at_launch_and_fresh_for_the_next(notebook, shared_workspace):
     def write(version):
         for name in ("top", "inner", "package/part", "../editable/src/tool/core", "for_children"):
-            workspace.write(f"{name}.py", f"def version(): return {version}")
+            shared_workspace.write(f"{name}.py", f"def version(): return {version}")
 
     write(1)
-    workspace.write("package/__init__.py", "from .part import version")
-    workspace.write("../editable/src/tool/__init__.py")
-    own_notebook.run(f"""
+    shared_workspace.write("package/__init__.py", "from .part import version")
+    shared_workspace.write("../editable/src/tool/__init__.py")
+    notebook.run(f"""
         import importlib, importlib.util, multiprocessing
-        sys.path.append({str(workspace.root / "editable/src")!r})
+        sys.path.append({str(shared_workspace.root / "editable/src")!r})
         import top
         from package import version
         def in_child():
@@ -316,10 +316,10 @@ def test_local_modules_are_frozen_at_launch_and_fresh_for_the_next(own_notebook,
         first = launch(work, [{{}}, {{}}])
     """)
     write("(")  # half saved
-    own_notebook.run("open('go', 'w').close()")
-    assert own_notebook.value("first.results()") == [[1] * 5] * 2
+    notebook.run("open('go', 'w').close()")
+    assert notebook.value("first.results()") == [[1] * 5] * 2
     write(2)
-    assert own_notebook.value("in_job(work)") == [2] * 5
+    assert notebook.value("in_job(work)") == [2] * 5
 
 
 def test_autoreloaded_code_reaches_the_next_sweep(own_notebook, workspace):
@@ -333,12 +333,13 @@ def test_autoreloaded_code_reaches_the_next_sweep(own_notebook, workspace):
     assert own_notebook.value("in_job(work)") == (22, 22, True)
 
 
-def test_paths_mean_what_they_did_at_launch(own_notebook, workspace):
-    workspace.write("project/data.txt", "relative")
-    workspace.write("project/lib/assets/beside.txt", "beside")
-    workspace.write("project/lib/assets/__init__.py", "HERE = __file__")
-    own_notebook.run("""
+def test_paths_mean_what_they_did_at_launch(notebook, shared_workspace):
+    shared_workspace.write("project/data.txt", "relative")
+    shared_workspace.write("project/lib/assets/beside.txt", "beside")
+    shared_workspace.write("project/lib/assets/__init__.py", "HERE = __file__")
+    notebook.run("""
         import importlib.resources, pathlib
+        list_sweeps()  # the store stays where it was first used
         os.chdir("project")
         sys.path.insert(0, "lib")
         def work():
@@ -348,22 +349,26 @@ def test_paths_mean_what_they_did_at_launch(own_notebook, workspace):
             return [pathlib.Path(path).read_text() for path in paths]
         sweep = launch(work, [{}])
         os.chdir("..")
+        sys.path.remove("lib")
     """)
-    assert own_notebook.value("sweep.results()") == [["relative", "beside", "beside"]]
+    assert notebook.value("sweep.results()") == [["relative", "beside", "beside"]]
 
 
-def test_settings_travel(own_notebook):
-    own_notebook.run("""
+def test_settings_travel(notebook):
+    notebook.run("""
         import logging, numpy
-        numpy.seterr(divide="raise")
+        errors, limit = numpy.seterr(divide="raise"), sys.getrecursionlimit()
         sys.setrecursionlimit(4321)
         logging.basicConfig(level=logging.INFO, format="%(levelname)s says %(message)s")
         def work():
             logging.info("hello")
             return numpy.geterr()["divide"], sys.getrecursionlimit()
         sweep = launch(work, [{}])
+        numpy.seterr(**errors)
+        sys.setrecursionlimit(limit)
+        logging.basicConfig(level=logging.WARNING, handlers=[], force=True)
     """)
-    assert own_notebook.value("sweep.results(), sweep[0].log.strip()") == (
+    assert notebook.value("sweep.results(), sweep[0].log.strip()") == (
         [("raise", 4321)],
         "INFO says hello",
     )
@@ -373,12 +378,13 @@ def test_seeds_are_independent_recorded_and_reproducible(notebook):
     notebook.run("""
         from random import random
         def draw(**config):
+            assert current_job().gpu_ids == [0] or current_job().attempt == 2
             first = random()
             import numpy  # first imported here, after the job was seeded
             return first, numpy.random.rand(), hash("decides the order of sets")
         configs = [{"a": 1}, {"a": 1}, {"seed": 7}]
         one = launch(draw, configs, base_seed=5)
-        other = launch(draw, [{"a": 2}, {"a": 1}], base_seed=5, gpu_ids=1)
+        other = launch(draw, [{"a": 2}, {"a": 1}], base_seed=5, gpu_ids=1, retries=1)
 
         import numpy, random as module
         def expected(seed):

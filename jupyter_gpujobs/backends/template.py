@@ -164,11 +164,11 @@ def _keeping_removals() -> Iterator[None]:
 
 
 def _open_files() -> set[int]:
-    """Devices are left out: a library may hold /dev/urandom, or NVML's, and come to no harm."""
+    """And sockets. A library may hold a device, such as /dev/urandom, and come to no harm."""
     found = set()
     for descriptor in map(int, os.listdir("/dev/fd")):
         with contextlib.suppress(OSError):  # the listing's own
-            if not stat.S_ISCHR(os.fstat(descriptor).st_mode):
+            if stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFREG, stat.S_IFSOCK):
                 found.add(descriptor)
     return found
 

@@ -16,13 +16,14 @@ from typing import Any
 
 import cloudpickle
 
-from . import reducers
+from . import frameworks, reducers
 from .buffers import Digests
 from .bytecode import global_names
-from .definitions import main_namespace
+from .definitions import is_named_by_its_module, main_namespace
 from .pickler import is_importable, was_reloaded
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, type(Ellipsis)}
+_HEAP_TYPE = 1 << 9  # in a class's flags
 # Class attributes that are caches, positions or addresses.
 _NOISE = (
     *("__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "__signature__"),
@@ -113,6 +114,8 @@ class Fingerprinter:
             return self._code(obj)
         if isinstance(obj, ModuleType):
             return _hash(b"module", _atom(reducers.module_name(obj) or os.urandom(8)))
+        if essence := frameworks.essence(obj):
+            return self._all(cls.__name__, essence)
         reduced = reducers.reduce(obj, False, {})
         if reduced is None and isinstance(obj, type | FunctionType):
             return self._definition(obj)
@@ -136,14 +139,10 @@ class Fingerprinter:
         return self._all("code", (body, handlers, shape, names, constants))
 
     def _definition(self, obj: Any) -> bytes:
-        module = sys.modules.get(obj.__module__)
-        if module and is_importable(module):
-            found: Any = module
-            for name in obj.__qualname__.split("."):
-                found = getattr(found, name, None)
-            built_in = isinstance(obj, type) and not obj.__flags__ & (1 << 9)
-            if found is obj or built_in or was_reloaded(obj):
-                return _hash(b"imported", _atom((obj.__module__, obj.__qualname__)))
+        built_in = isinstance(obj, type) and not obj.__flags__ & _HEAP_TYPE
+        by_value = obj.__module__ in cloudpickle.list_registry_pickle_by_value()
+        if built_in or (is_named_by_its_module(obj) and not by_value) or was_reloaded(obj):
+            return _hash(b"imported", _atom((obj.__module__, obj.__qualname__)))
         if isinstance(obj, type):
             attributes = {k: v for k, v in sorted(vars(obj).items()) if not k.startswith(_NOISE)}
             fields = (

@@ -153,6 +153,15 @@ def load_script(saved: bytes, device: str) -> Any:
     return torch.jit.load(io.BytesIO(saved), map_location=device if usable else "cpu")
 
 
+def _parametrized(module: Any) -> Reduced:
+    """PyTorch refuses one under `weight_norm`, since plain pickle cannot store its made-up class."""
+    return object.__new__, (type(module),), vars(module)
+
+
+def find_operator(name: str) -> Any:
+    return functools.reduce(getattr, name.split("."), import_module("torch").ops)
+
+
 def _returned_generator(generator: Any) -> Reduced:
     """A GPU's generator cannot be rebuilt without the GPU, so its state comes back."""
     return None if generator.device.type == "cpu" else tuple(generator.get_state().__reduce_ex__(5))
@@ -180,9 +189,20 @@ def _triton_tuner(tuner: Any) -> Reduced:
     return object.__new__, (type(tuner),), state | {"cache": {}}
 
 
+def essence(obj: Any) -> tuple[Any, ...] | None:
+    """For a fingerprint: what a compiled function was made from, without its caches."""
+    name = type(obj).__name__
+    if name == "PjitFunction":
+        state = obj.__getstate__()
+        return state["fun"], state["static_argnums"], state["static_argnames"]
+    return (obj.compiler_config, obj._dynamic) if name == "OptimizeContext" else None
+
+
 EITHER_WAY: Reducers = {
     "torch._dynamo.eval_frame.OptimizeContext": _compile_options,
+    "torch._ops.OpOverload": lambda operator: (find_operator, (str(operator),)),
     "torch.backends": _backend_flags,
+    "torch.nn.utils.parametrize.Parametrized": _parametrized,
     "torch.jit.ScriptFunction": _script_function,
     "torch.storage.TypedStorage": _typed_storage,
     "torch.utils.data.dataloader.DataLoader": _data_loader,

@@ -8,7 +8,7 @@ import builtins
 import functools
 import sys
 import weakref
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from . import frameworks, shell
@@ -31,6 +31,11 @@ def reduce(obj: Any, homeward: bool, warnings: dict[str, None]) -> Reduced:
     cls = type(obj)
     if cls is FunctionType:
         return _function(obj)
+    if cls is BuiltinFunctionType and type(obj.__self__).__module__ == "pybind11_builtins":
+        module = sys.modules.get(obj.__module__)  # its own pickle names a private record
+        return (
+            (getattr, (module, obj.__name__)) if getattr(module, obj.__name__, 0) is obj else None
+        )
     if cls is MethodType:
         is_shell = obj.__name__ == "get_ipython" and _kind(type(obj.__self__)) == _SHELL
         return (getattr, (shell, "get_ipython")) if is_shell else None
@@ -81,7 +86,12 @@ def _family(name: str) -> str:
     """One name for types that are many, or that move with each release."""
     if name.startswith("jax") and name.endswith((".Array", ".ArrayImpl")):
         return "jax.Array"
-    return "torch.backends" if name.startswith("torch.backends") else name
+    prefixes = (
+        "torch.backends",
+        "torch.nn.utils.parametrize.Parametrized",
+        "torch._ops.OpOverload",
+    )
+    return next((prefix for prefix in prefixes if name.startswith(prefix)), name)
 
 
 def _function(function: Any) -> Reduced:
