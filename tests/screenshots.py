@@ -1,7 +1,7 @@
 """Photographs the dashboard in JupyterLab, on simulated GPUs, for docs/dashboard.png.
 
 With a folder as its argument it puts every state there instead: running, curves, a job, failures,
-finished, the dark theme, and eight GPUs at 900 px.
+finished, the dark theme, eight GPUs at 900 px, and 200 curves.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ import math, random, simcuda
 
 def train(lr, width, seed, hold_from=14, fragile=False):
     index, noise = current_job().index, random.Random(current_job().index)
-    simcuda.alloc(2.5 + width / 64)
+    simcuda.alloc(1.5 + width / 96)
     speed = 0.16 * math.exp(-math.log10(lr / 0.004) ** 2) * (width / 128) ** 0.3
     for epoch in range(40):
         loss = 0.05 + 12 / width + 2.1 * math.exp(-speed * epoch) * noise.uniform(0.95, 1.05)
@@ -43,6 +43,8 @@ CELLS = [
     "sweep.cancel()\n"
     "more = [c | {'hold_from': 12, 'fragile': True} for c in configs]\n"
     "sweep = launch_widget(train, more, jobs_per_gpu=2, name='eight-cards')",
+    "many = grid(lr=[10 ** (-3.2 + i / 28) for i in range(50)], width=[32, 64, 128, 256])\n"
+    "launch_widget(train, [c | {'seed': 0} for c in many], gpu_ids=range(4), jobs_per_gpu=5)",
 ]
 
 
@@ -106,6 +108,11 @@ def main(folder):
         board.get_by_label("Sort by").select_option(index=1)
         expect(board.locator(".gj-leader")).to_contain_text("Lowest loss")
         shoot(folder / "finished.png")
+        board = notebook.run(4).locator(".gj")
+        expect(board).to_contain_text("200 jobs in", timeout=200_000)
+        click(board, "Curves")
+        expect(board).to_contain_text("of 200 lines")
+        shoot(folder / "many.png")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import re
 
 import nbformat
 import pytest
+from dask_cluster import Cluster
 from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 from page import WIDGET, Page, words
@@ -230,6 +231,21 @@ def test_a_launch_that_waits_points_to_interrupt_which_cancels(shared):
     assert "Interrupt" not in page.text()
 
 
+def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspace):
+    script = """
+        import os, time
+        from jupyter_gpujobs import launch, report
+        sweep = launch(lambda: report(loss=0.5) or time.sleep(200), [{}], name="lost")
+        while not sweep[0].metrics:
+            time.sleep(0.01)
+        os._exit(0)
+    """
+    shared_workspace.script(script)
+    page = Page(shared, "attach('lost')")
+    page.shows("0 interrupted 0.5000")
+    assert page.until(lambda: page.controls("Retry failed"))
+
+
 def test_a_saved_notebook_keeps_a_summary(shared_workspace):
     cells = [
         "from jupyter_gpujobs import *\nimport time\n"
@@ -244,3 +260,23 @@ def test_a_saved_notebook_keeps_a_summary(shared_workspace):
     body = HTMLExporter().from_notebook_node(notebook)[0].partition("<body")[2]
     for expected in ("1 done, 1 failed in", "1 job: ZeroDivisionError", "1 done 4 0.2500"):
         assert expected in words(body)
+
+
+@pytest.mark.heavy
+def test_cards_come_and_go_with_a_clusters_workers(workspace):
+    workspace.cards("24,16")
+    cluster = Cluster(workspace)
+    try:
+        kernel = workspace.kernel(CUDA_VISIBLE_DEVICES="")
+        kernel.run(f"{HELD}\nimport distributed\nclient = distributed.Client({cluster.address!r})")
+        cluster.worker("0")
+        kernel.run("client.wait_for_workers(1)")
+        page = Page(kernel, "sweep = launch_widget(train, grid(lr=[1, 2]), cluster=client)")
+        page.shows("Memory 4.3 / 24 GB")
+        second = cluster.worker("1")
+        page.shows("Memory 4.3 / 16 GB")
+        assert kernel.value("sweep.to_dataframe().gpu[0]") in page.text()
+        second.process.kill()
+        page.until(lambda: "16GB" not in page.text() and "1 running 1 queued" in page.text())
+    finally:
+        cluster.close()

@@ -22,6 +22,7 @@ class _Cells:
     def __init__(self) -> None:
         self.began: float | None = time.monotonic()
         self.launched: set[View] = set()  # by the cell that is running, and so already on show
+        self._unfinished: list[Board] = []  # when the last cell ended
         if waiting.in_kernel():
             _shell().events.register("pre_run_cell", self._begin)
             _shell().events.register("post_run_cell", self._end)
@@ -32,17 +33,19 @@ class _Cells:
 
     def _begin(self, info: object) -> None:
         self.began = time.monotonic()
+        self.launched.clear()
         if _unattended():  # nbconvert drops whatever does not answer the cell that it is running
             for board in _boards.values():
-                if board.summary.publisher:
-                    board.summary.parent = board.summary.publisher.parent_header
+                board.summary.readdress(again=board in self._unfinished)
+            for board in self._unfinished:
+                board.wake()
 
     def _end(self, result: object) -> None:
         self.began = None
-        self.launched.clear()
         if _unattended():  # this may be the last cell before the notebook is saved
             for drawn in [board.wake() for board in _boards.values() if board.awake]:
                 drawn.wait(_PATIENCE)
+            self._unfinished = [board for board in _boards.values() if board.awake]
 
 
 def _shell() -> Any:
@@ -99,6 +102,7 @@ def _display(sweep: Sweep, text: str | None) -> Board:
     publisher.publish({"text/plain": text or f"Dashboard of {title}", _WIDGET: model})
     publisher.publish(**board.summary.content)
     if hasattr(publisher, "session"):  # not under %%capture
-        board.summary.parent, board.summary.publisher = publisher.parent_header, publisher
+        board.summary.publisher = publisher
+        board.summary.readdress(again=False)
         board.wake()  # in case the sweep has ended meanwhile
     return board

@@ -19,6 +19,7 @@ from .summary import Summary
 from .table import PAGE, Leader, Table
 from .watch import Watch
 
+_LIVELY, _QUIET = 1.0, 3.0  # the most seconds between ticks, when those are costly
 _TRIES = 5  # a file server can be away for a moment
 _LAUNCH_WAITS = (
     "This cell waits for the sweep, so the buttons cannot answer. "
@@ -72,7 +73,7 @@ class Board:
         self.awake = True
         return renderer.wake(self)
 
-    def tick(self, woken: bool) -> bool:
+    def tick(self, woken: bool) -> float | None:
         self.awake = True
         while self._kit.actions:
             self._refusal = ""
@@ -86,13 +87,13 @@ class Board:
             self._header.tell([("error", f"The dashboard cannot be updated: {error!r}")])
             self._errors += 1
             self.awake = self._errors < _TRIES
-            return self.awake
+            return _QUIET if self.awake else None
         self._errors = 0
-        self.awake = False  # first, so that no record can slip in between the look and the sleep
         watch = self._watch
         unread = self._page is self._chart and self._chart.behind
-        self.awake = not watch.done or unread or watch.census.version != watch.state.version
-        return self.awake
+        with watch.view.reader.lock:  # or a record could slip in between the look and the sleep
+            self.awake = not watch.done or unread or watch.census.version != watch.state.version
+        return (_LIVELY if watch.moved or unread else _QUIET) if self.awake else None
 
     def _draw(self, clicked: bool) -> None:
         kit, job = self._kit, self._detail.job

@@ -9,12 +9,14 @@ from .watch import Pace
 
 _MESSAGES_A_SECOND = 32  # leaves room under 40 for ipywidgets' own echoes of clicks
 _TICK = 0.5  # seconds
-_LONGEST_TICK = 1.0
 
 
 class Drawable(Protocol):
-    def tick(self, woken: bool) -> bool:
-        """Draw what has changed. Returns whether more will change by itself. Never raises."""
+    def tick(self, woken: bool) -> float | None:
+        """Draw what has changed, and never raise.
+
+        Returns how many seconds the next tick can wait at most, or None to wait until woken.
+        """
 
 
 class Renderer:
@@ -45,13 +47,13 @@ class Renderer:
         self._sent.append(time.monotonic())
 
     def _run(self) -> None:
-        pace = Pace(0.01, least=_TICK)
+        pace = Pace(0.006, least=_TICK)
         while turn := self._next():
             board, waiters = turn
             with pace:
-                goes_on = board.tick(bool(waiters))
-            if goes_on:
-                self._due[board] = min(pace.next, time.monotonic() + _LONGEST_TICK)
+                patience = board.tick(bool(waiters))
+            if patience is not None:
+                self._due[board] = min(pace.next, time.monotonic() + patience)
             for waiter in waiters:
                 waiter.set()
 

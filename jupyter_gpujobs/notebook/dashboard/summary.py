@@ -37,6 +37,12 @@ class Summary:
             "transient": {"display_id": self._id},
         }
 
+    def readdress(self, again: bool) -> None:
+        """Answer the running cell from now on. `again` if the last update may have been dropped."""
+        if self.publisher:
+            self.parent = self.publisher.parent_header
+            self._sent = "" if again else self._sent
+
     def draw(self, order: table.Order | None, leader: str) -> None:
         watch = self._watch
         period = None if watch.done else time.monotonic() // _STALE

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ...client import curves
 from ...client.view import View
 from ...store import jobfiles
+from ...store.layout import JobPaths
 from ...store.records import FAILURES, UNFINISHED, JobState, Record, Status
 from .markup import is_number
 from .tails import Tail
@@ -62,6 +63,7 @@ class Live:
     """A running job's latest figures."""
 
     attempt: int
+    paths: JobPaths
     reports: Tail
     metrics: Record = field(default_factory=dict)
     fraction: float | None = None
@@ -79,6 +81,8 @@ class Watch:
         self.reported: list[str] = []  # those of them that have curves
         self.done = False
         self.urgent = True  # a click or the end: no panel may put off its work
+        self.moved = False  # since the last tick
+        self._interrupted: dict[JobState, Live] = {}  # the journal has no metrics for these
         self._keys_of = 0
         self._pace = Pace(0.02)
 
@@ -91,7 +95,8 @@ class Watch:
         busy = view.is_busy()
         with view.reader.lock:
             self.urgent = clicked or not (state.unfinished or busy)
-            if self.census.version != state.version and (self.urgent or self._pace.due):
+            self.moved = self.census.version != state.version
+            if self.moved and (self.urgent or self._pace.due):
                 with self._pace:
                     self.census = self._count()
             self.counts = view.counts() if view.jobs is state.jobs else self.census.counts
@@ -102,7 +107,7 @@ class Watch:
 
     def values(self, job: JobState) -> Record:
         """Its latest metrics, under its result's scalars."""
-        if live := self.live.get(job):
+        if live := self.live.get(job) or self._interrupted.get(job):
             return live.metrics
         result = job.summary if job.status is Status.DONE else None
         return {**(job.metrics or {}), **result} if result else job.metrics or {}
@@ -140,18 +145,22 @@ class Watch:
         return finish_time(busy, self.counts[Status.QUEUED], slots, typical)
 
     def _look_at(self, job: JobState) -> Live:
-        paths, live = self.view.paths(job), self.live.get(job)
+        live = self.live.get(job)
         if live is None or live.attempt != job.attempts:
-            live = Live(job.attempts, Tail(paths.reports))
+            paths = self.view.paths(job)
+            live = Live(job.attempts, paths, Tail(paths.reports))
+        before = live.reports.offset, live.count
         for attempt, _, _, metrics in live.reports.read(_REPORT_BYTES):
             if attempt == live.attempt:
                 live.metrics |= metrics
-        self._learn(live.metrics, self.reported)
-        self._learn(live.metrics, self.names)
-        done, total = jobfiles.read_progress(paths) or (math.nan, None)
+        done, total = jobfiles.read_progress(live.paths) or (math.nan, None)
         known = math.isfinite(done)
         live.count = done if known else None
         live.fraction = min(1, max(0, done / total)) if known and total else None
+        if before != (live.reports.offset, live.count):
+            self.moved = True
+            self._learn(live.metrics, self.reported)
+            self._learn(live.metrics, self.names)
         return live
 
     def _count(self) -> Census:
@@ -160,7 +169,7 @@ class Watch:
         reported: Record = {}
         results: Record = {}
         places: Counter[tuple[tuple[str, ...], Status]] = Counter()
-        seconds = 0.0
+        seconds, self._interrupted = 0.0, {}
         for job in jobs:
             status = job.status
             places[job.devices, status] += 1
@@ -174,6 +183,8 @@ class Watch:
                 results.update(job.summary or ())
             elif status is Status.INTERRUPTED:
                 census.interruption = job.reason
+                if job.devices:
+                    self._interrupted[job] = self._look_at(job)
             elif status in FAILURES:
                 failure = failures.get(job.reason) or failures.setdefault(job.reason, Failure(job))
                 failure.count += 1
