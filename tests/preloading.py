@@ -12,24 +12,29 @@ def in_job(function, **config):
 """
 
 
-def set_up(kernel, preload):
-    """Its `launch` now uses one card, and so one template. `in_job(f)` is `f()` run as a job."""
-    kernel.run(_SETUP.format(preload=preload))
-    return kernel
-
-
 @pytest.fixture(params=[True, False], ids=["preload", "fresh"])
 def preload(request):
     return request.param
 
 
 @pytest.fixture
-def notebook(shared, preload):
-    return set_up(shared, preload)
+def set_up(preload):
+    """Makes a kernel's `launch` use one card, and so one template. `in_job(f)` is `f()` as a job."""
+
+    def set_up(kernel):
+        kernel.run(_SETUP.format(preload=preload))
+        return kernel
+
+    return set_up
 
 
 @pytest.fixture
-def own_notebook(workspace, preload):
+def notebook(shared, set_up):
+    return set_up(shared)
+
+
+@pytest.fixture
+def own_notebook(workspace, set_up):
     """For tests that change the kernel's process: its settings, modules or use of CUDA."""
     workspace.cards("16,16")
-    return set_up(workspace.kernel(), preload)
+    return set_up(workspace.kernel())

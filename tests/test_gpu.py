@@ -6,7 +6,6 @@ import sys
 
 import pytest
 from harness import Workspace
-from preloading import set_up
 
 pytest_plugins = ["preloading"]
 pytestmark = [pytest.mark.gpu, pytest.mark.heavy]
@@ -43,11 +42,11 @@ def card():
 
 
 @pytest.fixture
-def gpu(card, tmp_path, preload):
+def gpu(card, tmp_path, set_up):
     workspace = Workspace(tmp_path, None)
     # The harness drops these, but on a shared machine they say which cards are ours.
     ours = {name: value for name, value in os.environ.items() if name.startswith("CUDA_")}
-    kernel = set_up(workspace.kernel(**ours), preload)
+    kernel = set_up(workspace.kernel(**ours))
     kernel.run("""
         import ctypes, torch
         def driver_is_initialised():

@@ -1,7 +1,6 @@
 """Importing a job's libraries ahead of it saves time, and changes nothing else."""
 
 import pytest
-from preloading import set_up
 
 pytest_plugins = ["preloading"]
 
@@ -38,9 +37,9 @@ def site_packages(shared_workspace):
 
 
 @pytest.fixture
-def notebook(shared, preload, site_packages):
+def notebook(shared, set_up, site_packages):
     shared.run(f"sys.path[:] = dict.fromkeys([*sys.path, {site_packages!r}])")
-    return set_up(shared, preload)
+    return set_up(shared)
 
 
 def test_libraries_are_imported_once_and_their_lazy_imports_learned(notebook, preload):

@@ -156,7 +156,7 @@ def _keeping_removals() -> Iterator[None]:
         _removals.callback(remove, hook, arguments, options)
         return hook
 
-    atexit.register = sorting  # type: ignore[assignment]
+    atexit.register = sorting
     try:
         yield
     finally:

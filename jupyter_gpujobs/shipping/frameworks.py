@@ -126,10 +126,11 @@ def _compile_options(context: Any) -> Reduced:
     """PyTorch's own pickle forgets most of them."""
     names = ("fullgraph", "error_on_graph_break", "export", "compiler_config")
     options = {name: getattr(context, name) for name in names if hasattr(context, name)}
-    accepted = inspect.signature(type(context)).parameters
+    cls: Any = type(context)
+    accepted = inspect.signature(cls).parameters
     options = {k: v for k, v in options.items() if k in accepted} | {"dynamic": context._dynamic}
     arguments = (context.callback, context._backend_ctx_ctor, context.first_ctx)
-    return call, (functools.partial(type(context), **options), *arguments)
+    return call, (functools.partial(cls, **options), *arguments)
 
 
 def _script_function(function: Any) -> Reduced:

@@ -32,10 +32,7 @@ def reduce(obj: Any, homeward: bool, warnings: dict[str, None]) -> Reduced:
     if cls is FunctionType:
         return _function(obj)
     if cls is BuiltinFunctionType and type(obj.__self__).__module__ == "pybind11_builtins":
-        module = sys.modules.get(obj.__module__)  # its own pickle names a private record
-        return (
-            (getattr, (module, obj.__name__)) if getattr(module, obj.__name__, 0) is obj else None
-        )
+        return _extension_function(obj)
     if cls is MethodType:
         is_shell = obj.__name__ == "get_ipython" and _kind(type(obj.__self__)) == _SHELL
         return (getattr, (shell, "get_ipython")) if is_shell else None
@@ -106,6 +103,12 @@ def _function(function: Any) -> Reduced:
         is_compiled = "_torchdynamo_orig_callable" in attributes
         return frameworks.compiled_function(function) if is_compiled else None
     return None
+
+
+def _extension_function(function: Any) -> Reduced:
+    """Its own pickle goes through a record that cannot be pickled."""
+    module, name = sys.modules.get(function.__module__), function.__name__
+    return (getattr, (module, name)) if getattr(module, name, None) is function else None
 
 
 def _cached_function(wrapper: Any) -> Reduced:
