@@ -13,6 +13,7 @@ from .backends.environment import job_environment
 from .client.stored import attach, list_sweeps
 from .client.sweep import view_of
 from .client.view import View, config_text
+from .scheduler.devices import choose, discover
 from .shipping.manifest import Manifest
 from .shipping.packing import python_version
 from .store import control, jobfiles
@@ -27,7 +28,7 @@ def main() -> None:
         arguments.pop("run")(**arguments)
     except BrokenPipeError:  # `gpujobs log ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (LookupError, OSError) as error:
+    except (LookupError, OSError, ValueError) as error:
         sys.exit(f"gpujobs: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -157,13 +158,11 @@ def _debug(name: str, index: int) -> None:
     manifest = Manifest.read(payload)
     if manifest.python != python_version():
         raise LookupError(f"{name!r} was launched on Python {manifest.python}. Debug it with that.")
-    devices = (
-        view.devices(job) or [state.devices[key] for key in state.slots][: state.plan.gpus_per_job]
-    )
-    if state.plan.cluster:
-        from .scheduler.devices import discover
-
-        devices = discover()[: state.plan.gpus_per_job]
+    # Not the stored cards: this terminal may be on another host, or in another allocation.
+    visible = discover() if state.plan.cluster else choose(state.plan)
+    devices = sorted(visible, key=lambda each: each.key not in job.devices)[
+        : state.plan.gpus_per_job
+    ]
     seed = job.seed_from(state.plan.base_seed)
     attempt = Attempt(job.number, job.index, job.attempts + 1, seed, job.config)
     attempt.gpu_ids = [device.id for device in devices if device.id is not None]

@@ -45,6 +45,32 @@ def test_a_hung_job_is_killed_with_a_stack_dump_and_the_queue_goes_on(shared):
     assert not alive(int(log.split()[0]))
 
 
+@pytest.mark.heavy
+def test_an_import_that_hangs_while_preloading_still_times_out(workspace):
+    library = workspace.write("site-packages/stuck.py", "import time\ntime.sleep(900)")
+    kernel = workspace.kernel(PYTHONPATH=str(library.parent))
+    kernel.run("def work():\n    import stuck\nsweep = launch(work, [{}], timeout=2).wait()")
+    assert kernel.value("statuses(sweep)") == ["timed_out"]
+    assert "stuck.py" in kernel.value("sweep[0].log")
+
+
+def test_an_interrupt_while_reading_the_journal_counts_no_job_twice(workspace):
+    workspace.script("""
+        import signal, sys
+        from jupyter_gpujobs import grid, launch
+        from jupyter_gpujobs.store.journal import Reader
+        from jupyter_gpujobs.store.layout import SweepPaths
+        reader = Reader(SweepPaths(launch(lambda n: n, grid(n=range(3))).wait().path))
+        def interrupt(frame, event, argument):
+            if frame.f_code.co_name == "_enqueue": signal.raise_signal(signal.SIGINT)
+        sys.settrace(interrupt)
+        try: reader.read()
+        except KeyboardInterrupt: sys.settrace(None)
+        else: sys.exit("the interrupt was lost")
+        assert [job.attempts for job in reader.refresh().jobs] == [1, 1, 1]
+    """)
+
+
 def test_a_stopped_job_may_checkpoint_but_is_not_done(shared):
     shared.run("""
         import signal

@@ -31,7 +31,7 @@ def test_jobs_are_matched_by_config_and_occurrence(shared):
     assert new[1:4] == [old[2], old[0], old[1]] and new[4] not in old and new[0][0] == 9
     assert len({seed for _, seed, _ in new}) == 5
     assert shared.value("first.results() == old, again[1].path == first[2].path") == (True, True)
-    assert shared.value("[job.index for job in again]") == [0, 1, 2, 3, 4]
+    assert shared.value("[job.index for job in [*again, *first]]") == [0, 1, 2, 3, 4, 0, 1, 2]
 
 
 def test_a_launch_without_a_name_runs_afresh_and_can_be_resumed(shared):
@@ -56,6 +56,46 @@ def test_changed_code_raises_or_keeps_or_reruns(shared):
     assert shared.value("old.results(), attach(old.name).results()") == (kept, kept)
     assert shared.value("old.name, (old[0].path / 'checkpoint').read_text()")[1] == "one"
     assert shared.value("len(list_sweeps())") == 2
+
+
+def test_an_old_handle_cannot_add_to_newer_code(shared):
+    shared.run("old = launch(lambda n: 1, grid(n=[0]), name='x').wait()")
+    shared.run("launch(lambda n: 2, grid(n=[0]), name='x', if_changed='keep').wait()")
+    assert "launched with other code" in shared.fails("old.add(grid(n=[1]))")
+
+
+def test_launching_right_after_a_cancel_runs_everything(shared):
+    shared.run("""
+        def work(n):
+            if current_job().attempt == 1 and n == 0:
+                try: print("up"); gate()
+                finally: time.sleep(0.5)  # saving a checkpoint
+            return n
+        sweep = launch(work, grid(n=range(2)), name="x", gpu_ids=0); until(lambda: sweep[0].log)
+        sweep.cancel()
+        sweep = launch(work, grid(n=range(2)), name="x")
+    """)
+    assert shared.value("sweep.results()") == [0, 1]
+
+
+def test_a_retry_from_another_session_uses_that_sessions_cards(workspace):
+    workspace.cards("16,16")
+    start = "import jupyter_gpujobs as g, simcuda\n"
+    work = "lambda: simcuda.visible() * (1 // (g.current_job().attempt - 1))"
+    workspace.script(f"{start}g.launch({work}, [{{}}], name='x')", CUDA_VISIBLE_DEVICES="0")
+    retry = start + "print(g.attach('x').retry_failed().results())"
+    assert "none here" in workspace.script(retry, check=False, CUDA_VISIBLE_DEVICES="").stderr
+    assert workspace.script(retry, CUDA_VISIBLE_DEVICES="1").stdout == "[[1]]\n"
+
+
+def test_a_config_stays_as_it_was_launched(shared):
+    shared.run("""
+        import numpy
+        layers = [64]
+        sweep = launch(lambda layers, seed: layers, [dict(layers=layers, seed=numpy.uint32(5))])
+        layers.append(128)
+    """)
+    assert shared.value("sweep[0].config, sweep[0].seed") == ({"layers": [64], "seed": 5}, 5)
 
 
 def test_a_launch_joins_a_running_sweep(workspace):

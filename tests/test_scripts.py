@@ -42,7 +42,7 @@ def test_multi_job_handler_is_a_drop_in(workspace):
     gpus = workspace.cards(",".join(["16"] * 8))
     done = workspace.script(
         """
-        import os, threading, time, simcuda
+        import functools, os, threading, time, simcuda
         from jupyter_gpujobs import MultiJobHandler
 
         def work(n):
@@ -69,7 +69,8 @@ def test_multi_job_handler_is_a_drop_in(workspace):
         assert [job.status for job in handler.sweep].count("done") == 5
         assert MultiJobHandler(gpu_ids=3, job_per_gpu=1).cuda_visible_devices == {3: "7"}
         handler.run(2, lambda word: print(word, os.environ["CUDA_VISIBLE_DEVICES"]), {"word": "here"})
-        handler.launch(simcuda.visible, [{}])
+        supplied = functools.wraps(work)(lambda **kwargs: None)  # as a decorator that passes `n`
+        handler.launch(supplied, [{}])
         """,
         CUDA_VISIBLE_DEVICES="1,3,5,7",
     )

@@ -81,6 +81,13 @@ def test_reservations_allow_for_late_allocation_and_other_people(workspace, stra
     assert workspace.gpus.most_at_once() == {0: 1 + 2}
 
 
+def test_what_the_driver_reserves_cannot_be_asked_for(workspace):
+    workspace.cards("24")
+    kernel = workspace.kernel(GPUSIM_RESERVED_MIB="512")
+    assert "GPU 0 has 23.5 GB" in kernel.fails("launch(int, [{}], gpu_memory='24GB')")
+    assert kernel.value("launch(int, [{}], gpu_memory='23.5GB').wait(60).results()") == [0]
+
+
 def test_a_reservation_waits_for_memory_and_says_so(workspace, stranger):
     kernel = prepared(workspace, "16")
     leave = stranger(10)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import socket
 import subprocess
@@ -18,6 +19,7 @@ from ..store.records import Attempt, Device, Outcome, Status
 from .environment import job_environment
 from .loop import FORK, RELEARN, Link, Loop
 
+_PRELOAD_PATIENCE = 30.0  # seconds; a short timeout is not meant for `import torch`
 _START_TRIES = 3  # the last is without preloading, so that a job can show why its imports crash
 
 
@@ -49,6 +51,7 @@ class Running:
     keeper: int | None = None
     lessons: int = 0  # its template's, when its keeper was forked
     reused: bool = False
+    requested: float = 0.0
     tries: int = 0
     stopping: tuple[str, str] | None = None
 
@@ -104,6 +107,16 @@ class LocalBackend:
         if running.keeper and running.link:
             running.link.send({"prune": True})
 
+    def tick(self) -> None:
+        """Without preloading, an import that hangs does so in a job, which can then time out."""
+        system.reap()
+        for running in self.running.values():
+            limit = max(running.attempt.timeout or math.inf, _PRELOAD_PATIENCE)
+            stuck = not running.keeper and time.monotonic() - running.requested > limit
+            if stuck and running.template:
+                self._preload = False
+                running.template.process.kill()
+
     def close(self) -> None:
         """Idle templates get a moment for their libraries' exit hooks."""
         for template in self._templates.values():
@@ -116,7 +129,7 @@ class LocalBackend:
     def _request_keeper(self, running: Running) -> None:
         template = self._template(running.devices, running.tries + 1 < _START_TRIES)
         running.template, running.lessons = template, template.lessons
-        running.reused = bool(template.idle)
+        running.reused, running.requested = bool(template.idle), time.monotonic()
         if template.idle:
             running.link = template.idle.pop()
             running.link.send({"again": True})  # its answer shows that it is still there

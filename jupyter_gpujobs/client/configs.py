@@ -5,6 +5,7 @@ import difflib
 import inspect
 import itertools
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -98,16 +99,10 @@ def _config(index: int, config: Any) -> Record:
 
 def _plain(value: Any) -> Any:
     """A NumPy seed must count as an integer, and match the same config written by hand."""
-    kind = type(value)
-    if kind.__module__ == "numpy" and kind.__name__ in (
-        "int64",
-        "float64",
-        "bool",
-        "bool_",
-        "str_",
-    ):
-        return value.item()
-    return value
+    if type(value).__module__ != "numpy":
+        return value
+    is_exact = re.fullmatch(r"u?int[0-9]+|float64|bool_?|str_", type(value).__name__)
+    return value.item() if is_exact else value
 
 
 def _rows(frame: Any, pandas: Any) -> list[Record]:

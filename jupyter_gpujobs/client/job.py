@@ -1,5 +1,7 @@
 """One job of a sweep."""
 
+import contextlib
+import dataclasses
 import time
 from pathlib import Path
 from typing import Any
@@ -40,14 +42,16 @@ class Job:
     @property
     def index(self) -> int:
         """Its position in the sweep."""
-        return self._state.index
+        jobs, index = self._view.jobs, self._state.index  # a later launch may have reordered them
+        return index if jobs[index : index + 1] == [self._state] else jobs.index(self._state)
 
     @property
     def config(self) -> dict[str, Any]:
-        launched = self._view.configs.get(self._state.number)
-        if launched is None:
-            return {name: self._stored_value(entry) for name, entry in self._state.config.items()}
-        return dict(launched)
+        launched = self._view.configs.get(self._state.number, {})
+        return {
+            name: self._value(entry, launched[name]) if name in launched else self._value(entry)
+            for name, entry in self._state.config.items()
+        }
 
     @property
     def status(self) -> Status:
@@ -166,14 +170,14 @@ class Job:
         error.__cause__ = cause if isinstance(cause, BaseException) else None
         return error
 
-    def _stored_value(self, entry: Any) -> Any:
-        """The value, or its description if it is large or cannot be rebuilt here."""
+    def _value(self, entry: Any, *launched: Any) -> Any:
+        """The object that was launched if we have it, unless that may since have been edited."""
         from ..shipping import definitions, values
 
         if not isinstance(entry, dict):
             return entry
-        try:
-            with definitions.loading(in_job=False):
+        if all(isinstance(v, list | dict | set) or dataclasses.is_dataclass(v) for v in launched):
+            # It may be large, or hold something that cannot be rebuilt here.
+            with contextlib.suppress(Exception), definitions.loading(in_job=False):
                 return values.unpack_small(entry)
-        except Exception:
-            return entry["text"]
+        return launched[0] if launched else entry["text"]

@@ -10,9 +10,8 @@ import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
-from ..scheduler import devices as devices_
-from ..scheduler import placement
-from ..scheduler.runner import devices_record
+from ..scheduler.devices import choose
+from ..scheduler.runner import starting_devices
 from ..scheduler.starting import client_record, start_supervisor
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
@@ -91,9 +90,7 @@ class _Launch:
             study=trials is not None,
             **{name: getattr(options, name) for name in _PLANNED},
         )
-        self._devices = (
-            [] if self._plan.cluster else devices or _choose_devices(options, self._plan)
-        )
+        self._devices = [] if self._plan.cluster else devices or choose(self._plan)
         slug = re.sub(r"[^a-z0-9_]+", "", title.lower())[:30].strip("_") or "sweep"
         self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         self._paths, self._is_new = SweepPaths.named(self._name), False
@@ -119,12 +116,8 @@ class _Launch:
         ]:
             warn(message)
         check = functools.partial(configs_.check_signature, function, title)
-        fingerprint = self._shipment.fingerprint
-        self._origin = submitting.Origin(
-            functools.partial(_check_swept, swept) if is_cell else check,
-            lambda name=self._name: _pack_unchanged(pack, fingerprint, name) | cluster,  # type: ignore[misc]
-        )
-        self._origin.remember(self._shipment.files)
+        check = functools.partial(_check_swept, swept) if is_cell else check
+        self._origin = submitting.Origin(self._shipment, pack, check)
 
     def submit(self) -> Sweep:
         while True:
@@ -133,7 +126,9 @@ class _Launch:
             with control.reach(reader) as writer:
                 changed = resuming.changes(reader.state, self._shipment, self._options.base_seed)
                 if isinstance(writer, control.Connection):
-                    if reader.state.unfinished and self._join(reader, writer, changed):
+                    if any(job.cancelling for job in reader.state.jobs):
+                        time.sleep(0.1)  # we could not queue those jobs again until they have ended
+                    elif reader.state.unfinished and self._join(reader, writer, changed):
                         break
                 elif not changed or self._options.if_changed == "keep":
                     self._begin(writer)
@@ -161,8 +156,6 @@ class _Launch:
             seed = state.plan.base_seed if options.base_seed is None else options.base_seed
             plan = dataclasses.replace(plan, base_seed=seed)
         packing.write_files(self._shipment.files, self._payload)
-        auto = plan.jobs_per_gpu == "auto"
-        slots = [1 if auto else placement.slots(plan, device) for device in self._devices]
         records = [] if state.name else [journal.header(self._name, options.name is not None)]
         records += [
             {
@@ -173,7 +166,7 @@ class _Launch:
                 "fingerprint": self._shipment.config_fingerprint | self._shipment.fingerprint,
                 "expected": self._trials or 0,
             },
-            devices_record(self._devices, slots),
+            starting_devices(plan, self._devices),
             submitting.addition(self._shipment, self._shipment.jobs),
         ]
         start_supervisor(ownership, records + [{"event": "detach"}] * options.detach)
@@ -197,7 +190,7 @@ class _Launch:
 
 
 _PLANNED = (
-    *("jobs_per_gpu", "gpus_per_job", "gpu_memory", "skip_busy"),
+    *("gpu_ids", "jobs_per_gpu", "gpus_per_job", "gpu_memory", "skip_busy"),
     *("timeout", "retries", "max_failures", "preload"),
 )
 
@@ -206,25 +199,6 @@ def _title(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     return str(getattr(function, "__name__", type(function).__name__))
-
-
-def _choose_devices(options: options_.Options, plan: Plan) -> list[Device]:
-    devices = devices_.discover(options.gpu_ids)
-    if devices[0].id is None:
-        return devices
-    if plan.gpus_per_job > len(devices):
-        raise ValueError(
-            f"gpus_per_job is {plan.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
-            "Lower it, or add to gpu_ids."
-        )
-    large_enough = [device for device in devices if placement.slots(plan, device)]
-    if len(large_enough) < plan.gpus_per_job:
-        sizes = ", ".join(f"{d.label} has {d.memory / 2**30:.3g} GB" for d in devices if d.memory)
-        raise ValueError(
-            f"gpu_memory asks for {(plan.gpu_memory or 0) / 2**30:.3g} GB on {plan.gpus_per_job} "
-            f"card(s), but {sizes}. Ask for less."
-        )
-    return large_enough
 
 
 def _name_warnings(configs: list[Record], shipment: packing.Shipment, is_cell: bool) -> list[str]:
@@ -248,13 +222,3 @@ def _check_swept(swept: Collection[str], configs: list[Record]) -> None:
     for index, config in enumerate(configs):
         if missing := [name for name in swept if name not in config]:
             raise TypeError(f"configs[{index}] has no {missing[0]!r}, which this cell sweeps.")
-
-
-def _pack_unchanged(
-    pack: Callable[[], packing.Shipment], fingerprint: dict[str, str], name: str
-) -> packing.Files:
-    """A large payload is not held in memory, so it can come back only if nothing has changed."""
-    shipment = pack()
-    if changed := [k for k, v in shipment.fingerprint.items() if fingerprint.get(k, v) != v]:
-        raise resuming.refusal(name, changed, running=False)
-    return shipment.files

@@ -1,7 +1,6 @@
 """The interface of ResearchToolkit's `MultiJobHandler`, on our scheduler."""
 
 import codecs
-import inspect
 import os
 import sys
 import time
@@ -11,7 +10,7 @@ from typing import Any
 from ..scheduler.devices import discover
 from ..store import jobfiles
 from ..store.records import UNFINISHED, JobState, Status
-from . import options, waiting
+from . import configs, options, waiting
 from .job import Job
 from .launching import start
 from .sweep import Sweep, view_of
@@ -40,9 +39,11 @@ class MultiJobHandler:
 
     def launch(self, func: Callable[..., object], kwargs_list: Iterable[Mapping[str, Any]]) -> None:
         """Run `func(**kwargs)` for each entry, passing on the jobs' output, until all have ended."""
+        job, listed = _IgnoringResult(func), configs.normalise(kwargs_list)
+        configs.check_signature(func, job.__name__, listed)
         self.sweep = start(
-            _IgnoringResult(func),
-            kwargs_list,
+            job,
+            listed,
             options.check({"jobs_per_gpu": self.job_per_gpu}),
             devices=[self._devices[each] for each in self.gpu_ids],
         )
@@ -66,10 +67,6 @@ class _IgnoringResult:
             raise TypeError(f"func must be a function, not {type(function).__name__}.")
         self.__name__ = getattr(function, "__name__", "func")
         self._gpujobs_body = function
-
-    @property
-    def __signature__(self) -> Any:
-        return inspect.signature(self._gpujobs_body)
 
     def __call__(self, /, **kwargs: Any) -> None:
         self._gpujobs_body(**kwargs)

@@ -3,11 +3,11 @@
 import atexit
 import sys
 import threading
-import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from ..scheduler.devices import choose
+from ..scheduler.runner import starting_devices
 from ..scheduler.starting import client_record, start_supervisor
 from ..shipping import packing
 from ..store import control
@@ -20,21 +20,42 @@ from .notices import warn
 from .view import View
 
 _KEPT_IN_MEMORY = 16 << 20  # bytes
-_launched: "weakref.WeakSet[Reader]" = weakref.WeakSet()  # a running supervisor's thread holds each
+_launched: list[Reader] = []
 _adding = threading.Lock()
 
 
-@dataclass
 class Origin:
     """What the launching process remembers, since a finished sweep's payload is removed."""
 
-    check: Callable[[list[Record]], None]
-    repack: Callable[[], packing.Files]
-    files: packing.Files | None = None
+    def __init__(
+        self,
+        shipment: packing.Shipment,
+        repack: Callable[[], packing.Shipment],
+        check: Callable[[list[Record]], None],
+    ) -> None:
+        self.check, self._repack, self._fingerprint = check, repack, shipment.fingerprint
+        self._names = set(shipment.files)
+        self._kept: packing.Files = {
+            name: [b"".join(chunks)]
+            for name, chunks in shipment.files.items()
+            if sum(map(len, chunks)) <= _KEPT_IN_MEMORY
+        }
 
-    def remember(self, files: packing.Files) -> None:
-        if sum(len(chunk) for chunks in files.values() for chunk in chunks) <= _KEPT_IN_MEMORY:
-            self.files = {name: [b"".join(chunks)] for name, chunks in files.items()}
+    def differences(self, fingerprint: dict[str, str]) -> list[str]:
+        return [k for k, v in self._fingerprint.items() if fingerprint.get(k, v) != v]
+
+    def files(self) -> packing.Files:
+        """What was too large to keep can come back only if nothing has changed."""
+        if self._names <= self._kept.keys():
+            return self._kept
+        fresh = self._repack()
+        changed = self.differences(fresh.fingerprint)
+        if changed or not self._names <= {*fresh.files, *self._kept}:
+            raise ValueError(
+                "This sweep has finished, and its data was too large to keep. Since its launch, "
+                f"this has changed: {', '.join(changed) or 'a config value'}. Launch a new sweep."
+            )
+        return fresh.files | self._kept
 
 
 def check_detachable(study: bool, cluster: bool) -> None:
@@ -90,12 +111,17 @@ def submit(
 ) -> None:
     while True:
         with control.reach(reader) as writer:
+            if origin and origin.differences(reader.state.fingerprint):
+                raise ValueError(
+                    f"The sweep {reader.state.name!r} has since been launched with other code. Use "
+                    "that launch's handle."
+                )
             payload = reader.paths.payload(reader.state.plan.payload)
             if isinstance(writer, control.Ownership):
                 if not payload.manifest.exists():
                     packing.write_files(_shipped_again(reader, origin), payload)
                 packing.write_files(files, payload)
-                start_supervisor(writer, records)
+                start_supervisor(writer, [*records, *([] if origin else _devices_here(reader))])
                 break
             packing.write_files(files, payload)
             if writer.append([*records, client_record()]):
@@ -104,17 +130,31 @@ def submit(
     reader.refresh()
 
 
+def _devices_here(reader: Reader) -> list[Record]:
+    """An attached sweep's cards were another session's, and may now be somebody else's."""
+    state = reader.state
+    if state.plan.cluster:
+        return []
+    devices = choose(state.plan)
+    if devices[0].id is None and devices[0].key not in state.slots:
+        raise ValueError(
+            f"The sweep {state.name!r} ran on GPUs, and there is none here. Go where there is one, "
+            "or launch it again by name to run the rest on the CPU."
+        )
+    return [starting_devices(state.plan, devices)]
+
+
 def _shipped_again(reader: Reader, origin: Origin | None) -> packing.Files:
     if origin is None:
         raise StoreError(
             f"The sweep {reader.state.name!r} has finished, so its code is no longer stored. Launch "
             "the function with that name and all the configs: finished jobs are kept."
         )
-    return origin.files or origin.repack()
+    return origin.files()
 
 
 def wait_at_exit(reader: Reader) -> None:
-    _launched.add(reader)
+    _launched[:] = [*(each for each in _launched if each is not reader and each.owned()), reader]
     # Last in, first out: we must wait before a Dask cluster that was made earlier is closed.
     atexit.unregister(_finish_script)
     atexit.register(_finish_script)

@@ -1,6 +1,7 @@
 """Waiting for a sweep: in a terminal with a bar, and everywhere open to an interrupt."""
 
 import contextlib
+import numbers
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ def in_kernel() -> bool:
 
 def pauses(timeout: float | None, what: Callable[[], str]) -> Iterator[float]:
     """How long to sleep between looks at the journal, which on NFS cannot be watched."""
+    if not isinstance(timeout, numbers.Real | None):
+        raise TypeError(f"timeout must be a number of seconds, not {timeout!r}.")
     start = time.monotonic()
     while True:
         waited = time.monotonic() - start

@@ -8,6 +8,8 @@ from IPython.core.magic import no_var_expand
 
 from ..client import configs, options
 from ..client.launching import start
+from ..shipping.diagnosis import ShippingError
+from ..store.layout import StoreError
 from ..store.records import RETRYABLE
 from . import magic_line
 from .launching import present, should_wait
@@ -52,8 +54,10 @@ def gpu_sweep(line: str, cell: str) -> None:
         if twice := [name for name in parsed.axes if any(name in config for config in listed)]:
             raise ValueError(f"{twice[0]} is both an axis and a key of the configs. Remove one.")
         sweep = start(body, configs.cross(listed, parsed.axes), checked, is_cell=True)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, StoreError) as error:
         raise UsageError(str(error)) from None
+    except ShippingError as error:
+        raise error.with_traceback(None) from None  # our own frames would only bury it
     shell.user_ns[parsed.output] = sweep
     wait = should_wait(parsed.wait)
     present(sweep, wait)

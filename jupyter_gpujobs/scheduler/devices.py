@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import system
-from ..store.records import Device
-from . import nvml
+from ..store.records import Device, Plan
+from . import nvml, placement
 
 CPU = Device(None, "cpu", "", "CPU")
 _EXCLUSIVE_MODES = (1, 3)
@@ -33,8 +33,28 @@ def parse_visible(value: str) -> list[str]:
     return entries
 
 
+def choose(plan: Plan) -> list[Device]:
+    """The devices that a sweep runs on, as this process sees them."""
+    devices = discover(plan.gpu_ids)
+    if devices[0].id is None:
+        return devices
+    if plan.gpus_per_job > len(devices):
+        raise ValueError(
+            f"gpus_per_job is {plan.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
+            "Lower it, or add to gpu_ids."
+        )
+    large_enough = [device for device in devices if placement.slots(plan, device)]
+    if len(large_enough) < plan.gpus_per_job:
+        sizes = ", ".join(f"{d.label} has {d.memory / 2**30:.3g} GB" for d in devices if d.memory)
+        raise ValueError(
+            f"gpu_memory asks for {(plan.gpu_memory or 0) / 2**30:.3g} GB on {plan.gpus_per_job} "
+            f"card(s), but {sizes}. Ask for less."
+        )
+    return large_enough
+
+
 def discover(gpu_ids: Sequence[int] | None = None) -> list[Device]:
-    """The devices that a sweep runs on: those asked for, or all visible, or else the CPU."""
+    """Those asked for, or all that are visible, or else the CPU."""
     inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
     entries = None if inherited is None else parse_visible(inherited)
     if nvml.ask("Count") is not None:
@@ -60,13 +80,12 @@ def _on_trust(position: int, entry: str, bus_order: bool = False) -> Device:
 
 
 def _describe(handle: Any, position: int, entry: str, bus_order: bool = False) -> Device:
-    memory = nvml.ask("MemoryInfo", handle)
     return Device(
         position,
         nvml.ask("UUID", handle) or entry,
         entry,
         nvml.ask("Name", handle) or "unknown",
-        memory.total if memory else None,
+        nvml.memory(handle)[1],
         exclusive=nvml.ask("ComputeMode", handle) in _EXCLUSIVE_MODES,
         bus_order=bus_order,
     )

@@ -96,7 +96,7 @@ class HostRunner:
         self._backend.prune(number)
 
     def tick(self) -> None:
-        system.reap()
+        self._backend.tick()
         if self._sizer and not self._on_cpu:
             self._resize(self._sizer)
 

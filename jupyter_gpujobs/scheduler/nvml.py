@@ -38,19 +38,27 @@ def ask(question: str, *arguments: object) -> Any:
         return None
     try:
         return getattr(pynvml, f"nvmlDeviceGet{question}")(*arguments)
-    except pynvml.NVMLError:
+    except (pynvml.NVMLError, UnicodeDecodeError):  # some WSL2 drivers give garbage for a name
         return None
+
+
+def memory(handle: Any) -> tuple[int | None, int | None]:
+    """Bytes used, and bytes that processes can have: the driver keeps some hundred MB itself."""
+    info = ask("MemoryInfo", handle, pynvml.nvmlMemory_v2) or ask("MemoryInfo", handle)
+    if info is None:
+        return None, None
+    total = info.total - getattr(info, "reserved", 0)
+    return max(0, total - info.free), total
 
 
 def usage(device: Device) -> Usage:
     if device.id is None or not device.detected:
         return Usage()
     handle = ask("HandleByUUID", device.key)
-    memory, rates = ask("MemoryInfo", handle), ask("UtilizationRates", handle)
+    rates = ask("UtilizationRates", handle)
     processes = ask("ComputeRunningProcesses", handle)
     return Usage(
-        memory.used if memory else None,
-        memory.total if memory else None,
+        *memory(handle),
         rates.gpu if rates else None,
         None if processes is None else {each.pid: each.usedGpuMemory for each in processes},
     )

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from ..store.records import Attempt, Device, Outcome, Record
+from ..store.records import Attempt, Device, Outcome, Plan, Record
+from . import placement
 from .placement import Wait
 
 
@@ -35,6 +36,11 @@ class Runner(Protocol):
         """Called about twice a second."""
 
     def close(self) -> None: ...
+
+
+def starting_devices(plan: Plan, devices: Sequence[Device]) -> Record:
+    auto = plan.jobs_per_gpu == "auto"
+    return devices_record(devices, [1 if auto else placement.slots(plan, d) for d in devices])
 
 
 def devices_record(devices: Sequence[Device], slots: Sequence[int]) -> Record:

@@ -109,7 +109,7 @@ class Supervisor:
         failures = self._state.failures - self._failures_before
         if plan.max_failures and failures >= plan.max_failures and self._state.unfinished:
             reason = f"Cancelled, since {failures} failed and max_failures is {plan.max_failures}."
-            self.record({"event": "cancel", "jobs": None, "reason": reason})
+            self.record({"event": "cancel", "jobs": None, "running": False, "reason": reason})
 
     def _flush(self) -> None:
         """If the disk is full, no job starts, and those that are running may still finish."""

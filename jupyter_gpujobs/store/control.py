@@ -105,7 +105,8 @@ def delete(reader: journal.Reader, cancel: bool = True) -> bool:
 
 
 def cancellation(numbers: list[int] | None = None) -> Record:
-    return {"event": "cancel", "jobs": numbers, "reason": "Cancelled.", "time": time.time()}
+    what = {"jobs": numbers, "running": True}
+    return {"event": "cancel", **what, "reason": "Cancelled.", "time": time.time()}
 
 
 def _claim(reader: journal.Reader, resources: contextlib.ExitStack) -> Ownership | None:

@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import signal
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 
 from .. import system
 from . import jobfiles
@@ -36,6 +38,22 @@ def append(descriptor: int, records: list[Record]) -> None:
         with contextlib.suppress(OSError):
             os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
         raise
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put Ctrl-C off: a record that was half applied would be applied again."""
+    handler, arrived = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: arrived.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        for arguments in arrived[:1]:
+            handler(*arguments)
 
 
 class Reader:
@@ -84,10 +102,11 @@ class Reader:
             return False
         *lines, rest = data.split(b"\n")
         self.torn = bool(rest)
-        for line in lines:
-            self._apply(line)
-            self._identity = self._identity or line[:_IDENTITY_SIZE]
-            self.offset += len(line) + 1
+        with _uninterrupted() if lines else contextlib.nullcontext():
+            for line in lines:
+                self._apply(line)
+                self._identity = self._identity or line[:_IDENTITY_SIZE]
+                self.offset += len(line) + 1
         return bool(lines)
 
     def closing_records(self) -> list[Record]:

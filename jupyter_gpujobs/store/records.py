@@ -63,6 +63,7 @@ class Plan:
     base_seed: int
     jobs_per_gpu: int | str | None = None  # a number, "auto", or unset
     gpus_per_job: int = 1
+    gpu_ids: list[int] | None = None
     gpu_memory: int | None = None
     skip_busy: bool = False
     timeout: float | None = None
@@ -86,6 +87,7 @@ class JobState:
     attempts: int = 0
     retries_used: int = 0
     alone: bool = False  # ran out of memory beside others
+    cancelling: bool = False  # its processes are being stopped
     seed: int | None = None
     started: float | None = None
     duration: float | None = None

@@ -64,7 +64,7 @@ class SweepState:
         if job.index < len(self.jobs) and self.jobs[job.index] is job:
             self.counts[job.status] -= 1
             self.counts[status] += 1
-        job.status, job.reason = status, reason
+        job.status, job.reason, job.cancelling = status, reason, False
 
     def _enqueue(self, job: JobState) -> None:
         self._set(job, Status.QUEUED)
@@ -156,7 +156,9 @@ class SweepState:
     def _on_cancel(self, record: Record) -> None:
         """Running jobs are not cancelled until their processes are gone: `end` says so."""
         for job in self._chosen(record):
-            if job.status is Status.QUEUED:
+            if job.status is Status.RUNNING:
+                job.cancelling |= record["running"]
+            elif job.status is Status.QUEUED:
                 self._set(job, Status.CANCELLED, record["reason"])
         if record.get("jobs") is None:
             self.expected = 0
