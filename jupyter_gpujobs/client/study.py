@@ -168,7 +168,7 @@ class _Driver:
         if (step := int(report.step)) not in running.steps and step >= 0:
             running.steps.add(step)
             running.trial.report(value, step)
-            if running.job.status is Status.RUNNING and running.trial.should_prune():
+            if running.job.status in UNFINISHED and running.trial.should_prune():
                 running.pruned_attempt = report.attempt
                 control.send(self._view.reader, {"event": "prune", "jobs": [running.job.number]})
 

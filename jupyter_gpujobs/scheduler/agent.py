@@ -128,7 +128,8 @@ class Agent:
                     self._unsent += frame("free", cards=keys)
 
     def _card(self, device: Device, leases: list[Lease]) -> Card:
-        held = occupancy(device.key, nvml.usage(device), leases, self.kernels)
+        kernels = () if device.exclusive else self.kernels
+        held = occupancy(device.key, nvml.usage(device), leases, kernels)
         return Card(device, placement.slots(self._plan, device), *held)
 
     def _tell_usage(self) -> None:

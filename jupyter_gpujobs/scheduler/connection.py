@@ -89,6 +89,8 @@ class Connection:
             direct_to_workers=False,
             name="gpujobs",
         )
+        for topic in ("print", "warn"):  # from the user's own Dask tasks; warnings come pickled
+            self.client.unsubscribe_topic(topic)
         workers: dict[str, asyncio.Task[None]] = {}
         try:
             while True:
