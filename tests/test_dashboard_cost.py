@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from page import Page
 
+from jupyter_gpujobs.notebook.dashboard.kit import Blocks, Kit
 from jupyter_gpujobs.notebook.dashboard.tails import Curve, LogTail, Tail
 
 OUTPUTS = ("stream", "display_data", "execute_result", "error", "update_display_data")
@@ -50,6 +51,7 @@ def test_16_jobs_printing_flat_out(workspace, version):
     page.shows(str(kernel.value("sweep[0].result() - 1")), "gj-log")
 
 
+@pytest.mark.heavy
 def test_one_thread_serves_many_dashboards_within_the_budget_and_then_stops(shared):
     shared.run("""
         import threading
@@ -72,6 +74,7 @@ def test_one_thread_serves_many_dashboards_within_the_budget_and_then_stops(shar
     shared.run(f"until(lambda: {THREADS} == 0)")
 
 
+@pytest.mark.heavy
 def test_10_000_jobs_cost_less_than_twice_what_100_do(shared):
     shared.run("def hold(i): progress(1, 2); report(loss=i); gate()")
     widgets, volume = {}, {}
@@ -121,6 +124,19 @@ def test_a_log_comes_in_pieces_as_a_terminal_would_show_it(tmp_path):
         _, lines, rest = tail.read()
         seen += lines
     assert (seen, rest) == (["naïve red", "99%"], "rest")
+
+
+def test_a_log_that_never_ends_keeps_to_its_pool_and_its_room():
+    blocks, used = Blocks(Kit(wake=lambda: None), "", count=8, room=1000), set()
+    for line in range(1000):
+        blocks.append(f"{line} ", if_dropped="gap ")
+        used.update(blocks.widget.children)
+        shown = "".join(block.value for block in blocks.widget.children)
+        numbers = list(map(int, shown.removeprefix("gap ").split()))
+        assert numbers == list(range(numbers[0], line + 1))
+        assert shown.startswith("gap") == (numbers[0] > 0)
+        assert len(shown) <= 1000
+    assert len(used) == 8
 
 
 def test_a_long_history_is_sampled_from_end_to_end(tmp_path):

@@ -34,8 +34,10 @@ class Table:
         self._filter = kit.menu("gj-filter", "Show", ["all", *(each.words for each in Status)])
         self._sort = kit.menu("gj-sort", "Sort by", ["job"])
         self._position = kit.html("gj-faint")
-        self._previous = kit.button("Previous", functools.partial(self._turn, -1))
-        self._next = kit.button("Next", functools.partial(self._turn, 1))
+        self._previous = kit.button(
+            "Previous", functools.partial(self._turn, -1), "gj-turn gj-back"
+        )
+        self._next = kit.button("Next", functools.partial(self._turn, 1), "gj-turn")
         self._table = kit.html("gj-table")
         self.tools = kit.row(
             "gj-tools", self._filter, self._sort, self._position, self._previous, self._next
