@@ -99,7 +99,7 @@ class Mirror:
 
     def __init__(self, paths: JobPaths) -> None:
         self.error: OSError | None = None
-        self._paths, self._arriving = paths, JobPaths(paths.folder / ".arriving")
+        self._paths, self._arriving = paths, paths.arriving
 
     def begin(self) -> None:
         paths = self._paths

@@ -18,7 +18,6 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from .. import system
 from ..backends import transfer
 from ..backends.keeper import GRACE
 from ..backends.loop import Loop
@@ -29,7 +28,7 @@ from . import nvml, placement
 from .devices import discover
 from .host import HostRunner
 from .leases import LeaseTable
-from .occupancy import occupancy
+from .occupancy import survey
 from .placement import Card, Lease, Request, Wait
 
 _TICK = 0.1  # seconds between looks at the jobs' files
@@ -113,7 +112,8 @@ class Agent:
         yield frame("ended", job=number, outcome=vars(outcome))
 
     def _tick(self) -> None:
-        system.reap()
+        if self._runner:
+            self._runner.tick()
         for _ in range(transfer.BATCH // transfer.CHUNK):
             if len(self._unsent) >= transfer.BATCH:  # the rest waits on disk
                 break
@@ -128,9 +128,7 @@ class Agent:
                     self._unsent += frame("free", cards=keys)
 
     def _card(self, device: Device, leases: list[Lease]) -> Card:
-        kernels = () if device.exclusive else self.kernels
-        held = occupancy(device.key, nvml.usage(device), leases, kernels)
-        return Card(device, placement.slots(self._plan, device), *held)
+        return survey(device, placement.slots(self._plan, device), leases, self.kernels)
 
     def _tell_usage(self) -> None:
         if self._devices[0].id is not None:

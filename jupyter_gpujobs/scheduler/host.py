@@ -12,7 +12,7 @@ from ..store.layout import SweepPaths
 from ..store.records import Attempt, Device, Outcome, Plan, Status
 from . import autosize, placement
 from .leases import Entry, LeaseTable
-from .occupancy import occupancy
+from .occupancy import survey
 from .placement import Card, Claim, Lease, Request, Wait
 from .runner import Listener, devices_record
 
@@ -130,20 +130,14 @@ class HostRunner:
             plan.gpu_memory or plan.skip_busy or any(c.device.exclusive for c in self._limits)
         )
         if decisive or time.monotonic() - self._measured > _USAGE_AGE:
-            self._cards = [self._measure(card, leases) for card in self._limits]
+            kernels = self._listener.kernels
+            self._cards = [survey(c.device, c.slots, leases, kernels) for c in self._limits]
             self._measured = time.monotonic()
         if not self._sizer:
             return self._cards
         return [
             dataclasses.replace(c, slots=n) for c, n in zip(self._cards, self._slots, strict=True)
         ]
-
-    def _measure(self, card: Card, leases: list[Lease]) -> Card:
-        from . import nvml  # a sweep on the CPU need not wait for this import
-
-        device = card.device
-        kernels = () if device.exclusive else self._listener.kernels
-        return Card(device, card.slots, *occupancy(device.key, nvml.usage(device), leases, kernels))
 
     def _jobs_on(self, key: str) -> int:
         return sum(key in lease.shares for lease in self._leases.values())

@@ -1,25 +1,18 @@
 """Telling our jobs' use of a card from everybody else's."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 from .. import system
-from .placement import Lease
-
-if TYPE_CHECKING:
-    from .nvml import Usage
+from ..store.records import Device
+from .placement import Card, Lease
 
 
-class Occupancy(NamedTuple):
-    busy: bool = False
-    foreign: int = 0
-    ours: int = 0
+def survey(device: Device, slots: int, leases: Sequence[Lease], kernels: Collection[int]) -> Card:
+    """A kernel's own context takes memory, but makes a card busy only in exclusive mode."""
+    from . import nvml  # a sweep on the CPU need not wait for this import
 
-
-def occupancy(
-    key: str, usage: "Usage", leases: Sequence[Lease], kernels: Collection[int]
-) -> Occupancy:
-    """A kernel's own context takes memory, but is not somebody else's process."""
+    key, usage = device.key, nvml.usage(device)
+    kernels = () if device.exclusive else kernels
     here = [lease for lease in leases if key in lease.shares]
     holders, processes, used = (
         {lease.holder for lease in here},
@@ -32,7 +25,7 @@ def occupancy(
     identified = usage.processes is not None and (mine or all(lineages.values()))
     if not here or (identified and all(processes[pid] for pid in mine)):
         ours = sum(processes[pid] or 0 for pid in mine)
-        return Occupancy(bool(others), max(0, used - ours), ours)
+        return Card(device, slots, bool(others), max(0, used - ours), ours)
     # In a container NVML's pids may be the host's. Then go by what the card held before our jobs.
     foreign = min(used, max(lease.foreign.get(key, 0) for lease in here))
-    return Occupancy(len(others) > len(here), foreign, used - foreign)
+    return Card(device, slots, len(others) > len(here), foreign, used - foreign)

@@ -67,11 +67,12 @@ class Supervisor:
                 next_tick = time.monotonic() + _TICK
                 self._check_surroundings()
                 self._runner.tick()
-            self._dispatch()
+            wait = self._dispatch()
+            self._note_waiting(wait)
             self._flush()
             if not self._active and (self._ending or self.problem or not self._state.unfinished):
                 break
-            self._loop.run_once(_POLL if self._state.behind else next_tick - time.monotonic())
+            self._loop.run_once(_POLL if wait.behind else next_tick - time.monotonic())
         if self._state.unfinished:
             self.record({"event": "interrupt", "reason": self._ending or self.problem})
         self._flush()
@@ -121,7 +122,7 @@ class Supervisor:
             else:
                 self._unwritten, self.problem = [], ""
 
-    def _dispatch(self) -> None:
+    def _dispatch(self) -> Wait:
         wait = None
         while not (self._state.paused or self._ending or self.problem) and (job := self._next()):
             plan = self._state.plan
@@ -141,7 +142,7 @@ class Supervisor:
                 break
         if not wait:
             self._runner.withdraw()
-        self._note_waiting(wait or Wait(()))
+        return wait or Wait(())
 
     def _next(self) -> JobState | None:
         queue = self._state.queue
@@ -150,7 +151,9 @@ class Supervisor:
         return queue[0] if queue else None
 
     def _note_waiting(self, wait: Wait) -> None:
-        behind = {"name": wait.behind.name, "folder": wait.behind.sweep} if wait.behind else None
+        other, behind = wait.behind, None
+        if other and SweepPaths(Path(other.sweep)).journal.exists():  # a cluster's agent has none
+            behind = {"name": other.name, "folder": other.sweep}
         if (wait.reason, behind) != (self._state.waiting, self._state.behind):
             self.record({"event": "waiting", "reason": wait.reason, "behind": behind})
 

@@ -102,6 +102,11 @@ class JobPaths:
         return self.folder / "error"
 
     @property
+    def arriving(self) -> "JobPaths":
+        """Where a cluster's copy of an attempt's files gathers until it is whole."""
+        return JobPaths(self.folder / ".arriving")
+
+    @property
     def prune_request(self) -> Path:
         return self.folder / "prune"
 

@@ -50,7 +50,8 @@ class SweepState:
 
     @property
     def total_slots(self) -> int:
-        return sum(self.slots.values()) // self.plan.gpus_per_job
+        on_cpu = any(self.devices[key].id is None for key in self.slots)
+        return sum(self.slots.values()) // (1 if on_cpu else self.plan.gpus_per_job)
 
     def find(self, key: str, occurrence: int) -> JobState | None:
         return self._by_config.get((key, occurrence))
