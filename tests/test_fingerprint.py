@@ -99,9 +99,9 @@ def restart(workspace, cells):
 
 def changed(kernel, change, undo):
     kernel.run(change)
-    error = kernel.fails("start()")
+    reply = kernel.run("try: start()\nexcept ValueError as error: print(error)")
     kernel.run(undo)
-    return error.partition("this has changed: ")[2].partition(". ")[0]
+    return reply.stream("stdout").partition("this has changed: ")[2].partition(". ")[0]
 
 
 def test_survives_a_restart_and_names_what_changed(workspace):

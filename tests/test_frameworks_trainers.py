@@ -104,6 +104,28 @@ def test_a_study_prunes_a_trainer_through_the_callback(shared):
 
 
 @pytest.mark.heavy
+def test_a_report_from_a_thread_or_a_pool_prunes_the_whole_job(shared):
+    shared.run("""
+        import multiprocessing, optuna, threading
+        def keep_reporting():
+            until(lambda: report(loss=1))
+        def work(in_thread):
+            try:
+                if in_thread:
+                    threading.Thread(target=keep_reporting).start()
+                    gate()
+                multiprocessing.get_context("spawn").Pool(1).apply(keep_reporting)
+            finally:
+                print("unwound")
+        study = optuna.create_study(pruner=optuna.pruners.ThresholdPruner(upper=0))
+        space = lambda trial: {"in_thread": trial.number == 0}
+        sweep = launch_study(work, study, space, 2, metric="loss", timeout=60).wait()
+    """)
+    assert shared.value("statuses(sweep)") == ["pruned", "pruned"]
+    assert shared.value("['unwound' in job.log for job in sweep]") == [True, True]
+
+
+@pytest.mark.heavy
 def test_hugging_face_gives_the_same_numbers_with_progress_and_curves(own_notebook):
     own_notebook.run("""
         import dataclasses, torch, transformers

@@ -35,9 +35,8 @@ def test_definitions_live_in_the_jobs_main_with_their_source(notebook):
     """)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_pool_runs_notebook_code(notebook, method):
-    notebook.run(f"""
+def test_a_pool_runs_notebook_code_under_every_start_method(notebook):
+    notebook.run("""
         import dataclasses, multiprocessing
         @dataclasses.dataclass
         class Point:
@@ -51,18 +50,20 @@ def test_a_pool_runs_notebook_code(notebook, method):
         def move(point):
             report(x=point.x)
             return Point(point.x + offset + main)
-        def work():
+        def work(method):
             global offset, log
             offset, log = 10, open(current_job().path / "log", "w")
-            with multiprocessing.get_context({method!r}).Pool(1) as pool:
+            with multiprocessing.get_context(method).Pool(1) as pool:
                 moved = pool.map(move, [Point(1), Point(2)])
                 assert moved == [Point(1011), Point(1012)], moved
                 return pool.map(lambda x: x * offset, [1]), pool.map(older, [1]), shift(1)
+        methods = grid(method=["fork", "spawn", "forkserver"])
         def uses_the_file():
             return log.name
-        sweep = launch(lambda: uses_the_file and work(), [{{}}])
+        sweep = launch(lambda method: uses_the_file and work(method), methods)
     """)
-    assert notebook.value("sweep.results()[0], sweep[0].metrics") == (([10], [101], 201), {"x": 2})
+    assert notebook.value("sweep.results()") == [([10], [101], 201)] * 3
+    assert notebook.value("[job.metrics for job in sweep]") == [{"x": 2}] * 3
 
 
 def test_a_scripts_spawned_children_are_seeded_and_never_run_it_again(workspace):

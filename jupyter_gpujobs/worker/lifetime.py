@@ -15,8 +15,9 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from .. import system
-from .reporting import PRUNE_SIGNAL, Pruned
+from .reporting import Pruned
 
+PRUNE_SIGNAL = system.STACK_DUMP_SIGNAL + 1  # from a thread or child whose report was the last
 _CHILD_GRACE = 5.0  # seconds for a pruned job's children to unwind
 
 

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat
 
-from .. import system
 from ..store.layout import JobPaths
 
 INSIDE_A_JOB = "GPUJOBS_INSIDE_JOB"  # a variable, so that the job's subprocesses know too
-PRUNE_SIGNAL = system.STACK_DUMP_SIGNAL + 1
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -36,9 +34,11 @@ class CurrentJob:
 class Channel:
     """A job's files for reports and progress. Unbuffered, so that a crash loses no point."""
 
-    def __init__(self, job: CurrentJob, paths: JobPaths | None, prunable: bool) -> None:
+    def __init__(self, job: CurrentJob, paths: JobPaths | None, prune_signal: int) -> None:
+        """`prune_signal` is 0 outside a study."""
         self.job, self.paths, self.pid = job, paths, os.getpid()
-        self.prune_request = str(paths.prune_request) if paths and prunable else None
+        self.prune_signal = prune_signal
+        self.prune_request = str(paths.prune_request) if paths and prune_signal else None
         self.step: float = -1
         self.progress_is_explicit = False
         self._descriptors: dict[str, int] = {}
@@ -84,7 +84,7 @@ def report(step: SupportsFloat | None = None, **metrics: SupportsFloat) -> None:
     channel.append("reports", (channel.job.attempt, channel.step, time.time(), values))
     if channel.prune_request and os.access(channel.prune_request, os.F_OK):
         if os.getpid() != channel.pid or threading.current_thread() is not threading.main_thread():
-            os.kill(channel.pid, PRUNE_SIGNAL)  # the whole job must unwind, not only this part
+            os.kill(channel.pid, channel.prune_signal)  # the rest of the job must unwind too
         raise Pruned(f"Pruned by the study at step {channel.step}.")
 
 

@@ -13,7 +13,7 @@ from ..shipping import buffers, definitions, frozen, results, values
 from ..shipping.manifest import Manifest
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import Attempt
-from . import bars, children, display, reporting
+from . import bars, children, display, lifetime, reporting
 from .imports import ImportWatcher
 
 import_output = bytearray()  # what preloaded libraries printed, which belongs in each job's log
@@ -42,7 +42,8 @@ def call(
     job = reporting.CurrentJob(
         attempt.index, config, attempt.attempt, attempt.seed, attempt.gpu_ids, paths.files
     )
-    reporting.channel = reporting.Channel(job, paths if recorded else None, attempt.prunable)
+    prune_signal = lifetime.PRUNE_SIGNAL if attempt.prunable else 0
+    reporting.channel = reporting.Channel(job, paths if recorded else None, prune_signal)
     bars.install(watcher, reporting.channel)
     display.install(watcher)
     if manifest.directory:
