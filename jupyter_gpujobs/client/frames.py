@@ -41,7 +41,8 @@ def history(view: View) -> Any:
             groups["config"].append(config)
             groups["metric"].append(metrics)
     columns = _columns(groups, precedence=("config", "report", "metric"))
-    return pandas.DataFrame(columns or dict.fromkeys(("job", "attempt", "step", "time"), ()))
+    empty = dict.fromkeys(("job", "attempt", "step", "time"), ())
+    return pandas.DataFrame(columns or empty)
 
 
 def _gpu(view: View, job: JobState) -> str | None:
