@@ -41,7 +41,7 @@ def history(view: View) -> Any:
             groups["config"].append(config)
             groups["metric"].append(metrics)
     columns = _columns(groups, precedence=("config", "report", "metric"))
-    empty = dict.fromkeys(("job", "attempt", "step", "time"), ())
+    empty: Record = dict.fromkeys(("job", "attempt", "step", "time"), ())
     return pandas.DataFrame(columns or empty)
 
 

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .. import system
 from . import jobfiles
@@ -68,6 +68,7 @@ class Reader:
         self.deleted = False
         self.supervisor: threading.Thread | None = None  # waits for one that we started
         self.helpers: list[threading.Thread] = []  # that a script must wait for, too
+        self.listeners: list[Callable[[], object]] = []  # called when there are new records
         self.last_words = ""  # what that one said as it ended
         self._identity = b""
         self._refreshed = 0.0
@@ -107,6 +108,8 @@ class Reader:
                 self._apply(line)
                 self._identity = self._identity or line[:_IDENTITY_SIZE]
                 self.offset += len(line) + 1
+        for listener in self.listeners if lines else ():
+            listener()
         return bool(lines)
 
     def closing_records(self) -> list[Record]:

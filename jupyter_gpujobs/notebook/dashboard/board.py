@@ -65,7 +65,8 @@ class Board:
         )
         self._draw(clicked=True)  # before the comms open, so that the page starts complete
         kit.open()
-        self._wake_on_new_records()
+        # An ended sweep is not polled, but `add` and `retry_failed` read what they have written.
+        watch.view.reader.listeners.append(lambda: self.awake or self.wake())
         if not watch.done:
             self.wake()
 
@@ -125,19 +126,6 @@ class Board:
     def _open_job(self, job: JobState) -> None:
         self._detail.open(job)
         self._page = self._detail
-
-    def _wake_on_new_records(self) -> None:
-        """An ended sweep is not polled, but `add` and `retry_failed` read what they have written."""
-        reader: Any = self._watch.view.reader
-        read = reader.read
-
-        def read_and_wake() -> bool:
-            changed: bool = read()
-            if changed and not self.awake:
-                self.wake()
-            return changed
-
-        reader.read = read_and_wake
 
 
 @functools.cache
