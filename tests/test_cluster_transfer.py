@@ -76,3 +76,15 @@ def test_a_name_cannot_leave_the_jobs_folder(there):
         with pytest.raises(ValueError, match="outside"):
             transfer.receive_file(there.files, {"name": name, "offset": 0, "mode": 0o600}, b"")
     assert not (there.folder / "outside").exists()
+
+
+def test_a_local_file_that_no_code_imports_does_not_travel(workspace):
+    workspace.write("used.py", "VALUE = 1")
+    workspace.write("tokens.py", "TOKEN = 'secret'")
+    done = workspace.script("""
+        import used
+        from jupyter_gpujobs.shipping.modules import take_snapshot
+        print([sorted(take_snapshot(["used"], [], portable).sources.keys() & {"used", "tokens"})
+               for portable in (True, False)])
+    """)
+    assert done.stdout == "[['used'], ['tokens', 'used']]\n"

@@ -4,6 +4,7 @@ A hash of the pickle would not do: its bytes vary with cell file names, line num
 set order and which equal strings happen to be one object.
 """
 
+import builtins
 import dis
 import hashlib
 import marshal
@@ -69,8 +70,10 @@ class Fingerprinter:
     def follow_globals(self) -> None:
         pending, self._pending = self._pending, []
         for name in pending:
-            if name not in self.parts and name in self._main and not self._leave_out(name):
-                self.add(name, self._main[name])
+            # Built-ins too, so that a notebook which comes to define its own `round` has changed.
+            scope = self._main if name in self._main else vars(builtins)
+            if name not in self.parts and name in scope and not self._leave_out(name):
+                self.add(name, scope[name])
 
     def _or_unique(self, value: object, digest: Callable[[Any], bytes]) -> bytes:
         try:

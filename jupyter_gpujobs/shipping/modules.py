@@ -86,12 +86,15 @@ def is_installed(name: str) -> bool:
     return not is_local(name) and _spec(name.partition(".")[0]) is not None
 
 
-def take_snapshot(modules: Iterable[str], code: list[Facts]) -> Snapshot:
+def take_snapshot(modules: Iterable[str], code: list[Facts], portable: bool) -> Snapshot:
     """Freeze these modules, those that the code imports, and so on."""
     importlib.invalidate_caches()
     snapshot = Snapshot(facts=list(code))
     pending = [*modules, *(name for found in code for name in _imported(found, ""))]
     _follow(snapshot, pending)
+    computes_names = bool(snapshot.names() & {"import_module", "__import__"})
+    if portable and not computes_names:  # an unrelated file may hold secrets, so it stays here
+        return snapshot
     spare = [name for name in list(sys.modules) if "." not in name and _was_loaded_locally(name)]
     for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
         if not is_installed_path(os.path.join(folder, "")):

@@ -83,7 +83,7 @@ def pack(
     packer.add_function(function, title, configs)
     needed = list(packer.findings.modules)  # not what only some configs need
     packer.add_configs(configs)
-    snapshot = packer.add_modules()
+    snapshot = packer.add_modules(portable)
     packer.add_manifest(snapshot, _imports(needed, function, snapshot), env, portable)
     return packer.finish()
 
@@ -122,9 +122,9 @@ class _Packer:
         self._shipment.warnings += _size_warnings(packer.prints.sizes)
         self._add_data(packer.data)
 
-    def add_modules(self) -> Snapshot:
+    def add_modules(self, portable: bool) -> Snapshot:
         shipped_code = [facts(function.__code__) for function in self.findings.functions]
-        snapshot = take_snapshot(self.findings.modules, shipped_code)
+        snapshot = take_snapshot(self.findings.modules, shipped_code, portable)
         self._shipment.files[self._payload.modules.name] = [s for _, s in snapshot.sources.values()]
         for name, code in snapshot.reached.items():
             self._prints.add(f"module {name}", code or snapshot.sources[name][1])
@@ -137,8 +137,8 @@ class _Packer:
         self, snapshot: Snapshot, imports: list[str], env: dict[str, str], portable: bool
     ) -> None:
         libraries, texts, main = settings.read_all(), sources.texts(self.findings), self._main
-        for library in settings.AFFECT_RESULTS:
-            for name, value in libraries.get(library, {}).items():
+        for library, defaults in settings.AFFECT_RESULTS.items():
+            for name, value in libraries.get(library, defaults).items():
                 self._prints.add(f"{library} setting {name}", value)
         self._prints.add("env=", sorted(env.items()))
         manifest = Manifest(

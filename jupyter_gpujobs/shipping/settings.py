@@ -25,7 +25,16 @@ _JAX_OPTIONS = (
     *("jax_threefry_partitionable", "jax_debug_nans", "jax_debug_infs", "jax_disable_jit"),
     *("jax_numpy_rank_promotion", "jax_numpy_dtype_promotion"),
 )
-AFFECT_RESULTS = ("torch", "jax")
+# The libraries whose settings a resume compares, and what a job gets if the kernel lacks them.
+AFFECT_RESULTS: dict[str, Values] = {
+    "torch": {
+        "default_dtype": "float32",
+        "default_device": None,
+        "matmul_precision": "highest",
+        "deterministic": 0,
+    },
+    "jax": {"jax_enable_x64": False, "jax_default_matmul_precision": None},
+}
 
 
 def _torch_settings(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
