@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Every sweep starts interpreters, and an editable install is not compiled beforehand.
+unexport PYTHONDONTWRITEBYTECODE
 HEAVY_NOTEBOOKS := notebooks/pytorch.ipynb notebooks/cluster.ipynb
 NOTEBOOKS := $(filter-out $(HEAVY_NOTEBOOKS),$(wildcard notebooks/*.ipynb))
 # A notebook's cells must stay on one worker, in order.

@@ -150,3 +150,17 @@ def test_torch_modules_tensors_and_settings(workspace):
     ]:
         assert changed(kernel, change, undo) == name
     assert changed(kernel, "net.layers[0].bias.data += 1", "") == "net, optimiser"
+
+
+def test_shadowing_a_built_in_is_a_change(shared):
+    shared.run("def work(): return round(0.4)\nlaunch(work, [{}], name='x').wait()")
+    shared.run("def round(number): return 'mine'")
+    assert "has changed: round." in shared.fails("launch(work, [{}], name='x')")
+
+
+@pytest.mark.heavy
+def test_importing_a_library_later_is_a_change_only_with_other_settings(kernel):
+    kernel.run("def start(): launch(int, [{}], name='x').wait()\nstart()")
+    kernel.run("import jax, torch\nstart()")
+    kernel.run("torch.set_default_dtype(torch.float64)")
+    assert "has changed: torch setting default_dtype." in kernel.fails("start()")

@@ -42,10 +42,8 @@ def test_links_in_the_docs_lead_somewhere():
         for page in pages
         for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     ]
-    assert (
-        links
-        and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
-    )
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
 @pytest.mark.heavy

@@ -102,7 +102,7 @@ def take_snapshot(modules: Iterable[str], code: list[Facts], portable: bool) -> 
     for top in dict.fromkeys(name.partition(".")[0] for name in spare):
         if len(snapshot.sources) < len(snapshot.reached) + _SPARE_ENTRIES:
             _freeze_package(snapshot, top)
-    if snapshot.names() & {"import_module", "__import__"}:
+    if computes_names:
         _follow(snapshot, list(snapshot.sources))  # any of them may be meant
     return snapshot
 
