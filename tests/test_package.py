@@ -1,7 +1,6 @@
 """The package as a whole: its layers, its imports, and installing it."""
 
 import ast
-import re
 import shutil
 import subprocess
 import sys
@@ -33,17 +32,6 @@ def test_importing_and_launching_load_nothing_heavy(workspace):
         print(sorted({"ipywidgets", "IPython", "pandas", "torch", "numpy", "optuna"} & set(sys.modules)))
     """)
     assert done.stdout == "[]\n"
-
-
-def test_links_in_the_docs_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [
-        (page, link)
-        for page in pages
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    ]
-    assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
 @pytest.mark.heavy

@@ -110,13 +110,10 @@ class _Launch:
         )
         self._shipment = pack()
         self._shipment.files |= cluster
-        for message in [
-            *self._shipment.warnings,
-            *_name_warnings(configs, self._shipment, is_cell),
-        ]:
+        for message in self._shipment.warnings + _name_warnings(configs, self._shipment, is_cell):
             warn(message)
-        check = functools.partial(configs_.check_signature, function, title)
-        check = functools.partial(_check_swept, swept) if is_cell else check
+        fits = functools.partial(configs_.check_signature, function, title)
+        check = functools.partial(_check_swept, swept) if is_cell else fits
         self._origin = submitting.Origin(self._shipment, pack, check)
 
     def submit(self) -> Sweep:
@@ -146,9 +143,10 @@ class _Launch:
         return Sweep(view, self._origin)
 
     def leave_no_trace(self) -> None:
-        if not journal.Reader(self._paths).owned():
-            ours = self._paths.folder if self._is_new else self._payload.folder
-            shutil.rmtree(ours, ignore_errors=True)
+        paths = self._paths
+        if not journal.Reader(paths).owned():
+            unused = self._is_new and not (paths.journal.exists() and paths.journal.stat().st_size)
+            shutil.rmtree(paths.folder if unused else self._payload.folder, ignore_errors=True)
 
     def _begin(self, ownership: control.Ownership) -> None:
         state, plan, options = ownership.reader.state, self._plan, self._options

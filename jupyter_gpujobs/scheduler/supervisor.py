@@ -127,14 +127,14 @@ class Supervisor:
         while not (self._state.paused or self._ending or self.problem) and (job := self._next()):
             plan = self._state.plan
             attempt = Attempt(
-                *(
-                    job.number,
-                    job.index,
-                    job.attempts + 1,
-                    job.seed_from(plan.base_seed),
-                    job.config,
-                ),
-                *(job.alone, plan.timeout, plan.study),
+                number=job.number,
+                index=job.index,
+                attempt=job.attempts + 1,
+                seed=job.seed_from(plan.base_seed),
+                config=job.config,
+                alone=job.alone,
+                timeout=plan.timeout,
+                prunable=plan.study,
             )
             self._active[job.number] = attempt
             if wait := self._runner.offer(attempt):
@@ -199,9 +199,7 @@ class Supervisor:
     def _obey(self, record: Record) -> None:
         self.record(record)
         chosen = record.get("jobs") if record["event"] in ("cancel", "prune") else []
-        for number in [
-            n for n in (list(self._active) if chosen is None else chosen) if n in self._active
-        ]:
+        for number in self._active.keys() & (self._active if chosen is None else chosen):
             if record["event"] == "prune":
                 self._runner.prune(number)
             else:

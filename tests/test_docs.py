@@ -1,0 +1,38 @@
+"""The docs' examples run, and their links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+# What the README says that earlier cells have defined.
+EARLIER_CELLS = """
+from tqdm import tqdm
+class Net:
+    def __init__(self, width): self.width = width
+    def to(self, device): return self
+def fit(model, lr): return lr / model.width
+"""
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/api.md", "docs/magic.md", "docs/resuming.md", "docs/studies.md"]
+)
+def test_the_examples_run(shared, page):
+    shared.run(EARLIER_CELLS)
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        shared.run(example, interactive=False)
+    statuses = shared.value("[str(job.status) for each in list_sweeps() for job in each.wait()]")
+    assert statuses and set(statuses) <= {"done", "pruned"}
+
+
+def test_links_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [
+        (page, link)
+        for page in pages
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
