@@ -44,7 +44,8 @@ def test_a_notebook_module_can_be_saved_and_scripted(notebook):
     """)
 
 
-def test_compiled_and_scripted_definitions_ship(notebook):
+def test_compiled_and_scripted_definitions_ship(own_notebook):
+    notebook = own_notebook  # the globals that torch.compile adds make %reset fail
     notebook.run(NET)
     notebook.run("""
         @torch.jit.script
