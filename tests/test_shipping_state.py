@@ -1,5 +1,7 @@
 """A job starts from the notebook's modules, paths, settings and variables, with a seed of its own."""
 
+import re
+
 pytest_plugins = ["preloading"]
 
 
@@ -132,3 +134,34 @@ def test_the_kernels_own_variables_do_no_harm(notebook):
     found = notebook.value("found")
     assert not {"RANK", "WORLD_SIZE", "PL_GLOBAL_SEED", "FORCE_COLOR", "CLICOLOR_FORCE"} & {*found}
     assert (found["MINE"], found["MPLBACKEND"]) == ("yes", "agg") and found["MASTER_PORT"] != "1"
+
+
+def test_a_constant_changed_in_a_local_module_gets_a_warning(shared, shared_workspace):
+    shared_workspace.write(
+        "tuning.py",
+        """
+        LR: float = 0.01
+        DEPTH = -1
+        EPOCHS = 3
+        UNREAD = 1
+        SET_BY_JOB = 1
+        calls = 0
+        backend = None
+        import json as backend
+        def depth():
+            global calls
+            calls += 1
+            return backend.dumps(DEPTH)
+        """,
+    )
+    reply = shared.run("""
+        import tuning
+        def work():
+            tuning.SET_BY_JOB = 2
+            return tuning.LR, tuning.depth(), tuning.EPOCHS, tuning.SET_BY_JOB
+        work()
+        tuning.LR, tuning.DEPTH, tuning.UNREAD = 0.1, [4], 2
+        sweep = launch(work, [{}])
+    """)
+    assert re.findall(r"tuning\.(\w+) has one value", reply.stream("stderr")) == ["LR", "DEPTH"]
+    assert shared.value("sweep.results()") == [(0.01, "-1", 3, 2)]

@@ -12,6 +12,7 @@ _IMPORT_OPS = {
     *("RESUME", "NOP", "LOAD_CONST", "LOAD_SMALL_INT", "IMPORT_NAME", "IMPORT_FROM", "POP_TOP"),
     *("STORE_FAST", "STORE_NAME", "STORE_DEREF", "MAKE_CELL", "COPY_FREE_VARS", "SWAP", "ROT_TWO"),
 }
+_ATTRIBUTE_READS = {"LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"}
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _SHELL_FIELD = re.compile(r"\{[^{}]*\}|\$\w+")
 
@@ -25,6 +26,8 @@ class Import(NamedTuple):
 class Facts(NamedTuple):
     globals: frozenset[str]
     names: frozenset[str]  # attributes too
+    loaded: frozenset[str]  # those of `names` whose value is used
+    assigned: frozenset[str]  # attributes only
     strings: tuple[str, ...]
     imports: tuple[Import, ...]
     sets_environment: bool
@@ -42,6 +45,8 @@ def facts(code: CodeType) -> Facts:
         if step.opname == "IMPORT_NAME"
     ]
     names = set(code.co_names)
+    loaded = read | {s.argval for s in steps if s.opname in _ATTRIBUTE_READS}
+    assigned = {s.argval for s in steps if s.opname == "STORE_ATTR"}
     writes = names & {"update", "setdefault", "pop"} or any(
         step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR") for step in steps
     )
@@ -50,10 +55,20 @@ def facts(code: CodeType) -> Facts:
     for inner in (facts(const) for const in code.co_consts if isinstance(const, CodeType)):
         read |= inner.globals
         names |= inner.names
+        loaded |= inner.loaded
+        assigned |= inner.assigned
         strings += inner.strings
         imports += inner.imports
         sets_environment |= inner.sets_environment
-    return Facts(frozenset(read), frozenset(names), (*strings,), (*imports,), sets_environment)
+    return Facts(
+        globals=frozenset(read),
+        names=frozenset(names),
+        loaded=frozenset(loaded),
+        assigned=frozenset(assigned),
+        strings=tuple(strings),
+        imports=tuple(imports),
+        sets_environment=sets_environment,
+    )
 
 
 def looks_names_up(code: CodeType) -> bool:

@@ -19,6 +19,7 @@ from .buffers import DataFile, Digests, Extent
 from .bytecode import IDENTIFIER, facts, leading_imports, looks_names_up
 from .definitions import main_namespace
 from .diagnosis import unshippable
+from .drift import drift_warnings
 from .fingerprint import Fingerprinter
 from .manifest import Manifest
 from .modules import Snapshot, is_installed, is_local, take_snapshot
@@ -128,6 +129,7 @@ class _Packer:
         self._shipment.files[self._payload.modules.name] = [s for _, s in snapshot.sources.values()]
         for name, code in snapshot.reached.items():
             self._prints.add(f"module {name}", code or snapshot.sources[name][1])
+        self._shipment.warnings += drift_warnings(snapshot)
         used = snapshot.names()
         reads_all = bool(used & {"globals", "locals"})
         self._shipment.reads_config = reads_all or {"current_job", "config"} <= used
