@@ -4,6 +4,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 HEAVY_NOTEBOOKS := notebooks/pytorch.ipynb notebooks/cluster.ipynb
 NOTEBOOKS := $(filter-out $(HEAVY_NOTEBOOKS),$(wildcard notebooks/*.ipynb))
+COMPILER := $(if $(shell command -v cc),,.venv/has-compiler)
 # A notebook's cells must stay on one worker, in order.
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --nbval --nbval-current-env
 
@@ -15,10 +16,10 @@ demo: .venv/has-demo
 lab: .venv/has-lab
 	$(BIN)/jupyter lab notebooks/quickstart.ipynb
 
-test: .venv/has-test
+test: .venv/has-test $(COMPILER)
 	$(PYTEST) -m "not heavy" tests $(NOTEBOOKS)
 
-test-heavy: .venv/has-test-all .venv/ipykernel6
+test-heavy: .venv/has-test-all .venv/ipykernel6 $(COMPILER)
 	$(PYTEST) -m heavy tests
 	$(PYTEST) $(HEAVY_NOTEBOOKS)
 
@@ -35,7 +36,7 @@ bench: .venv/has-test-all
 	$(BIN)/python benchmarks/pruning.py
 	$(BIN)/python benchmarks/gpu.py
 
-screenshot: .venv/has-test-all
+screenshot: .venv/has-test-all $(COMPILER)
 	$(BIN)/python tests/screenshots.py
 
 $(BIN)/python:

@@ -9,7 +9,9 @@ CUDA's largest-first order, a fork after cuInit, shared memory with 300 MiB a co
 import json
 import os
 import re
+import shutil
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 
@@ -17,8 +19,9 @@ SOURCES = Path(__file__).parent / "gpusim"
 
 
 def build_driver(folder):
+    compiler = ["cc"] if shutil.which("cc") else [sys.executable, "-m", "ziglang", "cc"]
     for library, flags in (("libcuda.so.1", []), ("libnvidia-ml.so.1", ["-DNVML"])):
-        build = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{library}", *flags]
+        build = [*compiler, "-shared", "-fPIC", f"-Wl,-soname,{library}", *flags]
         subprocess.run([*build, SOURCES / "driver.c", "-o", folder / library], check=True)
     return folder
 
