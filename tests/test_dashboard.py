@@ -32,14 +32,14 @@ def test_header_and_cards_follow_the_sweep(workspace):
     page.shows("GPU 1Simulated GPU 24GB Memory unknown Utilisation unknown")
     bars = r"#0 lr=0.1 \d+s left loss 1.000 .* #1 lr=0.2 \d+s left loss 2.000"
     page.until(lambda: re.search(bars, page.text()))
-    assert re.search(r"0 of 3 · \d+s elapsed · about .* left", page.text())
-    assert page.html().count('class="gj-running" style="width:25.0%"') >= 2
+    page.until(lambda: re.search(r"0 of 3 · \d+s elapsed · about .* left", page.text()))
+    page.until(lambda: page.html().count('class="gj-running" style="width:25.0%"') >= 2)
     assert "mnist" not in page.text()  # it does not vary
     page.click("Pause")
     page.shows("Paused")
     kernel.run(GO)
     page.shows("2 done 1 queued")
-    assert page.text().count("Jobs 1 done") == 2
+    page.until(lambda: page.text().count("Jobs 1 done") == 2)
     page.click("Unpause")
     page.shows("3 jobs in")
     page.shows("Lowest loss: 1.000, job 0 lr=0.1")
@@ -119,7 +119,7 @@ def test_the_table_pages_filters_and_sorts_and_failures_are_grouped(shared):
     lists(1, 5, 9, 13)
     page.click("Open", nth=1)
     page.shows("Job 5 failed")
-    assert "NameError" in page.text("gj-traceback")
+    page.shows("NameError", "gj-traceback")
     shared.run(GO)
     page.click("Retry failed")
     page.shows("Job 5 done")
@@ -145,7 +145,7 @@ def test_a_jobs_log_is_live_and_what_is_shown_is_never_sent_again(shared):
     page.tick("Follow", True)
     page.shows("first second", "gj-log")
     page.until(lambda: 'src="data:image/png;base64,AAAA"' in page.html("gj-outputs"))
-    assert "<iframe sandbox " in page.html("gj-outputs")
+    page.until(lambda: "<iframe sandbox " in page.html("gj-outputs"))
     sent = [str(message["content"]) for message in shared.messages[page.first :]]
     assert sum("<pre>\\nfirst" in content for content in sent) == 1
 
@@ -228,7 +228,7 @@ def test_a_launch_that_waits_points_to_interrupt_which_cancels(shared):
     shared.interrupt()
     assert "The sweep was cancelled" in shared.finish(page.request).error
     page.shows("1 cancelled")
-    assert "Interrupt" not in page.text()
+    page.until(lambda: "Interrupt" not in page.text())
 
 
 def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspace):
@@ -275,7 +275,7 @@ def test_cards_come_and_go_with_a_clusters_workers(workspace):
         page.shows("Memory 4.3 / 24 GB")
         second = cluster.worker("1")
         page.shows("Memory 4.3 / 16 GB")
-        assert kernel.value("sweep.to_dataframe().gpu[0]") in page.text()
+        page.shows(kernel.value("sweep.to_dataframe().gpu[0]"))
         second.process.kill()
         page.until(lambda: "16GB" not in page.text() and "1 running 1 queued" in page.text())
     finally:
