@@ -1,5 +1,6 @@
 """A real Dask scheduler and workers on loopback, each worker in a directory of its own."""
 
+import glob
 import json
 import subprocess
 import sys
@@ -16,7 +17,8 @@ class Worker:
 
     def scratch(self):
         """The folders that agents have here."""
-        return list(self.folder.glob("local/**/gpujobs-*"))
+        # Not `Path.glob`, which raises when a folder is removed beneath it.
+        return list(map(Path, glob.glob(f"{self.folder}/local/**/gpujobs-*", recursive=True)))
 
 
 class Cluster:
