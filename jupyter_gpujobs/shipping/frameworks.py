@@ -9,7 +9,9 @@ import functools
 import inspect
 import io
 import mmap
+import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -20,6 +22,8 @@ from .definitions import is_named_by_its_module
 
 Reduced = tuple[Any, ...] | None
 Reducers = dict[str, Callable[[Any], Reduced]]
+_CACHE_HOLDER = re.compile(r"(csr|csc|bsr)_(matrix|array)|(Count|Tfidf|Hashing)Vectorizer")
+_CACHES = ("_has_canonical_format", "_has_sorted_indices", "_stop_words_id")
 
 
 def _backend_flags(flags: Any) -> Reduced:
@@ -34,15 +38,34 @@ def _backend_flags(flags: Any) -> Reduced:
 def _array(array: Any) -> Reduced:
     numpy = sys.modules["numpy"]
     if isinstance(array, numpy.memmap):
-        if isinstance(array.base, mmap.mmap) and array.mode != "w+" and array.filename:
-            order = "C" if array.flags.c_contiguous else "F"
-            layout = (array.dtype, array.mode, array.offset, array.shape, order)
-            return numpy.memmap, (str(array.filename), *layout)
-        return numpy.asarray, (numpy.asarray(array),)
+        return _mapped_array(array, numpy) or (numpy.asarray, (numpy.asarray(array),))
     scattered = not (array.flags.c_contiguous or array.flags.f_contiguous)
     if type(array) is numpy.ndarray and scattered and array.nbytes >= LARGE:
         return tuple(array.copy().__reduce_ex__(5))  # only contiguous memory can be shared
     return None
+
+
+def _mapped_array(array: Any, numpy: Any) -> Reduced:
+    """By its file's name: it may not fit in memory, and what a job writes must reach the file."""
+    whole, writes = array, array.mode in ("w+", "r+")
+    while writes and isinstance(whole.base, numpy.memmap):
+        whole = whole.base
+    if not (
+        isinstance(whole.base, mmap.mmap) and whole.filename and os.path.exists(whole.filename)
+    ):
+        return None
+    order = "C" if whole.flags.c_contiguous else "F"
+    if whole is array:
+        layout = (array.dtype, "r+" if writes else array.mode, array.offset, array.shape, order)
+        return numpy.memmap, (str(array.filename), *layout)
+    offset = array.ctypes.data - whole.ctypes.data
+    return part_of_map, (whole, array.shape, array.dtype, offset, array.strides)
+
+
+def part_of_map(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
+    part = import_module("numpy").ndarray.__new__(type(whole), shape, dtype, whole, offset, strides)
+    vars(part).update(vars(whole))  # so that it can be flushed
+    return part
 
 
 def _typed_storage(storage: Any) -> Reduced:
@@ -191,8 +214,12 @@ def _triton_tuner(tuner: Any) -> Reduced:
 
 
 def essence(obj: Any) -> tuple[Any, ...] | None:
-    """For a fingerprint: what a compiled function was made from, without its caches."""
-    name = type(obj).__name__
+    """For a fingerprint: what an object is made from, without the caches that using it fills."""
+    name, library = type(obj).__name__, str(type(obj).__module__).partition(".")[0]
+    if library == "pandas" and name in ("DatetimeArray", "TimedeltaArray"):
+        return str(obj.dtype), str(getattr(obj, "freq", None)), obj.asi8
+    if library in ("scipy", "sklearn") and _CACHE_HOLDER.fullmatch(name):
+        return type(obj), {k: v for k, v in vars(obj).items() if k not in _CACHES}
     if name == "PjitFunction":
         state = obj.__getstate__()
         return state["fun"], state["static_argnums"], state["static_argnames"]
