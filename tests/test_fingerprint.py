@@ -3,7 +3,8 @@
 import pytest
 
 PLAIN = [
-    "import dataclasses, enum, functools, typing, numpy, pandas, pydantic, tools",
+    "import dataclasses, enum, functools, typing, numpy, pandas, pydantic, tools; "
+    "from sklearn.feature_extraction.text import TfidfVectorizer",
     """
     class Kind(enum.Enum):
         A = "a"
@@ -29,6 +30,9 @@ PLAIN = [
     """
     words = {"alpha", "beta", "gamma", "delta", Kind.A, ("x", 1)}
     frame = pandas.DataFrame({"a": [1, 2], "b": ["x", "y"], "c": pandas.Categorical(["u", "v"])})
+    frame["day"] = pandas.date_range("2020", periods=2)
+    vectoriser = TfidfVectorizer().fit(["aa bb", "cc"])
+    sparse = vectoriser.transform(["aa"])
     array, large = numpy.arange(5.0), numpy.zeros(200_000)
     scale, schema, pair = 2, Schema(rate=0.25), Pair(1)
     """,
@@ -43,6 +47,7 @@ PLAIN = [
     def train(x, config):
         open(os.devnull).close()
         uses = Config(), Mode.X, Schema(), schema, pair, words, frame, array, large
+        also = vectoriser, sparse
         return helper(x) + tools.offset(), os.getpid()
     def start():
         return launch(train, grid(x=[1], config=[Config(Kind.B)]), name="kept").results()
@@ -108,6 +113,7 @@ def test_survives_a_restart_and_names_what_changed(workspace):
     workspace.write("tools.py", "def offset(): return 1")
     kernel = restart(workspace, PLAIN)
     kernel.run("train(1, None); frame.describe(); repr(schema); Mode.X | Mode.Y; start()")
+    kernel.run("frame.values, frame.T, sparse.max(), vectoriser.transform(['bb']), start()")
     for name, change, undo in [
         ("helper", "def helper(x): return x", PLAIN[3]),
         ("scale", "scale = 2.0", "scale = 2"),
@@ -115,6 +121,9 @@ def test_survives_a_restart_and_names_what_changed(workspace):
         ("large", "large[-1] = 1", "large[-1] = 0"),
         ("words", "words.add('new')", "words.remove('new')"),
         ("frame", "frame.loc[0, 'b'] = 'z'", "frame.loc[0, 'b'] = 'x'"),
+        ("frame", "frame.day += pandas.Timedelta(days=1)", "frame.day -= pandas.Timedelta(days=1)"),
+        ("sparse", "sparse.data *= 2", "sparse.data /= 2"),
+        ("vectoriser", "vectoriser.lowercase = False", "vectoriser.lowercase = True"),
         ("schema", "schema.rate = 0.75", "schema.rate = 0.25"),
         ("Config", "Config.extra = 1", "del Config.extra"),
     ]:
@@ -150,6 +159,20 @@ def test_torch_modules_tensors_and_settings(workspace):
     ]:
         assert changed(kernel, change, undo) == name
     assert changed(kernel, "net.layers[0].bias.data += 1", "") == "net, optimiser"
+
+
+@pytest.mark.parametrize("handle", ["first", "first[0]"])
+def test_an_earlier_sweep_ships_and_its_new_results_are_a_change(shared, handle):
+    shared.run(f"""
+        def second(): return (earlier if hasattr(earlier, "result") else earlier[0]).result()
+        def stages(n):
+            global earlier
+            first = launch(lambda n: n, grid(n=n), name="one").wait()
+            earlier = {handle}
+            return launch(second, [{{}}], name="two").results()
+    """)
+    assert shared.value("stages(1), stages(1)") == ([1], [1])
+    assert "has changed: earlier." in shared.fails("stages(99)")
 
 
 def test_shadowing_a_built_in_is_a_change(shared):

@@ -146,6 +146,48 @@ def test_delete_stops_the_sweep_and_removes_it(shared, shared_workspace):
     assert "no sweep named 'night'" in shared.fails("attach('night')")
 
 
+def test_attach_gives_each_config_value_or_says_that_it_is_not_stored(shared):
+    shared.run("""
+        import dataclasses, numpy
+        @dataclasses.dataclass
+        class Options:
+            layers: list
+        defaults = Options([64, 64])
+        config = dict(text="word " * 300, many=list(range(600)), options=Options([1]), kind=Options,
+                      layers=defaults.layers, whole=defaults)
+        launch(lambda **_: defaults, [config | {"data": numpy.ones(10**5)}], name="x").results()
+        stored = attach("x")[0].config
+    """)
+    assert shared.value("repr(stored.pop('data'))").startswith("<not stored: ndarray(shape=")
+    assert shared.value("stored == config")
+
+
+def test_a_deleted_sweeps_handle_does_not_read_its_successor(shared):
+    shared.run("""
+        def work(n): print(n); return n
+        old = launch(work, grid(n=1), name="x").wait()
+        old.delete()
+        launch(work, grid(n=5), name="x").wait()
+    """)
+    assert "its sweep has been deleted" in shared.fails("old.results()")
+    assert shared.value("old[0].log") == ""
+
+
+def test_detaching_an_ended_sweep_covers_the_jobs_added_later(workspace, kernel):
+    kernel.run("""
+        sweep = launch(lambda n: n and gate(), grid(n=0), name="x").wait()
+        sweep.detach()
+        sweep.add(grid(n=1))
+    """)
+    kernel.close()
+    later = workspace.kernel()
+    later.run("canary = launch(gate, [{}], name='undetached')")
+    later.close()
+    last = workspace.kernel()
+    last.run("attach('undetached').wait(); open('go', 'w').close()")  # by now x would have stopped
+    assert last.value("statuses(attach('x').wait())") == ["done"] * 2
+
+
 def test_attach_gives_configs_and_the_table(shared):
     shared.run("""
         import numpy, pathlib

@@ -14,6 +14,16 @@ def test_a_script_needs_no_main_guard_and_waits_at_its_end(workspace):
     assert [path.read_text() for path in workspace.folder.glob("out?")] == ["script.py"] * 3
 
 
+def test_a_script_run_by_ipython_waits_too(workspace):
+    workspace.write("script.py", """
+        import time, jupyter_gpujobs as g
+        print(g.launch_widget(time.time, [{}]))
+        g.launch(lambda: time.sleep(2) or open("out", "w").close(), [{}])
+    """)  # fmt: skip
+    assert "1 done" in workspace.python("-m", "IPython", "script.py").stdout
+    assert (workspace.folder / "out").exists()
+
+
 def test_a_script_that_crashes_does_not_wait(workspace):
     code = "import time, jupyter_gpujobs as g\ng.launch(lambda: time.sleep(900), [{}])\n1 / 0"
     assert "ZeroDivisionError" in workspace.script(code, check=False).stderr

@@ -114,10 +114,35 @@ def test_an_exhausted_grid_sampler_ends_the_study(kernel):
     assert kernel.value("sorted(sweep.results()), states(study)") == ([1, 2, 3], ["COMPLETE"] * 3)
 
 
-def test_a_space_that_raises_later_cancels_the_sweep_and_is_raised_by_wait(kernel):
+@pytest.mark.parametrize("waiting", ["sweep.wait()", "await sweep", "list(sweep.as_completed())"])
+def test_a_space_that_raises_later_cancels_the_sweep_and_is_raised_by_wait(kernel, waiting):
     kernel.run("sweep = launch_study(lambda i: gate(), study, lambda t: {'i': [0][t.number]}, 5)")
-    assert kernel.fails("sweep.wait()").startswith("IndexError")
+    assert kernel.fails(waiting).startswith("IndexError")
     assert kernel.value("statuses(sweep), states(study)") == (["cancelled"], ["FAIL"] * 2)
+
+
+def test_added_jobs_do_not_use_up_trials(kernel):
+    kernel.run("""
+        sweep = launch_study(lambda i: gate() or i, study, numbered, 4)
+        sweep.add(grid(i=[50, 60]))
+        open("go", "w").close()
+    """)
+    assert kernel.value("sorted(sweep.results())") == [0, 1, 2, 3, 50, 60]
+    assert kernel.value("[trial.value for trial in study.trials]") == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("meanwhile", ["", "attach('s').delete()"])
+def test_an_abandoned_trial_is_never_told_another_jobs_result(workspace, meanwhile):
+    kernel = workspace.kernel()
+    kernel.run(
+        SETUP + STORED + "sweep = launch_study(train, study, lambda t: {'i': 1}, 1, name='s')"
+    )
+    kernel.kill()
+    kernel = workspace.kernel()
+    kernel.run(f"{SETUP}{STORED}attach('s').wait()\n{meanwhile}")
+    kernel.run("launch(train, grid(i=111), name='s').wait()")
+    kernel.run("launch_study(train, study, lambda t: {'i': 7}, 1, name='s').wait()")
+    assert kernel.value("states(study), study.best_value") == (["FAIL", "COMPLETE"], 7)
 
 
 def test_a_missing_objective_and_a_misspelt_metric_are_named(kernel):

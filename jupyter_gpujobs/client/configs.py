@@ -88,7 +88,7 @@ def _config(index: int, config: Any) -> Record:
                 f"configs[{index}] is {config!r:.60} ({type(config).__name__}), but must be a dict "
                 "of keyword arguments or a dataclass instance."
             )
-        return {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+        config = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
     for key in config:
         if not isinstance(key, str):
             raise TypeError(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..shipping.keepsakes import NotStored
 from ..store import jobfiles
 from ..store.records import JobState, Record
 from .extras import require
@@ -54,7 +55,8 @@ def _config(view: View, job: JobState) -> Record:
     config = Job(view, job).config
     for name, entry in job.config.items():
         value = config[name]
-        if isinstance(entry, dict) and (callable(value) or getattr(value, "shape", None)):
+        as_text = callable(value) or getattr(value, "shape", None) or isinstance(value, NotStored)
+        if isinstance(entry, dict) and as_text:
             config[name] = entry["text"]
     return config
 

@@ -1,6 +1,5 @@
 """One job of a sweep."""
 
-import contextlib
 import dataclasses
 import time
 from pathlib import Path
@@ -124,6 +123,8 @@ class Job:
                 time.sleep(next(pauses))
         if self._state.status is not Status.DONE:
             raise self._error()
+        if self._view.reader.deleted:
+            raise JobError(f"{self._title()} finished, but its sweep has been deleted.", self)
         try:
             return results.load(self._view.paths(self._state).result)
         except Exception as error:
@@ -145,6 +146,11 @@ class Job:
 
     def __hash__(self) -> int:
         return hash(self._state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .stored import reopen_job
+
+        return reopen_job, (*self._view.identity([self._now]), self._state.number)
 
     def _title(self) -> str:
         where = self._view.where(self._state)
@@ -172,12 +178,13 @@ class Job:
 
     def _value(self, entry: Any, *launched: Any) -> Any:
         """The object that was launched if we have it, unless that may since have been edited."""
-        from ..shipping import definitions, values
+        from ..shipping import keepsakes
 
         if not isinstance(entry, dict):
             return entry
-        if all(isinstance(v, list | dict | set) or dataclasses.is_dataclass(v) for v in launched):
-            # It may be large, or hold something that cannot be rebuilt here.
-            with contextlib.suppress(Exception), definitions.loading(in_job=False):
-                return values.unpack_small(entry)
-        return launched[0] if launched else entry["text"]
+        if not all(
+            isinstance(v, list | dict | set) or dataclasses.is_dataclass(v) for v in launched
+        ):
+            return launched[0]
+        value = keepsakes.load(entry)
+        return launched[0] if launched and isinstance(value, keepsakes.NotStored) else value

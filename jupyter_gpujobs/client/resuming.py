@@ -5,6 +5,7 @@ import time
 from collections import Counter
 
 from ..shipping.packing import Shipment
+from ..shipping.values import needs_its_own_launch
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
 from ..store.records import UNFINISHED, Record, Status
@@ -66,6 +67,11 @@ def joining_records(state: SweepState, shipment: Shipment) -> list[Record]:
     current = {(job.key, job.occurrence): job for job in state.jobs}
     wanted = identities(shipment)
     missing = [job for job, each in zip(shipment.jobs, wanted, strict=True) if each not in current]
+    if any(needs_its_own_launch(config) for _, config in missing):
+        raise ValueError(
+            f"The sweep {state.name!r} is still running, and the new configs hold objects that the "
+            "function uses too, so they cannot join it. Wait for it, or cancel it, and launch again."
+        )
     ended = [current[each] for each in wanted if each in current]
     again = [job.number for job in ended if job.status not in (*UNFINISHED, Status.DONE)]
     return [addition(shipment, missing), {"event": "retry", "jobs": again}]

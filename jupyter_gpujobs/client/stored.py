@@ -5,8 +5,9 @@ from pathlib import Path
 from ..store.journal import Reader
 from ..store.layout import StoreError, SweepPaths, store_root
 from .configs import suggestion
+from .job import Job
 from .notices import warn
-from .sweep import Sweep
+from .sweep import Sweep, view_of
 from .view import View
 
 
@@ -39,3 +40,13 @@ def open_folder(folder: str) -> Sweep:
     reader = Reader(SweepPaths(Path(folder)))
     reader.refresh()
     return Sweep(View(reader))
+
+
+def reopen(folder: str, runs: object) -> Sweep:
+    """Unpickles a handle. `runs` is there so that a fingerprint notices when the results change."""
+    return open_folder(folder)
+
+
+def reopen_job(folder: str, runs: object, number: int) -> Job:
+    view = view_of(open_folder(folder))
+    return Job(view, view.state.stored[number])

@@ -12,6 +12,7 @@ from typing import Any
 from .. import system
 from ..store import control, jobfiles
 from ..store.records import MAX_JOBS, UNFINISHED, JobState, Status
+from . import submitting
 from .configs import suggestion
 from .extras import require
 from .job import Job
@@ -20,11 +21,12 @@ from .notices import warn
 from .options import Options
 from .stored import open_folder
 from .sweep import Sweep, view_of
+from .view import View
 
 Space = Callable[[Any], Mapping[str, Any]] | Mapping[str, Any]
 _POLL = 0.02  # seconds; a job runs on until we have seen its report
 _WIND_DOWN = 30.0  # seconds; longer than a dead kernel's sweep takes to stop
-_ORIGIN = "gpujobs"  # a trial's user attribute: its host, its sweep's folder and its job's index
+_ORIGIN = "gpujobs"  # a trial's user attribute: its host, its sweep and its job's number
 
 
 @dataclass
@@ -80,17 +82,21 @@ class _Driver:
             origin = trial.user_attrs.get(_ORIGIN)
             if not origin:
                 continue
-            sweep = open_folder(origin["folder"])
-            if origin["host"] == socket.gethostname():
-                clients = view_of(sweep).state.clients
-                if not any(system.start_time(pid) == started for pid, started in clients):
-                    with contextlib.suppress(TimeoutError):
-                        sweep.wait(_WIND_DOWN)
-            elif not sweep.name:  # another machine shares the study, but not the store
+            sweep, is_local = open_folder(origin["folder"]), origin["host"] == socket.gethostname()
+            view = view_of(sweep)
+            if view.state.created != origin["created"]:  # deleted, or another sweep of that name
+                if is_local:  # another machine may share the study, but not the store
+                    self._settle(trial.number, None)
                 continue
+            clients = view.state.clients
+            if is_local and not any(system.start_time(pid) == since for pid, since in clients):
+                with contextlib.suppress(TimeoutError):
+                    sweep.wait(_WIND_DOWN)
             if sweep.done:
+                number, stored = origin["job"], view.state.stored
+                job = None if number is None else Job(View(view.reader, stored), stored[number])
                 with contextlib.suppress(_NoObjective):
-                    self._settle(trial.number, next(iter(sweep[origin["job"] :]), None))
+                    self._settle(trial.number, job)
 
     def begin(self, sweep: Sweep) -> None:
         self._sweep, self._view = sweep, view_of(sweep)
@@ -136,19 +142,21 @@ class _Driver:
             {k: v for k, v in fixed.items() if isinstance(v, self._distribution)}
         )
         try:
-            place = {"folder": str(self._sweep.path), "job": len(view.jobs)}
-            trial.set_user_attr(_ORIGIN, {"host": socket.gethostname(), **place})
+            sweep = {"folder": str(self._sweep.path), "created": view.state.created}
+            origin = {"host": socket.gethostname(), **sweep, "job": None}
+            trial.set_user_attr(_ORIGIN, origin)
             config = space(trial) if callable(space) else fixed | trial.params
             if not (expected := view.refresh(0).expected):  # cancelled while the sampler thought
                 return self._tell(trial.number, self._states.FAIL)
-            job = self._sweep.add([config])[0]
+            [job] = submitting.add(view, self._sweep._origin, [config], trials=1)
+            trial.set_user_attr(_ORIGIN, origin | {"job": job.number})
         except BaseException:
             self._tell(trial.number, self._states.FAIL)
             raise
-        reports = jobfiles.ReportReader(view.paths(job._state))
-        self._running.append(_Running(trial, job._state, reports))
+        reports = jobfiles.ReportReader(view.paths(job))
+        self._running.append(_Running(trial, job, reports))
         if expected > 1 and not view.state.expected:  # cancelled while the config was stored
-            job.cancel()
+            Job(view, job).cancel()
 
     def _follow(self, running: _Running) -> None:
         ended = running.job.status not in UNFINISHED  # first, so that no last report is missed

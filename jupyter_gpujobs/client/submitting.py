@@ -71,7 +71,8 @@ def check_detachable(study: bool, cluster: bool) -> None:
         )
 
 
-def add(view: View, origin: Origin | None, configs: Any) -> list[JobState]:
+def add(view: View, origin: Origin | None, configs: Any, trials: int = 0) -> list[JobState]:
+    """`trials` of them are among those that a study expects."""
     with _adding:
         state = view.refresh(0)
         more = configs_.normalise(configs, MAX_JOBS - len(state.jobs))
@@ -83,7 +84,8 @@ def add(view: View, origin: Origin | None, configs: Any) -> list[JobState]:
         for message in shipment.warnings:
             warn(message)
         before = len(state.jobs)
-        submit(view.reader, origin, [addition(shipment, shipment.jobs)], shipment.files)
+        record = addition(shipment, shipment.jobs) | {"trials": trials}
+        submit(view.reader, origin, [record], shipment.files)
         keys = {key for key, _ in shipment.jobs}  # another notebook may be adding too
         added = [job for job in state.jobs[before:] if job.key in keys][: len(more)]
         view.configs |= {job.number: config for job, config in zip(added, more, strict=True)}
@@ -162,7 +164,7 @@ def wait_at_exit(reader: Reader) -> None:
 
 def _finish_script() -> None:
     """A script that ends normally waits for its sweeps. A closed session or a crash does not."""
-    if hasattr(sys, "ps1") or hasattr(sys, "last_value") or waiting.in_kernel():
+    if waiting.is_interactive() or hasattr(sys, "last_value"):
         return
     try:
         for reader in list(_launched):

@@ -77,6 +77,7 @@ class Sweep(Sequence[Job]):
         pauses = waiting.pauses(None, str)
         while not self.done:
             yield from asyncio.sleep(next(pauses)).__await__()
+        self._view.raise_problem()
         return self
 
     def as_completed(self) -> Iterator[Job]:
@@ -95,7 +96,7 @@ class Sweep(Sequence[Job]):
                 ):
                     yield Job(view, job)
                 if done and not pending and known == len(view.jobs):
-                    return
+                    return view.raise_problem()
             with waiting.interruptible():
                 time.sleep(next(pauses))
 
@@ -184,7 +185,7 @@ class Sweep(Sequence[Job]):
     def detach(self) -> None:
         """Let the sweep go on after this kernel ends. `attach(sweep.name)` finds it again."""
         submitting.check_detachable(self._view.state.plan.study, self._view.state.plan.cluster)
-        self._tell({"event": "detach"})
+        control.send(self._view.reader, {"event": "detach"})  # also for jobs added later
 
     def delete(self) -> None:
         """Cancel the sweep, and remove its results, logs and checkpoints from the store."""
@@ -200,9 +201,10 @@ class Sweep(Sequence[Job]):
         return one_line(f"<Sweep {title}: {self._view.summary()}>")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .stored import open_folder
+        from .stored import reopen
 
-        return open_folder, (str(self.path),)
+        self._view.refresh(0)
+        return reopen, self._view.identity(self._view.jobs)
 
     def _ipython_display_(self) -> None:
         self._show()

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..store import jobfiles
 from ..store.journal import Reader
-from ..store.layout import JobPaths
+from ..store.layout import JobPaths, SweepPaths
 from ..store.records import UNFINISHED, Device, JobState, Record, Status
 from ..store.state import SweepState
 
@@ -53,7 +53,21 @@ class View:
         return ", ".join(f"{counts[status]:,} {status.words}" for status in order) or "no jobs"
 
     def paths(self, job: JobState) -> JobPaths:
-        return self.reader.paths.job(job.number)
+        paths = self.reader.paths
+        if self.reader.deleted:  # its folder may be another sweep's by now
+            paths = SweepPaths(paths.folder / "deleted")
+        return paths.job(job.number)
+
+    def identity(self, jobs: list[JobState]) -> tuple[str, list[object]]:
+        """The folder, and what tells these runs from any others that it has held or will hold."""
+        runs = [(job.key, job.occurrence, job.started, job.status.value) for job in jobs]
+        return str(self.reader.paths.folder), [self.state.created, *runs]
+
+    def raise_problem(self) -> None:
+        """Once, so that the results can still be read."""
+        problem, self.problem = self.problem, None
+        if problem:
+            raise problem
 
     def devices(self, job: JobState) -> list[Device]:
         return [self.state.devices[key] for key in job.devices]

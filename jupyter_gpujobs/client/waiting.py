@@ -17,6 +17,13 @@ def in_kernel() -> bool:
     return hasattr(ipython and ipython.get_ipython(), "kernel")
 
 
+def is_interactive() -> bool:
+    """IPython sets a prompt even for `ipython script.py`, so it has to be asked."""
+    ipython = sys.modules.get("IPython")
+    application = getattr(ipython and ipython.get_ipython(), "parent", None)
+    return in_kernel() or (hasattr(sys, "ps1") and getattr(application, "interact", True))
+
+
 def pauses(timeout: float | None, what: Callable[[], str]) -> Iterator[float]:
     """How long to sleep between looks at the journal, which on NFS cannot be watched."""
     if not isinstance(timeout, numbers.Real | None):
@@ -48,9 +55,7 @@ def wait(view: View, timeout: float | None = None, show_text: bool | None = None
             if update:
                 update()
             time.sleep(next(between_looks))
-    if problem := view.problem:
-        view.problem = None  # once, so that the results can still be read
-        raise problem
+    view.raise_problem()
 
 
 @contextlib.contextmanager

@@ -59,7 +59,7 @@ def should_wait(wait: bool | None) -> bool:
     if waiting.in_kernel():  # nbconvert, papermill and nbval say that they take no input
         request = sys.modules["IPython"].get_ipython().kernel.get_parent()
         return not request.get("content", {}).get("allow_stdin", True)
-    return not hasattr(sys, "ps1")
+    return not waiting.is_interactive()
 
 
 def present(sweep: Sweep, wait: bool) -> Sweep:

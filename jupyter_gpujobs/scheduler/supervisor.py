@@ -131,7 +131,7 @@ class Supervisor:
                 index=job.index,
                 attempt=job.attempts + 1,
                 seed=job.seed_from(plan.base_seed),
-                config=job.config,
+                config=job.config_to_send(),
                 alone=job.alone,
                 timeout=plan.timeout,
                 prunable=plan.study,

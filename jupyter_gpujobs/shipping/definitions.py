@@ -67,20 +67,8 @@ def _current() -> _Load:
     return load
 
 
-def in_job() -> bool:
-    return _current().in_job
-
-
 def namespace() -> dict[str, Any]:
     return _current().namespace
-
-
-def notebook_value(name: str) -> Any:
-    """A config value that is also a shipped global must be that same object."""
-    value = main_namespace()[name]
-    if not _current().in_job and not isinstance(value, type | FunctionType):
-        raise LookupError(f"{name} may have been rebound since")
-    return value
 
 
 def fill_function(function: FunctionType, state: tuple[Setter, Any, str | None, list[str]]) -> None:

@@ -24,7 +24,7 @@ from .fingerprint import Fingerprinter
 from .manifest import Manifest
 from .modules import Snapshot, is_installed, is_local, take_snapshot
 from .pickler import CodePickler, Findings
-from .values import ConfigPacker
+from .values import ConfigPacker, Memo
 
 _WORTH_NAMING = 100 * 10**6  # bytes
 # A name that shipped code uses, and what the library then imports in the middle of the job.
@@ -99,6 +99,7 @@ class _Packer:
         self._prints = Fingerprinter(self._digests, self._leave_out)
         self._data, self._extents = DataFile(self._digests), list[Extent]()
         self._shipped: dict[str, Any] = {}  # the globals that travel with the function
+        self._function_memo: Callable[[], Memo] = dict
 
     def add_function(self, function: object, title: str, configs: Sequence[Record]) -> None:
         stream, collect = io.BytesIO(), self._data.collector(self._extents)
@@ -109,6 +110,7 @@ class _Packer:
         self._shipment.files[self._payload.function.name] = [stream.getbuffer()]
         self._add_data(self._data)
         self._shipped = self._globals(self.findings.names)
+        self._function_memo = pickler.memo.copy
 
         label = title if self._main.get(title) is function else "the function"
         self._prints.add(label, function)
@@ -117,7 +119,14 @@ class _Packer:
             self._prints.add(name, value)
 
     def add_configs(self, configs: Sequence[Record]) -> None:
-        packer = ConfigPacker(self._digests, self.findings, self._leave_out, self._shipped)
+        packer = ConfigPacker(
+            self._digests,
+            self.findings,
+            self._leave_out,
+            self._shipped,
+            self._function_memo,
+            self._payload,
+        )
         self._shipment.jobs = packer.pack(configs)
         self._shipment.config_fingerprint = packer.prints.parts
         self._shipment.warnings += _size_warnings(packer.prints.sizes)

@@ -102,6 +102,10 @@ class JobState:
         digest = hashlib.sha256(f"{base_seed} {self.key} {self.occurrence}".encode()).digest()
         return int.from_bytes(digest[:4], "big") >> 1
 
+    def config_to_send(self) -> Record:
+        """Without what only handles read, since an attempt may have to fit on a command line."""
+        return {k: v | {"kept": None} if isinstance(v, dict) else v for k, v in self.config.items()}
+
     def shown_config(self) -> Record:
         """The config with text in place of anything that would need unpickling."""
         return {k: v["text"] if isinstance(v, dict) else v for k, v in self.config.items()}

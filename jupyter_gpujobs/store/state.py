@@ -115,7 +115,7 @@ class SweepState:
 
     def _on_add(self, record: Record) -> None:
         self.fingerprint = record["fingerprint"] | self.fingerprint
-        self.expected = max(0, self.expected - len(record["jobs"]))
+        self.expected = max(0, self.expected - record.get("trials", 0))
         for key, config in record["jobs"]:
             occurrence = self._occurrences[key]
             self._occurrences[key] += 1

@@ -5,8 +5,8 @@ import pdb
 import sys
 from pathlib import Path
 
+from ..shipping.describing import describe
 from ..shipping.manifest import Manifest
-from ..shipping.values import describe
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import Attempt
 from . import failures, session

@@ -5,8 +5,8 @@ import re
 import traceback
 from types import FrameType, ModuleType
 
+from ..shipping.describing import describe
 from ..shipping.manifest import Manifest
-from ..shipping.values import describe
 
 _OURS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 _STARTERS = re.compile(r"/asyncio/|/importlib/")  # what we load and run the function with

@@ -49,9 +49,10 @@ def call(
     if manifest.directory:
         os.chdir(manifest.directory)
     with definitions.loading(in_job=True):
-        function = _load_function(manifest, payload)
+        function, unpickler = _load_function(manifest, payload)
         watcher.function_is_loaded()
-        config.update({k: values.unpack(entry, payload) for k, entry in attempt.config.items()})
+        config.update(values.unpack(attempt.config, payload, unpickler))
+    del unpickler  # its memo would keep alive whatever the job deletes
     results.arrived.update(definitions.main_namespace())
     children.seed_libraries(watcher, attempt.seed)
     try:
@@ -83,7 +84,7 @@ def refuse_keyboard(watcher: ImportWatcher) -> None:
     watcher.when_imported("pdb", lambda pdb: setattr(pdb.Pdb, "set_trace", refusal("set_trace")))
 
 
-def _load_function(manifest: Manifest, payload: PayloadPaths) -> Any:
+def _load_function(manifest: Manifest, payload: PayloadPaths) -> tuple[Any, pickle.Unpickler]:
     if import_output:
         os.write(2, import_output)
     for name in manifest.imports:  # in the template's order, whether or not it has run
@@ -96,4 +97,4 @@ def _load_function(manifest: Manifest, payload: PayloadPaths) -> Any:
         unpickler = pickle.Unpickler(file, buffers=views)
         function, named = unpickler.load(), unpickler.load()
     definitions.main_namespace().update(named)
-    return function
+    return function, unpickler
