@@ -145,3 +145,9 @@ def test_other_interrupts_leave_a_sweep_alone(shared, shared_workspace):
     assert "The sweep goes on" in interrupt_once_started(shared, shared_workspace, waiting)
     shared.run("open('go', 'w').close()")
     assert shared.value("sweep.results()") == [1]
+
+
+@pytest.mark.parametrize(("line", "result"), [("'é' * x # not;", "éé"), ("'é' * x ; # so", None)])
+def test_a_semicolon_drops_the_result_unless_it_is_in_a_comment(shared, line, result):
+    shared.run(f"%%gpu_sweep x=[2]\n{line}")
+    assert shared.value("sweep.results()") == [result]

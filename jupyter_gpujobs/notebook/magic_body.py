@@ -25,7 +25,7 @@ def compile_cell(body: str, shell: Any) -> Cell:
         tree = ast.parse(source, filename)
         _refuse_magics(tree)
         statements = list(tree.body)
-        has_result = statements and not source.rstrip().endswith(";")
+        has_result = statements and not _is_silenced(source, statements[-1])
         last = statements[-1] if has_result else None
         result = last.value if isinstance(last, ast.Expr) else ast.parse("None", mode="eval").body
         tree.body = statements[:-1] if isinstance(last, ast.Expr) else statements
@@ -46,6 +46,12 @@ def compile_cell(body: str, shell: Any) -> Cell:
         reads = (bytecode.facts(code).globals & needed) | bytecode.names_in_text(code)
         vars(function)[bytecode.READS] = sorted(reads)
     return Cell(*functions)
+
+
+def _is_silenced(source: str, last: ast.stmt) -> bool:
+    """By a semicolon after it, and not by one in a comment."""
+    line = source.encode().splitlines()[(last.end_lineno or 1) - 1]
+    return line[last.end_col_offset :].lstrip().startswith(b";")
 
 
 def _cell_number(shell: Any) -> int:
