@@ -15,7 +15,7 @@ Callback: Any = require((_FOUND or _NAMES)[0], "ReportCallback").Callback
 
 
 class ReportCallback(Callback):  # type: ignore[misc]
-    """Reports every number that a logger would get, at the global step, from the first process."""
+    """Reports each number that `self.log` records, at the global step, from the first process."""
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         # Rejected: `callback_metrics`, where an old validation loss looks like a new one.
