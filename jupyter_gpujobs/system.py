@@ -122,6 +122,19 @@ def thread_names() -> list[str]:
     return names
 
 
+def has_private_pages(address: int) -> bool:
+    """Whether this process has written to the copy-on-write mapping at that address."""
+    inside = False
+    with open("/proc/self/smaps", "rb") as file:
+        for first, *rest in map(bytes.split, file):
+            if not first.endswith(b":"):
+                start, end = (int(bound, 16) for bound in first.split(b"-"))
+                inside = start <= address < end
+            elif inside and first in (b"Anonymous:", b"Swap:") and int(rest[0]):
+                return True
+    return False
+
+
 def try_lock(descriptor: int) -> bool:
     """Lock a file until every copy of the descriptor, in any process, is closed.
 

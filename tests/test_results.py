@@ -208,3 +208,14 @@ def test_waiting_in_a_terminal_shows_text_progress(workspace):
 def test_terminal_ipython_prints_the_repr(workspace):
     code = "from jupyter_gpujobs import *\ndisplay(launch(lambda: 1, [{}], name='plain').wait())"
     assert "<Sweep 'plain': 1 done>" in workspace.python("-m", "IPython", "-c", code).stdout
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["{**dict.fromkeys(range(300), 0), 'loss': -x}", "collections.namedtuple('R', 'loss')(-x)"],
+)
+def test_best_finds_the_entry_in_a_long_dict_or_a_named_tuple(shared, result):
+    shared.run(f"import collections\ndef work(x): report(loss=x, huge=10**400); return {result}")
+    shared.run("sweep = launch(work, grid(x=[0, 1]))")
+    assert shared.value("sweep.best('loss', mode='min').index") == 1
+    assert shared.value("str(sweep.best('huge', mode='max').metrics['huge'])") == "inf"

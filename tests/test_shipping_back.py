@@ -29,6 +29,23 @@ def test_loading_a_result_never_rewrites_a_notebook_class(notebook):
     assert notebook.value("model.size(), Model.made, scale, function()") == (3, 50, 3, 2)
 
 
+def test_a_returned_function_brings_the_jobs_globals_and_a_class_leaves_its_data(notebook):
+    notebook.run("""
+        weights, data = [0], list(range(200_000))
+        def first(): return weights[0]
+        def size(): return len(data)
+        class Model:
+            def rows(self): return size(), len(data)
+        def work():
+            weights[0] = 5
+            return Model(), lambda: first()
+        job = launch(work, [{}])[0]
+        model, predict = job.result()
+    """)
+    assert notebook.value("predict(), first(), model.rows()") == (5, 0, (200_000, 200_000))
+    assert notebook.value("(job.path.parent / 'result').stat().st_size") < 10_000
+
+
 def test_a_result_comes_back_as_the_class_that_a_restarted_kernel_defines(workspace):
     cell = "import dataclasses\n@dataclasses.dataclass\nclass Score:\n    value: int"
     first = workspace.kernel()

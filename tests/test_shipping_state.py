@@ -156,8 +156,10 @@ def test_a_constant_changed_in_a_local_module_gets_a_warning(shared, shared_work
     )
     reply = shared.run("""
         import tuning
+        class Unused:
+            def __init__(self): self.LR = tuning.LR
         def work():
-            tuning.SET_BY_JOB = 2
+            tuning.SET_BY_JOB, _ = 2, Unused
             return tuning.LR, tuning.depth(), tuning.EPOCHS, tuning.SET_BY_JOB
         work()
         tuning.LR, tuning.DEPTH, tuning.UNREAD = 0.1, [4], 2
@@ -165,3 +167,15 @@ def test_a_constant_changed_in_a_local_module_gets_a_warning(shared, shared_work
     """)
     assert re.findall(r"tuning\.(\w+) has one value", reply.stream("stderr")) == ["LR", "DEPTH"]
     assert shared.value("sweep.results()") == [(0.01, "-1", 3, 2)]
+
+
+def test_a_logger_that_a_cell_set_up_writes_to_the_log(notebook):
+    notebook.run("""
+        import logging
+        log = logging.getLogger(f"experiment{PRELOAD}")
+        log.setLevel(logging.INFO)
+        log.addHandler(logging.StreamHandler(sys.stdout))
+        log.handlers[0].setFormatter(logging.Formatter("said {message}", style="{"))
+        sweep = launch(lambda: log.info("hello"), [{}]).wait()
+    """)
+    assert notebook.value("sweep[0].log") == "said hello\n"

@@ -26,7 +26,7 @@ def table(view: View) -> Any:
     }
     columns = _columns(groups, precedence=("config", "job", "result", "metric"))
     empty = dict.fromkeys(("status", "gpu", "duration"), ())
-    return pandas.DataFrame(columns or empty, index=pandas.RangeIndex(len(jobs)))
+    return pandas.DataFrame(_exact(columns, pandas) or empty, index=pandas.RangeIndex(len(jobs)))
 
 
 def history(view: View) -> Any:
@@ -44,6 +44,16 @@ def history(view: View) -> Any:
     columns = _columns(groups, precedence=("config", "report", "metric"))
     empty: Record = dict.fromkeys(("job", "attempt", "step", "time"), ())
     return pandas.DataFrame(columns or empty)
+
+
+def _exact(columns: dict[str, list[Any]], pandas: Any) -> Record:
+    """In a column with a gap, pandas would round a long seed to a float."""
+    return {
+        name: pandas.Series(values, dtype=object)
+        if any(v is None for v in values) and any(type(v) is int and abs(v) > 2**53 for v in values)
+        else values
+        for name, values in columns.items()
+    }
 
 
 def _gpu(view: View, job: JobState) -> str | None:

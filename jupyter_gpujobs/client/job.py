@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -150,7 +151,7 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         from .stored import reopen_job
 
-        return reopen_job, (*self._view.identity([self._now]), self._state.number)
+        return reopen_job, self._view.identity([self._now])
 
     def _title(self) -> str:
         where = self._view.where(self._state)
@@ -182,8 +183,11 @@ class Job:
 
         if not isinstance(entry, dict):
             return entry
-        if not all(
-            isinstance(v, list | dict | set) or dataclasses.is_dataclass(v) for v in launched
+        # What cannot be hashed compares by content, so a copy can stand for it.
+        if (
+            launched
+            and isinstance(launched[0], Hashable)
+            and not dataclasses.is_dataclass(launched[0])
         ):
             return launched[0]
         value = keepsakes.load(entry)

@@ -8,7 +8,7 @@ from .configs import suggestion
 from .job import Job
 from .notices import warn
 from .sweep import Sweep, view_of
-from .view import View
+from .view import Run, View
 
 
 def attach(name: str) -> Sweep:
@@ -42,11 +42,17 @@ def open_folder(folder: str) -> Sweep:
     return Sweep(View(reader))
 
 
-def reopen(folder: str, runs: object) -> Sweep:
-    """Unpickles a handle. `runs` is there so that a fingerprint notices when the results change."""
-    return open_folder(folder)
+def reopen(folder: str, created: float, runs: list[Run]) -> Sweep:
+    """Unpickles a handle. Since then, its name may have been launched with other configs or code."""
+    for paths in [SweepPaths(Path(folder)), *SweepPaths.all_in(Path(folder).parent)]:
+        reader = Reader(paths)
+        if reader.refresh().created == created:
+            jobs = [reader.state.stored[number] for number, _, _ in runs]
+            return Sweep(View(reader, None if jobs == reader.state.jobs else jobs))
+    raise StoreError(f"The sweep that was in {folder} has been deleted, or is on another machine.")
 
 
-def reopen_job(folder: str, runs: object, number: int) -> Job:
-    view = view_of(open_folder(folder))
-    return Job(view, view.state.stored[number])
+def reopen_job(folder: str, created: float, runs: list[Run]) -> Job:
+    sweep = reopen(folder, created, runs)
+    view, [job] = view_of(sweep), view_of(sweep).jobs
+    return Job(View(view.reader, view.state.stored if job not in view.state.jobs else None), job)

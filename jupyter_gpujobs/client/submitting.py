@@ -81,7 +81,7 @@ def add(view: View, origin: Origin | None, configs: Any, trials: int = 0) -> lis
         if origin:
             origin.check(more)
         shipment = packing.pack_configs(more, view.reader.paths.payload(state.plan.payload))
-        for message in shipment.warnings:
+        for message in shipment.warnings + _optimiser_warnings(more):
             warn(message)
         before = len(state.jobs)
         record = addition(shipment, shipment.jobs) | {"trials": trials}
@@ -92,6 +92,22 @@ def add(view: View, origin: Origin | None, configs: Any, trials: int = 0) -> lis
         if view.jobs is not state.jobs:
             view.jobs += added
         return added
+
+
+def _optimiser_warnings(configs: list[Record]) -> list[str]:
+    """Only a launch's own configs are tied to the function's variables."""
+    torch = sys.modules.get("torch")
+    return list(
+        {
+            f"The optimiser in {name!r} has its own copy of the parameters, so it will not train the "
+            "job's model. Build it inside the job, or put the model in the same config."
+            for config in configs
+            for name, value in config.items()
+            if torch
+            and isinstance(value, torch.optim.Optimizer)
+            and not any(isinstance(other, torch.nn.Module) for other in config.values())
+        }
+    )
 
 
 def retry(view: View, origin: Origin | None, numbers: list[int]) -> None:

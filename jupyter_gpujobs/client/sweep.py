@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
 
+from ..shipping import results as results_
 from ..store import control
 from ..store.records import RETRYABLE, UNFINISHED, Record, Status
 from ..store.terminal import one_line
@@ -131,6 +132,11 @@ class Sweep(Sequence[Job]):
         view = self.wait()._view
         finished = [job for job in view.jobs if job.status is Status.DONE]
         values = {job: view.final_value(job, metric) for job in finished}
+        for job in finished:
+            summary = job.summary or {}
+            if len(summary) == results_.SUMMARY_ENTRIES and metric not in summary:  # cut short
+                whole = results_.summarise(Job(view, job).result(), most=None)
+                values[job] = whole.get(metric, values[job])
         scores = {
             j: v for j, v in values.items() if isinstance(v, int | float) and not math.isnan(v)
         }

@@ -11,6 +11,7 @@ from ..store.layout import JobPaths, SweepPaths
 from ..store.records import UNFINISHED, Device, JobState, Record, Status
 from ..store.state import SweepState
 
+Run = tuple[int, float | None, str]  # a job's number, start and status
 _FRESH = 0.01  # seconds; a loop over many jobs need not read the journal for each
 
 
@@ -58,10 +59,10 @@ class View:
             paths = SweepPaths(paths.folder / "deleted")
         return paths.job(job.number)
 
-    def identity(self, jobs: list[JobState]) -> tuple[str, list[object]]:
-        """The folder, and what tells these runs from any others that it has held or will hold."""
-        runs = [(job.key, job.occurrence, job.started, job.status.value) for job in jobs]
-        return str(self.reader.paths.folder), [self.state.created, *runs]
+    def identity(self, jobs: list[JobState]) -> tuple[str, float, list[Run]]:
+        """What finds these very jobs again, and changes when one of them runs again."""
+        runs = [(job.number, job.started, job.status.value) for job in jobs]
+        return str(self.reader.paths.folder), self.state.created, runs
 
     def raise_problem(self) -> None:
         """Once, so that the results can still be read."""

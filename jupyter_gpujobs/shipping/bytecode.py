@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -27,7 +28,7 @@ class Facts(NamedTuple):
     globals: frozenset[str]
     names: frozenset[str]  # attributes too
     loaded: frozenset[str]  # those of `names` whose value is used
-    assigned: frozenset[str]  # attributes only
+    assigned: frozenset[str]  # attributes, other than self's
     strings: tuple[str, ...]
     imports: tuple[Import, ...]
     sets_environment: bool
@@ -46,7 +47,11 @@ def facts(code: CodeType) -> Facts:
     ]
     names = set(code.co_names)
     loaded = read | {s.argval for s in steps if s.opname in _ATTRIBUTE_READS}
-    assigned = {s.argval for s in steps if s.opname == "STORE_ATTR"}
+    assigned = {
+        step.argval
+        for owner, step in itertools.pairwise(steps)
+        if step.opname == "STORE_ATTR" and "self" not in IDENTIFIER.findall(owner.argrepr)[-1:]
+    }
     writes = names & {"update", "setdefault", "pop"} or any(
         step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR") for step in steps
     )

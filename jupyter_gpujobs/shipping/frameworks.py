@@ -17,6 +17,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from .. import system
 from .buffers import LARGE
 from .definitions import is_named_by_its_module
 
@@ -54,6 +55,8 @@ def _mapped_array(array: Any, numpy: Any) -> Reduced:
         isinstance(whole.base, mmap.mmap) and whole.filename and os.path.exists(whole.filename)
     ):
         return None
+    if array.mode == "c" and system.has_private_pages(array.ctypes.data):
+        return None  # it has been edited, and the file has not
     order = "C" if whole.flags.c_contiguous else "F"
     if whole is array:
         layout = (array.dtype, "r+" if writes else array.mode, array.offset, array.shape, order)
@@ -216,6 +219,8 @@ def _triton_tuner(tuner: Any) -> Reduced:
 def essence(obj: Any) -> tuple[Any, ...] | None:
     """For a fingerprint: what an object is made from, without the caches that using it fills."""
     name, library = type(obj).__name__, str(type(obj).__module__).partition(".")[0]
+    if library == "logging" and name == "Logger":
+        return (obj.name,)
     if library == "pandas" and name in ("DatetimeArray", "TimedeltaArray"):
         return str(obj.dtype), str(getattr(obj, "freq", None)), obj.asi8
     if library in ("scipy", "sklearn") and _CACHE_HOLDER.fullmatch(name):

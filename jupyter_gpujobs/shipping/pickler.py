@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
@@ -54,6 +54,9 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.last_seen: object = None  # after a failure, the likely cause
         self._leave_out = leave_out
         self._main = definitions.main_namespace()
+        self._cells: dict[
+            int, CellType
+        ] = {}  # by the id of the closure's cell that each stands for
 
     def reducer_override(self, obj: Any) -> Any:
         self.last_seen = obj
@@ -82,6 +85,9 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _own_name(self, obj: Any) -> str | None:
         return obj.__qualname__ if definitions.is_named_by_main(obj) else None
 
+    def _left_out(self, function: FunctionType, named: dict[str, object]) -> list[str]:
+        return [name for name in named if self._leave_out(name)]
+
     def _function(self, function: Any, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
         self.findings.functions.append(function)
         scope, slots, left_out = function.__globals__, state[1], []
@@ -90,13 +96,16 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         module = sys.modules.get(scope.get("__name__"))
         if scope is self._main:
             self.findings.names.update(names)
-            left_out = [name for name in slots["__globals__"] if self._leave_out(name)]
+            left_out = self._left_out(function, slots["__globals__"])
             for name in left_out:
                 del slots["__globals__"][name]
             arguments = (arguments[0], _GlobalsOf(None), *arguments[2:])
         elif module and vars(module) is scope and is_importable(module):
             slots["__globals__"] = {}  # a lambda or wrapper from a module uses the real one
             arguments = (arguments[0], _GlobalsOf(module), *arguments[2:])
+        if function.__closure__:  # cloudpickle would give each function its own `nonlocal`s
+            cells = tuple(self._cells.setdefault(id(c), CellType()) for c in function.__closure__)
+            arguments = (*arguments[:-1], cells)
         state = (setter, state, self._own_name(function), left_out)
         return make, arguments, state, None, None, definitions.fill_function
 

@@ -8,6 +8,7 @@ import builtins
 import functools
 import sys
 import weakref
+from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -137,6 +138,28 @@ def _stream(stream: Any) -> Reduced:
     return getattr, (sys, "stderr" if stream.name == "stderr" else "stdout")
 
 
+def _logger(logger: Any) -> Reduced:
+    """By name alone, it would lose the level and handler that a cell gave it, and say nothing."""
+    logging = sys.modules["logging"]
+    if logger is logging.root or logging.getLogger(logger.name) is not logger:
+        return None
+    writers = [each for each in logger.handlers if isinstance(each, logging.StreamHandler)]
+    formatters = [w.formatter if type(w.formatter) is logging.Formatter else None for w in writers]
+    return configured_logger, (logger.name, logger.level, logger.propagate, formatters[:1])
+
+
+def configured_logger(name: str, level: int, propagate: bool, formatters: list[Any]) -> Any:
+    logging = import_module("logging")
+    logger = logging.getLogger(name)
+    if not (logger.level or logger.handlers):  # or its own module has seen to it
+        logger.setLevel(level)
+        logger.propagate = propagate
+        for formatter in formatters:
+            logger.addHandler(handler := logging.StreamHandler())
+            handler.setFormatter(formatter)
+    return logger
+
+
 _SHELL = "IPython.core.interactiveshell.InteractiveShell"
 _GENERATORS = {
     "random.Random",
@@ -153,6 +176,6 @@ _EITHER_WAY: frameworks.Reducers = {
     "IPython.core.autocall.ExitAutocall": lambda _: (getattr, (sys, "exit")),
     **frameworks.EITHER_WAY,
 }
-_OUTWARD = _EITHER_WAY | frameworks.OUTWARD
+_OUTWARD = _EITHER_WAY | frameworks.OUTWARD | {"logging.Logger": _logger}
 _HOMEWARD = _EITHER_WAY | frameworks.HOMEWARD
 _KNOWN = {*_OUTWARD, *_HOMEWARD, *_GENERATORS}

@@ -14,7 +14,7 @@ from . import definitions
 from .diagnosis import locate
 from .pickler import CodePickler
 
-_SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
+SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
 
@@ -26,9 +26,24 @@ class UnpicklableResult(Exception):
 class _ResultPickler(CodePickler):
     homeward = True
 
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file, leave_out=_is_the_kernels)
+        self._serves_a_class: dict[int, bool] = {}  # for helpers, by id
 
-def _stays_behind(name: str) -> bool:
-    """A returned model's methods may name the data set. The kernel has that already."""
+    def _left_out(self, function: FunctionType, named: dict[str, object]) -> list[str]:
+        """A notebook class comes back as the kernel's own, so the data that it names can stay.
+
+        Any other function needs the job's values: the model that it names may have been trained.
+        """
+        owner = self._main.get(function.__qualname__.partition(".")[0])
+        is_method = isinstance(owner, type) and owner in definitions.notebook_classes
+        serves = is_method or self._serves_a_class.get(id(function), False)
+        for value in named.values():
+            self._serves_a_class[id(value)] = serves and self._serves_a_class.get(id(value), True)
+        return super()._left_out(function, named) if serves else []
+
+
+def _is_the_kernels(name: str) -> bool:
     value = definitions.main_namespace()[name]
     small = isinstance(value, int | float | type | FunctionType | ModuleType | None)
     return not small and name in arrived and arrived[name] is value
@@ -47,10 +62,12 @@ def scalar(value: Any) -> Any:
     return float(value) if isinstance(value, numbers.Real) else None
 
 
-def summarise(result: Any) -> Record:
+def summarise(result: Any, most: int | None = SUMMARY_ENTRIES) -> Record:
+    if isinstance(result, tuple) and hasattr(result, "_fields"):
+        result = dict(zip(result._fields, result, strict=False))
     summary: Record = {}
     for name, value in result.items() if isinstance(result, Mapping) else [("result", result)]:
-        if len(summary) == _SUMMARY_ENTRIES:
+        if len(summary) == most:
             break
         try:
             if (plain := scalar(value)) is not None:
@@ -62,7 +79,7 @@ def summarise(result: Any) -> Record:
 
 def write(file: BinaryIO, header: Record, value: object) -> None:
     file.write(json.dumps({**header, "python": _PYTHON}).encode() + b"\n")
-    pickler = _ResultPickler(file, leave_out=_stays_behind)
+    pickler = _ResultPickler(file)
     try:
         pickler.dump(value)
     except OSError:

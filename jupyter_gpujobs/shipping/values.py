@@ -30,16 +30,21 @@ _LONG_TEXT = 200  # characters
 _INLINE = 1024  # bytes of pickle that may stand in the journal
 # A copy of one of these is as good as the original.
 _BY_VALUE = (*_PLAIN, str, bytes, tuple, frozenset, PurePath, enum.Enum)
-_UNSHARED = (*_BY_VALUE, type, FunctionType, BuiltinFunctionType, CodeType, ModuleType)
+_UNSHARED = (*_BY_VALUE, type, BuiltinFunctionType, CodeType, ModuleType)
 _THE_FUNCTION = None  # in place of a config key, as the source of a shared object
 Memo = dict[int, tuple[int, object]]  # by id: an object's place in a pickle, and the object
 
 
-def _ties(cls: type) -> bool:
-    return not (issubclass(cls, _UNSHARED) or cls.__name__.lower().endswith("dtype"))
+@functools.lru_cache(maxsize=256)
+def _can_be_shared(cls: type) -> bool:
+    return not (issubclass(cls, _UNSHARED) or cls.__name__.lower().endswith(("dtype", "ufunc")))
 
 
-_has_identity: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_ties)
+def _has_identity(obj: Any) -> bool:
+    cls: Any = type(obj)
+    if cls is FunctionType:
+        return not (definitions.is_named_by_its_module(obj) or definitions.is_named_by_main(obj))
+    return _can_be_shared(cls)
 
 
 class _ValuePickler(CodePickler):
@@ -51,7 +56,7 @@ class _ValuePickler(CodePickler):
         if name := self.shipped.get(id(obj)):
             self.refers = True
             return name
-        for source, memo in self.sources.items() if _has_identity(type(obj)) else ():
+        for source, memo in self.sources.items() if _has_identity(obj) else ():
             if found := memo().get(id(obj)):
                 self.refers = True
                 self.refers_to_function |= source is _THE_FUNCTION
@@ -147,11 +152,7 @@ class ConfigPacker:
             self._pickled[key] = _Pickled(
                 stream.getvalue(),
                 extents,
-                {
-                    at: found
-                    for at, found in pickler.memo.copy().items()
-                    if _has_identity(type(found[1]))
-                },
+                {at: found for at, found in pickler.memo.copy().items() if _has_identity(found[1])},
                 stands_alone=not (pickler.refers or has_code),
                 needs_function=pickler.refers_to_function,
             )

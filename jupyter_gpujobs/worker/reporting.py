@@ -1,6 +1,7 @@
 """What a job's own code calls: `current_job`, `report` and `progress`."""
 
 import json
+import math
 import os
 import threading
 import time
@@ -104,8 +105,10 @@ def progress(done: SupportsFloat, total: SupportsFloat | None = None) -> None:
 
 
 def _number(name: str, value: Any) -> float:
-    if type(value) is float or type(value) is int:
+    if type(value) is float:
         return value
+    if type(value) is int:  # nothing could draw or compare one that no float can hold
+        return value if value.bit_length() < 1024 else math.inf if value > 0 else -math.inf
     try:
         plain = value.item() if hasattr(value, "item") else value
         if not isinstance(plain, str | bytes):
