@@ -102,13 +102,15 @@ def test_code_and_data_travel_once_and_the_kernels_environment_does_not(site, cl
         import numpy, helper
         data = numpy.arange(2_000_000)
         def use(extra):
+            print("loaded")
             gate(GO)
             root = current_job().path.parents[2]
-            files = {p.name: p.stat().st_mtime_ns for p in root.glob("payloads/*/*") if p.is_file()}
+            sent = ("*.data", "function.pickle", "modules")  # not what jobs compile there
+            files = {p.name: p.stat().st_mtime_ns for s in sent for p in root.glob(f"payloads/*/{s}")}
             seen = {name: os.environ.get(name) for name in ("SECRET_TOKEN", "COLOUR", "SIDE")}
             return helper.double(int(data.sum() + numpy.sum(extra))), seen, files
         sweep = launch(use, grid(extra=[0] * 9), cluster=client, env={"COLOUR": "red"})
-        until(lambda: statuses(sweep).count("running") == 3)
+        until(lambda: sum("loaded" in job.log for job in sweep) == 3)
     """)
     sent = [p for w in cluster.workers for p in w.scratch()[0].rglob("*") if p.is_file()]
     assert [path.name for path in sent if SECRET.encode() in path.read_bytes()] == []
