@@ -255,6 +255,7 @@ def test_a_journal_that_cannot_grow_stops_the_sweep_and_spoils_nothing(workspace
 
 def test_a_store_that_cannot_be_written_is_refused_and_can_still_be_read(workspace):
     workspace.script("import jupyter_gpujobs as g\ng.launch(lambda: 5, [{}], name='old')")
+    until(lambda: not workspace.processes())  # the supervisor removes the payload last
     for path in (workspace.store, *workspace.store.rglob("*")):
         path.chmod(path.stat().st_mode & ~0o222)
     done = workspace.script(
