@@ -21,7 +21,7 @@ test: .venv/has-test $(COMPILER)
 
 test-heavy: .venv/has-test-all .venv/ipykernel6 $(COMPILER)
 	$(PYTEST) -m heavy tests
-	$(PYTEST) $(HEAVY_NOTEBOOKS)
+	$(PYTEST) -n 0 $(HEAVY_NOTEBOOKS)
 
 test-all: test test-heavy
 

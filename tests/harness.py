@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 import uuid
@@ -73,8 +74,12 @@ class Kernel:
     def __init__(self, folder, env, python=sys.executable):
         self.folder = folder
         self.messages = []  # everything that it has published so far
+        # Over TCP, two kernels that start together may choose the same port, and one of them dies.
+        self._sockets = tempfile.TemporaryDirectory()
         self.manager = KernelManager(
-            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), ip="127.0.0.1"
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+            transport="ipc",
+            ip=f"{self._sockets.name}/kernel",
         )
         self.manager.kernel_spec.argv[0] = str(python)
         self.manager.start_kernel(cwd=str(folder), env=env)
@@ -138,6 +143,7 @@ class Kernel:
             self.manager.provisioner.process.kill()
             self.manager.provisioner.process.wait()
             self.manager.shutdown_kernel(now=True)
+        self._sockets.cleanup()
 
 
 class Workspace:
