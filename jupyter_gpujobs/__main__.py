@@ -14,8 +14,7 @@ from .client.stored import attach, list_sweeps
 from .client.sweep import view_of
 from .client.view import View, config_text
 from .scheduler.devices import choose, discover
-from .shipping.manifest import Manifest
-from .shipping.packing import python_version
+from .shipping.manifest import PYTHON, Manifest
 from .store import control, jobfiles
 from .store.layout import store_root
 from .store.records import UNFINISHED, Attempt, JobState, Status
@@ -156,7 +155,7 @@ def _debug(name: str, index: int) -> None:
     if not payload.manifest.exists():
         raise LookupError(f"No job of {name!r} failed, so its code is no longer stored.")
     manifest = Manifest.read(payload)
-    if manifest.python != python_version():
+    if manifest.python != PYTHON:
         raise LookupError(f"{name!r} was launched on Python {manifest.python}. Debug it with that.")
     # Not the stored cards: this terminal may be on another host, or in another allocation.
     visible = discover() if state.plan.cluster else choose(state.plan)
@@ -164,7 +163,7 @@ def _debug(name: str, index: int) -> None:
         : state.plan.gpus_per_job
     ]
     seed = job.seed_from(state.plan.base_seed)
-    attempt = Attempt(job.number, job.index, job.attempts + 1, seed, job.config)
+    attempt = Attempt(job.number, job.index, job.attempts + 1, seed, job.config_to_send())
     attempt.gpu_ids = [device.id for device in devices if device.id is not None]
     paths = view.paths(job)
     paths.files.mkdir(parents=True, exist_ok=True)

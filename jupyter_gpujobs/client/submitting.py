@@ -96,18 +96,20 @@ def add(view: View, origin: Origin | None, configs: Any, trials: int = 0) -> lis
 
 def _optimiser_warnings(configs: list[Record]) -> list[str]:
     """Only a launch's own configs are tied to the function's variables."""
-    torch = sys.modules.get("torch")
-    return list(
-        {
-            f"The optimiser in {name!r} has its own copy of the parameters, so it will not train the "
-            "job's model. Build it inside the job, or put the model in the same config."
-            for config in configs
-            for name, value in config.items()
-            if torch
-            and isinstance(value, torch.optim.Optimizer)
-            and not any(isinstance(other, torch.nn.Module) for other in config.values())
-        }
+    if not (torch := sys.modules.get("torch")):
+        return []
+    untied = dict.fromkeys(
+        name
+        for config in configs
+        if not any(isinstance(value, torch.nn.Module) for value in config.values())
+        for name, value in config.items()
+        if isinstance(value, torch.optim.Optimizer)
     )
+    return [
+        f"The optimiser in {name!r} has its own copy of the parameters, so it will not train the "
+        "job's model. Build it inside the job, or put the model in the same config."
+        for name in untied
+    ]
 
 
 def retry(view: View, origin: Origin | None, numbers: list[int]) -> None:

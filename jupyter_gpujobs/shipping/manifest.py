@@ -1,10 +1,13 @@
 """The part of a payload that can be read without running any of the user's code."""
 
 import json
+import sys
 from dataclasses import dataclass
 
 from ..store.layout import PayloadPaths
 from .buffers import Extent
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 @dataclass

@@ -21,7 +21,7 @@ from .definitions import main_namespace
 from .diagnosis import unshippable
 from .drift import drift_warnings
 from .fingerprint import Fingerprinter
-from .manifest import Manifest
+from .manifest import PYTHON, Manifest
 from .modules import Snapshot, is_installed, is_local, take_snapshot
 from .pickler import CodePickler, Findings
 from .values import ConfigPacker, Memo
@@ -41,10 +41,6 @@ class Shipment:
     names: set[str] = field(default_factory=set)  # the notebook globals that shipped code reads
     reads_config: bool = False  # through current_job().config or globals()
     warnings: list[str] = field(default_factory=list)
-
-
-def python_version() -> str:
-    return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def write_files(files: Files, payload: PayloadPaths) -> None:
@@ -153,7 +149,7 @@ class _Packer:
                 self._prints.add(f"{library} setting {name}", value)
         self._prints.add("env=", sorted(env.items()))
         manifest = Manifest(
-            python=python_version(),
+            python=PYTHON,
             directory=None if portable else os.getcwd(),
             path=[] if portable else [os.path.abspath(entry) for entry in sys.path],
             argv=sys.argv if "__file__" in main else [""],

@@ -3,7 +3,6 @@
 import json
 import numbers
 import pickle
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -12,10 +11,10 @@ from typing import Any, BinaryIO
 from ..store.records import Record
 from . import definitions
 from .diagnosis import locate
+from .manifest import PYTHON
 from .pickler import CodePickler
 
 SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
-_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
 
 
@@ -78,7 +77,7 @@ def summarise(result: Any, most: int | None = SUMMARY_ENTRIES) -> Record:
 
 
 def write(file: BinaryIO, header: Record, value: object) -> None:
-    file.write(json.dumps({**header, "python": _PYTHON}).encode() + b"\n")
+    file.write(json.dumps({**header, "python": PYTHON}).encode() + b"\n")
     pickler = _ResultPickler(file)
     try:
         pickler.dump(value)
@@ -94,7 +93,7 @@ def write(file: BinaryIO, header: Record, value: object) -> None:
 def load(path: Path) -> Any:
     with open(path, "rb") as file, definitions.loading(in_job=False):
         written_by = json.loads(file.readline())["python"]
-        unpickler = _SameCodeOnly(file) if written_by != _PYTHON else pickle.Unpickler(file)
+        unpickler = _SameCodeOnly(file) if written_by != PYTHON else pickle.Unpickler(file)
         return unpickler.load()
 
 
