@@ -63,6 +63,7 @@ def test_an_interrupt_while_reading_the_journal_counts_no_job_twice(workspace):
         reader = Reader(SweepPaths(launch(lambda n: n, grid(n=range(3))).wait().path))
         def interrupt(frame, event, argument):
             if frame.f_code.co_name == "_enqueue": signal.raise_signal(signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` ignores it
         sys.settrace(interrupt)
         try: reader.read()
         except KeyboardInterrupt: sys.settrace(None)

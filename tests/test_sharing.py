@@ -172,9 +172,16 @@ def test_auto_backs_off_after_running_out_of_memory(workspace):
         from jupyter_gpujobs.client.sweep import view_of
         def spiky(i):
             simcuda.alloc(3)
-            if (i, current_job().attempt) == (3, 1): simcuda.alloc(8)
+            if (i, current_job().attempt) == (3, 1):
+                gate("spike")
+                simcuda.alloc(8)
             gate()
         sweep = launch(spiky, grid(i=range(8)), jobs_per_gpu="auto")
+    """)
+    # Any earlier, the spike would fit, and a neighbour would be the one to run out.
+    until(lambda: workspace.gpus.most_at_once() == {0: 4})
+    workspace.write("spike")
+    kernel.run("""
         until(lambda: "again alone" in sweep[3].reason)
         until(lambda: view_of(sweep).refresh().total_slots == 3)
         open("go", "w").close()
