@@ -93,6 +93,25 @@ def test_a_stopped_job_may_checkpoint_but_is_not_done(shared):
     assert saved == ["handler", "finally"]
 
 
+def test_a_cancel_that_reaches_the_keeper_together_with_its_job_is_obeyed(workspace):
+    waiting = "import os, time\nopen('importing', 'w').close()\n"
+    waiting += "while not os.path.exists('imported'): time.sleep(0.01)"
+    library = workspace.write("site-packages/slow.py", waiting)
+    kernel = workspace.kernel(PYTHONPATH=str(library.parent))
+    kernel.run("def work():\n    import slow\n    gate()\nsweep = launch(work, [{}])")
+    until((workspace.folder / "importing").exists)
+    [supervisor] = psutil.Process(kernel.pid).children()
+    supervisor.suspend()  # so that it does not answer the keeper's greeting yet
+    workspace.write("imported")
+    [keeper] = until(supervisor.children()[0].children)
+    until(lambda: keeper.status() == psutil.STATUS_SLEEPING)
+    keeper.suspend()
+    supervisor.resume()
+    kernel.run("sweep.cancel()")
+    keeper.resume()
+    assert kernel.value("statuses(sweep.wait(30))") == ["cancelled"]
+
+
 def test_descendants_are_gone_before_the_slot_is_reused(shared):
     shared.run("""
         import simcuda

@@ -130,6 +130,8 @@ class _KeptJob:
         # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
         (self._output, output), (self._note_pipe, notes) = os.pipe(), os.pipe()
         self._opened += (self._output, self._note_pipe)
+        for pipe in (self._output, self._note_pipe):
+            os.set_blocking(pipe, False)
         keeper, self._started = os.getpid(), time.monotonic()
         self._job = self._signals.fork()
         if self._job == 0:
@@ -154,9 +156,8 @@ class _KeptJob:
     def _watch(self) -> Outcome:
         self._loop.watch(self._signals.pipe, self._read_signals)
         self._loop.watch(self._link.fileno(), self._read_orders)
-        for pipe, read in ((self._output, self._read_output), (self._note_pipe, self._read_notes)):
-            os.set_blocking(pipe, False)
-            self._loop.watch(pipe, read)
+        self._loop.watch(self._output, self._read_output)
+        self._loop.watch(self._note_pipe, self._read_notes)
         time_out_at = self._started + (self._attempt.timeout or math.inf)
         while system.reap(self._exit_codes) and self._job not in self._exit_codes:
             if time.monotonic() >= self._kill_at:
