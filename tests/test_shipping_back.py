@@ -20,7 +20,7 @@ def test_loading_a_result_never_rewrites_a_notebook_class(notebook):
             return Model(), Kind.A, Local(), lambda: scale
         sweep = launch(work, [{}]).wait()
         scale, Model.made = 3, 50
-        before, names = dict(vars(Model)), {*globals(), "before", "names"}
+        before, names = dict(vars(Model)), {*globals(), "before", "names", "__warningregistry__"}
         model, kind, local, function = sweep[0].result()
         assert type(model) is Model and kind is Kind.A and isinstance(local, Model)
         assert all(vars(Model)[name] is value for name, value in before.items())
@@ -44,6 +44,30 @@ def test_a_returned_function_brings_the_jobs_globals_and_a_class_leaves_its_data
     """)
     assert notebook.value("predict(), first(), model.rows()") == (5, 0, (200_000, 200_000))
     assert notebook.value("(job.path.parent / 'result').stat().st_size") < 10_000
+
+
+def test_a_returned_object_whose_methods_read_a_swept_global_gets_a_warning(shared):
+    shared.run("""
+        import numpy
+        width, temperature, offset, mean, data = 1, 1, 0.5, numpy.zeros(2), numpy.ones(2)
+        squash = numpy.tanh
+        def centre(x): return squash(x - mean) * numpy.pi
+        class Model:
+            def __init__(self): self.width = width
+            def predict(self): return centre(data) / temperature + offset
+        class Careful:
+            def __init__(self): self.temperature = temperature
+            def predict(self): return data / self.temperature + offset
+    """)
+    shared.run("""
+        %%gpu_sweep width=[2] temperature=[2, 3] squash=[numpy.sin]
+        mean = data * 2
+        Model(), Careful()
+    """)
+    warned = shared.run("sweep.results()").stream("stderr")
+    assert warned.count("The methods of") == 1 and "Model read mean, squash, temperature." in warned
+    reply = shared.run("temperature = 3; sweep[1].result()")
+    assert "Model read mean, squash." in reply.stream("stderr")
 
 
 def test_a_result_comes_back_as_the_class_that_a_restarted_kernel_defines(workspace):

@@ -10,6 +10,7 @@ from ..store import control, jobfiles
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.terminal import one_line
 from . import waiting
+from .notices import warn
 from .view import View, config_text
 
 _TAIL_LINES = 25
@@ -41,9 +42,10 @@ class Job:
 
     @property
     def index(self) -> int:
-        """Its position in the sweep."""
-        jobs, index = self._view.jobs, self._state.index  # a later launch may have reordered them
-        return index if jobs[index : index + 1] == [self._state] else jobs.index(self._state)
+        """Its position in the sweep, or its last one if a later launch has left it out."""
+        jobs, job = self._view.jobs, self._state
+        has_moved = jobs[job.index : job.index + 1] != [job] and job in jobs  # by a later launch
+        return jobs.index(job) if has_moved else job.index
 
     @property
     def config(self) -> dict[str, Any]:
@@ -127,10 +129,13 @@ class Job:
         if self._view.reader.deleted:
             raise JobError(f"{self._title()} finished, but its sweep has been deleted.", self)
         try:
-            return results.load(self._view.paths(self._state).result)
+            value, warnings = results.load(self._view.paths(self._state).result)
         except Exception as error:
             problem = f"finished, but its result cannot be loaded here: {error!r}"
             raise JobError(f"{self._title()} {problem}", self) from error
+        for message in warnings:
+            warn(message)
+        return value
 
     def cancel(self) -> None:
         """Stop it, or take it out of the queue. A job that has ended stays as it is."""
@@ -171,7 +176,7 @@ class Job:
         verb = status.words if status in (Status.FAILED, Status.TIMED_OUT) else f"was {status}"
         error = JobError(f"{self._title()} {verb}: {self.reason}\n\n{details}".strip(), self)
         try:
-            cause = results.load(paths.error) if self.traceback else None
+            cause = results.load(paths.error)[0] if self.traceback else None
         except Exception:  # it cannot be rebuilt, and the text says it all
             cause = None
         error.__cause__ = cause if isinstance(cause, BaseException) else None

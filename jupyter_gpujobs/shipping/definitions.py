@@ -22,6 +22,7 @@ class _Load:
     namespace: dict[str, Any]
     in_job: bool
     unfilled: set[int] = field(default_factory=set)
+    passed_over: dict[type, dict[str, Any]] = field(default_factory=dict)  # attributes, by class
 
 
 _load: ContextVar[_Load | None] = ContextVar("load", default=None)
@@ -51,11 +52,12 @@ def is_named_by_its_module(obj: Any) -> bool:
 
 
 @contextlib.contextmanager
-def loading(in_job: bool) -> Iterator[None]:
+def loading(in_job: bool) -> Iterator[_Load]:
     """A job's `__main__` receives what is loaded. The kernel's is never written to."""
-    token = _load.set(_Load(main_namespace() if in_job else {"__name__": "__main__"}, in_job))
+    load = _Load(main_namespace() if in_job else {"__name__": "__main__"}, in_job)
+    token = _load.set(load)
     try:
-        yield
+        yield load
     finally:
         _load.reset(token)
 
@@ -134,9 +136,11 @@ def _without_hooks(classes: list[type]) -> Iterator[None]:
 def fill_class(cls: Any, state: tuple[Setter, Any, dict[str, dict[str, Any]]]) -> None:
     """cloudpickle would set every attribute again, even on the notebook's own class."""
     setter, attributes, members = state
-    unfilled = _current().unfilled
-    if id(cls) in unfilled:
-        unfilled.remove(id(cls))
+    load = _current()
+    if id(cls) in load.unfilled:
+        load.unfilled.remove(id(cls))
         setter(cls, attributes)
         for name, values in members.items():
             vars(cls[name]).update(values)
+    elif not load.in_job and cls not in _stand_ins:
+        load.passed_over[cls] = attributes[0]

@@ -13,6 +13,7 @@ from . import definitions
 from .diagnosis import locate
 from .manifest import PYTHON
 from .pickler import CodePickler
+from .rebinding import rebinding_warnings
 
 SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
 arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
@@ -90,11 +91,13 @@ def write(file: BinaryIO, header: Record, value: object) -> None:
         ) from None
 
 
-def load(path: Path) -> Any:
-    with open(path, "rb") as file, definitions.loading(in_job=False):
+def load(path: Path) -> tuple[Any, list[str]]:
+    """The value, and what its user should be warned of."""
+    with open(path, "rb") as file, definitions.loading(in_job=False) as loaded:
         written_by = json.loads(file.readline())["python"]
         unpickler = _SameCodeOnly(file) if written_by != PYTHON else pickle.Unpickler(file)
-        return unpickler.load()
+        value = unpickler.load()
+    return value, rebinding_warnings(loaded.passed_over, loaded.namespace)
 
 
 class _SameCodeOnly(pickle.Unpickler):
