@@ -56,6 +56,11 @@ def test_the_frames_of_plain_results_odd_configs_and_no_jobs(shared):
     assert shared.value("empty.to_dataframe().shape, empty.history().shape") == ((0, 3), (0, 4))
 
 
+def test_a_long_whole_number_stays_exact_in_a_column_with_gaps(shared):
+    shared.run("sweep = launch(lambda key=0: report(loss=1), [{'key': 2**60 + 1}, {}]).wait()")
+    assert shared.value("sweep.to_dataframe().key[0], sweep.history().key[0]") == (2**60 + 1,) * 2
+
+
 def test_best_prefers_the_result_and_skips_nan_and_failures(shared):
     shared.run("""
         def train(x):

@@ -135,7 +135,7 @@ def test_a_captured_handle_is_for_the_jobs_that_it_had(shared):
         job = old[1]
         def read(): return old.results(), job.result(), job.index
     """)
-    for since in ("stage(3, 2)", "stage(1, 2, sign=-1)"):
+    for since in ("stage(3, 2)", "stage(3)", "stage(1, 2, sign=-1)"):
         results, result, index = shared.value(f"{since} and launch(read, [{{}}]).results()[0]")
         assert (results, result, index) == ([1, 2], 2, 1)
     assert "has been deleted" in shared.fails("old.delete(); launch(read, [{}]).results()")

@@ -43,7 +43,7 @@ def history(view: View) -> Any:
             groups["metric"].append(metrics)
     columns = _columns(groups, precedence=("config", "report", "metric"))
     empty: Record = dict.fromkeys(("job", "attempt", "step", "time"), ())
-    return pandas.DataFrame(columns or empty)
+    return pandas.DataFrame(_exact(columns, pandas) or empty)
 
 
 def _exact(columns: dict[str, list[Any]], pandas: Any) -> Record:

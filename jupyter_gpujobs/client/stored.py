@@ -53,6 +53,5 @@ def reopen(folder: str, created: float, runs: list[Run]) -> Sweep:
 
 
 def reopen_job(folder: str, created: float, runs: list[Run]) -> Job:
-    sweep = reopen(folder, created, runs)
-    view, [job] = view_of(sweep), view_of(sweep).jobs
-    return Job(View(view.reader, view.state.stored if job not in view.state.jobs else None), job)
+    view = view_of(reopen(folder, created, runs))
+    return Job(View(view.reader), view.jobs[0])

@@ -21,7 +21,6 @@ from .notices import warn
 from .options import Options
 from .stored import open_folder
 from .sweep import Sweep, view_of
-from .view import View
 
 Space = Callable[[Any], Mapping[str, Any]] | Mapping[str, Any]
 _POLL = 0.02  # seconds; a job runs on until we have seen its report
@@ -93,8 +92,8 @@ class _Driver:
                 with contextlib.suppress(TimeoutError):
                     sweep.wait(_WIND_DOWN)
             if sweep.done:
-                number, stored = origin["job"], view.state.stored
-                job = None if number is None else Job(View(view.reader, stored), stored[number])
+                number = origin["job"]
+                job = None if number is None else Job(view, view.state.stored[number])
                 with contextlib.suppress(_NoObjective):
                     self._settle(trial.number, job)
 
