@@ -47,8 +47,8 @@ class Simulator:
 
     def events(self, kind=None):
         """Every init, context, alloc, free, oom and unavailable so far, from all processes."""
-        events = map(json.loads, (self.state / "events.jsonl").read_text().splitlines())
-        return [event for event in events if kind in (None, event["event"])]
+        *lines, _being_written = (self.state / "events.jsonl").read_text().split("\n")
+        return [event for event in map(json.loads, lines) if kind in (None, event["event"])]
 
     def most_at_once(self):
         """For each card, the most processes that were between an alloc and a free together."""

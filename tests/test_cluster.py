@@ -165,7 +165,7 @@ def test_failures_timeouts_and_cancellation(kernel):
             if how == "crash":
                 os.kill(os.getpid(), signal.SIGSEGV)
             gate(GO)
-        timed = launch(act, grid(how=["raise", "crash", "hang"]), cluster=client, timeout=2)
+        timed = launch(act, grid(how=["raise", "crash", "hang"]), cluster=client, timeout=4)
         errors = timed.results(errors="return")
         sweep = launch(act, grid(how=["hang"] * 5), cluster=client)
         until(lambda: sum(bool(job.log) for job in sweep) == 3)

@@ -62,8 +62,8 @@ def test_one_thread_serves_many_dashboards_within_the_budget_and_then_stops(shar
         sweep = launch(tick, [{}])
     """)
     page = Page(shared, "display(sweep, *[attach(sweep.name) for _ in range(19)])")
-    page.until(lambda: len(page.traffic()) > 45)
-    assert 20 <= page.most_in_a_second() <= 40
+    page.until(lambda: len(page.traffic()) > 45 and page.most_in_a_second() >= 20)
+    assert page.most_in_a_second() <= 40
     assert shared.value(THREADS) == 1
     shared.run(f"open('go', 'w').close(); until(lambda: {THREADS} == 0)")
     page.shows("1 done")

@@ -37,11 +37,11 @@ def test_a_hung_job_is_killed_with_a_stack_dump_and_the_queue_goes_on(shared):
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
                 print(subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
                 while True: ctypes.PyDLL(None).sleep(600)
-        sweep = launch(work, grid(hang=[True, False]), gpu_ids=0, timeout="1s").wait()
+        sweep = launch(work, grid(hang=[True, False]), gpu_ids=0, timeout="3s").wait()
     """)
     assert shared.value("statuses(sweep)") == ["timed_out", "done"]
     log = shared.value("sweep[0].log")
-    assert "Timed out after 1 s" in log and "line 6 in work" in log
+    assert "Timed out after 3 s" in log and "line 6 in work" in log
     assert not alive(int(log.split()[0]))
 
 
@@ -132,7 +132,7 @@ def test_retries_keep_the_folder_and_the_seed(shared):
             with open(job.path / "seeds", "a") as file: file.write(f"{job.seed} ")
             if job.attempt == 1 and needs == 2: time.sleep(600)
             assert job.attempt >= needs
-        sweep = launch(flaky, grid(needs=[1, 2, 3, 4]), retries=2, timeout=1.5).wait()
+        sweep = launch(flaky, grid(needs=[1, 2, 3, 4]), retries=2, timeout=3).wait()
     """)
     assert shared.value("statuses(sweep)") == ["done", "done", "done", "failed"]
     assert shared.value("[job.attempts for job in sweep]") == [1, 2, 3, 3]

@@ -71,9 +71,12 @@ def test_a_job_on_several_cards_does_not_starve(workspace):
 def test_reservations_allow_for_late_allocation_and_other_people(workspace, stranger, host_pids):
     kernel = prepared(workspace, "32", host_pids=host_pids)
     stranger(7.7)
-    kernel.run(
-        "sweep = launch(hold, grid(i=range(6), gb=9.5, late=0.2, seconds=0.3), gpu_memory='10GB')"
-    )
+    kernel.run("""
+        configs = grid(i=0, gb=9.5, late=0.2, seconds=[None, None, *[0.3] * 4])
+        sweep = launch(hold, configs, gpu_memory="10GB")
+    """)
+    until(lambda: workspace.gpus.most_at_once()[0] > 2)
+    workspace.write("go")
     assert (
         kernel.value("[(str(job.status), job.attempts) for job in sweep.wait()]")
         == [("done", 1)] * 6
