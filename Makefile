@@ -6,7 +6,7 @@ HEAVY_NOTEBOOKS := notebooks/pytorch.ipynb notebooks/cluster.ipynb
 NOTEBOOKS := $(filter-out $(HEAVY_NOTEBOOKS),$(wildcard notebooks/*.ipynb))
 COMPILER := $(if $(shell command -v cc),,.venv/has-compiler)
 # A notebook's cells must stay on one worker, in order.
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --nbval --nbval-current-env
+PYTEST := $(BIN)/pytest -q --dist loadfile --nbval --nbval-current-env
 
 .PHONY: demo lab test test-heavy test-all lint bench screenshot
 
@@ -17,10 +17,10 @@ lab: .venv/has-lab
 	$(BIN)/jupyter lab notebooks/quickstart.ipynb
 
 test: .venv/has-test $(COMPILER)
-	$(PYTEST) -m "not heavy" tests $(NOTEBOOKS)
+	$(PYTEST) -n 3 -m "not heavy" tests $(NOTEBOOKS)
 
 test-heavy: .venv/has-test-all .venv/ipykernel6 $(COMPILER)
-	$(PYTEST) -m heavy tests
+	$(PYTEST) -n 2 -m heavy tests
 	$(PYTEST) -n 0 $(HEAVY_NOTEBOOKS)
 
 test-all: test test-heavy

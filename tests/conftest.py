@@ -35,7 +35,9 @@ def shared_workspace(tmp_path_factory, driver):
 
 @pytest.fixture(scope="module")
 def module_kernel(shared_workspace):
-    return shared_workspace.kernel()
+    kernel = shared_workspace.kernel()
+    kernel.run("import gc; gc.freeze()")  # or each %reset spends 0.2 s on IPython's own objects
+    return kernel
 
 
 @pytest.fixture

@@ -12,7 +12,9 @@ def in_job(function, **config):
 """
 
 
-@pytest.fixture(params=[True, False], ids=["preload", "fresh"])
+@pytest.fixture(
+    params=[True, pytest.param(False, marks=pytest.mark.heavy)], ids=["preload", "fresh"]
+)
 def preload(request):
     return request.param
 

@@ -17,7 +17,11 @@ def fit(model, lr): return lr / model.width
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/api.md", "docs/magic.md", "docs/resuming.md", "docs/studies.md"]
+    "page",
+    [
+        *("README.md", "docs/api.md", "docs/magic.md", "docs/resuming.md"),
+        pytest.param("docs/studies.md", marks=pytest.mark.heavy),
+    ],
 )
 def test_the_examples_run(shared, page):
     shared.run(EARLIER_CELLS)

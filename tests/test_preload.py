@@ -4,10 +4,6 @@ import pytest
 
 pytest_plugins = ["preloading"]
 
-# Without preloading these show only what Python itself does, which can wait for the full suite.
-control_is_heavy = pytest.mark.parametrize(
-    "preload", [True, pytest.param(False, marks=pytest.mark.heavy)], ids=["preload", "fresh"]
-)
 LIBRARIES = {
     "plain/__init__.py": "import os\nPID = os.getpid()",
     "plain/lazy.py": "import os\nPID = os.getpid()",
@@ -71,7 +67,6 @@ def test_a_module_that_initialises_cuda_on_import(notebook, preload):
     assert notebook.value("launch(work, [{}] * 2).results()") == [([0], not preload)] * 2
 
 
-@control_is_heavy
 def test_modules_that_start_threads_or_open_files_on_import(notebook):
     notebook.run("""
         def work():
@@ -99,7 +94,6 @@ def test_a_variable_set_before_an_import_is_seen_by_it(notebook, setting):
     assert notebook.value(f"launch(work, grid(mode={modes})).results()") == modes
 
 
-@control_is_heavy
 def test_a_variable_that_a_local_module_sets_is_seen_too(notebook, shared_workspace):
     shared_workspace.write("setup_mode.py", "import os\nos.environ['MODE'] = 'local'")
     notebook.run(
@@ -108,7 +102,6 @@ def test_a_variable_that_a_local_module_sets_is_seen_too(notebook, shared_worksp
     assert notebook.value("launch(work, [{}] * 2).results()") == ["local"] * 2
 
 
-@control_is_heavy
 def test_a_variable_that_only_a_later_job_sets_is_seen_too(notebook):
     notebook.run("""
         import configured
@@ -121,7 +114,6 @@ def test_a_variable_that_only_a_later_job_sets_is_seen_too(notebook):
     assert notebook.value("sweep.results()") == [None, None, "a"]
 
 
-@control_is_heavy
 def test_an_import_that_draws_random_numbers_shifts_every_job_alike(notebook):
     notebook.run("""
         import drawing, random
@@ -133,14 +125,12 @@ def test_an_import_that_draws_random_numbers_shifts_every_job_alike(notebook):
     assert notebook.value("len(set(launch(work, [{'seed': 1}] * 3).results()))") == 1
 
 
-@control_is_heavy
 def test_what_an_import_prints_is_in_every_log(notebook):
     notebook.run("def work():\n    import noisy\nsweep = launch(work, [{}] * 2).wait()")
     for log in notebook.value("[job.log for job in sweep]"):
         assert log.count("a banner") == log.count("UserWarning: an old driver") == 1
 
 
-@control_is_heavy
 def test_an_import_that_fails_or_crashes_does_so_in_the_job(notebook):
     notebook.run("""
         def fails():
@@ -154,7 +144,6 @@ def test_an_import_that_fails_or_crashes_does_so_in_the_job(notebook):
     assert "SIGSEGV" in notebook.value("crashed.reason")
 
 
-@control_is_heavy
 def test_one_jobs_exit_does_not_tidy_away_what_the_next_needs(notebook):
     notebook.run("""
         def work():

@@ -198,6 +198,7 @@ def test_auto_stays_at_one_where_nothing_can_be_measured(workspace):
     assert workspace.gpus.most_at_once() == {0: 1}
 
 
+@pytest.mark.heavy
 def test_64_slots_fit_in_1024_open_files(workspace):
     kernel = prepared(workspace, ",".join(["16"] * 8))
     kernel.run("""

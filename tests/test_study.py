@@ -131,6 +131,7 @@ def test_added_jobs_do_not_use_up_trials(kernel):
     assert kernel.value("[trial.value for trial in study.trials]") == [0, 1, 2, 3]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("meanwhile", ["", "attach('s').delete()"])
 def test_an_abandoned_trial_is_never_told_another_jobs_result(workspace, meanwhile):
     kernel = workspace.kernel()
@@ -175,6 +176,7 @@ def test_mistakes_raise_at_launch_and_leave_nothing(kernel):
     assert "pip install optuna" in error
 
 
+@pytest.mark.heavy
 def test_a_stored_study_continues_after_a_restart(workspace):
     """The second run is a script that ends at once, on a CPU with fewer slots than gpus_per_job."""
     both = SETUP + STORED
