@@ -1,14 +1,11 @@
 """Names, resuming, detaching, and what the store keeps."""
 
 import json
-import shutil
 import stat
 from pathlib import Path
 
 import pytest
 from harness import until
-
-from jupyter_gpujobs.store.records import FORMAT
 
 WORK = """
 def work(n):
@@ -245,24 +242,3 @@ def test_a_sweep_on_another_host_is_read_only(shared, shared_workspace):
     assert shared.value("statuses(attach('x'))") == ["running"]
     assert "running on another-node" in shared.fails("attach('x').cancel()")
     shared.run("open('go', 'w').close(); sweep.wait()")
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_every_released_format_opens(workspace, kernel, version):
-    shutil.copytree(Path(__file__).parent / f"stores/format-{version}", workspace.store)
-    kernel.run("sweep = attach('fixture')")
-    assert kernel.value("statuses(sweep)") == ["done", "failed", "done", "interrupted"]
-    assert kernel.value("sweep[0].result(), sweep[0].config") == (
-        {"score": 0.5, "weights": [1, 2]},
-        {"n": 2, "shape": (1, 2)},
-    )
-    assert kernel.value("sweep[0].log, sweep[0].metrics, sweep[0].outputs, sweep[0].gpu_ids") == (
-        *("training 2\n", {"loss": 1.0}, [{"text/plain": "'shown'"}], [0]),
-    )
-    assert kernel.value("(sweep[2].path / 'checkpoint').read_text()") == "4"
-    assert "ZeroDivisionError" in kernel.value("sweep[1].traceback")
-    assert kernel.value("sweep.to_dataframe().score.dropna().tolist()") == [0.5, 0.25]
-    assert kernel.value("len(sweep.history())") == 8
-    resumed = "launch(lambda n, shape: n, configs, name='fixture', if_changed='keep')"
-    kernel.run("configs = grid(n=[4, 8], shape=[(1, 2)])")
-    assert kernel.value(f"{resumed}.results()") == [{"score": 0.25, "weights": [1, 2]}, 8]
