@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import inspect
 import itertools
 import math
 import re
@@ -10,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ..shipping import hints
 from ..store.records import MAX_JOBS, Record
 from .notices import warn
 
@@ -126,15 +126,15 @@ def _rows(frame: Any, pandas: Any) -> list[Record]:
 
 def check_signature(function: Callable[..., object], title: str, configs: Sequence[Record]) -> None:
     try:
-        signature = inspect.signature(function, follow_wrapped=False)
+        signature = hints.signature(function, follow_wrapped=False)
+        # A decorator that takes anything may supply arguments itself, so none count as missing.
+        wraps = hasattr(function, "__wrapped__") and all(
+            each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            for each in signature.parameters.values()
+        )
+        signature = hints.signature(function, follow_wrapped=True) if wraps else signature
     except (TypeError, ValueError):  # a built-in; the jobs will tell
         return
-    # A decorator that takes anything may supply arguments itself, so none count as missing.
-    wraps = hasattr(function, "__wrapped__") and all(
-        each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        for each in signature.parameters.values()
-    )
-    signature = inspect.signature(function) if wraps else signature
     checked = set()
     for index, config in enumerate(configs):
         if (names := tuple(config)) not in checked:

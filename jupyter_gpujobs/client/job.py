@@ -14,6 +14,7 @@ from .notices import warn
 from .view import View, config_text
 
 _TAIL_LINES = 25
+_C_STACK = ("Current thread's C stack trace", '  Binary file "')
 
 
 class JobError(Exception):
@@ -169,7 +170,9 @@ class Job:
         paths, status = self._view.paths(self._state), self._state.status
         details = self.traceback
         if details is None:
-            lines = jobfiles.read_log(paths, last_bytes=1 << 14).splitlines()[-_TAIL_LINES:]
+            lines = jobfiles.read_log(paths, last_bytes=1 << 14).splitlines()
+            # From Python 3.14 a crash's C stack follows, and would push out the user's own lines.
+            lines = [line for line in lines if not line.startswith(_C_STACK)][-_TAIL_LINES:]
             details = "\n".join(
                 ["The end of its log (all of it is in job.log):", *lines] * bool(lines)
             )

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
+from . import hints
+
 READS = "_gpujobs_reads"  # on a function: the only globals that it needs from the notebook
 _IMPORT_OPS = {
     *("RESUME", "NOP", "LOAD_CONST", "LOAD_SMALL_INT", "IMPORT_NAME", "IMPORT_FROM", "POP_TOP"),
@@ -97,7 +99,7 @@ def global_names(function: FunctionType) -> list[str]:
     code = function.__code__
     names = vars(function).get(READS)
     if names is None:
-        quoted = " ".join(a for a in function.__annotations__.values() if isinstance(a, str))
+        quoted = " ".join(a for a in hints.of(function).values() if isinstance(a, str))
         annotated = {
             name
             for name in IDENTIFIER.findall(quoted)

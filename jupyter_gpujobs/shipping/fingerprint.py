@@ -17,7 +17,7 @@ from typing import Any
 
 import cloudpickle
 
-from . import frameworks, reducers
+from . import frameworks, hints, reducers
 from .buffers import Digests
 from .bytecode import global_names
 from .definitions import is_named_by_its_module, main_namespace
@@ -29,6 +29,7 @@ _HEAP_TYPE = 1 << 9  # in a class's flags
 _NOISE = (
     *("__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "__signature__"),
     *("_abc_", "__pydantic_", "_value2member_map_", "__annotat", "__static_attributes__"),
+    "__classdictcell__",
 )
 
 
@@ -148,10 +149,7 @@ class Fingerprinter:
             return _hash(b"imported", _atom((obj.__module__, obj.__qualname__)))
         if isinstance(obj, type):
             attributes = {k: v for k, v in sorted(vars(obj).items()) if not k.startswith(_NOISE)}
-            fields = (
-                vars(obj).get("__pydantic_fields__"),
-                repr(vars(obj).get("__annotations__") or {}),
-            )
+            fields = vars(obj).get("__pydantic_fields__"), repr(hints.of(obj))
             return self._all("class", (obj.__qualname__, obj.__bases__, attributes, fields))
         scope, names, values = obj.__globals__, global_names(obj), {}
         home = sys.modules.get(scope.get("__name__"))

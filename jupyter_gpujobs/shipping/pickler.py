@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import cloudpickle
 
-from . import definitions, reducers
+from . import definitions, hints, reducers
 from .bytecode import global_names
 from .modules import is_local
 
@@ -68,7 +68,12 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = reducers.reduce(obj, self.homeward, self.findings.warnings)
         if reduced is not None:
             return reduced
-        reduced = super().reducer_override(obj)
+        try:
+            reduced = super().reducer_override(obj)
+        except Exception:
+            if not (hints.ARE_LAZY and isinstance(obj, FunctionType)):
+                raise
+            reduced = super().reducer_override(hints.computed(obj))
         if not isinstance(obj, type | FunctionType):
             return reduced
         if reduced is NotImplemented:
@@ -119,6 +124,9 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         state[0]["__qualname__"] = cls.__qualname__  # cloudpickle forgets that it is nested
         if "__pydantic_parent_namespace__" in state[0]:  # every local of the defining function
             state[0]["__pydantic_parent_namespace__"] = None
+        if hints.ARE_LAZY:
+            state[0].pop("__classdictcell__", None)  # only for computing them
+            state[0]["__annotations__"] = hints.of(cls)
         members = {}
         if issubclass(cls, enum.Enum):  # what an enum's own __init__ stored
             for member in cls:

@@ -12,7 +12,7 @@ from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from . import frameworks, shell
+from . import frameworks, hints, shell
 from .definitions import is_named_by_its_module
 from .frameworks import Reduced
 
@@ -168,6 +168,7 @@ _GENERATORS = {
     "torch._C.Generator",
 }
 _EITHER_WAY: frameworks.Reducers = {
+    "annotationlib.ForwardRef": hints.reduce_forward_reference,
     "functools._lru_cache_wrapper": _cached_function,
     "functools.cached_property": lambda p: (type(p), (p.func,), {"attrname": p.attrname}),
     "os._Environ": lambda environ: (getattr, (sys.modules["os"], "environ")),
