@@ -92,7 +92,10 @@ def test_loader_workers_run_notebook_code_under_every_start_method(notebook):
         def collate(rows):
             return torch.stack(rows) + 1
         rows = Rows(lambda x: x * 2)
-        used = DataLoader(rows, 2, num_workers=1, collate_fn=collate, persistent_workers=True)
+        used = DataLoader(
+            rows, 2, num_workers=1, collate_fn=collate, persistent_workers=True,
+            multiprocessing_context="fork",  # the only kind that works in a kernel
+        )
         next(iter(used))
         def work():
             loaders = [
