@@ -1,5 +1,6 @@
 """One job of a sweep."""
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Hashable
@@ -45,8 +46,10 @@ class Job:
     def index(self) -> int:
         """Its position in the sweep, or its last one if a later launch has left it out."""
         jobs, job = self._view.jobs, self._state
-        has_moved = jobs[job.index : job.index + 1] != [job] and job in jobs  # by a later launch
-        return jobs.index(job) if has_moved else job.index
+        if jobs[job.index : job.index + 1] != [job]:  # a later launch has changed the list
+            with contextlib.suppress(ValueError):
+                return jobs.index(job)
+        return job.index
 
     @property
     def config(self) -> dict[str, Any]:

@@ -55,6 +55,5 @@ def reduce_forward_reference(reference: Any) -> Reduced:
         return None
     library = sys.modules["annotationlib"]
     text = reference.evaluate(format=library.Format.STRING)
-    return functools.partial(library.ForwardRef, module=reference.__globals__.get("__name__")), (
-        text,
-    )
+    module = reference.__globals__.get("__name__")
+    return functools.partial(library.ForwardRef, module=module), (text,)
