@@ -22,6 +22,9 @@ import fcntl
 
 STACK_DUMP_SIGNAL = signal.SIGRTMIN + 7  # trainers already use SIGUSR1 and SIGUSR2
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+# Linux's numbers. `fcntl` names them only if Python was built with recent headers, and some of
+# conda-forge's builds were not.
+_F_OFD_GETLK, _F_OFD_SETLK, _F_OFD_SETLKW = 36, 37, 38
 _WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 _libc = ctypes.CDLL(None)
 _prctl, _fflush = _libc.prctl, _libc.fflush
@@ -142,7 +145,7 @@ def try_lock(descriptor: int) -> bool:
     classic POSIX lock is not passed to children. These work on NFS too.
     """
     try:
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _WHOLE_FILE)
+        fcntl.fcntl(descriptor, _F_OFD_SETLK, _WHOLE_FILE)
     except OSError as error:
         if error.errno in (errno.EAGAIN, errno.EACCES):
             return False
@@ -151,11 +154,11 @@ def try_lock(descriptor: int) -> bool:
 
 
 def wait_for_lock(descriptor: int) -> None:
-    fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW, _WHOLE_FILE)
+    fcntl.fcntl(descriptor, _F_OFD_SETLKW, _WHOLE_FILE)
 
 
 def is_locked(descriptor: int) -> bool:
-    answer = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _WHOLE_FILE)
+    answer = fcntl.fcntl(descriptor, _F_OFD_GETLK, _WHOLE_FILE)
     return bool(struct.unpack_from("h", answer)[0] != fcntl.F_UNLCK)
 
 

@@ -87,3 +87,21 @@ def test_multi_job_handler_is_a_drop_in(workspace):
     assert gpus.most_at_once() == {3: 2, 5: 2}
     assert done.stdout.count("hello from") == 5 and done.stdout.endswith("here 5\n")
     assert 'raise ValueError("job one")' in done.stdout and "Job 1 (n=1)" in done.stderr
+
+
+def test_a_python_built_without_the_names_of_the_lock_commands(workspace):
+    workspace.cards("16")
+    site = workspace.write(
+        "../site/sitecustomize.py",
+        """
+        import fcntl
+        for name in ("F_OFD_GETLK", "F_OFD_SETLK", "F_OFD_SETLKW"):
+            vars(fcntl).pop(name, None)
+        """,
+    )
+    script = """
+        import fcntl
+        from jupyter_gpujobs import launch
+        print(launch(lambda: hasattr(fcntl, "F_OFD_GETLK"), [{}]).results())
+    """
+    assert workspace.script(script, PYTHONPATH=str(site.parent)).stdout == "[False]\n"
