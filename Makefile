@@ -19,7 +19,7 @@ lab: .venv/has-lab
 test: .venv/has-test $(COMPILER)
 	$(PYTEST) -n 3 -m "not heavy" tests $(NOTEBOOKS)
 
-test-heavy: .venv/has-test-all .venv/ipykernel6 $(COMPILER)
+test-heavy: .venv/has-test-all .venv/ipykernel6 .venv/triton $(COMPILER)
 	$(PYTEST) -n 2 -m heavy tests
 	$(PYTEST) -n 0 $(HEAVY_NOTEBOOKS)
 
@@ -37,7 +37,7 @@ bench: .venv/has-test-all
 	$(BIN)/python benchmarks/gpu.py
 
 screenshot: .venv/has-test-all $(COMPILER)
-	$(BIN)/python tests/screenshots.py
+	$(BIN)/python tests/helpers/screenshots.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -48,3 +48,7 @@ $(BIN)/python:
 
 .venv/ipykernel6: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ "ipykernel<7" nest-asyncio
+
+# Apart from the other packages, because PyTorch behaves differently when it finds Triton.
+.venv/triton: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ triton

@@ -4,7 +4,7 @@ import os
 
 from common import fresh_kernel, hardware
 
-from jupyter_gpujobs.scheduler.devices import discover
+from jupyter_gpujobs.gpus.devices import discover
 
 SETUP = """
 import time, torch

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .worker.reporting import progress as progress
     from .worker.reporting import report as report
 
-_HOMES = {
+_MODULES = {
     "Job": "client.job",
     "JobError": "client.job",
     "MultiJobHandler": "client.multi_job_handler",
@@ -38,15 +38,13 @@ _HOMES = {
     "progress": "worker.reporting",
     "report": "worker.reporting",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _HOMES[name].startswith("client"):
-        import_module(".notebook", __name__)  # tells a Sweep how to show itself
-    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
     return value
 
 

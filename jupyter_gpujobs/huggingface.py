@@ -3,7 +3,7 @@
 import numbers
 from typing import Any
 
-from .client.extras import require
+from .extras import require
 from .worker.reporting import report
 
 TrainerCallback: Any = require("transformers", "ReportCallback").TrainerCallback

@@ -4,7 +4,7 @@ import importlib.util
 import sys
 from typing import Any
 
-from .client.extras import require
+from .extras import require
 from .worker.reporting import report
 
 # Lightning is published under two names. Importing the one that is not in use costs seconds.

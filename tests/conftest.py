@@ -1,6 +1,7 @@
 import pytest
 from harness import PRELUDE, Workspace, until
 from hypothesis import settings
+from preloading import notebook, own_notebook, preload, set_up  # noqa: F401
 from simulator import build_driver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

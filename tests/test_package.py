@@ -1,6 +1,7 @@
 """The package as a whole: its layers, its imports, and installing it."""
 
 import ast
+import graphlib
 import shutil
 import subprocess
 import sys
@@ -9,19 +10,42 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["notebook", "client", "scheduler", "backends", "worker", "shipping", "store", "system"]
+PACKAGE = ROOT / "jupyter_gpujobs"
+LAYERS = [
+    *("__main__", "huggingface", "lightning", "notebook", "cli", "client", "model", "supervisor"),
+    *("cluster", "local", "gpus", "worker", "shipping", "store", "system", "extras", "wording"),
+]
+
+
+def imports():
+    """Which of our files each one imports, at its top or inside a function."""
+    files = {
+        ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+        if path != PACKAGE / "__init__.py"
+    }
+    graph = {name: set() for name in files}
+    for name, path in files.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                folder = path.parents[node.level - 1].relative_to(PACKAGE).parts
+                base = [*folder, *filter(None, [node.module])]
+                for whole in (".".join([*base, alias.name]) for alias in node.names):
+                    graph[name].add(whole if whole in files else ".".join(base))
+    return graph
 
 
 def test_imports_point_down_the_layers():
-    package, checked = ROOT / "jupyter_gpujobs", 0
-    for path in package.glob("*/**/*.py"):
-        folders = path.relative_to(package).parts[:-1]
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level > len(folders):
-                target = (node.module or node.names[0].name).partition(".")[0]
-                assert LAYERS.index(target) >= LAYERS.index(folders[0]), f"{path} imports {target}"
-                checked += 1
-    assert checked
+    pairs = [(name, target) for name, targets in imports().items() for target in targets]
+    assert len(pairs) > 300
+    for name, target in pairs:
+        upper, lower = (LAYERS.index(each.partition(".")[0]) for each in (name, target))
+        assert upper <= lower, f"{name} imports {target}"
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = imports()
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
 
 
 def test_importing_and_launching_load_nothing_heavy(workspace):

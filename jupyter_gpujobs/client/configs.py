@@ -1,7 +1,6 @@
 """Making configs, and checking them before any job starts."""
 
 import dataclasses
-import difflib
 import itertools
 import math
 import re
@@ -9,8 +8,9 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ..shipping import hints
+from ..shipping import annotations
 from ..store.records import MAX_JOBS, Record
+from ..wording import suggestion
 from .notices import warn
 
 
@@ -98,7 +98,7 @@ def _config(index: int, config: Any) -> Record:
 
 
 def _plain(value: Any) -> Any:
-    """A NumPy seed must count as an integer, and match the same config written by hand."""
+    """Turn an exact NumPy scalar into Python's, so that a seed counts as an integer."""
     if type(value).__module__ != "numpy":
         return value
     is_exact = re.fullmatch(r"u?int[0-9]+|float64|bool_?|str_", type(value).__name__)
@@ -106,7 +106,7 @@ def _plain(value: Any) -> Any:
 
 
 def _rows(frame: Any, pandas: Any) -> list[Record]:
-    """Column by column: a row would turn whole numbers into floats."""
+    """The frame's rows as dicts, read by column, since a row would turn integers into floats."""
     if not frame.columns.is_unique:
         name = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"configs has two columns named {name!r}. Drop or rename one.")
@@ -126,13 +126,13 @@ def _rows(frame: Any, pandas: Any) -> list[Record]:
 
 def check_signature(function: Callable[..., object], title: str, configs: Sequence[Record]) -> None:
     try:
-        signature = hints.signature(function, follow_wrapped=False)
+        signature = annotations.signature(function, follow_wrapped=False)
         # A decorator that takes anything may supply arguments itself, so none count as missing.
         wraps = hasattr(function, "__wrapped__") and all(
             each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
             for each in signature.parameters.values()
         )
-        signature = hints.signature(function, follow_wrapped=True) if wraps else signature
+        signature = annotations.signature(function, follow_wrapped=True) if wraps else signature
     except (TypeError, ValueError):  # a built-in; the jobs will tell
         return
     checked = set()
@@ -150,8 +150,3 @@ def check_signature(function: Callable[..., object], title: str, configs: Sequen
                     f"configs[{index}] does not fit {title}{signature}: {error}.{hint} "
                     f"Each job is called as {title}(**config)."
                 ) from None
-
-
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, [each for each in choices if each != word], n=1)
-    return f" Did you mean {close[0]}?" if close else ""

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from ..shipping.keepsakes import NotStored
+from ..extras import require
+from ..model.view import SweepView
+from ..shipping.config_copies import NotStored
 from ..store import jobfiles
 from ..store.records import JobState, Record
-from .extras import require
 from .job import Job
-from .view import View
 
 
-def table(view: View) -> Any:
+def table(view: SweepView) -> Any:
     pandas = require("pandas", "to_dataframe()")
     view.refresh(0)
     jobs = list(view.jobs)
@@ -29,13 +29,13 @@ def table(view: View) -> Any:
     return pandas.DataFrame(_exact(columns, pandas) or empty, index=pandas.RangeIndex(len(jobs)))
 
 
-def history(view: View) -> Any:
+def history(view: SweepView) -> Any:
     pandas = require("pandas", "history()")
     view.refresh(0)
     groups: dict[str, list[Record]] = {"report": [], "config": [], "metric": []}
     for position, job in enumerate(list(view.jobs)):
         config = _config(view, job)
-        for attempt, step, time, metrics in jobfiles.ReportReader(view.paths(job)).read():
+        for attempt, step, time, metrics in jobfiles.ReportFollower(view.paths(job)).reports():
             groups["report"].append(
                 {"job": position, "attempt": attempt, "step": step, "time": time}
             )
@@ -47,7 +47,7 @@ def history(view: View) -> Any:
 
 
 def _exact(columns: dict[str, list[Any]], pandas: Any) -> Record:
-    """In a column with a gap, pandas would round a long seed to a float."""
+    """Keep long integers in a column with gaps as objects, which pandas would round to floats."""
     return {
         name: pandas.Series(values, dtype=object)
         if any(v is None for v in values) and any(type(v) is int and abs(v) > 2**53 for v in values)
@@ -56,12 +56,12 @@ def _exact(columns: dict[str, list[Any]], pandas: Any) -> Record:
     }
 
 
-def _gpu(view: View, job: JobState) -> str | None:
+def _gpu(view: SweepView, job: JobState) -> str | None:
     return ",".join(device.label.removeprefix("GPU ") for device in view.devices(job)) or None
 
 
-def _config(view: View, job: JobState) -> Record:
-    """Values that can be grouped by stay as they are; arrays, classes and the like become text."""
+def _config(view: SweepView, job: JobState) -> Record:
+    """The job's config for a frame, with text for arrays, classes and whatever cannot be grouped."""
     config = Job(view, job).config
     for name, entry in job.config.items():
         value = config[name]
@@ -72,7 +72,7 @@ def _config(view: View, job: JobState) -> Record:
 
 
 def _columns(groups: dict[str, list[Record]], precedence: tuple[str, ...]) -> dict[str, list[Any]]:
-    """Where names clash, the first in `precedence` keeps its own and the others get a prefix."""
+    """Join the groups' columns. Where names clash, all but the first in `precedence` get a prefix."""
     names = {group: dict.fromkeys(k for row in rows for k in row) for group, rows in groups.items()}
     taken: dict[str, tuple[str, str]] = {}
     for group in precedence:

@@ -7,15 +7,17 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-from ..store import control, jobfiles
-from ..store.records import UNFINISHED, JobState, Status
+from ..model import failures
+from ..model.configs import config_text
+from ..model.view import Run, SweepView
+from ..store import control, events, jobfiles
+from ..store.following import Follower
+from ..store.records import UNFINISHED, JobState, Status, gpu_ids
 from ..store.terminal import one_line
 from . import waiting
 from .notices import warn
-from .view import View, config_text
 
 _TAIL_LINES = 25
-_C_STACK = ("Current thread's C stack trace", '  Binary file "')
 
 
 class JobError(Exception):
@@ -34,11 +36,11 @@ class JobError(Exception):
 class Job:
     """One config's run. Every attribute is current when it is read."""
 
-    def __init__(self, view: View, state: JobState) -> None:
+    def __init__(self, view: SweepView, state: JobState) -> None:
         self._view, self._state = view, state
 
     @property
-    def _now(self) -> JobState:
+    def _current(self) -> JobState:
         self._view.refresh()
         return self._state
 
@@ -61,64 +63,62 @@ class Job:
 
     @property
     def status(self) -> Status:
-        """queued, running, done, failed, timed_out, cancelled, pruned or interrupted."""
-        return self._now.status
+        """One of queued, running, done, failed, timed_out, cancelled, pruned and interrupted."""
+        return self._current.status
 
     @property
     def reason(self) -> str:
         """Why it waits, or why it ended as it did."""
-        return self._view.reason(self._now)
+        return self._view.reason(self._current)
 
     @property
     def gpu_ids(self) -> list[int]:
         """The cards of its latest attempt. Empty while it is queued, and on the CPU."""
-        return [device.id for device in self._view.devices(self._now) if device.id is not None]
+        return gpu_ids(self._view.devices(self._current))
 
     @property
     def attempts(self) -> int:
-        return self._now.attempts
+        return self._current.attempts
 
     @property
     def seed(self) -> int:
-        job = self._now
+        job = self._current
         return job.seed_from(self._view.state.plan.base_seed) if job.seed is None else job.seed
 
     @property
     def duration(self) -> float | None:
         """Seconds that its latest attempt took, or has taken so far."""
-        return self._view.duration(self._now)
+        return self._view.duration(self._current)
 
     @property
     def progress(self) -> float | None:
-        """From 0 to 1, or None if it has no bar."""
-        return self._view.progress(self._now)
+        """How far it is, from 0 to 1, or None if it has no bar."""
+        return self._view.progress(self._current).fraction
 
     @property
     def metrics(self) -> dict[str, float]:
         """The last value of everything that it has reported."""
-        return self._view.metrics(self._now)
+        return dict(self._view.metrics(self._current))
 
     @property
     def log(self) -> str:
         """Its stdout and stderr, as a terminal would show them."""
-        return jobfiles.read_log(self._view.paths(self._now))
+        return jobfiles.read_log(self._view.paths(self._current))
 
     @property
     def outputs(self) -> list[dict[str, Any]]:
         """A MIME bundle for each thing that it displayed."""
-        return jobfiles.read_outputs(self._view.paths(self._now))
+        return list(filter(None, Follower(self._view.paths(self._current).outputs).json_lines()))
 
     @property
     def traceback(self) -> str | None:
-        """If it failed with an exception."""
-        failed = self._now.status is Status.FAILED
-        header = jobfiles.read_header(self._view.paths(self._state).error) if failed else None
-        return header["traceback"] if header else None
+        """The traceback's text, if it failed with an exception."""
+        return self._view.traceback(self._current)
 
     @property
     def path(self) -> Path:
         """Its own folder, for checkpoints: `current_job().path` inside it."""
-        return self._view.paths(self._now).files
+        return self._view.paths(self._current).files
 
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the job, and load what it returned. Raises `JobError` if it returned nothing."""
@@ -144,12 +144,10 @@ class Job:
     def cancel(self) -> None:
         """Stop it, or take it out of the queue. A job that has ended stays as it is."""
         if self.status in UNFINISHED:
-            control.send(self._view.reader, control.cancellation([self._state.number]))
+            control.send(self._view.reader, events.Cancel([self._state.number]))
 
     def __repr__(self) -> str:
-        return one_line(
-            f"<Job {self.index} ({config_text(self._state.config)}): {self.status.words}>"
-        )
+        return one_line(f"<Job {self.index} ({config_text(self._state)}): {self.status.words}>")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Job) and other._state is self._state
@@ -158,13 +156,11 @@ class Job:
         return hash(self._state)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .stored import reopen_job
-
-        return reopen_job, self._view.identity([self._now])
+        return reopen_job, self._view.identity([self._current])
 
     def _title(self) -> str:
         where = self._view.where(self._state)
-        title = f"Job {self.index} ({config_text(self._state.config)})"
+        title = f"Job {self.index} ({config_text(self._state)})"
         return one_line(f"{title} on {where}" if where else title)
 
     def _error(self) -> JobError:
@@ -173,12 +169,9 @@ class Job:
         paths, status = self._view.paths(self._state), self._state.status
         details = self.traceback
         if details is None:
-            lines = jobfiles.read_log(paths, last_bytes=1 << 14).splitlines()
-            # From Python 3.14 a crash's C stack follows, and would push out the user's own lines.
-            lines = [line for line in lines if not line.startswith(_C_STACK)][-_TAIL_LINES:]
-            details = "\n".join(
-                ["The end of its log (all of it is in job.log):", *lines] * bool(lines)
-            )
+            lines = failures.log_ending(self._view, self._state, _TAIL_LINES)
+            title = "The end of its log (all of it is in job.log):"
+            details = "\n".join([title, *lines]) if lines else ""
         verb = status.words if status in (Status.FAILED, Status.TIMED_OUT) else f"was {status}"
         error = JobError(f"{self._title()} {verb}: {self.reason}\n\n{details}".strip(), self)
         try:
@@ -190,16 +183,18 @@ class Job:
 
     def _value(self, entry: Any, *launched: Any) -> Any:
         """The object that was launched if we have it, unless that may since have been edited."""
-        from ..shipping import keepsakes
+        from ..shipping import config_copies
 
         if not isinstance(entry, dict):
             return entry
         # What cannot be hashed compares by content, so a copy can stand for it.
-        if (
-            launched
-            and isinstance(launched[0], Hashable)
-            and not dataclasses.is_dataclass(launched[0])
-        ):
-            return launched[0]
-        value = keepsakes.load(entry)
-        return launched[0] if launched and isinstance(value, keepsakes.NotStored) else value
+        for original in launched:
+            if isinstance(original, Hashable) and not dataclasses.is_dataclass(original):
+                return original
+        value = config_copies.load(entry)
+        return launched[0] if launched and isinstance(value, config_copies.NotStored) else value
+
+
+def reopen_job(folder: str, created: float, runs: list[Run]) -> Job:
+    view = SweepView.reopen(folder, created, runs)
+    return Job(SweepView(view.reader), view.jobs[0])

@@ -8,32 +8,29 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..scheduler.devices import choose
-from ..scheduler.runner import starting_devices
-from ..scheduler.starting import client_record, start_supervisor
+from ..cluster.address import describe_cluster
+from ..gpus.devices import choose, devices_event
+from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
-from ..store import control, journal
+from ..store import control, events, journal
+from ..store import options as options_
 from ..store.layout import SweepPaths
-from ..store.records import Device, Plan, Record
+from ..store.options import Plan
+from ..store.records import Device, Record
+from ..wording import suggestion
 from ..worker.reporting import INSIDE_A_JOB
 from . import configs as configs_
-from . import options as options_
 from . import resuming, submitting
+from .handover import client_record, start_supervisor
 from .notices import warn
 from .sweep import Sweep
-from .view import View
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
-@options_.spells_out_options
-def launch(
-    func: Callable[..., object], configs: Any, **options: "Unpack[options_.LaunchOptions]"
-) -> Sweep:
+@options_.document_options
+def launch(func: Callable[..., object], configs: Any, **options: Any) -> Sweep:
     """Run `func(**config)` for each config, each in a fresh process, and return at once.
 
     `configs` is a list of dicts or dataclass instances, such as `grid(...)` gives, or a DataFrame.
@@ -50,7 +47,7 @@ def start(
     trials: int | None = None,
     devices: list[Device] | None = None,
 ) -> Sweep:
-    """A cell's swept names are its globals. A study's `trials` are added as slots come free."""
+    """Launch with checked options. A cell's swept names are globals; a study adds `trials` later."""
     if os.environ.get(INSIDE_A_JOB):
         raise RuntimeError(
             "A job cannot launch a sweep: it would wait for the slot that it holds itself. Return "
@@ -66,7 +63,7 @@ def start(
     try:
         return launch_.submit()
     except BaseException:
-        launch_.leave_no_trace()
+        launch_.remove_files()
         raise
 
 
@@ -81,6 +78,7 @@ class _Launch:
         devices: list[Device] | None,
     ) -> None:
         self._configs, self._options, self._trials = configs, options, trials
+        self._detachment: list[events.Event] = [events.Detach()] if options.detach else []
         self._title = title = _title(function)
         configs_.check_signature(function, title, configs)
         self._plan = Plan(
@@ -88,7 +86,7 @@ class _Launch:
             base_seed=int.from_bytes(os.urandom(4), "big"),
             cluster=options.cluster is not None,
             study=trials is not None,
-            **{name: getattr(options, name) for name in _PLANNED},
+            **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
         self._devices = [] if self._plan.cluster else devices or choose(self._plan)
         slug = re.sub(r"[^a-z0-9_]+", "", title.lower())[:30].strip("_") or "sweep"
@@ -97,30 +95,23 @@ class _Launch:
         self._payload = payload = self._paths.payload(self._plan.payload)
         cluster: packing.Files = {}
         if self._plan.cluster:
-            from .cluster import describe_cluster
-
             cluster[payload.cluster.name] = [json.dumps(describe_cluster(options)).encode()]
         swept = set(configs[0]).intersection(*configs) if is_cell and configs else set()
-        pack = functools.partial(
-            packing.pack,
-            *(function, title, configs, payload),
-            env=options.env or {},
-            portable=self._plan.cluster,
-            swept=swept,
-        )
+        how = (options.env or {}, self._plan.cluster, swept)
+        pack = functools.partial(packing.pack, function, title, configs, payload, *how)
         self._shipment = pack()
         self._shipment.files |= cluster
         for message in self._shipment.warnings + _name_warnings(configs, self._shipment, is_cell):
             warn(message)
         fits = functools.partial(configs_.check_signature, function, title)
         check = functools.partial(_check_swept, swept) if is_cell else fits
-        self._origin = submitting.Origin(self._shipment, pack, check)
+        self._cache = submitting.PayloadCache(self._shipment, pack, check)
 
     def submit(self) -> Sweep:
         while True:
             self._is_new = self._paths.create()
             reader = journal.Reader(self._paths)
-            with control.reach(reader) as writer:
+            with control.open_writer(reader) as writer:
                 changed = resuming.changes(reader.state, self._shipment, self._options.base_seed)
                 if isinstance(writer, control.Connection):
                     if any(job.cancelling for job in reader.state.jobs):
@@ -133,16 +124,16 @@ class _Launch:
                 elif self._options.if_changed == "rerun":
                     resuming.set_aside(writer)
                 else:
-                    raise resuming.refusal(self._name, changed, running=False)
+                    raise resuming.changed_error(self._name, changed, running=False)
         submitting.wait_at_exit(reader)
         state = reader.refresh()
         found = [state.find(*each) for each in resuming.identities(self._shipment)]
         jobs = [job for job in found if job]
-        view = View(reader, None if self._plan.study or jobs == state.jobs else jobs)
+        view = SweepView(reader, None if self._plan.study else jobs)
         view.configs = {job.number: config for job, config in zip(jobs, self._configs, strict=True)}
-        return Sweep(view, self._origin)
+        return Sweep(view, self._cache)
 
-    def leave_no_trace(self) -> None:
+    def remove_files(self) -> None:
         paths = self._paths
         if not journal.Reader(paths).owned():
             unused = self._is_new and not (paths.journal.exists() and paths.journal.stat().st_size)
@@ -154,43 +145,30 @@ class _Launch:
             seed = state.plan.base_seed if options.base_seed is None else options.base_seed
             plan = dataclasses.replace(plan, base_seed=seed)
         packing.write_files(self._shipment.files, self._payload)
-        records = [] if state.name else [journal.header(self._name, options.name is not None)]
+        shipment, trials = self._shipment, self._trials or 0
+        header = events.Sweep(name=self._name, named=options.name is not None)
+        records: list[events.Event] = [] if state.name else [header]
         records += [
-            {
-                "event": "launch",
-                "time": time.time(),
-                "title": self._title,
-                "plan": vars(plan),
-                "fingerprint": self._shipment.config_fingerprint | self._shipment.fingerprint,
-                "expected": self._trials or 0,
-            },
-            starting_devices(plan, self._devices),
-            submitting.addition(self._shipment, self._shipment.jobs),
+            events.Launch(self._title, plan, shipment.whole_fingerprint, trials),
+            devices_event(plan, self._devices),
+            events.Add(shipment.jobs, shipment.config_fingerprint),
         ]
-        start_supervisor(ownership, records + [{"event": "detach"}] * options.detach)
+        start_supervisor(ownership, records + self._detachment)
 
-    def _join(self, reader: journal.Reader, line: control.Connection, changed: list[str]) -> bool:
+    def _join(
+        self, reader: journal.Reader, connection: control.Connection, changed: list[str]
+    ) -> bool:
         if changed:
-            raise resuming.refusal(self._name, changed, running=True)
+            raise resuming.changed_error(self._name, changed, running=True)
         if self._plan.study or reader.state.plan.study:
             raise ValueError(
                 f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
                 "it, cancel it, or use another name."
             )
         records = resuming.joining_records(reader.state, self._shipment)
-        data = {
-            name: chunks for name, chunks in self._shipment.files.items() if name.endswith(".data")
-        }
+        data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
         packing.write_files(data, reader.paths.payload(reader.state.plan.payload))
-        return line.append(
-            [*records, client_record()] + [{"event": "detach"}] * self._options.detach
-        )
-
-
-_PLANNED = (
-    *("gpu_ids", "jobs_per_gpu", "gpus_per_job", "gpu_memory", "skip_busy"),
-    *("timeout", "retries", "max_failures", "preload"),
-)
+        return connection.append([*records, client_record(), *self._detachment])
 
 
 def _title(function: Any) -> str:
@@ -204,7 +182,7 @@ def _name_warnings(configs: list[Record], shipment: packing.Shipment, is_cell: b
     if is_cell:
         return [
             f"No code in this sweep reads {key!r}, so its values make no difference."
-            f"{configs_.suggestion(key, shipment.names)}"
+            f"{suggestion(key, shipment.names)}"
             for key in keys
             if key not in shipment.names and key != "seed" and not shipment.reads_config
         ]

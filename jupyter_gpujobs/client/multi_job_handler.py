@@ -1,16 +1,16 @@
 """The interface of ResearchToolkit's `MultiJobHandler`, on our scheduler."""
 
-import codecs
 import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..scheduler.devices import discover
-from ..store import jobfiles
+from ..gpus.devices import discover
+from ..store import options
+from ..store.following import Follower
 from ..store.records import UNFINISHED, JobState, Status
-from . import configs, options, waiting
+from . import configs, waiting
 from .job import Job
 from .launching import start
 from .sweep import Sweep, view_of
@@ -60,7 +60,7 @@ class MultiJobHandler:
 
 
 class _IgnoringResult:
-    """The original never pickled results, so one that cannot be pickled is no failure here."""
+    """Calls a function and drops its result, which the original never needed to pickle."""
 
     def __init__(self, function: Callable[..., object]) -> None:
         if not callable(function):
@@ -74,19 +74,17 @@ class _IgnoringResult:
 
 def _echo_until_done(sweep: Sweep) -> None:
     view, pauses = view_of(sweep), waiting.pauses(None, str)
-    following: dict[JobState, tuple[int, codecs.IncrementalDecoder]] = {}
+    following: dict[JobState, Follower] = {}
     begun = 0  # jobs start in order
     while begun < len(view.jobs) or following:
         view.refresh()
         while begun < len(view.jobs) and view.jobs[begun].status is not Status.QUEUED:
-            following[view.jobs[begun]] = 0, codecs.getincrementaldecoder("utf-8")("replace")
+            following[view.jobs[begun]] = Follower(view.paths(view.jobs[begun]).log)
             begun += 1
-        for job, (offset, decoder) in list(following.items()):
+        for job, log in list(following.items()):
             ended = job.status not in UNFINISHED
-            while data := jobfiles.read_log_bytes(view.paths(job), offset):
-                offset += len(data)
-                print(decoder.decode(data), end="", flush=True)
-            following[job] = offset, decoder
+            for text in log.text():
+                print(text, end="", flush=True)
             if ended:
                 del following[job]
                 if job.status is not Status.DONE:

@@ -4,23 +4,21 @@ import os
 import time
 from collections import Counter
 
+from ..shipping.config_values import refers_to_function
 from ..shipping.packing import Shipment
-from ..shipping.values import needs_its_own_launch
+from ..store import events
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
-from ..store.records import UNFINISHED, Record, Status
+from ..store.records import UNFINISHED, Status
 from ..store.state import SweepState
-from .submitting import addition
 
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 def changes(state: SweepState, shipment: Shipment, base_seed: int | None) -> list[str]:
-    """A name that only one side has belongs to code that has changed too, or to another config."""
-    now = shipment.config_fingerprint | shipment.fingerprint
-    changed = [
-        name for name, digest in now.items() if state.fingerprint.get(name, digest) != digest
-    ]
+    """The names of what differs from the stored sweep. Names that only one side has do not count."""
+    now = shipment.whole_fingerprint
+    changed = [name for name in now if state.fingerprint.get(name, now[name]) != now[name]]
     if "the function" in changed and state.title in changed:
         changed.remove("the function")
     if base_seed is not None and state.title and base_seed != state.plan.base_seed:
@@ -28,8 +26,8 @@ def changes(state: SweepState, shipment: Shipment, base_seed: int | None) -> lis
     return changed
 
 
-def refusal(name: str, changed: list[str], running: bool) -> ValueError:
-    listed = ", ".join(changed[:_MOST_NAMED]) + (" and more" if len(changed) > _MOST_NAMED else "")
+def changed_error(name: str, changed: list[str], running: bool) -> ValueError:
+    listed = ", ".join(changed[:_MAX_NAMED]) + (" and more" if len(changed) > _MAX_NAMED else "")
     advice = (
         'Pass if_changed="keep" to keep its finished results and run the rest with the new code, '
         'if_changed="rerun" to set them aside and run everything, or another name.'
@@ -42,12 +40,12 @@ def refusal(name: str, changed: list[str], running: bool) -> ValueError:
 
 
 def set_aside(ownership: Ownership) -> None:
-    """The old sweep stays whole under another name, and handles on it follow."""
+    """Rename the stored sweep, which stays whole. Handles on it follow."""
     reader = ownership.reader
     name = f"{reader.state.name} (until {time.strftime('%Y-%m-%d %H:%M:%S')})"
     while SweepPaths.named(name).folder.exists():
         name += "'"
-    ownership.append([{"event": "rename", "name": name}])
+    ownership.append([events.Rename(name)])
     with explained_writes(reader.paths.folder):
         os.rename(reader.paths.folder, SweepPaths.named(name).folder)
 
@@ -62,16 +60,16 @@ def identities(shipment: Shipment) -> list[tuple[str, int]]:
     return found
 
 
-def joining_records(state: SweepState, shipment: Shipment) -> list[Record]:
+def joining_records(state: SweepState, shipment: Shipment) -> list[events.Event]:
     """What a running sweep needs so that it covers this launch's configs too."""
     current = {(job.key, job.occurrence): job for job in state.jobs}
     wanted = identities(shipment)
     missing = [job for job, each in zip(shipment.jobs, wanted, strict=True) if each not in current]
-    if any(needs_its_own_launch(config) for _, config in missing):
+    if any(refers_to_function(config) for _, config in missing):
         raise ValueError(
             f"The sweep {state.name!r} is still running, and the new configs hold objects that the "
             "function uses too, so they cannot join it. Wait for it, or cancel it, and launch again."
         )
     ended = [current[each] for each in wanted if each in current]
     again = [job.number for job in ended if job.status not in (*UNFINISHED, Status.DONE)]
-    return [addition(shipment, missing), {"event": "retry", "jobs": again}]
+    return [events.Add(missing, shipment.config_fingerprint), events.Retry(again)]

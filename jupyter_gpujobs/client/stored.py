@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from ..model.view import SweepView
 from ..store.journal import Reader
 from ..store.layout import StoreError, SweepPaths, store_root
-from .configs import suggestion
-from .job import Job
+from ..wording import suggestion
+from .job import reopen_job as reopen_job  # stored pickles look for both of these here
 from .notices import warn
-from .sweep import Sweep, view_of
-from .view import Run, View
+from .sweep import Sweep
+from .sweep import reopen as reopen
 
 
 def attach(name: str) -> Sweep:
@@ -39,19 +40,4 @@ def list_sweeps() -> list[Sweep]:
 def open_folder(folder: str) -> Sweep:
     reader = Reader(SweepPaths(Path(folder)))
     reader.refresh()
-    return Sweep(View(reader))
-
-
-def reopen(folder: str, created: float, runs: list[Run]) -> Sweep:
-    """Unpickles a handle. Since then, its name may have been launched with other configs or code."""
-    for paths in [SweepPaths(Path(folder)), *SweepPaths.all_in(Path(folder).parent)]:
-        reader = Reader(paths)
-        if reader.refresh().created == created:
-            jobs = [reader.state.stored[number] for number, _, _ in runs]
-            return Sweep(View(reader, None if jobs == reader.state.jobs else jobs))
-    raise StoreError(f"The sweep that was in {folder} has been deleted, or is on another machine.")
-
-
-def reopen_job(folder: str, created: float, runs: list[Run]) -> Job:
-    view = view_of(reopen(folder, created, runs))
-    return Job(View(view.reader), view.jobs[0])
+    return Sweep(SweepView(reader))

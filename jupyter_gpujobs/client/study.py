@@ -10,40 +10,35 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import system
-from ..store import control, jobfiles
+from ..extras import require
+from ..store import control, events, jobfiles
+from ..store.options import Options
 from ..store.records import MAX_JOBS, UNFINISHED, JobState, Status
+from ..wording import suggestion
 from . import submitting
-from .configs import suggestion
-from .extras import require
 from .job import Job
 from .launching import start
 from .notices import warn
-from .options import Options
 from .stored import open_folder
 from .sweep import Sweep, view_of
 
 Space = Callable[[Any], Mapping[str, Any]] | Mapping[str, Any]
 _POLL = 0.02  # seconds; a job runs on until we have seen its report
-_WIND_DOWN = 30.0  # seconds; longer than a dead kernel's sweep takes to stop
-_ORIGIN = "gpujobs"  # a trial's user attribute: its host, its sweep and its job's number
+_STOP_TIMEOUT = 30.0  # seconds; longer than a dead kernel's sweep takes to stop
+_JOB_ATTRIBUTE = "gpujobs"  # a trial's user attribute: its host, its sweep and its job's number
 
 
 @dataclass
-class _Running:
+class _Trial:
     trial: Any
     job: JobState
-    reports: jobfiles.ReportReader
+    reports: jobfiles.ReportFollower
     steps: set[int] = field(default_factory=set)  # Optuna keeps one value for each
     pruned_attempt: int = 0
 
 
 def start_study(
-    function: Callable[..., object],
-    study: Any,
-    space: Space,
-    n_trials: int,
-    metric: str | None,
-    options: Options,
+    function: Any, study: Any, space: Space, n_trials: int, metric: str | None, options: Options
 ) -> Sweep:
     optuna = require("optuna", "launch_study")
     if not isinstance(study, optuna.Study):
@@ -71,14 +66,14 @@ class _Driver:
             )
         self._states, self._distribution = optuna.trial.TrialState, distribution
         self._study, self._space, self._metric = study, space, metric
-        self._running: list[_Running] = []
+        self._running: list[_Trial] = []
         self._exhausted = False  # the sampler has nothing more to try
         self._metric_is_checked = False
 
     def settle_abandoned_trials(self) -> None:
-        """A kernel that died left its trials running. Their jobs may even have finished."""
+        """Tell Optuna how the trials ended that a dead kernel left running."""
         for trial in self._study.get_trials(deepcopy=False, states=[self._states.RUNNING]):
-            origin = trial.user_attrs.get(_ORIGIN)
+            origin = trial.user_attrs.get(_JOB_ATTRIBUTE)
             if not origin:
                 continue
             sweep, is_local = open_folder(origin["folder"]), origin["host"] == socket.gethostname()
@@ -90,7 +85,7 @@ class _Driver:
             clients = view.state.clients
             if is_local and not any(system.start_time(pid) == since for pid, since in clients):
                 with contextlib.suppress(TimeoutError):
-                    sweep.wait(_WIND_DOWN)
+                    sweep.wait(_STOP_TIMEOUT)
             if sweep.done:
                 number = origin["job"]
                 job = None if number is None else Job(view, view.state.stored[number])
@@ -120,7 +115,7 @@ class _Driver:
                 # One trial may wait for a slot, even where there is none yet, but never two.
                 room = len(self._running) < max(1, state.total_slots)
                 if state.expected and self._exhausted:
-                    control.send(view.reader, {"event": "expect", "count": 0})
+                    control.send(view.reader, events.Expect(0))
                 elif state.expected and room and not (state.counts[Status.QUEUED] or state.paused):
                     self._ask()
                 else:
@@ -129,7 +124,7 @@ class _Driver:
             view.problem = error
             reason = f"Cancelled, since the study raised {error!r}."
             with contextlib.suppress(OSError):
-                control.send(view.reader, {**control.cancellation(), "reason": reason})
+                control.send(view.reader, events.Cancel(reason=reason))
             for running in self._running:
                 with contextlib.suppress(Exception):  # its storage may be what failed
                     self._tell(running.trial.number, self._states.FAIL)
@@ -143,25 +138,26 @@ class _Driver:
         try:
             sweep = {"folder": str(self._sweep.path), "created": view.state.created}
             origin = {"host": socket.gethostname(), **sweep, "job": None}
-            trial.set_user_attr(_ORIGIN, origin)
+            trial.set_user_attr(_JOB_ATTRIBUTE, origin)
             config = space(trial) if callable(space) else fixed | trial.params
             if not (expected := view.refresh(0).expected):  # cancelled while the sampler thought
                 return self._tell(trial.number, self._states.FAIL)
-            [job] = submitting.add(view, self._sweep._origin, [config], trials=1)
-            trial.set_user_attr(_ORIGIN, origin | {"job": job.number})
+            [job] = submitting.add(view, self._sweep._cache, [config], trials=1)
+            trial.set_user_attr(_JOB_ATTRIBUTE, origin | {"job": job.number})
         except BaseException:
             self._tell(trial.number, self._states.FAIL)
             raise
-        reports = jobfiles.ReportReader(view.paths(job))
-        self._running.append(_Running(trial, job, reports))
+        reports = jobfiles.ReportFollower(view.paths(job))
+        self._running.append(_Trial(trial, job, reports))
         if expected > 1 and not view.state.expected:  # cancelled while the config was stored
             Job(view, job).cancel()
 
-    def _follow(self, running: _Running) -> None:
+    def _follow(self, running: _Trial) -> None:
         ended = running.job.status not in UNFINISHED  # first, so that no last report is missed
-        for report in running.reports.read() if self._metric else ():
-            if self._metric in report.metrics and report.attempt != running.pruned_attempt:
-                self._report(running, report, report.metrics[self._metric])
+        if self._metric:
+            for report in running.reports.reports():
+                if self._metric in report.metrics and report.attempt != running.pruned_attempt:
+                    self._report(running, report, report.metrics[self._metric])
         if ended:
             job = Job(self._view, running.job)
             self._check_metric(running, job)
@@ -171,16 +167,16 @@ class _Driver:
                 self._view.problem = self._view.problem or TypeError(*error.args)
             self._running.remove(running)
 
-    def _report(self, running: _Running, report: jobfiles.Report, value: float) -> None:
+    def _report(self, running: _Trial, report: jobfiles.Report, value: float) -> None:
         if (step := int(report.step)) not in running.steps and step >= 0:
             running.steps.add(step)
             running.trial.report(value, step)
             if running.job.status in UNFINISHED and running.trial.should_prune():
                 running.pruned_attempt = report.attempt
-                control.send(self._view.reader, {"event": "prune", "jobs": [running.job.number]})
+                control.send(self._view.reader, events.Prune([running.job.number]))
 
-    def _check_metric(self, running: _Running, job: Job) -> None:
-        """A misspelt metric would otherwise show only as a study that prunes nothing."""
+    def _check_metric(self, running: _Trial, job: Job) -> None:
+        """Warn if the first finished job never reported the metric, which may be misspelt."""
         if self._metric and job.status is Status.DONE and not self._metric_is_checked:
             self._metric_is_checked = True
             if not running.steps and self._metric not in (running.job.summary or {}):

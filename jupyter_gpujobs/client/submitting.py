@@ -6,32 +6,30 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ..scheduler.devices import choose
-from ..scheduler.runner import starting_devices
-from ..scheduler.starting import client_record, start_supervisor
+from ..gpus.devices import choose, devices_event
+from ..model.view import SweepView
 from ..shipping import packing
-from ..store import control
+from ..shipping.packing import Shipment
+from ..store import control, events
 from ..store.journal import Reader
 from ..store.layout import StoreError
 from ..store.records import MAX_JOBS, JobState, Record
 from . import configs as configs_
 from . import waiting
+from .handover import client_record, start_supervisor
 from .notices import warn
-from .view import View
 
+ConfigCheck = Callable[[list[Record]], None]
 _KEPT_IN_MEMORY = 16 << 20  # bytes
 _launched: list[Reader] = []
 _adding = threading.Lock()
 
 
-class Origin:
-    """What the launching process remembers, since a finished sweep's payload is removed."""
+class PayloadCache:
+    """Keeps a launch's payload in the kernel, since a finished sweep's is removed from the store."""
 
     def __init__(
-        self,
-        shipment: packing.Shipment,
-        repack: Callable[[], packing.Shipment],
-        check: Callable[[list[Record]], None],
+        self, shipment: Shipment, repack: Callable[[], Shipment], check: ConfigCheck
     ) -> None:
         self.check, self._repack, self._fingerprint = check, repack, shipment.fingerprint
         self._names = set(shipment.files)
@@ -45,7 +43,7 @@ class Origin:
         return [k for k, v in self._fingerprint.items() if fingerprint.get(k, v) != v]
 
     def files(self) -> packing.Files:
-        """What was too large to keep can come back only if nothing has changed."""
+        """The payload's files. Those too large to keep are captured again, if nothing has changed."""
         if self._names <= self._kept.keys():
             return self._kept
         fresh = self._repack()
@@ -71,21 +69,23 @@ def check_detachable(study: bool, cluster: bool) -> None:
         )
 
 
-def add(view: View, origin: Origin | None, configs: Any, trials: int = 0) -> list[JobState]:
-    """`trials` of them are among those that a study expects."""
+def add(
+    view: SweepView, cache: PayloadCache | None, configs: Any, trials: int = 0
+) -> list[JobState]:
+    """Queue more configs, of which `trials` are among those that a study expects."""
     with _adding:
         state = view.refresh(0)
         more = configs_.normalise(configs, MAX_JOBS - len(state.jobs))
         if not more:
             return []
-        if origin:
-            origin.check(more)
+        if cache:
+            cache.check(more)
         shipment = packing.pack_configs(more, view.reader.paths.payload(state.plan.payload))
         for message in shipment.warnings + _optimiser_warnings(more):
             warn(message)
         before = len(state.jobs)
-        record = addition(shipment, shipment.jobs) | {"trials": trials}
-        submit(view.reader, origin, [record], shipment.files)
+        record = events.Add(shipment.jobs, shipment.config_fingerprint, trials)
+        submit(view.reader, cache, [record], shipment.files)
         keys = {key for key, _ in shipment.jobs}  # another notebook may be adding too
         added = [job for job in state.jobs[before:] if job.key in keys][: len(more)]
         view.configs |= {job.number: config for job, config in zip(added, more, strict=True)}
@@ -95,7 +95,7 @@ def add(view: View, origin: Origin | None, configs: Any, trials: int = 0) -> lis
 
 
 def _optimiser_warnings(configs: list[Record]) -> list[str]:
-    """Only a launch's own configs are tied to the function's variables."""
+    """Warn of optimisers in added configs, which are not tied to the function's variables."""
     if not (torch := sys.modules.get("torch")):
         return []
     untied = dict.fromkeys(
@@ -112,26 +112,22 @@ def _optimiser_warnings(configs: list[Record]) -> list[str]:
     ]
 
 
-def retry(view: View, origin: Origin | None, numbers: list[int]) -> None:
+def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> None:
     current = {job.number for job in view.state.jobs}
     if not current.issuperset(numbers):
         raise StoreError(
             f"The sweep {view.state.name!r} has since been launched with other configs. Use that "
             "launch's handle, or attach() to it."
         )
-    submit(view.reader, origin, [{"event": "retry", "jobs": numbers}], {})
-
-
-def addition(shipment: packing.Shipment, jobs: list[tuple[str, Record]]) -> Record:
-    return {"event": "add", "jobs": jobs, "fingerprint": shipment.config_fingerprint}
+    submit(view.reader, cache, [events.Retry(numbers)], {})
 
 
 def submit(
-    reader: Reader, origin: Origin | None, records: list[Record], files: packing.Files
+    reader: Reader, cache: PayloadCache | None, records: list[events.Event], files: packing.Files
 ) -> None:
     while True:
-        with control.reach(reader) as writer:
-            if origin and origin.differences(reader.state.fingerprint):
+        with control.open_writer(reader) as writer:
+            if cache and cache.differences(reader.state.fingerprint):
                 raise ValueError(
                     f"The sweep {reader.state.name!r} has since been launched with other code. Use "
                     "that launch's handle."
@@ -139,9 +135,9 @@ def submit(
             payload = reader.paths.payload(reader.state.plan.payload)
             if isinstance(writer, control.Ownership):
                 if not payload.manifest.exists():
-                    packing.write_files(_shipped_again(reader, origin), payload)
+                    packing.write_files(_restore_payload(reader, cache), payload)
                 packing.write_files(files, payload)
-                start_supervisor(writer, [*records, *([] if origin else _devices_here(reader))])
+                start_supervisor(writer, [*records, *([] if cache else _devices_here(reader))])
                 break
             packing.write_files(files, payload)
             if writer.append([*records, client_record()]):
@@ -150,27 +146,27 @@ def submit(
     reader.refresh()
 
 
-def _devices_here(reader: Reader) -> list[Record]:
-    """An attached sweep's cards were another session's, and may now be somebody else's."""
+def _devices_here(reader: Reader) -> list[events.Event]:
+    """Choose an attached sweep's devices again, since the stored ones were another session's."""
     state = reader.state
     if state.plan.cluster:
         return []
     devices = choose(state.plan)
-    if devices[0].id is None and devices[0].key not in state.slots:
+    if not devices[0].is_gpu and devices[0].key not in state.slots:
         raise ValueError(
             f"The sweep {state.name!r} ran on GPUs, and there is none here. Go where there is one, "
             "or launch it again by name to run the rest on the CPU."
         )
-    return [starting_devices(state.plan, devices)]
+    return [devices_event(state.plan, devices)]
 
 
-def _shipped_again(reader: Reader, origin: Origin | None) -> packing.Files:
-    if origin is None:
+def _restore_payload(reader: Reader, cache: PayloadCache | None) -> packing.Files:
+    if cache is None:
         raise StoreError(
             f"The sweep {reader.state.name!r} has finished, so its code is no longer stored. Launch "
             "the function with that name and all the configs: finished jobs are kept."
         )
-    return origin.files()
+    return cache.files()
 
 
 def wait_at_exit(reader: Reader) -> None:
@@ -181,13 +177,13 @@ def wait_at_exit(reader: Reader) -> None:
 
 
 def _finish_script() -> None:
-    """A script that ends normally waits for its sweeps. A closed session or a crash does not."""
+    """Wait for the sweeps of a script that ends normally, but not of a session or a crash."""
     if waiting.is_interactive() or hasattr(sys, "last_value"):
         return
     try:
         for reader in list(_launched):
             if not (reader.refresh().detached or reader.state.paused):
-                waiting.wait(View(reader))
+                waiting.wait(SweepView(reader))
                 for thread in reader.helpers:
                     thread.join()
     except KeyboardInterrupt:

@@ -1,19 +1,20 @@
 """A sweep: its jobs, their results, and the ways to change it."""
 
-import math
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
+from ..model import ranking
+from ..model.view import Run, SweepView
 from ..shipping import results as results_
-from ..store import control
-from ..store.records import RETRYABLE, UNFINISHED, Record, Status
+from ..store import control, events
+from ..store.records import RETRYABLE, UNFINISHED, Status
 from ..store.terminal import one_line
+from ..wording import suggestion
 from . import frames, submitting, waiting
-from .configs import suggestion
 from .job import Job, JobError
-from .view import View
 
 if TYPE_CHECKING:
     import pandas
@@ -23,12 +24,8 @@ if TYPE_CHECKING:
 class Sweep(Sequence[Job]):
     """The jobs of one launch, in config order. Display it to see its dashboard."""
 
-    # Set by the notebook layer, which this one does not import.
-    _make_widget: ClassVar[Callable[["Sweep"], Any]]
-    _show: ClassVar[Callable[["Sweep"], None]]
-
-    def __init__(self, view: View, origin: submitting.Origin | None = None) -> None:
-        self._view, self._origin = view, origin
+    def __init__(self, view: SweepView, cache: submitting.PayloadCache | None = None) -> None:
+        self._view, self._cache = view, cache
 
     @property
     def name(self) -> str:
@@ -48,7 +45,7 @@ class Sweep(Sequence[Job]):
     @property
     def widget(self) -> Any:
         """The dashboard, as an ipywidgets widget."""
-        return self._make_widget()
+        return _display().widget_of(self)
 
     def __len__(self) -> int:
         self._view.refresh()
@@ -92,9 +89,7 @@ class Sweep(Sequence[Job]):
                 known += len(new)
                 ended = {job for job in pending if job.status not in UNFINISHED}
                 pending = [job for job in pending if job not in ended]
-                for job in sorted(
-                    ended, key=lambda j: ((j.started or 0) + (j.duration or 0), j.index)
-                ):
+                for job in sorted(ended, key=lambda job: (job.end_time(), job.index)):
                     yield Job(view, job)
                 if done and not pending and known == len(view.jobs):
                     return view.raise_problem()
@@ -130,23 +125,19 @@ class Sweep(Sequence[Job]):
         if mode not in ("min", "max"):
             raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
         view = self.wait()._view
-        finished = [job for job in view.jobs if job.status is Status.DONE]
-        values = {job: view.final_value(job, metric) for job in finished}
-        for job in finished:
+        values = {job: view.values(job) for job in view.jobs if job.status is Status.DONE}
+        for job in values:
             summary = job.summary or {}
             if len(summary) == results_.SUMMARY_ENTRIES and metric not in summary:  # cut short
-                whole = results_.summarise(Job(view, job).result(), most=None)
-                values[job] = whole.get(metric, values[job])
-        scores = {
-            j: v for j, v in values.items() if isinstance(v, int | float) and not math.isnan(v)
-        }
-        if not scores:
-            known = sorted({k for job in finished for k in (job.summary or {}) | view.metrics(job)})
+                values[job] |= results_.summarise(Job(view, job).result(), most=None)
+        winner = ranking.best(values, values.__getitem__, ranking.Order(metric, mode))
+        if winner is None:
+            known = sorted({name for each in values.values() for name in each})
             raise ValueError(
                 f"No finished job has a number for {metric!r}.{suggestion(metric, known)} The sweep "
                 f"has {view.summary()}, with values for: {', '.join(known) or 'nothing'}."
             )
-        return Job(view, (min if mode == "min" else max)(scores, key=scores.__getitem__))
+        return Job(view, winner)
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row per job: config, status, GPU, duration, last metrics and the result's scalars."""
@@ -159,47 +150,47 @@ class Sweep(Sequence[Job]):
         return reports
 
     def plot(self, metric: str, *, log: bool = False) -> "Figure":
-        """`metric` against step, a line per job. The figure is not pyplot's, and shows itself."""
-        from . import curves
+        """Draw `metric` against step, a line per job. The figure is not pyplot's, and shows itself."""
+        from . import plots
 
-        return curves.plot(self._view, metric, log)
+        return plots.plot(self._view, metric, log)
 
     def add(self, configs: Any) -> list[Job]:
         """Queue more jobs, which run the code as it was at launch. Returns them."""
-        return [Job(self._view, job) for job in submitting.add(self._view, self._origin, configs)]
+        return [Job(self._view, job) for job in submitting.add(self._view, self._cache, configs)]
 
     def retry_failed(self) -> "Sweep":
         """Queue again the jobs that failed, timed out or were interrupted, with the same code."""
         self._view.refresh(0)
         if numbers := [job.number for job in self._view.jobs if job.status in RETRYABLE]:
-            submitting.retry(self._view, self._origin, numbers)
+            submitting.retry(self._view, self._cache, numbers)
         return self
 
     def pause(self) -> None:
         """Start no more jobs. Those that are running go on."""
-        self._tell({"event": "pause", "paused": True})
+        self._send_if_running(events.Pause(True))
 
     def unpause(self) -> None:
-        self._tell({"event": "pause", "paused": False})
+        self._send_if_running(events.Pause(False))
 
     def cancel(self) -> None:
         """Stop every job that has not ended. Running ones get a few seconds to save their work."""
         view = self._view
         whole = view.jobs is view.state.jobs
-        self._tell(control.cancellation(None if whole else [job.number for job in view.jobs]))
+        self._send_if_running(events.Cancel(None if whole else [job.number for job in view.jobs]))
 
     def detach(self) -> None:
         """Let the sweep go on after this kernel ends. `attach(sweep.name)` finds it again."""
         submitting.check_detachable(self._view.state.plan.study, self._view.state.plan.cluster)
-        control.send(self._view.reader, {"event": "detach"})  # also for jobs added later
+        control.send(self._view.reader, events.Detach())  # also for jobs added later
 
     def delete(self) -> None:
         """Cancel the sweep, and remove its results, logs and checkpoints from the store."""
         control.delete(self._view.reader)
 
-    def _tell(self, record: Record) -> None:
+    def _send_if_running(self, command: events.Event) -> None:
         if self._view.refresh(0).unfinished:
-            control.send(self._view.reader, record)
+            control.send(self._view.reader, command)
 
     def __repr__(self) -> str:
         state = self._view.refresh()
@@ -207,15 +198,22 @@ class Sweep(Sequence[Job]):
         return one_line(f"<Sweep {title}: {self._view.summary()}>")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .stored import reopen
-
         self._view.refresh(0)
         return reopen, self._view.identity(self._view.jobs)
 
     def _ipython_display_(self) -> None:
-        self._show()
+        _display().show(self)
 
 
-def view_of(sweep: Sweep) -> View:
-    """For the dashboard and our other readers."""
+def _display() -> Any:
+    """The notebook layer's entry point. It lies above this layer, so it is looked up on use."""
+    return import_module("jupyter_gpujobs.notebook.display")
+
+
+def reopen(folder: str, created: float, runs: list[Run]) -> Sweep:
+    return Sweep(SweepView.reopen(folder, created, runs))
+
+
+def view_of(sweep: Sweep) -> SweepView:
+    """The sweep's read model, for the dashboard and the command."""
     return sweep._view

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..model.view import SweepView
 from ..store.records import UNFINISHED
 from ..store.terminal import one_line
-from .view import View
 
 
 def in_kernel() -> bool:
@@ -18,14 +18,14 @@ def in_kernel() -> bool:
 
 
 def is_interactive() -> bool:
-    """IPython sets a prompt even for `ipython script.py`, so it has to be asked."""
+    """Whether somebody is at a prompt. IPython sets one even for a script, so it is asked."""
     ipython = sys.modules.get("IPython")
     application = getattr(ipython and ipython.get_ipython(), "parent", None)
     return in_kernel() or (hasattr(sys, "ps1") and getattr(application, "interact", True))
 
 
 def pauses(timeout: float | None, what: Callable[[], str]) -> Iterator[float]:
-    """How long to sleep between looks at the journal, which on NFS cannot be watched."""
+    """Yield how long to sleep between reads of the journal, which on NFS cannot be watched."""
     if not isinstance(timeout, numbers.Real | None):
         raise TypeError(f"timeout must be a number of seconds, not {timeout!r}.")
     start = time.monotonic()
@@ -46,7 +46,7 @@ def interruptible() -> Iterator[None]:
         raise KeyboardInterrupt(message) from None
 
 
-def wait(view: View, timeout: float | None = None, show_text: bool | None = None) -> None:
+def wait(view: SweepView, timeout: float | None = None, show_text: bool | None = None) -> None:
     if show_text is None:
         show_text = not in_kernel() and bool(sys.stderr and sys.stderr.isatty())
     with _text_bar(view) if show_text and not view.done else contextlib.nullcontext(None) as update:
@@ -59,7 +59,7 @@ def wait(view: View, timeout: float | None = None, show_text: bool | None = None
 
 
 @contextlib.contextmanager
-def _text_bar(view: View) -> Iterator[Callable[[], None]]:
+def _text_bar(view: SweepView) -> Iterator[Callable[[], None]]:
     from tqdm.std import tqdm
 
     bar: Any = tqdm(

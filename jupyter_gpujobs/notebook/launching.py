@@ -2,25 +2,18 @@
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..client import options as options_
 from ..client import study as study_
 from ..client import waiting
 from ..client.launching import start
 from ..client.sweep import Sweep, view_of
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+from ..store import options as options_
 
 
-@options_.spells_out_options
+@options_.document_options
 def launch_widget(
-    func: Callable[..., object],
-    configs: Any,
-    *,
-    wait: bool | None = None,
-    **options: "Unpack[options_.LaunchOptions]",
+    func: Callable[..., object], configs: Any, *, wait: bool | None = None, **options: Any
 ) -> Sweep:
     """Run `func(**config)` for each config, each in a fresh process, and show a live dashboard.
 
@@ -32,7 +25,7 @@ def launch_widget(
     return present(start(func, configs, checked), should_wait(wait))
 
 
-@options_.spells_out_options
+@options_.document_options
 def launch_study(
     func: Callable[..., object],
     study: Any,
@@ -41,7 +34,7 @@ def launch_study(
     *,
     metric: str | None = None,
     wait: bool | None = None,
-    **options: "Unpack[options_.LaunchOptions]",
+    **options: Any,
 ) -> Sweep:
     """`launch_widget`, with `n_trials` more configs chosen by an Optuna study as slots come free.
 
@@ -66,9 +59,9 @@ def present(sweep: Sweep, wait: bool) -> Sweep:
     """Show the sweep, and wait for it if asked. An interrupt at any point of that cancels it."""
     try:
         if waiting.in_kernel():
-            from . import showing
+            from . import display
 
-            showing.show_launch(sweep, wait)
+            display.show_launch(sweep, wait)
         elif wait:
             waiting.wait(view_of(sweep), show_text=True)
         else:

@@ -6,9 +6,10 @@ from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
-from ..client import configs, options
+from ..client import configs
 from ..client.launching import start
 from ..shipping.diagnosis import ShippingError
+from ..store import options
 from ..store.layout import StoreError
 from ..store.records import RETRYABLE
 from . import magic_line
@@ -61,9 +62,8 @@ def gpu_sweep(line: str, cell: str) -> None:
     shell.user_ns[parsed.output] = sweep
     wait = should_wait(parsed.wait)
     present(sweep, wait)
-    for job in sweep if wait else ():
-        if job.status in RETRYABLE:
-            job.result()  # raises its JobError
+    if wait and (failed := next((job for job in sweep if job.status in RETRYABLE), None)):
+        failed.result()  # raises its JobError
 
 
 def _flag_help(name: str, takes: str, does: str) -> str:

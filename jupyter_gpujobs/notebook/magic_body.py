@@ -43,19 +43,19 @@ def compile_cell(body: str, shell: Any) -> Cell:
     _scan(statements, set(), needed)
     functions = [FunctionType(code, shell.user_ns) for code in codes]
     for function, code in zip(functions, codes, strict=True):
-        reads = (bytecode.facts(code).globals & needed) | bytecode.names_in_text(code)
+        reads = (bytecode.code_info(code).globals & needed) | bytecode.names_in_text(code)
         vars(function)[bytecode.READS] = sorted(reads)
     return Cell(*functions)
 
 
 def _is_silenced(source: str, last: ast.stmt) -> bool:
-    """By a semicolon after it, and not by one in a comment."""
+    """Whether a semicolon follows the last statement, outside any comment."""
     line = source.encode().splitlines()[(last.end_lineno or 1) - 1]
     return line[last.end_col_offset :].lstrip().startswith(b";")
 
 
 def _cell_number(shell: Any) -> int:
-    """IPython counts a cell before running it in some releases, and afterwards in others."""
+    """The running cell's number, from the history, since IPython's releases count differently."""
     return max(1, len(shell.history_manager.input_hist_raw) - 1)
 
 

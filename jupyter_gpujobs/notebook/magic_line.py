@@ -8,8 +8,8 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from ..client.configs import suggestion
-from ..client.options import FIELDS
+from ..store.options import FIELDS
+from ..wording import suggestion
 
 _SWITCHES = {"wait", *(name for name, each in FIELDS.items() if isinstance(each.default, bool))}
 _TEXT = {"name", "if_changed", "gpu_memory", "output"}  # even where it looks like a number
@@ -18,7 +18,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 @dataclass
-class Line:
+class Arguments:
     configs: Any = None
     axes: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
@@ -26,8 +26,8 @@ class Line:
     wait: bool | None = None
 
 
-def parse(text: str, namespace: dict[str, Any]) -> Line:
-    line, words, expressions = Line(), split(text), dict[str, str]()
+def parse(text: str, namespace: dict[str, Any]) -> Arguments:
+    line, words, expressions = Arguments(), split(text), dict[str, str]()
     while words:
         word = words.pop(0)
         if word.startswith("-"):
@@ -58,7 +58,7 @@ def parse(text: str, namespace: dict[str, Any]) -> Line:
 
 
 def split(text: str) -> list[str]:
-    """At spaces outside brackets and quotes, up to a comment."""
+    """Split the line at spaces outside brackets and quotes, up to a comment."""
     words, expected, at = [""], [], 0
     while at < len(text) and not (text[at] == "#" and not words[-1]):
         piece = text[at]

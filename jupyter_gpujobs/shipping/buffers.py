@@ -29,7 +29,7 @@ class Digests:
 
 
 class DataFile:
-    """One file for all the buffers, since each mapping costs a job an open file."""
+    """Gathers all the buffers into one file, since each mapping costs a job an open file."""
 
     def __init__(self, digests: Digests) -> None:
         self.chunks: list[bytes | memoryview] = []
@@ -44,7 +44,7 @@ class DataFile:
         return self._hash.hexdigest()[:32]
 
     def add(self, view: memoryview) -> Extent:
-        """Equal arrays are still two arrays, so only the very same memory is stored once."""
+        """Add a buffer, unless the very same memory is already there, and return where it lies."""
         owner = id(getattr(view.obj, "owner", view.obj))
         if owner not in self._extents:
             padding, digest = -self._size % 64, self._digests.of(view)
@@ -70,7 +70,7 @@ _mapped: dict[Path, memoryview] = {}
 
 
 def views(path: Path, extents: list[Extent]) -> list[memoryview]:
-    """Writable, but what this process writes stays its own."""
+    """Map those parts of a data file. What this process writes to them stays its own."""
     if extents and path not in _mapped:
         descriptor = os.open(path, os.O_RDONLY)
         try:

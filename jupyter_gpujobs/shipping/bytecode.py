@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
-from . import hints
+from . import annotations
 
 READS = "_gpujobs_reads"  # on a function: the only globals that it needs from the notebook
 _IMPORT_OPS = {
@@ -26,7 +26,7 @@ class Import(NamedTuple):
     names: tuple[str, ...]
 
 
-class Facts(NamedTuple):
+class CodeInfo(NamedTuple):
     globals: frozenset[str]
     names: frozenset[str]  # attributes too
     loaded: frozenset[str]  # those of `names` whose value is used
@@ -37,8 +37,8 @@ class Facts(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def facts(code: CodeType) -> Facts:
-    """About this code and all that is nested in it."""
+def code_info(code: CodeType) -> CodeInfo:
+    """What this code, and all that is nested in it, refers to."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     read = {s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL")}
     read |= {s.argval for s in steps if s.opname in ("LOAD_FROM_DICT_OR_GLOBALS", "DELETE_NAME")}
@@ -59,7 +59,7 @@ def facts(code: CodeType) -> Facts:
     )
     sets_environment = bool(names & {"putenv", "load_dotenv"} or ("environ" in names and writes))
     strings = list(_strings(code.co_consts))
-    for inner in (facts(const) for const in code.co_consts if isinstance(const, CodeType)):
+    for inner in (code_info(const) for const in code.co_consts if isinstance(const, CodeType)):
         read |= inner.globals
         names |= inner.names
         loaded |= inner.loaded
@@ -67,7 +67,7 @@ def facts(code: CodeType) -> Facts:
         strings += inner.strings
         imports += inner.imports
         sets_environment |= inner.sets_environment
-    return Facts(
+    return CodeInfo(
         globals=frozenset(read),
         names=frozenset(names),
         loaded=frozenset(loaded),
@@ -79,12 +79,12 @@ def facts(code: CodeType) -> Facts:
 
 
 def looks_names_up(code: CodeType) -> bool:
-    return bool(facts(code).globals & {"globals", "eval", "exec"})
+    return bool(code_info(code).globals & {"globals", "eval", "exec"})
 
 
 def names_in_text(code: CodeType) -> set[str]:
     """Globals that the code may reach through strings: `eval("f(x)")`, `!echo {x}`, `"a < @x"`."""
-    found = facts(code)
+    found = code_info(code)
     if looks_names_up(code):
         return set(IDENTIFIER.findall(" ".join(found.strings)))
     fields = []
@@ -99,13 +99,13 @@ def global_names(function: FunctionType) -> list[str]:
     code = function.__code__
     names = vars(function).get(READS)
     if names is None:
-        quoted = " ".join(a for a in hints.of(function).values() if isinstance(a, str))
+        quoted = " ".join(a for a in annotations.of(function).values() if isinstance(a, str))
         annotated = {
             name
             for name in IDENTIFIER.findall(quoted)
             if callable(value := function.__globals__.get(name)) or hasattr(value, "__spec__")
         }
-        names = facts(code).globals | names_in_text(code) | annotated
+        names = code_info(code).globals | names_in_text(code) | annotated
     return sorted(names)
 
 

@@ -14,7 +14,9 @@ Setter = Callable[[Any, Any], object]
 known_classes: "weakref.WeakValueDictionary[str, type]" = weakref.WeakValueDictionary()
 class_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary()
 notebook_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # those that came from the kernel
-_stand_ins: "weakref.WeakSet[type]" = weakref.WeakSet()  # for classes that the kernel did not have
+_rebuilt_classes: "weakref.WeakSet[type]" = (
+    weakref.WeakSet()
+)  # for classes that the kernel did not have
 
 
 @dataclass
@@ -22,7 +24,9 @@ class _Load:
     namespace: dict[str, Any]
     in_job: bool
     unfilled: set[int] = field(default_factory=set)
-    passed_over: dict[type, dict[str, Any]] = field(default_factory=dict)  # attributes, by class
+    ignored_attributes: dict[type, dict[str, Any]] = field(
+        default_factory=dict
+    )  # attributes, by class
 
 
 _load: ContextVar[_Load | None] = ContextVar("load", default=None)
@@ -46,14 +50,14 @@ def is_named_by_main(obj: Any) -> bool:
 
 
 def is_named_by_its_module(obj: Any) -> bool:
-    """The same, in a module that a job can import."""
+    """Whether plain pickle would find it again in a module that a job can import."""
     namespace = getattr(sys.modules.get(obj.__module__), "__dict__", {})
     return obj.__module__ != "__main__" and _find(namespace, obj.__qualname__) is obj
 
 
 @contextlib.contextmanager
 def loading(in_job: bool) -> Iterator[_Load]:
-    """A job's `__main__` receives what is loaded. The kernel's is never written to."""
+    """Direct what is unpickled: into a job's `__main__`, but never into the kernel's."""
     load = _Load(main_namespace() if in_job else {"__name__": "__main__"}, in_job)
     token = _load.set(load)
     try:
@@ -85,10 +89,10 @@ def fill_function(function: FunctionType, state: tuple[Setter, Any, str | None, 
 
 
 def make_class(token: str, name: str | None, make: Callable[..., type], arguments: Any) -> type:
-    """`name` is set for a class that the notebook defines, where it still is after a restart."""
+    """Find or create a class. `name` is set if the notebook defines it, and finds it after a restart."""
     load, main = _current(), main_namespace()
     cls = known_classes.get(token)
-    if (cls is None or cls in _stand_ins) and name and not load.in_job:
+    if (cls is None or cls in _rebuilt_classes) and name and not load.in_job:
         namesake = _find(main, name)
         if isinstance(namesake, type) and namesake.__module__ == "__main__":
             cls = namesake
@@ -96,7 +100,7 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
         cls = known_classes[token] = _make_empty_class(make, arguments)
         class_tokens[cls] = token
         load.unfilled.add(id(cls))
-        _stand_ins.add(cls)
+        _rebuilt_classes.add(cls)
     if name and load.in_job:
         notebook_classes.add(cls)
         if "." not in name:
@@ -105,7 +109,7 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
 
 
 def _make_empty_class(make: Callable[..., type], arguments: Any) -> type:
-    """A base's `__init_subclass__` would see neither the attributes nor the class's keywords.
+    """Create a class without its attributes, running only the hooks of bases that modules define.
 
     What the notebook's own hooks did travels anyway. A module's may keep a registry, so they run
     if they can.
@@ -134,7 +138,7 @@ def _without_hooks(classes: list[type]) -> Iterator[None]:
 
 
 def fill_class(cls: Any, state: tuple[Setter, Any, dict[str, dict[str, Any]]]) -> None:
-    """cloudpickle would set every attribute again, even on the notebook's own class."""
+    """Set a new class's attributes. The notebook's own class is left as it is."""
     setter, attributes, members = state
     load = _current()
     if id(cls) in load.unfilled:
@@ -142,5 +146,5 @@ def fill_class(cls: Any, state: tuple[Setter, Any, dict[str, dict[str, Any]]]) -
         setter(cls, attributes)
         for name, values in members.items():
             vars(cls[name]).update(values)
-    elif not load.in_job and cls not in _stand_ins:
-        load.passed_over[cls] = attributes[0]
+    elif not load.in_job and cls not in _rebuilt_classes:
+        load.ignored_attributes[cls] = attributes[0]

@@ -16,9 +16,11 @@ def describe(value: Any) -> str:
             return str(value.__name__)
         is_numpy_scalar = type(value).__module__ == "numpy" and getattr(value, "shape", 0) == ()
         if hasattr(value, "shape") and not is_numpy_scalar:
-            facts = [f"shape={tuple(value.shape)}"]
-            facts += [f"{k}={getattr(value, k)}" for k in ("dtype", "device") if hasattr(value, k)]
-            return f"{type(value).__name__}({', '.join(facts)})"
+            details = [f"shape={tuple(value.shape)}"]
+            details += [
+                f"{k}={getattr(value, k)}" for k in ("dtype", "device") if hasattr(value, k)
+            ]
+            return f"{type(value).__name__}({', '.join(details)})"
         return re.sub(r" at 0x[0-9a-f]+", "", " ".join(_brief.repr(value).split()))
     except Exception:
         return f"<{type(value).__name__}>"

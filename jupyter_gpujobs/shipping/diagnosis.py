@@ -20,7 +20,7 @@ class ShippingError(Exception):
 
 
 def locate(label: str, root: object, culprit: object, error: BaseException) -> str:
-    """Such as `train -> dataset.db: sqlite3.Connection`."""
+    """The path from `root` to the culprit, such as `train -> dataset.db: sqlite3.Connection`."""
     if isinstance(error.__cause__ or error, RecursionError):
         return f"{label}: something that is nested too deeply to pickle"
     queue, seen = deque([(label, root)]), {id(root): root}
@@ -37,7 +37,11 @@ def locate(label: str, root: object, culprit: object, error: BaseException) -> s
     return f"{label}: {type_name(type(culprit))}"
 
 
-def unshippable(label: str, root: object, culprit: object, error: BaseException) -> ShippingError:
+def shipping_error(
+    label: str, root: object, culprit: object, error: BaseException
+) -> ShippingError:
+    if isinstance(error, ShippingError):
+        return error
     return ShippingError(
         f"Cannot send this to the jobs: {locate(label, root, culprit, error)} ({error}). "
         "Create or open it inside the job, or leave it out with a __getstate__ method."

@@ -18,13 +18,15 @@ _PLAIN = (bool, int, float, str, bytes, type(None))
 
 def drift_warnings(snapshot: Snapshot) -> list[str]:
     # An attribute that the jobs' own code assigns may have been changed by a direct call of it.
-    read = {name for found in snapshot.facts for name in found.loaded}
-    read = read.difference(*(found.assigned for found in snapshot.facts))
+    read = {name for found in snapshot.code_info for name in found.loaded}
+    read = read.difference(*(found.assigned for found in snapshot.code_info))
     messages = []
     for module, code in snapshot.reached.items():
         path, source = snapshot.sources[module]
         loaded = getattr(sys.modules.get(module), "__dict__", {})
-        for name, written in _constants(source).items() if code and loaded else ():
+        if not (code and loaded):
+            continue
+        for name, written in _constants(source).items():
             held = loaded.get(name, written)
             if name in read and not (isinstance(held, _PLAIN) and held == written):
                 messages.append(  # without the values, which may be secrets
@@ -37,7 +39,7 @@ def drift_warnings(snapshot: Snapshot) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _constants(source: bytes) -> dict[str, object]:
-    """Names that are bound once, at the top level, to a plain literal: importing cannot vary them."""
+    """The names that a source binds once, at its top level, to a plain literal."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(source)

@@ -11,13 +11,14 @@ import marshal
 import os
 import pickle
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from . import frameworks, hints, reducers
+from . import annotations, libraries, reducers
 from .buffers import Digests
 from .bytecode import global_names
 from .definitions import is_named_by_its_module, main_namespace
@@ -26,11 +27,17 @@ from .pickler import is_importable, was_reloaded
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, type(Ellipsis)}
 _HEAP_TYPE = 1 << 9  # in a class's flags
 # Class attributes that are caches, positions or addresses.
-_NOISE = (
+_IGNORED_ATTRIBUTES = (
     *("__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "__signature__"),
     *("_abc_", "__pydantic_", "_value2member_map_", "__annotat", "__static_attributes__"),
     "__classdictcell__",
 )
+# Stored digests include the names of our functions, so one that moves keeps its first module here.
+_RELEASED_IN = {
+    ("jupyter_gpujobs.client.sweep", "reopen"): "jupyter_gpujobs.client.stored",
+    ("jupyter_gpujobs.client.job", "reopen_job"): "jupyter_gpujobs.client.stored",
+}
+_comparable = libraries.table([each.comparable for each in libraries.ALL.values()], inherited=False)
 
 
 def _hash(*pieces: bytes) -> bytes:
@@ -46,7 +53,7 @@ class Fingerprinter:
 
     def __init__(self, digests: Digests, leave_out: Callable[[str], bool]) -> None:
         self.parts: dict[str, str] = {}
-        self.sizes: dict[str, int] = {}  # bytes, roughly
+        self.sizes: Counter[str] = Counter()  # bytes, roughly
         self.size = 0  # of the value being digested
         self._digests, self._leave_out = digests, leave_out
         self._main = main_namespace()
@@ -56,15 +63,15 @@ class Fingerprinter:
 
     def add(self, name: str, value: object) -> None:
         self.size, self._seen = 0, {}
-        self.parts[name] = self._or_unique(value, self._expand).hex()
+        self.parts[name] = self._digest_or_random(value, self._expand).hex()
         self.sizes[name] = self.size
         self.follow_globals()
 
     def config_value(self, value: object) -> bytes:
-        """Dicts that are equal count as the same here, whatever their order."""
+        """Digest a config's value. Equal dicts count as the same here, whatever their order."""
         self.size, self._seen, self._unordered = 0, {}, True
         try:
-            return self._or_unique(value, self._digest)
+            return self._digest_or_random(value, self._digest)
         finally:
             self._unordered = False
 
@@ -76,7 +83,7 @@ class Fingerprinter:
             if name not in self.parts and name in scope and not self._leave_out(name):
                 self.add(name, scope[name])
 
-    def _or_unique(self, value: object, digest: Callable[[Any], bytes]) -> bytes:
+    def _digest_or_random(self, value: object, digest: Callable[[Any], bytes]) -> bytes:
         try:
             return _hash(digest(value))
         except Exception:  # where sameness cannot be established, it counts as a change
@@ -118,8 +125,8 @@ class Fingerprinter:
             return self._code(obj)
         if isinstance(obj, ModuleType):
             return _hash(b"module", _atom(reducers.module_name(obj) or os.urandom(8)))
-        if essence := frameworks.essence(obj):
-            return self._all(cls.__name__, essence)
+        if essentials := _comparable(obj):
+            return self._all(cls.__name__, essentials)
         reduced = reducers.reduce(obj, False, {})
         if reduced is None and isinstance(obj, type | FunctionType):
             return self._definition(obj)
@@ -146,10 +153,13 @@ class Fingerprinter:
         built_in = isinstance(obj, type) and not obj.__flags__ & _HEAP_TYPE
         by_value = obj.__module__ in cloudpickle.list_registry_pickle_by_value()
         if built_in or (is_named_by_its_module(obj) and not by_value) or was_reloaded(obj):
-            return _hash(b"imported", _atom((obj.__module__, obj.__qualname__)))
+            module = _RELEASED_IN.get((obj.__module__, obj.__qualname__), obj.__module__)
+            return _hash(b"imported", _atom((module, obj.__qualname__)))
         if isinstance(obj, type):
-            attributes = {k: v for k, v in sorted(vars(obj).items()) if not k.startswith(_NOISE)}
-            fields = vars(obj).get("__pydantic_fields__"), repr(hints.of(obj))
+            attributes = {
+                k: v for k, v in sorted(vars(obj).items()) if not k.startswith(_IGNORED_ATTRIBUTES)
+            }
+            fields = vars(obj).get("__pydantic_fields__"), repr(annotations.of(obj))
             return self._all("class", (obj.__qualname__, obj.__bases__, attributes, fields))
         scope, names, values = obj.__globals__, global_names(obj), {}
         home = sys.modules.get(scope.get("__name__"))

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from ..store.layout import PayloadPaths, appearing
+from ..store.layout import PayloadPaths, atomic_write
 from .manifest import Manifest
 
 
@@ -23,7 +23,7 @@ def install(manifest: Manifest, payload: PayloadPaths) -> None:
     find_file = inspect.getfile
 
     def getfile(obj: Any) -> str:
-        """Python finds a class's source through its module's file, and a notebook has none."""
+        """Find a notebook class's cell. Python would look for its module's file."""
         if isinstance(obj, type) and obj.__module__ == "__main__":
             for name in (obj.__qualname__, obj.__qualname__.partition(".")[0]):
                 if name in manifest.class_files:
@@ -67,7 +67,7 @@ class _Finder:
 
 
 class _Loader(SourceFileLoader):
-    """Keeps the real path, so that `__file__` still leads to the data beside the module."""
+    """Loads a frozen module under its real path, so that `__file__` leads to the data beside it."""
 
     def __init__(self, name: str, path: str, payload: PayloadPaths, offset: int, size: int) -> None:
         super().__init__(name, path)
@@ -81,12 +81,12 @@ class _Loader(SourceFileLoader):
             return file.read(self._size)
 
     def get_code(self, fullname: str | None = None) -> CodeType:
-        """Never `__pycache__`, which misses an edit made within the same second."""
+        """Compile the frozen source. `__pycache__` would miss an edit made in the same second."""
         source, compiled = self.get_data(self.path), self._payload.compiled(self.name)
         _remember(self.path, importlib.util.decode_source(source))
         with contextlib.suppress(OSError):
             return marshal.loads(compiled.read_bytes())  # type: ignore[no-any-return]
         code = compile(source, self.path, "exec", dont_inherit=True)
-        with contextlib.suppress(OSError), appearing(compiled) as file:
+        with contextlib.suppress(OSError), atomic_write(compiled) as file:
             marshal.dump(code, file)
         return code

@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 
 from ..store.layout import PayloadPaths
+from ..store.records import from_record
 from .buffers import Extent
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -35,4 +36,4 @@ class Manifest:
 
     @classmethod
     def read(cls, payload: PayloadPaths) -> "Manifest":
-        return cls(**json.loads(payload.manifest.read_bytes()))
+        return from_record(cls, json.loads(payload.manifest.read_bytes()))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import itertools
 import os
 import site
 import sys
@@ -14,24 +15,24 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType
 
-from .bytecode import Facts, facts
+from .bytecode import CodeInfo, code_info
 
 # Modules that no import statement leads to are frozen too, in case their name is computed. That
 # search must end, even when the working directory is a home folder or holds a data set.
-_SPARE_ENTRIES = 3000
+_MAX_ENTRIES = 3000
 
 
 @dataclass
 class Snapshot:
     sources: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # name: path and content
     reached: dict[str, CodeType | None] = field(default_factory=dict)  # None: does not compile
-    facts: list[Facts] = field(default_factory=list)
+    code_info: list[CodeInfo] = field(default_factory=list)
 
     def names(self) -> set[str]:
-        return {name for found in self.facts for name in found.names}
+        return {name for found in self.code_info for name in found.names}
 
     def sets_environment(self) -> bool:
-        return any(found.sets_environment for found in self.facts)
+        return any(found.sets_environment for found in self.code_info)
 
     def index(self) -> dict[str, tuple[str, int, int]]:
         """Each module's path, and its offset and size when the sources are joined."""
@@ -46,22 +47,13 @@ class Snapshot:
 def _installed_roots() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     roots = [paths[name] for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    roots += [
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        str(Path(__file__).parent.parent),
-    ]
-    return tuple(
-        os.path.join(form, "") for root in roots for form in (root, os.path.realpath(root))
-    )
+    roots += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[1])]
+    return tuple(os.path.join(root, "") for root in [*roots, *map(os.path.realpath, roots)])
 
 
 def is_installed_path(path: str) -> bool:
-    return (
-        path.startswith(_installed_roots())
-        or "/site-packages/" in path
-        or "/dist-packages/" in path
-    )
+    in_packages_folder = "/site-packages/" in path or "/dist-packages/" in path
+    return in_packages_folder or path.startswith(_installed_roots())
 
 
 def _spec(top: str) -> ModuleSpec | None:
@@ -86,10 +78,10 @@ def is_installed(name: str) -> bool:
     return not is_local(name) and _spec(name.partition(".")[0]) is not None
 
 
-def take_snapshot(modules: Iterable[str], code: list[Facts], portable: bool) -> Snapshot:
+def take_snapshot(modules: Iterable[str], code: list[CodeInfo], portable: bool) -> Snapshot:
     """Freeze these modules, those that the code imports, and so on."""
     importlib.invalidate_caches()
-    snapshot = Snapshot(facts=list(code))
+    snapshot = Snapshot(code_info=list(code))
     pending = [*modules, *(name for found in code for name in _imported(found, ""))]
     _follow(snapshot, pending)
     computes_names = bool(snapshot.names() & {"import_module", "__import__"})
@@ -98,9 +90,9 @@ def take_snapshot(modules: Iterable[str], code: list[Facts], portable: bool) -> 
     spare = [name for name in list(sys.modules) if "." not in name and _was_loaded_locally(name)]
     for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
         if not is_installed_path(os.path.join(folder, "")):
-            spare += [name for name, _ in _walk(folder, "", _SPARE_ENTRIES, depth=1)]
+            spare += [name for name, _ in _walk(folder, "", _MAX_ENTRIES, depth=1)]
     for top in dict.fromkeys(name.partition(".")[0] for name in spare):
-        if len(snapshot.sources) < len(snapshot.reached) + _SPARE_ENTRIES:
+        if len(snapshot.sources) < len(snapshot.reached) + _MAX_ENTRIES:
             _freeze_package(snapshot, top)
     if computes_names:
         _follow(snapshot, list(snapshot.sources))  # any of them may be meant
@@ -123,22 +115,19 @@ def _follow(snapshot: Snapshot, pending: list[str]) -> None:
         top, *rest = name.split(".")
         if not rest:
             _freeze_package(snapshot, top)
-        for place in _places(_spec(top)) if rest else []:
-            for path in (
-                Path(place, *rest, "__init__.py"),
-                Path(place, *rest[:-1], f"{rest[-1]}.py"),
-            ):
-                _freeze(snapshot, name, str(path))
+        else:
+            for place, ending in itertools.product(_places(_spec(top)), ("/__init__.py", ".py")):
+                _freeze(snapshot, name, os.path.join(place, *rest) + ending)
         if name in snapshot.sources:
             path_text, source = snapshot.sources[name]
             code = snapshot.reached[name] = _compile(source, path_text)
             if code:
                 package = name if path_text.endswith("__init__.py") else name.rpartition(".")[0]
-                snapshot.facts.append(facts(code))
-                pending += _imported(facts(code), package)
+                snapshot.code_info.append(code_info(code))
+                pending += _imported(code_info(code), package)
 
 
-def _imported(found: Facts, package: str) -> Iterator[str]:
+def _imported(found: CodeInfo, package: str) -> Iterator[str]:
     for module, level, names in found.imports:
         with contextlib.suppress(ImportError):
             base = importlib.util.resolve_name("." * level + module, package)
@@ -155,7 +144,7 @@ def _compile(source: bytes, path: str) -> CodeType | None:
 
 def _freeze_package(snapshot: Snapshot, top: str) -> None:
     for place in _places(_spec(top)):
-        found = _walk(place, f"{top}.", _SPARE_ENTRIES) if os.path.isdir(place) else [(top, place)]
+        found = _walk(place, f"{top}.", _MAX_ENTRIES) if os.path.isdir(place) else [(top, place)]
         for name, path in found:
             _freeze(snapshot, name, path)
 

@@ -12,21 +12,21 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..store.layout import PayloadPaths, appearing, explained_writes
+from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.records import Record
-from . import settings, sources
+from . import libraries, settings, sources
 from .buffers import DataFile, Digests, Extent
-from .bytecode import IDENTIFIER, facts, leading_imports, looks_names_up
+from .bytecode import IDENTIFIER, code_info, leading_imports, looks_names_up
+from .config_values import ConfigPacker, Memo
 from .definitions import main_namespace
-from .diagnosis import unshippable
+from .diagnosis import shipping_error
 from .drift import drift_warnings
 from .fingerprint import Fingerprinter
 from .manifest import PYTHON, Manifest
 from .modules import Snapshot, is_installed, is_local, take_snapshot
-from .pickler import CodePickler, Findings
-from .values import ConfigPacker, Memo
+from .pickler import CodePickler, Dependencies
 
-_WORTH_NAMING = 100 * 10**6  # bytes
+_LARGE_CAPTURE = 100 * 10**6  # bytes
 # A name that shipped code uses, and what the library then imports in the middle of the job.
 _LAZY_IMPORTS = {"torch": ({"optim", "Adam", "AdamW", "SGD", "compile"}, "torch._dynamo")}
 Files = dict[str, list[bytes | memoryview]]
@@ -42,6 +42,10 @@ class Shipment:
     reads_config: bool = False  # through current_job().config or globals()
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def whole_fingerprint(self) -> dict[str, str]:
+        return self.config_fingerprint | self.fingerprint
+
 
 def write_files(files: Files, payload: PayloadPaths) -> None:
     """Write what is missing. Data that another launch has already stored is linked, not copied."""
@@ -49,17 +53,17 @@ def write_files(files: Files, payload: PayloadPaths) -> None:
         payload.folder.mkdir(parents=True, exist_ok=True)
         for name, chunks in files.items():
             path = payload.folder / name
-            for twin in payload.twins(name):
+            for other in payload.same_data(name):
                 with contextlib.suppress(OSError):
-                    os.link(twin, path)
+                    os.link(other, path)
                     break
             if not path.exists():
-                with appearing(path) as file:
+                with atomic_write(path) as file:
                     file.writelines(chunks)
 
 
 def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
-    """For a sweep whose function is already shipped."""
+    """Capture more configs for a sweep whose function is already shipped."""
     packer = _Packer(payload, swept=())
     packer.add_configs(configs)
     return packer.finish()
@@ -70,15 +74,14 @@ def pack(
     title: str,
     configs: Sequence[Record],
     payload: PayloadPaths,
-    *,
     env: dict[str, str],
     portable: bool,
     swept: Collection[str] = (),
 ) -> Shipment:
-    """`swept` globals come from each job's config. A `portable` payload is for other machines."""
+    """Capture a launch. `swept` globals come from the configs; `portable` is for other machines."""
     packer = _Packer(payload, swept)
     packer.add_function(function, title, configs)
-    needed = list(packer.findings.modules)  # not what only some configs need
+    needed = list(packer.found.modules)  # not what only some configs need
     packer.add_configs(configs)
     snapshot = packer.add_modules(portable)
     packer.add_manifest(snapshot, _imports(needed, function, snapshot), env, portable)
@@ -89,51 +92,45 @@ class _Packer:
     """Pickles each part of a payload, and fingerprints it."""
 
     def __init__(self, payload: PayloadPaths, swept: Collection[str]) -> None:
-        self.findings = Findings()
+        self.found = Dependencies()
         self._shipment, self._payload, self._leave_out = Shipment(), payload, swept.__contains__
         self._digests, self._main = Digests(), main_namespace()
-        self._prints = Fingerprinter(self._digests, self._leave_out)
+        self._fingerprints = Fingerprinter(self._digests, self._leave_out)
         self._data, self._extents = DataFile(self._digests), list[Extent]()
         self._shipped: dict[str, Any] = {}  # the globals that travel with the function
         self._function_memo: Callable[[], Memo] = dict
 
     def add_function(self, function: object, title: str, configs: Sequence[Record]) -> None:
         stream, collect = io.BytesIO(), self._data.collector(self._extents)
-        pickler = CodePickler(stream, self.findings, self._leave_out, collect)
+        pickler = CodePickler(stream, self.found, self._leave_out, collect)
         _dump(pickler, title, function)
         named = self._named_by(configs)
         _dump(pickler, "globals()", named)
         self._shipment.files[self._payload.function.name] = [stream.getbuffer()]
         self._add_data(self._data)
-        self._shipped = self._globals(self.findings.names)
+        self._shipped = self._globals(self.found.names)
         self._function_memo = pickler.memo.copy
 
         label = title if self._main.get(title) is function else "the function"
-        self._prints.add(label, function)
-        self._prints.parts["the function"] = self._prints.parts[label]
+        self._fingerprints.add(label, function)
+        self._fingerprints.parts["the function"] = self._fingerprints.parts[label]
         for name, value in named.items():
-            self._prints.add(name, value)
+            self._fingerprints.add(name, value)
 
     def add_configs(self, configs: Sequence[Record]) -> None:
-        packer = ConfigPacker(
-            self._digests,
-            self.findings,
-            self._leave_out,
-            self._shipped,
-            self._function_memo,
-            self._payload,
-        )
+        function = (self._shipped, self._function_memo)
+        packer = ConfigPacker(self._digests, self.found, self._leave_out, *function, self._payload)
         self._shipment.jobs = packer.pack(configs)
-        self._shipment.config_fingerprint = packer.prints.parts
-        self._shipment.warnings += _size_warnings(packer.prints.sizes)
+        self._shipment.config_fingerprint = packer.fingerprints.parts
+        self._shipment.warnings += _size_warnings(packer.fingerprints.sizes)
         self._add_data(packer.data)
 
     def add_modules(self, portable: bool) -> Snapshot:
-        shipped_code = [facts(function.__code__) for function in self.findings.functions]
-        snapshot = take_snapshot(self.findings.modules, shipped_code, portable)
+        shipped_code = [code_info(function.__code__) for function in self.found.functions]
+        snapshot = take_snapshot(self.found.modules, shipped_code, portable)
         self._shipment.files[self._payload.modules.name] = [s for _, s in snapshot.sources.values()]
         for name, code in snapshot.reached.items():
-            self._prints.add(f"module {name}", code or snapshot.sources[name][1])
+            self._fingerprints.add(f"module {name}", code or snapshot.sources[name][1])
         self._shipment.warnings += drift_warnings(snapshot)
         used = snapshot.names()
         reads_all = bool(used & {"globals", "locals"})
@@ -143,11 +140,12 @@ class _Packer:
     def add_manifest(
         self, snapshot: Snapshot, imports: list[str], env: dict[str, str], portable: bool
     ) -> None:
-        libraries, texts, main = settings.read_all(), sources.texts(self.findings), self._main
-        for library, defaults in settings.AFFECT_RESULTS.items():
-            for name, value in libraries.get(library, defaults).items():
-                self._prints.add(f"{library} setting {name}", value)
-        self._prints.add("env=", sorted(env.items()))
+        values_of, texts, main = settings.read_all(), sources.texts(self.found), self._main
+        for library, known in libraries.ALL.items():
+            if known.compared_defaults:
+                for name, value in values_of.get(library, known.compared_defaults).items():
+                    self._fingerprints.add(f"{library} setting {name}", value)
+        self._fingerprints.add("env=", sorted(env.items()))
         manifest = Manifest(
             python=PYTHON,
             directory=None if portable else os.getcwd(),
@@ -163,9 +161,9 @@ class _Packer:
             modules=snapshot.index(),
             sources=texts,
             labels=sources.labels(texts),
-            class_files=sources.class_files(self.findings, texts),
+            class_files=sources.class_files(self.found, texts),
             notebook_names=[name for name in main if name not in self._shipped and name[0] != "_"],
-            settings={library: settings.encode(values) for library, values in libraries.items()},
+            settings={library: settings.encode(values) for library, values in values_of.items()},
             data=self._data.digest,
             extents=self._extents,
             contents=self._data.contents,
@@ -174,8 +172,8 @@ class _Packer:
 
     def finish(self) -> Shipment:
         shipment = self._shipment
-        shipment.fingerprint, shipment.names = self._prints.parts, self.findings.names
-        shipment.warnings += [*self.findings.warnings, *_size_warnings(self._prints.sizes)]
+        shipment.fingerprint, shipment.names = self._fingerprints.parts, self.found.names
+        shipment.warnings += [*self.found.warnings, *_size_warnings(self._fingerprints.sizes)]
         return shipment
 
     def _add_data(self, data: DataFile) -> None:
@@ -189,15 +187,17 @@ class _Packer:
 
     def _named_by(self, configs: Sequence[Record]) -> dict[str, Any]:
         """What code such as `globals()[model_name]` may reach through a config's strings."""
-        if not any(looks_names_up(each.__code__) for each in self.findings.functions):
+        if not any(looks_names_up(each.__code__) for each in self.found.functions):
             return {}
         texts = {value for config in configs for value in config.values() if type(value) is str}
         return self._globals(set(IDENTIFIER.findall(" ".join(texts))))
 
     def _code_digest(self, imports: list[str]) -> str:
-        """Sweeps that differ only in their data share what was learned about their imports."""
-        parts = [v for k, v in self._prints.parts.items() if k.startswith(("module ", "env="))]
-        code = [(each.__code__.co_code, each.__code__.co_names) for each in self.findings.functions]
+        """A digest of the code without its data, under which learned imports are stored."""
+        parts = [
+            v for k, v in self._fingerprints.parts.items() if k.startswith(("module ", "env="))
+        ]
+        code = [(each.__code__.co_code, each.__code__.co_names) for each in self.found.functions]
         return hashlib.sha256(repr((sys.prefix, imports, parts, code)).encode()).hexdigest()[:24]
 
 
@@ -205,7 +205,7 @@ def _dump(pickler: CodePickler, label: str, value: object) -> None:
     try:
         pickler.dump(value)
     except Exception as error:
-        raise unshippable(label, value, pickler.last_seen, error) from None
+        raise shipping_error(label, value, pickler.last_seen, error) from None
 
 
 def _size_warnings(sizes: dict[str, int]) -> list[str]:
@@ -214,7 +214,7 @@ def _size_warnings(sizes: dict[str, int]) -> list[str]:
         "jobs share its arrays. To avoid that, load it inside the job; if it is a view of a larger "
         "tensor, clone it."
         for name, size in sizes.items()
-        if size >= _WORTH_NAMING
+        if size >= _LARGE_CAPTURE
     ]
 
 

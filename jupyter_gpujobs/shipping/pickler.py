@@ -13,14 +13,15 @@ from typing import IO, Any
 
 import cloudpickle
 
-from . import definitions, hints, reducers
+from . import annotations, definitions, reducers
 from .bytecode import global_names
+from .diagnosis import ShippingError
 from .modules import is_local
 
 
 @dataclass
-class Findings:
-    """What pickling came across."""
+class Dependencies:
+    """The modules, definitions and globals that pickling came across."""
 
     modules: dict[str, None] = field(default_factory=dict)  # those that unpickling imports
     functions: list[FunctionType] = field(default_factory=list)
@@ -29,62 +30,65 @@ class Findings:
     warnings: dict[str, None] = field(default_factory=dict)
 
 
-class _GlobalsOf:
-    """Pickles as the receiver's dictionary for a module, so that functions share it."""
+class Call:
+    """Unpickles as the result of calling `function` with the arguments."""
 
-    def __init__(self, module: ModuleType | None) -> None:
-        self.module = module
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self._reduced = function, arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (vars, (self.module,)) if self.module else (definitions.namespace, ())
+        return self._reduced
 
 
 class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    homeward = False  # True for results
+    returning = False  # True for results
 
     def __init__(
         self,
         file: IO[bytes],
-        findings: Findings | None = None,
+        found: Dependencies | None = None,
         leave_out: Callable[[str], bool] = lambda name: False,
         buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None,
     ) -> None:
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
-        self.findings = findings or Findings()
+        self.found = found or Dependencies()
         self.last_seen: object = None  # after a failure, the likely cause
         self._leave_out = leave_out
         self._main = definitions.main_namespace()
-        self._cells: dict[
-            int, CellType
-        ] = {}  # by the id of the closure's cell that each stands for
+        self._cells: dict[int, CellType] = {}  # by the id of the cell that each stands for
 
     def reducer_override(self, obj: Any) -> Any:
         self.last_seen = obj
         if type(obj) is CodeType:  # cloudpickle drops the file name, and so the source
             return marshal.loads, (marshal.dumps(obj),)
         if isinstance(obj, ModuleType) and (name := reducers.module_name(obj)):
-            self.findings.modules[name] = None
+            self.found.modules[name] = None
             return import_module, (name,)
-        reduced = reducers.reduce(obj, self.homeward, self.findings.warnings)
+        reduced = reducers.reduce(obj, self.returning, self.found.warnings)
         if reduced is not None:
             return reduced
         try:
             reduced = super().reducer_override(obj)
         except Exception:
-            if not (hints.ARE_LAZY and isinstance(obj, FunctionType)):
+            if not (annotations.ARE_LAZY and isinstance(obj, FunctionType)):
                 raise
-            reduced = super().reducer_override(hints.computed(obj))
+            reduced = super().reducer_override(annotations.computed(obj))
         if not isinstance(obj, type | FunctionType):
             return reduced
         if reduced is NotImplemented:
-            self.findings.modules[obj.__module__] = None
+            self.found.modules[obj.__module__] = None
         elif was_reloaded(obj):
-            self.findings.modules[obj.__module__] = None
+            self.found.modules[obj.__module__] = None
             return getattr, (sys.modules[obj.__module__], obj.__qualname__)
         elif len(reduced) == 6:
             by_value = self._class if isinstance(obj, type) else self._function
             make, arguments, state, _, _, setter = reduced
             return by_value(obj, make, arguments, state, setter)
+        elif isinstance(obj, FunctionType) or obj.__module__ == "__main__":
+            raise ShippingError(
+                f"cloudpickle {cloudpickle.__version__} pickles definitions in a way that this "
+                "jupyter_gpujobs does not know. Upgrade jupyter_gpujobs, or install cloudpickle 3.1."
+            )
         return reduced
 
     def _own_name(self, obj: Any) -> str | None:
@@ -94,20 +98,20 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         return [name for name in named if self._leave_out(name)]
 
     def _function(self, function: Any, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
-        self.findings.functions.append(function)
+        self.found.functions.append(function)
         scope, slots, left_out = function.__globals__, state[1], []
         names = global_names(function)
         slots["__globals__"] = {name: scope[name] for name in names if name in scope}
         module = sys.modules.get(scope.get("__name__"))
         if scope is self._main:
-            self.findings.names.update(names)
+            self.found.names.update(names)
             left_out = self._left_out(function, slots["__globals__"])
             for name in left_out:
                 del slots["__globals__"][name]
-            arguments = (arguments[0], _GlobalsOf(None), *arguments[2:])
+            arguments = (arguments[0], Call(definitions.namespace), *arguments[2:])
         elif module and vars(module) is scope and is_importable(module):
             slots["__globals__"] = {}  # a lambda or wrapper from a module uses the real one
-            arguments = (arguments[0], _GlobalsOf(module), *arguments[2:])
+            arguments = (arguments[0], Call(vars, module), *arguments[2:])
         if function.__closure__:  # cloudpickle would give each function its own `nonlocal`s
             cells = tuple(self._cells.setdefault(id(c), CellType()) for c in function.__closure__)
             arguments = (*arguments[:-1], cells)
@@ -115,18 +119,18 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         return make, arguments, state, None, None, definitions.fill_function
 
     def _class(self, cls: Any, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
-        self.findings.classes.append(cls)
+        self.found.classes.append(cls)
         token = definitions.class_tokens.setdefault(cls, os.urandom(8).hex())
         definitions.known_classes[token] = cls
         name = self._own_name(cls)
-        if self.homeward and cls not in definitions.notebook_classes:
+        if self.returning and cls not in definitions.notebook_classes:
             name = None  # the job defined it; the notebook's namesake is another class
         state[0]["__qualname__"] = cls.__qualname__  # cloudpickle forgets that it is nested
         if "__pydantic_parent_namespace__" in state[0]:  # every local of the defining function
             state[0]["__pydantic_parent_namespace__"] = None
-        if hints.ARE_LAZY:
+        if annotations.ARE_LAZY:
             state[0].pop("__classdictcell__", None)  # only for computing them
-            state[0]["__annotations__"] = hints.of(cls)
+            state[0]["__annotations__"] = annotations.of(cls)
         members = {}
         if issubclass(cls, enum.Enum):  # what an enum's own __init__ stored
             for member in cls:

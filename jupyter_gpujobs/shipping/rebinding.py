@@ -16,7 +16,7 @@ _ALREADY_RUN = ("__init__", "__post_init__", "__new__", "__init_subclass__")
 
 
 def rebinding_warnings(copies: dict[type, dict[str, Any]], in_job: dict[str, Any]) -> list[str]:
-    """`copies` are the job's attributes of each notebook class, and `in_job` their globals."""
+    """Compare the globals that each class's `copies` read `in_job` with the notebook's."""
     here, messages = main_namespace(), []
     for cls, attributes in copies.items():
         methods = [value for name, value in attributes.items() if name not in _ALREADY_RUN]
@@ -46,7 +46,7 @@ def _read(methods: list[Any], scope: dict[str, Any]) -> Iterator[str]:
 
 
 def _differ(one: Any, other: Any) -> bool:
-    """What the job did not rebind is the notebook's own object, but for numbers and functions."""
+    """Whether the job's value of a global is another than the notebook's."""
     if isinstance(one, FunctionType) and isinstance(other, FunctionType):
         return one.__qualname__ != other.__qualname__
     try:

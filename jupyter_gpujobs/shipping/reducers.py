@@ -7,14 +7,14 @@ public functions here: keep them.
 import builtins
 import functools
 import sys
-import weakref
 from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from . import frameworks, hints, shell
+from . import annotations, libraries, shell
 from .definitions import is_named_by_its_module
-from .frameworks import Reduced
+from .libraries import torch
+from .libraries.library import Reduced, Reducers
 
 _GENERATOR_WARNING = (
     "The jobs capture a random generator ({}). Each gets a copy in the same state, and so draws the "
@@ -25,35 +25,28 @@ _GLOBAL_GENERATORS = (
     ("numpy.random.mtrand", "_rand"),
     ("torch", "default_generator"),
 )
-_kinds: "weakref.WeakKeyDictionary[type, str | None]" = weakref.WeakKeyDictionary()
 
 
-def reduce(obj: Any, homeward: bool, warnings: dict[str, None]) -> Reduced:
+def reduce(obj: Any, returning: bool, warnings: dict[str, None]) -> Reduced:
     cls = type(obj)
     if cls is FunctionType:
         return _function(obj)
     if cls is BuiltinFunctionType and type(obj.__self__).__module__ == "pybind11_builtins":
         return _extension_function(obj)
     if cls is MethodType:
-        is_shell = obj.__name__ == "get_ipython" and _kind(type(obj.__self__)) == _SHELL
+        is_shell = obj.__name__ == "get_ipython" and _shell(obj.__self__)
         return (getattr, (shell, "get_ipython")) if is_shell else None
-    kind = _kind(cls)
-    if kind is None:
-        return None
-    if kind in _GENERATORS:
+    if _generator(obj):
         for module, name in _GLOBAL_GENERATORS:  # `from random import random` is bound to one
             if getattr(sys.modules.get(module), name, None) is obj:
                 return getattr, (sys.modules[module], name)
         warnings[_GENERATOR_WARNING.format(type_name(cls))] = None
-    reducer = (_HOMEWARD if homeward else _OUTWARD).get(kind)
-    return reducer(obj) if reducer else None
+    return _returning(obj) if returning else _outgoing(obj)
 
 
 def type_name(cls: type) -> str:
     module = cls.__module__
-    return (
-        cls.__qualname__ if module in ("builtins", "__main__") else f"{module}.{cls.__qualname__}"
-    )
+    return f"{module}.{cls.__qualname__}".removeprefix("builtins.").removeprefix("__main__.")
 
 
 def module_name(module: ModuleType) -> str | None:
@@ -62,34 +55,9 @@ def module_name(module: ModuleType) -> str | None:
         by_value = sys.modules["cloudpickle"].list_registry_pickle_by_value()
         name = module.__name__
         importable = getattr(module, "__spec__", None) or "." in name or name == "__main__"
-        return (
-            name
-            if importable and sys.modules.get(name) is module and name not in by_value
-            else None
-        )
+        is_registered = sys.modules.get(name) is module
+        return name if importable and is_registered and name not in by_value else None
     return next((name for name, other in list(sys.modules.items()) if other is module), None)
-
-
-def _kind(cls: type) -> str | None:
-    try:
-        return _kinds[cls]
-    except KeyError:
-        names = (_family(f"{base.__module__}.{base.__name__}") for base in cls.__mro__)
-        kind = next((name for name in names if name in _KNOWN), None)
-        _kinds[cls] = kind
-        return kind
-
-
-def _family(name: str) -> str:
-    """One name for types that are many, or that move with each release."""
-    if name.startswith("jax") and name.endswith((".Array", ".ArrayImpl")):
-        return "jax.Array"
-    prefixes = (
-        "torch.backends",
-        "torch.nn.utils.parametrize.Parametrized",
-        "torch._ops.OpOverload",
-    )
-    return next((prefix for prefix in prefixes if name.startswith(prefix)), name)
 
 
 def _function(function: Any) -> Reduced:
@@ -102,12 +70,12 @@ def _function(function: Any) -> Reduced:
         return _single_dispatch(function)
     if function.__globals__.get("__name__") == "torch._dynamo.eval_frame":
         is_compiled = "_torchdynamo_orig_callable" in attributes
-        return frameworks.compiled_function(function) if is_compiled else None
+        return torch.compiled_function(function) if is_compiled else None
     return None
 
 
 def _extension_function(function: Any) -> Reduced:
-    """Its own pickle goes through a record that cannot be pickled."""
+    """Pickle a pybind11 function by name. Its own pickle holds a record that cannot be pickled."""
     module, name = sys.modules.get(function.__module__), function.__name__
     return (getattr, (module, name)) if getattr(module, name, None) is function else None
 
@@ -139,7 +107,7 @@ def _stream(stream: Any) -> Reduced:
 
 
 def _logger(logger: Any) -> Reduced:
-    """By name alone, it would lose the level and handler that a cell gave it, and say nothing."""
+    """Pickle a logger with the level and format that a cell gave it, which its name would lose."""
     logging = sys.modules["logging"]
     if logger is logging.root or logging.getLogger(logger.name) is not logger:
         return None
@@ -160,23 +128,26 @@ def configured_logger(name: str, level: int, propagate: bool, formatters: list[A
     return logger
 
 
-_SHELL = "IPython.core.interactiveshell.InteractiveShell"
-_GENERATORS = {
-    "random.Random",
-    "numpy.random._generator.Generator",
-    "numpy.random.mtrand.RandomState",
-    "torch._C.Generator",
+_SHELL: Reducers = {
+    "IPython.core.interactiveshell.InteractiveShell": lambda _: (shell.get_ipython, ())
 }
-_EITHER_WAY: frameworks.Reducers = {
-    "annotationlib.ForwardRef": hints.reduce_forward_reference,
+_GENERATORS = (
+    *("random.Random", "torch._C.Generator"),
+    *("numpy.random._generator.Generator", "numpy.random.mtrand.RandomState"),
+)
+_STANDARD: Reducers = {
+    "annotationlib.ForwardRef": annotations.reduce_forward_reference,
     "functools._lru_cache_wrapper": _cached_function,
     "functools.cached_property": lambda p: (type(p), (p.func,), {"attrname": p.attrname}),
     "os._Environ": lambda environ: (getattr, (sys.modules["os"], "environ")),
     "ipykernel.iostream.OutStream": _stream,
-    _SHELL: lambda _: (shell.get_ipython, ()),
     "IPython.core.autocall.ExitAutocall": lambda _: (getattr, (sys, "exit")),
-    **frameworks.EITHER_WAY,
 }
-_OUTWARD = _EITHER_WAY | frameworks.OUTWARD | {"logging.Logger": _logger}
-_HOMEWARD = _EITHER_WAY | frameworks.HOMEWARD
-_KNOWN = {*_OUTWARD, *_HOMEWARD, *_GENERATORS}
+_KNOWN = libraries.ALL.values()
+_EITHER_WAY = [_SHELL, _STANDARD, *(library.reducers for library in _KNOWN)]
+_outgoing = libraries.table(
+    [*_EITHER_WAY, {"logging.Logger": _logger}, *(k.outgoing for k in _KNOWN)]
+)
+_returning = libraries.table([*_EITHER_WAY, *(library.returning for library in _KNOWN)])
+_shell = libraries.table([_SHELL])
+_generator = libraries.table([dict.fromkeys(_GENERATORS, lambda generator: (generator,))])

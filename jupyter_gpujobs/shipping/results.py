@@ -1,4 +1,4 @@
-"""The way back: a line of JSON that anything can read, then a pickle that stays off the GPU."""
+"""Storing results: a line of JSON that anything can read, then a pickle that stays off the GPU."""
 
 import json
 import numbers
@@ -24,14 +24,14 @@ class UnpicklableResult(Exception):
 
 
 class _ResultPickler(CodePickler):
-    homeward = True
+    returning = True
 
     def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file, leave_out=_is_the_kernels)
+        super().__init__(file, leave_out=_is_unchanged_global)
         self._serves_a_class: dict[int, bool] = {}  # for helpers, by id
 
     def _left_out(self, function: FunctionType, named: dict[str, object]) -> list[str]:
-        """A notebook class comes back as the kernel's own, so the data that it names can stay.
+        """The globals that need not come back: those that only a notebook class's methods name.
 
         Any other function needs the job's values: the model that it names may have been trained.
         """
@@ -43,7 +43,7 @@ class _ResultPickler(CodePickler):
         return super()._left_out(function, named) if serves else []
 
 
-def _is_the_kernels(name: str) -> bool:
+def _is_unchanged_global(name: str) -> bool:
     value = definitions.main_namespace()[name]
     small = isinstance(value, int | float | type | FunctionType | ModuleType | None)
     return not small and name in arrived and arrived[name] is value
@@ -92,16 +92,16 @@ def write(file: BinaryIO, header: Record, value: object) -> None:
 
 
 def load(path: Path) -> tuple[Any, list[str]]:
-    """The value, and what its user should be warned of."""
+    """Load a result, and return it with what its user should be warned of."""
     with open(path, "rb") as file, definitions.loading(in_job=False) as loaded:
         written_by = json.loads(file.readline())["python"]
         unpickler = _SameCodeOnly(file) if written_by != PYTHON else pickle.Unpickler(file)
         value = unpickler.load()
-    return value, rebinding_warnings(loaded.passed_over, loaded.namespace)
+    return value, rebinding_warnings(loaded.ignored_attributes, loaded.namespace)
 
 
 class _SameCodeOnly(pickle.Unpickler):
-    """Data loads on any Python, but another version's bytecode can crash the kernel."""
+    """Loads data, but refuses code, since another Python's bytecode can crash the kernel."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module == "marshal":

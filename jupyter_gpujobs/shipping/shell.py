@@ -10,19 +10,12 @@ HARMLESS_MAGICS = {"matplotlib", "config", "load_ext", "autoreload"}
 
 class JobShell:
     def system(self, command: str) -> None:
-        code = subprocess.call(_expand(command), shell=True, executable=_shell())
-        vars(sys.modules["__main__"])["_exit_code"] = code
+        vars(sys.modules["__main__"])["_exit_code"] = _run(_expand(command)).returncode
 
     def getoutput(self, command: str) -> list[str]:
         from IPython.utils.text import SList
 
-        run = subprocess.run(
-            _expand(command),
-            shell=True,
-            executable=_shell(),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
+        run = _run(_expand(command), stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         return SList(run.stdout.decode(errors="replace").splitlines())
 
     def run_line_magic(self, name: str, *arguments: str) -> None:
@@ -39,10 +32,10 @@ def get_ipython() -> JobShell:
     return JobShell()
 
 
-def _shell() -> str | None:
+def _run(command: str, **streams: Any) -> Any:
     import shutil
 
-    return shutil.which("bash")  # as IPython prefers
+    return subprocess.run(command, shell=True, executable=shutil.which("bash"), **streams)
 
 
 def _expand(command: str) -> str:

@@ -7,27 +7,25 @@ import sys
 
 from .definitions import main_namespace
 from .modules import is_installed_path
-from .pickler import Findings
+from .pickler import Dependencies
 
 
-def texts(findings: Findings) -> dict[str, str]:
-    names = {function.__code__.co_filename for function in findings.functions}
-    for cls in findings.classes:  # one without methods has no code to say where it came from
+def texts(found: Dependencies) -> dict[str, str]:
+    names = {function.__code__.co_filename for function in found.functions}
+    for cls in found.classes:  # one without methods has no code to say where it came from
         definition = re.compile(rf"\s*class {re.escape(cls.__name__)}\b")
         cells = [name for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)]
         matches = (n for n in reversed(cells) if any(map(definition.match, linecache.getlines(n))))
         names.add(next(matches, main_namespace().get("__file__") or ""))
-    found = {
-        name: "".join(linecache.getlines(name)) for name in names if not is_installed_path(name)
-    }
-    return {name: text for name, text in found.items() if text}
+    local = (name for name in names if not is_installed_path(name))
+    return {name: text for name in local if (text := "".join(linecache.getlines(name)))}
 
 
-def class_files(findings: Findings, sources: dict[str, str]) -> dict[str, str]:
+def class_files(found: Dependencies, sources: dict[str, str]) -> dict[str, str]:
     files: dict[str, str] = {}
     for name, text in sources.items():
         files |= dict.fromkeys(re.findall(r"^(?:class|def) (\w+)", text, re.MULTILINE), name)
-    for cls in findings.classes:
+    for cls in found.classes:
         for method in filter(inspect.isfunction, vars(cls).values()):
             if f"class {cls.__name__}" in sources.get(method.__code__.co_filename, ""):
                 files[cls.__qualname__] = method.__code__.co_filename

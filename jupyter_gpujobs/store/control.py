@@ -11,10 +11,10 @@ from pathlib import Path
 
 from .. import system
 from . import journal
+from .events import Cancel, Event
 from .layout import StoreError, explained_writes
-from .records import Record
 
-_PATIENCE = 30.0  # seconds; longer than jobs take to stop after their supervisor has gone
+_TIMEOUT = 30.0  # seconds; longer than jobs take to stop after their supervisor has gone
 
 
 class Ownership:
@@ -24,9 +24,10 @@ class Ownership:
         self.reader, self.lock = reader, lock
         self.journal = os.open(reader.paths.journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
-    def append(self, records: list[Record]) -> None:
+    def append(self, records: list[Event]) -> bool:
         with explained_writes(self.reader.paths.folder):
             journal.append(self.journal, records)
+        return True
 
     def remove_unneeded_payloads(self) -> None:
         state, paths = self.reader.state, self.reader.paths
@@ -37,15 +38,15 @@ class Ownership:
 
 
 class Connection:
-    """A line to the sweep's supervisor, over a Unix socket in this user's private folder."""
+    """Appends to the journal by asking the sweep's supervisor, over a private Unix socket."""
 
     def __init__(self, link: socket.socket) -> None:
         self._link = link
 
-    def append(self, records: list[Record]) -> bool:
-        """Returns False if the supervisor ended before it took them."""
+    def append(self, records: list[Event]) -> bool:
+        """Send the records. Returns False if the supervisor ended before it took them."""
         try:
-            self._link.sendall(json.dumps(records).encode() + b"\n")
+            self._link.sendall(f"{journal.encode([r.to_record() for r in records])}\n".encode())
             with self._link.makefile("rb") as answers:
                 answer = answers.readline()
         except ConnectionError:
@@ -56,9 +57,9 @@ class Connection:
 
 
 @contextlib.contextmanager
-def reach(reader: journal.Reader) -> Iterator[Ownership | Connection]:
-    """Whichever can append to this sweep's journal now."""
-    deadline = time.monotonic() + _PATIENCE
+def open_writer(reader: journal.Reader) -> Iterator[Ownership | Connection]:
+    """Take the sweep's lock or, if a supervisor holds it, connect to that."""
+    deadline = time.monotonic() + _TIMEOUT
     while True:
         with contextlib.ExitStack() as resources:
             if writer := _claim(reader, resources) or _connect(reader, resources):
@@ -72,13 +73,10 @@ def reach(reader: journal.Reader) -> Iterator[Ownership | Connection]:
         time.sleep(0.01)
 
 
-def send(reader: journal.Reader, *records: Record) -> None:
+def send(reader: journal.Reader, *records: Event) -> None:
     """Record a change that starts no job."""
     while True:
-        with reach(reader) as writer:
-            if isinstance(writer, Ownership):
-                writer.append(list(records))
-                break
+        with open_writer(reader) as writer:
             if writer.append(list(records)):
                 break
     reader.refresh()
@@ -90,23 +88,18 @@ def delete(reader: journal.Reader, cancel: bool = True) -> bool:
     if reader.deleted:
         return False
     while True:
-        with reach(reader) as writer:
+        with open_writer(reader) as writer:
             if isinstance(writer, Ownership):
                 with explained_writes(reader.paths.folder):
                     reader.paths.journal.unlink()  # first, so that nobody opens half a sweep
                 break
             if reader.state.unfinished and not cancel:
                 return False
-            writer.append([cancellation()])
+            writer.append([Cancel()])
         time.sleep(0.05)
     shutil.rmtree(reader.paths.folder, ignore_errors=True)  # NFS keeps a file while it is open
     reader.refresh()
     return True
-
-
-def cancellation(numbers: list[int] | None = None) -> Record:
-    what = {"jobs": numbers, "running": True}
-    return {"event": "cancel", **what, "reason": "Cancelled.", "time": time.time()}
 
 
 def _claim(reader: journal.Reader, resources: contextlib.ExitStack) -> Ownership | None:
@@ -126,18 +119,18 @@ def _claim(reader: journal.Reader, resources: contextlib.ExitStack) -> Ownership
                 os.ftruncate(ownership.journal, reader.offset)
         # `reader` may show jobs as interrupted that the journal does not yet, so read it afresh.
         written = journal.Reader(reader.paths)
-        written.last_words = reader.last_words
+        written.exit_message = reader.exit_message
         written.read()
         if written.state.unfinished:
             ownership.append(written.closing_records())
-            if written.state.owner.get("host") == socket.gethostname():
-                _remove_socket(Path(written.state.owner["socket"]))
+            if (owner := written.state.owner) and owner.host == socket.gethostname():
+                _remove_socket(Path(owner.socket))
             reader.read()
         return ownership
 
 
 def _remove_socket(path: Path) -> None:
-    """A supervisor that was killed leaves its own behind."""
+    """Remove the socket that a killed supervisor left behind."""
     if path.parent == system.runtime_folder():
         path.unlink(missing_ok=True)
 
@@ -146,16 +139,16 @@ def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connect
     owner = reader.state.owner
     if not owner:
         return None
-    if owner["host"] != socket.gethostname():
+    if owner.host != socket.gethostname():
         if not reader.state.unfinished:
             return None  # that owner has ended, and the lock is somebody else's for a moment
         raise StoreError(
-            f"The sweep {reader.state.name!r} is running on {owner['host']}, and is read-only "
+            f"The sweep {reader.state.name!r} is running on {owner.host}, and is read-only "
             "from here. Control it on that machine."
         )
     link = resources.enter_context(socket.socket(socket.AF_UNIX))
     try:
-        link.connect(owner["socket"])
+        link.connect(owner.socket)
     except (FileNotFoundError, ConnectionError):
         return None
     return Connection(link)

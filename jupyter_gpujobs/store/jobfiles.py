@@ -1,11 +1,12 @@
-"""Reading what a job leaves in its folder. Nothing here unpickles."""
+"""The files in a job's folder: reading them, and clearing them for the next attempt."""
 
 import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .following import Follower, size_of
 from .layout import JobPaths
 from .records import Outcome, Record, Status
 from .terminal import render
@@ -18,68 +19,66 @@ class Report(NamedTuple):
     metrics: dict[str, float]
 
 
-class ReportReader:
-    """Follows a job's reports, reading each once."""
+class ReportFollower(Follower):
+    def __init__(self, paths: JobPaths, offset: int = 0) -> None:
+        super().__init__(paths.reports, offset)
 
-    def __init__(self, paths: JobPaths) -> None:
-        self._path = paths.reports
-        self.offset = 0
-
-    def read(self) -> Iterator[Report]:
-        for size, row in _json_lines(self._path, self.offset):
-            self.offset += size
-            if row:
-                yield Report(*row)
+    def reports(self, limit: int | None = None, newest: bool = False) -> Iterator[Report]:
+        return (Report(*row[:4]) for row in self.json_lines(limit, newest))
 
 
-def last_metrics(paths: JobPaths, attempt: int) -> Record:
-    metrics: Record = {}
-    for report in ReportReader(paths).read():
-        if report.attempt == attempt:
-            metrics |= report.metrics
-    return metrics
+class LastMetrics:
+    """Keeps the last value of each metric that one attempt has reported."""
+
+    def __init__(self, paths: JobPaths, attempt: int) -> None:
+        self.attempt, self._paths, self._all = attempt, paths, ReportFollower(paths)
+        self._in_order: Record = {}
+        self.values: Record = {}
+
+    def update(self, limit: int | None = None) -> Record:
+        """Read the new reports, and return `values`.
+
+        Of a backlog over `limit` bytes, this reads the start and the end. So frequent metrics are
+        always current, and rare ones catch up over the next calls.
+        """
+        self._in_order |= self._last(self._all.reports(limit))
+        self.values = dict(self._in_order)
+        if limit is not None and size_of(self._paths.reports) > self._all.offset:
+            ahead = ReportFollower(self._paths, self._all.offset)
+            self.values |= self._last(ahead.reports(limit, newest=True))
+        return self.values
+
+    def _last(self, reports: Iterator[Report]) -> Record:
+        return {k: v for r in reports if r.attempt == self.attempt for k, v in r.metrics.items()}
 
 
-def read_progress(paths: JobPaths) -> tuple[float, float | None] | None:
-    """How much is done, and out of how much if that is known."""
+def reset(paths: JobPaths) -> None:
+    """Remove what the last attempt left, except its log, reports and `job.path`."""
+    for stale in (paths.result, paths.error, paths.progress, paths.outputs, paths.prune_request):
+        stale.unlink(missing_ok=True)
+    if b"".join(Follower(paths.reports).read(1, newest=True)).strip():  # it died in mid-line
+        with open(paths.reports, "ab") as file:
+            file.write(b"\n")
+
+
+class Progress(NamedTuple):
+    done: float | None = None  # in the units of the job's bar
+    fraction: float | None = None  # None if the bar has no total
+
+
+def read_progress(paths: JobPaths) -> Progress:
     try:
         done, total = map(float, paths.progress.read_bytes().split())
     except (OSError, ValueError):
-        return None
-    return done, total if 0 < total < math.inf else None
-
-
-def read_fraction(paths: JobPaths) -> float | None:
-    done, total = read_progress(paths) or (0, None)
-    return None if total is None else min(1.0, max(0.0, done / total))
-
-
-def read_outputs(paths: JobPaths) -> list[Record]:
-    return [bundle for _, bundle in _json_lines(paths.outputs, 0) if bundle]
+        return Progress()
+    if not math.isfinite(done):
+        return Progress()
+    return Progress(done, min(1.0, max(0.0, done / total)) if 0 < total < math.inf else None)
 
 
 def read_log(paths: JobPaths, last_bytes: int | None = None) -> str:
     """The log as a terminal would show it; with `last_bytes`, at a cost that ignores its size."""
-    try:
-        with open(paths.log, "rb") as file:
-            size = file.seek(0, 2)
-            start = file.seek(0 if last_bytes is None else max(0, size - last_bytes))
-            data = file.read(size - start)
-    except FileNotFoundError:
-        return ""
-    if start:
-        data = data.partition(b"\n")[2] or data
-    return render(data.decode(errors="replace"))
-
-
-def read_log_bytes(paths: JobPaths, offset: int) -> bytes:
-    """The next piece of a log that is being followed; nothing once we have caught up."""
-    try:
-        with open(paths.log, "rb") as file:
-            file.seek(offset)
-            return file.read(1 << 20)
-    except FileNotFoundError:
-        return b""
+    return render("".join(Follower(paths.log).text(last_bytes, newest=True)))
 
 
 def read_header(path: Path) -> Record | None:
@@ -96,22 +95,5 @@ def recover(paths: JobPaths, attempt: int) -> Outcome | None:
     header = read_header(paths.result)
     if header is None:
         return None
-    metrics = last_metrics(paths, attempt)
+    metrics = LastMetrics(paths, attempt).update()
     return Outcome(Status.DONE, "", header["duration"], 1.0, metrics, header["summary"])
-
-
-def _json_lines(path: Path, offset: int) -> Iterator[tuple[int, Any]]:
-    """Each whole line's size and value. A line that a full disk or a kill spoiled gives None."""
-    try:
-        with open(path, "rb") as file:
-            end = file.seek(0, 2)  # a job can write faster than we read
-            file.seek(offset)
-            while offset < end and (line := file.readline()).endswith(b"\n"):
-                offset += len(line)
-                try:
-                    value = json.loads(line)
-                except ValueError:
-                    value = None
-                yield len(line), value
-    except FileNotFoundError:
-        return

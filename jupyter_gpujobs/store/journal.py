@@ -1,6 +1,7 @@
 """Reading and appending to a sweep's journal: one JSON record a line, never rewritten."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import signal
@@ -10,26 +11,19 @@ import warnings
 from collections.abc import Callable, Iterator
 
 from .. import system
-from . import jobfiles
+from . import events, jobfiles
+from .following import size_of
 from .layout import StoreError, SweepPaths
-from .records import FORMAT, Record, Status
+from .records import FORMAT, RESUME_ADVICE, Status
 from .state import SweepState
 
-RESUME_ADVICE = (
-    "Call sweep.retry_failed(), or launch again with this sweep's name, to run the rest."
-)
 _IDENTITY_SIZE = 56  # the header's first bytes, which hold the sweep's random id
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+encode = json.JSONEncoder(separators=(",", ":"), default=vars).encode
 
 
-def header(name: str, named: bool) -> Record:
-    identity = {"event": "sweep", "format": FORMAT, "id": os.urandom(8).hex()}
-    return {**identity, "name": name, "named": named, "time": time.time()}
-
-
-def append(descriptor: int, records: list[Record]) -> None:
+def append(descriptor: int, records: list[events.Event]) -> None:
     """Write all of the records or none. Only the holder of the sweep's lock may."""
-    data = memoryview("".join(f"{_encode(record)}\n" for record in records).encode())
+    data = memoryview("".join(f"{encode(each.to_record())}\n" for each in records).encode())
     written = 0
     try:
         while written < len(data):
@@ -42,7 +36,7 @@ def append(descriptor: int, records: list[Record]) -> None:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Put Ctrl-C off: a record that was half applied would be applied again."""
+    """Delay Ctrl-C until the block ends, since a half-applied record would be applied again."""
     handler, arrived = signal.getsignal(signal.SIGINT), []
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield
@@ -69,7 +63,7 @@ class Reader:
         self.supervisor: threading.Thread | None = None  # waits for one that we started
         self.helpers: list[threading.Thread] = []  # that a script must wait for, too
         self.listeners: list[Callable[[], object]] = []  # called when there are new records
-        self.last_words = ""  # what that one said as it ended
+        self.exit_message = ""  # why that supervisor ended, if it said
         self._identity = b""
         self._refreshed = 0.0
 
@@ -103,30 +97,34 @@ class Reader:
             return False
         *lines, rest = data.split(b"\n")
         self.torn = bool(rest)
-        with _uninterrupted() if lines else contextlib.nullcontext():
+        if not lines:
+            return False
+        with _uninterrupted():
             for line in lines:
                 self._apply(line)
                 self._identity = self._identity or line[:_IDENTITY_SIZE]
                 self.offset += len(line) + 1
-        for listener in self.listeners if lines else ():
+        for listener in self.listeners:
             listener()
-        return bool(lines)
+        return True
 
-    def closing_records(self) -> list[Record]:
-        """What the last owner would have written, had it been able to."""
-        records: list[Record] = []
+    def closing_records(self) -> list[events.Event]:
+        """The records that the last owner would have ended with, had it been able to."""
+        records: list[events.Event] = []
         for job in self.state.jobs:
             paths = self.paths.job(job.number) if job.status is Status.RUNNING else None
             if paths and (outcome := jobfiles.recover(paths, job.attempts)):
-                records.append({"event": "end", "job": job.number, **outcome.as_record()})
-        reason = self.last_words or f"The sweep's supervisor ended. {RESUME_ADVICE}"
+                records.append(dataclasses.replace(events.End.of(job.number, outcome), time=None))
+        reason = self.exit_message or f"The sweep's supervisor ended. {RESUME_ADVICE}"
+        if size_of(self.paths.diagnostics):
+            reason = f"{reason} {self.paths.diagnostics_advice}"
         if self.deleted:
             reason = f"The sweep's folder, {self.paths.folder}, was deleted. Launch it again."
-        return [*records, {"event": "interrupt", "reason": reason}]
+        return [*records, events.Interrupt(reason)]
 
     def _show_abandoned(self) -> None:
         if self.supervisor:
-            self.supervisor.join(1)  # for its last words
+            self.supervisor.join(1)  # for its exit message
         if self.torn:
             warnings.warn(
                 f"The last line of {self.paths.journal} was cut short, probably by a crash, and is "
@@ -137,7 +135,7 @@ class Reader:
             self.state.apply(record)
 
     def _unread(self, paths: SweepPaths) -> bytes | None:
-        """None if our journal is not there. Opens it each time, which is when NFS looks again."""
+        """The new bytes, or None if our journal is gone. Opens it anew, which makes NFS look again."""
         try:
             with open(paths.journal, "rb", buffering=0) as file:
                 if file.read(len(self._identity)) != self._identity:
@@ -148,7 +146,7 @@ class Reader:
             return None
 
     def _relocate(self) -> None:
-        """A sweep that was set aside has a new folder; otherwise it was deleted."""
+        """Find the new folder of a sweep that was set aside, or else mark it as deleted."""
         if self.deleted or not self._identity:
             return
         for paths in SweepPaths.all_in(self.paths.folder.parent):
@@ -167,7 +165,8 @@ class Reader:
                     f"{record['format']}, and this jupyter_gpujobs reads up to format {FORMAT}. "
                     "Upgrade jupyter_gpujobs to open it."
                 )
-            self.state.apply(record)
+            if event := events.parse(record):
+                self.state.apply(event)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise StoreError(
                 f"{self.paths.journal} is damaged at byte {self.offset} ({error!r}). Results and "

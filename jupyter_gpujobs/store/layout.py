@@ -1,4 +1,4 @@
-"""Where everything is. No other module spells out a path inside the store."""
+"""The paths inside the store. No other module spells one out."""
 
 import contextlib
 import errno
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 _first_directory: Path | None = None
 
@@ -51,7 +51,7 @@ def explained_writes(where: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def appearing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Write a file that readers see whole or not at all."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
@@ -63,76 +63,40 @@ def appearing(path: Path) -> Iterator[BinaryIO]:
         raise
 
 
+class _Entry:
+    """An attribute that gives the path of this name inside its object's `folder`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, paths: Any, owner: type) -> Path:
+        return paths.folder / self._name  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True)
 class JobPaths:
     folder: Path
-
-    @property
-    def files(self) -> Path:
-        """The user's own folder: `job.path`."""
-        return self.folder / "files"
-
-    @property
-    def log(self) -> Path:
-        return self.folder / "log"
-
-    @property
-    def reports(self) -> Path:
-        return self.folder / "reports.jsonl"
-
-    @property
-    def progress(self) -> Path:
-        return self.folder / "progress"
-
-    @property
-    def outputs(self) -> Path:
-        return self.folder / "outputs.jsonl"
-
-    @property
-    def result(self) -> Path:
-        return self.folder / "result"
-
-    @property
-    def result_draft(self) -> Path:
-        """The job writes this; its keeper renames it unless the job was being stopped."""
-        return self.folder / "result.draft"
-
-    @property
-    def error(self) -> Path:
-        return self.folder / "error"
-
-    @property
-    def arriving(self) -> "JobPaths":
-        """Where a cluster's copy of an attempt's files gathers until it is whole."""
-        return JobPaths(self.folder / ".arriving")
-
-    @property
-    def prune_request(self) -> Path:
-        return self.folder / "prune"
+    files = _Entry("files")  # the user's own folder: `job.path`
+    log = _Entry("log")
+    reports = _Entry("reports.jsonl")
+    progress = _Entry("progress")
+    outputs = _Entry("outputs.jsonl")
+    result = _Entry("result")
+    result_draft = _Entry("result.draft")  # the keeper renames it, unless the job is being stopped
+    error = _Entry("error")
+    prune_request = _Entry("prune")
+    arriving = _Entry(".arriving")  # where an attempt's files from a cluster gather until whole
 
 
 @dataclass(frozen=True)
 class PayloadPaths:
-    """What one launch shipped."""
+    """The files of what one launch shipped."""
 
     folder: Path
-
-    @property
-    def manifest(self) -> Path:
-        return self.folder / "manifest.json"
-
-    @property
-    def function(self) -> Path:
-        return self.folder / "function.pickle"
-
-    @property
-    def modules(self) -> Path:
-        return self.folder / "modules"
-
-    @property
-    def cluster(self) -> Path:
-        """How to reach the Dask scheduler. It may hold keys, so it never goes to a worker."""
-        return self.folder / "cluster.json"
+    manifest = _Entry("manifest.json")
+    function = _Entry("function.pickle")
+    modules = _Entry("modules")
+    cluster = _Entry("cluster.json")  # may hold the scheduler's keys, so it never goes to a worker
 
     def data(self, digest: str) -> Path:
         return self.folder / f"{digest}.data"
@@ -144,7 +108,7 @@ class PayloadPaths:
         """The files that a job on another machine needs."""
         return [self.manifest, self.function, self.modules, *sorted(self.folder.glob("*.data"))]
 
-    def twins(self, name: str) -> list[Path]:
+    def same_data(self, name: str) -> list[Path]:
         """Data files of other launches that have this name, and so the same content."""
         store = self.folder.parents[2]
         return list(store.glob(f"*/payloads/*/{name}")) if name.endswith(".data") else []
@@ -153,10 +117,14 @@ class PayloadPaths:
 @dataclass(frozen=True)
 class SweepPaths:
     folder: Path
+    journal = _Entry("journal.jsonl")
+    lock = _Entry("lock")
+    payloads = _Entry("payloads")
+    diagnostics = _Entry("diagnostics.log")  # the stderr of the supervisor and its helpers
 
     @classmethod
     def named(cls, name: str) -> "SweepPaths":
-        """A name is text: anything but a plain lower-case word gets a made-up folder name."""
+        """The paths for a name. Anything but a plain lower-case word gets a made-up folder name."""
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,79}", name):
             digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]
             name = f"{re.sub(r'[^a-z0-9]+', '-', name.lower())[:40].strip('-')}+{digest}"
@@ -167,7 +135,7 @@ class SweepPaths:
         return [cls(journal.parent) for journal in sorted(root.glob("*/journal.jsonl"))]
 
     def create(self) -> bool:
-        """Returns whether the folder is new."""
+        """Make the folder, and return whether it is new."""
         root, is_new = self.folder.parent, not self.folder.is_dir()
         with explained_writes(root):
             for folder in (root, self.folder):
@@ -181,16 +149,8 @@ class SweepPaths:
         return is_new
 
     @property
-    def journal(self) -> Path:
-        return self.folder / "journal.jsonl"
-
-    @property
-    def lock(self) -> Path:
-        return self.folder / "lock"
-
-    @property
-    def payloads(self) -> Path:
-        return self.folder / "payloads"
+    def diagnostics_advice(self) -> str:
+        return f"See {self.diagnostics}, and include it if you report this."
 
     def payload(self, name: str) -> PayloadPaths:
         return PayloadPaths(self.payloads / name)
@@ -199,5 +159,5 @@ class SweepPaths:
         return JobPaths(self.folder / f"jobs/{number}")
 
     def learned_imports(self, code_digest: str) -> Path:
-        """Shared by the store's sweeps, so that the same code starts faster the next time."""
+        """The list of modules worth preloading for some code, shared by the store's sweeps."""
         return self.folder.parent / ".imports" / code_digest

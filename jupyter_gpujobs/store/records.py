@@ -2,13 +2,27 @@
 
 import enum
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+from .options import Plan
 
 FORMAT = 1
 MAX_JOBS = 100_000
 
+RESUME_ADVICE = (
+    "Call sweep.retry_failed(), or launch again with this sweep's name, to run the rest."
+)
+
 Record = dict[str, Any]
+_Dataclass = TypeVar("_Dataclass")
+
+
+def from_record(cls: type[_Dataclass], record: Record) -> _Dataclass:
+    """Build a dataclass from the fields that it has. Others may come from a later release."""
+    known = cls.__dataclass_fields__  # type: ignore[attr-defined]
+    return cls(**{name: value for name, value in record.items() if name in known})
 
 
 class Status(str, enum.Enum):
@@ -50,28 +64,17 @@ class Device:
     host: str = ""  # on a cluster
 
     @property
+    def is_gpu(self) -> bool:
+        return self.id is not None
+
+    @property
     def label(self) -> str:
-        label = "CPU" if self.id is None else f"GPU {self.id}"
+        label = f"GPU {self.id}" if self.is_gpu else "CPU"
         return f"{self.host} {label}".strip()
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How one launch wants its jobs run."""
-
-    payload: str
-    base_seed: int
-    jobs_per_gpu: int | str | None = None  # a number, "auto", or unset
-    gpus_per_job: int = 1
-    gpu_ids: list[int] | None = None
-    gpu_memory: int | None = None
-    skip_busy: bool = False
-    timeout: float | None = None
-    retries: int = 0
-    max_failures: int | None = None
-    preload: bool = True
-    cluster: bool = False
-    study: bool = False
+def gpu_ids(devices: Iterable[Device]) -> list[int]:
+    return [device.id for device in devices if device.id is not None]
 
 
 @dataclass(slots=True, eq=False)
@@ -95,6 +98,9 @@ class JobState:
     metrics: Record | None = None
     summary: Record | None = None  # the result's scalars
 
+    def end_time(self) -> float:
+        return (self.started or 0) + (self.duration or 0)
+
     def seed_from(self, base_seed: int) -> int:
         chosen = self.config.get("seed")
         if type(chosen) is int:
@@ -102,18 +108,22 @@ class JobState:
         digest = hashlib.sha256(f"{base_seed} {self.key} {self.occurrence}".encode()).digest()
         return int.from_bytes(digest[:4], "big") >> 1
 
-    def config_to_send(self) -> Record:
-        """Without what only handles read, since an attempt may have to fit on a command line."""
-        return {k: v | {"kept": None} if isinstance(v, dict) else v for k, v in self.config.items()}
+    def next_attempt(self, plan: Plan) -> "Attempt":
+        # The copies for `job.config` stay out, since an attempt may have to fit on a command line.
+        config = {
+            k: v | {"kept": None} if isinstance(v, dict) else v for k, v in self.config.items()
+        }
+        numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan.base_seed))
+        return Attempt(*numbers, config, self.alone, plan.timeout, prunable=plan.study)
 
     def shown_config(self) -> Record:
         """The config with text in place of anything that would need unpickling."""
         return {k: v["text"] if isinstance(v, dict) else v for k, v in self.config.items()}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Attempt:
-    """All that a job's process needs to know beyond the payload."""
+    """One run of a job: all that its process needs to know beyond the payload."""
 
     number: int
     index: int
@@ -127,7 +137,7 @@ class Attempt:
     env: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     """How an attempt ended. `queued` means that it was lost through no fault of the job."""
 
@@ -139,10 +149,4 @@ class Outcome:
     summary: Record | None = None
     out_of_memory: bool = False
     shared: bool = False  # another job was on one of its cards at some point
-
-    def as_record(self) -> Record:
-        """The fields of an `end` record."""
-        names = ("status", "reason", "duration", "progress", "metrics", "summary")
-        return {
-            name: value for name in names if (value := getattr(self, name)) not in (None, "", {})
-        }
+    see_diagnostics: bool = False  # the sweep's diagnostic log may explain it

@@ -1,10 +1,10 @@
-"""What the journal means: one reducer, used by the supervisor and by every reader."""
+"""The reducer that turns the journal's records into a sweep's state, for writers and readers alike."""
 
 from collections import Counter, deque
 
-from .records import FAILURES, RETRYABLE, UNFINISHED, Device, JobState, Plan, Record, Status
-
-_STATUSES = {status.value: status for status in Status}
+from . import events
+from .options import Plan
+from .records import FAILURES, RETRYABLE, UNFINISHED, Device, JobState, Record, Status
 
 
 class SweepState:
@@ -15,12 +15,12 @@ class SweepState:
         self.created = 0.0
         self.started = 0.0
         self.last_event = 0.0
-        self.plan = Plan(payload="", base_seed=0)
+        self.plan = Plan()
         self.fingerprint: dict[str, str] = {}
         self.devices: dict[str, Device] = {}  # every one ever used, by key
         self.slots: dict[str, int] = {}  # the devices in use now, and how many jobs each takes
         self.usage: dict[str, Record] = {}  # the cluster's last NVML figures
-        self.owner: Record = {}
+        self.owner: events.Owner | None = None
         self.clients: list[list[int]] = []  # pid and start time of the kernels that keep it alive
         self.stored: list[JobState] = []  # by number, including those that a resume left out
         self.jobs: list[JobState] = []  # the latest launch's, in config order
@@ -50,16 +50,57 @@ class SweepState:
 
     @property
     def total_slots(self) -> int:
-        on_cpu = any(self.devices[key].id is None for key in self.slots)
+        on_cpu = not all(self.devices[key].is_gpu for key in self.slots)
         return sum(self.slots.values()) // (1 if on_cpu else self.plan.gpus_per_job)
 
     def find(self, key: str, occurrence: int) -> JobState | None:
         return self._by_config.get((key, occurrence))
 
-    def apply(self, record: Record) -> None:
+    def apply(self, event: events.Event) -> None:
         self.version += 1
-        self.last_event = record.get("time", self.last_event)
-        getattr(self, f"_on_{record['event']}")(record)
+        self.last_event = getattr(event, "time", None) or self.last_event
+        match event:
+            case events.Start():
+                self._start(self.stored[event.job], event)
+            case events.End():
+                self._end(self.stored[event.job], event)
+            case events.Sweep():
+                self.name, self.named, self.created = event.name, event.named, event.time
+            case events.Rename():
+                self.name = event.name
+            case events.Launch():
+                self._launch(event)
+            case events.Add():
+                self._add(event)
+            case events.Expect():
+                self.expected = event.count
+            case events.Devices():
+                self.devices |= {device.key: device for device in event.devices}
+                self.slots = event.slots
+            case events.Usage():
+                self.usage = event.usage
+            case events.Owner():
+                self.owner, self.clients, self.waiting, self.behind = event, [], "", None
+                self.paused = False
+            case events.Client() if event.process not in self.clients:
+                self.clients.append(event.process)
+            case events.Cancel():
+                self._cancel(event)
+            case events.Retry():
+                for job in (self.stored[number] for number in event.jobs):
+                    if job.status not in (*UNFINISHED, Status.DONE):
+                        self._enqueue(job)
+            case events.Pause():
+                self.paused = event.paused
+            case events.Detach():
+                self.detached = True
+            case events.Waiting():
+                self.waiting, self.behind = event.reason, event.behind
+            case events.Interrupt():
+                self.expected, self.paused = 0, False
+                for job in self.jobs:
+                    if job.status in UNFINISHED:
+                        self._set(job, Status.INTERRUPTED, event.reason)
 
     def _set(self, job: JobState, status: Status, reason: str = "") -> None:
         if job.index < len(self.jobs) and self.jobs[job.index] is job:
@@ -73,50 +114,20 @@ class SweepState:
         job.duration = job.progress = job.metrics = None
         self.queue.append(job)
 
-    def _chosen(self, record: Record) -> list[JobState]:
-        numbers = record.get("jobs")
-        return self.jobs if numbers is None else [self.stored[number] for number in numbers]
-
-    def _on_sweep(self, record: Record) -> None:
-        self.name, self.named, self.created = record["name"], record["named"], record["time"]
-
-    def _on_rename(self, record: Record) -> None:
-        self.name = record["name"]
-
-    def _on_launch(self, record: Record) -> None:
-        self.title, self.started, self.plan = (
-            record["title"],
-            record["time"],
-            Plan(**record["plan"]),
-        )
-        self.fingerprint |= record["fingerprint"]
-        self.paused, self.detached, self.kept = False, False, 0
-        self.expected = record["expected"]
+    def _launch(self, event: events.Launch) -> None:
+        self.title, self.started, self.plan = event.title, event.time, event.plan
+        self.fingerprint |= event.fingerprint
+        self.paused, self.detached, self.kept, self.expected = False, False, 0, event.expected
         if self.plan.study:
             self.kept = self.counts[Status.DONE]
         else:  # a new list, so that handles from the earlier launch keep their order
             self.jobs, self.counts, self._occurrences = [], Counter(), Counter()
             self.queue.clear()
 
-    def _on_devices(self, record: Record) -> None:
-        self.devices |= {device["key"]: Device(**device) for device in record["devices"]}
-        self.slots = record["slots"]
-
-    def _on_usage(self, record: Record) -> None:
-        self.usage = record["usage"]
-
-    def _on_owner(self, record: Record) -> None:
-        self.owner, self.clients, self.waiting, self.behind = record, [], "", None
-        self.paused = False
-
-    def _on_client(self, record: Record) -> None:
-        if record["process"] not in self.clients:
-            self.clients.append(record["process"])
-
-    def _on_add(self, record: Record) -> None:
-        self.fingerprint = record["fingerprint"] | self.fingerprint
-        self.expected = max(0, self.expected - record.get("trials", 0))
-        for key, config in record["jobs"]:
+    def _add(self, event: events.Add) -> None:
+        self.fingerprint = event.fingerprint | self.fingerprint
+        self.expected = max(0, self.expected - event.trials)
+        for key, config in event.jobs:
             occurrence = self._occurrences[key]
             self._occurrences[key] += 1
             job = self._by_config.get((key, occurrence))
@@ -132,60 +143,28 @@ class SweepState:
             else:
                 self._enqueue(job)
 
-    def _on_start(self, record: Record) -> None:
-        job = self.stored[record["job"]]
+    def _start(self, job: JobState, event: events.Start) -> None:
         self._set(job, Status.RUNNING)
         job.attempts += 1
-        job.devices, job.seed, job.started = (
-            tuple(record["devices"]),
-            record["seed"],
-            record["time"],
-        )
+        job.devices, job.seed, job.started = tuple(event.devices), event.seed, event.time
         job.duration = job.progress = job.metrics = None
 
-    def _on_end(self, record: Record) -> None:
-        job = self.stored[record["job"]]
-        self._set(job, _STATUSES[record["status"]], record.get("reason", ""))
-        job.duration, job.progress = record.get("duration"), record.get("progress")
-        job.metrics, job.summary = record.get("metrics"), record.get("summary")
+    def _end(self, job: JobState, event: events.End) -> None:
+        self._set(job, Status(event.status), event.reason)
+        job.duration, job.progress = event.duration, event.progress
+        job.metrics, job.summary = event.metrics, event.summary
         if job.status is Status.QUEUED:
-            job.retries_used += record.get("retry", 0)
-            job.alone |= record.get("alone", False)
+            job.retries_used += event.retry
+            job.alone |= event.alone
             job.devices = ()
             self.queue.appendleft(job)
 
-    def _on_cancel(self, record: Record) -> None:
-        """Running jobs are not cancelled until their processes are gone: `end` says so."""
-        for job in self._chosen(record):
+    def _cancel(self, event: events.Cancel) -> None:
+        """Cancel the queued jobs. A running one ends only when its processes are gone."""
+        for job in self.jobs if event.jobs is None else [self.stored[n] for n in event.jobs]:
             if job.status is Status.RUNNING:
-                job.cancelling |= record["running"]
+                job.cancelling |= event.running
             elif job.status is Status.QUEUED:
-                self._set(job, Status.CANCELLED, record["reason"])
-        if record.get("jobs") is None:
+                self._set(job, Status.CANCELLED, event.reason)
+        if event.jobs is None:
             self.expected = 0
-
-    def _on_prune(self, record: Record) -> None:
-        """Only a request; `end` says what came of it."""
-
-    def _on_retry(self, record: Record) -> None:
-        for job in self._chosen(record):
-            if job.status not in (*UNFINISHED, Status.DONE):
-                self._enqueue(job)
-
-    def _on_expect(self, record: Record) -> None:
-        self.expected = record["count"]
-
-    def _on_pause(self, record: Record) -> None:
-        self.paused = record["paused"]
-
-    def _on_detach(self, record: Record) -> None:
-        self.detached = True
-
-    def _on_waiting(self, record: Record) -> None:
-        self.waiting, self.behind = record["reason"], record["behind"]
-
-    def _on_interrupt(self, record: Record) -> None:
-        self.expected, self.paused = 0, False
-        for job in self.jobs:
-            if job.status in UNFINISHED:
-                self._set(job, Status.INTERRUPTED, record["reason"])

@@ -41,11 +41,8 @@ class Terminal:
             elif move[2] == "G":
                 self.column = max(0, count - 1)
             else:
-                self.lines[self.row] = [
-                    line[: self.column],
-                    line[self.column :].rjust(len(line)),
-                    "",
-                ][min(count, 2)]
+                before, after = line[: self.column], line[self.column :].rjust(len(line))
+                self.lines[self.row] = {0: before, 1: after}.get(count, "")
 
 
 def render(text: str) -> str:
@@ -57,10 +54,10 @@ def render(text: str) -> str:
 
 
 def without_escapes(text: str) -> str:
-    """For passing a live log on to a real terminal, which may then only move along its lines."""
+    """Remove control codes, except those that end or restart a line."""
     return _CONTROL.sub(lambda code: code[0] if code[0] in "\r\n" else "", text)
 
 
 def one_line(text: str) -> str:
-    """A user's text made safe to print: control characters are spelled out, not obeyed."""
+    """Make a user's text safe to print, by spelling its control characters out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

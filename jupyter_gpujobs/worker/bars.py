@@ -15,7 +15,7 @@ _open: dict[int, weakref.ref[Any]] = {}  # oldest first; by id, since tqdm's == 
 
 
 def install(watcher: ImportWatcher, channel: Channel, may_drive: bool = True) -> None:
-    watcher.when_imported("tqdm.notebook", _make_textual)
+    watcher.when_imported("tqdm.notebook", _make_text_bar)
     if may_drive:
         bars = _Bars(channel)
         watcher.when_imported("tqdm.std", bars.watch_tqdm)
@@ -27,7 +27,7 @@ def any_open() -> bool:
 
 
 def _is_first_rank() -> bool:
-    """Of a job's children, only this one's bar is the job's. A loader worker's is not."""
+    """Whether this is the one child of a job whose bar is the job's: rank 0, and no loader worker."""
     distributed, data = sys.modules.get("torch.distributed"), sys.modules.get("torch.utils.data")
     if not (distributed and distributed.is_available() and distributed.is_initialized()):
         return False
@@ -87,8 +87,8 @@ def _notify(cls: Any, name: str, listener: Callable[[Any], object], before: bool
     setattr(cls, name, notifying)
 
 
-def _make_textual(module: Any) -> None:
-    """A job has no front end for a widget. In place, since subclasses may already exist."""
+def _make_text_bar(module: Any) -> None:
+    """Turn tqdm's widget bar into a text bar, in place, since it may already have subclasses."""
     cls = module.tqdm_notebook
     for name in [name for name in vars(cls) if name[0] != "_" or name == "__iter__"]:
         delattr(cls, name)

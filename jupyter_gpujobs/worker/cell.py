@@ -10,7 +10,7 @@ from . import reporting
 
 class Cell:
     def __init__(self, body: FunctionType, last: FunctionType) -> None:
-        """Both hold top-level code. They are functions so that the globals they read are shipped."""
+        """Take the cell's statements and last expression, as functions so that their globals ship."""
         self.__name__ = "cell"
         self._gpujobs_body, self._gpujobs_last = body, last
 

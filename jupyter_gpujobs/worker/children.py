@@ -7,14 +7,15 @@ import io
 import itertools
 import pickle
 import sys
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 from ..shipping import buffers, definitions, frozen, settings
+from ..shipping.buffers import Extent
 from ..shipping.manifest import Manifest
-from ..shipping.pickler import CodePickler
+from ..shipping.pickler import Call, CodePickler
 from ..store.layout import PayloadPaths
+from ..system import IMPORT_OURSELVES
 from . import bars, reporting
 from .imports import ImportWatcher
 
@@ -24,7 +25,7 @@ _SPAWNERS = {
     "joblib.externals.loky.backend.spawn": False,
     "loky.backend.spawn": False,
 }
-_births = itertools.count()
+_child_numbers = itertools.count()
 _replaced: list[ModuleType] = []  # their code is still running
 
 
@@ -37,13 +38,13 @@ def replace_main(manifest: Manifest) -> None:
 
 
 def prepare_process(manifest: Manifest, payload: PayloadPaths, seed: int) -> ImportWatcher:
-    """What a job and each of its spawned children need before anything is unpickled."""
+    """Install the hooks that a job, or a spawned child, needs before anything is unpickled."""
     watcher = ImportWatcher()
     for library, values in manifest.settings.items():
         watcher.when_imported(library, functools.partial(settings.apply, library, values))
     for name in _SPAWNERS:
         watcher.when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload, seed))
-    watcher.when_imported("multiprocessing.reduction", _send_nameless_by_value)
+    watcher.when_imported("multiprocessing.reduction", _pickle_unnamed_by_value)
     return watcher
 
 
@@ -59,17 +60,19 @@ def _extend_spawn(spawn: Any, manifest: Manifest, payload: PayloadPaths, seed: i
     def get_preparation_data(*arguments: Any, **options: Any) -> dict[str, Any]:
         # Given the main script's name, the child would run it, and so the sweep, again.
         data = {k: v for k, v in prepare(*arguments, **options).items() if "init_main" not in k}
-        digest = hashlib.sha256(f"{seed} {next(_births)}".encode()).digest()
-        child = _Child(
-            manifest, payload, int.from_bytes(digest[:4], "big"), _SPAWNERS[spawn.__name__]
-        )
-        return data | {"gpujobs_path": _OurPath(), "gpujobs_child": child}
+        digest = hashlib.sha256(f"{seed} {next(_child_numbers)}".encode()).digest()
+        own_seed, fill = int.from_bytes(digest[:4], "big"), _SPAWNERS[spawn.__name__]
+        path = Call(exec, IMPORT_OURSELVES, {})  # the child has not set its `sys.path` yet
+        return data | {
+            "gpujobs_path": path,
+            "gpujobs": _child_state(manifest, payload, own_seed, fill),
+        }
 
     spawn.get_preparation_data = get_preparation_data
 
 
-def _send_nameless_by_value(reduction: Any) -> None:
-    """Lambdas, and definitions that a later cell replaced. The rest goes by name, at no cost."""
+def _pickle_unnamed_by_value(reduction: Any) -> None:
+    """Make multiprocessing send lambdas, and definitions that a later cell replaced, by value."""
 
     def reducer_override(self: object, obj: Any) -> Any:
         in_main = isinstance(obj, type | FunctionType) and obj.__module__ == "__main__"
@@ -82,43 +85,32 @@ def _send_nameless_by_value(reduction: Any) -> None:
     reduction.ForkingPickler.reducer_override = reducer_override
 
 
-class _OurPath:
-    """The child has not set its `sys.path` yet, and this package may be found only through it."""
+def _child_state(manifest: Manifest, payload: PayloadPaths, seed: int, fill: bool) -> Call:
+    """What makes a new child like the job as it is now. Unpickling it is the child's first act."""
+    main = dict(definitions.main_namespace()) if fill else {}
+    roots = {k: v for k, v in main.items() if _is_definition(v)}
+    try:
+        dumped = _dump(manifest, roots, set())
+    except Exception:  # an open file, say, which a script's child would not get either
+        stay = {k for k, v in main.items() if not _pickles_alone(v, main)}
+        dumped = _dump(manifest, {k: v for k, v in roots.items() if k not in stay}, stay)
+    return Call(_restore, payload, sys.path, seed, bars.any_open(), *dumped)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return exec, (f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})", {})
 
+def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[bytes, list[Extent]]:
+    stream, extents, digests = io.BytesIO(), list[Extent](), buffers.Digests()
+    unused = dict(manifest.contents)
 
-class _Child:
-    """Unpickling this, the first thing that a child does, makes it like the job as it is now."""
+    def in_band(buffer: pickle.PickleBuffer) -> bool:
+        # An array that the job has not changed is still in the payload, to be shared.
+        view = buffer.raw()
+        if view.nbytes < buffers.LARGE or not unused or digests.of(view) not in unused:
+            return True
+        extents.append(unused.pop(digests.of(view)))
+        return False
 
-    def __init__(self, manifest: Manifest, payload: PayloadPaths, seed: int, fill: bool) -> None:
-        self._manifest, self._payload, self._seed, self._fill = manifest, payload, seed, fill
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        main = dict(definitions.main_namespace()) if self._fill else {}
-        roots = {k: v for k, v in main.items() if _is_definition(v)}
-        try:
-            dumped = self._dump(roots, set())
-        except Exception:  # an open file, say, which a script's child would not get either
-            stay = {k for k, v in main.items() if not _pickles_alone(v, main)}
-            dumped = self._dump({k: v for k, v in roots.items() if k not in stay}, stay)
-        return _restore, (self._payload, sys.path, self._seed, bars.any_open(), *dumped)
-
-    def _dump(self, roots: dict[str, Any], stay: set[str]) -> tuple[bytes, list[buffers.Extent]]:
-        stream, extents, digests = io.BytesIO(), list[buffers.Extent](), buffers.Digests()
-        unused = dict(self._manifest.contents)
-
-        def in_band(buffer: pickle.PickleBuffer) -> bool:
-            """An array that the job has not changed is still in the payload, to be shared."""
-            view = buffer.raw()
-            if view.nbytes < buffers.LARGE or not unused or digests.of(view) not in unused:
-                return True
-            extents.append(unused.pop(digests.of(view)))
-            return False
-
-        CodePickler(stream, None, stay.__contains__, in_band).dump((roots, reporting.channel))
-        return stream.getvalue(), extents
+    CodePickler(stream, None, stay.__contains__, in_band).dump((roots, reporting.channel))
+    return stream.getvalue(), extents
 
 
 def _is_definition(value: object) -> bool:
@@ -139,7 +131,7 @@ def _restore(
     seed: int,
     parent_has_bar: bool,
     stream: bytes,
-    extents: list[buffers.Extent],
+    extents: list[Extent],
 ) -> None:
     manifest = Manifest.read(payload)
     sys.path[:] = path

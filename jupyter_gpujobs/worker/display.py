@@ -27,7 +27,7 @@ def install(watcher: ImportWatcher) -> None:
     vars(builtins)["display"] = display
     for name in ("IPython.core.display_functions", "IPython.display"):
         watcher.when_imported(name, lambda module: setattr(module, "display", display))
-    watcher.when_imported("matplotlib.pyplot", _take_over_show)
+    watcher.when_imported("matplotlib.pyplot", _replace_show)
 
 
 def display(*objects: Any, raw: bool = False, **options: Any) -> "_Handle | None":
@@ -39,16 +39,16 @@ def display(*objects: Any, raw: bool = False, **options: Any) -> "_Handle | None
 
 
 class _Handle:
-    """Outputs are only ever appended, so an update is one more."""
+    """What `display` returns for a display id. Each update is appended as one more output."""
 
     display = update = staticmethod(display)
 
 
 def show_open_figures(*arguments: Any, **options: Any) -> None:
-    """As the notebook's inline backend does: show each, then close it."""
-    pyplot = sys.modules.get("matplotlib.pyplot")
-    for number in pyplot.get_fignums() if pyplot else []:
-        assert pyplot
+    """Show each open figure and close it, as the notebook's inline backend does."""
+    if not (pyplot := sys.modules.get("matplotlib.pyplot")):
+        return
+    for number in pyplot.get_fignums():
         figure = pyplot.figure(number)
         try:
             if figure.axes or figure.texts or figure.images:
@@ -58,7 +58,7 @@ def show_open_figures(*arguments: Any, **options: Any) -> None:
         pyplot.close(figure)
 
 
-def _take_over_show(pyplot: Any) -> None:
+def _replace_show(pyplot: Any) -> None:
     pyplot.show = show_open_figures
     pyplot.Figure.show = lambda figure, warn=True: display(figure)
 

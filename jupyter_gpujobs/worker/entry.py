@@ -7,38 +7,50 @@ import os
 import signal
 import sys
 import time
-from pathlib import Path
+import traceback
+from collections.abc import Callable
 from typing import NoReturn
 
 from ..shipping import results
-from ..shipping.manifest import Manifest
-from ..store.layout import JobPaths, PayloadPaths, appearing, explained_writes
-from ..store.records import Attempt, Record, Status
-from . import failures, lifetime, reporting, session
+from ..store.layout import JobPaths, StoreError, atomic_write, explained_writes
+from ..store.records import Record, Status
+from . import failures, lifetime, reporting
+from .session import Session, disable_keyboard
 
-_WORTH_SYNCING = 1.0  # seconds of work, above which the result must also survive a power cut
+_SYNC_AFTER = 1.0  # seconds of work, above which the result must also survive a power cut
+_EXPLAINED = (StoreError, results.UnpicklableResult)
 
 
-def run(
-    manifest: Manifest, payload: PayloadPaths, attempt: Attempt, paths: JobPaths, notes: int
-) -> NoReturn:
-    """`notes` is a pipe to the keeper. It works when the disk is full, which a file would not."""
-    pid, started, terminated = os.getpid(), time.monotonic(), False
+def run(session: Session, notes: int) -> NoReturn:
+    """Run the attempt in this process, and exit.
+
+    `notes` is a pipe to the keeper. It works when the disk is full, which a file would not.
+    """
 
     def tell(note: Record) -> None:
         with open(notes, "wb", closefd=False) as pipe:
             pipe.write(json.dumps(note).encode() + b"\n")
 
-    watcher = session.watch(manifest, payload, attempt)
-    session.refuse_keyboard(watcher)
+    try:
+        _run(session, tell)
+    except Exception as error:
+        reason = f"jupyter_gpujobs itself failed in this job: {failures.headline(error)}."
+        tell({"status": Status.FAILED, "reason": reason, "diagnostic": traceback.format_exc()})
+    os._exit(0)
+
+
+def _run(session: Session, tell: Callable[[Record], None]) -> None:
+    pid, started, terminated = os.getpid(), time.monotonic(), False
+    watcher = session.watch_imports()
+    disable_keyboard(watcher)
     try:
         lifetime.begin()
         try:
-            result = session.call(manifest, payload, attempt, paths, watcher)
+            result = session.call(watcher)
         finally:
             lifetime.stop_pruning()
         if os.getpid() == pid:  # not a child of the job's own fork()
-            _store(result, paths, time.monotonic() - started)
+            _store(result, session.paths, time.monotonic() - started)
             tell({"stored": True, "imports": watcher.learned()})
         del result
     except lifetime.Terminated:
@@ -46,31 +58,30 @@ def run(
     except BaseException as error:
         if os.getpid() != pid:
             os._exit(error.code if isinstance(error, SystemExit) and type(error.code) is int else 1)
-        tell({**_fail(error, manifest, attempt, paths), "imports": watcher.learned()})
+        tell({**_fail(error, session), "imports": watcher.learned()})
         if isinstance(error, reporting.Pruned):
             lifetime.end_children()
     results.arrived.clear()
-    lifetime.finish(["__main__", *manifest.modules])
+    lifetime.finish(["__main__", *session.manifest.modules])
     if terminated:
         signal.raise_signal(signal.SIGTERM)
-    os._exit(0)
 
 
 def _store(result: object, paths: JobPaths, duration: float) -> None:
     with explained_writes(paths.folder), open(paths.result_draft, "wb") as file:
         results.write(file, {"summary": results.summarise(result), "duration": duration}, result)
-        if duration > _WORTH_SYNCING:
+        if duration > _SYNC_AFTER:
             file.flush()
             os.fsync(file.fileno())
 
 
-def _fail(error: BaseException, manifest: Manifest, attempt: Attempt, paths: JobPaths) -> Record:
+def _fail(error: BaseException, session: Session) -> Record:
     if isinstance(error, reporting.Pruned) or type(error).__name__ == "TrialPruned":
         return {"status": Status.PRUNED, "reason": str(error) or "The job raised TrialPruned."}
-    hint = failures.hint(error, manifest, len(attempt.gpu_ids))
+    hint = failures.hint(error, session.manifest, len(session.attempt.gpu_ids))
     if isinstance(error, SystemExit):
         hint = "The job exited without returning a result."
-    text = failures.format_traceback(error, manifest) + (f"\n{hint}\n" if hint else "")
+    text = failures.format_traceback(error, session.manifest) + (f"\n{hint}\n" if hint else "")
     os.write(2, text.encode(errors="backslashreplace"))
     stored = io.BytesIO()
     try:
@@ -78,20 +89,18 @@ def _fail(error: BaseException, manifest: Manifest, attempt: Attempt, paths: Job
     except Exception:  # the text alone, then
         stored = io.BytesIO()
         results.write(stored, {"traceback": text}, None)
-    with contextlib.suppress(OSError), appearing(paths.error) as file:
+    with contextlib.suppress(OSError), atomic_write(session.paths.error) as file:
         file.write(stored.getbuffer())
-    return {
-        "status": Status.FAILED,
-        "reason": f"{failures.headline(error)} {f'({hint})' if hint else ''}".strip(),
-        "out_of_memory": failures.is_out_of_gpu_memory(error),
-    }
+    reason = f"{failures.headline(error)} {f'({hint})' if hint else ''}".strip()
+    note = {"reason": reason, "out_of_memory": failures.is_out_of_gpu_memory(error)}
+    # The job's own traceback hides our frames, which here may be all that there is to see.
+    if failures.only_in_our_code(error) and not isinstance(error, _EXPLAINED):
+        note["diagnostic"] = "".join(traceback.format_exception(error))
+    return note
 
 
 def main() -> None:
-    """With `preload=False`, a job starts here, in a new interpreter."""
-    folder, job_folder, notes, attempt = sys.argv[1:]
-    os.set_inheritable(int(notes), False)
-    payload = PayloadPaths(Path(folder))
-    manifest = Manifest.read(payload)
-    session.prepare_interpreter(manifest, payload)
-    run(manifest, payload, Attempt(**json.loads(attempt)), JobPaths(Path(job_folder)), int(notes))
+    """Run a job in a new interpreter, for `preload=False`."""
+    notes = int(sys.argv[-1])
+    os.set_inheritable(notes, False)
+    run(Session.from_command(), notes)

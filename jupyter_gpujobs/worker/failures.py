@@ -1,16 +1,15 @@
 """Describing an exception: the user's frames, the values in the failing one, and a next step."""
 
-import os
 import re
 import traceback
 from types import FrameType, ModuleType
 
 from ..shipping.describing import describe
 from ..shipping.manifest import Manifest
+from ..system import PACKAGE_FOLDER
 
-_OURS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 _STARTERS = re.compile(r"/asyncio/|/importlib/")  # what we load and run the function with
-_MOST_LOCALS = 12
+_MAX_LOCALS = 12
 # PyTorch, its CUDA libraries, JAX, TensorFlow and CuPy.
 _OUT_OF_MEMORY = re.compile(
     r"CUDA.*out of memory|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN|SOLVER)_STATUS_ALLOC_FAILED"
@@ -33,7 +32,7 @@ def headline(error: BaseException) -> str:
 
 
 def is_out_of_gpu_memory(error: BaseException) -> bool:
-    """Frameworks often wrap it in an error of their own, so causes count."""
+    """Whether the error, or one of its causes, says that GPU memory ran out."""
     cause: BaseException | None = error
     for _ in range(10):
         if cause is None:
@@ -77,8 +76,13 @@ def format_traceback(error: BaseException, manifest: Manifest) -> str:
     return text + (_format_locals(frames[-1]) if frames else "")
 
 
+def only_in_our_code(error: BaseException) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return all(frame.f_code.co_filename.startswith(PACKAGE_FOLDER) for frame, _ in frames)
+
+
 def _is_ours(filename: str) -> bool:
-    return filename.startswith((_OURS, "<frozen importlib"))
+    return filename.startswith((PACKAGE_FOLDER, "<frozen importlib"))
 
 
 def _format_locals(frame: FrameType) -> str:
@@ -90,6 +94,6 @@ def _format_locals(frame: FrameType) -> str:
         for name, value in values.items()
         if not (isinstance(value, ModuleType) or hasattr(type(value), "__get__") or name[0] in "_.")
     ]
-    more = [f"  and {len(lines) - _MOST_LOCALS} more\n"] if len(lines) > _MOST_LOCALS else []
+    more = [f"  and {len(lines) - _MAX_LOCALS} more\n"] if len(lines) > _MAX_LOCALS else []
     title = f"\nVariables in {frame.f_code.co_name.replace('<module>', 'the top level')}:\n"
-    return "".join([title, *lines[:_MOST_LOCALS], *more]) if lines else ""
+    return "".join([title, *lines[:_MAX_LOCALS], *more]) if lines else ""

@@ -23,14 +23,14 @@ class ImportWatcher:
         os.putenv, os.unsetenv = self._watched(os.putenv), self._watched(os.unsetenv)
 
     def when_imported(self, name: str, hook: Hook) -> None:
-        """At once if it was preloaded, so that the job cannot tell the difference."""
+        """Call the hook once that module is imported, or at once if it already is."""
         if module := sys.modules.get(name):
             hook(module)
         else:
             self._hooks.setdefault(name, []).append(hook)
 
     def function_is_loaded(self) -> None:
-        """What is imported by now, every job imports. Only those packages are worth learning."""
+        """Note the packages that every job imports, the only ones whose imports are learned."""
         self._packages = {name.partition(".")[0] for name in sys.modules}
 
     def learned(self) -> list[str]:
@@ -64,8 +64,9 @@ class ImportWatcher:
 
         def exec_module(module: ModuleType) -> None:
             execute(module)
-            for hook in self._hooks.pop(name, []) if module.__name__ == name else []:
-                hook(sys.modules[name])
+            if module.__name__ == name:  # one loader may serve several modules
+                for hook in self._hooks.pop(name, []):
+                    hook(sys.modules[name])
 
         with contextlib.suppress(AttributeError):
             loader.exec_module = exec_module
@@ -88,7 +89,7 @@ class ImportWatcher:
 
 
 def _library_is_importing(frame: FrameType | None) -> bool:
-    """Then the change is part of that import, and happens in a template just the same."""
+    """Whether this frame runs as part of an installed module's import."""
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     return frame is not None and is_installed_path(frame.f_code.co_filename)

@@ -12,6 +12,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable
+from importlib import import_module
 from typing import NoReturn
 
 from .. import system
@@ -40,9 +41,9 @@ def stop_pruning() -> None:
 
 
 def end_children() -> None:
-    """Python would wait for them on exit, and a rank whose peer has gone may wait for ever."""
-    multiprocessing, deadline = sys.modules.get("multiprocessing"), time.monotonic() + _CHILD_GRACE
-    for child in multiprocessing.active_children() if multiprocessing else []:
+    """Give the job's child processes a moment, then kill them: a rank may wait for ever."""
+    deadline = time.monotonic() + _CHILD_GRACE
+    for child in import_module("multiprocessing").active_children():
         if not child.daemon:
             child.join(max(0, deadline - time.monotonic()))
             child.kill()
@@ -66,7 +67,7 @@ def begin() -> None:
 
 
 def finish(user_modules: Iterable[str]) -> None:
-    """What Python does on exit, for the objects that this job made.
+    """Do what Python does on exit, for the objects that this job made.
 
     Rejected: the interpreter's own shutdown. It also tears down every preloaded library, which with
     PyTorch takes longer than a small job does.
@@ -93,9 +94,9 @@ def _finalizers_may_need(value: object) -> bool:
 
 
 def _flush_files() -> None:
-    """Preloaded objects are frozen, so this looks at the job's own only."""
+    """Flush the files that the job opened. Preloaded objects are frozen, and so not looked at."""
     objects = gc.get_objects()
     files = {cls for cls in set(map(type, objects)) if issubclass(cls, io.IOBase)}
-    for file in [obj for obj in objects if type(obj) in files] if files else []:
+    for file in [obj for obj in objects if type(obj) in files]:
         with contextlib.suppress(Exception):
             file.flush()

@@ -33,12 +33,11 @@ class CurrentJob:
 
 
 class Channel:
-    """A job's files for reports and progress. Unbuffered, so that a crash loses no point."""
+    """Writes a job's reports and progress, unbuffered, so that a crash loses no point."""
 
     def __init__(self, job: CurrentJob, paths: JobPaths | None, prune_signal: int) -> None:
-        """`prune_signal` is 0 outside a study."""
         self.job, self.paths, self.pid = job, paths, os.getpid()
-        self.prune_signal = prune_signal
+        self.prune_signal = prune_signal  # 0 outside a study
         self.prune_request = str(paths.prune_request) if paths and prune_signal else None
         self.step: float = -1
         self.progress_is_explicit = False

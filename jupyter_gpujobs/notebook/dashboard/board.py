@@ -13,13 +13,13 @@ from .chart import Chart
 from .detail import Detail
 from .failures import Failures
 from .header import Header
-from .kit import Kit
 from .renderer import renderer
+from .snapshot import Snapshot
 from .summary import Summary
 from .table import PAGE, Leader, Table
-from .watch import Watch
+from .widgets import Widgets
 
-_LIVELY, _QUIET = 1.0, 3.0  # the most seconds between ticks, when those are costly
+_ACTIVE_INTERVAL, _IDLE_INTERVAL = 1.0, 3.0  # the most seconds between ticks, when those are costly
 _TRIES = 5  # a file server can be away for a moment
 _LAUNCH_WAITS = (
     "This cell waits for the sweep, so the buttons cannot answer. "
@@ -30,44 +30,44 @@ _CELL_RUNS = (
 )
 
 
-class Board:
+class Dashboard:
     def __init__(self, sweep: Sweep, cell_is_blocking: Callable[[], bool]) -> None:
         self._cell_is_blocking = cell_is_blocking
         self.launch_waits = False
         self.awake = False
-        self._refusal = ""  # why the last click did nothing
+        self._click_error = ""  # why the last click did nothing
         self._errors = 0
-        self._kit = kit = Kit(self.wake)
-        self._watch = watch = Watch(view_of(sweep))
-        self.summary = Summary(watch)
-        self._header = Header(kit, watch, sweep)
-        self._leader = Leader(kit, watch)
-        self._cards = Cards(kit, watch)
-        self._failures = Failures(kit, watch, self._open_job)
-        self._table = Table(kit, watch, self._open_job)
-        self._chart = Chart(kit, watch)
-        self._detail = Detail(kit, watch)
+        self._ui = ui = Widgets(self.wake)
+        self._snapshot = snapshot = Snapshot(view_of(sweep))
+        self.summary = Summary(snapshot)
+        self._header = Header(ui, snapshot, sweep)
+        self._leader = Leader(ui, snapshot)
+        self._cards = Cards(ui, snapshot)
+        self._failures = Failures(ui, snapshot, self._open_job)
+        self._table = Table(ui, snapshot, self._open_job)
+        self._chart = Chart(ui, snapshot)
+        self._detail = Detail(ui, snapshot)
         self._page: Table | Chart | Detail = self._table
         pages: dict[str, Any] = {"Jobs": self._table, "Curves": self._chart, "Job": self._detail}
         self._tabs = {
-            page: kit.button(label, functools.partial(self._turn_to, page), "gj-tab")
+            page: ui.button(label, functools.partial(self._turn_to, page), "gj-tab")
             for label, page in pages.items()
         }
-        self.widget = kit.column(
+        self.widget = ui.column(
             "gj",
-            kit.html("gj-hidden", f"<style>{_style()}{self.summary.hiding_rule}</style>"),
+            ui.html("gj-hidden", f"<style>{_style()}{self.summary.hiding_rule}</style>"),
             self._header.widget,
             self._leader.widget,
             self._cards.widget,
             self._failures.widget,
-            kit.row("gj-tabs", *self._tabs.values(), *(page.tools for page in self._tabs)),
+            ui.row("gj-tabs", *self._tabs.values(), *(page.tools for page in self._tabs)),
             *(page.widget for page in self._tabs),
         )
         self._draw(clicked=True)  # before the comms open, so that the page starts complete
-        kit.open()
+        ui.open()
         # An ended sweep is not polled, but `add` and `retry_failed` read what they have written.
-        watch.view.reader.listeners.append(lambda: self.awake or self.wake())
-        if not watch.done:
+        snapshot.view.reader.listeners.append(lambda: self.awake or self.wake())
+        if not snapshot.done:
             self.wake()
 
     def wake(self) -> threading.Event:
@@ -76,47 +76,53 @@ class Board:
 
     def tick(self, woken: bool) -> float | None:
         self.awake = True
-        while self._kit.actions:
-            self._refusal = ""
+        while self._ui.actions:
+            self._click_error = ""
             try:
-                self._kit.actions.popleft()()
+                self._ui.actions.popleft()()
             except Exception as error:
-                self._refusal = str(error) or repr(error)
+                self._click_error = str(error) or repr(error)
         try:
             self._draw(woken)
         except Exception as error:  # a thread's traceback would land in some other cell
-            self._header.tell([("error", f"The dashboard cannot be updated: {error!r}")])
+            self._header.show_messages([("error", f"The dashboard cannot be updated: {error!r}")])
             self._errors += 1
             self.awake = self._errors < _TRIES
-            return _QUIET if self.awake else None
+            return _IDLE_INTERVAL if self.awake else None
         self._errors = 0
-        watch = self._watch
+        snapshot = self._snapshot
         unread = self._page is self._chart and self._chart.behind
-        with watch.view.reader.lock:  # or a record could slip in between the look and the sleep
-            self.awake = not watch.done or unread or watch.census.version != watch.state.version
-        return (_LIVELY if watch.moved or unread else _QUIET) if self.awake else None
+        with snapshot.view.reader.lock:  # or a record could slip in between the look and the sleep
+            self.awake = (
+                not snapshot.done or unread or snapshot.stats.version != snapshot.state.version
+            )
+        return (
+            (_ACTIVE_INTERVAL if snapshot.changed or unread else _IDLE_INTERVAL)
+            if self.awake
+            else None
+        )
 
     def _draw(self, clicked: bool) -> None:
-        kit, job = self._kit, self._detail.job
-        self._watch.update(clicked)
+        ui, job = self._ui, self._detail.job
+        self._snapshot.update(clicked)
         self._header.draw(self._messages())
         self._leader.draw(self._table.order)
         self._cards.draw()
         self._failures.draw()
-        kit.show(self._tabs[self._detail], job, description=f"Job {job.index}" if job else "Job")
+        ui.show(self._tabs[self._detail], job, description=f"Job {job.index}" if job else "Job")
         if isinstance(self._page, Chart):
             self._page.draw(self._table.order)
         else:
             self._page.draw()
         for page, tab in self._tabs.items():
-            kit.mark(tab, "gj-current", page is self._page)
-            kit.show(page.tools, page is self._page)
-            kit.show(page.widget, page is self._page)
+            ui.set_class(tab, "gj-current", page is self._page)
+            ui.show(page.tools, page is self._page)
+            ui.show(page.widget, page is self._page)
         self.summary.draw(self._leader.order, self._leader.widget.value)
 
     def _messages(self) -> list[tuple[str, str]]:
-        messages = [("error", self._refusal)] if self._refusal else []
-        if not self._watch.done and (self.launch_waits or self._cell_is_blocking()):
+        messages = [("error", self._click_error)] if self._click_error else []
+        if not self._snapshot.done and (self.launch_waits or self._cell_is_blocking()):
             messages.append(("info", _LAUNCH_WAITS if self.launch_waits else _CELL_RUNS))
         return messages
 
@@ -130,7 +136,7 @@ class Board:
 
 @functools.cache
 def _style() -> str:
-    """A row's buttons show only while the table has that row, which costs no message."""
+    """The style sheet, with rules that hide the buttons of rows which the table lacks."""
     rules = "".join(
         f".gj-jobs:has(tbody tr{rows}:nth-child({n})) .gj-{kind}-buttons > :nth-child({n})"
         "{visibility:visible}"

@@ -4,11 +4,13 @@ import math
 import time
 from collections import Counter
 
-from ...scheduler import nvml
-from ...store.records import Device, JobState, Status
+from ...gpus import nvml
+from ...model import time_left
+from ...store.records import Device, JobState, Status, from_record
+from ...wording import span
 from . import markup
-from .kit import Kit
-from .watch import Watch
+from .snapshot import Snapshot
+from .widgets import Widgets
 
 _USAGE_AGE = 2.0  # seconds; NVML itself averages over about one
 _CARDS = 64
@@ -17,31 +19,31 @@ _EMPTY_SLOTS = 4  # drawn per card, so that the page does not jump between one j
 
 
 class Cards:
-    def __init__(self, kit: Kit, watch: Watch) -> None:
-        self._kit, self._watch = kit, watch
+    def __init__(self, ui: Widgets, snapshot: Snapshot) -> None:
+        self._ui, self._snapshot = ui, snapshot
         self._usage: dict[str, nvml.Usage] = {}
         self._asked = -math.inf
-        self.widget = kit.html()
+        self.widget = ui.html()
 
     def draw(self) -> None:
-        watch, state = self._watch, self._watch.state
+        snapshot, state = self._snapshot, self._snapshot.state
         running: dict[str, list[JobState]] = {key: [] for key in state.slots}
-        for job in watch.live:
+        for job in snapshot.running:
             for key in job.devices:
                 running.setdefault(key, []).append(job)
-        if watch.done:  # a cluster's devices may have gone
-            running |= {key: [] for key in watch.census.ended_on}
-        if watch.urgent or time.monotonic() - self._asked > _USAGE_AGE:
+        if snapshot.done:  # a cluster's devices may have gone
+            running |= {key: [] for key in snapshot.stats.ended_on}
+        if snapshot.urgent or time.monotonic() - self._asked > _USAGE_AGE:
             self._usage, self._asked = {}, time.monotonic()
         cards = [self._card(state.devices[key], running[key]) for key in list(running)[:_CARDS]]
         columns = math.ceil(len(cards) / math.ceil(len(cards) / 4)) if cards else 1
         grid = f'<div class="gj-cards" style="--gj-columns:{columns}">{"".join(cards)}</div>'
         if len(running) > _CARDS:
             grid += f'<p class="gj-faint">and {len(running) - _CARDS} more devices</p>'
-        self._kit.fill(self.widget, grid if cards else "")
+        self._ui.fill(self.widget, grid if cards else "")
 
     def _card(self, device: Device, jobs: list[JobState]) -> str:
-        watch = self._watch
+        snapshot = self._snapshot
         name = markup.text(
             device.name.removeprefix("NVIDIA ") if device.detected else "not detected"
         )
@@ -49,24 +51,21 @@ class Cards:
             f'<div class="gj-device"><b>{markup.text(device.label)}</b>'
             f"<span>{name if name != device.label else ''}</span></div>"
         ]
-        if device.id is not None and not watch.done:  # after the end, figures would go stale
+        if device.is_gpu and not snapshot.done:  # after the end, figures would go stale
             parts.append(self._meters(device))
         parts.append(self._share(device, jobs))
         parts += map(self._job, jobs[:_BARS])
         if len(jobs) > _BARS:
             parts.append(f'<div class="gj-faint">and {len(jobs) - _BARS} more running</div>')
-        if not watch.done:
-            free = min(watch.state.slots.get(device.key, 0), _EMPTY_SLOTS) - len(jobs)
+        if not snapshot.done:
+            free = min(snapshot.state.slots.get(device.key, 0), _EMPTY_SLOTS) - len(jobs)
             parts += ['<div class="gj-slot gj-free">no job</div>'] * free
         return f'<div class="gj-card">{"".join(parts)}</div>'
 
     def _meters(self, device: Device) -> str:
-        state = self._watch.state
+        state = self._snapshot.state
         if state.plan.cluster:
-            figures = state.usage.get(device.key, {})
-            usage = nvml.Usage(
-                figures.get("used"), figures.get("total"), figures.get("utilisation")
-            )
+            usage = from_record(nvml.Usage, state.usage.get(device.key, {}))
         else:
             usage = self._usage.get(device.key) or nvml.usage(device)
             self._usage[device.key] = usage
@@ -80,38 +79,33 @@ class Cards:
         )
 
     def _share(self, device: Device, jobs: list[JobState]) -> str:
-        """Queued jobs have no card yet, so each card is expected to take its slots' share."""
-        watch, slots = self._watch, self._watch.state.slots
-        ended = watch.census.ended_on.get(device.key, Counter())
-        places = watch.counts[Status.QUEUED] * watch.state.plan.gpus_per_job
+        """A bar of this card's jobs, assuming that it will take its slots' share of those queued."""
+        snapshot, slots = self._snapshot, self._snapshot.state.slots
+        ended = snapshot.stats.ended_on.get(device.key, Counter())
+        places = snapshot.counts[Status.QUEUED] * snapshot.state.plan.gpus_per_job
         to_come = places * slots.get(device.key, 0) / (sum(slots.values()) or 1)
         whole = (ended.total() + len(jobs) + to_come) or 1
         parts = [(str(status), ended[status] / whole) for status in markup.ORDER]
-        parts.append(("running", sum(watch.live[job].fraction or 0 for job in jobs) / whole))
+        parts.append(("running", sum(snapshot.fraction(job) or 0 for job in jobs) / whole))
         words = f"{ended[Status.DONE]:,} done"
         if failed := ended[Status.FAILED] + ended[Status.TIMED_OUT]:
             words += f", {failed:,} failed"
         return _meter("Jobs", words, parts)
 
     def _job(self, job: JobState) -> str:
-        watch, live = self._watch, self._watch.live[job]
-        left = watch.time_left(job)
-        if left is not None:
-            when = f"{markup.span(max(1, left))} left"
+        snapshot = self._snapshot
+        metrics, (done, fraction) = snapshot.running[job]
+        if (left := time_left.of_job(snapshot.view, snapshot.stats, job)) is not None:
+            when = f"{span(max(1, left))} left"
         else:
-            count = (
-                "" if live.count is None or live.fraction is not None else f"{live.count:,.0f} in "
-            )
-            when = count + markup.span(watch.view.duration(job) or 0)
-        if live.fraction is None:
-            bar = markup.bar([("unknown", 1)])
-        else:
-            bar = markup.bar([("running", live.fraction)])
+            count = "" if done is None or fraction is not None else f"{done:,.0f} in "
+            when = count + span(snapshot.view.duration(job) or 0)
+        bar = markup.bar([("unknown", 1) if fraction is None else ("running", fraction)])
         return (
             f'<div class="gj-slot" data-job="{job.index}">'
-            f"<div><b>#{job.index}</b> {markup.config(job, watch.keys[:6])}</div>"
+            f"<div><b>#{job.index}</b> {markup.config(job, snapshot.keys[:6])}</div>"
             f'<div class="gj-running-bar">{bar}<span>{when}</span></div>'
-            f"<div>{markup.metrics(live.metrics, list(live.metrics)[:4])}</div></div>"
+            f"<div>{markup.metrics(metrics, 4)}</div></div>"
         )
 
 

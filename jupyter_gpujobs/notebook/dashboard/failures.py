@@ -3,75 +3,64 @@
 import functools
 from collections.abc import Callable
 
-from ...client.view import View
-from ...store import jobfiles
-from ...store.records import JobState, Status
-from ...store.terminal import render
+from ...model import failures
+from ...model.view import SweepView
+from ...store.records import JobState
+from ...wording import plural
 from . import markup
-from .kit import Kit
-from .watch import Failure, Watch
+from .snapshot import Snapshot
+from .widgets import Widgets
 
 GROUPS = 4
-_LINES = 6
-_TRACEBACK_LENGTH = 20_000
 
 
 class Failures:
-    def __init__(self, kit: Kit, watch: Watch, open_job: Callable[[JobState], None]) -> None:
-        self._kit, self._watch, self._open_job = kit, watch, open_job
-        self._groups: list[Failure] = []
+    def __init__(
+        self, ui: Widgets, snapshot: Snapshot, open_job: Callable[[JobState], None]
+    ) -> None:
+        self._ui, self._snapshot, self._open_job = ui, snapshot, open_job
+        self._groups: list[list[JobState]] = []
         self._first: tuple[JobState, int] | None = None
-        self._lines = [kit.html("gj-grow") for _ in range(GROUPS)]
-        self._buttons = [kit.button("", functools.partial(self._open, n)) for n in range(GROUPS)]
+        self._lines = [ui.html("gj-grow") for _ in range(GROUPS)]
+        self._buttons = [ui.button("", functools.partial(self._open, n)) for n in range(GROUPS)]
         self._rows = [
-            kit.row("gj-tools", line, button)
+            ui.row("gj-tools", line, button)
             for line, button in zip(self._lines, self._buttons, strict=True)
         ]
-        self._excerpt = kit.html("gj-excerpt")  # apart from the counts, which keep changing
-        self._more = kit.html("gj-faint")
+        self._excerpt = ui.html("gj-excerpt")  # apart from the counts, which keep changing
+        self._more = ui.html("gj-faint")
         first, *others = self._rows
-        self.widget = kit.column("gj-failures", first, self._excerpt, *others, self._more)
+        self.widget = ui.column("gj-failures", first, self._excerpt, *others, self._more)
 
     def draw(self) -> None:
-        kit, groups = self._kit, self._watch.census.failures
+        ui, groups = self._ui, self._snapshot.stats.failures
         self._groups = groups[:GROUPS]
         for position, row in enumerate(self._rows):
             if position < len(groups):
                 group = groups[position]
-                kit.set(self._lines[position], value=headline(group))
-                kit.set(self._buttons[position], description=f"Open job {group.first.index}")
-            kit.show(row, position < len(groups))
-        if groups and self._first != (first := (groups[0].first, groups[0].first.attempts)):
+                ui.set(self._lines[position], value=headline(group))
+                ui.set(self._buttons[position], description=f"Open job {group[0].index}")
+            ui.show(row, position < len(groups))
+        if groups and self._first != (first := (groups[0][0], groups[0][0].attempts)):
             self._first = first
-            kit.fill(self._excerpt, excerpt(self._watch.view, groups[0].first))
-        kit.fill(self._more, remainder(groups))
-        kit.show(self.widget, groups)
+            ui.fill(self._excerpt, excerpt(self._snapshot.view, groups[0][0]))
+        ui.fill(self._more, remainder(groups))
+        ui.show(self.widget, groups)
 
     def _open(self, position: int) -> None:
         if position < len(self._groups):
-            self._open_job(self._groups[position].first)
+            self._open_job(self._groups[position][0])
 
 
-def headline(group: Failure) -> str:
-    return f"<b>{markup.plural(group.count, 'job')}:</b> {markup.text(group.first.reason, 300)}"
+def headline(group: list[JobState]) -> str:
+    return f"<b>{plural(len(group), 'job')}:</b> {markup.text(group[0].reason, 300)}"
 
 
-def remainder(groups: list[Failure]) -> str:
-    count = sum(group.count for group in groups[GROUPS:])
-    return f"and {markup.plural(count, 'job')} with other errors" if count else ""
+def remainder(groups: list[list[JobState]]) -> str:
+    count = sum(len(group) for group in groups[GROUPS:])
+    return f"and {plural(count, 'job')} with other errors" if count else ""
 
 
-def traceback_of(view: View, job: JobState) -> str:
-    header = jobfiles.read_header(view.paths(job).error) if job.status is Status.FAILED else None
-    whole: str = header["traceback"] if header else ""
-    if len(whole) > _TRACEBACK_LENGTH:
-        whole = f"{whole[: _TRACEBACK_LENGTH // 2]}\n…\n{whole[-_TRACEBACK_LENGTH // 2 :]}"
-    return render(whole).rstrip()
-
-
-def excerpt(view: View, job: JobState) -> str:
-    """The end of its traceback or, after a crash or a timeout, of its log."""
-    frames = traceback_of(view, job).partition("\n\nVariables in ")[0]
-    whole = frames or jobfiles.read_log(view.paths(job), last_bytes=4096)
-    lines = [line[:300] for line in whole.rstrip().splitlines()[-_LINES:]]
-    return f"<pre>{markup.block(chr(10).join(lines))}</pre>" if lines else ""
+def excerpt(view: SweepView, job: JobState) -> str:
+    text = "\n".join(failures.excerpt(view, job))
+    return f"<pre>{markup.block(text)}</pre>" if text else ""

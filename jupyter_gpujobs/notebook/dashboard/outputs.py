@@ -3,6 +3,7 @@
 import base64
 import re
 
+from ...wording import cut_middle
 from . import markup
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
@@ -28,4 +29,4 @@ def as_html(bundle: object) -> str:
         return f'<iframe sandbox height="{height}" srcdoc="{markup.block(_FRAME + page)}"></iframe>'
     words = data.get("text/markdown") or data.get("text/latex") or data.get("text/plain")
     words = "This output is in job.outputs." if words is None else words
-    return f"<pre>{markup.block(words[:_TEXT_LENGTH])}{'…' * (len(words) > _TEXT_LENGTH)}</pre>"
+    return f"<pre>{markup.block(cut_middle(words, _TEXT_LENGTH))}</pre>"

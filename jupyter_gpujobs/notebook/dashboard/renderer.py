@@ -1,11 +1,11 @@
 """The one thread that draws every dashboard, and its budget of messages."""
 
-import threading
 import time
 from collections import deque
+from threading import Condition, Event, Thread
 from typing import Protocol
 
-from .watch import Pace
+from .snapshot import Throttle
 
 _MESSAGES_A_SECOND = 32  # leaves room under 40 for ipywidgets' own echoes of clicks
 _TICK = 0.5  # seconds
@@ -21,43 +21,41 @@ class Drawable(Protocol):
 
 class Renderer:
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._woken: dict[Drawable, list[threading.Event]] = {}
+        self._changed = Condition()
+        self._woken: dict[Drawable, list[Event]] = {}
         self._due: dict[Drawable, float] = {}
-        self._thread: threading.Thread | None = None
+        self._thread: Thread | None = None
         self._sent: deque[float] = deque(maxlen=_MESSAGES_A_SECOND)
 
-    def wake(self, board: Drawable) -> threading.Event:
+    def wake(self, board: Drawable) -> Event:
         """Have it drawn now, from any thread. The event is set when that is done."""
-        drawn = threading.Event()
+        drawn = Event()
         with self._changed:
             self._woken.setdefault(board, []).append(drawn)
             if self._thread is None:
-                self._thread = threading.Thread(
-                    target=self._run, name="gpujobs-dashboard", daemon=True
-                )
+                self._thread = Thread(target=self._run, name="gpujobs-dashboard", daemon=True)
                 self._thread.start()
             self._changed.notify()
         return drawn
 
-    def spend(self) -> None:
+    def wait_for_budget(self) -> None:
         """Wait until one more message may be sent."""
         if len(self._sent) == _MESSAGES_A_SECOND:
             time.sleep(max(0, self._sent[0] + 1 - time.monotonic()))
         self._sent.append(time.monotonic())
 
     def _run(self) -> None:
-        pace = Pace(0.006, least=_TICK)
+        throttle = Throttle(0.006, least=_TICK)
         while turn := self._next():
             board, waiters = turn
-            with pace:
+            with throttle:
                 patience = board.tick(bool(waiters))
             if patience is not None:
-                self._due[board] = min(pace.next, time.monotonic() + patience)
+                self._due[board] = min(throttle.next, time.monotonic() + patience)
             for waiter in waiters:
                 waiter.set()
 
-    def _next(self) -> tuple[Drawable, list[threading.Event]] | None:
+    def _next(self) -> tuple[Drawable, list[Event]] | None:
         with self._changed:
             while self._woken or self._due:
                 board = next(iter(self._woken), None) or min(self._due, key=self._due.__getitem__)

@@ -3,98 +3,97 @@
 import functools
 from collections.abc import Callable
 
-from ...client import curves
 from ...client.job import Job
-from ...client.view import config_text
+from ...model import ranking
+from ...model.configs import config_text
+from ...model.ranking import Order
 from ...store.records import FAILURES, UNFINISHED, JobState, Status
+from ...wording import span
 from . import markup
-from .kit import Kit, Question
-from .watch import Pace, Watch
+from .snapshot import Snapshot, Throttle
+from .widgets import Confirmation, Widgets
 
 PAGE = 10
 _KEY_COLUMNS = 8
 _VALUE_COLUMNS = 8
 _FILTERS = (None, *Status)
-_MODES = {"min": "lowest", "max": "highest"}
-
-Order = tuple[str, str]  # a metric, and "min" or "max"
 
 
 class Table:
     """One HTML table between two columns of buttons, so that a whole page is one message."""
 
-    def __init__(self, kit: Kit, watch: Watch, open_job: Callable[[JobState], None]) -> None:
-        self._kit, self._watch, self._open_job = kit, watch, open_job
+    def __init__(
+        self, ui: Widgets, snapshot: Snapshot, open_job: Callable[[JobState], None]
+    ) -> None:
+        self._ui, self._snapshot, self._open_job = ui, snapshot, open_job
         self._rows: list[JobState] = []
         self._page = self._matching = 0
         self._choice: object = None
         self._basis: object = None
-        self._pace = Pace(0.02)
-        self._question = Question(kit)
-        self._filter = kit.menu("gj-filter", "Show", ["all", *(each.words for each in Status)])
-        self._sort = kit.menu("gj-sort", "Sort by", ["job"])
-        self._position = kit.html("gj-faint")
-        self._previous = kit.button(
-            "Previous", functools.partial(self._turn, -1), "gj-turn gj-back"
-        )
-        self._next = kit.button("Next", functools.partial(self._turn, 1), "gj-turn")
-        self._table = kit.html("gj-table")
-        self.tools = kit.row(
+        self._throttle = Throttle(0.02)
+        self._confirmation = Confirmation(ui)
+        self._filter = ui.menu("gj-filter", "Show", ["all", *(each.words for each in Status)])
+        self._sort = ui.menu("gj-sort", "Sort by", ["job"])
+        self._position = ui.html("gj-faint")
+        self._previous = ui.button("Previous", functools.partial(self._turn, -1), "gj-turn gj-back")
+        self._next = ui.button("Next", functools.partial(self._turn, 1), "gj-turn")
+        self._table = ui.html("gj-table")
+        self.tools = ui.row(
             "gj-tools", self._filter, self._sort, self._position, self._previous, self._next
         )
         opening, cancelling = (
-            kit.column(
+            ui.column(
                 f"gj-row-buttons gj-{label.lower()}-buttons",
-                *(kit.button(label, functools.partial(action, row)) for row in range(PAGE)),
+                *(ui.button(label, functools.partial(action, row)) for row in range(PAGE)),
             )
             for label, action in (("Open", self._open), ("Cancel", self._ask_to_cancel))
         )
-        jobs = kit.row("gj-jobs", opening, self._table, cancelling)
-        self.widget = kit.column("", jobs, self._question.widget)
+        jobs = ui.row("gj-jobs", opening, self._table, cancelling)
+        self.widget = ui.column("", jobs, self._confirmation.widget)
 
     @property
     def order(self) -> Order | None:
-        """What the user sorts by."""
+        """The order that the user has chosen, if any."""
         if not self._sort.index:
             return None
         position, highest = divmod(self._sort.index - 1, 2)
-        return self._watch.names[position], "max" if highest else "min"
+        return Order(self._snapshot.names[position], "max" if highest else "min")
 
     def draw(self) -> None:
-        kit, watch = self._kit, self._watch
+        ui, snapshot = self._ui, self._snapshot
         labels = [
             f"{markup.shorten(name, 40)}, {words} first"
-            for name in watch.names
-            for words in _MODES.values()
+            for name in snapshot.names
+            for words in ("lowest", "highest")
         ]
-        kit.offer(self._sort, ["job", *labels])
+        ui.set_options(self._sort, ["job", *labels])
         status, order = choice = _FILTERS[self._filter.index or 0], self.order
         if choice != self._choice:
             self._choice, self._page = choice, 0
-        moving = [live.metrics.get(order[0]) for live in watch.live.values()] if order else None
-        basis = choice, self._page, watch.state.version, moving
-        if basis != self._basis and (watch.urgent or self._pace.due):
+        moving = order and [snapshot.values(job).get(order.name) for job in snapshot.running]
+        basis = choice, self._page, snapshot.state.version, moving
+        if basis != self._basis and (snapshot.urgent or self._throttle.due):
             self._basis = basis
-            with self._pace:
+            with self._throttle:
                 self._choose(status, order)
         first = self._page * PAGE
         shown = f"{first + 1:,}\N{EN DASH}{first + len(self._rows):,} of {self._matching:,}"
         empty = '<p class="gj-empty">No such jobs.</p>'
-        kit.set(self._table, value=rows(watch, self._rows, order) if self._rows else empty)
-        kit.set(self._position, value=shown if self._rows else "")
-        kit.set(self._previous, disabled=self._page == 0)
-        kit.set(self._next, disabled=first + PAGE >= self._matching)
-        if watch.done:
-            self._question.withdraw()
+        ui.set(self._table, value=rows(snapshot, self._rows, order) if self._rows else empty)
+        ui.set(self._position, value=shown if self._rows else "")
+        ui.set(self._previous, disabled=self._page == 0)
+        ui.set(self._next, disabled=first + PAGE >= self._matching)
+        if snapshot.done:
+            self._confirmation.withdraw()
 
     def _choose(self, status: Status | None, order: Order | None) -> None:
-        jobs = self._watch.view.jobs
+        jobs = self._snapshot.view.jobs
         if status:
             jobs = [job for job in jobs if job.status is status]
         self._matching = len(jobs)
         self._page = max(0, min(self._page, (len(jobs) - 1) // PAGE))
         end = (self._page + 1) * PAGE
-        self._rows = (self._watch.ranked(jobs, *order, end) if order else jobs)[end - PAGE : end]
+        self._rows = self._snapshot.ranked(jobs, order, end)[end - PAGE :]
 
     def _turn(self, pages: int) -> None:
         self._page += pages
@@ -104,81 +103,70 @@ class Table:
             self._open_job(self._rows[row])
 
     def _ask_to_cancel(self, row: int) -> None:
-        """Rows can move between a click and its delivery, so the question names the job."""
+        """Ask about the row's job by name, since rows can move before a click is delivered."""
         if row < len(self._rows):
-            job, watch = self._rows[row], self._watch
-            config = config_text({key: job.config[key] for key in watch.keys if key in job.config})
-            self._question.ask(f"Cancel job {job.index} ({config})?", Job(watch.view, job).cancel)
+            job, snapshot = self._rows[row], self._snapshot
+            config = config_text(job, snapshot.keys)
+            self._confirmation.ask(
+                f"Cancel job {job.index} ({config})?", Job(snapshot.view, job).cancel
+            )
 
 
 class Leader:
     """The best finished job, by what the table is sorted by or else by a metric's telling name."""
 
-    def __init__(self, kit: Kit, watch: Watch) -> None:
-        self._kit, self._watch = kit, watch
+    def __init__(self, ui: Widgets, snapshot: Snapshot) -> None:
+        self._ui, self._snapshot = ui, snapshot
         self._basis: object = None
-        self._pace = Pace(0.02)
+        self._throttle = Throttle(0.02)
         self.order: Order | None = None
-        self.widget = kit.html("gj-leader gj-hidden")
+        self.widget = ui.html("gj-leader gj-hidden")
 
     def draw(self, chosen: Order | None) -> None:
-        watch = self._watch
-        self.order = chosen or _telling(watch.names)
-        basis = self.order, watch.census.version
-        if basis != self._basis and (watch.urgent or self._pace.due):
+        snapshot = self._snapshot
+        self.order = chosen or ranking.guess_order(snapshot.names)
+        basis = self.order, snapshot.stats.version
+        if basis != self._basis and (snapshot.urgent or self._throttle.due):
             self._basis = basis
-            with self._pace:
-                self._kit.fill(self.widget, self._line(*self.order) if self.order else "")
+            with self._throttle:
+                self._ui.fill(self.widget, self._line(self.order) if self.order else "")
 
-    def _line(self, name: str, mode: str) -> str:
-        watch = self._watch
-        finished = [job for job in watch.view.jobs if job.status is Status.DONE]
-        for job in watch.ranked(finished, name, mode, 1):
-            if markup.is_number(value := watch.values(job).get(name)):
-                return (
-                    f"{_MODES[mode].capitalize()} {markup.text(name, 40)}"
-                    f"{'' if watch.done else ' so far'}: <b>{markup.number(value)}</b>, "
-                    f"job {job.index} &ensp;{markup.config(job, watch.keys[:_KEY_COLUMNS])}"
-                )
-        return ""
-
-
-def _telling(names: list[str]) -> Order | None:
-    """Validation figures say more than training ones, and scores more than losses."""
-    orders = [(name, mode) for name in names if (mode := curves.better(name))]
-    return min(orders, key=lambda each: ("val" not in each[0], each[1] != "max"), default=None)
+    def _line(self, order: Order) -> str:
+        snapshot = self._snapshot
+        if not (job := ranking.best(snapshot.view.jobs, snapshot.values, order)):
+            return ""
+        value = markup.number(snapshot.values(job)[order.name])
+        return (
+            f"{order.superlative.capitalize()} {markup.text(order.name, 40)}"
+            f"{'' if snapshot.done else ' so far'}: <b>{value}</b>, "
+            f"job {job.index} &ensp;{markup.config(job, snapshot.keys[:_KEY_COLUMNS])}"
+        )
 
 
-def rows(watch: Watch, jobs: list[JobState], order: Order | None) -> str:
-    keys, names = watch.keys[:_KEY_COLUMNS], watch.names[:_VALUE_COLUMNS]
-    if order and order[0] not in names:
-        names[-1] = order[0]
-    head = "".join(
-        [
-            "<th>Job</th><th>Status</th>",
-            *(f"<th>{markup.text(key, 28)}</th>" for key in keys),
-            *(f'<th class="gj-value">{markup.text(name, 28)}</th>' for name in names),
-            '<th class="gj-value">Time</th><th>Device</th>',
-        ]
-    )
-    body = "".join(_row(watch, job, keys, names) for job in jobs)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+def rows(snapshot: Snapshot, jobs: list[JobState], order: Order | None) -> str:
+    keys, names = snapshot.keys[:_KEY_COLUMNS], snapshot.names[:_VALUE_COLUMNS]
+    if order and order.name not in names:
+        names[-1] = order.name
+    head = "".join(f"<th>{markup.text(key, 28)}</th>" for key in ["Job", "Status", *keys])
+    head += "".join(f'<th class="gj-value">{markup.text(n, 28)}</th>' for n in [*names, "Time"])
+    body = "".join(_row(snapshot, job, keys, names) for job in jobs)
+    return f"<table><thead><tr>{head}<th>Device</th></tr></thead><tbody>{body}</tbody></table>"
 
 
-def _row(watch: Watch, job: JobState, keys: list[str], names: list[str]) -> str:
-    config, values, live = job.shown_config(), watch.values(job), watch.live.get(job)
+def _row(snapshot: Snapshot, job: JobState, keys: list[str], names: list[str]) -> str:
+    config, values = job.shown_config(), snapshot.values(job)
     status = markup.status(job.status)
-    if live and live.fraction is not None:
-        status += f" <i>{live.fraction:.0%}</i>"
-    seconds = watch.view.duration(job)
-    took = markup.span(seconds or 0) if job.status is Status.RUNNING else markup.duration(seconds)
+    if (fraction := snapshot.fraction(job)) is not None:
+        status += f" <i>{fraction:.0%}</i>"
+    seconds = snapshot.view.duration(job)
+    took = span(seconds or 0) if job.status is Status.RUNNING else markup.duration(seconds)
     why = f' title="{markup.text(job.reason)}"' if job.status in FAILURES else ""
     cells = [
         f"<td>{job.index}</td><td{why}>{status}</td>",
         *(f"<td>{markup.setting(config[key]) if key in config else ''}</td>" for key in keys),
         *(f'<td class="gj-value">{markup.number(values.get(name))}</td>' for name in names),
         f'<td class="gj-value"><i>{took}</i></td>',
-        f"<td><i>{markup.text(watch.view.where(job), 40)}</i></td>",
+        f"<td><i>{markup.text(snapshot.view.where(job), 40)}</i></td>",
     ]
     kind = ' class="gj-unfinished"' if job.status in UNFINISHED else ""
     return f"<tr{kind}>{''.join(cells)}</tr>"

@@ -1,1 +1,0 @@
-"""Starting, watching and stopping one attempt of a job."""

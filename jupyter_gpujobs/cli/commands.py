@@ -1,0 +1,179 @@
+"""The subcommands. Each one's docstring is its help. Only `debug` unpickles anything."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..client.stored import attach, list_sweeps
+from ..client.sweep import view_of
+from ..gpus.devices import choose, discover
+from ..local.environment import job_environment
+from ..model import failures, notices, ranking, time_left
+from ..model.configs import config_text
+from ..model.stats import SweepStats
+from ..model.view import SweepView
+from ..shipping.manifest import PYTHON, Manifest
+from ..store import control, jobfiles
+from ..store.following import Follower
+from ..store.layout import store_root
+from ..store.records import UNFINISHED, JobState, Status, gpu_ids
+from ..store.terminal import one_line, without_escapes
+from ..wording import plural, span, suggestion
+from ..worker.session import Session
+
+
+def list_() -> None:
+    """List the stored sweeps."""
+    views = [view_of(sweep) for sweep in list_sweeps()]
+    if not views:
+        print(f"There are no sweeps in {store_root()}.")
+        return
+    rows = [(v.state.name, v.state.title, _date(v.state.started), v.summary()) for v in views]
+    _print_table([("NAME", "FUNCTION", "LAUNCHED", "JOBS"), *rows])
+
+
+def status(name: str, order: ranking.Order | None) -> None:
+    """Show each job of a sweep, the time left, the best job, and what has failed."""
+    view = view_of(attach(name))
+    stats = SweepStats(view)
+    if order and order.name not in stats.names:
+        raise LookupError(
+            f"No job has a value for {order.name!r}.{suggestion(order.name, stats.names)} There "
+            f"are values for: {one_line(', '.join(stats.names)) or 'nothing'}."
+        )
+    left = time_left.of_sweep(view, stats)
+    ending = "" if left is None else f", about {span(max(1, left))} left"
+    print(one_line(f"{name}: {view.summary()}{', paused' if view.state.paused else ending}"))
+    jobs = ranking.ranked(view.jobs, view.values, order, len(view.jobs)) if order else view.jobs
+    titles = ("INDEX", "STATUS", "ON", "TIME", "CONFIG", "VALUES", "")
+    _print_table([titles, *(_row(view, job) for job in jobs)])
+    lines = [text for _, text in notices.current(view, stats)]
+    order = order or ranking.guess_order(stats.names)
+    if order and (job := ranking.best(view.jobs, view.values, order)):
+        lines.append(
+            f"{order.superlative.capitalize()} {order.name}{'' if view.done else ' so far'}: "
+            f"{_value(view.values(job)[order.name])}, job {job.index} ({config_text(job)})"
+        )
+    for group in stats.failures:
+        lines.append(f"{plural(len(group), 'job')}, first job {group[0].index}: {group[0].reason}")
+    if stats.failures:
+        lines += ["", *failures.excerpt(view, stats.failures[0][0])]
+    if lines:
+        print("", *map(one_line, lines), sep="\n")
+
+
+def _row(view: SweepView, job: JobState) -> tuple[str, ...]:
+    seconds, fraction = view.duration(job), view.progress(job).fraction
+    running = job.status is Status.RUNNING
+    return (
+        str(job.index),
+        f"running {fraction:.0%}" if running and fraction is not None else job.status.words,
+        view.where(job),
+        "" if seconds is None else f"{seconds:.1f} s",
+        config_text(job),
+        ", ".join(f"{name}={_value(value)}" for name, value in view.values(job).items()),
+        "" if running or job.status is Status.DONE else view.reason(job),
+    )
+
+
+def _value(value: object) -> str:
+    return f"{value:.4g}" if type(value) is float else str(value)
+
+
+def log(name: str, index: int, follow: bool) -> None:
+    """Print a job's output."""
+    view, job = _find_job(name, index)
+    if not follow:
+        print(jobfiles.read_log(view.paths(job)), end="")
+        return
+    follower = Follower(view.paths(job).log)
+    while True:
+        view.refresh()
+        ended = job.status not in UNFINISHED
+        for text in follower.text():
+            print(without_escapes(text), end="", flush=True)
+        if ended:
+            return
+        time.sleep(0.1)
+
+
+def cancel(name: str) -> None:
+    """Stop a sweep. Its finished results stay."""
+    sweep = attach(name)
+    sweep.cancel()
+    print(repr(sweep.wait()))
+
+
+def clean(names: list[str], yes: bool) -> None:
+    """Delete sweeps that have ended, with their results, logs and checkpoints."""
+    sweeps = [attach(name) for name in names] or list_sweeps()
+    ended = [sweep for sweep in sweeps if sweep.done]
+    for sweep in sweeps:
+        if not sweep.done:
+            print(one_line(f"Keeping {sweep.name}, which is still running."))
+    if not ended:
+        print("There is nothing to delete.")
+        return
+    print(f"This would delete from {store_root()}, with their results and checkpoints:")
+    _print_table([(each.name, view_of(each).summary(), _size(each.path)) for each in ended])
+    if not yes:
+        print("Delete them? [y/N] ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            print("Nothing was deleted.")
+            return
+    # One may have been resumed while we were asking.
+    deleted = [control.delete(view_of(sweep).reader, cancel=False) for sweep in ended]
+    print(f"Deleted {sum(deleted)} sweep(s).")
+
+
+def debug(name: str, index: int) -> None:
+    """Run one job again in this terminal, and open the debugger where it fails."""
+    view, job = _find_job(name, index)
+    state = view.state
+    payload = view.reader.paths.payload(state.plan.payload)
+    if job.status is Status.RUNNING:
+        raise LookupError(
+            f"Job {index} is running, and both would write to its folder. Cancel it first."
+        )
+    if not payload.manifest.exists():
+        raise LookupError(f"No job of {name!r} failed, so its code is no longer stored.")
+    manifest = Manifest.read(payload)
+    if manifest.python != PYTHON:
+        raise LookupError(f"{name!r} was launched on Python {manifest.python}. Debug it with that.")
+    # Not the stored cards: this terminal may be on another host, or in another allocation.
+    visible = discover() if state.plan.cluster else choose(state.plan)
+    visible.sort(key=lambda device: device.key not in job.devices)
+    devices = visible[: state.plan.gpus_per_job]
+    attempt = replace(job.next_attempt(state.plan), gpu_ids=gpu_ids(devices), prunable=False)
+    paths = view.paths(job)
+    paths.files.mkdir(parents=True, exist_ok=True)
+    print(one_line(f"Running job {index} ({config_text(job)}) on {devices[0].label}."), flush=True)
+    command = Session(manifest, payload, attempt, paths).command("worker.debugging")
+    os.execve(command[0], command, job_environment(manifest, devices, 1, shared=True))
+
+
+def _find_job(name: str, index: int) -> tuple[SweepView, JobState]:
+    view = view_of(attach(name))
+    if not 0 <= index < len(view.jobs):
+        raise LookupError(
+            f"{name!r} has {len(view.jobs)} job(s), numbered from 0, so no job {index}."
+        )
+    return view, view.jobs[index]
+
+
+def _date(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def _size(folder: os.PathLike[str]) -> str:
+    files = [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
+    return f"{sum(os.lstat(path).st_size for path in files) / 10**6:,.1f} MB"
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

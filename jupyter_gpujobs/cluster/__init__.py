@@ -1,0 +1,1 @@
+"""Running attempts on the workers of a Dask cluster."""

@@ -1,0 +1,53 @@
+"""At launch: checking `cluster=`, and noting how the supervisor can reach the same scheduler."""
+
+import os
+from typing import Any
+
+from ..extras import require
+from ..store.options import Options
+from ..store.records import Record
+
+_TLS_FILES = ("tls_ca_file", "tls_client_cert", "tls_client_key")
+
+
+def describe_cluster(options: Options) -> Record:
+    distributed, client = require("distributed", "cluster="), options.cluster
+    if not isinstance(client, distributed.Client):
+        raise TypeError(
+            f"cluster must be a dask.distributed.Client, not {type(client).__name__}. Pass "
+            "Client(cluster), or Client(address)."
+        )
+    if options.gpu_ids is not None:
+        raise ValueError(
+            "gpu_ids cannot be used on a cluster, where each host numbers its own cards. Set "
+            "CUDA_VISIBLE_DEVICES for each worker as it starts."
+        )
+    if options.jobs_per_gpu == "auto":
+        raise ValueError(
+            'jobs_per_gpu="auto" cannot be used on a cluster: it measures the jobs of one host. '
+            "Give a number, or gpu_memory."
+        )
+    if client.status != "running":
+        raise ValueError(f"The cluster's Client is {client.status}. Connect a new one.")
+    address = client.scheduler.address
+    if address.startswith("inproc://"):
+        raise ValueError(
+            "This cluster lives inside the kernel (processes=False), where the sweep's supervisor "
+            "cannot reach it. Use LocalCluster(processes=True), or leave cluster out."
+        )
+    if type(client.security) is not distributed.Security:
+        raise ValueError(
+            f"This Client connects through {type(client.security).__name__}, which the sweep's "
+            "supervisor cannot copy. Connect to the scheduler's own tcp:// or tls:// address."
+        )
+    return {"address": address, "security": _tls_settings(client.security)}
+
+
+def _tls_settings(security: Any) -> Record:
+    """Only the client's side. Each of the files may also be given as its text."""
+    names = ("require_encryption", "tls_ciphers", "tls_min_version", "tls_max_version")
+    settings = {name: getattr(security, name) for name in (*names, "extra_conn_args")}
+    for name in _TLS_FILES:
+        if value := getattr(security, name):
+            settings[name] = value if "\n" in str(value) else os.path.abspath(value)
+    return settings

@@ -1,0 +1,173 @@
+"""Finding the cards, and which of them CUDA_VISIBLE_DEVICES and `gpu_ids` mean."""
+
+import ctypes
+import dataclasses
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from subprocess import DEVNULL, SubprocessError, check_output
+from typing import Any
+
+from .. import system
+from ..store import events
+from ..store.options import Plan
+from ..store.records import Device
+from ..wording import gigabytes
+from . import nvml, placement
+
+CPU = Device(None, "cpu", "", "CPU")
+_EXCLUSIVE_MODES = (1, 3)
+
+
+def parse_visible(value: str) -> list[str]:
+    """Split the variable as the driver does: a bad entry ends the list, and a repeat empties it."""
+    entries: list[str] = []
+    for text in value.split(","):
+        number = re.match(r"\s*\+?([0-9]+)", text)
+        entry = str(int(number[1])) if number else text.strip()
+        if not (number or entry.startswith(("GPU-", "MIG-"))):
+            break
+        if entries and entries[0].isdigit() != entry.isdigit():
+            break
+        if entry in entries:
+            return []
+        entries.append(entry)
+    return entries
+
+
+def choose(plan: Plan) -> list[Device]:
+    """The devices that a sweep runs on, as this process sees them. Raises if too few will do."""
+    devices = discover(plan.gpu_ids)
+    if not devices[0].is_gpu:
+        return devices
+    if plan.gpus_per_job > len(devices):
+        advice = "Lower it." if plan.cluster else "Lower it, or add to gpu_ids."
+        raise ValueError(
+            f"gpus_per_job is {plan.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
+            f"{advice}"
+        )
+    large_enough = [device for device in devices if placement.slots(plan, device)]
+    if len(large_enough) < plan.gpus_per_job:
+        sizes = ", ".join(f"{d.label} has {gigabytes(d.memory)}" for d in devices if d.memory)
+        raise ValueError(
+            f"gpu_memory asks for {gigabytes(plan.gpu_memory or 0)} on {plan.gpus_per_job} "
+            f"card(s), but {sizes}. Ask for less."
+        )
+    return large_enough
+
+
+def devices_event(plan: Plan, devices: Sequence[Device]) -> events.Devices:
+    """The record that a sweep starts on these devices. "auto" begins with one job on each."""
+    auto = plan.jobs_per_gpu == "auto"
+    slots = {device.key: 1 if auto else placement.slots(plan, device) for device in devices}
+    return events.Devices(list(devices), slots)
+
+
+def discover(gpu_ids: Sequence[int] | None = None) -> list[Device]:
+    """The cards that were asked for, or all that are visible, or else the CPU."""
+    inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
+    entries = None if inherited is None else parse_visible(inherited)
+    if nvml.ask("Count") is not None:
+        visible = _all_cards() if entries is None else _resolve(entries)
+    elif entries is None:
+        visible = [_undetected(each, str(each), bus_order=True) for each in gpu_ids or []]
+    else:
+        visible = [_undetected(position, entry) for position, entry in enumerate(entries)]
+    if gpu_ids is None:
+        return visible or [CPU]
+    by_id = {device.id: device for device in visible}
+    if missing := [each for each in gpu_ids if each not in by_id]:
+        there = ", ".join(f"{device.id} ({device.name})" for device in visible)
+        advice = f"Choose from {there}." if there else "Leave gpu_ids out to run on the CPU."
+        if inherited is not None:
+            advice += f" Ids are positions in CUDA_VISIBLE_DEVICES={inherited!r}."
+        raise ValueError(f"gpu_ids: there is no GPU {missing[0]}. {advice}")
+    return [by_id[each] for each in gpu_ids]
+
+
+def _undetected(position: int, entry: str, bus_order: bool = False) -> Device:
+    return Device(position, entry, entry, "not detected", detected=False, bus_order=bus_order)
+
+
+def _describe(handle: Any, position: int, entry: str, bus_order: bool = False) -> Device:
+    key, name = nvml.ask("UUID", handle) or entry, nvml.ask("Name", handle) or "unknown"
+    exclusive = nvml.ask("ComputeMode", handle) in _EXCLUSIVE_MODES
+    return Device(
+        position, key, entry, name, nvml.memory(handle)[1], exclusive, bus_order=bus_order
+    )
+
+
+def handles_by_number() -> dict[int, Any]:
+    """NVML's handles by nvidia-smi's number, without the cards that we may not use."""
+    handles = {index: nvml.ask("HandleByIndex", index) for index in range(nvml.ask("Count") or 0)}
+    return {index: handle for index, handle in handles.items() if handle is not None}
+
+
+def _mig_instances(handle: Any) -> list[Any]:
+    if not (nvml.ask("MigMode", handle) or [0])[0]:
+        return []
+    slots = range(nvml.ask("MaxMigDeviceCount", handle) or 0)
+    return list(filter(None, (nvml.ask("MigDeviceHandleByIndex", handle, each) for each in slots)))
+
+
+def _all_cards() -> list[Device]:
+    handles = handles_by_number()
+    if any(map(_mig_instances, handles.values())):  # an instance has no number, only a UUID
+        parts = [part for each in handles.values() for part in _mig_instances(each) or [each]]
+        return [_describe(part, at, nvml.ask("UUID", part)) for at, part in enumerate(parts)]
+    return [
+        _describe(handle, index, str(ordinal), bus_order=True)
+        for ordinal, (index, handle) in enumerate(handles.items())
+    ]
+
+
+def _resolve(entries: list[str]) -> list[Device]:
+    handles = list(handles_by_number().values())
+    cards = [_describe(handle, 0, "") for handle in handles]
+    alike = len({(card.name, card.memory) for card in cards}) <= 1
+    in_bus_order = alike or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    has_mig = any(map(_mig_instances, handles))
+    by_driver = None
+    if entries and entries[0].isdigit() and (has_mig or not in_bus_order):
+        by_driver = _ask_driver(",".join(entries))
+    found = []
+    for position, entry in enumerate(entries):
+        if entry.startswith("MIG-"):
+            keys = [entry] if nvml.ask("HandleByUUID", entry) else _ask_driver(entry) or [entry]
+        elif entry.startswith("GPU-"):
+            keys = [card.key for card in cards if card.key.startswith(entry)]
+        elif by_driver is not None:
+            keys = by_driver[position : position + 1]
+        else:
+            keys = [card.key if in_bus_order else entry for card in cards[int(entry) :][:1]]
+        if len(keys) != 1:
+            break
+        handle = nvml.ask("HandleByUUID", keys[0])
+        handle = handle or nvml.ask("HandleByUUID", keys[0].replace("GPU-", "MIG-"))
+        unknown = dataclasses.replace(_undetected(position, entry), key=keys[0])
+        found.append(_describe(handle, position, entry) if handle else unknown)
+    return found if len({device.key for device in found}) == len(found) else []
+
+
+def _ask_driver(visible: str) -> list[str] | None:
+    """The UUIDs that CUDA sees under this setting. From a child, since asking initialises it."""
+    command, env = (
+        system.python_command("gpus.devices"),
+        os.environ | {"CUDA_VISIBLE_DEVICES": visible},
+    )
+    try:
+        return check_output(command, env=env, stderr=DEVNULL, text=True, timeout=60).split()
+    except SubprocessError:
+        return None
+
+
+def main() -> None:
+    driver, count, raw = system.cuda_driver(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    if driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    for ordinal in range(count.value):
+        device = ctypes.c_int()
+        driver.cuDeviceGet(ctypes.byref(device), ordinal)
+        driver.cuDeviceGetUuid_v2(raw, device)
+        print(f"GPU-{uuid.UUID(bytes=raw.raw)}")

@@ -1,0 +1,88 @@
+"""The leases and claims of all this user's sweeps on this host.
+
+Each is a file that counts for as long as it is locked, so a dead process needs no tidying up after.
+All of a user's environments share these files, and release 0.1.0 crashes on a field or a file that
+it does not know. So `Lease` and `Claim` must keep exactly their fields; anything new goes elsewhere.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+from .. import system
+from ..store.records import from_record
+from .placement import Claim, Lease
+
+
+class Entry:
+    """One of our own files in the table."""
+
+    def __init__(self, folder: Path, value: Lease | Claim) -> None:
+        self.value = value
+        self.path = folder / f"{type(value).__name__.lower()}-{os.urandom(8).hex()}"
+        self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        system.try_lock(self.descriptor)
+        self._size = os.write(self.descriptor, json.dumps(vars(value), default=str).encode())
+
+    def was_shared(self) -> bool:
+        return os.fstat(self.descriptor).st_size > self._size
+
+    def release(self) -> None:
+        self.path.unlink(missing_ok=True)
+        os.close(self.descriptor)
+
+
+class LeaseTable:
+    def __init__(self) -> None:
+        self._folder = system.runtime_folder() / "leases"
+        self._known: dict[str, Lease | Claim] = {}
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[tuple[list[Lease], list[Claim]]]:
+        """Lock the table against everybody else, and give its live leases and claims."""
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        mutex = os.open(self._folder.parent / "leases.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            system.wait_for_lock(mutex)
+            found = {name: self._read(name) for name in os.listdir(self._folder)}
+            self._known = {name: value for name, value in found.items() if value}
+            values = self._known.values()
+            leases = [value for value in values if isinstance(value, Lease)]
+            yield leases, [value for value in values if isinstance(value, Claim)]
+        finally:
+            os.close(mutex)
+
+    def add(self, value: Lease | Claim) -> Entry:
+        """Add a file for the lease or claim. Call this only inside `locked`."""
+        entry = Entry(self._folder, value)
+        cards = value.shares.keys() if isinstance(value, Lease) else set()
+        for name, other in self._known.items():
+            if isinstance(other, Lease) and cards & other.shares.keys():
+                self._mark_shared(self._folder / name)
+                self._mark_shared(entry.path)
+        return entry
+
+    def _mark_shared(self, path: Path) -> None:
+        """Append a space, which tells the lease's holder that its job has shared a card."""
+        with contextlib.suppress(FileNotFoundError), open(path, "r+b", buffering=0) as file:
+            file.seek(0, os.SEEK_END)
+            file.write(b" ")
+
+    def _read(self, name: str) -> Lease | Claim | None:
+        try:
+            with open(f"{self._folder}/{name}", "rb", buffering=0) as file:
+                if not system.is_locked(file.fileno()):
+                    os.unlink(file.name)
+                    return None
+                if name in self._known:
+                    return self._known[name]
+                fields = json.loads(file.readall())
+        except FileNotFoundError:
+            return None
+        if name.startswith("claim"):
+            return from_record(Claim, fields)
+        shares = {key: Fraction(share) for key, share in fields["shares"].items()}
+        return from_record(Lease, fields | {"shares": shares})

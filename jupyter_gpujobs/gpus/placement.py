@@ -1,0 +1,164 @@
+"""Deciding where the next job goes, from what holds and wants each card. It has no side effects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from ..store.options import Plan
+from ..store.records import Device
+from ..wording import gigabytes
+
+AUTO_LIMIT = 8
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A running job's hold on its cards."""
+
+    sweep: str  # its folder
+    name: str
+    shares: dict[str, Fraction]
+    memory: int = 0  # reserved on each card
+    pooled: bool = False  # "auto": the sweep holds the whole card, and its own jobs share that
+    holder: int = 0  # the pid from which the job's processes descend
+    foreign: dict[str, int] = field(default_factory=dict)  # others' memory, when this was taken
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A waiting job's place in the line for these cards."""
+
+    sweep: str
+    name: str
+    cards: tuple[str, ...]
+    since: float
+
+
+@dataclass(frozen=True)
+class Card:
+    device: Device
+    slots: int  # how many of this sweep's jobs it may hold now
+    busy: bool = False  # somebody else's process is on it
+    foreign: int = 0  # bytes held by processes that are not our jobs
+    ours: int = 0  # bytes held by the jobs of all our sweeps
+
+
+@dataclass(frozen=True)
+class Request:
+    sweep: str
+    plan: Plan
+    since: float  # when this job came to the head of its sweep's queue
+    alone: bool = False
+
+
+@dataclass(frozen=True)
+class Wait:
+    cards: tuple[str, ...]  # those to claim
+    reason: str = ""  # empty if only this sweep's own jobs are in the way
+    behind: Lease | Claim | None = None
+
+
+def slots(plan: Plan, device: Device) -> int:
+    """The most jobs of this sweep that the device may ever hold."""
+    asked = plan.jobs_per_gpu
+    if device.exclusive or (asked == "auto" and device.memory is None):
+        return 1
+    fit = device.memory // plan.gpu_memory if plan.gpu_memory and device.memory else None
+    limit = asked if isinstance(asked, int) else AUTO_LIMIT if asked else None
+    return min((each for each in (limit, fit) if each is not None), default=1)
+
+
+def is_pooled(plan: Plan, alone: bool) -> bool:
+    return plan.jobs_per_gpu == "auto" and not alone
+
+
+def share(plan: Plan, device: Device, alone: bool) -> Fraction:
+    if alone or device.exclusive or plan.jobs_per_gpu == "auto":
+        return Fraction(1)
+    shares = [Fraction(1, plan.jobs_per_gpu)] if isinstance(plan.jobs_per_gpu, int) else []
+    if plan.gpu_memory and device.memory:
+        shares.append(Fraction(plan.gpu_memory, device.memory))
+    return max(shares, default=Fraction(1))
+
+
+def make_lease(request: Request, name: str, cards: Sequence[Card], holder: int = 0) -> Lease:
+    """The lease that a job needs in order to start on these cards."""
+    plan, foreign = request.plan, {card.device.key: card.foreign for card in cards}
+    shares = {card.device.key: share(plan, card.device, request.alone) for card in cards}
+    pooled = is_pooled(plan, request.alone)
+    return Lease(request.sweep, name, shares, plan.gpu_memory or 0, pooled, holder, foreign)
+
+
+def rank(card: Card, position: int, leases: Sequence[Lease]) -> tuple[int, bool, int]:
+    """A key that sorts the best cards first: those with few jobs, then idle ones, then by position."""
+    return sum(card.device.key in each.shares for each in leases), card.busy, position
+
+
+def place(
+    request: Request, cards: Sequence[Card], leases: Sequence[Lease], claims: Sequence[Claim]
+) -> list[Card] | Wait:
+    """Choose all of a job's cards or none, so that jobs cannot deadlock.
+
+    A job that waits claims every card that it could use, and nobody who came later may start on
+    those. That can leave a card idle for a while, but a job that needs more room never starves.
+    """
+    plan = request.plan
+    older = [c for c in claims if (c.since, c.sweep) < (request.since, request.sweep)]
+    older = sorted((c for c in older if c.sweep != request.sweep), key=lambda c: c.since)
+    free: list[tuple[tuple[int, bool, int], Card]] = []
+    wanted: list[str] = []
+    behind: Lease | Claim | None = None
+    reason = ""
+    for position, card in enumerate(cards):
+        key = card.device.key
+        here = [lease for lease in leases if key in lease.shares]
+        others = [lease for lease in here if lease.sweep != request.sweep]
+        if problem := _unusable(plan, card):
+            reason = reason or problem
+            continue
+        wanted.append(key)
+        ahead = next((claim for claim in older if key in claim.cards), None)
+        if not _has_room(request, card, here):
+            behind = behind or next(iter(others), None)
+        elif len(here) - len(others) >= card.slots:
+            continue
+        elif ahead:
+            behind = behind or ahead
+        else:
+            free.append((rank(card, position, here), card))
+    if len(free) >= (plan.gpus_per_job if cards[0].device.is_gpu else 1):
+        best = sorted(free, key=lambda pair: pair[0])[: plan.gpus_per_job]
+        return [card for _, card in sorted(best, key=lambda pair: pair[0][2])]
+    if len(wanted) < plan.gpus_per_job and reason:
+        return Wait((), reason)  # no turn in the line would help, so let others by
+    if behind:
+        return Wait(tuple(wanted), f"Waiting for GPUs used by the sweep {behind.name!r}.", behind)
+    return Wait(tuple(wanted))
+
+
+def _unusable(plan: Plan, card: Card) -> str:
+    """Why the job could not start here even if none of our jobs were."""
+    label, total = card.device.label, card.device.memory
+    if card.busy and card.device.exclusive:
+        return f"Waiting for {label}, which takes one process and has one: this kernel, perhaps."
+    if card.busy and plan.skip_busy:
+        return f"Waiting for an idle GPU: somebody else's process is using {label}."
+    if plan.gpu_memory and total and plan.gpu_memory > total - card.foreign:
+        return (
+            f"Waiting for {gigabytes(plan.gpu_memory)} of GPU memory: other processes leave "
+            f"{gigabytes(total - card.foreign)} on {label}."
+        )
+    return ""
+
+
+def _has_room(request: Request, card: Card, here: list[Lease]) -> bool:
+    plan, device = request.plan, card.device
+    if is_pooled(plan, request.alone):
+        if not all(lease.pooled and lease.sweep == request.sweep for lease in here):
+            return False
+    elif sum(lease.shares[device.key] for lease in here) + share(plan, device, request.alone) > 1:
+        return False
+    if not (plan.gpu_memory and device.memory and here):
+        return True
+    held = max(card.ours, sum(lease.memory for lease in here))  # jobs may allocate late
+    return card.foreign + held + plan.gpu_memory <= device.memory

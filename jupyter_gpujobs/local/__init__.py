@@ -1,0 +1,1 @@
+"""Running attempts on this host: templates, keepers and their environment."""

@@ -1,0 +1,266 @@
+"""A keeper: holds a job's lease, writes its log, and outlives every process that the job starts.
+
+It runs no user code, so it can go on to the next job, which saves a second fork of a large process.
+It stops the job when the supervisor says so or dies, so a slot is never freed while it is in use.
+Rejected: killing the job's process group, which misses a child that starts its own session.
+"""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import socket
+import time
+from pathlib import Path
+
+from .. import system
+from ..shipping.manifest import Manifest
+from ..store import jobfiles
+from ..store.diagnostics import log_diagnostic
+from ..store.layout import JobPaths, PayloadPaths, explain_write_error
+from ..store.records import RESUME_ADVICE, Attempt, Outcome, Record, Status
+from ..worker import entry
+from ..worker.session import Session
+from .loop import Link, Loop
+
+GRACE = 5.0  # seconds from SIGTERM to SIGKILL
+_LEFTOVER_GRACE = 1.0  # for helpers that tidy up after the job, such as resource trackers
+_DUMP_TIME = 0.2
+_SUPERVISOR_GONE = (Status.INTERRUPTED, f"The sweep's supervisor ended. {RESUME_ADVICE}")
+_CRASH = "a crash in native code. The log shows where; check the libraries in use there"
+_SIGNAL_CAUSES = {
+    signal.SIGKILL: "probably by the system's memory killer. Use less host memory, or fewer jobs",
+    signal.SIGTERM: "by another process",
+    signal.SIGBUS: f"full shared memory (/dev/shm), a mapped file that shrank, or {_CRASH}",
+    **dict.fromkeys((signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE), _CRASH),
+}
+
+
+def serve(descriptor: int, manifest: Manifest, payload: PayloadPaths, options: Record) -> None:
+    """Serve the supervisor, one job at a time, until it hangs up."""
+    link = Link(socket.socket(fileno=descriptor))
+    system.adopt_orphans()
+    signals = _Signals()
+    link.send({"keeper": os.getpid()})
+    while (messages := link.receive()) is not None:
+        for at, message in enumerate(messages):  # a late "stop" for the last job is passed over
+            if "again" in message:
+                link.send({"keeper": os.getpid()})
+            elif "attempt" in message:
+                paths = JobPaths(Path(message["folder"]))
+                session = Session(manifest, payload, Attempt(**message["attempt"]), paths)
+                job = _JobProcess(link, signals, session)
+                outcome = job.run(options, orders=messages[at + 1 :])
+                while link.descriptors:  # the lease
+                    os.close(link.descriptors.pop())
+                link.send({"outcome": vars(outcome), "imports": job.note.get("imports")})
+
+
+def explain_death(code: int) -> str:
+    if code >= 0:
+        return f"The job's process exited with code {code} before it returned a result."
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    cause = _SIGNAL_CAUSES.get(-code)  # type: ignore[call-overload]
+    return f"Killed by {name}: {cause}." if cause else f"Killed by {name}."
+
+
+class _Signals:
+    """Turns SIGCHLD and SIGTERM into bytes on a pipe."""
+
+    _NUMBERS = (signal.SIGCHLD, signal.SIGTERM)
+
+    def __init__(self) -> None:
+        self.pipe, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
+        for number in self._NUMBERS:
+            signal.signal(number, lambda *_: None)
+
+    def fork(self) -> int:
+        """Fork with the signals blocked, or a child that is stopped at once would lose its SIGTERM."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, self._NUMBERS)
+        try:
+            if (child := os.fork()) == 0:
+                signal.set_wakeup_fd(-1)
+                for number in self._NUMBERS:
+                    signal.signal(number, signal.SIG_DFL)
+                os.close(self.pipe)
+                os.close(self._writer)
+            return child
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, self._NUMBERS)
+
+
+class _JobProcess:
+    def __init__(self, link: Link, signals: _Signals, session: Session) -> None:
+        self.note: Record = {}
+        self._link, self._signals, self._session = link, signals, session
+        self._attempt, self._paths = session.attempt, session.paths
+        self._opened: list[int] = []
+        self._loop = Loop()
+        self._log: int | None = None
+        self._notes = b""
+        self._exit_codes: dict[int, int] = {}
+        self._stopping: tuple[str, str] | None = None
+        self._kill_at = math.inf
+
+    def run(self, options: Record, orders: list[Record]) -> Outcome:
+        try:
+            try:
+                self._prepare_folder()
+            except OSError as error:
+                return Outcome(Status.FAILED, explain_write_error(error, self._paths.folder))
+            self._start(options)
+            for order in orders:
+                self._handle(order)
+            return self._watch()
+        finally:
+            for descriptor in self._opened:
+                os.close(descriptor)
+
+    def _prepare_folder(self) -> None:
+        self._paths.files.mkdir(parents=True, exist_ok=True)
+        jobfiles.reset(self._paths)
+        if self._attempt.attempt > 1:
+            self._write_log(f"\n--- attempt {self._attempt.attempt} ---\n".encode())
+
+    def _start(self, options: Record) -> None:
+        # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
+        (self._output, output), (self._note_pipe, notes) = os.pipe(), os.pipe()
+        self._opened += (self._output, self._note_pipe)
+        for pipe in (self._output, self._note_pipe):
+            os.set_blocking(pipe, False)
+        keeper, self._started = os.getpid(), time.monotonic()
+        self._job = self._signals.fork()
+        if self._job == 0:
+            system.die_with_parent(keeper)
+            os.setpgid(0, 0)  # a job that signals its own group must not reach us
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            self._link.close()
+            for descriptor in (output, *self._opened, *self._link.descriptors, *options["held"]):
+                os.close(descriptor)
+            if options["preload"]:
+                entry.run(self._session, notes)
+            os.set_inheritable(notes, True)
+            command = self._session.command("worker.entry", notes)
+            os.execv(command[0], command)
+        os.close(output)
+        os.close(notes)
+
+    def _watch(self) -> Outcome:
+        self._loop.watch(self._signals.pipe, self._read_signals)
+        self._loop.watch(self._link.fileno(), self._read_orders)
+        self._loop.watch(self._output, self._read_output)
+        self._loop.watch(self._note_pipe, self._read_notes)
+        time_out_at = self._started + (self._attempt.timeout or math.inf)
+        while system.reap(self._exit_codes) and self._job not in self._exit_codes:
+            if time.monotonic() >= self._kill_at:
+                break
+            if time.monotonic() >= time_out_at and not self._stopping:
+                self._time_out()
+            deadline = self._kill_at if self._stopping else time_out_at
+            self._loop.run_once(deadline - time.monotonic())
+        duration = time.monotonic() - self._started
+        self._end_descendants()
+        while self._read_output() or self._read_notes():
+            pass
+        return self._outcome(duration)
+
+    def _handle(self, message: Record) -> None:
+        if "stop" in message:
+            self._stop(*message["stop"])
+        else:
+            with contextlib.suppress(OSError):
+                self._paths.prune_request.touch()
+
+    def _read_signals(self) -> None:
+        if signal.SIGTERM in os.read(self._signals.pipe, 512):
+            self._stop(*_SUPERVISOR_GONE)
+
+    def _read_orders(self) -> None:
+        messages = self._link.receive()
+        if messages is None:
+            self._loop.forget(self._link.fileno())
+            self._stop(*_SUPERVISOR_GONE)
+        for message in messages or []:
+            self._handle(message)
+
+    def _stop(self, status: str, reason: str, dump_stacks: bool = False) -> None:
+        if not self._stopping:
+            while self._read_notes():  # a result stored by now is whole; a later one may not be
+                pass
+            self._stopping, self._kill_at = (status, reason), time.monotonic() + GRACE
+            if dump_stacks:
+                os.kill(self._job, system.STACK_DUMP_SIGNAL)
+                time.sleep(_DUMP_TIME)
+            system.signal_descendants(signal.SIGTERM)
+
+    def _time_out(self) -> None:
+        reason = f"Timed out after {self._attempt.timeout:g} s."
+        self._read_output()
+        self._write_log(f"\n{reason} The job was here:\n".encode())
+        self._stop(Status.TIMED_OUT, f"{reason} The log shows where it was.", dump_stacks=True)
+
+    def _end_descendants(self) -> None:
+        if not self._stopping and system.reap():
+            system.signal_descendants(signal.SIGTERM)
+            self._kill_at = time.monotonic() + _LEFTOVER_GRACE
+        while system.reap(self._exit_codes) and time.monotonic() < self._kill_at:
+            self._loop.run_once(self._kill_at - time.monotonic())
+        system.kill_descendants()
+
+    def _read(self, pipe: int) -> bytes:
+        try:
+            data = os.read(pipe, 1 << 16)
+        except BlockingIOError:
+            return b""
+        if not data:
+            self._loop.forget(pipe)
+        return data
+
+    def _read_output(self) -> bool:
+        if data := self._read(self._output):
+            self._write_log(data)
+        return bool(data)
+
+    def _write_log(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # a full disk loses these lines, not the job
+            if self._log is None:
+                self._log = os.open(self._paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+                self._opened.append(self._log)
+            os.write(self._log, data)
+
+    def _read_notes(self) -> bool:
+        data = self._read(self._note_pipe)
+        *lines, self._notes = (self._notes + data).split(b"\n")
+        for note in map(json.loads, lines):
+            self.note |= note
+            if "diagnostic" in note:
+                log_diagnostic(f"Job {self._attempt.index} failed: {note['diagnostic']}")
+            if note.get("stored") and not self._stopping:
+                try:
+                    os.replace(self._paths.result_draft, self._paths.result)
+                except OSError as error:
+                    reason = explain_write_error(error, self._paths.folder)
+                    self.note |= {"status": Status.FAILED, "reason": reason}
+        return bool(data)
+
+    def _outcome(self, duration: float) -> Outcome:
+        if outcome := jobfiles.recover(self._paths, self._attempt.attempt):
+            return outcome
+        with contextlib.suppress(OSError):
+            self._paths.result_draft.unlink()
+        status, reason = self._stopping or (
+            self.note.get("status", Status.FAILED),
+            self.note.get("reason") or explain_death(self._exit_codes.get(self._job, 0)),
+        )
+        return Outcome(
+            status,
+            reason,
+            duration,
+            jobfiles.read_progress(self._paths).fraction,
+            jobfiles.LastMetrics(self._paths, self._attempt.attempt).update(),
+            out_of_memory=not self._stopping and self.note.get("out_of_memory", False),
+            see_diagnostics=not self._stopping and "diagnostic" in self.note,
+        )

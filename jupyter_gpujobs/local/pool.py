@@ -1,0 +1,245 @@
+"""Starting attempts by forking: a template for each set of devices, and a keeper for each job."""
+
+import contextlib
+import math
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from .. import system
+from ..shipping.manifest import Manifest
+from ..store import jobfiles
+from ..store.layout import JobPaths, SweepPaths, atomic_write
+from ..store.options import Plan
+from ..store.records import Attempt, Device, Outcome, Status, gpu_ids
+from .environment import job_environment
+from .loop import FORK, RELEARN, Link, Loop
+
+_PRELOAD_TIMEOUT = 30.0  # seconds; a short timeout is not meant for `import torch`
+_START_TRIES = 3  # the last is without preloading, so that a job can show why its imports crash
+_KEEPER_LOST = Outcome(
+    Status.FAILED, "The process that watched over this job died.", see_diagnostics=True
+)
+
+
+@dataclass(eq=False)
+class _Template:
+    process: subprocess.Popen[bytes]
+    link: socket.socket
+    idle: list[Link] = field(default_factory=list)  # keepers between jobs
+    generation: int = 0  # grows when it imports more, which its older keepers then lack
+
+    def close_idle(self) -> None:
+        while self.idle:
+            self.idle.pop().close()
+
+    def close(self) -> None:
+        self.close_idle()
+        self.link.close()
+
+
+@dataclass
+class Running:
+    attempt: Attempt
+    paths: JobPaths
+    devices: Sequence[Device]
+    lease: int | None
+    on_end: Callable[[Outcome], None]
+    link: Link | None = None
+    template: _Template | None = None
+    keeper: int | None = None
+    generation: int = 0  # its template's, when its keeper was forked
+    reused: bool = False
+    requested: float = 0.0
+    tries: int = 0
+    stopping: tuple[str, str] | None = None
+
+
+class TemplatePool:
+    def __init__(
+        self,
+        loop: Loop,
+        paths: SweepPaths,
+        plan: Plan,
+        host_slots: int,
+        shared: bool,
+        held: Sequence[int],
+    ) -> None:
+        """Start with no template. Its processes inherit the locks in `held`, so those outlast us."""
+        self.running: dict[int, Running] = {}
+        self._loop, self._payload = loop, paths.payload(plan.payload)
+        self._manifest = Manifest.read(self._payload)
+        self._learned_path = paths.learned_imports(self._manifest.code_digest)
+        self._preload, self._held = plan.preload, held
+        self._host_slots, self._shared = host_slots, shared
+        self._templates: dict[tuple[str, ...], _Template] = {}  # least recently used first
+        self._learned: dict[str, None] = {}
+        with contextlib.suppress(OSError):
+            self._learned = dict.fromkeys(self._learned_path.read_text().split())
+        self._ports: dict[int, int] = {}
+        system.adopt_orphans()  # a killed keeper's processes come to us
+
+    def start(self, running: Running) -> None:
+        number = running.attempt.number
+        self.running[number] = running
+        while (port := _free_port()) in self._ports.values():
+            pass
+        self._ports[number] = port
+        env = {} if "MASTER_PORT" in self._manifest.env else {"MASTER_PORT": str(port)}
+        running.attempt = replace(running.attempt, env=env, gpu_ids=gpu_ids(running.devices))
+        self._request_keeper(running)
+
+    def stop(self, number: int, status: str, reason: str) -> None:
+        running = self.running[number]
+        running.stopping = running.stopping or (status, reason)
+        if running.keeper and running.link:
+            running.link.send({"stop": running.stopping})
+        else:  # its template is still importing, and need not be waited for
+            self._end(running, Outcome(status, reason))
+
+    def prune(self, number: int) -> None:
+        running = self.running[number]
+        if running.keeper and running.link:
+            running.link.send({"prune": True})
+
+    def tick(self) -> None:
+        """Give preloading up if it hangs. The import then hangs in a job, which can time out."""
+        system.reap()
+        for running in self.running.values():
+            limit = max(running.attempt.timeout or math.inf, _PRELOAD_TIMEOUT)
+            stuck = not running.keeper and time.monotonic() - running.requested > limit
+            if stuck and running.template:
+                self._preload = False
+                running.template.process.kill()
+
+    def close(self) -> None:
+        """End the templates, giving their libraries' exit hooks a moment."""
+        for template in self._templates.values():
+            template.close()
+        deadline = time.monotonic() + 0.5
+        while system.reap() and time.monotonic() < deadline:
+            time.sleep(0.002)
+        system.kill_descendants()
+
+    def _request_keeper(self, running: Running) -> None:
+        template = self._template(running.devices, running.tries + 1 < _START_TRIES)
+        running.template, running.generation = template, template.generation
+        running.reused, running.requested = bool(template.idle), time.monotonic()
+        if template.idle:
+            running.link = template.idle.pop()
+            running.link.send({"again": True})  # its answer shows that it is still there
+        else:
+            running.tries += 1
+            ours, theirs = socket.socketpair()
+            with theirs, contextlib.suppress(ConnectionError):  # shows as the end of `ours`
+                socket.send_fds(template.link, [FORK], [theirs.fileno()])
+            running.link = Link(ours)
+        self._loop.watch(running.link.fileno(), lambda: self._read(running))
+
+    def _template(self, devices: Sequence[Device], may_preload: bool) -> _Template:
+        key = tuple(device.key for device in devices)
+        known = self._templates.pop(key, None)
+        self._templates[key] = known or self._spawn(devices, may_preload)
+        busy = [running.template for running in self.running.values()]
+        for old, template in list(self._templates.items())[: -self._host_slots - 1]:
+            if template not in busy:  # multi-GPU jobs can go through very many sets of cards
+                self._templates.pop(old).close()
+        return self._templates[key]
+
+    def _spawn(self, devices: Sequence[Device], may_preload: bool) -> _Template:
+        ours, theirs = socket.socketpair()
+        options = {
+            "parent": os.getpid(),
+            "link": theirs.fileno(),
+            "held": list(self._held),
+            "payload": str(self._payload.folder),
+            "learned": str(self._learned_path),
+            "preload": self._preload and may_preload,
+            "banned": [],
+        }
+        env = job_environment(self._manifest, devices, self._host_slots, self._shared)
+        with theirs:
+            descriptors = [theirs.fileno(), *self._held]
+            process = system.spawn(
+                "local.template", options, env=env, stdout=2, pass_fds=descriptors
+            )
+        return _Template(process, ours)
+
+    def _read(self, running: Running) -> None:
+        assert running.link
+        messages = running.link.receive()
+        if messages is None:
+            self._lost(running)
+        for message in messages or []:
+            if "keeper" in message:
+                running.keeper = message["keeper"]
+                order = {"attempt": vars(running.attempt), "folder": str(running.paths.folder)}
+                running.link.send(order, [] if running.lease is None else [running.lease])
+            else:
+                self._learn(message.get("imports") or [])
+                self._keep_for_reuse(running)
+                self._end(running, Outcome(**message["outcome"]))
+
+    def _lost(self, running: Running) -> None:
+        if running.keeper:
+            # Its socket closes before its children become ours.
+            while system.start_time(running.keeper):
+                time.sleep(0.001)
+            keepers = [other.keeper for other in self.running.values() if other.keeper]
+            system.kill_descendants([*keepers, *(t.process.pid for t in self._templates.values())])
+            lost = Outcome(*running.stopping) if running.stopping else _KEEPER_LOST
+            self._end(running, jobfiles.recover(running.paths, running.attempt.attempt) or lost)
+            return
+        for key, template in list(self._templates.items()):
+            if template is running.template and not running.reused:
+                self._templates.pop(key).close()
+        if running.tries < _START_TRIES:
+            self._disconnect(running)
+            self._request_keeper(running)
+        else:
+            reason = "Python could not start for this job. Check env=, and the limit on processes."
+            self._end(running, Outcome(Status.FAILED, reason, see_diagnostics=True))
+
+    def _keep_for_reuse(self, running: Running) -> None:
+        template, link = running.template, running.link
+        assert template and link
+        if template.generation == running.generation and template in self._templates.values():
+            self._loop.forget(link.fileno())
+            template.idle.append(link)
+            running.link = None
+
+    def _disconnect(self, running: Running) -> None:
+        if running.link:
+            self._loop.forget(running.link.fileno())
+            running.link.close()
+
+    def _end(self, running: Running, outcome: Outcome) -> None:
+        self._disconnect(running)
+        del self.running[running.attempt.number], self._ports[running.attempt.number]
+        running.on_end(outcome)
+
+    def _learn(self, imports: list[str]) -> None:
+        if not (imports and self._preload) or self._manifest.sets_environment:
+            return
+        if self._learned.keys() >= set(imports):  # then the template has left them out
+            return
+        self._learned |= dict.fromkeys(imports)
+        with contextlib.suppress(OSError):  # jobs then only start more slowly
+            self._learned_path.parent.mkdir(mode=0o700, exist_ok=True)
+            with atomic_write(self._learned_path) as file:
+                file.write("\n".join(self._learned).encode())
+        for template in self._templates.values():
+            template.generation += 1
+            template.close_idle()
+            with contextlib.suppress(ConnectionError):
+                template.link.send(RELEARN)
+
+
+def _free_port() -> int:
+    """A port that nobody is using, for `torch.distributed`. We never listen on it."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,30 @@
+"""The sentences that tell what holds a sweep up, or is unusual about it."""
+
+from ..store.records import Status
+from .stats import SweepStats
+from .view import SweepView
+
+
+def current(view: SweepView, stats: SweepStats) -> list[tuple[str, str]]:
+    """Pairs of a level ("error", "warning" or "info") and a sentence."""
+    state, found = view.state, []
+    if problem := view.problem:
+        found.append(("error", f"{type(problem).__name__}: {problem}"))
+    if view.reader.deleted:
+        found.append(("warning", "This sweep was deleted, with its results and logs."))
+    elif stats.interruption:
+        found.append(("warning", stats.interruption))
+    if state.unfinished and state.paused:
+        found.append(("warning", "Paused: running jobs go on, and no more start."))
+    elif view.counts()[Status.QUEUED] and state.waiting:
+        other = state.behind["name"] if state.behind else ""
+        behind = "" if other in state.waiting else f" It is queued behind {other}."
+        found.append(("warning", state.waiting + behind))
+    devices = [state.devices[key] for key in state.slots]
+    if devices and not any(device.is_gpu for device in devices):
+        found.append(("info", "No GPU is available, so jobs run on the CPU."))
+    if state.kept:
+        found.append(("info", f"Resumed: {state.kept:,} kept from an earlier run."))
+    if state.detached and state.unfinished:
+        found.append(("info", "Detached: it goes on after this kernel ends."))
+    return found

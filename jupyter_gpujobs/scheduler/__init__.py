@@ -1,1 +1,0 @@
-"""Deciding which job runs where and when."""

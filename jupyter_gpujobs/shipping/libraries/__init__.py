@@ -1,0 +1,34 @@
+"""What we know about particular libraries. Each file is named for the module that it describes."""
+
+import fnmatch
+import pkgutil
+import re
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from .library import Library, Reduced, Reducers
+
+ALL: dict[str, Library] = {
+    name: import_module(f".{name}", __name__).LIBRARY
+    for _, name, _ in pkgutil.iter_modules(__path__)
+    if name != "library"
+}
+
+
+def table(reducers: list[Reducers], inherited: bool = True) -> Callable[[Any], Reduced]:
+    """A function that reduces an object by the entry for its type, or an `inherited` one."""
+    entries = {name: reducer for each in reducers for name, reducer in each.items()}
+    patterns = {name: re.compile(fnmatch.translate(name)) for name in entries if "*" in name}
+
+    by_class: WeakKeyDictionary[type, Callable[[Any], Reduced] | None] = WeakKeyDictionary()
+
+    def reduce(obj: Any) -> Reduced:
+        if (cls := type(obj)) not in by_class:
+            names = (f"{c.__module__}.{c.__name__}" for c in (cls.__mro__ if inherited else [cls]))
+            keys = (next((k for k, p in patterns.items() if p.match(n)), n) for n in names)
+            by_class[cls] = next((entries[key] for key in keys if key in entries), None)
+        return reducer(obj) if (reducer := by_class[cls]) else None
+
+    return reduce

@@ -1,0 +1,34 @@
+"""JAX's arrays and settings."""
+
+import sys
+from typing import Any
+
+from .library import Library, Reduced
+
+_OPTIONS = (
+    *("jax_enable_x64", "jax_default_matmul_precision", "jax_default_prng_impl"),
+    *("jax_threefry_partitionable", "jax_debug_nans", "jax_debug_infs", "jax_disable_jit"),
+    *("jax_numpy_rank_promotion", "jax_numpy_dtype_promotion"),
+)
+
+
+def _returned_array(array: Any) -> Reduced:
+    """Return an array as NumPy's, since loading even a CPU array would start JAX's GPU backend."""
+    jax, numpy = sys.modules["jax"], sys.modules["numpy"]
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(array)
+    return numpy.asarray, (numpy.array(array),)
+
+
+def _jitted(function: Any) -> Reduced:
+    state = function.__getstate__()
+    return state["fun"], state["static_argnums"], state["static_argnames"]
+
+
+LIBRARY = Library(
+    returning=dict.fromkeys(("jax*.Array", "jax*.ArrayImpl"), _returned_array),
+    comparable={"jax*.PjitFunction": _jitted},
+    read_settings=lambda jax: {k: v for k, v in jax.config.values.items() if k in _OPTIONS},
+    apply_settings=lambda jax, values: [jax.config.update(*each) for each in values.items()],
+    compared_defaults={"jax_enable_x64": False, "jax_default_matmul_precision": None},
+)

@@ -1,0 +1,26 @@
+"""The level and format of the root logger."""
+
+from typing import Any
+
+from .library import Library, Values
+
+
+def _read(logging: Any) -> Values:
+    root = logging.getLogger()
+    printing = [h.formatter for h in root.handlers if type(h) is logging.StreamHandler]
+    formats = [(each._fmt, each.datefmt) for each in printing if type(each) is logging.Formatter]
+    changed = root.level != logging.WARNING or formats
+    return {"level": root.level, "formats": formats} if changed else {}
+
+
+def _apply(logging: Any, values: Values) -> None:
+    for text, date in values["formats"][:1]:
+        logging.basicConfig(format=text, datefmt=date, style="%" if "%(" in text else "{")
+    logging.getLogger().setLevel(values["level"])
+
+
+LIBRARY = Library(
+    comparable={"logging.Logger": lambda logger: (logger.name,)},
+    read_settings=_read,
+    apply_settings=_apply,
+)

@@ -1,0 +1,187 @@
+"""PyTorch's tensors, compiled code and settings."""
+
+import contextlib
+import ctypes
+import functools
+import inspect
+import io
+import pickle
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from ..buffers import LARGE
+from ..frameworks import call, find_operator, load_script, make_storage, make_typed_storage
+from .library import Library, Reduced, Values
+
+_FLAGS = (
+    *("cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic", "cudnn.allow_tf32"),
+    *("mkldnn.enabled", "mkldnn.deterministic"),
+    "cuda.matmul.allow_fp16_reduced_precision_reduction",
+    "cuda.matmul.allow_bf16_reduced_precision_reduction",
+    *("fp32_precision", "cuda.matmul.fp32_precision", "cudnn.fp32_precision"),
+    *("cudnn.conv.fp32_precision", "cudnn.rnn.fp32_precision"),
+)
+_ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
+
+
+def _backend_flags(flags: Any) -> Reduced:
+    """Pickle an object such as `torch.backends.cuda.matmul` as the job's own."""
+    module = import_module(type(flags).__module__)
+    for name, value in vars(getattr(module, "m", module)).items():
+        if value is flags:
+            return getattr, (module, name)
+    return None
+
+
+def _storage(storage: Any, returning: bool = False) -> Reduced:
+    """Pickle a storage as a buffer. PyTorch would copy it, untie views, and keep its device."""
+    device, size = storage.device.type, storage.nbytes()
+    if device == "meta":
+        return make_storage, (size, device)
+    host = storage.cpu()
+    memory: Any = (ctypes.c_char * size).from_address(host.data_ptr()) if size else bytearray()
+    if size:
+        memory.owner = host
+    return make_storage, (pickle.PickleBuffer(memory), "cpu" if returning else device)
+
+
+def _returned_tensor(tensor: Any) -> Reduced:
+    """Copy a small view of a large tensor, so that the whole does not come back with it."""
+    torch = sys.modules["torch"]
+    if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
+        return None
+    if tensor.untyped_storage().nbytes() < max(LARGE, 2 * tensor.numel() * tensor.element_size()):
+        return None
+    return tuple(tensor.detach().clone().requires_grad_(tensor.requires_grad).__reduce_ex__(5))
+
+
+def _returned_generator(generator: Any) -> Reduced:
+    """Return a GPU's generator as its state, since rebuilding it needs the GPU."""
+    return None if generator.device.type == "cpu" else tuple(generator.get_state().__reduce_ex__(5))
+
+
+def _data_loader(loader: Any) -> Reduced:
+    """Pickle a loader without its persistent workers, which belong to the kernel."""
+    return object.__new__, (type(loader),), vars(loader) | {"_iterator": None}
+
+
+def compiled_function(wrapper: Any) -> Reduced:
+    """Pickle what `torch.compile` returned as a call that compiles the original again."""
+    context = inspect.getclosurevars(wrapper).nonlocals.get("self")
+    return (call, (context, wrapper._torchdynamo_orig_callable)) if context else None
+
+
+def _compile_options(context: Any) -> Reduced:
+    """Pickle the options of `torch.compile`, most of which PyTorch's own pickle forgets."""
+    names = ("fullgraph", "error_on_graph_break", "export", "compiler_config")
+    options = {name: getattr(context, name) for name in names if hasattr(context, name)}
+    cls: Any = type(context)
+    accepted = inspect.signature(cls).parameters
+    options = {k: v for k, v in options.items() if k in accepted} | {"dynamic": context._dynamic}
+    arguments = (context.callback, context._backend_ctx_ctor, context.first_ctx)
+    return call, (functools.partial(cls, **options), *arguments)
+
+
+def _script_function(function: Any) -> Reduced:
+    """Pickle a scripted function as its source if it has one, so that other scripts can call it."""
+    jit, original = sys.modules["torch"].jit, getattr(function, "_torchdynamo_inline", None)
+    if original and jit._state._try_get_jit_cached_function(original):
+        return jit.script, (original,)
+    return load_script, (function.save_to_buffer(), "cpu")
+
+
+def _script_module(module: Any, returning: bool = False) -> Reduced:
+    saved = io.BytesIO()
+    sys.modules["torch"].jit.save(module, saved)
+    device = next((tensor.device.type for tensor in module.state_dict().values()), "cpu")
+    return load_script, (saved.getvalue(), "cpu" if returning else device)
+
+
+def _parametrized(module: Any) -> Reduced:
+    """Pickle a module under `weight_norm` and its like, which PyTorch refuses to."""
+    return object.__new__, (type(module),), vars(module)
+
+
+def _accessors(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
+    def attribute(path: str) -> Any:
+        return functools.reduce(getattr, filter(None, path.split(".")), torch.backends)
+
+    def flag(path: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
+        owner, _, name = path.rpartition(".")
+        return lambda: attribute(path), lambda value: setattr(attribute(owner), name, value)
+
+    def kernel(name: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
+        return (
+            lambda: attribute(f"cuda.{name}_sdp_enabled")(),
+            lambda value: attribute(f"cuda.enable_{name}_sdp")(value),
+        )
+
+    def default_device() -> str | None:
+        """The default device's type. `get_default_device` would initialise CUDA."""
+        context = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+        return context.device.type if context else None
+
+    return {
+        "default_dtype": (
+            lambda: str(torch.get_default_dtype()).removeprefix("torch."),
+            lambda name: torch.set_default_dtype(getattr(torch, name)),
+        ),
+        "default_device": (default_device, torch.set_default_device),
+        "matmul_precision": (
+            torch.get_float32_matmul_precision,
+            torch.set_float32_matmul_precision,
+        ),
+        "deterministic": (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
+        "anomaly_detection": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+        **{f"backends.{path}": flag(path) for path in _FLAGS},
+        **{f"{name}_attention": kernel(name) for name in _ATTENTION_KERNELS},
+    }
+
+
+def _read(torch: Any) -> Values:
+    values = {}
+    for name, (get, _) in _accessors(torch).items():
+        with contextlib.suppress(AttributeError, RuntimeError):  # not in this release
+            values[name] = get()
+    return values
+
+
+def _apply(torch: Any, values: Values) -> None:
+    """Set only what differs, since PyTorch objects if both its old and new precision flags are set."""
+    for name, (get, put) in _accessors(torch).items():
+        with contextlib.suppress(AttributeError, RuntimeError):
+            if name in values and get() != values[name]:
+                put(values[name])
+
+
+LIBRARY = Library(
+    reducers={
+        "torch._dynamo.eval_frame.OptimizeContext": _compile_options,
+        "torch._ops.OpOverload*": lambda operator: (find_operator, (str(operator),)),
+        "torch.backends*": _backend_flags,
+        "torch.nn.utils.parametrize.Parametrized*": _parametrized,
+        "torch.jit.ScriptFunction": _script_function,
+        "torch.storage.TypedStorage": lambda s: (make_typed_storage, (s._untyped_storage, s.dtype)),
+        "torch.utils.data.dataloader.DataLoader": _data_loader,
+    },
+    outgoing={
+        "torch.jit._script.ScriptModule": _script_module,
+        "torch.storage.UntypedStorage": _storage,
+    },
+    returning={
+        "torch._C.Generator": _returned_generator,
+        "torch.jit._script.ScriptModule": functools.partial(_script_module, returning=True),
+        "torch.storage.UntypedStorage": functools.partial(_storage, returning=True),
+        "torch.Tensor": _returned_tensor,
+    },
+    comparable={
+        "torch._dynamo.eval_frame.OptimizeContext": lambda c: (c.compiler_config, c._dynamic)
+    },
+    read_settings=_read,
+    apply_settings=_apply,
+    compared_defaults=dict(
+        default_dtype="float32", default_device=None, matmul_precision="highest", deterministic=0
+    ),
+)

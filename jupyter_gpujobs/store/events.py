@@ -1,0 +1,159 @@
+"""The journal's records. A class's name, in lower case, is the `event` field of its lines."""
+
+import os
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from .options import Plan
+from .records import FORMAT, Device, Outcome, Record, from_record
+
+
+def _now() -> Any:
+    return field(default_factory=time.time)
+
+
+class Event:
+    def to_record(self) -> Record:
+        return {"event": type(self).__name__.lower(), **vars(self)}
+
+
+@dataclass(kw_only=True)
+class Sweep(Event):
+    """The first line. Readers tell sweeps apart by its first bytes, so `id` must come early."""
+
+    format: int = FORMAT
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+    name: str
+    named: bool  # by the user
+    time: float = _now()
+
+
+@dataclass
+class Rename(Event):
+    name: str
+
+
+@dataclass
+class Launch(Event):
+    title: str
+    plan: Plan
+    fingerprint: dict[str, str]
+    expected: int  # the trials that a study will add
+    time: float = _now()
+
+
+@dataclass
+class Add(Event):
+    jobs: list[tuple[str, Record]]  # the key and stored config of each
+    fingerprint: dict[str, str]  # of the code inside those configs
+    trials: int = 0  # how many of them a study expected
+
+
+@dataclass
+class Expect(Event):
+    count: int
+
+
+@dataclass
+class Devices(Event):
+    devices: list[Device]
+    slots: dict[str, int]
+
+
+@dataclass
+class Usage(Event):
+    usage: dict[str, Record]
+
+
+@dataclass
+class Owner(Event):
+    host: str
+    socket: str
+    time: float = _now()
+
+
+@dataclass
+class Client(Event):
+    process: list[Any]  # the pid and start time of a kernel that keeps the sweep alive
+
+
+@dataclass
+class Start(Event):
+    job: int
+    devices: list[str]
+    seed: int
+    time: float = _now()
+
+
+@dataclass
+class End(Event):
+    job: int
+    status: str  # "queued" if another attempt will follow
+    time: float | None = _now()
+    reason: str = ""
+    duration: float | None = None
+    progress: float | None = None
+    metrics: Record | None = None
+    summary: Record | None = None
+    retry: int = 0  # how many of `retries` that next attempt uses
+    alone: bool = False  # it must have its cards to itself
+
+    @classmethod
+    def of(cls, job: int, outcome: Outcome) -> "End":
+        return from_record(cls, vars(outcome) | {"job": job})
+
+    def to_record(self) -> Record:
+        return {k: v for k, v in super().to_record().items() if v not in (None, "", {})}
+
+
+@dataclass
+class Cancel(Event):
+    jobs: list[int] | None = None  # None for all
+    reason: str = "Cancelled."
+    running: bool = True  # those that have started stop too
+    time: float | None = _now()
+
+
+@dataclass
+class Retry(Event):
+    jobs: list[int]
+
+
+@dataclass
+class Prune(Event):
+    jobs: list[int]
+
+
+@dataclass
+class Pause(Event):
+    paused: bool
+
+
+@dataclass
+class Detach(Event):
+    pass
+
+
+@dataclass
+class Waiting(Event):
+    reason: str
+    behind: Record | None  # the name and folder of the sweep in the way
+
+
+@dataclass
+class Interrupt(Event):
+    reason: str
+
+
+_BY_NAME = {cls.__name__.lower(): cls for cls in Event.__subclasses__()}
+
+
+def parse(record: Record) -> Event | None:
+    """The event in a line of the journal, or None if this release does not know its kind."""
+    if (cls := _BY_NAME.get(record["event"])) is Launch:
+        record["plan"] = from_record(Plan, record["plan"])
+    elif cls is Devices:
+        record["devices"] = [from_record(Device, each) for each in record["devices"]]
+    record.setdefault("time", None)  # or it would be the time of reading
+    return from_record(cls, record) if cls else None

@@ -1,0 +1,192 @@
+"""The options of a launch, each declared once with its default, its check and its help."""
+
+import dataclasses
+import inspect
+import math
+import operator
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from ..wording import suggestion
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
+
+
+def _integer(least: int) -> Callable[[Any], int]:
+    def check(value: Any) -> int:
+        if isinstance(value, bool) or operator.index(value) < least:
+            raise ValueError
+        return operator.index(value)
+
+    return check
+
+
+def _switch(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError
+    return bool(value)
+
+
+def _gpu_ids(value: Any) -> list[int]:
+    ids = [_integer(0)(each) for each in (value if isinstance(value, Iterable) else [value])]
+    if not ids:
+        raise ValueError
+    return list(dict.fromkeys(ids))
+
+
+def _bytes(value: Any) -> int:
+    match = re.fullmatch(rf"{_NUMBER}\s*([kmgt])i?b?", value.strip().lower())
+    size = int(float(match[1]) * 1024 ** ("kmgt".index(match[2]) + 1)) if match else 0
+    return _integer(1)(size)
+
+
+def _seconds(value: Any) -> float:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    elif isinstance(value, str):
+        part, text = rf"{_NUMBER}\s*([a-z]*)", value.strip().lower()
+        whole = re.fullmatch(rf"(?:[0-9.]+\s*[a-z]+\s*)+|{_NUMBER}", text) and text.count(".") < 2
+        value = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(part, text)) if whole else 0
+    if isinstance(value, bool) or not 0 < value < math.inf:
+        raise ValueError
+    return float(value)
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError
+    return value
+
+
+def _if_changed(value: Any) -> str:
+    return {choice: choice for choice in ("error", "keep", "rerun")}[value]
+
+
+def _env(value: Any) -> dict[str, str]:
+    env = {k: str(v) if isinstance(v, int | float) else os.fsdecode(v) for k, v in value.items()}
+    if any(not name or "=" in name or "\0" in name + text for name, text in env.items()):
+        raise ValueError
+    return env
+
+
+def _option(default: Any, check: Callable[[Any], Any], takes: str, does: str) -> Any:
+    return dataclasses.field(
+        default=default, metadata={"check": check, "takes": takes, "does": does}
+    )
+
+
+_COUNT, _SWITCH = "a whole number from 1", "True or False"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The options that say how jobs run. They are stored with the sweep, as part of its `Plan`."""
+
+    gpu_ids: list[int] | None = _option(
+        None,
+        _gpu_ids,
+        "one id or several, such as [0, 1]",
+        "The GPUs to use; all visible by default. Positions in CUDA_VISIBLE_DEVICES if it is set.",
+    )
+    jobs_per_gpu: int | str | None = _option(
+        None,
+        lambda value: value if value == "auto" else _integer(1)(value),
+        f'{_COUNT}, or "auto"',
+        'Jobs on each GPU at once: 1, or as many as gpu_memory fits. "auto" measures.',
+    )
+    gpus_per_job: int = _option(1, _integer(1), _COUNT, "How many cards each job sees.")
+    gpu_memory: int | None = _option(
+        None, _bytes, 'a size with its unit, such as "6GB"', "Reserved for each job on each card."
+    )
+    skip_busy: bool = _option(
+        False, _switch, _SWITCH, "Never start on a card that somebody else's process is using."
+    )
+    timeout: float | None = _option(
+        None, _seconds, 'seconds, a timedelta, or text such as "90s" or "2h"', "For each attempt."
+    )
+    retries: int = _option(
+        0, _integer(0), "a whole number from 0", "Extra attempts after a failure or timeout."
+    )
+    max_failures: int | None = _option(
+        None, _integer(1), _COUNT, "After this many failed jobs, cancel those still queued."
+    )
+    preload: bool = _option(True, _switch, _SWITCH, "False starts a new interpreter for every job.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(RunOptions):
+    """Every option. Those declared here concern only the launch itself."""
+
+    name: str | None = _option(
+        None, _name, "some text", "Launching a stored sweep's name again resumes it."
+    )
+    if_changed: str = _option(
+        "error",
+        _if_changed,
+        '"error", "keep" or "rerun"',
+        "On resuming with changed code: raise, keep the finished results, or run everything.",
+    )
+    detach: bool = _option(False, _switch, _SWITCH, "Go on after the kernel ends.")
+    base_seed: int | None = _option(
+        None,
+        _integer(0),
+        "a whole number from 0",
+        "Each job's seed derives from it and the config.",
+    )
+    env: dict[str, str] | None = _option(
+        None, _env, "a dict of variable names and text", "Extra environment variables for the jobs."
+    )
+    cluster: Any = _option(
+        None, lambda client: client, "a dask.distributed.Client", "Run on its workers instead."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan(RunOptions):
+    """How one launch wants its jobs run."""
+
+    payload: str = ""  # the name of the folder that holds its code and data
+    base_seed: int = 0
+    cluster: bool = False
+    study: bool = False
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Options)}
+
+
+def check(given: Mapping[str, Any]) -> Options:
+    checked = {}
+    for name, value in given.items():
+        if name not in FIELDS:
+            hint = suggestion(name, FIELDS) or f" The options are {', '.join(FIELDS)}."
+            raise TypeError(f"There is no option {name!r}.{hint}")
+        if value is not None or FIELDS[name].default is not None:
+            try:
+                checked[name] = FIELDS[name].metadata["check"](value)
+            except (TypeError, ValueError, AttributeError, KeyError):
+                takes = FIELDS[name].metadata["takes"]
+                raise ValueError(f"{name} must be {takes}, not {value!r:.80}.") from None
+    if "CUDA_VISIBLE_DEVICES" in checked.get("env", {}):
+        raise ValueError(
+            "env cannot set CUDA_VISIBLE_DEVICES, which is each job's own. Use gpu_ids."
+        )
+    return Options(**checked)
+
+
+def document_options(function: _Function) -> _Function:
+    """Replace `**options` by the options themselves in the signature and docstring, for Shift-Tab."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    options = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+        for name, field in FIELDS.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
+    lines = [f"{k}: {v.metadata['takes']}\n    {v.metadata['does']}" for k, v in FIELDS.items()]
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options", "-------", *lines])
+    return function

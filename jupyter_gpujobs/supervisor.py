@@ -1,0 +1,234 @@
+"""The supervisor: owns one running sweep, writes its journal, and never unpickles anything."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import system
+from .gpus.placement import Wait
+from .local.loop import Link, Loop
+from .local.protocols import Runner
+from .store import events
+from .store.control import Ownership
+from .store.diagnostics import log_diagnostic
+from .store.journal import Reader
+from .store.layout import SweepPaths, explain_write_error
+from .store.records import (
+    FAILURES,
+    RESUME_ADVICE,
+    Attempt,
+    Device,
+    JobState,
+    Outcome,
+    Status,
+)
+
+_TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
+_POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not
+_ALONE = "Ran out of GPU memory while sharing a card, and will run again alone."
+_TOO_BIG = (
+    "(None of your other jobs was on the card. Use a smaller batch or model; if somebody else's "
+    "process holds memory there, pass gpu_memory or skip_busy.)"
+)
+
+
+class Supervisor:
+    def __init__(self, paths: SweepPaths, lock: int, listener: socket.socket) -> None:
+        reader = Reader(paths)
+        reader.read()
+        self.problem = ""  # why the journal cannot be written
+        self._paths, self._state, self._ownership = paths, reader.state, Ownership(reader, lock)
+        self._listener, self._loop = listener, Loop()
+        self._active: dict[int, Attempt] = {}
+        self._unwritten: list[events.Event] = []
+        self._cancelled: set[int] = set()  # active jobs that must not be queued again
+        self._ending = ""  # why the sweep is being interrupted
+        self._terminated = False
+        self._failures_before = self._state.failures
+        self._runner = self._make_runner(lock)
+
+    def _make_runner(self, lock: int) -> Runner:
+        state = self._state
+        if state.plan.cluster:
+            from .cluster.runner import ClusterRunner
+
+            return ClusterRunner(self._loop, self, self._paths, state.name, state.plan)
+        from .local.runner import HostRunner
+
+        devices = [state.devices[key] for key in state.slots]
+        return HostRunner(self._loop, self, self._paths, state.name, state.plan, devices, [lock])
+
+    @property
+    def kernels(self) -> list[int]:
+        return [pid for pid, _ in self._state.clients]
+
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+        self._loop.watch(self._listener.fileno(), self._accept)
+        next_tick = time.monotonic() + _TICK
+        while True:
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + _TICK
+                self._check_kernel_and_folder()
+                self._runner.tick()
+            wait = self._dispatch()
+            self._note_waiting(wait)
+            self._flush()
+            if not self._active and (self._ending or self.problem or not self._state.unfinished):
+                break
+            self._loop.run_once(_POLL if wait.behind else next_tick - time.monotonic())
+        if self._state.unfinished:
+            self.record(events.Interrupt(self._ending or self.problem))
+        self._flush()
+        with contextlib.suppress(OSError):
+            os.unlink(self._listener.getsockname())
+        self._listener.close()
+        self._runner.close()
+        if not self._unwritten:
+            self._ownership.remove_unneeded_payloads()
+
+    def record(self, event: events.Event) -> None:
+        self._unwritten.append(event)
+        self._state.apply(event)
+
+    def started(self, attempt: Attempt, devices: Sequence[Device]) -> None:
+        self.record(events.Start(attempt.number, [device.key for device in devices], attempt.seed))
+        self._flush()  # before it can finish, so that its result is found whatever happens to us
+
+    def ended(self, attempt: Attempt, outcome: Outcome) -> None:
+        del self._active[attempt.number]
+        job, plan = self._state.stored[attempt.number], self._state.plan
+        end = events.End.of(job.number, outcome)
+        if outcome.see_diagnostics:
+            log_diagnostic(f"Job {job.index}, attempt {attempt.attempt}: {outcome.reason}")
+            end.reason = f"{outcome.reason} {self._paths.diagnostics_advice}"
+        if outcome.out_of_memory and outcome.shared and not job.alone:
+            end.status, end.reason, end.alone = Status.QUEUED, _ALONE, True
+        elif outcome.out_of_memory:  # it would only happen again
+            end.reason = f"{end.reason} {_TOO_BIG}"
+        elif outcome.status in FAILURES and job.retries_used < plan.retries:
+            end.status, end.retry = Status.QUEUED, 1
+            end.reason = f"Will be tried again after: {end.reason}"
+        if end.status == Status.QUEUED and attempt.number in self._cancelled:
+            end.status, end.reason = Status.CANCELLED, "Cancelled."
+        self._cancelled.discard(attempt.number)
+        self.record(end)
+        failures = self._state.failures - self._failures_before
+        if plan.max_failures and failures >= plan.max_failures and self._state.unfinished:
+            reason = f"Cancelled, since {failures} failed and max_failures is {plan.max_failures}."
+            self.record(events.Cancel(reason=reason, running=False))
+
+    def _flush(self) -> None:
+        """Write the pending records. While that fails, no job starts, but running ones go on."""
+        if self._unwritten:
+            try:
+                self._ownership.append(self._unwritten)
+            except OSError as error:
+                self.problem = f"{error} {RESUME_ADVICE}"
+            else:
+                self._unwritten, self.problem = [], ""
+
+    def _dispatch(self) -> Wait:
+        wait = None
+        while not (self._state.paused or self._ending or self.problem) and (job := self._next()):
+            attempt = self._active[job.number] = job.next_attempt(self._state.plan)
+            if wait := self._runner.offer(attempt):
+                del self._active[job.number]
+                break
+        if not wait:
+            self._runner.withdraw()
+        return wait or Wait(())
+
+    def _next(self) -> JobState | None:
+        queue = self._state.queue
+        while queue and (queue[0].status is not Status.QUEUED or queue[0].number in self._active):
+            queue.popleft()
+        return queue[0] if queue else None
+
+    def _note_waiting(self, wait: Wait) -> None:
+        other, behind = wait.behind, None
+        if other and SweepPaths(Path(other.sweep)).journal.exists():  # a cluster's agent has none
+            behind = {"name": other.name, "folder": other.sweep}
+        if (wait.reason, behind) != (self._state.waiting, self._state.behind):
+            self.record(events.Waiting(wait.reason, behind))
+
+    def _check_kernel_and_folder(self) -> None:
+        state = self._state
+        alive = any(system.start_time(pid) == started for pid, started in state.clients)
+        if self._ending:
+            return
+        if not self._journal_is_in_place():
+            self._ending = f"The sweep's folder, {self._paths.folder}, was deleted or moved."
+        elif self._terminated:
+            self._ending = f"The sweep's supervisor was told to stop. {RESUME_ADVICE}"
+        elif not (alive or state.detached):
+            self._ending = f"The kernel that launched the sweep ended. {RESUME_ADVICE}"
+        else:
+            return
+        for number in list(self._active):
+            self._runner.stop(number, Status.INTERRUPTED, self._ending)
+
+    def _journal_is_in_place(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._ownership.journal), self._paths.journal.stat())
+        except FileNotFoundError:
+            return False
+        except OSError:  # a file server that is away for a moment is no reason to stop jobs
+            return True
+
+    def _accept(self) -> None:
+        link = Link(self._listener.accept()[0])
+        self._loop.watch(link.fileno(), lambda: self._serve(link))
+
+    def _serve(self, link: Link) -> None:
+        messages = link.receive()
+        if messages == []:
+            return
+        # Hanging up tells the sender to try again, by which time it can be the owner itself.
+        if messages and not self._ending:
+            commands = [command for each in messages[0] if (command := events.parse(each))]
+            if len(commands) < len(messages[0]):
+                link.send("An older jupyter_gpujobs runs this sweep, and cannot do that.")
+            else:
+                for command in commands:
+                    self._handle(command)
+                self._flush()
+                link.send(self.problem)
+        self._loop.forget(link.fileno())
+        link.close()
+
+    def _handle(self, command: events.Event) -> None:
+        self.record(command)
+        if isinstance(command, events.Cancel):
+            chosen = self._active if command.jobs is None else command.jobs
+            for number in self._active.keys() & chosen:
+                self._cancelled.add(number)
+                self._runner.stop(number, Status.CANCELLED, command.reason)
+        elif isinstance(command, events.Prune):
+            for number in self._active.keys() & command.jobs:
+                self._runner.prune(number)
+        elif isinstance(command, events.Retry):
+            self._failures_before = self._state.failures
+
+
+def main() -> None:
+    folder, lock, listener = json.loads(sys.argv[1])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # in case the kernel ignores it
+    paths = SweepPaths(Path(folder))
+    try:
+        supervisor = Supervisor(paths, lock, socket.socket(fileno=listener))
+        supervisor.run()
+        problem = supervisor.problem
+    except OSError as error:
+        log_diagnostic(f"The supervisor stopped: {traceback.format_exc()}")
+        problem = explain_write_error(error, Path(error.filename or folder))
+    with contextlib.suppress(OSError):  # the kernel reads this, unless it has gone
+        os.write(1, problem.encode(errors="replace"))
+    os._exit(0)

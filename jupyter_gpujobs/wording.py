@@ -1,0 +1,33 @@
+"""Numbers, times and suggestions, as messages and views write them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest of `choices`, or nothing if none is close."""
+    close = difflib.get_close_matches(word, [each for each in choices if each != word], n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 2**30:.3g} GB"
+
+
+def span(seconds: float) -> str:
+    """A length of time in its two largest units, such as `3m 05s`."""
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d {hours % 24}h"
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def cut_middle(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2 - 1]}…{text[-limit // 2 :]}"

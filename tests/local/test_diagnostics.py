@@ -1,0 +1,62 @@
+"""A failure of our own says so, and leaves its traceback in the sweep's diagnostic log."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from dask_cluster import Cluster
+
+import jupyter_gpujobs
+
+
+def with_a_bug(workspace, file, line):
+    """The path of a copy of the package that raises just before that line."""
+    copy = workspace.root / "site-packages/jupyter_gpujobs"
+    shutil.copytree(Path(jupyter_gpujobs.__file__).parent, copy)
+    source = (copy / file).read_text()
+    assert line in source
+    (copy / file).write_text(source.replace(line, f"planted_bug(); {line}"))
+    return f"{copy.parent}:{workspace.env['PYTHONPATH']}"
+
+
+def assert_points_to_the_bug(kernel, status):
+    assert kernel.value("statuses(sweep.wait())") == [status]
+    log = Path(kernel.value("str(sweep.path)"), "diagnostics.log")
+    assert str(log) in kernel.value("sweep[0].reason")
+    assert "planted_bug(); " in log.read_text() and "NameError" in log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "status"),
+    [
+        ("supervisor.py", "wait = self._dispatch()", "interrupted"),
+        ("local/template.py", "gc.freeze()", "failed"),
+        ("local/keeper.py", "self._end_descendants()", "failed"),
+        ("worker/entry.py", "disable_keyboard(watcher)", "failed"),
+        ("worker/session.py", "display.install(watcher)", "failed"),
+    ],
+)
+def test_a_bug_in_any_of_our_processes(workspace, file, line, status):
+    kernel = workspace.kernel(PYTHONPATH=with_a_bug(workspace, file, line))
+    kernel.run("sweep = launch(lambda: 1 / 0, [{}])")
+    assert_points_to_the_bug(kernel, status)
+
+
+@pytest.mark.heavy
+def test_a_bug_on_a_clusters_worker(workspace, kernel):
+    cluster = Cluster(workspace)
+    try:
+        cluster.worker(
+            PYTHONPATH=with_a_bug(workspace, "local/keeper.py", "self._end_descendants()")
+        )
+        kernel.run(f"import distributed\nclient = distributed.Client({cluster.address!r})")
+        kernel.run("sweep = launch(lambda: 1 / 0, [{}], cluster=client)")
+        assert_points_to_the_bug(kernel, "failed")
+    finally:
+        cluster.close()
+
+
+def test_the_users_own_failure_does_not_point_there(shared):
+    shared.run("sweep = launch(lambda: 1 / 0, [{}]).wait()")
+    assert shared.value("sweep[0].reason") == "ZeroDivisionError: division by zero"
+    assert shared.value("(sweep.path / 'diagnostics.log').read_text()") == ""

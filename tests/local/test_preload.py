@@ -1,0 +1,153 @@
+"""Importing a job's libraries ahead of it saves time, and changes nothing else."""
+
+import pytest
+
+LIBRARIES = {
+    "plain/__init__.py": "import os\nPID = os.getpid()",
+    "plain/lazy.py": "import os\nPID = os.getpid()",
+    "configured/__init__.py": "",
+    "configured/late.py": "import os\nMODE = os.environ.get('MODE')",
+    "drawing/__init__.py": "",
+    "drawing/late.py": "import random\nrandom.random()",
+    "eager.py": "import simcuda\nsimcuda.alloc(1)",
+    "threaded.py": """
+        import concurrent.futures
+        pool = concurrent.futures.ThreadPoolExecutor(1)
+        pool.submit(int).result()
+    """,
+    "reading.py": "FILE = open(__file__)",
+    "noisy.py": "import warnings\nprint('a banner')\nwarnings.warn('an old driver')",
+    "broken.py": "raise RuntimeError('cannot load')",
+    "crashing.py": "import ctypes\nctypes.string_at(0)",
+    "tidy.py": """
+        import atexit, os, shutil, tempfile
+        FOLDER = tempfile.mkdtemp(dir=".")
+        atexit.register(shutil.rmtree, FOLDER)
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def site_packages(shared_workspace):
+    for name, text in LIBRARIES.items():
+        shared_workspace.write(f"../site-packages/{name}", text)
+    return str(shared_workspace.root / "site-packages")
+
+
+@pytest.fixture
+def notebook(shared, set_up, site_packages):
+    shared.run(f"sys.path[:] = dict.fromkeys([*sys.path, {site_packages!r}])")
+    return set_up(shared)
+
+
+def test_libraries_are_imported_once_and_their_lazy_imports_learned(notebook, preload):
+    notebook.run("""
+        import plain
+        def work():
+            mine = plain.PID == os.getpid()
+            from plain import lazy
+            return mine, lazy.PID == os.getpid()
+        results = launch(work, [{}] * 3).results()
+    """)
+    assert notebook.value("results[0], results[2]") == (
+        (not preload, True),
+        (not preload, not preload),
+    )
+
+
+def test_a_module_that_initialises_cuda_on_import(notebook, preload):
+    notebook.run("""
+        def work():
+            import eager, plain, simcuda
+            simcuda.alloc(1)
+            return simcuda.visible(), plain.PID == os.getpid()
+    """)
+    assert notebook.value("launch(work, [{}] * 2).results()") == [([0], not preload)] * 2
+
+
+def test_modules_that_start_threads_or_open_files_on_import(notebook):
+    notebook.run("""
+        def work():
+            import reading, threaded
+            return threaded.pool.submit(abs, -1).result(timeout=30), reading.FILE.read(4)
+    """)
+    assert notebook.value("launch(work, [{}] * 2).results()") == [(1, "FILE")] * 2
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["os.environ['MODE'] = mode", "getattr(os, 'envi' + 'ron').__setitem__('MODE', mode)"],
+)
+def test_a_variable_set_before_an_import_is_seen_by_it(notebook, setting):
+    notebook.run(f"""
+        import configured
+        def work(mode):
+            configured.__name__
+            if mode:
+                {setting}
+            from configured import late
+            return late.MODE
+    """)
+    modes = ["a", "b", "c"]
+    assert notebook.value(f"launch(work, grid(mode={modes})).results()") == modes
+
+
+def test_a_variable_that_a_local_module_sets_is_seen_too(notebook, shared_workspace):
+    shared_workspace.write("setup_mode.py", "import os\nos.environ['MODE'] = 'local'")
+    notebook.run(
+        "def work():\n    import setup_mode, configured.late\n    return configured.late.MODE"
+    )
+    assert notebook.value("launch(work, [{}] * 2).results()") == ["local"] * 2
+
+
+def test_a_variable_that_only_a_later_job_sets_is_seen_too(notebook):
+    notebook.run("""
+        import configured
+        def work(settings):
+            os.environ.update(settings, UNUSED=configured.__name__) if settings else None
+            from configured import late
+            return late.MODE
+        sweep = launch(work, grid(settings=[{}, {}, {"MODE": "a"}]))
+    """)
+    assert notebook.value("sweep.results()") == [None, None, "a"]
+
+
+def test_an_import_that_draws_random_numbers_shifts_every_job_alike(notebook):
+    notebook.run("""
+        import drawing, random
+        def work(seed):
+            drawing.__name__
+            from drawing import late
+            return random.random()
+    """)
+    assert notebook.value("len(set(launch(work, [{'seed': 1}] * 3).results()))") == 1
+
+
+def test_what_an_import_prints_is_in_every_log(notebook):
+    notebook.run("def work():\n    import noisy\nsweep = launch(work, [{}] * 2).wait()")
+    for log in notebook.value("[job.log for job in sweep]"):
+        assert log.count("a banner") == log.count("UserWarning: an old driver") == 1
+
+
+def test_an_import_that_fails_or_crashes_does_so_in_the_job(notebook):
+    notebook.run("""
+        def fails():
+            import broken
+        def crashes():
+            import crashing
+        failed, crashed = (launch(work, [{}]).wait()[0] for work in (fails, crashes))
+    """)
+    error = notebook.value("failed.traceback")
+    assert "RuntimeError: cannot load" in error and "import broken" in error
+    assert "SIGSEGV" in notebook.value("crashed.reason")
+
+
+def test_one_jobs_exit_does_not_tidy_away_what_the_next_needs(notebook):
+    notebook.run("""
+        def work():
+            import tidy
+            return os.path.isdir(tidy.FOLDER), tidy.FOLDER
+        results = launch(work, [{}] * 2).results()
+        until(lambda: not any(os.path.exists(folder) for _, folder in results), 20)
+    """)
+    assert notebook.value("[there for there, _ in results]") == [True, True]

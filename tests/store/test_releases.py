@@ -1,0 +1,145 @@
+"""Sweeps, payloads and leases written by a release's own code work with ours, and the reverse."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+from harness import until
+
+# Made by `git archive -o FILE COMMIT jupyter_gpujobs`, so that the tests need no history.
+RELEASES = sorted((Path(__file__).parent / "fixtures").glob("release-*.zip"))
+NOTEBOOK = """
+import dataclasses, enum, functools, logging, numpy, kit
+from kit import OPTIONS
+class Kind(enum.Enum):
+    ADAM = "adam"
+@dataclasses.dataclass
+class Model:
+    width: int
+    kind: Kind = Kind.ADAM
+    def size(self): return self.width * SCALE
+@functools.cache
+def cached(x): return x + kit.OFFSET
+SCALE, data, log = 2, numpy.arange(200_000), logging.getLogger("training")
+earlier = launch(lambda: 7, [{}], name="earlier").wait()
+def train(model, n):
+    report(loss=1 / (n + 1))
+    assert n or os.path.exists("go"), "not yet"
+    return model, cached(n) + int(data[1]) + OPTIONS["rate"] + earlier[0].result(), log.name
+configs = grid(model=[Model(3)], n=[0, 1])
+"""
+CELL = "%%gpu_sweep n=[0, 1] --name cell\nassert n or os.path.exists('go')\nModel(n).size()"
+TENSORS = """
+import torch
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(2, 1)
+    def forward(self, x): return self.layer(x)
+torch.manual_seed(0)
+net, inputs = Net(), torch.ones(600, 600)
+def train(scale):
+    assert scale.item() or os.path.exists("go")
+    return net, inputs[0, :2] * scale
+configs = grid(scale=[torch.tensor(0.0), torch.tensor(2.0)])
+"""
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+def old_kernel(request, workspace):
+    workspace.cards("16")
+    folder = workspace.root / "site-packages"
+    zipfile.ZipFile(request.param).extractall(folder)
+    workspace.write("kit.py", "OFFSET = 10\nOPTIONS = {'rate': 100}")
+    kernel = workspace.kernel(PYTHONPATH=f"{folder}:{workspace.env['PYTHONPATH']}")
+    assert kernel.value("sys.modules['jupyter_gpujobs'].__file__").startswith(str(folder))
+    return kernel
+
+
+def test_old_sweeps_open_retry_and_resume(old_kernel, workspace):
+    old_kernel.run(NOTEBOOK)
+    old_kernel.run("for name in ('retried', 'resumed'): launch(train, configs, name=name).wait()")
+    old_kernel.run(CELL)
+    old_kernel.run("sweep.wait();")
+    kernel = workspace.kernel()
+    kernel.run(NOTEBOOK + "sweep = attach('retried')")
+    assert kernel.value("statuses(sweep), sweep[1].metrics") == (["failed", "done"], {"loss": 0.5})
+    assert "not yet" in kernel.value("sweep[0].traceback")
+    assert kernel.value("sweep[1].config == configs[1]")
+    workspace.write("go")
+    kernel.run("expected = [train(**config) for config in configs]")
+    assert kernel.value("sweep.retry_failed().results() == expected")
+    kernel.run("sweep = launch(train, configs, name='resumed')")
+    assert kernel.value("sweep.results() == expected, [j.attempts for j in sweep]") == (
+        True,
+        [2, 1],
+    )
+    kernel.run(CELL)
+    assert kernel.value("sweep.results(), [j.attempts for j in sweep]") == ([0, 2], [2, 1])
+    assert "this has changed: SCALE" in kernel.fails(
+        "SCALE = 3; launch(train, configs, name='resumed')"
+    )
+
+
+@pytest.mark.heavy
+def test_old_sweeps_with_tensors_open_retry_and_resume(old_kernel, workspace):
+    old_kernel.run(TENSORS)
+    old_kernel.run("for name in ('retried', 'resumed'): launch(train, configs, name=name).wait()")
+    kernel = workspace.kernel()
+    kernel.run(TENSORS + "returned, row = attach('retried')[1].result()")
+    assert kernel.value("type(returned) is Net, torch.equal(returned(row), net(row))") == (
+        True,
+        True,
+    )
+    workspace.write("go")
+    for code in ("attach('retried').retry_failed()", "launch(train, configs, name='resumed')"):
+        kernel.run(f"sweep = {code}")
+        assert kernel.value("[row.tolist() for _, row in sweep.results()]") == [[0, 0], [2, 2]]
+        assert kernel.value("[job.attempts for job in sweep]") == [2, 1]
+
+
+@pytest.mark.parametrize("old_goes_first", [True, False])
+def test_old_and_new_sweeps_take_turns_on_a_card(old_kernel, workspace, old_goes_first):
+    kernels = [old_kernel, workspace.kernel()]
+    first, second = kernels if old_goes_first else reversed(kernels)
+    first.run("sweep = launch(gate, [{}], name='first'); until(lambda: sweep[0].attempts)")
+    second.run("sweep = launch(int, [{}]); until(lambda: 'first' in sweep[0].reason)")
+    assert second.value("statuses(sweep)") == ["queued"]
+    workspace.write("go")
+    assert (first.value("sweep.results()"), second.value("sweep.results()")) == ([None], [0])
+
+
+def test_what_a_later_release_adds_to_the_store_is_passed_over(workspace, kernel):
+    kernel.run("launch(lambda: report(loss=1) or open('go').close(), [{}], name='x').wait()")
+    until(lambda: not workspace.processes())
+    journal = workspace.store / "x/journal.jsonl"
+    records = [json.loads(line) | {"new": 1} for line in journal.read_text().splitlines()]
+    for record in records:
+        for part in [record.get("plan", {}), *(record["devices"] if "slots" in record else [])]:
+            part["new"] = 1
+    journal.write_text("".join(f"{json.dumps(each)}\n" for each in [*records, {"event": "new"}]))
+    [manifest] = workspace.store.glob("x/payloads/*/manifest.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"new": 1}))
+    (workspace.store / "x/jobs/0/reports.jsonl").write_text('[1,0,0,{"loss":1},"new"]\n')
+    workspace.write("go")
+    kernel.run("sweep = attach('x').retry_failed()")
+    assert kernel.value("sweep.results(), len(sweep.history())") == ([None], 2)
+
+
+def test_a_lease_with_a_field_from_a_later_release_still_excludes(workspace):
+    [card] = workspace.cards("16").uuids
+    kernel = workspace.kernel(GPUJOBS_RUNTIME_DIR=str(workspace.root / "run"))
+    lease = json.dumps({"sweep": "/else", "name": "later", "shares": {card: "1"}, "new": 1})
+    kernel.run(f"""
+        from jupyter_gpujobs import system
+        (system.runtime_folder() / "leases").mkdir()
+        lease = open(system.runtime_folder() / "leases/lease-0", "w")
+        print({lease!r}, file=lease, flush=True)
+        system.try_lock(lease.fileno())
+        sweep = launch(int, [{{}}])
+        until(lambda: "later" in sweep[0].reason)
+        lease.close()
+    """)
+    assert kernel.value("sweep.results()") == [0]

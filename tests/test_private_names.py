@@ -1,0 +1,121 @@
+"""The private names of other libraries that we rely on still exist."""
+
+import ast
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parent.parent / "jupyter_gpujobs"
+SAMPLES = """
+import atexit, collections, enum, fnmatch, inspect, logging, pkgutil, random, threading, weakref
+import cloudpickle, ipywidgets, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
+import triton
+from sklearn.feature_extraction.text import CountVectorizer
+from jupyter_gpujobs.shipping import libraries, reducers
+
+def double(x: int): return 2 * x
+compiled, scripted = torch.compile(double), torch.jit.script(double)
+context = inspect.getclosurevars(compiled).nonlocals["self"]
+kernel = triton.jit(double)
+sparse = scipy.sparse.csr_matrix([[1]])
+sparse.has_canonical_format
+arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
+"""
+# For each private name, an expression that fails, or is false, if the name has gone.
+CHECKS = {
+    "_GLOBAL_DEVICE_CONTEXT": "torch._GLOBAL_DEVICE_CONTEXT",
+    "_backend_ctx_ctor": "context._backend_ctx_ctor",
+    "_do_bench": "'_do_bench' in vars(triton.autotune([], [])(kernel))",
+    "_dom_classes": "ipywidgets.HTML().has_trait('_dom_classes')",
+    "_dynamic": "hasattr(context, '_dynamic')",
+    "_fmt": "logging.Formatter()._fmt",
+    "_has_canonical_format": "sparse._has_canonical_format",
+    "_has_sorted_indices": "sparse._has_sorted_indices",
+    "_inst": "random.random.__self__ is random._inst",
+    "_internal": "'_internal' in inspect.signature(torch.TypedStorage.__init__).parameters",
+    "_iterator": "'_iterator' in vars(torch.utils.data.DataLoader([]))",
+    "_logger_connector": "lightning.Trainer(logger=False)._logger_connector.log_metrics",
+    "_modified_open": "open.__code__.co_name == '_modified_open'",
+    "_rand": "numpy.random.seed.__module__ and numpy.random.mtrand._rand",
+    "_registry": "isinstance(weakref.finalize._registry, dict)",
+    "_repr": "hasattr(kernel, '_repr')",
+    "_run_exitfuncs": "atexit._run_exitfuncs",
+    "_setup_devices": "any(name.endswith('_setup_devices') for name in vars(arguments))",
+    "_shutdown": "threading._shutdown",
+    "_state": "torch.jit._state",
+    "_stop_words_id": "CountVectorizer().fit(['a word'])._stop_words_id",
+    "_torchdynamo_inline": "scripted._torchdynamo_inline is double",
+    "_torchdynamo_orig_callable": "compiled._torchdynamo_orig_callable is double",
+    "_dynamo": "compiled.__globals__['__name__'] == 'torch._dynamo.eval_frame'",
+    "_try_get_jit_cached_function": "torch.jit._state._try_get_jit_cached_function(double)",
+    "_untyped_storage": "torch.ones(1).storage()._untyped_storage",
+    "_value2member_map_": "'_value2member_map_' in vars(enum.Enum('Kind', 'A'))",
+    "_abc_": "any(name.startswith('_abc_') for name in vars(collections.abc.Sized))",
+}
+# Documented despite their underscore, or our own text that only looks like a name.
+NOT_PRIVATE = {
+    *("_exit", "_getframe", "_fields", "_exit_code", "_repr_", "_repr_png_", "_descriptors"),
+    *("_Dataclass", "_Function", "_Relay", "_NUM_THREADS", "_attention", "_sdp", "_sdp_enabled"),
+    "_on_",
+}
+# The types that we match by name, where the name is a pattern: an object that must match it.
+PATTERNS = {
+    "jax*.Array": "jax.random.key(0)",
+    "jax*.ArrayImpl": "jax.numpy.ones(1)",
+    "jax*.PjitFunction": "jax.jit(double)",
+    "pandas*.DatetimeArray": "pandas.date_range('2020', periods=1).array",
+    "pandas*.TimedeltaArray": "pandas.timedelta_range('1d', periods=1).array",
+    "scipy*.[cb]s[rc]_array": "scipy.sparse.csc_array([[1]])",
+    "scipy*.[cb]s[rc]_matrix": "sparse",
+    "sklearn.feature_extraction.text.*Vectorizer": "CountVectorizer()",
+    "torch._ops.OpOverload*": "torch.ops.aten.add",
+    "torch.backends*": "torch.backends.cuda.matmul",
+    "torch.nn.utils.parametrize.Parametrized*": (
+        "torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(1, 1))"
+    ),
+}
+PUBLIC_AND_ABSENT = {"cupy.ndarray", "annotationlib.ForwardRef"}  # need a GPU, and Python 3.14
+
+
+def private_names():
+    """The names with one leading underscore that the source uses and does not define."""
+    used, own = set(), set()
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            match node:
+                case ast.Attribute(value=ast.Name(id="self")):
+                    own.add(node.attr)
+                case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
+                    used.add(name)
+                case ast.Constant(value=str(name)):
+                    used.add(name)
+    own -= set(CHECKS)
+    return {name for name in used - own if re.fullmatch(r"_(?!gpujobs)[A-Za-z]\w*", name)}
+
+
+def test_every_private_name_has_a_check():
+    assert private_names() - NOT_PRIVATE - set(CHECKS) == set()
+
+
+@pytest.mark.heavy
+def test_every_private_name_and_every_type_that_we_name_resolves(workspace):
+    triton = Path(sys.prefix) / "triton"  # `make test-all` puts it there
+    kernel = workspace.kernel(PYTHONPATH=f"{triton}:{workspace.env['PYTHONPATH']}")
+    kernel.run(SAMPLES)
+    assert [name for name, check in CHECKS.items() if not kernel.value(f"bool({check})")] == []
+    kernel.run("""
+        tables = [reducers._SHELL, reducers._STANDARD, reducers._GENERATORS]
+        for each in libraries.ALL.values():
+            tables += [each.reducers, each.outgoing, each.returning, each.comparable]
+    """)
+    names = set(kernel.value("[name for table in tables for name in table]")) - PUBLIC_AND_ABSENT
+    assert names > set(PATTERNS)
+    for name in sorted(names):
+        cls = f"type({PATTERNS[name]})" if "*" in name else f"pkgutil.resolve_name({name!r})"
+        bases = kernel.value(f"[f'{{c.__module__}}.{{c.__name__}}' for c in {cls}.__mro__]")
+        assert kernel.value(f"fnmatch.filter({bases}, {name!r})"), f"{name} is now {bases[0]}"
+    settings = kernel.value("list(libraries.ALL['torch'].read_settings(torch))")
+    assert settings == kernel.value("list(libraries.torch._accessors(torch))")
+    assert kernel.value("set(libraries.jax._OPTIONS) <= jax.config.values.keys()")
