@@ -51,6 +51,7 @@ class Supervisor:
         self._cancelled: set[int] = set()  # active jobs that must not be queued again
         self._ending = ""  # why the sweep is being interrupted
         self._terminated = False
+        self._at_once = 1
         self._failures_before = self._state.failures
         self._runner = self._make_runner(lock)
 
@@ -138,7 +139,8 @@ class Supervisor:
     def _dispatch(self) -> Wait:
         wait = None
         while not (self._state.paused or self._ending or self.problem) and (job := self._next()):
-            attempt = self._active[job.number] = job.next_attempt(self._state.plan)
+            self._at_once = max(self._at_once, self._state.unfinished)
+            attempt = self._active[job.number] = job.next_attempt(self._state.plan, self._at_once)
             if wait := self._runner.offer(attempt):
                 del self._active[job.number]
                 break
@@ -215,7 +217,8 @@ class Supervisor:
             for number in self._active.keys() & command.jobs:
                 self._runner.prune(number)
         elif isinstance(command, events.Retry):
-            self._failures_before = self._state.failures
+            self._at_once = 1
+        self._failures_before = self._state.failures
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ from ..store.following import Follower
 from ..store.layout import store_root
 from ..store.records import UNFINISHED, JobState, Status, gpu_ids
 from ..store.terminal import one_line, without_escapes
+from ..system import usable_cores
 from ..wording import plural, span, suggestion
 from ..worker.session import Session
 
@@ -30,7 +31,9 @@ def list_() -> None:
     if not views:
         print(f"There are no sweeps in {store_root()}.")
         return
-    rows = [(v.state.name, v.state.title, _date(v.state.started), v.summary()) for v in views]
+    rows = [
+        (v.state.name, v.state.title, _date(v.state.started), v.stored_summary()) for v in views
+    ]
     _print_table([("NAME", "FUNCTION", "LAUNCHED", "JOBS"), *rows])
 
 
@@ -48,8 +51,12 @@ def status(name: str, order: ranking.Order | None) -> None:
     print(one_line(f"{name}: {view.summary()}{', paused' if view.state.paused else ending}"))
     jobs = ranking.ranked(view.jobs, view.values, order, len(view.jobs)) if order else view.jobs
     titles = ("INDEX", "STATUS", "ON", "TIME", "CONFIG", "VALUES", "")
-    _print_table([titles, *(_row(view, job) for job in jobs)])
-    lines = [text for _, text in notices.current(view, stats)]
+    rows = [titles, *(_row(view, job) for job in jobs)]
+    if view.mixes_code:
+        versions = ["CODE", *(str(job.code_version or "") for job in jobs)]
+        rows = [(*row[:2], version, *row[2:]) for row, version in zip(rows, versions, strict=True)]
+    _print_table(rows)
+    lines = [text for _, text in notices.current(view, stats, most=None)]
     order = order or ranking.guess_order(stats.names)
     if order and (job := ranking.best(view.jobs, view.values, order)):
         lines.append(
@@ -117,7 +124,7 @@ def clean(names: list[str], yes: bool) -> None:
         print("There is nothing to delete.")
         return
     print(f"This would delete from {store_root()}, with their results and checkpoints:")
-    _print_table([(each.name, view_of(each).summary(), _size(each.path)) for each in ended])
+    _print_table([(each.name, view_of(each).stored_summary(), _size(each.path)) for each in ended])
     if not yes:
         print("Delete them? [y/N] ", end="", flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -151,7 +158,7 @@ def debug(name: str, index: int) -> None:
     paths.files.mkdir(parents=True, exist_ok=True)
     print(one_line(f"Running job {index} ({config_text(job)}) on {devices[0].label}."), flush=True)
     command = Session(manifest, payload, attempt, paths).command("worker.debugging")
-    os.execve(command[0], command, job_environment(manifest, devices, 1, shared=True))
+    os.execve(command[0], command, job_environment(manifest, devices, usable_cores(), shared=True))
 
 
 def _find_job(name: str, index: int) -> tuple[SweepView, JobState]:

@@ -18,6 +18,8 @@ def table(view: SweepView) -> Any:
         {"status": job.status.value, "gpu": _gpu(view, job), "duration": view.duration(job)}
         for job in jobs
     ]
+    if view.mixes_code:
+        run = [row | {"code_version": job.code_version} for row, job in zip(run, jobs, strict=True)]
     groups = {
         "config": [_config(view, job) for job in jobs],
         "job": run,

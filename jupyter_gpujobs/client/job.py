@@ -14,8 +14,7 @@ from ..store import control, events, jobfiles
 from ..store.following import Follower
 from ..store.records import UNFINISHED, JobState, Status, gpu_ids
 from ..store.terminal import one_line
-from . import waiting
-from .notices import warn
+from . import notices, waiting
 
 _TAIL_LINES = 25
 
@@ -81,6 +80,11 @@ class Job:
         return self._current.attempts
 
     @property
+    def code_version(self) -> int | None:
+        """Which version of the sweep's code its latest attempt ran, counted from 1."""
+        return self._current.code_version
+
+    @property
     def seed(self) -> int:
         job = self._current
         return job.seed_from(self._view.state.plan.base_seed) if job.seed is None else job.seed
@@ -137,8 +141,7 @@ class Job:
         except Exception as error:
             problem = f"finished, but its result cannot be loaded here: {error!r}"
             raise JobError(f"{self._title()} {problem}", self) from error
-        for message in warnings:
-            warn(message)
+        notices.announce(self._view, warnings)
         return value
 
     def cancel(self) -> None:

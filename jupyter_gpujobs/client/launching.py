@@ -23,9 +23,8 @@ from ..store.records import Device, Record
 from ..wording import suggestion
 from ..worker.reporting import INSIDE_A_JOB
 from . import configs as configs_
-from . import resuming, submitting
+from . import notices, resuming, submitting
 from .handover import client_record, start_supervisor
-from .notices import warn
 from .sweep import Sweep
 
 
@@ -59,12 +58,13 @@ def start(
         )
     if options.detach:
         submitting.check_detachable(trials is not None, options.cluster is not None)
-    launch_ = _Launch(function, configs_.normalise(configs), options, is_cell, trials, devices)
-    try:
-        return launch_.submit()
-    except BaseException:
-        launch_.remove_files()
-        raise
+    with notices.gathering() as told:
+        launch_ = _Launch(function, configs_.normalise(configs), options, is_cell, trials, devices)
+        try:
+            return launch_.submit(told)
+        except BaseException:
+            launch_.remove_files()
+            raise
 
 
 class _Launch:
@@ -102,35 +102,43 @@ class _Launch:
         self._shipment = pack()
         self._shipment.files |= cluster
         for message in self._shipment.warnings + _name_warnings(configs, self._shipment, is_cell):
-            warn(message)
+            notices.warn(message)
         fits = functools.partial(configs_.check_signature, function, title)
         check = functools.partial(_check_swept, swept) if is_cell else fits
         self._cache = submitting.PayloadCache(self._shipment, pack, check)
 
-    def submit(self) -> Sweep:
+    def submit(self, told: list[str]) -> Sweep:
+        """Start, resume or join the sweep. `told` has this launch's notices."""
+        shipment, if_changed, former = self._shipment, self._options.if_changed, None
         while True:
             self._is_new = self._paths.create()
             reader = journal.Reader(self._paths)
             with control.open_writer(reader) as writer:
-                changed = resuming.changes(reader.state, self._shipment, self._options.base_seed)
+                stored = resuming.Comparison(reader.state, shipment, self._options.base_seed)
+                must_rerun = if_changed == "rerun" and stored.mixes
                 if isinstance(writer, control.Connection):
+                    if stored.changes or must_rerun:
+                        raise stored.error(running=True)
                     if any(job.cancelling for job in reader.state.jobs):
                         time.sleep(0.1)  # we could not queue those jobs again until they have ended
-                    elif reader.state.unfinished and self._join(reader, writer, changed):
+                    elif reader.state.unfinished and self._join(reader, writer, told):
                         break
-                elif not changed or self._options.if_changed == "keep":
-                    self._begin(writer)
-                    break
-                elif self._options.if_changed == "rerun":
-                    resuming.set_aside(writer)
+                elif must_rerun:
+                    former = resuming.set_aside(writer), stored
+                elif stored.changes and if_changed == "error":
+                    raise stored.error(running=False)
                 else:
-                    raise resuming.changed_error(self._name, changed, running=False)
+                    for message in stored.notices(self._plan.study, if_changed == "keep"):
+                        notices.warn(message)
+                    self._begin(writer, told, former)
+                    break
         submitting.wait_at_exit(reader)
         state = reader.refresh()
         found = [state.find(*each) for each in resuming.identities(self._shipment)]
         jobs = [job for job in found if job]
         view = SweepView(reader, None if self._plan.study else jobs)
         view.configs = {job.number: config for job, config in zip(jobs, self._configs, strict=True)}
+        view.announced.update(told)
         return Sweep(view, self._cache)
 
     def remove_files(self) -> None:
@@ -139,33 +147,44 @@ class _Launch:
             unused = self._is_new and not (paths.journal.exists() and paths.journal.stat().st_size)
             shutil.rmtree(paths.folder if unused else self._payload.folder, ignore_errors=True)
 
-    def _begin(self, ownership: control.Ownership) -> None:
+    def _begin(
+        self,
+        ownership: control.Ownership,
+        told: list[str],
+        former: tuple[SweepPaths, resuming.Comparison] | None,
+    ) -> None:
+        """Record the launch. `former` is the sweep that it has just set aside, if any."""
         state, plan, options = ownership.reader.state, self._plan, self._options
         if options.base_seed is not None or state.title:
             seed = state.plan.base_seed if options.base_seed is None else options.base_seed
             plan = dataclasses.replace(plan, base_seed=seed)
+        carried = (
+            former[1].carry_over(former[0], self._paths) if former and not state.stored else []
+        )
+        if former and carried:
+            plan = dataclasses.replace(plan, base_seed=former[1].base_seed)
         packing.write_files(self._shipment.files, self._payload)
         shipment, trials = self._shipment, self._trials or 0
         header = events.Sweep(name=self._name, named=options.name is not None)
         records: list[events.Event] = [] if state.name else [header]
+        if carried:  # as a launch of their own, which this one then resumes
+            records += [events.Launch(self._title, plan, shipment.whole_fingerprint, 0), *carried]
         records += [
-            events.Launch(self._title, plan, shipment.whole_fingerprint, trials),
+            events.Launch(self._title, plan, shipment.whole_fingerprint, trials, told),
             devices_event(plan, self._devices),
             events.Add(shipment.jobs, shipment.config_fingerprint),
         ]
         start_supervisor(ownership, records + self._detachment)
 
     def _join(
-        self, reader: journal.Reader, connection: control.Connection, changed: list[str]
+        self, reader: journal.Reader, connection: control.Connection, told: list[str]
     ) -> bool:
-        if changed:
-            raise resuming.changed_error(self._name, changed, running=True)
         if self._plan.study or reader.state.plan.study:
             raise ValueError(
                 f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
                 "it, cancel it, or use another name."
             )
-        records = resuming.joining_records(reader.state, self._shipment)
+        records = resuming.joining_records(reader.state, self._shipment, told)
         data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
         packing.write_files(data, reader.paths.payload(reader.state.plan.payload))
         return connection.append([*records, client_record(), *self._detachment])

@@ -1,46 +1,119 @@
 """Launching under the name of a stored sweep."""
 
 import os
+import shutil
 import time
 from collections import Counter
 
 from ..shipping.config_values import refers_to_function
 from ..shipping.packing import Shipment
-from ..store import events
+from ..store import events, versions
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
-from ..store.records import UNFINISHED, Status
+from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
+from ..wording import plural
 
 _MAX_NAMED = 8
 
 
-def changes(state: SweepState, shipment: Shipment, base_seed: int | None) -> list[str]:
-    """The names of what differs from the stored sweep. Names that only one side has do not count."""
-    now = shipment.whole_fingerprint
-    changed = [name for name in now if state.fingerprint.get(name, now[name]) != now[name]]
-    if "the function" in changed and state.title in changed:
-        changed.remove("the function")
-    if base_seed is not None and state.title and base_seed != state.plan.base_seed:
-        changed.append("base_seed")
-    return changed
+class Comparison:
+    """How a launch relates to the stored sweep of its name."""
+
+    def __init__(self, state: SweepState, shipment: Shipment, base_seed: int | None) -> None:
+        self._state = state
+        self.base_seed = state.plan.base_seed if base_seed is None else base_seed
+        self._now = versions.with_seed(shipment.whole_fingerprint, self.base_seed)
+        self.changes = self._changes_since(state.fingerprint)
+        self._other_code = {
+            number: changes
+            for number, each in enumerate(state.code_versions, 1)
+            if (changes := self._changes_since(each))
+        }
+        found = (state.find(*each) for each in identities(shipment))
+        self._jobs = state.jobs if state.plan.study else [job for job in found if job]
+
+    @property
+    def mixes(self) -> bool:
+        """Whether the launch would use results or checkpoints of other code."""
+        return bool(self.changes) or any(job.code_version in self._other_code for job in self._jobs)
+
+    def error(self, running: bool) -> ValueError:
+        name = self._state.name
+        changed = self.changes or [n for each in self._other_code.values() for n in each]
+        advice = (
+            'Pass if_changed="keep" to keep its finished results and run the rest with the new code, '
+            'if_changed="rerun" to set them aside and run everything, or another name.'
+        )
+        if running:
+            advice = (
+                f"It is still running: wait for it, or attach({name!r}).cancel(). Then: {advice}"
+            )
+        return ValueError(
+            f"Since the sweep {name!r} was launched, this has changed: {_listed(changed)}. {advice}"
+        )
+
+    def notices(self, is_study: bool, asked_to_keep: bool) -> list[str]:
+        """What the user should know of the stored results, when the launch resumes."""
+        found, kept = [], [job for job in self._jobs if job.status is Status.DONE]
+        old = [job.code_version or 0 for job in kept if job.code_version in self._other_code]
+        if old and not asked_to_keep:
+            changed = [name for number in dict.fromkeys(old) for name in self._other_code[number]]
+            found.append(
+                f"This sweep keeps {plural(len(old), 'result')} of other code. Since then, this has "
+                f"changed: {_listed(changed)}. The code_version column tells them apart, and "
+                'if_changed="rerun" runs them again.'
+            )
+        left_out = sum(job.status is Status.DONE for job in self._state.stored) - len(kept)
+        if left_out and not is_study:
+            found.append(
+                f"This launch leaves out {plural(left_out, 'result')} that earlier launches of "
+                f"{self._state.name!r} stored. To see them, launch with their configs too."
+            )
+        return found
+
+    def carry_over(self, source: SweepPaths, target: SweepPaths) -> list[events.Event]:
+        """Copy the finished jobs of today's code into an empty sweep, and return their records."""
+        jobs = [job for job in self._jobs if self._is_current(job)]
+        # A job is known by how many equal configs precede it, so those must come along too.
+        kept, counts = list[JobState](), Counter[str]()
+        for job in jobs:
+            if job.occurrence == counts[job.key]:
+                kept.append(job)
+                counts[job.key] += 1
+        if not kept or self._state.plan.study:
+            return []
+        records: list[events.Event] = [
+            events.Devices(list(self._state.devices.values()), {}),
+            events.Add([(job.key, job.config) for job in kept], {}),
+        ]
+        for number, job in enumerate(kept):
+            with explained_writes(target.folder):
+                folders = source.job(job.number).folder, target.job(number).folder
+                shutil.copytree(*folders, symlinks=True, dirs_exist_ok=True)
+            start = events.Start(number, list(job.devices), job.seed or 0, job.started or 0)
+            outcome = (job.duration, job.progress, job.metrics, job.summary)
+            records += [start] * job.attempts
+            records.append(events.End(number, Status.DONE, job.end_time(), "", *outcome))
+        return records
+
+    def _is_current(self, job: JobState) -> bool:
+        return job.status is Status.DONE and job.code_version not in self._other_code
+
+    def _changes_since(self, fingerprint: versions.Fingerprint) -> list[str]:
+        changed = versions.differences(fingerprint, self._now)
+        if "the function" in changed and self._state.title in changed:
+            changed.remove("the function")
+        return changed
 
 
-def changed_error(name: str, changed: list[str], running: bool) -> ValueError:
-    listed = ", ".join(changed[:_MAX_NAMED]) + (" and more" if len(changed) > _MAX_NAMED else "")
-    advice = (
-        'Pass if_changed="keep" to keep its finished results and run the rest with the new code, '
-        'if_changed="rerun" to set them aside and run everything, or another name.'
-    )
-    if running:
-        advice = f"It is still running: wait for it, or attach({name!r}).cancel(). Then: {advice}"
-    return ValueError(
-        f"Since the sweep {name!r} was launched, this has changed: {listed}. {advice}"
-    )
+def _listed(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:_MAX_NAMED]) + (" and more" if len(names) > _MAX_NAMED else "")
 
 
-def set_aside(ownership: Ownership) -> None:
-    """Rename the stored sweep, which stays whole. Handles on it follow."""
+def set_aside(ownership: Ownership) -> SweepPaths:
+    """Rename the stored sweep, which stays whole, and return its new place. Handles on it follow."""
     reader = ownership.reader
     name = f"{reader.state.name} (until {time.strftime('%Y-%m-%d %H:%M:%S')})"
     while SweepPaths.named(name).folder.exists():
@@ -48,6 +121,7 @@ def set_aside(ownership: Ownership) -> None:
     ownership.append([events.Rename(name)])
     with explained_writes(reader.paths.folder):
         os.rename(reader.paths.folder, SweepPaths.named(name).folder)
+    return SweepPaths.named(name)
 
 
 def identities(shipment: Shipment) -> list[tuple[str, int]]:
@@ -60,7 +134,9 @@ def identities(shipment: Shipment) -> list[tuple[str, int]]:
     return found
 
 
-def joining_records(state: SweepState, shipment: Shipment) -> list[events.Event]:
+def joining_records(
+    state: SweepState, shipment: Shipment, notices: list[str]
+) -> list[events.Event]:
     """What a running sweep needs so that it covers this launch's configs too."""
     current = {(job.key, job.occurrence): job for job in state.jobs}
     wanted = identities(shipment)
@@ -71,5 +147,5 @@ def joining_records(state: SweepState, shipment: Shipment) -> list[events.Event]
             "function uses too, so they cannot join it. Wait for it, or cancel it, and launch again."
         )
     ended = [current[each] for each in wanted if each in current]
-    again = [job.number for job in ended if job.status not in (*UNFINISHED, Status.DONE)]
-    return [events.Add(missing, shipment.config_fingerprint), events.Retry(again)]
+    again = [job.number for job in ended if job.status not in (*UNFINISHED, JobState, Status.DONE)]
+    return [events.Add(missing, shipment.config_fingerprint, 0, notices), events.Retry(again)]

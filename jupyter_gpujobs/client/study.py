@@ -181,7 +181,10 @@ class _Driver:
             self._metric_is_checked = True
             if not running.steps and self._metric not in (running.job.summary or {}):
                 hint = suggestion(self._metric, job.metrics)
-                warn(f"{job!r} never reported {self._metric!r}, so it could not be pruned.{hint}")
+                text = f"{job!r} never reported {self._metric!r}, so it could not be pruned.{hint}"
+                self._view.announced.add(text)
+                control.send(self._view.reader, events.Add([], {}, notices=[text]))
+                warn(text)
 
     def _settle(self, number: int, job: Job | None) -> None:
         state, values = self._states.FAIL, None

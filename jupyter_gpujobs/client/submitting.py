@@ -10,14 +10,13 @@ from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.packing import Shipment
-from ..store import control, events
+from ..store import control, events, versions
 from ..store.journal import Reader
 from ..store.layout import StoreError
 from ..store.records import MAX_JOBS, JobState, Record
 from . import configs as configs_
-from . import waiting
+from . import notices, waiting
 from .handover import client_record, start_supervisor
-from .notices import warn
 
 ConfigCheck = Callable[[list[Record]], None]
 _KEPT_IN_MEMORY = 16 << 20  # bytes
@@ -40,7 +39,7 @@ class PayloadCache:
         }
 
     def differences(self, fingerprint: dict[str, str]) -> list[str]:
-        return [k for k, v in self._fingerprint.items() if fingerprint.get(k, v) != v]
+        return versions.differences(fingerprint, self._fingerprint)
 
     def files(self) -> packing.Files:
         """The payload's files. Those too large to keep are captured again, if nothing has changed."""
@@ -73,7 +72,7 @@ def add(
     view: SweepView, cache: PayloadCache | None, configs: Any, trials: int = 0
 ) -> list[JobState]:
     """Queue more configs, of which `trials` are among those that a study expects."""
-    with _adding:
+    with _adding, notices.gathering() as told:
         state = view.refresh(0)
         more = configs_.normalise(configs, MAX_JOBS - len(state.jobs))
         if not more:
@@ -82,9 +81,11 @@ def add(
             cache.check(more)
         shipment = packing.pack_configs(more, view.reader.paths.payload(state.plan.payload))
         for message in shipment.warnings + _optimiser_warnings(more):
-            warn(message)
+            if message not in view.announced:
+                notices.warn(message)
+        view.announced.update(told)
         before = len(state.jobs)
-        record = events.Add(shipment.jobs, shipment.config_fingerprint, trials)
+        record = events.Add(shipment.jobs, shipment.config_fingerprint, trials, told)
         submit(view.reader, cache, [record], shipment.files)
         keys = {key for key, _ in shipment.jobs}  # another notebook may be adding too
         added = [job for job in state.jobs[before:] if job.key in keys][: len(more)]

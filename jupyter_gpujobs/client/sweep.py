@@ -13,7 +13,7 @@ from ..store import control, events
 from ..store.records import RETRYABLE, UNFINISHED, Status
 from ..store.terminal import one_line
 from ..wording import suggestion
-from . import frames, submitting, waiting
+from . import frames, notices, submitting, waiting
 from .job import Job, JobError
 
 if TYPE_CHECKING:
@@ -43,6 +43,12 @@ class Sweep(Sequence[Job]):
         return self._view.done
 
     @property
+    def notices(self) -> list[str]:
+        """Sentences on how the jobs may differ from the notebook, or the results from each other."""
+        self._view.refresh()
+        return self._view.notices()
+
+    @property
     def widget(self) -> Any:
         """The dashboard, as an ipywidgets widget."""
         return _display().widget_of(self)
@@ -67,6 +73,7 @@ class Sweep(Sequence[Job]):
         """Block until every job has ended. An interrupt or `TimeoutError` stops only the waiting."""
         with waiting.interruptible():
             waiting.wait(self._view, timeout)
+        notices.announce(self._view)
         return self
 
     def __await__(self) -> Generator[Any, None, "Sweep"]:
@@ -76,6 +83,7 @@ class Sweep(Sequence[Job]):
         while not self.done:
             yield from asyncio.sleep(next(pauses)).__await__()
         self._view.raise_problem()
+        notices.announce(self._view)
         return self
 
     def as_completed(self) -> Iterator[Job]:

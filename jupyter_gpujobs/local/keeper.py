@@ -6,6 +6,7 @@ Rejected: killing the job's process group, which misses a child that starts its 
 """
 
 import contextlib
+import dataclasses
 import json
 import math
 import os
@@ -54,7 +55,7 @@ def serve(descriptor: int, manifest: Manifest, payload: PayloadPaths, options: R
                 outcome = job.run(options, orders=messages[at + 1 :])
                 while link.descriptors:  # the lease
                     os.close(link.descriptors.pop())
-                link.send({"outcome": vars(outcome), "imports": job.note.get("imports")})
+                link.send({"outcome": vars(outcome)})
 
 
 def explain_death(code: int) -> str:
@@ -165,7 +166,7 @@ class _JobProcess:
         self._end_descendants()
         while self._read_output() or self._read_notes():
             pass
-        return self._outcome(duration)
+        return dataclasses.replace(self._outcome(duration), notices=self.note.get("notices"))
 
     def _handle(self, message: Record) -> None:
         if "stop" in message:

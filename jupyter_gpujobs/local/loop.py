@@ -11,8 +11,6 @@ import socket
 from collections.abc import Callable, Sequence
 from typing import Any
 
-FORK, RELEARN = b"f", b"l"  # the two requests that a template takes
-
 
 class Loop:
     def __init__(self) -> None:

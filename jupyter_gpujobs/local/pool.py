@@ -12,11 +12,11 @@ from dataclasses import dataclass, field, replace
 from .. import system
 from ..shipping.manifest import Manifest
 from ..store import jobfiles
-from ..store.layout import JobPaths, SweepPaths, atomic_write
+from ..store.layout import JobPaths, SweepPaths
 from ..store.options import Plan
 from ..store.records import Attempt, Device, Outcome, Status, gpu_ids
 from .environment import job_environment
-from .loop import FORK, RELEARN, Link, Loop
+from .loop import Link, Loop
 
 _PRELOAD_TIMEOUT = 30.0  # seconds; a short timeout is not meant for `import torch`
 _START_TRIES = 3  # the last is without preloading, so that a job can show why its imports crash
@@ -30,14 +30,10 @@ class _Template:
     process: subprocess.Popen[bytes]
     link: socket.socket
     idle: list[Link] = field(default_factory=list)  # keepers between jobs
-    generation: int = 0  # grows when it imports more, which its older keepers then lack
-
-    def close_idle(self) -> None:
-        while self.idle:
-            self.idle.pop().close()
 
     def close(self) -> None:
-        self.close_idle()
+        for link in self.idle:
+            link.close()
         self.link.close()
 
 
@@ -46,12 +42,12 @@ class Running:
     attempt: Attempt
     paths: JobPaths
     devices: Sequence[Device]
+    threads: int
     lease: int | None
     on_end: Callable[[Outcome], None]
     link: Link | None = None
     template: _Template | None = None
     keeper: int | None = None
-    generation: int = 0  # its template's, when its keeper was forked
     reused: bool = False
     requested: float = 0.0
     tries: int = 0
@@ -72,13 +68,9 @@ class TemplatePool:
         self.running: dict[int, Running] = {}
         self._loop, self._payload = loop, paths.payload(plan.payload)
         self._manifest = Manifest.read(self._payload)
-        self._learned_path = paths.learned_imports(self._manifest.code_digest)
         self._preload, self._held = plan.preload, held
         self._host_slots, self._shared = host_slots, shared
-        self._templates: dict[tuple[str, ...], _Template] = {}  # least recently used first
-        self._learned: dict[str, None] = {}
-        with contextlib.suppress(OSError):
-            self._learned = dict.fromkeys(self._learned_path.read_text().split())
+        self._templates: dict[tuple[object, ...], _Template] = {}  # least recently used first
         self._ports: dict[int, int] = {}
         system.adopt_orphans()  # a killed keeper's processes come to us
 
@@ -125,8 +117,7 @@ class TemplatePool:
         system.kill_descendants()
 
     def _request_keeper(self, running: Running) -> None:
-        template = self._template(running.devices, running.tries + 1 < _START_TRIES)
-        running.template, running.generation = template, template.generation
+        template = running.template = self._template(running)
         running.reused, running.requested = bool(template.idle), time.monotonic()
         if template.idle:
             running.link = template.idle.pop()
@@ -135,32 +126,32 @@ class TemplatePool:
             running.tries += 1
             ours, theirs = socket.socketpair()
             with theirs, contextlib.suppress(ConnectionError):  # shows as the end of `ours`
-                socket.send_fds(template.link, [FORK], [theirs.fileno()])
+                socket.send_fds(template.link, [b"f"], [theirs.fileno()])
             running.link = Link(ours)
         self._loop.watch(running.link.fileno(), lambda: self._read(running))
 
-    def _template(self, devices: Sequence[Device], may_preload: bool) -> _Template:
-        key = tuple(device.key for device in devices)
+    def _template(self, running: Running) -> _Template:
+        # Libraries read their number of threads on import, so each number has its own template.
+        key = (running.threads, *(device.key for device in running.devices))
         known = self._templates.pop(key, None)
-        self._templates[key] = known or self._spawn(devices, may_preload)
-        busy = [running.template for running in self.running.values()]
+        self._templates[key] = known or self._spawn(running)
+        busy = [other.template for other in self.running.values()]
         for old, template in list(self._templates.items())[: -self._host_slots - 1]:
             if template not in busy:  # multi-GPU jobs can go through very many sets of cards
                 self._templates.pop(old).close()
         return self._templates[key]
 
-    def _spawn(self, devices: Sequence[Device], may_preload: bool) -> _Template:
+    def _spawn(self, running: Running) -> _Template:
         ours, theirs = socket.socketpair()
         options = {
             "parent": os.getpid(),
             "link": theirs.fileno(),
             "held": list(self._held),
             "payload": str(self._payload.folder),
-            "learned": str(self._learned_path),
-            "preload": self._preload and may_preload,
+            "preload": self._preload and running.tries + 1 < _START_TRIES,
             "banned": [],
         }
-        env = job_environment(self._manifest, devices, self._host_slots, self._shared)
+        env = job_environment(self._manifest, running.devices, running.threads, self._shared)
         with theirs:
             descriptors = [theirs.fileno(), *self._held]
             process = system.spawn(
@@ -179,7 +170,6 @@ class TemplatePool:
                 order = {"attempt": vars(running.attempt), "folder": str(running.paths.folder)}
                 running.link.send(order, [] if running.lease is None else [running.lease])
             else:
-                self._learn(message.get("imports") or [])
                 self._keep_for_reuse(running)
                 self._end(running, Outcome(**message["outcome"]))
 
@@ -206,7 +196,7 @@ class TemplatePool:
     def _keep_for_reuse(self, running: Running) -> None:
         template, link = running.template, running.link
         assert template and link
-        if template.generation == running.generation and template in self._templates.values():
+        if template in self._templates.values():
             self._loop.forget(link.fileno())
             template.idle.append(link)
             running.link = None
@@ -220,22 +210,6 @@ class TemplatePool:
         self._disconnect(running)
         del self.running[running.attempt.number], self._ports[running.attempt.number]
         running.on_end(outcome)
-
-    def _learn(self, imports: list[str]) -> None:
-        if not (imports and self._preload) or self._manifest.sets_environment:
-            return
-        if self._learned.keys() >= set(imports):  # then the template has left them out
-            return
-        self._learned |= dict.fromkeys(imports)
-        with contextlib.suppress(OSError):  # jobs then only start more slowly
-            self._learned_path.parent.mkdir(mode=0o700, exist_ok=True)
-            with atomic_write(self._learned_path) as file:
-                file.write("\n".join(self._learned).encode())
-        for template in self._templates.values():
-            template.generation += 1
-            template.close_idle()
-            with contextlib.suppress(ConnectionError):
-                template.link.send(RELEARN)
 
 
 def _free_port() -> int:

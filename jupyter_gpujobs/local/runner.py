@@ -44,8 +44,7 @@ class HostRunner:
         self._leases: dict[int, Lease] = {}
         self._claim: Entry | None = None
         self._since: float | None = None
-        total = sum(card.slots for card in self._configured)
-        host_slots = total if self._on_cpu else max(1, total // plan.gpus_per_job)
+        host_slots = self._jobs_in([card.slots for card in self._configured])
         shared = any(placement.share(plan, d, False) < 1 for d in devices) or bool(self._sizer)
         self._pool = TemplatePool(loop, paths, plan, host_slots, shared, held)
 
@@ -53,7 +52,7 @@ class HostRunner:
         """Start the attempt if there is room. `only` names the cards that a cluster chose for it."""
         self._since = self._since or time.time()
         request = Request(self._sweep, self._plan, self._since, attempt.alone)
-        entry = None
+        entry, jobs = None, attempt.at_once
         if self._on_cpu:
             decision = placement.place(request, self._configured, list(self._leases.values()), [])
         else:
@@ -61,6 +60,8 @@ class HostRunner:
                 cards = [
                     c for c in self._measure_cards(leases) if only is None or c.device.key in only
                 ]
+                others = [lease.shares for lease in leases if lease.sweep != self._sweep]
+                jobs += sum(any(card.device.key in held for card in cards) for held in others)
                 decision = placement.place(request, cards, leases, claims)
                 if isinstance(decision, Wait):
                     self._set_claim(decision.cards, self._since)
@@ -74,7 +75,8 @@ class HostRunner:
         self._listener.started(attempt, devices)
         paths, lease = self._paths.job(attempt.number), entry.descriptor if entry else None
         on_end = functools.partial(self._ended, attempt, entry)
-        self._pool.start(Running(attempt, paths, devices, lease, on_end))
+        threads = max(1, system.usable_cores() // min(jobs, self._jobs_in(self._slots)))
+        self._pool.start(Running(attempt, paths, devices, threads, lease, on_end))
         return None
 
     def withdraw(self) -> None:
@@ -95,6 +97,9 @@ class HostRunner:
     def close(self) -> None:
         self.withdraw()
         self._pool.close()
+
+    def _jobs_in(self, slots: list[int]) -> int:
+        return max(1, sum(slots) // (1 if self._on_cpu else self._plan.gpus_per_job))
 
     def _lease(self, request: Request, cards: list[Card]) -> Lease:
         return placement.make_lease(request, self._name, cards, holder=os.getpid())

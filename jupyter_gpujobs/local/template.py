@@ -2,6 +2,7 @@
 
 Rejected: forking the kernel, which fails once it has used CUDA and copies locks held by its threads.
 Rejected: reusing a worker, where one job's leak or broken context ruins the next.
+Rejected: preloading what earlier jobs imported, which makes a result depend on the jobs before it.
 """
 
 import atexit
@@ -26,7 +27,6 @@ from ..store.layout import PayloadPaths
 from ..store.records import Record
 from ..worker import session
 from . import keeper
-from .loop import RELEARN
 
 _FORK_SAFE_THREADS = {"jemalloc_bg_thd"}  # Arrow's allocator, which handles fork itself
 _REMOVERS = {"rmtree", "remove", "unlink", "rmdir", "TemporaryDirectory.cleanup"}
@@ -66,9 +66,7 @@ def _serve(link: socket.socket, manifest: Manifest, payload: PayloadPaths, optio
         system.reap()
         if not request:
             return
-        if request == RELEARN:
-            _preload(manifest, options)
-        elif _fork() == 0:
+        if _fork() == 0:
             try:
                 link.close()
                 keeper.serve(descriptors[0], manifest, payload, options)
@@ -90,11 +88,7 @@ def _fork() -> int:
 def _preload(manifest: Manifest, options: Record) -> None:
     gc.disable()  # nothing here is garbage, and looking for it is a tenth of an import
     if options["preload"]:
-        later = []
-        if not manifest.sets_environment:
-            later += manifest.likely_imports
-            with contextlib.suppress(OSError):
-                later += Path(options["learned"]).read_text().split()
+        later = [] if manifest.sets_environment else manifest.likely_imports
         for name in manifest.imports:
             _import(name, f"needed {name.partition('.')[0]}", manifest, options["banned"])
         for name in later:

@@ -5,8 +5,8 @@ from .stats import SweepStats
 from .view import SweepView
 
 
-def current(view: SweepView, stats: SweepStats) -> list[tuple[str, str]]:
-    """Pairs of a level ("error", "warning" or "info") and a sentence."""
+def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tuple[str, str]]:
+    """Pairs of a level ("error", "warning" or "info") and a sentence, with `most` sweep notices."""
     state, found = view.state, []
     if problem := view.problem:
         found.append(("error", f"{type(problem).__name__}: {problem}"))
@@ -20,11 +20,17 @@ def current(view: SweepView, stats: SweepStats) -> list[tuple[str, str]]:
         other = state.behind["name"] if state.behind else ""
         behind = "" if other in state.waiting else f" It is queued behind {other}."
         found.append(("warning", state.waiting + behind))
+    told = view.notices()
+    found += [("warning", text) for text in told[:most]]
+    if most and len(told) > most:
+        found.append(("warning", f"sweep.notices has {len(told) - most:,} more."))
     devices = [state.devices[key] for key in state.slots]
     if devices and not any(device.is_gpu for device in devices):
         found.append(("info", "No GPU is available, so jobs run on the CPU."))
     if state.kept:
         found.append(("info", f"Resumed: {state.kept:,} kept from an earlier run."))
+    if view.mixes_code:
+        found.append(("info", f"Not every job ran the latest code, version {state.code_version}."))
     if state.detached and state.unfinished:
         found.append(("info", "Detached: it goes on after this kernel ends."))
     return found

@@ -23,6 +23,8 @@ class SweepView:
         self.configs: dict[int, Record] = {}  # by job number: the objects that were launched
         self.is_busy: Callable[[], bool] = lambda: False  # a study still has trials to tell
         self.problem: Exception | None = None  # what went wrong on a study's thread
+        self.unstored_notices: dict[str, None] = {}  # about this kernel, not about the sweep
+        self.announced: set[str] = set()  # the notices that this kernel has printed
         self._metrics: dict[int, jobfiles.LastMetrics] = {}
 
     @property
@@ -60,6 +62,22 @@ class SweepView:
         counts = self.counts()
         order = sorted(counts, key=lambda each: (each in UNFINISHED, list(Status).index(each)))
         return ", ".join(f"{counts[status]:,} {status.words}" for status in order) or "no jobs"
+
+    def stored_summary(self) -> str:
+        """The same, with the results that the latest launch left out."""
+        more = self.state.left_out()
+        return self.summary() + (f", and {more:,} done in earlier launches" if more else "")
+
+    @property
+    def mixes_code(self) -> bool:
+        """Whether some of these jobs ran other code than the latest launch's."""
+        current = (None, self.state.code_version)
+        several = len(self.state.code_versions) > 1
+        return several and any(job.code_version not in current for job in self.jobs)
+
+    def notices(self) -> list[str]:
+        with self.reader.lock:
+            return list(self.state.notices | self.unstored_notices)
 
     def paths(self, job: JobState) -> JobPaths:
         paths = self.reader.paths

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..client import notices, waiting
 from ..client import study as study_
-from ..client import waiting
 from ..client.launching import start
 from ..client.sweep import Sweep, view_of
 from ..store import options as options_
@@ -73,4 +73,5 @@ def present(sweep: Sweep, wait: bool) -> Sweep:
         raise KeyboardInterrupt(
             f"The sweep was cancelled. attach({sweep.name!r}) has the results that were finished."
         ) from None
+    notices.announce(view_of(sweep))  # what the jobs have found, if we waited for them
     return sweep

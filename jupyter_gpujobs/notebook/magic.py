@@ -6,7 +6,7 @@ from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
-from ..client import configs
+from ..client import configs, notices
 from ..client.launching import start
 from ..shipping.diagnosis import ShippingError
 from ..store import options
@@ -50,11 +50,14 @@ def gpu_sweep(line: str, cell: str) -> None:
     parsed = magic_line.parse(line, shell.user_ns)
     body = compile_cell(cell, shell)
     try:
-        checked = options.check(parsed.options)
-        listed = configs.normalise(parsed.configs)
-        if twice := [name for name in parsed.axes if any(name in config for config in listed)]:
-            raise ValueError(f"{twice[0]} is both an axis and a key of the configs. Remove one.")
-        sweep = start(body, configs.cross(listed, parsed.axes), checked, is_cell=True)
+        with notices.gathering():
+            checked = options.check(parsed.options)
+            listed = configs.normalise(parsed.configs)
+            if twice := [name for name in parsed.axes if any(name in each for each in listed)]:
+                raise ValueError(
+                    f"{twice[0]} is both an axis and a key of the configs. Remove one."
+                )
+            sweep = start(body, configs.cross(listed, parsed.axes), checked, is_cell=True)
     except (TypeError, ValueError, StoreError) as error:
         raise UsageError(str(error)) from None
     except ShippingError as error:

@@ -23,7 +23,6 @@ class Manifest:
     imports: list[str]  # installed modules that every job needs at once
     likely_imports: list[str]  # and those that they are known to import later
     sets_environment: bool  # so an import that is made early might miss a variable
-    code_digest: str
     modules: dict[str, tuple[str, int, int]]  # name: path, and offset and size in `modules`
     sources: dict[str, str]  # the text of cells and scripts, by their code's file name
     labels: dict[str, str]  # what the notebook calls those cells

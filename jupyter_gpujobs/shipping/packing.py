@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import io
 import itertools
 import json
@@ -10,6 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
@@ -53,13 +53,19 @@ def write_files(files: Files, payload: PayloadPaths) -> None:
         payload.folder.mkdir(parents=True, exist_ok=True)
         for name, chunks in files.items():
             path = payload.folder / name
-            for other in payload.same_data(name):
+            is_data = name.endswith(".data")
+            for other in payload.namesakes(name) if is_data or path == payload.modules else ():
                 with contextlib.suppress(OSError):
-                    os.link(other, path)
-                    break
+                    if is_data or _holds(other, chunks):
+                        os.link(other, path)
+                        break
             if not path.exists():
                 with atomic_write(path) as file:
                     file.writelines(chunks)
+
+
+def _holds(path: Path, chunks: list[bytes | memoryview]) -> bool:
+    return path.stat().st_size == sum(map(len, chunks)) and path.read_bytes() == b"".join(chunks)
 
 
 def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
@@ -157,7 +163,6 @@ class _Packer:
             imports=imports,
             likely_imports=_likely_imports(imports, snapshot),
             sets_environment=snapshot.sets_environment(),
-            code_digest=self._code_digest(imports),
             modules=snapshot.index(),
             sources=texts,
             labels=sources.labels(texts),
@@ -191,14 +196,6 @@ class _Packer:
             return {}
         texts = {value for config in configs for value in config.values() if type(value) is str}
         return self._globals(set(IDENTIFIER.findall(" ".join(texts))))
-
-    def _code_digest(self, imports: list[str]) -> str:
-        """A digest of the code without its data, under which learned imports are stored."""
-        parts = [
-            v for k, v in self._fingerprints.parts.items() if k.startswith(("module ", "env="))
-        ]
-        code = [(each.__code__.co_code, each.__code__.co_names) for each in self.found.functions]
-        return hashlib.sha256(repr((sys.prefix, imports, parts, code)).encode()).hexdigest()[:24]
 
 
 def _dump(pickler: CodePickler, label: str, value: object) -> None:

@@ -40,6 +40,7 @@ class Launch(Event):
     plan: Plan
     fingerprint: dict[str, str]
     expected: int  # the trials that a study will add
+    notices: list[str] = field(default_factory=list)
     time: float = _now()
 
 
@@ -48,6 +49,7 @@ class Add(Event):
     jobs: list[tuple[str, Record]]  # the key and stored config of each
     fingerprint: dict[str, str]  # of the code inside those configs
     trials: int = 0  # how many of them a study expected
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -96,6 +98,7 @@ class End(Event):
     progress: float | None = None
     metrics: Record | None = None
     summary: Record | None = None
+    notices: list[str] | None = None
     retry: int = 0  # how many of `retries` that next attempt uses
     alone: bool = False  # it must have its cards to itself
 

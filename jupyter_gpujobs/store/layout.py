@@ -108,10 +108,9 @@ class PayloadPaths:
         """The files that a job on another machine needs."""
         return [self.manifest, self.function, self.modules, *sorted(self.folder.glob("*.data"))]
 
-    def same_data(self, name: str) -> list[Path]:
-        """Data files of other launches that have this name, and so the same content."""
-        store = self.folder.parents[2]
-        return list(store.glob(f"*/payloads/*/{name}")) if name.endswith(".data") else []
+    def namesakes(self, name: str) -> list[Path]:
+        """Other launches' files of this name. For a data file, that means the same content."""
+        return list(self.folder.parents[2].glob(f"*/payloads/*/{name}"))
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,3 @@ class SweepPaths:
 
     def job(self, number: int) -> JobPaths:
         return JobPaths(self.folder / f"jobs/{number}")
-
-    def learned_imports(self, code_digest: str) -> Path:
-        """The list of modules worth preloading for some code, shared by the store's sweeps."""
-        return self.folder.parent / ".imports" / code_digest

@@ -88,6 +88,7 @@ class JobState:
     reason: str = ""
     devices: tuple[str, ...] = ()
     attempts: int = 0
+    code_version: int | None = None  # of its latest attempt, counted from 1
     retries_used: int = 0
     alone: bool = False  # ran out of memory beside others
     cancelling: bool = False  # its processes are being stopped
@@ -108,13 +109,13 @@ class JobState:
         digest = hashlib.sha256(f"{base_seed} {self.key} {self.occurrence}".encode()).digest()
         return int.from_bytes(digest[:4], "big") >> 1
 
-    def next_attempt(self, plan: Plan) -> "Attempt":
+    def next_attempt(self, plan: Plan, at_once: int = 1) -> "Attempt":
         # The copies for `job.config` stay out, since an attempt may have to fit on a command line.
         config = {
             k: v | {"kept": None} if isinstance(v, dict) else v for k, v in self.config.items()
         }
         numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan.base_seed))
-        return Attempt(*numbers, config, self.alone, plan.timeout, prunable=plan.study)
+        return Attempt(*numbers, config, self.alone, plan.timeout, plan.study, at_once)
 
     def shown_config(self) -> Record:
         """The config with text in place of anything that would need unpickling."""
@@ -133,6 +134,7 @@ class Attempt:
     alone: bool = False
     timeout: float | None = None
     prunable: bool = False
+    at_once: int = 1  # the most jobs that the sweep has had to run, whatever the slots
     gpu_ids: list[int] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
 
@@ -149,4 +151,5 @@ class Outcome:
     summary: Record | None = None
     out_of_memory: bool = False
     shared: bool = False  # another job was on one of its cards at some point
+    notices: list[str] | None = None
     see_diagnostics: bool = False  # the sweep's diagnostic log may explain it

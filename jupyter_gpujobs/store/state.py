@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 
-from . import events
+from . import events, versions
 from .options import Plan
 from .records import FAILURES, RETRYABLE, UNFINISHED, Device, JobState, Record, Status
 
@@ -16,7 +16,10 @@ class SweepState:
         self.started = 0.0
         self.last_event = 0.0
         self.plan = Plan()
-        self.fingerprint: dict[str, str] = {}
+        self.fingerprint: versions.Fingerprint = {}  # of the latest launch's code
+        self.code_versions: list[versions.Fingerprint] = []  # every one so far
+        self.code_version = 0  # the latest launch's, counted from 1
+        self.notices: dict[str, None] = {}  # the latest launch's, in order
         self.devices: dict[str, Device] = {}  # every one ever used, by key
         self.slots: dict[str, int] = {}  # the devices in use now, and how many jobs each takes
         self.usage: dict[str, Record] = {}  # the cluster's last NVML figures
@@ -52,6 +55,12 @@ class SweepState:
     def total_slots(self) -> int:
         on_cpu = not all(self.devices[key].is_gpu for key in self.slots)
         return sum(self.slots.values()) // (1 if on_cpu else self.plan.gpus_per_job)
+
+    def left_out(self) -> int:
+        """How many finished jobs are stored, but are not among the latest launch's."""
+        if len(self.stored) == len(self.jobs):
+            return 0
+        return sum(job.status is Status.DONE for job in self.stored) - self.counts[Status.DONE]
 
     def find(self, key: str, occurrence: int) -> JobState | None:
         return self._by_config.get((key, occurrence))
@@ -116,7 +125,8 @@ class SweepState:
 
     def _launch(self, event: events.Launch) -> None:
         self.title, self.started, self.plan = event.title, event.time, event.plan
-        self.fingerprint |= event.fingerprint
+        self.notices = dict.fromkeys(event.notices)
+        self._find_version(versions.with_seed(event.fingerprint, event.plan.base_seed))
         self.paused, self.detached, self.kept, self.expected = False, False, 0, event.expected
         if self.plan.study:
             self.kept = self.counts[Status.DONE]
@@ -124,8 +134,18 @@ class SweepState:
             self.jobs, self.counts, self._occurrences = [], Counter(), Counter()
             self.queue.clear()
 
+    def _find_version(self, launched: versions.Fingerprint) -> None:
+        known = self.code_versions
+        same = [n for n, each in enumerate(known, 1) if not versions.differences(each, launched)]
+        if not same:
+            known.append({})
+        self.code_version = same[-1] if same else len(known)
+        self.fingerprint = known[self.code_version - 1]
+        self.fingerprint |= launched
+
     def _add(self, event: events.Add) -> None:
-        self.fingerprint = event.fingerprint | self.fingerprint
+        self.fingerprint |= event.fingerprint | self.fingerprint
+        self.notices |= dict.fromkeys(event.notices)
         self.expected = max(0, self.expected - event.trials)
         for key, config in event.jobs:
             occurrence = self._occurrences[key]
@@ -146,6 +166,7 @@ class SweepState:
     def _start(self, job: JobState, event: events.Start) -> None:
         self._set(job, Status.RUNNING)
         job.attempts += 1
+        job.code_version = self.code_version
         job.devices, job.seed, job.started = tuple(event.devices), event.seed, event.time
         job.duration = job.progress = job.metrics = None
 
@@ -153,6 +174,7 @@ class SweepState:
         self._set(job, Status(event.status), event.reason)
         job.duration, job.progress = event.duration, event.progress
         job.metrics, job.summary = event.metrics, event.summary
+        self.notices |= dict.fromkeys(event.notices or ())
         if job.status is Status.QUEUED:
             job.retries_used += event.retry
             job.alone |= event.alone

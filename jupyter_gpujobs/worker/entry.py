@@ -51,14 +51,14 @@ def _run(session: Session, tell: Callable[[Record], None]) -> None:
             lifetime.stop_pruning()
         if os.getpid() == pid:  # not a child of the job's own fork()
             _store(result, session.paths, time.monotonic() - started)
-            tell({"stored": True, "imports": watcher.learned()})
+            tell({"stored": True})
         del result
     except lifetime.Terminated:
         terminated = True
     except BaseException as error:
         if os.getpid() != pid:
             os._exit(error.code if isinstance(error, SystemExit) and type(error.code) is int else 1)
-        tell({**_fail(error, session), "imports": watcher.learned()})
+        tell(_fail(error, session))
         if isinstance(error, reporting.Pruned):
             lifetime.end_children()
     results.arrived.clear()

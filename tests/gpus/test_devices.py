@@ -120,15 +120,18 @@ def test_a_job_that_picks_its_own_card_is_told(shared):
     assert "numbered from cuda:0" in shared.value("second[0].reason")
 
 
-def test_threads_and_preallocation_suit_the_slots_unless_the_user_chose(shared):
+def test_threads_and_preallocation_suit_the_jobs_that_run_at_once(shared):
     shared.run("""
         from jupyter_gpujobs.system import usable_cores
         names = "OMP_NUM_THREADS MKL_NUM_THREADS XLA_PYTHON_CLIENT_PREALLOCATE TF_FORCE_GPU_ALLOW_GROWTH"
-        def seen(**options):
-            return launch(lambda: [os.getenv(n) for n in names.split()], [{}], **options).results()[0]
+        def seen(jobs=4, **options):
+            sweep = launch(lambda: [os.getenv(n) for n in names.split()], [{}] * jobs, **options)
+            return sweep.results()[0]
     """)
     cores = shared.value("usable_cores()")
     assert shared.value("seen(gpu_ids=0)") == [str(cores), str(cores), None, None]
+    assert shared.value("seen(jobs=1)") == [str(cores), str(cores), None, None]
+    assert shared.value("seen(gpu_ids=0, jobs_per_gpu='auto')")[0] == str(cores)
     each = str(max(1, cores // 4))
     assert shared.value("seen(jobs_per_gpu=2)") == [each, each, "false", "true"]
     chosen = "dict(OMP_NUM_THREADS='5', XLA_PYTHON_CLIENT_PREALLOCATE='true')"

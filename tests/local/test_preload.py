@@ -3,8 +3,8 @@
 import pytest
 
 LIBRARIES = {
-    "plain/__init__.py": "import os\nPID = os.getpid()",
-    "plain/lazy.py": "import os\nPID = os.getpid()",
+    "plain/__init__.py": "import os\nPID, FLAG = os.getpid(), 'off'",
+    "plain/lazy.py": "import plain\nplain.FLAG = 'on'",
     "configured/__init__.py": "",
     "configured/late.py": "import os\nMODE = os.environ.get('MODE')",
     "drawing/__init__.py": "",
@@ -40,19 +40,18 @@ def notebook(shared, set_up, site_packages):
     return set_up(shared)
 
 
-def test_libraries_are_imported_once_and_their_lazy_imports_learned(notebook, preload):
+def test_a_library_is_imported_once_and_no_jobs_imports_reach_another(notebook, preload):
     notebook.run("""
         import plain
-        def work():
+        def work(load):
             mine = plain.PID == os.getpid()
-            from plain import lazy
-            return mine, lazy.PID == os.getpid()
-        results = launch(work, [{}] * 3).results()
+            if load:
+                from plain import lazy
+            return mine, plain.FLAG
     """)
-    assert notebook.value("results[0], results[2]") == (
-        (not preload, True),
-        (not preload, not preload),
-    )
+    for _ in range(2):
+        results = notebook.value("launch(work, grid(load=[False, True, False])).results()")
+        assert results == [(not preload, flag) for flag in ("off", "on", "off")]
 
 
 def test_a_module_that_initialises_cuda_on_import(notebook, preload):

@@ -149,11 +149,13 @@ def rows(snapshot: Snapshot, jobs: list[JobState], order: Order | None) -> str:
         names[-1] = order.name
     head = "".join(f"<th>{markup.text(key, 28)}</th>" for key in ["Job", "Status", *keys])
     head += "".join(f'<th class="gj-value">{markup.text(n, 28)}</th>' for n in [*names, "Time"])
-    body = "".join(_row(snapshot, job, keys, names) for job in jobs)
-    return f"<table><thead><tr>{head}<th>Device</th></tr></thead><tbody>{body}</tbody></table>"
+    mixed = snapshot.view.mixes_code
+    head += "<th>Device</th><th>Code</th>" if mixed else "<th>Device</th>"
+    body = "".join(_row(snapshot, job, keys, names, mixed) for job in jobs)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
-def _row(snapshot: Snapshot, job: JobState, keys: list[str], names: list[str]) -> str:
+def _row(snapshot: Snapshot, job: JobState, keys: list[str], names: list[str], mixed: bool) -> str:
     config, values = job.shown_config(), snapshot.values(job)
     status = markup.status(job.status)
     if (fraction := snapshot.fraction(job)) is not None:
@@ -167,6 +169,7 @@ def _row(snapshot: Snapshot, job: JobState, keys: list[str], names: list[str]) -
         *(f'<td class="gj-value">{markup.number(values.get(name))}</td>' for name in names),
         f'<td class="gj-value"><i>{took}</i></td>',
         f"<td><i>{markup.text(snapshot.view.where(job), 40)}</i></td>",
+        f"<td>{job.code_version or ''}</td>" if mixed else "",
     ]
     kind = ' class="gj-unfinished"' if job.status in UNFINISHED else ""
     return f"<tr{kind}>{''.join(cells)}</tr>"
