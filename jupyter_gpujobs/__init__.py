@@ -3,6 +3,7 @@
 Names load on first use: every helper process imports this package, and most need very little of it.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,8 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    if name.startswith(("launch", "MultiJobHandler")):
+        _watch_local_modules()
     return value
 
 
@@ -55,5 +58,17 @@ def __dir__() -> list[str]:
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext jupyter_gpujobs`."""
     from .notebook.magic import gpu_sweep
+    from .notebook.setup_magic import gpu_setup
 
     shell.register_magic_function(gpu_sweep, magic_kind="cell")
+    shell.register_magic_function(gpu_setup, magic_kind="line_cell")
+    _watch_local_modules()
+
+
+def _watch_local_modules() -> None:
+    """Start as early as we can, since a module's state is best recorded as it is imported."""
+    from .shipping.state import baselines
+    from .worker.reporting import INSIDE_A_JOB
+
+    if not os.environ.get(INSIDE_A_JOB):
+        baselines.watch()

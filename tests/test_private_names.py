@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parent.parent / "jupyter_gpujobs"
 SAMPLES = """
 import atexit, collections, enum, fnmatch, inspect, logging, pkgutil, random, threading, weakref
 import cloudpickle, ipywidgets, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
-import triton
+import gymnasium, keras, matplotlib, omegaconf, tokenizers, triton
 from sklearn.feature_extraction.text import CountVectorizer
 from jupyter_gpujobs.shipping import libraries, reducers
 
@@ -21,6 +21,8 @@ context = inspect.getclosurevars(compiled).nonlocals["self"]
 kernel = triton.jit(double)
 sparse = scipy.sparse.csr_matrix([[1]])
 sparse.has_canonical_format
+backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a"))
+tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
 arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
 """
 # For each private name, an expression that fails, or is false, if the name has gone.
@@ -39,7 +41,7 @@ CHECKS = {
     "_logger_connector": "lightning.Trainer(logger=False)._logger_connector.log_metrics",
     "_modified_open": "open.__code__.co_name == '_modified_open'",
     "_rand": "numpy.random.seed.__module__ and numpy.random.mtrand._rand",
-    "_registry": "isinstance(weakref.finalize._registry, dict)",
+    "_registry": "isinstance(weakref.finalize._registry, dict) and jax._src.tree_util._registry[list]",
     "_repr": "hasattr(kernel, '_repr')",
     "_run_exitfuncs": "atexit._run_exitfuncs",
     "_setup_devices": "any(name.endswith('_setup_devices') for name in vars(arguments))",
@@ -52,13 +54,25 @@ CHECKS = {
     "_try_get_jit_cached_function": "torch.jit._state._try_get_jit_cached_function(double)",
     "_untyped_storage": "torch.ones(1).storage()._untyped_storage",
     "_value2member_map_": "'_value2member_map_' in vars(enum.Enum('Kind', 'A'))",
+    "_accessor": "vars(pandas.Series)['str']._accessor",
+    "_builtin_cmaps": "'viridis' in matplotlib.colormaps._builtin_cmaps",
+    "_flatten_layers": "keras.Sequential()._flatten_layers()",
+    "_in_target_context_manager": "'_in_target_context_manager' in vars(tokenizer)",
+    "_new_dtypes": "torch.uint16 in torch.storage._new_dtypes()",
+    "_rebuild_from_type_v2": "torch._tensor._rebuild_from_type_v2",
+    "_rebuild_tensor_v3": "torch._utils._rebuild_tensor_v3",
+    "_rebuild_wrapper_subclass": "torch._utils._rebuild_wrapper_subclass",
+    "_registered_options": "pandas._config.config._registered_options['display.width'].defval",
+    "_resolvers": "'oc.env' in omegaconf.basecontainer.BaseContainer._resolvers",
+    "_style": "type(logging.Formatter()._style) is logging.PercentStyle",
+    "_tokenizer": "vars(tokenizer)['_tokenizer'].to_str()",
     "_abc_": "any(name.startswith('_abc_') for name in vars(collections.abc.Sized))",
 }
 # Documented despite their underscore, or our own text that only looks like a name.
 NOT_PRIVATE = {
     *("_exit", "_getframe", "_fields", "_exit_code", "_repr_", "_repr_png_", "_descriptors"),
     *("_Dataclass", "_Function", "_Relay", "_NUM_THREADS", "_attention", "_sdp", "_sdp_enabled"),
-    "_on_",
+    *("_on_", "_pytest", "_replace"),
 }
 # The types that we match by name, where the name is a pattern: an object that must match it.
 PATTERNS = {
@@ -70,6 +84,7 @@ PATTERNS = {
     "scipy*.[cb]s[rc]_array": "scipy.sparse.csc_array([[1]])",
     "scipy*.[cb]s[rc]_matrix": "sparse",
     "sklearn.feature_extraction.text.*Vectorizer": "CountVectorizer()",
+    "transformers*.*Tokenizer*": "tokenizer",
     "torch._ops.OpOverload*": "torch.ops.aten.add",
     "torch.backends*": "torch.backends.cuda.matmul",
     "torch.nn.utils.parametrize.Parametrized*": (
@@ -102,7 +117,9 @@ def test_every_private_name_has_a_check():
 @pytest.mark.heavy
 def test_every_private_name_and_every_type_that_we_name_resolves(workspace):
     triton = Path(sys.prefix) / "triton"  # `make test-all` puts it there
-    kernel = workspace.kernel(PYTHONPATH=f"{triton}:{workspace.env['PYTHONPATH']}")
+    kernel = workspace.kernel(
+        PYTHONPATH=f"{triton}:{workspace.env['PYTHONPATH']}", KERAS_BACKEND="jax"
+    )
     kernel.run(SAMPLES)
     assert [name for name, check in CHECKS.items() if not kernel.value(f"bool({check})")] == []
     kernel.run("""

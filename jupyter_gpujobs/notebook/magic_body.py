@@ -1,6 +1,7 @@
-"""Compiling the body of a `%%gpu_sweep` cell, and finding what it needs from the notebook."""
+"""Compiling the body of a magic's cell, and finding what it needs from the notebook."""
 
 import ast
+import copy
 import re
 from collections.abc import Iterable
 from types import FunctionType
@@ -13,15 +14,15 @@ from ..shipping.shell import HARMLESS_MAGICS
 from ..worker.cell import Cell
 
 
-def compile_cell(body: str, shell: Any) -> Cell:
+def compile_cell(body: str, shell: Any, magic: str = "gpu_sweep") -> Cell:
     if not body.strip():
-        raise UsageError("The cell is empty. Write the job's code below the %%gpu_sweep line.")
+        raise UsageError(f"The cell is empty. Write the job's code below the %%{magic} line.")
     try:
         source = shell.transform_cell(body)
         # Blank lines stand for the magic's own and for those that IPython dropped, so that line
         # numbers are the ones that the user sees.
         source = "\n" * (1 + re.match(r"\s*", body)[0].count("\n")) + source  # type: ignore[index]
-        filename = shell.compile.cache(source, _cell_number(shell), raw_code=f"%%gpu_sweep\n{body}")
+        filename = shell.compile.cache(source, _cell_number(shell), raw_code=f"%%{magic}\n{body}")
         tree = ast.parse(source, filename)
         _refuse_magics(tree)
         statements = list(tree.body)
@@ -72,6 +73,32 @@ def _refuse_magics(tree: ast.Module) -> None:
                 )
 
 
+def read_at_once(statements: list[ast.stmt]) -> set[str]:
+    """The notebook's names that running these statements reads, leaving out the functions' bodies."""
+    copies, needed = copy.deepcopy(statements), set[str]()
+    for node in (node for each in copies for node in ast.walk(each)):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body = []
+        elif isinstance(node, ast.Lambda):
+            node.body = ast.Constant(None)
+    _scan(copies, set(), needed)
+    return needed
+
+
+def variables_of(statements: Iterable[ast.AST]) -> set[str]:
+    """What the statements assign or define, other than by import or as a loop's variable."""
+    found: set[str] = set()
+    for node in statements:
+        if isinstance(node, ast.AugAssign):
+            found |= _assigned_by(node.target)
+        elif not isinstance(node, ast.Import | ast.ImportFrom):
+            found |= _assigned_by(node)
+        if isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try | ast.ExceptHandler):
+            inner = ast.iter_child_nodes(node)
+            found |= variables_of(n for n in inner if isinstance(n, ast.stmt | ast.ExceptHandler))
+    return found
+
+
 def _scan(statements: Iterable[ast.AST], assigned: set[str], needed: set[str]) -> set[str]:
     """Add to `needed` what may be read before it is assigned. Returns what is then sure to be.
 
@@ -80,7 +107,10 @@ def _scan(statements: Iterable[ast.AST], assigned: set[str], needed: set[str]) -
     assigned = set(assigned)
     for node in statements:
         if isinstance(node, ast.For | ast.AsyncFor):
-            _scan([node.iter, node.target, *node.body], assigned, needed)
+            # The notebook's old value of a loop's own variable is never what is meant.
+            after = _scan([node.iter, node.target, *node.body], assigned, needed)
+            loops = [each for each in ast.walk(node) if isinstance(each, ast.For | ast.AsyncFor)]
+            assigned |= after & {name for loop in loops for name in _assigned_by(loop.target)}
             _scan(node.orelse, assigned, needed)
         elif isinstance(node, ast.If | ast.While):
             _scan([node.test], assigned, needed)

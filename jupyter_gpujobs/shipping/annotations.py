@@ -11,8 +11,6 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from .libraries.library import Reduced
-
 ARE_LAZY = sys.version_info >= (3, 14)
 
 
@@ -49,7 +47,7 @@ def computed(function: FunctionType) -> FunctionType:
     return copy
 
 
-def reduce_forward_reference(reference: Any) -> Reduced:
+def reduce_forward_reference(reference: Any) -> tuple[Any, ...] | None:
     """Pickle a forward reference with its module's name, in place of that module's variables."""
     if reference.__globals__ is None:
         return None

@@ -1,11 +1,13 @@
 """Large arrays: written once into a data file, and mapped copy-on-write by every job."""
 
 import hashlib
+import io
 import mmap
 import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 LARGE = 1 << 20  # bytes; a smaller array is cheaper to copy than to share
 Extent = tuple[int, int]  # offset and size in a data file
@@ -26,6 +28,17 @@ class Digests:
                 return digest
             self._known[id(owner)] = owner, digest
         return self._known[id(owner)][1]
+
+
+class LimitedBuffer(io.BytesIO):
+    def __init__(self, room: int) -> None:
+        super().__init__()
+        self._room = room
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > self._room:
+            raise OverflowError
+        return super().write(data)
 
 
 class DataFile:

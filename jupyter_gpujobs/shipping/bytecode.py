@@ -4,9 +4,9 @@ import dis
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import annotations
 
@@ -16,6 +16,8 @@ _IMPORT_OPS = {
     *("STORE_FAST", "STORE_NAME", "STORE_DEREF", "MAKE_CELL", "COPY_FREE_VARS", "SWAP", "ROT_TWO"),
 }
 _ATTRIBUTE_READS = {"LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"}
+_ITEM_STORES = {"STORE_SUBSCR", "DELETE_SUBSCR"}
+_NAME_STORES = {"STORE_GLOBAL", "STORE_ATTR"}
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _SHELL_FIELD = re.compile(r"\{[^{}]*\}|\$\w+")
 
@@ -30,10 +32,14 @@ class CodeInfo(NamedTuple):
     globals: frozenset[str]
     names: frozenset[str]  # attributes too
     loaded: frozenset[str]  # those of `names` whose value is used
-    assigned: frozenset[str]  # attributes, other than self's
+    stored: frozenset[str]  # globals and attributes
+    looked_up: frozenset[str]  # the texts that are used to look in `globals()`
     strings: tuple[str, ...]
     imports: tuple[Import, ...]
     sets_environment: bool
+    stores_items: bool
+    calls_hash: bool
+    keys_written: frozenset[str]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -49,33 +55,40 @@ def code_info(code: CodeType) -> CodeInfo:
     ]
     names = set(code.co_names)
     loaded = read | {s.argval for s in steps if s.opname in _ATTRIBUTE_READS}
-    assigned = {
-        step.argval
-        for owner, step in itertools.pairwise(steps)
-        if step.opname == "STORE_ATTR" and "self" not in IDENTIFIER.findall(owner.argrepr)[-1:]
-    }
-    writes = names & {"update", "setdefault", "pop"} or any(
-        step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR") for step in steps
-    )
-    sets_environment = bool(names & {"putenv", "load_dotenv"} or ("environ" in names and writes))
-    strings = list(_strings(code.co_consts))
-    for inner in (code_info(const) for const in code.co_consts if isinstance(const, CodeType)):
-        read |= inner.globals
-        names |= inner.names
-        loaded |= inner.loaded
-        assigned |= inner.assigned
-        strings += inner.strings
-        imports += inner.imports
-        sets_environment |= inner.sets_environment
-    return CodeInfo(
+    item_stores = [at for at, step in enumerate(steps) if step.opname in _ITEM_STORES]
+    writes = names & {"update", "setdefault", "pop"} or item_stores
+    near_globals = [
+        near.argval
+        for at, step in enumerate(steps)
+        if step.argval == "globals"
+        for near in steps[max(0, at - 1) : at + 6]
+        if near.opname == "LOAD_CONST"
+    ]
+    own = CodeInfo(
         globals=frozenset(read),
         names=frozenset(names),
         loaded=frozenset(loaded),
-        assigned=frozenset(assigned),
-        strings=tuple(strings),
+        stored=frozenset(step.argval for step in steps if step.opname in _NAME_STORES),
+        looked_up=frozenset(_strings(tuple(near_globals))),
+        strings=tuple(_strings(code.co_consts)),
         imports=tuple(imports),
-        sets_environment=sets_environment,
+        sets_environment=bool(names & {"putenv", "load_dotenv"} or ("environ" in names and writes)),
+        stores_items=bool(item_stores),
+        calls_hash="hash" in read and code.co_name != "__hash__",
+        keys_written=frozenset(
+            _strings(
+                tuple(s.argval for at in item_stores if (s := steps[at - 1]).opname == "LOAD_CONST")
+            )
+        ),
     )
+    nested = [code_info(const) for const in code.co_consts if isinstance(const, CodeType)]
+    return CodeInfo(*map(_merge, zip(own, *nested, strict=True))) if nested else own
+
+
+def _merge(values: tuple[Any, ...]) -> Any:
+    if isinstance(values[0], frozenset):
+        return frozenset().union(*values)
+    return tuple(itertools.chain(*values)) if isinstance(values[0], tuple) else any(values)
 
 
 def looks_names_up(code: CodeType) -> bool:
@@ -95,6 +108,19 @@ def names_in_text(code: CodeType) -> set[str]:
     return set(IDENTIFIER.findall(" ".join(fields)))
 
 
+def names_by_affix(code: CodeType, candidates: Collection[str]) -> set[str]:
+    """Those of the candidates that code such as `globals()[f"act_{kind}"]` may put together."""
+    if not looks_names_up(code):
+        return set()
+    found = code_info(code)
+    joined = {text for text in found.strings if text.strip("_") not in ("", text)}
+    affixes = [text for text in joined | found.looked_up if text not in candidates]
+    starts = tuple(text for text in affixes if text.isidentifier() and not text.startswith("_"))
+    ends = tuple(text for text in affixes if text.startswith("_") and not text.endswith("_"))
+    public = [name for name in list(candidates) if not name.startswith("_")]
+    return {name for name in public if name.startswith(starts) or name.endswith(ends)}
+
+
 def global_names(function: FunctionType) -> list[str]:
     code = function.__code__
     names = vars(function).get(READS)
@@ -106,7 +132,7 @@ def global_names(function: FunctionType) -> list[str]:
             if callable(value := function.__globals__.get(name)) or hasattr(value, "__spec__")
         }
         names = code_info(code).globals | names_in_text(code) | annotated
-    return sorted(names)
+    return sorted({*names, *names_by_affix(code, function.__globals__)})
 
 
 def leading_imports(code: CodeType) -> list[str]:

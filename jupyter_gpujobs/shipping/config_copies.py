@@ -9,6 +9,7 @@ from typing import Any
 
 from ..store.records import Record
 from . import definitions
+from .buffers import LimitedBuffer
 from .pickler import CodePickler
 
 _LEAST, _MOST = 1 << 10, 64 << 10  # bytes for one value
@@ -47,20 +48,9 @@ class _Unpickler(pickle.Unpickler):
         return found
 
 
-class _LimitedBuffer(io.BytesIO):
-    def __init__(self, room: int) -> None:
-        super().__init__()
-        self._room = room
-
-    def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > self._room:
-            raise OverflowError
-        return super().write(data)
-
-
 def make(value: object, jobs: int) -> str | None:
     """Pickle the value for the journal, or give None if it is too large for that many jobs."""
-    stream = _LimitedBuffer(max(_LEAST, min(_MOST, _BUDGET // jobs)))
+    stream = LimitedBuffer(max(_LEAST, min(_MOST, _BUDGET // jobs)))
     try:
         _Pickler(stream).dump(value)
     except Exception:

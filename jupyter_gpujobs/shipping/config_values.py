@@ -11,8 +11,8 @@ import functools
 import hashlib
 import io
 import pickle
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -23,7 +23,8 @@ from . import buffers, config_copies, definitions
 from .describing import describe
 from .diagnosis import shipping_error
 from .fingerprint import Fingerprinter
-from .pickler import CodePickler, Dependencies
+from .pickler import Dependencies
+from .state.owners import Met, OwnedPickler, Owners
 
 _PLAIN = {type(None), bool, int, float}
 _LONG_TEXT = 200  # characters
@@ -47,33 +48,33 @@ def _has_identity(obj: Any) -> bool:
     return _can_be_shared(cls)
 
 
-class _ValuePickler(CodePickler):
+class _ValuePickler(OwnedPickler):
     shipped: dict[int, str]
     sources: dict[str | None, Callable[[], Memo]]
-    refers = refers_to_function = False
+    refers_to_function = False
 
     def persistent_id(self, obj: object) -> object:
         if name := self.shipped.get(id(obj)):
             self.refers = True
             return name
-        if not _has_identity(obj):
-            return None
-        for source, memo in self.sources.items():
+        for source, memo in self.sources.items() if _has_identity(obj) else ():
             if found := memo().get(id(obj)):
                 self.refers = True
                 self.refers_to_function |= source is _THE_FUNCTION
                 return source, found[0]
-        return None
+        return super().persistent_id(obj)
 
 
 class _ValueUnpickler(pickle.Unpickler):
-    sources: dict[str | None, Callable[[], dict[int, object]]]
+    memo_of: Callable[[Any], dict[int, object]]
 
     def persistent_load(self, pid: Any) -> Any:
         if isinstance(pid, str):
             return definitions.main_namespace()[pid]
+        if type(pid) is list:  # it holds a module's object, which unpickling the id has found
+            return pid[0]
         source, place = pid
-        return self.sources[source]()[place]
+        return self.memo_of(source)[place]
 
 
 @dataclass(eq=False, slots=True)
@@ -86,21 +87,34 @@ class _Pickled:
     entry: Record | None = None  # once a job uses it
 
 
+@dataclass
+class Function:
+    """What config values need to know of the pickle that a job loads before them."""
+
+    shipped: dict[str, Any] = field(default_factory=dict)  # the globals that travel in it
+    memo: Callable[[], Memo] = dict
+    met: Met = field(default_factory=dict)  # the modules' objects that it holds
+    leave_out: Callable[[str], bool] = lambda name: False
+    early_keys: Collection[str] = ()  # of values that are loaded before its globals are
+
+
 class ConfigPacker:
     def __init__(
         self,
         digests: buffers.Digests,
         found: Dependencies,
-        leave_out: Callable[[str], bool],
-        shipped: dict[str, Any],
-        function_memo: Callable[[], Memo],
+        owners: Callable[[], Owners],
+        function: Function,
         payload: PayloadPaths,
     ) -> None:
-        self.data = buffers.DataFile(digests)
-        self.fingerprints = Fingerprinter(digests, leave_out)
-        self._found, self._payload = found, payload
-        self._function_memo = functools.cache(function_memo)  # a copy, which few sweeps need
-        self._leave_out = lambda name: name in shipped or leave_out(name)
+        self.data, self._named = buffers.DataFile(digests), dict[int, tuple[object, str]]()
+        self.fingerprints = Fingerprinter(digests, function.leave_out, self._named)
+        self.module_objects: dict[int, object] = {}  # those that the values hold
+        self._found, self._payload, self._function = found, payload, function
+        self._owners = functools.cache(owners)  # few configs need either of these
+        self._function_memo = functools.cache(function.memo)
+        shipped = function.shipped
+        self._leave_out = lambda name: name in shipped or function.leave_out(name)
         self._shipped = {id(v): k for k, v in shipped.items() if not isinstance(v, _BY_VALUE)}
         self._pickled: dict[tuple[object, ...], _Pickled] = {}
         self._canonical: dict[int, bytes] = {}
@@ -115,9 +129,12 @@ class ConfigPacker:
                     stored[name] = canonical[name] = value
                     continue
                 label = f"configs[{index}][{name!r}]"
-                alone = self._pickle(label, value, {})
+                alone = self._pickle(
+                    label, value, {}, is_early := name in self._function.early_keys
+                )
                 related = {k: other for k, other in earlier.items() if self._overlap(alone, other)}
-                earlier[name] = pickled = self._pickle(label, value, related) if related else alone
+                pickled = self._pickle(label, value, related, is_early) if related else alone
+                earlier[name] = pickled
                 stored[name] = pickled.entry = pickled.entry or self._entry(
                     pickled, value, len(configs)
                 )
@@ -137,12 +154,17 @@ class ConfigPacker:
             self._overlaps[one, other] = not one.memo.keys().isdisjoint(other.memo.keys())
         return self._overlaps[one, other]
 
-    def _pickle(self, label: str, value: object, related: dict[str, _Pickled]) -> _Pickled:
-        key, found = (id(value), *related.items()), self._found
+    def _pickle(
+        self, label: str, value: object, related: dict[str, _Pickled], is_early: bool
+    ) -> _Pickled:
+        key, found = (id(value), is_early, *related.items()), self._found
         if key not in self._pickled:
             stream, extents = io.BytesIO(), list[buffers.Extent]()
-            pickler = _ValuePickler(stream, found, self._leave_out, self.data.collector(extents))
-            pickler.shipped, pickler.sources = self._shipped, {_THE_FUNCTION: self._function_memo}
+            collect = self.data.collector(extents)
+            pickler = _ValuePickler(self._owners(), stream, found, self._leave_out, collect)
+            pickler.shipped = {} if is_early else self._shipped
+            pickler.sources = {_THE_FUNCTION: self._function_memo}
+            pickler.met_before = self._function.met
             for name, other in related.items():
                 pickler.sources[name] = functools.partial(getattr, other, "memo")
             code_before = len(found.functions), len(found.classes)
@@ -150,6 +172,8 @@ class ConfigPacker:
                 pickler.dump(value)
             except Exception as error:
                 raise shipping_error(label, value, pickler.last_seen, error) from None
+            self.module_objects |= pickler.module_objects()
+            self._named |= pickler.named
             has_code = code_before != (len(found.functions), len(found.classes))
             self._pickled[key] = _Pickled(
                 stream.getvalue(),
@@ -188,28 +212,43 @@ def refers_to_function(stored: Record) -> bool:
     return any(isinstance(entry, dict) and "payload" in entry for entry in stored.values())
 
 
-def unpack(stored: Record, payload: PayloadPaths, function: pickle.Unpickler) -> Record:
-    """Load a job's config, inside `definitions.loading`, once `function` has loaded the payload."""
-    config = dict(stored)
-    sources: dict[str | None, Callable[[], dict[int, object]]] = {_THE_FUNCTION: _memo_of(function)}
-    for name, entry in stored.items():
-        if not isinstance(entry, dict):
-            continue
-        if entry.get("payload", payload.folder.name) != payload.folder.name:
-            raise RuntimeError(
-                f"The config value {name!r} is tied to the code of an earlier launch. Launch this "
-                "config again."
-            )
-        if "pickle" in entry:
-            unpickler = _ValueUnpickler(io.BytesIO(base64.b64decode(entry["pickle"])))
-        else:
-            stream, *views = buffers.views(payload.data(entry["data"]), entry["extents"])
-            unpickler = _ValueUnpickler(io.BytesIO(stream), buffers=views)
-        unpickler.sources = sources
-        config[name] = unpickler.load()
-        sources = sources | {name: _memo_of(unpickler)}
-    return config
+class ConfigLoader:
+    """Loads a job's config, inside `definitions.loading`, as far as `function` has got."""
 
+    def __init__(self, stored: Record, payload: PayloadPaths, function: pickle.Unpickler) -> None:
+        self._stored, self._payload, self._function = stored, payload, function
+        self._loaded: dict[str, tuple[Any, pickle.Unpickler]] = {}
+        self._memos: dict[str | None, dict[int, object]] = {}
 
-def _memo_of(unpickler: Any) -> Callable[[], dict[int, object]]:
-    return functools.cache(lambda: unpickler.memo.copy())
+    def load(self, names: Collection[str]) -> Record:
+        self._memos.clear()  # the function's has grown since
+        for name in names:
+            if isinstance(self._stored[name], dict):
+                self._unpickler(name)
+        return {n: self._loaded[n][0] if n in self._loaded else self._stored[n] for n in names}
+
+    def _memo_of(self, name: str | None) -> dict[int, object]:
+        if name not in self._memos:
+            self._memos[name] = self._unpickler(name).memo.copy()
+        return self._memos[name]
+
+    def _unpickler(self, name: str | None) -> Any:
+        """The unpickler that has loaded that key's value, or the function."""
+        if name is _THE_FUNCTION:
+            return self._function
+        if name not in self._loaded:
+            entry, payload = self._stored[name], self._payload
+            if entry.get("payload", payload.folder.name) != payload.folder.name:
+                raise RuntimeError(
+                    f"The config value {name!r} is tied to the code of an earlier launch. Launch "
+                    "this config again."
+                )
+            if "pickle" in entry:
+                unpickler = _ValueUnpickler(io.BytesIO(base64.b64decode(entry["pickle"])))
+            else:
+                stream, *views = buffers.views(payload.data(entry["data"]), entry["extents"])
+                unpickler = _ValueUnpickler(io.BytesIO(stream), buffers=views)
+            unpickler.memo_of = self._memo_of
+            self._loaded[name] = unpickler.load(), unpickler
+            del unpickler.memo_of  # a circle would keep alive whatever the job deletes
+        return self._loaded[name][1]

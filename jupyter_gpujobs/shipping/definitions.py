@@ -2,12 +2,15 @@
 
 import contextlib
 import sys
+import types
 import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
+
+from . import notices
 
 Setter = Callable[[Any, Any], object]
 
@@ -51,6 +54,8 @@ def is_named_by_main(obj: Any) -> bool:
 
 def is_named_by_its_module(obj: Any) -> bool:
     """Whether plain pickle would find it again in a module that a job can import."""
+    if type(obj) is FunctionType and obj.__globals__ is main_namespace():
+        return False  # a patch that took the name of what it wraps
     namespace = getattr(sys.modules.get(obj.__module__), "__dict__", {})
     return obj.__module__ != "__main__" and _find(namespace, obj.__qualname__) is obj
 
@@ -137,14 +142,57 @@ def _without_hooks(classes: list[type]) -> Iterator[None]:
             type.__setattr__(cls, "__init_subclass__", hook)
 
 
-def fill_class(cls: Any, state: tuple[Setter, Any, dict[str, dict[str, Any]]]) -> None:
-    """Set a new class's attributes. The notebook's own class is left as it is."""
-    setter, attributes, members = state
+def new_class(
+    meta: Any, name: str, bases: Any, least: dict[str, Any], body: dict[str, Any]
+) -> type:
+    """Create a class from a body like the one that was written, or failing that from the `least`."""
+    try:
+        return _run_metaclass(meta, name, bases, body | least)
+    except Exception as error:
+        cls = _run_metaclass(meta, name, bases, least)
+        notices.in_job[
+            f"The class {name} could not be built from its fields ({type(error).__name__}: {error}), "
+            f"so its base classes may not know of them. {notices.remedy('the cell that defines it')}"
+        ] = None
+        return cls
+
+
+def _run_metaclass(meta: Any, name: str, bases: Any, body: dict[str, Any]) -> type:
+    """Run only what modules define of a metaclass. What the notebook's own part did travels anyway."""
+    base = next(each for each in meta.__mro__ if each.__module__ != "__main__")
+    if base is meta:
+        return types.new_class(name, bases, {"metaclass": meta}, lambda names: names.update(body))
+    resolved = types.resolve_bases(bases)
+    body = body | ({} if resolved is bases else {"__orig_bases__": bases})
+    cls: type = base.__new__(meta, name, resolved, body)
+    base.__init__(cls, name, resolved, body)
+    return cls
+
+
+def outline(code: types.CodeType, defaults: int) -> FunctionType:
+    """A method without its state, for a metaclass to look at. The real one then takes its place."""
+    cells = tuple(types.CellType() for _ in code.co_freevars)
+    return FunctionType(code, namespace(), None, (None,) * defaults or None, cells)
+
+
+def make_field(options: dict[str, Any]) -> Any:
+    return field(**options)
+
+
+def share_variables(obj: object, variables: dict[str, Any]) -> None:
+    object.__setattr__(obj, "__dict__", variables)
+
+
+def fill_class(cls: Any, state: tuple[Any, ...]) -> None:
+    """Set a new class's attributes, and register it. The notebook's own class is left as it is."""
+    setter, attributes, members, *registrations = state
     load = _current()
     if id(cls) in load.unfilled:
         load.unfilled.remove(id(cls))
         setter(cls, attributes)
         for name, values in members.items():
             vars(cls[name]).update(values)
+        for register, *arguments in registrations:
+            register(cls, *arguments)
     elif not load.in_job and cls not in _rebuilt_classes:
         load.ignored_attributes[cls] = attributes[0]

@@ -2,13 +2,16 @@
 
 import contextlib
 import functools
+import re
 from collections import deque
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .bytecode import global_names
+from .notices import remedy
 from .reducers import type_name
+from .state import history
 
 _SEARCH_LIMIT = 500_000  # objects
 
@@ -42,13 +45,20 @@ def shipping_error(
 ) -> ShippingError:
     if isinstance(error, ShippingError):
         return error
+    path = locate(label, root, culprit, error)
+    variable = re.findall(r" -> (\w+)", path)[-1:]
+    cell = history.cell_that_binds(variable[0]) if variable else ""
     return ShippingError(
-        f"Cannot send this to the jobs: {locate(label, root, culprit, error)} ({error}). "
-        "Create or open it inside the job, or leave it out with a __getstate__ method."
+        f"Cannot send this to the jobs: {path} ({error}). "
+        f"{remedy(cell or 'the cell that makes it')} Or create it inside the job, or leave it out "
+        "with a __getstate__ method."
     )
 
 
 def _children(obj: Any) -> Iterator[tuple[str, Any]]:
+    if type(obj).__name__ in ("Call", "SetupStep"):  # our own wrappers
+        yield from (("", part) for part in (obj if isinstance(obj, tuple) else obj.__reduce__()[1]))
+        return
     if isinstance(obj, FunctionType):
         if obj.__globals__.get("__name__") == "__main__":
             names = [name for name in global_names(obj) if name in obj.__globals__]

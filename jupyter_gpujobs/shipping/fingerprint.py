@@ -12,12 +12,13 @@ import os
 import pickle
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
+from ..store.versions import STRICT
 from . import annotations, libraries, reducers
 from .buffers import Digests
 from .bytecode import global_names
@@ -51,7 +52,14 @@ def _atom(value: Any) -> bytes:
 class Fingerprinter:
     """Gives each notebook global that it meets a part of its own, so a change can be named."""
 
-    def __init__(self, digests: Digests, leave_out: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        digests: Digests,
+        leave_out: Callable[[str], bool],
+        named: Mapping[int, tuple[object, str]] = {},
+    ) -> None:
+        """`named` has, by id, the objects that a job gets by name, and whose contents do not count."""
+        self._named = named
         self.parts: dict[str, str] = {}
         self.sizes: Counter[str] = Counter()  # bytes, roughly
         self.size = 0  # of the value being digested
@@ -66,6 +74,11 @@ class Fingerprinter:
         self.parts[name] = self._digest_or_random(value, self._expand).hex()
         self.sizes[name] = self.size
         self.follow_globals()
+
+    def add_strict(self, name: str, value: object) -> None:
+        """Add a part whose absence is a change too."""
+        self.add(name, value)
+        self.parts[name] = STRICT + self.parts[name]
 
     def config_value(self, value: object) -> bytes:
         """Digest a config's value. Equal dicts count as the same here, whatever their order."""
@@ -111,6 +124,8 @@ class Fingerprinter:
             data = _atom(obj)
             self.size += len(data)
             return data if len(data) < 64 else _hash(data)
+        if id(obj) in self._named:
+            return _hash(b"named", _atom(self._named[id(obj)][1]))
         if cls in (list, tuple, set, frozenset):
             return self._all(cls.__name__, obj, ordered=cls in (list, tuple))
         if cls is dict:
@@ -160,7 +175,9 @@ class Fingerprinter:
                 k: v for k, v in sorted(vars(obj).items()) if not k.startswith(_IGNORED_ATTRIBUTES)
             }
             fields = vars(obj).get("__pydantic_fields__"), repr(annotations.of(obj))
-            return self._all("class", (obj.__qualname__, obj.__bases__, attributes, fields))
+            registered = [each[1:] for each in libraries.registrations_of(obj)]
+            parts = (obj.__qualname__, obj.__bases__, attributes, fields, *registered)
+            return self._all("class", parts)
         scope, names, values = obj.__globals__, global_names(obj), {}
         home = sys.modules.get(scope.get("__name__"))
         if scope is self._main:

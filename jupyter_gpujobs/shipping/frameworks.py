@@ -1,7 +1,10 @@
 """Rebuilding the objects of numerical libraries. Stored pickles name these functions: keep them."""
 
+import dataclasses
 import functools
+import inspect
 import io
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -47,3 +50,37 @@ def load_script(saved: bytes, device: str) -> Any:
 
 def find_operator(name: str) -> Any:
     return functools.reduce(getattr, name.split("."), import_module("torch").ops)
+
+
+def register_dataclass(cls: type, data: list[str], meta: list[str]) -> None:
+    others = [f.name for f in dataclasses.fields(cls) if f.init and f.name not in (*data, *meta)]
+    trees = import_module("jax").tree_util
+    _register(cls, lambda: trees.register_dataclass(cls, data, meta, others))
+
+
+def register_pytree(cls: Any, flatten: Any, unflatten: Any) -> None:
+    trees = import_module("jax").tree_util
+    # JAX keeps no record of the function that gives the keys, except inside the one made from it.
+    made_from = inspect.getclosurevars(flatten).nonlocals if inspect.isfunction(flatten) else {}
+    with_keys = made_from.get("flatten_with_keys") or getattr(cls, "tree_flatten_with_keys", None)
+    _register(cls, lambda: trees.register_pytree_node(cls, flatten, unflatten, with_keys))
+
+
+def _register(cls: type, register: Callable[[], object]) -> None:
+    if cls not in import_module("jax._src.tree_util")._registry:  # or a base class has seen to it
+        register()
+
+
+def view_of(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
+    return import_module("numpy").ndarray(shape, dtype, whole, offset, strides)
+
+
+def call_with_gradient(rebuild: Any, arguments: Any, gradient: Any) -> Any:
+    tensor = rebuild(*arguments)
+    tensor.grad = gradient
+    return tensor
+
+
+def load_keras(custom_objects: dict[str, Any], load: Any, arguments: Any) -> Any:
+    with import_module("keras").saving.custom_object_scope(custom_objects):
+        return load(*arguments)

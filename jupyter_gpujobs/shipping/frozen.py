@@ -8,7 +8,7 @@ import marshal
 import os
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -53,6 +53,8 @@ class _Finder:
                 return ModuleSpec(name, None, is_package=True)  # a folder that is not here
             return None
         filename, offset, size = self._manifest.modules[name]
+        if not filename.endswith(".py"):
+            return self._extension(name, filename, offset, size)
         added = [entry for entry in sys.path if entry not in self._manifest.path]
         if path is None and added and PathFinder.find_spec(name, added):
             found = PathFinder.find_spec(name)
@@ -64,6 +66,14 @@ class _Finder:
                 return None  # a submodule of that other one
         loader = _Loader(name, filename, self._payload, offset, size)
         return importlib.util.spec_from_file_location(name, filename, loader=loader)
+
+    def _extension(self, name: str, filename: str, offset: int, size: int) -> ModuleSpec | None:
+        """Load a compiled module from a file of its own, as the system needs."""
+        if not (path := self._payload.compiled(name)).exists():
+            with atomic_write(path) as file:
+                file.write(_Loader(name, filename, self._payload, offset, size).get_data(filename))
+        loader = ExtensionFileLoader(name, str(path))
+        return importlib.util.spec_from_file_location(name, path, loader=loader)
 
 
 class _Loader(SourceFileLoader):

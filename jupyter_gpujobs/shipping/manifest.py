@@ -2,7 +2,7 @@
 
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..store.layout import PayloadPaths
 from ..store.records import from_record
@@ -32,6 +32,11 @@ class Manifest:
     data: str
     extents: list[Extent]  # the function pickle's buffers, in order
     contents: dict[str, Extent]  # the same, by digest
+    first_imports: list[str] = field(default_factory=list)  # for their effect, or to be changed
+    prelude: int = 0  # how many pickles come before the function's: changes, and set-up cells
+    # For modules that a job may never import: what to import after each, and its changes in base64.
+    later_imports: dict[str, list[str]] = field(default_factory=dict)
+    later_changes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, payload: PayloadPaths) -> "Manifest":

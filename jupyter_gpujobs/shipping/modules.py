@@ -11,7 +11,7 @@ import sysconfig
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from importlib.machinery import ModuleSpec
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
 
@@ -27,9 +27,15 @@ class Snapshot:
     sources: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # name: path and content
     reached: dict[str, CodeType | None] = field(default_factory=dict)  # None: does not compile
     code_info: list[CodeInfo] = field(default_factory=list)
+    named: list[CodeInfo] = field(default_factory=list)  # without what a computed name may mean
 
     def names(self) -> set[str]:
         return {name for found in self.code_info for name in found.names}
+
+    def packages(self) -> set[str]:
+        """The top-level packages that its code imports."""
+        imports = (each for found in self.named for each in found.imports if not each.level)
+        return {each.module.partition(".")[0] for each in imports}
 
     def sets_environment(self) -> bool:
         return any(found.sets_environment for found in self.code_info)
@@ -84,6 +90,7 @@ def take_snapshot(modules: Iterable[str], code: list[CodeInfo], portable: bool) 
     snapshot = Snapshot(code_info=list(code))
     pending = [*modules, *(name for found in code for name in _imported(found, ""))]
     _follow(snapshot, pending)
+    snapshot.named = list(snapshot.code_info)
     computes_names = bool(snapshot.names() & {"import_module", "__import__"})
     if portable and not computes_names:  # an unrelated file may hold secrets, so it stays here
         return snapshot
@@ -99,9 +106,21 @@ def take_snapshot(modules: Iterable[str], code: list[CodeInfo], portable: bool) 
     return snapshot
 
 
+def snapshot_of_scripts(scripts: dict[str, bytes]) -> Snapshot:
+    """The local modules that these scripts import."""
+    compiled = [_compile(source, path) for path, source in scripts.items()]
+    snapshot = Snapshot()
+    _follow(
+        snapshot, [name for code in compiled if code for name in _imported(code_info(code), "")]
+    )
+    return snapshot
+
+
 def _was_loaded_locally(name: str) -> bool:
-    origin = getattr(getattr(sys.modules.get(name), "__spec__", None), "origin", None)
-    return isinstance(origin, str) and origin.endswith(".py") and not is_installed_path(origin)
+    with contextlib.suppress(Exception):  # not a module, but something that stands in for one
+        origin = object.__getattribute__(sys.modules[name], "__spec__").origin
+        return origin.endswith(".py") and not is_installed_path(origin)
+    return False
 
 
 def _follow(snapshot: Snapshot, pending: list[str]) -> None:
@@ -127,6 +146,13 @@ def _follow(snapshot: Snapshot, pending: list[str]) -> None:
                 pending += _imported(code_info(code), package)
 
 
+def imported_by(source: bytes, spec: ModuleSpec) -> set[str]:
+    """The modules that a module's source may import, with their packages."""
+    code = _compile(source, spec.origin or "")
+    names = set(_imported(code_info(code), spec.parent or "")) if code else set()
+    return names | {name.partition(".")[0] for name in names}
+
+
 def _imported(found: CodeInfo, package: str) -> Iterator[str]:
     for module, level, names in found.imports:
         with contextlib.suppress(ImportError):
@@ -150,7 +176,9 @@ def _freeze_package(snapshot: Snapshot, top: str) -> None:
 
 
 def _freeze(snapshot: Snapshot, name: str, path: str) -> None:
-    if name not in snapshot.sources and path.endswith(".py"):
+    # An extension that no import would find was built by the notebook, as `%%cython` does.
+    is_built = path.endswith(tuple(EXTENSION_SUFFIXES)) and not PathFinder.find_spec(name)
+    if name not in snapshot.sources and (path.endswith(".py") or is_built):
         with contextlib.suppress(OSError):
             snapshot.sources[name] = (os.path.abspath(path), Path(path).read_bytes())
 

@@ -14,17 +14,22 @@ from typing import Any
 
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.records import Record
-from . import libraries, settings, sources
+from ..store.versions import KNOWS_STRICT
+from . import libraries, settings, sources, surroundings
 from .buffers import DataFile, Digests, Extent
 from .bytecode import IDENTIFIER, code_info, leading_imports, looks_names_up
-from .config_values import ConfigPacker, Memo
+from .cargo import Cargo, PackAgain
+from .config_values import ConfigPacker, Function
 from .definitions import main_namespace
 from .diagnosis import shipping_error
-from .drift import drift_warnings
 from .fingerprint import Fingerprinter
+from .libraries.library import Values
 from .manifest import PYTHON, Manifest
-from .modules import Snapshot, is_installed, is_local, take_snapshot
-from .pickler import CodePickler, Dependencies
+from .modules import Snapshot, is_installed, is_local, snapshot_of_scripts, take_snapshot
+from .pickler import Dependencies
+from .state import setup
+from .state.index import ModuleIndex
+from .state.owners import OwnedPickler, Owners
 
 _LARGE_CAPTURE = 100 * 10**6  # bytes
 # A name that shipped code uses, and what the library then imports in the middle of the job.
@@ -70,9 +75,14 @@ def _holds(path: Path, chunks: list[bytes | memoryview]) -> bool:
 
 def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
     """Capture more configs for a sweep whose function is already shipped."""
-    packer = _Packer(payload, swept=())
-    packer.add_configs(configs)
-    return packer.finish()
+    shipment, found = Shipment(), Dependencies()
+    packer = ConfigPacker(
+        Digests(), found, lambda: Owners(ModuleIndex(with_local=True)), Function(), payload
+    )
+    shipment.jobs = packer.pack(configs)
+    _add_configs(shipment, packer, payload)
+    shipment.warnings += found.warnings
+    return shipment
 
 
 def pack(
@@ -85,74 +95,125 @@ def pack(
     swept: Collection[str] = (),
 ) -> Shipment:
     """Capture a launch. `swept` globals come from the configs; `portable` is for other machines."""
-    packer = _Packer(payload, swept)
-    packer.add_function(function, title, configs)
-    needed = list(packer.found.modules)  # not what only some configs need
-    packer.add_configs(configs)
-    snapshot = packer.add_modules(portable)
-    packer.add_manifest(snapshot, _imports(needed, function, snapshot), env, portable)
-    return packer.finish()
+    cargo, digests = Cargo(configs, swept), Digests()
+    while True:
+        packer = _Packer(payload, cargo, digests, portable)
+        with contextlib.suppress(PackAgain):
+            packer.pickle(function, title, configs)
+            return packer.finish(function, title, env)
 
 
 class _Packer:
     """Pickles each part of a payload, and fingerprints it."""
 
-    def __init__(self, payload: PayloadPaths, swept: Collection[str]) -> None:
-        self.found = Dependencies()
-        self._shipment, self._payload, self._leave_out = Shipment(), payload, swept.__contains__
-        self._digests, self._main = Digests(), main_namespace()
-        self._fingerprints = Fingerprinter(self._digests, self._leave_out)
-        self._data, self._extents = DataFile(self._digests), list[Extent]()
-        self._shipped: dict[str, Any] = {}  # the globals that travel with the function
-        self._function_memo: Callable[[], Memo] = dict
-
-    def add_function(self, function: object, title: str, configs: Sequence[Record]) -> None:
-        stream, collect = io.BytesIO(), self._data.collector(self._extents)
-        pickler = CodePickler(stream, self.found, self._leave_out, collect)
-        _dump(pickler, title, function)
-        named = self._named_by(configs)
-        _dump(pickler, "globals()", named)
-        self._shipment.files[self._payload.function.name] = [stream.getbuffer()]
-        self._add_data(self._data)
-        self._shipped = self._globals(self.found.names)
-        self._function_memo = pickler.memo.copy
-
-        label = title if self._main.get(title) is function else "the function"
-        self._fingerprints.add(label, function)
-        self._fingerprints.parts["the function"] = self._fingerprints.parts[label]
-        for name, value in named.items():
-            self._fingerprints.add(name, value)
-
-    def add_configs(self, configs: Sequence[Record]) -> None:
-        function = (self._shipped, self._function_memo)
-        packer = ConfigPacker(self._digests, self.found, self._leave_out, *function, self._payload)
-        self._shipment.jobs = packer.pack(configs)
-        self._shipment.config_fingerprint = packer.fingerprints.parts
-        self._shipment.warnings += _size_warnings(packer.fingerprints.sizes)
-        self._add_data(packer.data)
-
-    def add_modules(self, portable: bool) -> Snapshot:
-        shipped_code = [code_info(function.__code__) for function in self.found.functions]
-        snapshot = take_snapshot(self.found.modules, shipped_code, portable)
-        self._shipment.files[self._payload.modules.name] = [s for _, s in snapshot.sources.values()]
-        for name, code in snapshot.reached.items():
-            self._fingerprints.add(f"module {name}", code or snapshot.sources[name][1])
-        self._shipment.warnings += drift_warnings(snapshot)
-        used = snapshot.names()
-        reads_all = bool(used & {"globals", "locals"})
-        self._shipment.reads_config = reads_all or {"current_job", "config"} <= used
-        return snapshot
-
-    def add_manifest(
-        self, snapshot: Snapshot, imports: list[str], env: dict[str, str], portable: bool
+    def __init__(
+        self, payload: PayloadPaths, cargo: Cargo, digests: Digests, portable: bool
     ) -> None:
-        values_of, texts, main = settings.read_all(), sources.texts(self.found), self._main
+        self._payload, self._cargo, self._digests, self._portable = (
+            payload,
+            cargo,
+            digests,
+            portable,
+        )
+        self._shipment, self._found, self._main = Shipment(), Dependencies(), main_namespace()
+        self._data, self._extents, self._stream = DataFile(digests), list[Extent](), io.BytesIO()
+        collect = self._data.collector(self._extents)
+        self._pickler = OwnedPickler(
+            cargo.owners, self._stream, self._found, cargo.leaves_out, collect
+        )
+
+    def pickle(self, function: object, title: str, configs: Sequence[Record]) -> None:
+        """Pickle the launch, and raise `PackAgain` if it turns out to need more of the kernel."""
+        cargo, found, pickler = self._cargo, self._found, self._pickler
+        self._prelude = cargo.write(pickler, self._dump)
+        self._dump(title, function)
+        self._named = self._named_by(configs) | cargo.rebound(found.names | cargo.names)
+        self._dump("globals()", self._named)
+        self._shipped = self._globals(found.names)
+        self._needed = list(found.modules)  # not what only some configs need
+
+        loaded = Function(
+            self._shipped, pickler.memo.copy, pickler.met, cargo.leaves_out, cargo.early_keys
+        )
+        self._configs = ConfigPacker(
+            self._digests, found, lambda: cargo.owners, loaded, self._payload
+        )
+        self._shipment.jobs = self._configs.pack(configs)
+
+        code = [code_info(each.__code__) for each in found.functions]
+        self._snapshot = take_snapshot([*found.modules, *cargo.imports], code, self._portable)
+        if cargo.extend(pickler, self._snapshot, self._configs.module_objects):
+            raise PackAgain
+
+    def finish(self, function: object, title: str, env: dict[str, str]) -> Shipment:
+        shipment, payload, snapshot = self._shipment, self._payload, self._snapshot
+        values_of = settings.read_all()
+        parts = self._fingerprint(function, title, env, values_of)
+        shipment.fingerprint, shipment.names = parts.parts | KNOWS_STRICT, self._found.names
+        manifest = self._manifest(function, env, values_of)
+        shipment.files = {
+            payload.function.name: [self._stream.getbuffer()],
+            payload.modules.name: [source for _, source in snapshot.sources.values()],
+        }
+        _add_data(shipment, self._data, payload)
+        _add_configs(shipment, self._configs, payload)
+        shipment.files[payload.manifest.name] = [json.dumps(vars(manifest)).encode()]
+        used = snapshot.names()
+        shipment.reads_config = (
+            bool(used & {"globals", "locals"}) or {"current_job", "config"} <= used
+        )
+        shipment.warnings += [
+            *self._cargo.notices(self._pickler, snapshot),
+            *surroundings.notices(snapshot, env, self._portable),
+            *self._found.warnings,
+            *_size_warnings(parts.sizes),
+        ]
+        return shipment
+
+    def _fingerprint(
+        self, function: object, title: str, env: dict[str, str], values_of: dict[str, Values]
+    ) -> Fingerprinter:
+        cargo, snapshot = self._cargo, self._snapshot
+        parts = Fingerprinter(self._digests, cargo.leaves_out, cargo.owners.named)
+        label = title if self._main.get(title) is function else "the function"
+        parts.add(label, function)
+        parts.parts["the function"] = parts.parts[label]
+        for name, value in self._named.items():
+            parts.add(name, value)
+        for name in surroundings.absent_globals(self._found.functions):
+            if not cargo.leaves_out(name):
+                parts.parts[name] = "absent"
+        scripts = surroundings.scripts_run(snapshot.named)
+        for path, source in scripts.items():
+            parts.add(f"script {path}", source)
+        for each in (snapshot, snapshot_of_scripts(scripts)):
+            for name, code in each.reached.items():
+                parts.add(f"module {name}", code or each.sources[name][1])
         for library, known in libraries.ALL.items():
-            if known.compared_defaults:
-                for name, value in values_of.get(library, known.compared_defaults).items():
-                    self._fingerprints.add(f"{library} setting {name}", value)
-        self._fingerprints.add("env=", sorted(env.items()))
-        manifest = Manifest(
+            for name, default in known.compared_defaults.items():
+                parts.add(
+                    f"{library} setting {name}", values_of.get(library, {}).get(name, default)
+                )
+            for name in known.compared(values_of.get(library, {})):
+                parts.add_strict(f"{library} setting {name}", None)
+        parts.add("env=", sorted(env.items()))
+        if not self._portable:
+            for name, value in surroundings.environment_read(snapshot, env).items():
+                parts.add_strict(f"the environment variable {name}", value)
+        packages = [
+            {n.partition(".")[0] for n in each if n} for each in (self._found.modules, self._needed)
+        ]
+        cargo.fingerprint(parts, for_configs_only=packages[0] - packages[1])
+        return parts
+
+    def _manifest(
+        self, function: object, env: dict[str, str], values_of: dict[str, Values]
+    ) -> Manifest:
+        cargo, snapshot, main, portable = self._cargo, self._snapshot, self._main, self._portable
+        first = next((cell.code for cell in setup.cells), function)
+        imports = _imports([*self._needed, *cargo.imports], first, snapshot)
+        texts = sources.texts(self._found)
+        return Manifest(
             python=PYTHON,
             directory=None if portable else os.getcwd(),
             path=[] if portable else [os.path.abspath(entry) for entry in sys.path],
@@ -166,43 +227,45 @@ class _Packer:
             modules=snapshot.index(),
             sources=texts,
             labels=sources.labels(texts),
-            class_files=sources.class_files(self.found, texts),
+            class_files=sources.class_files(self._found, texts),
             notebook_names=[name for name in main if name not in self._shipped and name[0] != "_"],
             settings={library: settings.encode(values) for library, values in values_of.items()},
             data=self._data.digest,
             extents=self._extents,
             contents=self._data.contents,
+            first_imports=cargo.imports,
+            prelude=self._prelude,
+            later_imports=cargo.later_imports(),
+            later_changes=cargo.later_changes(),
         )
-        self._shipment.files[self._payload.manifest.name] = [json.dumps(vars(manifest)).encode()]
 
-    def finish(self) -> Shipment:
-        shipment = self._shipment
-        shipment.fingerprint, shipment.names = self._fingerprints.parts, self.found.names
-        shipment.warnings += [*self.found.warnings, *_size_warnings(self._fingerprints.sizes)]
-        return shipment
-
-    def _add_data(self, data: DataFile) -> None:
-        if data.chunks:
-            self._shipment.files[self._payload.data(data.digest).name] = data.chunks
+    def _dump(self, label: str, value: object) -> None:
+        try:
+            self._pickler.dump(value)
+        except Exception as error:
+            raise shipping_error(label, value, self._pickler.last_seen, error) from None
 
     def _globals(self, names: Collection[str]) -> dict[str, Any]:
-        return {
-            n: self._main[n] for n in sorted(names) if n in self._main and not self._leave_out(n)
-        }
+        present = sorted(name for name in names if name in self._main)
+        return {name: self._main[name] for name in present if not self._cargo.leaves_out(name)}
 
     def _named_by(self, configs: Sequence[Record]) -> dict[str, Any]:
         """What code such as `globals()[model_name]` may reach through a config's strings."""
-        if not any(looks_names_up(each.__code__) for each in self.found.functions):
+        if not any(looks_names_up(each.__code__) for each in self._found.functions):
             return {}
         texts = {value for config in configs for value in config.values() if type(value) is str}
         return self._globals(set(IDENTIFIER.findall(" ".join(texts))))
 
 
-def _dump(pickler: CodePickler, label: str, value: object) -> None:
-    try:
-        pickler.dump(value)
-    except Exception as error:
-        raise shipping_error(label, value, pickler.last_seen, error) from None
+def _add_configs(shipment: Shipment, packer: ConfigPacker, payload: PayloadPaths) -> None:
+    shipment.config_fingerprint = packer.fingerprints.parts
+    shipment.warnings += _size_warnings(packer.fingerprints.sizes)
+    _add_data(shipment, packer.data, payload)
+
+
+def _add_data(shipment: Shipment, data: DataFile, payload: PayloadPaths) -> None:
+    if data.chunks:
+        shipment.files[payload.data(data.digest).name] = data.chunks
 
 
 def _size_warnings(sizes: dict[str, int]) -> list[str]:

@@ -1,5 +1,6 @@
 """cloudpickle, taught that notebook code lives in `__main__` and keeps its source."""
 
+import contextlib
 import enum
 import marshal
 import os
@@ -13,7 +14,7 @@ from typing import IO, Any
 
 import cloudpickle
 
-from . import annotations, definitions, reducers
+from . import annotations, class_bodies, definitions, libraries, reducers
 from .bytecode import global_names
 from .diagnosis import ShippingError
 from .modules import is_local
@@ -56,6 +57,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._leave_out = leave_out
         self._main = definitions.main_namespace()
         self._cells: dict[int, CellType] = {}  # by the id of the cell that each stands for
+        self._begun: set[int] = set()  # the ids of classes
 
     def reducer_override(self, obj: Any) -> Any:
         self.last_seen = obj
@@ -67,13 +69,21 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = reducers.reduce(obj, self.returning, self.found.warnings)
         if reduced is not None:
             return reduced
+        if not issubclass(type(obj), type | FunctionType) and _shares_its_variables(obj):
+            return object.__new__, (type(obj),), vars(obj), None, None, definitions.share_variables
         try:
-            reduced = super().reducer_override(obj)
+            # A patch can take the name of what it wraps, which a job would then find in its place.
+            in_disguise = type(obj) is FunctionType and obj.__globals__ is self._main
+            in_disguise = in_disguise and obj.__module__ != "__main__"
+            reduced = super().reducer_override(annotations.computed(obj) if in_disguise else obj)
         except Exception:
             if not (annotations.ARE_LAZY and isinstance(obj, FunctionType)):
                 raise
             reduced = super().reducer_override(annotations.computed(obj))
         if not isinstance(obj, type | FunctionType):
+            with contextlib.suppress(Exception):  # a compiled or cached function goes by name too
+                if callable(obj) and definitions.is_named_by_its_module(obj):
+                    self.found.modules[obj.__module__] = None
             return reduced
         if reduced is NotImplemented:
             self.found.modules[obj.__module__] = None
@@ -87,7 +97,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif isinstance(obj, FunctionType) or obj.__module__ == "__main__":
             raise ShippingError(
                 f"cloudpickle {cloudpickle.__version__} pickles definitions in a way that this "
-                "jupyter_gpujobs does not know. Upgrade jupyter_gpujobs, or install cloudpickle 3.1."
+                "jupyter_gpujobs does not know. Upgrade jupyter_gpujobs, or install cloudpickle 3.1. "
+                "Definitions under %%gpu_setup are not pickled."
             )
         return reduced
 
@@ -135,10 +146,41 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(cls, enum.Enum):  # what an enum's own __init__ stored
             for member in cls:
                 members[member.name] = {k: v for k, v in vars(member).items() if k[-1] != "_"}
-        return (
-            *(definitions.make_class, (token, name, make, arguments)),
-            *((setter, state, members), None, None, definitions.fill_class),
-        )
+        else:
+            make, arguments = self._creation(cls, make, arguments)
+        state = (setter, state, members, *libraries.registrations_of(cls))
+        creation = (token, name, make, arguments)
+        return definitions.make_class, creation, state, None, None, definitions.fill_class
+
+    def _creation(self, cls: Any, make: Any, arguments: Any) -> tuple[Any, Any]:
+        """How to create the class, where cloudpickle's empty one would not do."""
+        meta, name, bases, least = arguments[:4]
+        slots = {"__slots__": cls.__slots__} if "__slots__" in vars(cls) else {}
+        if issubclass(cls, tuple):  # its slots are empty, and `NamedTuple` refuses to be told so
+            slots = {}
+        body = {}
+        if class_bodies.has_foreign_hooks(cls):
+            # If the body leads back to the class, we get here again, and must then end the circle.
+            body = class_bodies.body_of(cls, Call, plain_only=id(cls) in self._begun)
+            self._begun.add(id(cls))
+        if not (body or slots or meta.__module__ == "__main__"):
+            return make, arguments
+        return definitions.new_class, (meta, name, bases, least | slots, body)
+
+
+def _shares_its_variables(obj: Any) -> bool:
+    """Whether something else holds a simple object's `__dict__`, as after `config = vars(args)`."""
+    cls = type(obj)
+    is_simple = cls.__module__ in ("argparse", "__main__") and _is_simple(cls)
+    return is_simple and sys.getrefcount(vars(obj)) > _UNSHARED
+
+
+def _is_simple(cls: type) -> bool:
+    own = {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__slots__", "__new__"}
+    return all(own.isdisjoint(vars(base)) for base in cls.__mro__[:-1])
+
+
+_UNSHARED = sys.getrefcount(vars(_sample := Dependencies()))
 
 
 def is_importable(module: ModuleType) -> bool:
@@ -152,6 +194,8 @@ def is_importable(module: ModuleType) -> bool:
 def was_reloaded(obj: Any) -> bool:
     """Whether this is a definition from before its local module was reloaded."""
     module = sys.modules.get(obj.__module__)
+    if getattr(obj, "__globals__", None) is definitions.main_namespace():
+        return False
     if module is None or not is_importable(module) or not is_local(module.__name__):
         return False
     current: Any = vars(module).get(obj.__qualname__)
@@ -161,4 +205,7 @@ def was_reloaded(obj: Any) -> bool:
     while (inner := getattr(inner, "__wrapped__", None)) is not None:
         if inner is obj:  # not an older version, but the undecorated one
             return False
-    return isinstance(obj, type) or current.__code__.co_name == obj.__code__.co_name
+    if isinstance(obj, type):
+        return bool(current.__module__ == obj.__module__)
+    is_a_patch = current.__globals__ is definitions.main_namespace()
+    return not is_a_patch and current.__code__.co_name == obj.__code__.co_name

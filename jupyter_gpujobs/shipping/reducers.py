@@ -36,12 +36,22 @@ def reduce(obj: Any, returning: bool, warnings: dict[str, None]) -> Reduced:
     if cls is MethodType:
         is_shell = obj.__name__ == "get_ipython" and _shell(obj.__self__)
         return (getattr, (shell, "get_ipython")) if is_shell else None
+    if (
+        cls is type
+        and not returning
+        and (known := libraries.ALL.get(str(obj.__module__).split(".")[0]))
+    ):
+        return known.classes(obj)
     if _generator(obj):
         for module, name in _GLOBAL_GENERATORS:  # `from random import random` is bound to one
             if getattr(sys.modules.get(module), name, None) is obj:
                 return getattr, (sys.modules[module], name)
         warnings[_GENERATOR_WARNING.format(type_name(cls))] = None
     return _returning(obj) if returning else _outgoing(obj)
+
+
+def has_reducer(obj: Any) -> bool:
+    return bool(_generator(obj) or _has_reducer(obj))
 
 
 def type_name(cls: type) -> str:
@@ -147,6 +157,12 @@ _KNOWN = libraries.ALL.values()
 _EITHER_WAY = [_SHELL, _STANDARD, *(library.reducers for library in _KNOWN)]
 _outgoing = libraries.table(
     [*_EITHER_WAY, {"logging.Logger": _logger}, *(k.outgoing for k in _KNOWN)]
+)
+_has_reducer = libraries.table(
+    [
+        dict.fromkeys(table, lambda obj: (obj,))
+        for table in (*_EITHER_WAY, *(library.outgoing for library in _KNOWN))
+    ]
 )
 _returning = libraries.table([*_EITHER_WAY, *(library.returning for library in _KNOWN)])
 _shell = libraries.table([_SHELL])

@@ -3,6 +3,7 @@
 import json
 import numbers
 import pickle
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -14,8 +15,11 @@ from .diagnosis import locate
 from .manifest import PYTHON
 from .pickler import CodePickler
 from .rebinding import rebinding_warnings
+from .state import places
+from .state.markers import Markers
 
 SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
+_LARGEST_CHECKED = 1 << 30  # bytes; a second copy of more could cost the job its life
 arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
 
 
@@ -29,6 +33,15 @@ class _ResultPickler(CodePickler):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file, leave_out=_is_unchanged_global)
         self._serves_a_class: dict[int, bool] = {}  # for helpers, by id
+        self._markers = Markers()
+
+    def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is object and (
+            name := next((k for k, v in arrived.items() if v is obj), None)
+        ):
+            notebooks = places.Place("__main__", ((places.VARIABLE, name),))
+            return self._markers.reduce(obj) or (places.claim, (notebooks, object))
+        return self._markers.reduce(obj) or super().reducer_override(obj)
 
     def _left_out(self, function: FunctionType, named: dict[str, object]) -> list[str]:
         """The globals that need not come back: those that only a notebook class's methods name.
@@ -91,13 +104,38 @@ def write(file: BinaryIO, header: Record, value: object) -> None:
         ) from None
 
 
+def check(path: Path) -> None:
+    """In a job: raise unless the result that it has just written can be loaded again."""
+    try:
+        if path.stat().st_size < _LARGEST_CHECKED:
+            _load(path)
+    except MemoryError:
+        return
+    except Exception as error:
+        raise UnpicklableResult(
+            f"The job's result was pickled, but cannot be loaded ({type(error).__name__}: {error}). "
+            "Return plain data, or save it under current_job().path."
+        ) from None
+
+
 def load(path: Path) -> tuple[Any, list[str]]:
     """Load a result, and return it with what its user should be warned of."""
-    with open(path, "rb") as file, definitions.loading(in_job=False) as loaded:
-        written_by = json.loads(file.readline())["python"]
-        unpickler = _SameCodeOnly(file) if written_by != PYTHON else pickle.Unpickler(file)
-        value = unpickler.load()
+    value, loaded = _load(path)
     return value, rebinding_warnings(loaded.ignored_attributes, loaded.namespace)
+
+
+def _load(path: Path) -> tuple[Any, Any]:
+    with open(path, "rb") as file, definitions.loading(in_job=False) as loaded:
+        header = json.loads(file.readline())
+        unpickler = _SameCodeOnly(file) if header["python"] != PYTHON else pickle.Unpickler(file)
+        # The job may have imported the result's class from a folder that only it had on its path.
+        added = [folder for folder in header.get("path", ()) if folder not in sys.path]
+        sys.path += added
+        try:
+            return unpickler.load(), loaded
+        finally:
+            for folder in added:
+                sys.path.remove(folder)
 
 
 class _SameCodeOnly(pickle.Unpickler):

@@ -12,10 +12,15 @@ from .libraries.library import Values
 
 def read_all() -> dict[str, Values]:
     """The settings of the libraries that are already imported."""
-    loaded = {name: module for name in libraries.ALL if (module := sys.modules.get(name))}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # reading a deprecated flag is not the user's doing
-        found = {name: libraries.ALL[name].read_settings(each) for name, each in loaded.items()}
+    found = {}
+    for name, library in libraries.ALL.items():
+        if module := sys.modules.get(name):
+            with warnings.catch_warnings():
+                if name != "warnings":
+                    warnings.simplefilter(
+                        "ignore"
+                    )  # reading a deprecated flag is not the user's doing
+                found[name] = library.read_settings(module)
     return {name: values for name, values in found.items() if values}
 
 

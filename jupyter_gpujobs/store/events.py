@@ -107,7 +107,7 @@ class End(Event):
         return from_record(cls, vars(outcome) | {"job": job})
 
     def to_record(self) -> Record:
-        return {k: v for k, v in super().to_record().items() if v not in (None, "", {})}
+        return {k: v for k, v in super().to_record().items() if v not in (None, "", {}, [])}
 
 
 @dataclass

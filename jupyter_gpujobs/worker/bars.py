@@ -8,18 +8,18 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .imports import ImportWatcher
+from ..shipping.imports import when_imported
 from .reporting import Channel
 
 _open: dict[int, weakref.ref[Any]] = {}  # oldest first; by id, since tqdm's == compares positions
 
 
-def install(watcher: ImportWatcher, channel: Channel, may_drive: bool = True) -> None:
-    watcher.when_imported("tqdm.notebook", _make_text_bar)
+def install(channel: Channel, may_drive: bool = True) -> None:
+    when_imported("tqdm.notebook", _make_text_bar)
     if may_drive:
         bars = _Bars(channel)
-        watcher.when_imported("tqdm.std", bars.watch_tqdm)
-        watcher.when_imported("rich.progress", bars.watch_rich)
+        when_imported("tqdm.std", bars.watch_tqdm)
+        when_imported("rich.progress", bars.watch_rich)
 
 
 def any_open() -> bool:

@@ -2,7 +2,7 @@
 
 import inspect
 from importlib import import_module
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from . import reporting
@@ -14,12 +14,16 @@ class Cell:
         self.__name__ = "cell"
         self._gpujobs_body, self._gpujobs_last = body, last
 
+    @property
+    def codes(self) -> tuple[CodeType, CodeType]:
+        return self._gpujobs_body.__code__, self._gpujobs_last.__code__
+
     def __call__(self, /, **config: Any) -> Any:
         scope = self._gpujobs_body.__globals__
         for name in ("report", "progress", "current_job"):
             scope.setdefault(name, getattr(reporting, name))
         scope.update(config)
-        codes = (self._gpujobs_body.__code__, self._gpujobs_last.__code__)
+        codes = self.codes
 
         async def run_awaiting() -> Any:
             for code in codes:

@@ -1,23 +1,28 @@
 """Giving a job's spawned children its `__main__`, which has no file for them to import."""
 
 import builtins
-import functools
 import hashlib
 import io
 import itertools
+import os
 import pickle
 import sys
+from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..shipping import buffers, definitions, frozen, settings
+from ..shipping import buffers, definitions, frozen
 from ..shipping.buffers import Extent
+from ..shipping.imports import when_imported
 from ..shipping.manifest import Manifest
 from ..shipping.pickler import Call, CodePickler
+from ..shipping.state import places
+from ..shipping.state.index import ModuleIndex
+from ..shipping.state.owners import OwnedPickler, OwnedUnpickler, Owners
+from ..shipping.state.probe import probe
 from ..store.layout import PayloadPaths
 from ..system import IMPORT_OURSELVES
-from . import bars, reporting
-from .imports import ImportWatcher
+from . import bars, reporting, restoring
 
 # Whether each kind of child needs the definitions. joblib's sends them with every task.
 _SPAWNERS = {
@@ -37,21 +42,34 @@ def replace_main(manifest: Manifest) -> None:
         main.__file__ = manifest.main_file
 
 
-def prepare_process(manifest: Manifest, payload: PayloadPaths, seed: int) -> ImportWatcher:
+def prepare_process(manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
     """Install the hooks that a job, or a spawned child, needs before anything is unpickled."""
-    watcher = ImportWatcher()
-    for library, values in manifest.settings.items():
-        watcher.when_imported(library, functools.partial(settings.apply, library, values))
+    restoring.apply_settings(manifest, late=False)
     for name in _SPAWNERS:
-        watcher.when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload, seed))
-    watcher.when_imported("multiprocessing.reduction", _pickle_unnamed_by_value)
-    return watcher
+        when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload, seed))
+    when_imported("multiprocessing.reduction", _pickle_unnamed_by_value)
+    os.putenv, os.unsetenv = _guarding_cards(os.putenv), _guarding_cards(os.unsetenv)
 
 
-def seed_libraries(watcher: ImportWatcher, seed: int) -> None:
-    watcher.when_imported("random", lambda random: random.seed(seed))
-    watcher.when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
-    watcher.when_imported("torch", lambda torch: torch.manual_seed(seed % 2**64))
+def _guarding_cards(change: Callable[..., None]) -> Any:
+    def guarded(name: Any, *value: Any) -> None:
+        key = os.fsdecode(name)
+        if key == "CUDA_VISIBLE_DEVICES" and [*map(os.fsdecode, value)] != [os.getenv(key)]:
+            print(
+                f"Warning: this job changes CUDA_VISIBLE_DEVICES from {os.getenv(key)!r}, so it may "
+                "run on a card that was not given to it. Remove that line, and choose cards with "
+                "gpu_ids.",
+                file=sys.stderr,
+            )
+        change(name, *value)
+
+    return guarded
+
+
+def seed_libraries(seed: int) -> None:
+    when_imported("random", lambda random: random.seed(seed))
+    when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
+    when_imported("torch", lambda torch: torch.manual_seed(seed % 2**64))
 
 
 def _extend_spawn(spawn: Any, manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
@@ -87,8 +105,8 @@ def _pickle_unnamed_by_value(reduction: Any) -> None:
 
 def _child_state(manifest: Manifest, payload: PayloadPaths, seed: int, fill: bool) -> Call:
     """What makes a new child like the job as it is now. Unpickling it is the child's first act."""
-    main = dict(definitions.main_namespace()) if fill else {}
-    roots = {k: v for k, v in main.items() if _is_definition(v)}
+    main = dict(definitions.main_namespace())
+    roots = {k: v for k, v in main.items() if fill and _is_definition(v)}
     try:
         dumped = _dump(manifest, roots, set())
     except Exception:  # an open file, say, which a script's child would not get either
@@ -109,8 +127,29 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
         extents.append(unused.pop(digests.of(view)))
         return False
 
-    CodePickler(stream, None, stay.__contains__, in_band).dump((roots, reporting.channel))
+    steps, main = restoring.setup_done, definitions.main_namespace()
+    made = {name for step in steps for name in step.made}
+    owners = Owners(ModuleIndex(with_local=True))
+    owners.note_changes(changes := list(_changes_now()))
+    pickler = OwnedPickler(owners, stream, None, (stay | made).__contains__, in_band)
+    pickler.dump([Call(places.apply, change) for change in changes])
+    pickler.dump(steps)
+    # The job may have trained what a set-up cell made. What cannot be sent is the child's own.
+    sent = [name for name in made if name in main and not probe(main[name]).error]
+    pickler.dump((roots, reporting.channel))
+    pickler.dump({name: main[name] for name in sent if name in pickler.found.names})
     return stream.getvalue(), extents
+
+
+def _changes_now() -> Iterator[places.Change]:
+    """The changes that this process was given, each with the value that it has by now."""
+    for change in places.applied:
+        if change.place.module in sys.modules and change.action in (places.put, places.refill):
+            if (value := places.look(change.place)) is places.MISSING or probe(value).error:
+                continue
+            is_refill = change.action is places.refill
+            change = change._replace(value=places.contents(value) if is_refill else value)
+        yield change
 
 
 def _is_definition(value: object) -> bool:
@@ -137,11 +176,18 @@ def _restore(
     sys.path[:] = path
     replace_main(manifest)
     frozen.install(manifest, payload)
-    watcher = prepare_process(manifest, payload, seed)
+    prepare_process(manifest, payload, seed)
+    restoring.import_first(manifest)
+    restoring.watch_later_imports(manifest)
     views = buffers.views(payload.data(manifest.data), extents)
+    unpickler = OwnedUnpickler(io.BytesIO(stream), buffers=views)
     with definitions.loading(in_job=True):
-        roots, reporting.channel = pickle.loads(stream, buffers=views)
-    definitions.main_namespace().update(roots)
+        unpickler.load()  # the changes
+        for step in unpickler.load():
+            restoring.run_setup(step, {})
+        roots, reporting.channel = unpickler.load()
+        definitions.main_namespace().update(unpickler.load() | roots)
+    restoring.apply_settings(manifest, late=True)
     if reporting.channel:
-        bars.install(watcher, reporting.channel, may_drive=not parent_has_bar)
-    seed_libraries(watcher, seed)
+        bars.install(reporting.channel, may_drive=not parent_has_bar)
+    seed_libraries(seed)

@@ -11,7 +11,8 @@ from .session import Session
 def main() -> None:
     session = Session.from_command()
     try:
-        result = session.call(session.watch_imports(), recorded=False)
+        session.prepare()
+        result = session.call(recorded=False)
     except Exception as error:
         print(failures.format_traceback(error, session.manifest), file=sys.stderr)
         pdb.post_mortem(error.__traceback__)

@@ -9,8 +9,8 @@ import sys
 import traceback
 from typing import Any
 
+from ..shipping.imports import when_imported
 from . import reporting
-from .imports import ImportWatcher
 
 _FORMATS = {
     "html": "text/html",
@@ -23,11 +23,11 @@ _FORMATS = {
 }
 
 
-def install(watcher: ImportWatcher) -> None:
+def install() -> None:
     vars(builtins)["display"] = display
     for name in ("IPython.core.display_functions", "IPython.display"):
-        watcher.when_imported(name, lambda module: setattr(module, "display", display))
-    watcher.when_imported("matplotlib.pyplot", _replace_show)
+        when_imported(name, lambda module: setattr(module, "display", display))
+    when_imported("matplotlib.pyplot", _replace_show)
 
 
 def display(*objects: Any, raw: bool = False, **options: Any) -> "_Handle | None":

@@ -8,14 +8,15 @@ import signal
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
-from ..shipping import results
-from ..store.layout import JobPaths, StoreError, atomic_write, explained_writes
+from ..shipping import notices, results
+from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status
 from . import failures, lifetime, reporting
-from .session import Session, disable_keyboard
+from .session import Session, disable_keyboard, first_path
 
 _SYNC_AFTER = 1.0  # seconds of work, above which the result must also survive a power cut
 _EXPLAINED = (StoreError, results.UnpicklableResult)
@@ -41,24 +42,27 @@ def run(session: Session, notes: int) -> NoReturn:
 
 def _run(session: Session, tell: Callable[[Record], None]) -> None:
     pid, started, terminated = os.getpid(), time.monotonic(), False
-    watcher = session.watch_imports()
-    disable_keyboard(watcher)
+    session.prepare()
+    disable_keyboard()
     try:
         lifetime.begin()
         try:
-            result = session.call(watcher)
+            result = session.call()
         finally:
             lifetime.stop_pruning()
         if os.getpid() == pid:  # not a child of the job's own fork()
-            _store(result, session.paths, time.monotonic() - started)
-            tell({"stored": True})
-        del result
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the user's filter must not turn ours into errors
+                _store(result, session, time.monotonic() - started)
+                del result
+                results.check(session.paths.result_draft)
+            tell({"stored": True, "notices": list(notices.in_job)})
     except lifetime.Terminated:
         terminated = True
     except BaseException as error:
         if os.getpid() != pid:
             os._exit(error.code if isinstance(error, SystemExit) and type(error.code) is int else 1)
-        tell(_fail(error, session))
+        tell({**_fail(error, session), "notices": list(notices.in_job)})
         if isinstance(error, reporting.Pruned):
             lifetime.end_children()
     results.arrived.clear()
@@ -67,9 +71,12 @@ def _run(session: Session, tell: Callable[[Record], None]) -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-def _store(result: object, paths: JobPaths, duration: float) -> None:
+def _store(result: object, session: Session, duration: float) -> None:
+    paths, header = session.paths, {"summary": results.summarise(result), "duration": duration}
+    if added := [os.path.abspath(each) for each in sys.path if each not in first_path]:
+        header["path"] = added
     with explained_writes(paths.folder), open(paths.result_draft, "wb") as file:
-        results.write(file, {"summary": results.summarise(result), "duration": duration}, result)
+        results.write(file, header, result)
         if duration > _SYNC_AFTER:
             file.flush()
             os.fsync(file.fileno())

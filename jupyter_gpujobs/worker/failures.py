@@ -50,13 +50,20 @@ def hint(error: BaseException, manifest: Manifest, gpu_count: int) -> str:
             'Use "cuda", or raise gpus_per_job.'
         )
     missing = re.search(r"(?:name|get attribute|'__main__' has no attribute) '(\w+)'", _text(error))
-    is_lookup = isinstance(error, NameError | AttributeError)
+    if is_key := isinstance(error, KeyError) and _looked_in_globals(error):
+        missing = re.fullmatch(r"'(\w+)'", _text(error))
+    is_lookup = is_key or isinstance(error, NameError | AttributeError)
     if is_lookup and missing and missing[1] in manifest.notebook_names:
         return (
             f"The notebook has {missing[1]}, but only the names that the job's code mentions are "
             "sent with it. Mention it in the function or cell."
         )
     return ""
+
+
+def _looked_in_globals(error: BaseException) -> bool:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and "globals" in frames[-1].f_code.co_names
 
 
 def format_traceback(error: BaseException, manifest: Manifest) -> str:

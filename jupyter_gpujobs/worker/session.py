@@ -4,7 +4,6 @@ import builtins
 import inspect
 import json
 import os
-import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,18 +13,20 @@ from typing import Any, NoReturn
 
 from .. import system
 from ..shipping import buffers, config_values, definitions, frozen, results
+from ..shipping.imports import when_imported
 from ..shipping.manifest import Manifest
+from ..shipping.state.owners import OwnedUnpickler
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import Attempt
-from . import bars, children, display, lifetime, reporting
-from .imports import ImportWatcher
+from . import bars, children, display, lifetime, reporting, restoring
 
 import_output = bytearray()  # what preloaded libraries printed, which belongs in each job's log
+first_path: list[str] = []  # `sys.path` before the job has added to it
 
 
 def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
     """Set up what is the same for every job, and must come before any library is imported."""
-    sys.path[:] = dict.fromkeys([*manifest.path, *sys.path])
+    sys.path[:] = first_path[:] = list(dict.fromkeys([*manifest.path, *sys.path]))
     sys.argv[:] = manifest.argv
     # As in a kernel. Lightning then knows that running the main script again is no way to start
     # more processes.
@@ -55,11 +56,11 @@ class Session:
         prepare_interpreter(session.manifest, payload)
         return session
 
-    def watch_imports(self) -> ImportWatcher:
+    def prepare(self) -> None:
         os.environ.update(self.attempt.env)
-        return children.prepare_process(self.manifest, self.payload, self.attempt.seed)
+        children.prepare_process(self.manifest, self.payload, self.attempt.seed)
 
-    def call(self, watcher: ImportWatcher, recorded: bool = True) -> Any:
+    def call(self, recorded: bool = True) -> Any:
         """Load the function and the config, and return what the one makes of the other."""
         attempt, config = self.attempt, dict[str, Any]()
         job = reporting.CurrentJob(
@@ -67,25 +68,49 @@ class Session:
         )
         prune_signal = lifetime.PRUNE_SIGNAL if attempt.prunable else 0
         reporting.channel = reporting.Channel(job, self.paths if recorded else None, prune_signal)
-        bars.install(watcher, reporting.channel)
-        display.install(watcher)
+        bars.install(reporting.channel)
+        display.install()
         if self.manifest.directory:
             os.chdir(self.manifest.directory)
         with definitions.loading(in_job=True):
-            function, unpickler = _load_function(self.manifest, self.payload)
-            watcher.function_is_loaded()
-            config.update(config_values.unpack(attempt.config, self.payload, unpickler))
-        del unpickler  # its memo would keep alive whatever the job deletes
+            function = self._load(config)
         results.arrived.update(definitions.main_namespace())
-        children.seed_libraries(watcher, attempt.seed)
         try:
             result = function(**config)
             return import_module("asyncio").run(result) if inspect.iscoroutine(result) else result
         finally:
             display.show_open_figures()
 
+    def _load(self, config: dict[str, Any]) -> Any:
+        """Load the function, fill the config, and run the set-up cells on the way."""
+        manifest, payload, stored = self.manifest, self.payload, self.attempt.config
+        _import_libraries(manifest)
+        restoring.import_first(manifest)
+        views = buffers.views(payload.data(manifest.data), manifest.extents)
+        with open(payload.function, "rb") as file:
+            unpickler = OwnedUnpickler(file, buffers=views)
+            loader = config_values.ConfigLoader(stored, payload, unpickler)
+            for _ in range(manifest.prelude):
+                if step := unpickler.load():
+                    swept = loader.load(step.swept)
+                    if not restoring.setup_done:
+                        self._begin()
+                    restoring.run_setup(step, swept)
+            function, named = unpickler.load(), unpickler.load()
+        definitions.main_namespace().update(named)
+        config.update(loader.load(stored))
+        if not restoring.setup_done:
+            self._begin()
+        restoring.apply_settings(manifest, late=True)
+        return function
 
-def disable_keyboard(watcher: ImportWatcher) -> None:
+    def _begin(self) -> None:
+        """Do what must come after loading, and before the first line of the user's code."""
+        restoring.watch_later_imports(self.manifest)
+        children.seed_libraries(self.attempt.seed)
+
+
+def disable_keyboard() -> None:
     def refusal(name: str) -> Callable[..., NoReturn]:
         def refuse(*arguments: object, **options: object) -> NoReturn:
             raise RuntimeError(
@@ -96,11 +121,11 @@ def disable_keyboard(watcher: ImportWatcher) -> None:
         return refuse
 
     builtins.input, sys.breakpointhook = refusal("input"), refusal("breakpoint")
-    watcher.when_imported("getpass", lambda module: setattr(module, "getpass", refusal("getpass")))
-    watcher.when_imported("pdb", lambda pdb: setattr(pdb.Pdb, "set_trace", refusal("set_trace")))
+    when_imported("getpass", lambda module: setattr(module, "getpass", refusal("getpass")))
+    when_imported("pdb", lambda pdb: setattr(pdb.Pdb, "set_trace", refusal("set_trace")))
 
 
-def _load_function(manifest: Manifest, payload: PayloadPaths) -> tuple[Any, pickle.Unpickler]:
+def _import_libraries(manifest: Manifest) -> None:
     if import_output:
         os.write(2, import_output)
     for name in manifest.imports:  # in the template's order, whether or not it has run
@@ -108,9 +133,3 @@ def _load_function(manifest: Manifest, payload: PayloadPaths) -> tuple[Any, pick
             import_module(name)
         except Exception:  # the user's own import will say so, with a line number
             continue
-    views = buffers.views(payload.data(manifest.data), manifest.extents)
-    with open(payload.function, "rb") as file:
-        unpickler = pickle.Unpickler(file, buffers=views)
-        function, named = unpickler.load(), unpickler.load()
-    definitions.main_namespace().update(named)
-    return function, unpickler

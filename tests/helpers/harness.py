@@ -161,6 +161,7 @@ class Workspace:
         self.env |= {
             "WORKSPACE_MARK": self._mark,
             "IPYTHONDIR": str(folder / "ipython"),
+            "KERAS_HOME": str(folder / "keras"),
             "JAX_PLATFORMS": "cpu",
             "HF_HUB_OFFLINE": "1",
             "GLOO_SOCKET_IFNAME": "lo",

@@ -32,8 +32,8 @@ def assert_points_to_the_bug(kernel, status):
         ("supervisor.py", "wait = self._dispatch()", "interrupted"),
         ("local/template.py", "gc.freeze()", "failed"),
         ("local/keeper.py", "self._end_descendants()", "failed"),
-        ("worker/entry.py", "disable_keyboard(watcher)", "failed"),
-        ("worker/session.py", "display.install(watcher)", "failed"),
+        ("worker/entry.py", "disable_keyboard()", "failed"),
+        ("worker/session.py", "display.install()", "failed"),
     ],
 )
 def test_a_bug_in_any_of_our_processes(workspace, file, line, status):

@@ -1,6 +1,6 @@
 """A job starts from the notebook's modules, paths, settings and variables, with a seed of its own."""
 
-import re
+from cells import compare
 
 
 def test_local_modules_are_frozen_at_launch_and_fresh_for_the_next(notebook, shared_workspace):
@@ -134,7 +134,7 @@ def test_the_kernels_own_variables_do_no_harm(notebook):
     assert (found["MINE"], found["MPLBACKEND"]) == ("yes", "agg") and found["MASTER_PORT"] != "1"
 
 
-def test_a_constant_changed_in_a_local_module_gets_a_warning(shared, shared_workspace):
+def test_a_constant_changed_in_a_local_module_arrives(shared, shared_workspace):
     shared_workspace.write(
         "tuning.py",
         """
@@ -163,8 +163,8 @@ def test_a_constant_changed_in_a_local_module_gets_a_warning(shared, shared_work
         tuning.LR, tuning.DEPTH, tuning.UNREAD = 0.1, [4], 2
         sweep = launch(work, [{}])
     """)
-    assert re.findall(r"tuning\.(\w+) has one value", reply.stream("stderr")) == ["LR", "DEPTH"]
-    assert shared.value("sweep.results()") == [(0.01, "-1", 3, 2)]
+    assert reply.stream("stderr") == ""
+    assert shared.value("sweep.results()") == [(0.1, "[4]", 3, 2)]
 
 
 def test_a_logger_that_a_cell_set_up_writes_to_the_log(notebook):
@@ -177,3 +177,24 @@ def test_a_logger_that_a_cell_set_up_writes_to_the_log(notebook):
         sweep = launch(lambda: log.info("hello"), [{}]).wait()
     """)
     assert notebook.value("sweep[0].log") == "said hello\n"
+
+
+def test_computed_names_loop_variables_views_and_odd_modules(notebook, shared_workspace):
+    text = """
+        import argparse, threading, numpy
+        class Hostile:
+            def __getattr__(self, name):
+                raise ImportError(name)
+        sys.modules["hostile"] = Hostile()
+        act_relu = lambda x: max(x, 0)
+        table = numpy.zeros((3, 2))
+        row, args = table[1], argparse.Namespace(lr=1)
+        options = vars(args)
+        def work():
+            kind, row[0], options["lr"] = "relu", 5, 2
+            return globals()[f"act_{kind}"](-1), float(table.sum()), args.lr
+    """
+    compare(notebook, shared_workspace, text, [(0, 5.0, 2)])
+    notebook.run("del sys.modules['hostile']\nitem = threading.Lock()")
+    notebook.run("%%gpu_sweep n=[2]\nfor item in range(n):\n    last = -item\nitem, last")
+    assert notebook.value("sweep.results()") == [(1, -1)]

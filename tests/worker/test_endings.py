@@ -106,9 +106,9 @@ def test_an_odd_result_or_exception_fails_that_job_only(notebook):
     assert "result['locks'][0]: _thread.lock" in result and "Return plain data" in result
     assert "raise NeedsTwo(1, 2)" in arguments and "NeedsTwo: 1 and 2" in arguments
     assert 'raise ValueError("holds a lock"' in holds and "raise Mute" in mute
-    assert "cannot be loaded here" in load and "without returning a result" in exited
+    assert "but cannot be loaded" in load and "without returning a result" in exited
     assert fine == "fine"
-    assert notebook.value("statuses(sweep)") == [*["failed"] * 4, "done", "failed", "done"]
+    assert notebook.value("statuses(sweep)") == [*["failed"] * 6, "done"]
 
 
 def test_a_traceback_shows_the_users_lines_and_variables_only(notebook):

@@ -5,6 +5,7 @@ import pkgutil
 import re
 from collections.abc import Callable
 from importlib import import_module
+from sys import modules  # `sys` is also the name of a file here
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,11 @@ ALL: dict[str, Library] = {
     for _, name, _ in pkgutil.iter_modules(__path__)
     if name != "library"
 }
+
+
+def registrations_of(cls: type) -> list[tuple[Any, ...]]:
+    loaded = (library for name, library in ALL.items() if name in modules)
+    return [found for library in loaded if (found := library.registration(cls))]
 
 
 def table(reducers: list[Reducers], inherited: bool = True) -> Callable[[Any], Reduced]:

@@ -1,8 +1,10 @@
-"""JAX's arrays and settings."""
+"""JAX's arrays, settings and pytree classes."""
 
+import inspect
 import sys
 from typing import Any
 
+from ..frameworks import register_dataclass, register_pytree
 from .library import Library, Reduced
 
 _OPTIONS = (
@@ -25,7 +27,24 @@ def _jitted(function: Any) -> Reduced:
     return state["fun"], state["static_argnums"], state["static_argnames"]
 
 
+def _pytrees() -> dict[type, Any]:
+    return getattr(sys.modules.get("jax._src.tree_util"), "_registry", {})
+
+
+def _registration(cls: type) -> tuple[Any, ...] | None:
+    if not (entry := _pytrees().get(cls)):
+        return None
+    flatten, unflatten = entry
+    if getattr(unflatten, "__qualname__", "").startswith("register_dataclass."):
+        fields = inspect.getclosurevars(unflatten).nonlocals
+        return register_dataclass, list(fields["data_fields"]), list(fields["meta_fields"])
+    return register_pytree, flatten, unflatten
+
+
 LIBRARY = Library(
+    registration=_registration,
+    managed=lambda jax: [jax.config, _pytrees()],
+    setters="update|register.*",
     returning=dict.fromkeys(("jax*.Array", "jax*.ArrayImpl"), _returned_array),
     comparable={"jax*.PjitFunction": _jitted},
     read_settings=lambda jax: {k: v for k, v in jax.config.values.items() if k in _OPTIONS},

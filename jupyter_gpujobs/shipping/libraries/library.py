@@ -1,6 +1,6 @@
 """The form in which each file of this folder describes its library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,12 +16,22 @@ class Library:
     reducers: Reducers = field(default_factory=dict)
     outgoing: Reducers = field(default_factory=dict)  # only on the way to a job
     returning: Reducers = field(default_factory=dict)  # only for results
+    classes: Callable[[Any], Reduced] = lambda cls: None  # for its own classes, on the way to a job
     # What a fingerprint takes in place of an object, to leave out the caches that using it fills.
     comparable: Reducers = field(default_factory=dict)
     read_settings: Callable[[Any], Values] = lambda module: {}
     apply_settings: Callable[[Any, Values], object] = lambda module, values: None
     # The settings that a resume compares, with their values in a kernel that lacks the library.
     compared_defaults: Values = field(default_factory=dict)
+    compared: Callable[[Values], Iterable[str]] = lambda values: ()  # or words for those in force
+    applies_late: bool = False  # once the job's code is loaded, not on import
+    # The objects whose contents are those settings, or are each process's own.
+    managed: Callable[[Any], Iterable[object]] = lambda module: ()
+    setters: str = ""  # a pattern for the names of functions whose effect reaches a job
+    # What users added to registries: for each, its module, its attribute there, and the keys.
+    registered: Callable[[Any], Iterable[tuple[str, str, Iterable[Any]]]] = lambda module: ()
+    # How a class is registered: a function to call with its copy, then any more arguments.
+    registration: Callable[[type], tuple[Any, ...] | None] = lambda cls: None
 
 
 def without(*caches: str) -> Callable[[Any], Reduced]:

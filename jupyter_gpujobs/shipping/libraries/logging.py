@@ -8,19 +8,31 @@ from .library import Library, Values
 def _read(logging: Any) -> Values:
     root = logging.getLogger()
     printing = [h.formatter for h in root.handlers if type(h) is logging.StreamHandler]
-    formats = [(each._fmt, each.datefmt) for each in printing if type(each) is logging.Formatter]
+    styles = {
+        logging.PercentStyle: "%",
+        logging.StrFormatStyle: "{",
+        logging.StringTemplateStyle: "$",
+    }
+    formats = [
+        (each._fmt, each.datefmt, styles.get(type(each._style), "%"))
+        for each in printing
+        if type(each) is logging.Formatter
+    ]
     changed = root.level != logging.WARNING or formats
     return {"level": root.level, "formats": formats} if changed else {}
 
 
 def _apply(logging: Any, values: Values) -> None:
-    for text, date in values["formats"][:1]:
-        logging.basicConfig(format=text, datefmt=date, style="%" if "%(" in text else "{")
+    for text, date, *stored in values["formats"][:1]:
+        style = stored[0] if stored else "%" if "%(" in text else "{"  # older payloads have none
+        logging.basicConfig(format=text, datefmt=date, style=style)
     logging.getLogger().setLevel(values["level"])
 
 
 LIBRARY = Library(
     comparable={"logging.Logger": lambda logger: (logger.name,)},
+    managed=lambda logging: [logging.root],
+    setters=".*",
     read_settings=_read,
     apply_settings=_apply,
 )

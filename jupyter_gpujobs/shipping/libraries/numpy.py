@@ -1,14 +1,16 @@
-"""NumPy's arrays, memory maps and error settings."""
+"""NumPy's arrays, views, memory maps and settings."""
 
+import itertools
 import mmap
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from ... import system
 from ..buffers import LARGE
-from ..frameworks import part_of_map
-from .library import Library, Reduced
+from ..frameworks import part_of_map, view_of
+from .library import Library, Reduced, Values
 
 
 def _array(array: Any) -> Reduced:
@@ -40,8 +42,40 @@ def _mapped_array(array: Any, numpy: Any) -> Reduced:
     return part_of_map, (whole, array.shape, array.dtype, offset, array.strides)
 
 
+def ties(values: Iterable[Any]) -> dict[int, tuple[Any, ...]]:
+    """For arrays among these that share memory, by id: how to pickle each as a view again."""
+    numpy, groups = sys.modules.get("numpy"), dict[int, tuple[Any, list[Any]]]()
+    for array in values if numpy else ():
+        if numpy and type(whole := array) is numpy.ndarray and array.flags.writeable:
+            while type(whole.base) is numpy.ndarray:
+                whole = whole.base
+            groups.setdefault(id(whole), (whole, []))[1].append(array)
+    found = {}
+    for whole, arrays in groups.values():
+        pairs = itertools.combinations({id(each): each for each in arrays}.values(), 2)
+        overlap = numpy and any(numpy.may_share_memory(*pair) for pair in pairs)
+        is_worth_it = whole.nbytes <= max(LARGE, 2 * sum(each.nbytes for each in arrays))
+        if overlap and is_worth_it and whole.flags.forc and not whole.dtype.hasobject:
+            for view in (each for each in arrays if each is not whole):
+                offset = view.ctypes.data - whole.ctypes.data
+                found[id(view)] = view_of, (whole, view.shape, view.dtype, offset, view.strides)
+    return found
+
+
+def _read(numpy: Any) -> Values:
+    printing = numpy.get_printoptions()
+    plain = {k: v for k, v in printing.items() if isinstance(v, int | float | str)}
+    return {**numpy.geterr(), "printing": plain}
+
+
+def _apply(numpy: Any, values: Values) -> None:
+    numpy.set_printoptions(**values.pop("printing", {}))
+    numpy.seterr(**values)
+
+
 LIBRARY = Library(
     outgoing={"numpy.ndarray": _array},
-    read_settings=lambda numpy: numpy.geterr(),
-    apply_settings=lambda numpy, values: numpy.seterr(**values),
+    read_settings=_read,
+    apply_settings=_apply,
+    compared=lambda values: [f"{kind}='raise'" for kind, how in values.items() if how == "raise"],
 )

@@ -12,7 +12,14 @@ from importlib import import_module
 from typing import Any
 
 from ..buffers import LARGE
-from ..frameworks import call, find_operator, load_script, make_storage, make_typed_storage
+from ..frameworks import (
+    call,
+    call_with_gradient,
+    find_operator,
+    load_script,
+    make_storage,
+    make_typed_storage,
+)
 from .library import Library, Reduced, Values
 
 _FLAGS = (
@@ -47,14 +54,47 @@ def _storage(storage: Any, returning: bool = False) -> Reduced:
     return make_storage, (pickle.PickleBuffer(memory), "cpu" if returning else device)
 
 
-def _returned_tensor(tensor: Any) -> Reduced:
-    """Copy a small view of a large tensor, so that the whole does not come back with it."""
+def _tensor(tensor: Any, returning: bool = False) -> Reduced:
+    """Pickle a tensor as PyTorch does, where that would not load, or would lose its gradient."""
     torch = sys.modules["torch"]
+    whole = _without_its_base(tensor, torch) if returning else tensor
+    # A returned model's gradients would double its size, for nothing.
+    is_wanted = not (returning and isinstance(tensor, torch.nn.Parameter))
+    gradient = tensor.grad if is_wanted and tensor.is_leaf else None
+    is_usual = type(tensor) in (torch.Tensor, torch.nn.Parameter) and whole is tensor
+    if is_usual and gradient is None and tensor.dtype not in torch.storage._new_dtypes():
+        return None
+    reduced = _loadable(torch, returning, *whole.__reduce_ex__(5))
+    if gradient is None or len(reduced) > 2:
+        return reduced
+    return call_with_gradient, (*reduced, gradient)
+
+
+def _loadable(
+    torch: Any, returning: bool, rebuild: Any, arguments: Any, *rest: Any
+) -> tuple[Any, ...]:
+    name = getattr(rebuild, "__name__", "")
+    if name == "_rebuild_from_type_v2":  # a subclass, or a tensor with attributes
+        inner, cls, given, state = arguments
+        arguments = (inner, cls, _loadable(torch, returning, inner, given)[1], state)
+    elif name == "_rebuild_tensor_v3":  # it pickles a bare storage, and expects a typed one back
+        arguments = (make_typed_storage(arguments[0], torch.uint8), *arguments[1:])
+    elif name == "_rebuild_wrapper_subclass" and returning:
+        is_on_card = [isinstance(a, torch.device) and a.type != "meta" for a in arguments]
+        cpu = torch.device("cpu")
+        arguments = tuple(
+            cpu if moved else a for a, moved in zip(arguments, is_on_card, strict=True)
+        )
+    return rebuild, arguments, *rest
+
+
+def _without_its_base(tensor: Any, torch: Any) -> Any:
+    """Copy a small view of a large tensor, so that the whole does not come back with it."""
     if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
-        return None
+        return tensor
     if tensor.untyped_storage().nbytes() < max(LARGE, 2 * tensor.numel() * tensor.element_size()):
-        return None
-    return tuple(tensor.detach().clone().requires_grad_(tensor.requires_grad).__reduce_ex__(5))
+        return tensor
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
 
 
 def _returned_generator(generator: Any) -> Reduced:
@@ -135,6 +175,7 @@ def _accessors(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any],
         ),
         "deterministic": (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
         "anomaly_detection": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+        "grad_enabled": (torch.is_grad_enabled, torch.set_grad_enabled),
         **{f"backends.{path}": flag(path) for path in _FLAGS},
         **{f"{name}_attention": kernel(name) for name in _ATTENTION_KERNELS},
     }
@@ -169,18 +210,22 @@ LIBRARY = Library(
     outgoing={
         "torch.jit._script.ScriptModule": _script_module,
         "torch.storage.UntypedStorage": _storage,
+        "torch.Tensor": _tensor,
     },
     returning={
         "torch._C.Generator": _returned_generator,
         "torch.jit._script.ScriptModule": functools.partial(_script_module, returning=True),
         "torch.storage.UntypedStorage": functools.partial(_storage, returning=True),
-        "torch.Tensor": _returned_tensor,
+        "torch.Tensor": functools.partial(_tensor, returning=True),
     },
     comparable={
         "torch._dynamo.eval_frame.OptimizeContext": lambda c: (c.compiler_config, c._dynamic)
     },
     read_settings=_read,
     apply_settings=_apply,
+    compared=lambda values: [] if values.get("grad_enabled", True) else ["grad_enabled"],
+    setters=r"set_(default_\w+|float32_matmul_precision|deterministic\w*|\w+_enabled|detect_anomaly)"
+    r"|enable_\w+_sdp|set_device|set_sharing_strategy|register_pytree_node",
     compared_defaults=dict(
         default_dtype="float32", default_device=None, matmul_precision="highest", deterministic=0
     ),

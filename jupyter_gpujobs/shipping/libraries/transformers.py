@@ -1,9 +1,13 @@
-"""Hugging Face's training arguments."""
+"""Hugging Face's training arguments, and tokenizers, which keep the options of their last call."""
 
+import json
 from typing import Any
 
 from ..frameworks import set_up_devices
 from .library import Library, Reduced
+
+_LEFT_BY_CALLS = ("deprecation_warnings", "_in_target_context_manager", "cache")
+_NO_OPTIONS = {"padding": None, "truncation": None}
 
 
 def _training_arguments(arguments: Any) -> Reduced:
@@ -13,4 +17,15 @@ def _training_arguments(arguments: Any) -> Reduced:
     return object.__new__, (type(arguments),), state, None, None, set_up_devices
 
 
-LIBRARY = Library(outgoing={"transformers.training_args.TrainingArguments": _training_arguments})
+def _tokenizer(tokenizer: Any) -> Reduced:
+    state = {k: v for k, v in vars(tokenizer).items() if k not in _LEFT_BY_CALLS}
+    backend: Any = state.get("_tokenizer")
+    if hasattr(backend, "to_str"):
+        state["_tokenizer"] = json.dumps(json.loads(backend.to_str()) | _NO_OPTIONS)
+    return type(tokenizer), state
+
+
+LIBRARY = Library(
+    outgoing={"transformers.training_args.TrainingArguments": _training_arguments},
+    comparable={"transformers*.*Tokenizer*": _tokenizer},
+)

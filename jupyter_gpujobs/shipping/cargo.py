@@ -1,0 +1,282 @@
+"""Choosing what of the kernel's state goes with a launch, and pickling it ahead of the function.
+
+What is needed shows only once the function is pickled, so packing goes round until nothing is added.
+Rejected: a pickle of its own for this, which would untie a patch's variables from the function's.
+"""
+
+import base64
+import contextlib
+import pickle
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+from ..store.records import Record
+from . import notices
+from .buffers import LimitedBuffer
+from .definitions import is_named_by_its_module, main_namespace
+from .diagnosis import locate
+from .fingerprint import Fingerprinter
+from .libraries import numpy
+from .modules import Snapshot
+from .pickler import Call, Dependencies
+from .state import effects, history, places, setup, shapes
+from .state.index import is_standard
+from .state.owners import OwnedPickler, Owners, is_mutable
+from .state.places import ATOMS, DISPATCH, ITEM, Change
+from .state.probe import probe
+from .state.setup import SetupStep
+from .state.survey import Survey
+
+Dump = Callable[[str, object], None]
+_LATER_LIMIT = 1 << 20  # bytes of changes to one module that jobs may never import
+
+
+class PackAgain(Exception):
+    pass
+
+
+class Cargo:
+    def __init__(self, configs: Sequence[Record], swept: Collection[str]) -> None:
+        self._survey = survey = Survey()
+        self.owners = Owners(survey.index, survey)
+        self._configs, self._swept, self._main = configs, swept, main_namespace()
+        self._cells = list(setup.cells)
+        self._makers = {name: cell for cell in self._cells for name in cell.made}
+        self._rebound = {
+            name
+            for name, cell in self._makers.items()
+            if name in self._main and not shapes.is_marked(cell.made[name], self._main[name])
+        }
+        self.owners.fixed = {label for cell in self._cells for label in cell.effects.made}
+        self.imports: list[str] = []
+        self.names: set[str] = set()  # the globals that shipped code has turned out to read
+        self.early_keys: set[str] = set()  # of the configs, which set-up cells read
+        self._changes: dict[str, Change] = {}  # those that every job gets at once
+        self._unneeded: dict[str, Change] = {}
+        self._refused: dict[str, str] = {}  # by place, the notice
+        self._captured: dict[int, object] = {}  # the modules' objects that shipped code holds
+        self._packages: set[str] = set()
+        self._pickled_before: dict[setup.SetupCell, Collection[int]] = {}
+
+    def leaves_out(self, name: str) -> bool:
+        """Whether a job gets this global from its config or its set-up cells."""
+        return name in self._swept or name in self._makers
+
+    def rebound(self, names: Collection[str]) -> dict[str, Any]:
+        """Those of the set-up cells' variables that another cell has since given a new value."""
+        return {
+            n: self._main[n] for n in sorted(self._rebound) if n in names and n not in self._swept
+        }
+
+    def write(self, pickler: OwnedPickler, dump: Dump) -> int:
+        """Pickle the changes and the set-up cells, and return how many pickles that made."""
+        owners, count = self.owners, 1
+        owners.made, self.early_keys = {}, set()
+        owners.note_changes(self._changes.values())
+        late = {k: c for k, c in self._changes.items() if self._holds_a_made_object(c)}
+        count += self._write_changes(
+            pickler, {k: c for k, c in self._changes.items() if k not in late}
+        )
+        # Refilling one of these later would undo what a set-up cell had done to it.
+        dump("a module's object", Call(places.last, *self._captured.values(), None))
+        for cell in self._cells:
+            known = pickler.found.names
+            dump(cell.label, Call(places.last, cell.code, None))
+            swept = [name for name in self._swept if name in known and name not in self.early_keys]
+            self.early_keys.update(swept)
+            values = {
+                id(c[k]): c[k] for c in self._configs for k in swept if type(c[k]) not in ATOMS
+            }
+            earlier = {
+                name for other in self._cells[: self._cells.index(cell)] for name in other.made
+            }
+            before = {name: value for name, value in cell.before.items() if name not in earlier}
+            step = SetupStep(cell.code, before, sorted(self.early_keys), sorted(cell.made))
+            dump(cell.label, Call(places.last, *values.values(), step))
+            pickled = self._pickled_before[cell] = pickler.memo.copy()
+            for name, value in self._made_by(cell):
+                if id(value) not in pickled and _has_identity(value):
+                    owners.made[id(value)] = value, name
+            count += 2
+        return count + self._write_changes(pickler, late)
+
+    def _write_changes(self, pickler: OwnedPickler, changes: dict[str, Change]) -> int:
+        for label, change in changes.items():
+            try:
+                pickler.dump(Call(places.apply, change))
+            except Exception as error:
+                path = locate(label, change.value, pickler.last_seen, error)
+                reason = f"{path.removeprefix(f'{label}: ')} cannot be pickled"
+                self._refused[label] = self._survey.left_behind(change, reason)
+                del self._changes[label]
+                raise PackAgain from None
+        return len(changes)
+
+    def _made_by(self, cell: setup.SetupCell) -> Iterator[tuple[str, Any]]:
+        for name in cell.made:
+            if self._makers[name] is cell and name in self._main and name not in self._rebound:
+                yield name, self._main[name]
+
+    def _holds_a_made_object(self, change: Change) -> bool:
+        made = {id(v) for cell in self._cells for _, v in self._made_by(cell) if _has_identity(v)}
+        held = (change.place, change.value)
+        return bool(made) and not made.isdisjoint(probe(held, keep_inside=True).inside)
+
+    def extend(self, pickler: OwnedPickler, snapshot: Snapshot, more: dict[int, object]) -> bool:
+        """Take on what the code turned out to need, and return whether there was anything.
+
+        `more` are the modules' objects that the configs hold.
+        """
+        survey, found, before = self._survey, pickler.found, self._choices()
+        self._packages |= {name.partition(".")[0] for name in found.modules if name}
+        self._packages |= snapshot.packages()
+        self.names |= found.names
+        self._unneeded = {}
+        for label, change in survey.changes(snapshot.reached).items():
+            if label in self._refused:
+                continue
+            if self._is_needed(change, found, snapshot):
+                self._changes[label] = change
+            elif not _key_class(change):
+                self._unneeded[label] = change
+        self._changes = dict(
+            sorted(self._changes.items(), key=lambda each: len(each[1].place.path))
+        )
+        wanted = {m for m, targets in survey.effect_imports.items() if targets & self._packages}
+        named = effects.named_submodules(self._packages, snapshot.names())
+        wanted |= {name for name in named if name not in found.modules}
+        # In the kernel these had all been imported by the time of the changes.
+        if self._cells or any(c.place.module in survey.local for c in self._changes.values()):
+            wanted |= survey.local.keys() & snapshot.reached.keys()
+        self.imports = [
+            name for name in list(sys.modules) if name in wanted or name in self.imports
+        ]
+        if self._cells:
+            self._captured |= pickler.module_objects() | more
+        arrays = [self._main.get(name) for name in found.names if not self.leaves_out(name)]
+        self.owners.views |= numpy.ties(arrays)
+        return self._choices() != before
+
+    def _choices(self) -> tuple[object, ...]:
+        local = [name for name in self.imports if name in self._survey.local]  # they must be frozen
+        return (
+            set(self._changes),
+            local,
+            self.names & self._rebound,
+            len(self._captured),
+            len(self.owners.views),
+        )
+
+    def _is_needed(self, change: Change, found: Dependencies, snapshot: Snapshot) -> bool:
+        place = change.place
+        if cls := _key_class(change):
+            made = (value for cell in self._cells for _, value in self._made_by(cell))
+            if place.module not in self._survey.local:
+                return any(cls is each for each in (*found.classes, *made))
+        if place.module in self._survey.local:
+            return place.module in snapshot.reached
+        return place.package in self._packages or is_standard(place.module)
+
+    def fingerprint(self, parts: Fingerprinter, for_configs_only: Collection[str]) -> None:
+        """Add what a resume must compare. Some packages come and go with the configs."""
+        assigned = {k: c for k, c in self._unneeded.items() if k in self._survey.cells}
+        assigned = {k: c for k, c in assigned.items() if c.place.module not in self._survey.local}
+        for label, change in (self._changes | assigned).items():
+            is_strict = change.certain and change.place.package not in for_configs_only
+            add = parts.add_strict if is_strict and not _key_class(change) else parts.add
+            value = places.look(change.place) if change.action is places.refill else change.value
+            add(label, (change.action is places.remove, value))
+        for module, targets in self._survey.effect_imports.items():
+            if targets & self._packages.difference(for_configs_only):
+                parts.add_strict(f"import {module}", None)
+        for number, cell in enumerate(self._cells, 1):
+            parts.add_strict(f"set-up cell {number}", (cell.code, cell.before))
+
+    def later_imports(self) -> dict[str, list[str]]:
+        later: dict[str, list[str]] = {}
+        for module, targets in self._survey.effect_imports.items():
+            if module not in self.imports and module not in self._survey.local:
+                for package in sorted(targets):
+                    later.setdefault(package, []).append(module)
+        return later
+
+    def later_changes(self) -> dict[str, str]:
+        by_module: dict[str, list[bytes]] = {}
+        for change in self._unneeded.values():
+            by_module.setdefault(change.place.module, []).append(self._pickle_alone(change))
+        return {name: base64.b64encode(b"".join(each)).decode() for name, each in by_module.items()}
+
+    def _pickle_alone(self, change: Change) -> bytes:
+        stream = LimitedBuffer(_LATER_LIMIT)
+        with contextlib.suppress(Exception):
+            OwnedPickler(self.owners, stream, None, self.leaves_out, refer_only=True).dump(change)
+            return stream.getvalue()
+        notice = self._survey.left_behind(change, "it is large, or cannot be pickled")
+        return pickle.dumps(Change(places.report, places.Place(change.place.module), notice))
+
+    def notices(self, pickler: OwnedPickler, snapshot: Snapshot) -> list[str]:
+        found = list(self._refused.values())
+        found += self._survey.notices(self._packages, snapshot.names(), self._changes)
+        for cell in self._cells:
+            found += self._setup_notices(cell, pickler)
+        return found
+
+    def _setup_notices(self, cell: setup.SetupCell, pickler: OwnedPickler) -> Iterator[str]:
+        used, label = pickler.found.names, cell.label
+        for name in sorted(cell.variables.intersection(self._swept)):
+            yield (
+                f"{name} is swept, but {label} assigns it, so the rest of that cell does not follow "
+                "the sweep. Move that assignment to an ordinary cell."
+            )
+        for name in cell.edited_inputs:
+            yield (
+                f"Jobs get {name} as {label} left it, and then change it in the same way again. "
+                f"{notices.remedy(history.cell_that_binds(name))}"
+            )
+        for name, shape in cell.inputs.items():
+            value = self._main.get(name, places.MISSING)
+            if not (
+                self.leaves_out(name)
+                or shapes.is_marked(shape, value)
+                or shapes.is_definition(value)
+            ):
+                yield (
+                    f"{name} has changed since {label} ran, so jobs make other values from it than the "
+                    "notebook has. Run that %%gpu_setup cell again."
+                )
+        for name in self.rebound(used):
+            if self._makers[name] is cell:
+                yield (
+                    f"{name} was assigned again after {label} made it, so jobs get a copy of the "
+                    f"notebook's. {notices.remedy(history.cell_that_binds(name))}"
+                )
+        copied = pickler.memo.copy().keys() - self._pickled_before[cell]
+        for name, value in self._made_by(cell):
+            if name in self._swept or not _has_identity(value) or shapes.is_definition(value):
+                continue
+            parts = probe(value, keep_inside=True).inside
+            if name in used and setup.is_edited(cell.made[name], value):
+                yield (
+                    f"{name} has changed since {label} made it, and jobs make it afresh. If they need "
+                    f"that change: {notices.remedy()}"
+                )
+            elif any(key in copied and is_mutable(type(part)) for key, part in parts.items()):
+                yield (
+                    f"The jobs capture a part of {name}, which {label} makes afresh, so in a job the "
+                    f"two are not tied. {notices.remedy('the cell that takes that part')}"
+                )
+
+
+def _has_identity(obj: Any) -> bool:
+    if isinstance(obj, type | FunctionType):
+        return not is_named_by_its_module(obj)
+    return is_mutable(type(obj)) or bool(probe(obj).error)
+
+
+def _key_class(change: Change) -> type | None:
+    """The notebook class that a registry's entry is for. Only jobs that have it need the entry."""
+    kind, key = change.place.path[-1]
+    is_for_class = kind in (ITEM, DISPATCH) and isinstance(key, type)
+    return key if is_for_class and key.__module__ == "__main__" else None

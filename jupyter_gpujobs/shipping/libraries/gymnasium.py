@@ -1,0 +1,34 @@
+"""The environments that were registered with Gymnasium, beyond its own."""
+
+import contextlib
+import inspect
+import pkgutil
+from collections.abc import Iterator
+from typing import Any
+
+from ..modules import is_local
+from .library import Library, Reduced
+
+
+def _registered(gymnasium: Any) -> Iterator[tuple[str, str, list[str]]]:
+    own = inspect.getsource(gymnasium.envs)
+    added = [name for name in gymnasium.registry if f'"{name}"' not in own]
+    yield "gymnasium.envs.registration", "registry", added
+
+
+def _spec(spec: Any) -> Reduced:
+    """Pickle an entry point such as `"__main__:Coin"` as the class, so that it travels too."""
+    state = dict(vars(spec))
+    for name in ("entry_point", "vector_entry_point"):
+        module = state[name].partition(":")[0] if isinstance(state.get(name), str) else ""
+        if module == "__main__" or is_local(module):
+            with contextlib.suppress(ImportError, AttributeError):  # the job's `make` will say so
+                state[name] = pkgutil.resolve_name(state[name])
+    return object.__new__, (type(spec),), state
+
+
+LIBRARY = Library(
+    outgoing={"gymnasium.envs.registration.EnvSpec": _spec},
+    registered=_registered,
+    setters="register.*",
+)

@@ -1,0 +1,74 @@
+"""What shipped code reads from its process and not from its pickle: variables, scripts and `hash`."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from types import FunctionType
+
+from .bytecode import CodeInfo, code_info
+from .definitions import main_namespace
+from .modules import Snapshot
+
+_RUNS_COMMANDS = {"get_ipython", "subprocess", "system", "popen", "Popen", "run_path"}
+# These differ from one kernel to the next, or are each job's own.
+_PER_PROCESS = re.compile(r"CUDA_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
+
+
+def environment_read(snapshot: Snapshot, given: Collection[str]) -> dict[str, str]:
+    """The kernel's environment variables that the code may read, other than those `given`."""
+    reads_any = bool(snapshot.names() & {"environ", "getenv"})
+    names: set[str] = set()
+    for found in snapshot.named:
+        names.update(set(found.strings) - found.keys_written if reads_any else ())
+        if found.names & _RUNS_COMMANDS:
+            names.update(re.findall(r"\$\{?(\w+)", " ".join(found.strings)))
+    names = {name for name in names & os.environ.keys() if not _PER_PROCESS.fullmatch(name)}
+    return {name: os.environ[name] for name in sorted(names) if name not in given}
+
+
+def scripts_run(code: Collection[CodeInfo]) -> dict[str, bytes]:
+    """The files that commands such as `!python train.py` name, with their contents."""
+    text = " ".join(s for found in code if found.names & _RUNS_COMMANDS for s in found.strings)
+    paths = re.findall(r"[^\s'\"=;&|()]+\.(?:py|sh)\b", text)
+    for module in re.findall(r"(?<!\S)-m\s+([\w.]+)", text):
+        paths += [f"{module.replace('.', '/')}{end}" for end in (".py", "/__main__.py")]
+    scripts = {}
+    for path in paths:
+        with contextlib.suppress(OSError, ValueError):
+            scripts[path] = Path(path).read_bytes()
+    return scripts
+
+
+def absent_globals(functions: Collection[FunctionType]) -> set[str]:
+    """The globals that the notebook lacks, and that the code would use if it had them."""
+    main, names = main_namespace(), set[str]()
+    for found in (code_info(each.__code__) for each in functions if each.__globals__ is main):
+        names |= found.looked_up
+        if "NameError" in found.globals:
+            names |= found.globals - found.stored - vars(sys.modules["builtins"]).keys()
+    return {name for name in names if name.isidentifier() and name not in main}
+
+
+def notices(snapshot: Snapshot, env: dict[str, str], portable: bool) -> Iterator[str]:
+    if portable and (unsent := environment_read(snapshot, env)):
+        yield (
+            f"The code reads {', '.join(unsent)} from the environment, where a cluster's workers have "
+            "their own values. Pass the notebook's with env=, or set them in a %%gpu_setup cell."
+        )
+    seed = env.get("PYTHONHASHSEED") or (not portable and os.getenv("PYTHONHASHSEED")) or "0"
+    if any(found.calls_hash for found in snapshot.named) and not _hashes_with(seed):
+        yield (
+            "The code calls hash(), which gives other numbers for text in a job than in this session, "
+            "so a split or a bucket that it chooses differs. Use zlib.crc32(text.encode()), or start "
+            f"Python with PYTHONHASHSEED={seed if seed.isdigit() else 0}."
+        )
+
+
+def _hashes_with(seed: str) -> bool:
+    """Whether this process started with that seed. Setting it in a cell comes too late."""
+    import psutil
+
+    return seed.isdigit() and psutil.Process().environ().get("PYTHONHASHSEED") == seed

@@ -1,0 +1,75 @@
+"""Giving a job, or its spawned child, what the notebook did to modules, and its set-up cells."""
+
+import base64
+import functools
+import io
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from ..shipping import definitions, libraries, notices, settings
+from ..shipping.imports import when_imported
+from ..shipping.manifest import Manifest
+from ..shipping.state import places
+from ..shipping.state.owners import OwnedUnpickler
+from ..shipping.state.setup import SetupStep
+
+setup_done: list[SetupStep] = []
+
+
+def apply_settings(manifest: Manifest, late: bool) -> None:
+    for library, values in manifest.settings.items():
+        if libraries.ALL[library].applies_late is late:
+            when_imported(library, functools.partial(settings.apply, library, values))
+
+
+def import_first(manifest: Manifest) -> None:
+    for name in manifest.first_imports:
+        _import(name)
+
+
+def run_setup(step: SetupStep, swept: dict[str, Any]) -> None:
+    main = definitions.main_namespace()
+    main.update(step.before | swept)
+    step.code()
+    setup_done.append(step)
+    made = (main.get(name) for name in step.made)
+    # Their instances must come back as those of the notebook's namesakes.
+    definitions.notebook_classes.update(
+        each for each in made if isinstance(each, type) and each.__module__ == "__main__"
+    )
+
+
+def watch_later_imports(manifest: Manifest) -> None:
+    """Arrange for what the notebook did to the modules that a job may never import."""
+    for package, names in manifest.later_imports.items():
+        for name in names:
+            _after_package(package, functools.partial(_import, name))
+    for module, encoded in manifest.later_changes.items():
+        _after_package(module, functools.partial(_change, module, encoded))
+
+
+def _after_package(module: str, act: Callable[[], None]) -> None:
+    """Act once the module is imported, and its package too, which may be what is importing it."""
+    when_imported(module.partition(".")[0], lambda _: when_imported(module, lambda _: act()))
+
+
+def _import(name: str) -> None:
+    try:
+        import_module(name)
+    except Exception as error:
+        notice = (
+            f"The notebook imported {name}, but a job cannot ({type(error).__name__}: {error})."
+        )
+        notices.in_job[notice] = None
+
+
+def _change(module: str, encoded: str) -> None:
+    stream = io.BytesIO(data := base64.b64decode(encoded))
+    try:
+        with definitions.loading(in_job=True):
+            while stream.tell() < len(data):
+                places.apply(OwnedUnpickler(stream).load())
+    except Exception as error:
+        reason = f"{type(error).__name__}: {error}"
+        notices.in_job[places.left_behind(places.Place(module), reason)] = None

@@ -1,0 +1,116 @@
+"""A class is rebuilt as its metaclass, its bases' hooks and its slots made it, in both directions."""
+
+import pytest
+from cells import compare, play
+
+FRAMEWORK = """
+# framework.py
+import dataclasses, weakref
+seen = weakref.WeakKeyDictionary()
+class Meta(type):
+    def __new__(meta, name, bases, body):
+        cls = super().__new__(meta, name, bases, body)
+        seen[cls] = [*body.get("__annotations__", ()), body.get("scale"), "run" in body]
+        return cls
+class Record:
+    def __init_subclass__(cls):
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
+        seen[cls] = [(field.name, dict(field.metadata)) for field in fields]
+---
+"""
+CASES = {
+    "a module's metaclass": (
+        """
+import framework
+class Model(metaclass=framework.Meta):
+    width: int
+    scale = 2
+    def run(self):
+        return super().__repr__()
+def work():
+    return framework.seen[Model]
+        """,
+        ["width", 2, True],
+    ),
+    "a module's hook, and fields that lead back to the class": (
+        """
+import dataclasses, typing, framework
+class Node(framework.Record):
+    limit: typing.ClassVar[int] = 3
+    size: int = dataclasses.field(default=1, metadata={"static": True})
+    parts: list = dataclasses.field(default_factory=lambda: [Node.limit])
+def work():
+    return framework.seen[Node], Node().parts
+        """,
+        ([("size", {"static": True}), ("parts", {})], [3]),
+    ),
+    "the notebook's own metaclass": (
+        """
+names = []
+class Meta(type):
+    def __new__(meta, name, bases, body, suffix):
+        names.append(body["title"] + suffix)
+        return super().__new__(meta, name, bases, body)
+    def __init__(cls, *arguments, suffix): pass
+class Model(metaclass=Meta, suffix="!"):
+    title = "net"
+def work():
+    return names, Model.title, type(Model) is Meta
+        """,
+        (["net!"], "net", True),
+    ),
+    "slots": (
+        """
+class Point:
+    __slots__ = ("x", "__hidden")
+    def __init__(self):
+        self.x = self.__hidden = 1
+point = Point()
+def work():
+    return point.x, point._Point__hidden, hasattr(Point(), "__dict__")
+        """,
+        (1, 1, False),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_job_gives_what_the_cell_gives(notebook, shared_workspace, case):
+    text, expected = CASES[case]
+    compare(notebook, shared_workspace, FRAMEWORK + text, [expected])
+
+
+def test_classes_come_back_whole(notebook, shared_workspace):
+    play(notebook, shared_workspace, FRAMEWORK + "import dataclasses, framework")
+    notebook.run("""
+        @dataclasses.dataclass(slots=True)
+        class Score:
+            value: float = 0.0
+        def work():
+            class Made(framework.Record):
+                depth: int = 2
+            @dataclasses.dataclass(slots=True)
+            class Slotted:
+                value: int
+            return Score(0.5), Made(), Slotted(3)
+        score, made, slotted = in_job(work)
+    """)
+    assert notebook.value("score == Score(0.5), slotted.value") == (True, 3)
+    assert notebook.value("framework.seen[type(made)], made.depth") == ([("depth", {})], 2)
+
+
+def test_a_done_jobs_result_loads(shared, shared_workspace):
+    shared_workspace.write("elsewhere/far.py", "class Thing:\n    size = 4")
+    shared.run("""
+        class Picky(Exception):
+            def __init__(self, first, second):
+                super().__init__(first)
+        def far_thing():
+            sys.path.append("elsewhere")
+            import far
+            return far.Thing()
+        picky = launch(lambda: Picky(1, 2), [{}]).wait()[0]
+    """)
+    status, reason = shared.value("str(picky.status), picky.reason")
+    assert status == "failed" and "cannot be loaded" in reason and "second" in reason
+    assert shared.value("launch(far_thing, [{}]).results()[0].size") == 4

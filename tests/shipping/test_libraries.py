@@ -1,0 +1,302 @@
+"""Real libraries' classes, settings and registries give in a job what they give in the notebook."""
+
+import pytest
+from cells import compare, play
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture
+def notebook(workspace):
+    return workspace.kernel(KERAS_BACKEND="jax")
+
+
+def same_as_the_cell(kernel, workspace, text, configs):
+    """The jobs' results, which must be those of direct calls, and survive a resume."""
+    play(kernel, workspace, text)
+    kernel.run(f"run = lambda: launch(work, {configs}, name='x')\nfirst = run().results()")
+    assert kernel.value("(again := run()).results() == first, again.notices") == (True, [])
+    assert kernel.value("first") == kernel.value(f"[work(**config) for config in {configs}]")
+    return kernel.value("first")
+
+
+def test_flax_and_equinox_train(notebook, workspace):
+    text = """
+        import dataclasses, jax, jax.numpy as jnp, optax, equinox as eqx, flax.linen as nn
+        from flax import struct
+        from flax.training.train_state import TrainState
+        class State(TrainState):
+            scale: float = 1.0
+            label: str = struct.field(pytree_node=False, default="a")
+        class Net(nn.Module):
+            width: int = 3
+            @nn.compact
+            def __call__(self, x):
+                return nn.Dense(1)(nn.tanh(nn.Dense(self.width)(x)))
+        class Line(eqx.Module):
+            slope: jax.Array = eqx.field(converter=lambda value: jnp.asarray(value, float))
+            power: int = eqx.field(static=True, default=1)
+            def __call__(self, x):
+                return self.slope * x**self.power
+        class Stack(eqx.Module):
+            line: Line
+            def __init__(self, slope):
+                super().__init__()
+                self.line = Line(slope)
+        @jax.tree_util.register_dataclass
+        @dataclasses.dataclass
+        class Pair:
+            left: float
+            right: float
+        @struct.dataclass
+        class Step:
+            size: float
+        @jax.tree_util.register_pytree_node_class
+        class Box:
+            def __init__(self, value): self.value = value
+            def tree_flatten(self): return (self.value,), None
+            @classmethod
+            def tree_unflatten(cls, _, parts): return cls(*parts)
+        x, captured = jnp.ones((4, 2)), Stack(2)
+        @jax.jit
+        def step(state):
+            loss = lambda p: state.scale * ((state.apply_fn(p, x) - 1) ** 2).mean()
+            return state.apply_gradients(grads=jax.grad(loss)(state.params)), loss(state.params)
+        def work(scale):
+            params = Net().init(jax.random.key(0), x)
+            state = State.create(apply_fn=Net().apply, params=params, tx=optax.sgd(0.1), scale=scale)
+            for _ in range(3):
+                state, loss = step(state)
+            gradient = eqx.filter_jit(eqx.filter_grad(lambda m: (m.line(scale) - 1) ** 2))
+            trained = eqx.apply_updates(captured, jax.tree.map(lambda g: -0.1 * g, gradient(captured)))
+            leaves = jax.tree.leaves([Pair(1, 2), Step(3), Box(4), Line(5)])
+            return round(float(loss), 5), round(float(trained.line.slope), 5), list(map(float, leaves))
+    """
+    small, large = same_as_the_cell(notebook, workspace, text, "grid(scale=[0.5, 2.0])")
+    assert small[0] != large[0] and large[1:] == (0.8, [1, 2, 3, 4, 5])
+    notebook.run("""
+        def define():
+            class Made(eqx.Module):
+                value: float
+            @jax.tree_util.register_dataclass
+            @dataclasses.dataclass
+            class Two:
+                a: float
+                b: float
+            return Made(1.0), Two(2.0, 3.0), Stack(4)
+    """)
+    leaves = "[float(leaf) for leaf in jax.tree.leaves(launch(define, [{}]).results())]"
+    assert notebook.value(leaves) == [1, 2, 3, 4]
+
+
+def test_keras_trains_with_its_policy_and_custom_layers(notebook, workspace):
+    text = """
+        import keras, numpy
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        @keras.saving.register_keras_serializable("mine")
+        class Double(keras.layers.Layer):
+            def call(self, x):
+                return 2 * x
+        x = numpy.ones((8, 2), "float32")
+        def train(lr):
+            keras.utils.set_random_seed(0)
+            model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1), Double()])
+            model.compile(keras.optimizers.SGD(lr), "mse")
+            return model, model.fit(x, x[:, :1], epochs=2, verbose=0).history["loss"][-1]
+        def work(lr):
+            model, loss = train(lr)
+            name = keras.saving.get_registered_name(Double)
+            return model.layers[0].compute_dtype, round(loss, 3), name
+    """
+    [(dtype, _, name)] = same_as_the_cell(notebook, workspace, text, "grid(lr=[0.01])")
+    assert (dtype, name) == ("float16", "mine>Double")
+    notebook.run("model, _ = launch(train, grid(lr=[0.01])).results()[0]")
+    assert notebook.value("type(model.layers[1]) is Double")
+    assert notebook.value(
+        "launch(lambda: float(model(x).sum()), [{}]).results() == [model(x).sum()]"
+    )
+    notebook.run("keras.mixed_precision.set_global_policy('float32')")
+    assert "keras setting policy" in notebook.fails("run()")
+
+
+def test_gymnasium_trains_on_registered_environments(notebook, workspace):
+    text = """
+        import gymnasium as gym, numpy
+        class Coin(gym.Env):
+            action_space = observation_space = gym.spaces.Discrete(2)
+            def reset(self, seed=None, options=None):
+                super().reset(seed=seed)
+                return 0, {}
+            def step(self, action):
+                return 0, float(action), True, False, {}
+        gym.register("Coin-v0", entry_point=Coin)
+        gym.register("Named-v0", entry_point="__main__:Coin")
+        pole = "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
+        gym.register("Short-v0", entry_point=pole, max_episode_steps=3)
+        def work(name):
+            env, values = gym.make(name), numpy.zeros(2)
+            for episode in range(6):
+                env.reset(seed=episode)
+                values[episode % 2] += 0.5 * (env.step(episode % 2)[1] - values[episode % 2])
+            return values.tolist(), env.spec.max_episode_steps
+    """
+    results = same_as_the_cell(
+        notebook, workspace, text, "grid(name=['Coin-v0', 'Named-v0', 'Short-v0'])"
+    )
+    assert results == [([0, 0.875], None), ([0, 0.875], None), ([0.875, 0.875], 3)]
+
+
+def test_registries_and_settings(notebook, workspace):
+    text = """
+        import decimal, logging, pandas, seaborn, matplotlib.pyplot as plt
+        from fastprogress import master_bar, progress_bar
+        from omegaconf import OmegaConf
+        from tqdm.auto import tqdm
+        OmegaConf.register_resolver("twice", lambda x: 2 * x)
+        OmegaConf.register_resolver("largest", max)
+        @pandas.api.extensions.register_dataframe_accessor("mine")
+        class Mine:
+            def __init__(self, frame):
+                self.width = frame.shape[1]
+        tqdm.pandas()
+        pandas.options.display.max_rows = 7
+        seaborn.set_theme()
+        decimal.getcontext().prec = 3
+        logging.basicConfig(style="$", format="said $message")
+        def work():
+            frame = pandas.DataFrame({"a": [1, 2]})
+            config = OmegaConf.create({"a": "${twice:4}", "b": "${largest:1,2}"})
+            outer = master_bar(range(1))
+            bars = [n for _ in outer for n in progress_bar([5], parent=outer)]
+            logging.warning("this")
+            return (
+                config.a, config.b, frame.mine.width, frame.a.progress_apply(str).tolist(), bars,
+                plt.imshow([[1]]).cmap.name, pandas.get_option("display.max_rows"),
+                str(decimal.Decimal(1) / 3),
+            )
+    """
+    compare(notebook, workspace, text, [(8, 2, 1, ["1", "2"], [5], "rocket", 7, "0.333")])
+    assert "said this" in notebook.value("sweep[0].log")
+    heavy = "[name for name in ('seaborn', 'pandas', 'matplotlib') if name in sys.modules]"
+    assert notebook.value(f"launch(lambda: {heavy}, [{{}}]).results()") == [[]]
+
+
+def test_torch_patches_dtypes_gradients_and_a_modules_model(notebook, workspace):
+    text = """
+        # nets.py
+        import torch
+        model = torch.nn.Linear(1, 1)
+        def predict():
+            return round(model(torch.ones(1)).item(), 5)
+        ---
+        import torch, torch.nn.functional as F, nets
+        relu = F.relu
+        F.relu = lambda x, inplace=False: relu(x) - 0.5
+        optimiser = torch.optim.SGD(nets.model.parameters(), lr=1)
+        names = ("uint16", "uint32", "float8_e4m3fn", "complex32")
+        odd = [torch.ones(2).to(getattr(torch, name)) for name in names]
+        leaf = torch.ones(1, requires_grad=True)
+        (3 * leaf).sum().backward()
+        def work():
+            nets.model(torch.ones(1)).backward()
+            optimiser.step()
+            dtypes = [str(each.dtype) for each in odd]
+            return torch.nn.ReLU()(torch.ones(1)).item(), leaf.grad.item(), dtypes, nets.predict()
+    """
+    [(patched, gradient, _, _)] = same_as_the_cell(notebook, workspace, text, "[{}]")
+    assert (patched, gradient) == (0.5, 3)
+    notebook.run("""
+        class Wrapper(torch.Tensor):
+            def __new__(cls, inner):
+                made = cls._make_wrapper_subclass(cls, inner.shape, device="cuda:0")
+                made.inner = inner
+                return made
+            @classmethod
+            def __torch_dispatch__(cls, *arguments):
+                raise NotImplementedError
+        back, wrapper = launch(lambda: (odd, Wrapper(torch.ones(1))), [{}]).results()[0]
+    """)
+    assert (
+        notebook.value(
+            "[a.dtype == b.dtype and a.tolist() == b.tolist() for a, b in zip(odd, back)]"
+        )
+        == [True] * 4
+    )
+    assert notebook.value("wrapper.device.type") == "cpu"
+
+
+def test_a_cython_function(notebook, workspace):
+    text = """
+        %load_ext cython
+        ---
+        %%cython
+        def triple(int n):
+            return 3 * n
+        ---
+        def work():
+            return triple(2)
+    """
+    compare(notebook, workspace, text, [6])
+
+
+def test_a_set_up_cell_serves_what_cannot_be_pickled(notebook, workspace):
+    text = """
+        import h5py, numba, torch
+        from loguru import logger
+        with h5py.File("data.h5", "w") as file:
+            file["x"] = [1, 2]
+        lr, model = 0.1, torch.nn.Linear(1, 1, bias=False)
+        torch.nn.init.zeros_(model.weight)
+        ---
+        %%gpu_setup
+        data = h5py.File("data.h5")["x"]
+        logger.add("run.log", format="{message}")
+        @numba.experimental.jitclass([("n", numba.int64)])
+        class Counter:
+            def __init__(self, n):
+                self.n = n
+        optimiser = torch.optim.SGD(model.parameters(), lr=lr)
+        ---
+        %%gpu_sweep lr=[1, 2] --wait
+        model(torch.ones(1)).backward()
+        optimiser.step()
+        logger.info(f"trained {lr}")
+        model.weight.item(), Counter(int(data[1])).n
+    """
+    play(notebook, workspace, text)
+    assert notebook.value("sweep.results(), sweep.notices") == ([(-1, 2), (-2, 2)], [])
+    assert sorted((workspace.folder / "run.log").read_text().splitlines()) == [
+        "trained 1",
+        "trained 2",
+    ]
+    notebook.run("%gpu_setup clear\nlogger.add('other.log')")
+    assert "%%gpu_setup" in notebook.fails("launch(lambda: logger.info('a'), [{}])")
+
+
+def test_polars_and_numba_keep_to_a_jobs_share_of_the_cores(workspace):
+    workspace.cards("16")
+    kernel = workspace.kernel()
+    kernel.run("""
+        import numba, polars
+        from jupyter_gpujobs.system import usable_cores
+        threads = lambda: (polars.thread_pool_size(), numba.get_num_threads())
+    """)
+    share = max(1, kernel.value("usable_cores()") // 2)
+    assert (
+        kernel.value("launch(threads, [{}] * 2, jobs_per_gpu=2).results()") == [(share, share)] * 2
+    )
+
+
+def test_calling_a_captured_tokenizer_is_no_change(notebook):
+    notebook.run("""
+        from tokenizers import Tokenizer, models, pre_tokenizers
+        from transformers import PreTrainedTokenizerFast
+        backend = Tokenizer(models.WordLevel({"a": 0, "b": 1, "?": 2}, "?"))
+        backend.pre_tokenizer = pre_tokenizers.Whitespace()
+        tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="?")
+        work = lambda: tokenizer(["a b", "a"], padding=True, truncation=True, max_length=4)["input_ids"]
+        run = lambda: launch(work, [{}], name="x").results()
+    """)
+    assert notebook.value("run() == [work()] == run()")
+    notebook.run("tokenizer.add_tokens(['c'])")
+    assert "has changed: tokenizer" in notebook.fails("run()")
