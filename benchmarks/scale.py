@@ -28,6 +28,11 @@ configs = grid(index=range(10_000))
 seconds = timed(lambda: launch(nap, configs, name="x"))
 finish(attach("x"), seconds=seconds)
 """,
+    "looking at the modules' state, with torch, JAX and pandas loaded": """
+import jax, pandas, torch
+from jupyter_gpujobs.shipping.state.survey import Survey
+print(json.dumps({"seconds the first time": timed(Survey), "and again": timed(Survey)}))
+""",
     "cost per no-op job, with the dashboard": """
 def per_job(count):
     configs = grid(index=range(count))

@@ -55,6 +55,7 @@ CHECKS = {
     "_untyped_storage": "torch.ones(1).storage()._untyped_storage",
     "_value2member_map_": "'_value2member_map_' in vars(enum.Enum('Kind', 'A'))",
     "_accessor": "vars(pandas.Series)['str']._accessor",
+    "_backward_hooks": "torch.ones(1)._backward_hooks is None",
     "_builtin_cmaps": "'viridis' in matplotlib.colormaps._builtin_cmaps",
     "_flatten_layers": "keras.Sequential()._flatten_layers()",
     "_in_target_context_manager": "'_in_target_context_manager' in vars(tokenizer)",

@@ -6,7 +6,10 @@ Rejected: a pickle of its own for this, which would untie a patch's variables fr
 
 import base64
 import contextlib
+import functools
+import os
 import pickle
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from types import FunctionType
@@ -49,6 +52,7 @@ class Cargo:
             for name, cell in self._makers.items()
             if name in self._main and not shapes.is_marked(cell.made[name], self._main[name])
         }
+        self.owners.note_changes(survey.changes(()).values())
         self.owners.fixed = {label for cell in self._cells for label in cell.effects.made}
         self.imports: list[str] = []
         self.names: set[str] = set()  # the globals that shipped code has turned out to read
@@ -58,24 +62,27 @@ class Cargo:
         self._refused: dict[str, str] = {}  # by place, the notice
         self._captured: dict[int, object] = {}  # the modules' objects that shipped code holds
         self._packages: set[str] = set()
+        self._subclasses: dict[str, type] = {}
         self._pickled_before: dict[setup.SetupCell, Collection[int]] = {}
 
     def leaves_out(self, name: str) -> bool:
         """Whether a job gets this global from its config or its set-up cells."""
         return name in self._swept or name in self._makers
 
-    def rebound(self, names: Collection[str]) -> dict[str, Any]:
+    def more_globals(self, names: Collection[str]) -> dict[str, Any]:
+        """The globals to send though no function's pickle holds them."""
+        return self._subclasses | self._rebound_among(names)
+
+    def _rebound_among(self, names: Collection[str]) -> dict[str, Any]:
         """Those of the set-up cells' variables that another cell has since given a new value."""
-        return {
-            n: self._main[n] for n in sorted(self._rebound) if n in names and n not in self._swept
-        }
+        wanted = sorted(self._rebound.intersection(names).difference(self._swept))
+        return {name: self._main[name] for name in wanted}
 
     def write(self, pickler: OwnedPickler, dump: Dump) -> int:
         """Pickle the changes and the set-up cells, and return how many pickles that made."""
         owners, count = self.owners, 1
         owners.made, self.early_keys = {}, set()
-        owners.note_changes(self._changes.values())
-        late = {k: c for k, c in self._changes.items() if self._holds_a_made_object(c)}
+        late = {k: c for k, c in self._changes.items() if self._follows_setup(k, c)}
         count += self._write_changes(
             pickler, {k: c for k, c in self._changes.items() if k not in late}
         )
@@ -119,7 +126,11 @@ class Cargo:
             if self._makers[name] is cell and name in self._main and name not in self._rebound:
                 yield name, self._main[name]
 
-    def _holds_a_made_object(self, change: Change) -> bool:
+    def _follows_setup(self, label: str, change: Change) -> bool:
+        """Whether a change overrides what a set-up cell did, or holds something that one made."""
+        for cell in self._cells:
+            if label in cell.effects.made and cell.effects.made[label][2] is not change:
+                return True
         made = {id(v) for cell in self._cells for _, v in self._made_by(cell) if _has_identity(v)}
         held = (change.place, change.value)
         return bool(made) and not made.isdisjoint(probe(held, keep_inside=True).inside)
@@ -155,8 +166,20 @@ class Cargo:
         ]
         if self._cells:
             self._captured |= pickler.module_objects() | more
-        arrays = [self._main.get(name) for name in found.names if not self.leaves_out(name)]
-        self.owners.views |= numpy.ties(arrays)
+        if any("__subclasses__" in each.names for each in snapshot.named):
+            self._subclasses = {
+                name: value
+                for name, value in self._main.items()
+                if isinstance(value, type)
+                and value.__module__ == "__main__"
+                and not self.leaves_out(name)
+                and any(base.__module__ in ("__main__", *survey.local) for base in value.__bases__)
+            }
+            if not self._cells:  # ahead of the function, so that they keep their order
+                self._captured |= {id(cls): cls for cls in self._subclasses.values()}
+        values = [self._main.get(name) for name in found.names if not self.leaves_out(name)]
+        self.owners.views |= numpy.ties(values)
+        self.owners.tie_namespaces(values)
         return self._choices() != before
 
     def _choices(self) -> tuple[object, ...]:
@@ -166,6 +189,7 @@ class Cargo:
             local,
             self.names & self._rebound,
             len(self._captured),
+            len(self._subclasses),
             len(self.owners.views),
         )
 
@@ -182,10 +206,16 @@ class Cargo:
     def fingerprint(self, parts: Fingerprinter, for_configs_only: Collection[str]) -> None:
         """Add what a resume must compare. Some packages come and go with the configs."""
         assigned = {k: c for k, c in self._unneeded.items() if k in self._survey.cells}
+        # Not a live object that was merely parked on a library which the jobs do not use.
+        assigned = {k: c for k, c in assigned.items() if not is_mutable(type(c.value))}
         assigned = {k: c for k, c in assigned.items() if c.place.module not in self._survey.local}
         for label, change in (self._changes | assigned).items():
             is_strict = change.certain and change.place.package not in for_configs_only
-            add = parts.add_strict if is_strict and not _key_class(change) else parts.add
+            add = (
+                parts.add
+                if not is_strict or _key_class(change) or _is_cache(change)
+                else parts.add_strict
+            )
             value = places.look(change.place) if change.action is places.refill else change.value
             add(label, (change.action is places.remove, value))
         for module, targets in self._survey.effect_imports.items():
@@ -202,9 +232,11 @@ class Cargo:
                     later.setdefault(package, []).append(module)
         return later
 
-    def later_changes(self) -> dict[str, str]:
+    def later_changes(self, portable: bool) -> dict[str, str]:
         by_module: dict[str, list[bytes]] = {}
         for change in self._unneeded.values():
+            if portable and change.place.module in self._survey.local:
+                continue  # that module stays here, and may hold secrets
             by_module.setdefault(change.place.module, []).append(self._pickle_alone(change))
         return {name: base64.b64encode(b"".join(each)).decode() for name, each in by_module.items()}
 
@@ -216,9 +248,9 @@ class Cargo:
         notice = self._survey.left_behind(change, "it is large, or cannot be pickled")
         return pickle.dumps(Change(places.report, places.Place(change.place.module), notice))
 
-    def notices(self, pickler: OwnedPickler, snapshot: Snapshot) -> list[str]:
+    def notices(self, pickler: OwnedPickler, snapshot: Snapshot, env: Collection[str]) -> list[str]:
         found = list(self._refused.values())
-        found += self._survey.notices(self._packages, snapshot.names(), self._changes)
+        found += self._survey.notices(self._packages, snapshot, self._changes, env)
         for cell in self._cells:
             found += self._setup_notices(cell, pickler)
         return found
@@ -230,6 +262,15 @@ class Cargo:
                 f"{name} is swept, but {label} assigns it, so the rest of that cell does not follow "
                 "the sweep. Move that assignment to an ordinary cell."
             )
+        later = {
+            k for other in self._cells[self._cells.index(cell) + 1 :] for k in other.environment
+        }
+        for name, text in cell.environment.items():
+            if os.environ.get(name) != text and name not in later:
+                yield (
+                    f"The environment variable {name} has changed since {label} set it, and in a job "
+                    f"that cell sets it again. {notices.remedy('the cell that changes it')}"
+                )
         for name in cell.edited_inputs:
             yield (
                 f"Jobs get {name} as {label} left it, and then change it in the same way again. "
@@ -246,7 +287,7 @@ class Cargo:
                     f"{name} has changed since {label} ran, so jobs make other values from it than the "
                     "notebook has. Run that %%gpu_setup cell again."
                 )
-        for name in self.rebound(used):
+        for name in self._rebound_among(used):
             if self._makers[name] is cell:
                 yield (
                     f"{name} was assigned again after {label} made it, so jobs get a copy of the "
@@ -273,6 +314,14 @@ def _has_identity(obj: Any) -> bool:
     if isinstance(obj, type | FunctionType):
         return not is_named_by_its_module(obj)
     return is_mutable(type(obj)) or bool(probe(obj).error)
+
+
+def _is_cache(change: Change) -> bool:
+    """Whether a trial run may have filled it in, with what a job would work out for itself."""
+    owner, (_, key) = places.look(change.place.parent), change.place.path[-1]
+    is_property = isinstance(getattr(type(owner), str(key), None), functools.cached_property)
+    names = " ".join(key for kind, key in change.place.path if kind == places.VARIABLE)
+    return is_property or bool(re.search("cache|memo(?!ry)", names, re.I))
 
 
 def _key_class(change: Change) -> type | None:

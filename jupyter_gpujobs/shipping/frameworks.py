@@ -75,10 +75,10 @@ def view_of(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> An
     return import_module("numpy").ndarray(shape, dtype, whole, offset, strides)
 
 
-def call_with_gradient(rebuild: Any, arguments: Any, gradient: Any) -> Any:
-    tensor = rebuild(*arguments)
-    tensor.grad = gradient
-    return tensor
+def set_gradient(tensor: Any, state: tuple[Any, list[Any]]) -> None:
+    tensor.grad, hooks = state
+    for hook in hooks:
+        tensor.register_hook(hook)
 
 
 def load_keras(custom_objects: dict[str, Any], load: Any, arguments: Any) -> Any:

@@ -127,7 +127,7 @@ class _Packer:
         cargo, found, pickler = self._cargo, self._found, self._pickler
         self._prelude = cargo.write(pickler, self._dump)
         self._dump(title, function)
-        self._named = self._named_by(configs) | cargo.rebound(found.names | cargo.names)
+        self._named = self._named_by(configs) | cargo.more_globals(found.names | cargo.names)
         self._dump("globals()", self._named)
         self._shipped = self._globals(found.names)
         self._needed = list(found.modules)  # not what only some configs need
@@ -163,7 +163,7 @@ class _Packer:
             bool(used & {"globals", "locals"}) or {"current_job", "config"} <= used
         )
         shipment.warnings += [
-            *self._cargo.notices(self._pickler, snapshot),
+            *self._cargo.notices(self._pickler, snapshot, env),
             *surroundings.notices(snapshot, env, self._portable),
             *self._found.warnings,
             *_size_warnings(parts.sizes),
@@ -236,7 +236,7 @@ class _Packer:
             first_imports=cargo.imports,
             prelude=self._prelude,
             later_imports=cargo.later_imports(),
-            later_changes=cargo.later_changes(),
+            later_changes=cargo.later_changes(portable),
         )
 
     def _dump(self, label: str, value: object) -> None:

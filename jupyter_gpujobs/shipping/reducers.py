@@ -129,7 +129,7 @@ def _logger(logger: Any) -> Reduced:
 def configured_logger(name: str, level: int, propagate: bool, formatters: list[Any]) -> Any:
     logging = import_module("logging")
     logger = logging.getLogger(name)
-    if not (logger.level or logger.handlers):  # or its own module has seen to it
+    if not logger.handlers:  # or its own module has seen to it
         logger.setLevel(level)
         logger.propagate = propagate
         for formatter in formatters:

@@ -14,6 +14,7 @@ from typing import Any
 from ..shipping import buffers, definitions, frozen
 from ..shipping.buffers import Extent
 from ..shipping.imports import when_imported
+from ..shipping.libraries.library import ON_IMPORT, ONCE_LOADED
 from ..shipping.manifest import Manifest
 from ..shipping.pickler import Call, CodePickler
 from ..shipping.state import places
@@ -44,7 +45,7 @@ def replace_main(manifest: Manifest) -> None:
 
 def prepare_process(manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
     """Install the hooks that a job, or a spawned child, needs before anything is unpickled."""
-    restoring.apply_settings(manifest, late=False)
+    restoring.apply_settings(manifest, ON_IMPORT)
     for name in _SPAWNERS:
         when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload, seed))
     when_imported("multiprocessing.reduction", _pickle_unnamed_by_value)
@@ -187,7 +188,9 @@ def _restore(
             restoring.run_setup(step, {})
         roots, reporting.channel = unpickler.load()
         definitions.main_namespace().update(unpickler.load() | roots)
-    restoring.apply_settings(manifest, late=True)
+    if not restoring.setup_done:
+        places.apply_again()
+    restoring.apply_settings(manifest, ONCE_LOADED)
     if reporting.channel:
         bars.install(reporting.channel, may_drive=not parent_has_bar)
     seed_libraries(seed)

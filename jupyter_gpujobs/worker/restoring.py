@@ -17,9 +17,9 @@ from ..shipping.state.setup import SetupStep
 setup_done: list[SetupStep] = []
 
 
-def apply_settings(manifest: Manifest, late: bool) -> None:
+def apply_settings(manifest: Manifest, when: str) -> None:
     for library, values in manifest.settings.items():
-        if libraries.ALL[library].applies_late is late:
+        if when in libraries.ALL[library].applies:
             when_imported(library, functools.partial(settings.apply, library, values))
 
 

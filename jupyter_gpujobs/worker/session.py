@@ -14,7 +14,9 @@ from typing import Any, NoReturn
 from .. import system
 from ..shipping import buffers, config_values, definitions, frozen, results
 from ..shipping.imports import when_imported
+from ..shipping.libraries.library import ONCE_LOADED
 from ..shipping.manifest import Manifest
+from ..shipping.state import places
 from ..shipping.state.owners import OwnedUnpickler
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import Attempt
@@ -101,11 +103,12 @@ class Session:
         config.update(loader.load(stored))
         if not restoring.setup_done:
             self._begin()
-        restoring.apply_settings(manifest, late=True)
         return function
 
     def _begin(self) -> None:
         """Do what must come after loading, and before the first line of the user's code."""
+        places.apply_again()
+        restoring.apply_settings(self.manifest, ONCE_LOADED)
         restoring.watch_later_imports(self.manifest)
         children.seed_libraries(self.attempt.seed)
 

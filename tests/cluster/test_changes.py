@@ -86,7 +86,7 @@ def test_a_job_that_ends_every_agent_fails_in_the_end(workspace, cluster):
     for attempt in range(1, 6):
         kernel.run(f"until(lambda: len(re.findall(r'(?m)^[0-9]+ ', job.log)) == {attempt})")
         job = psutil.Process(int(kernel.value("job.log").split()[-2]))
-        next(each for each in job.parents() if "scheduler.agent" in str(each.cmdline())).kill()
+        next(each for each in job.parents() if "cluster.agent" in str(each.cmdline())).kill()
     assert "5 workers were lost" in kernel.fails("job.result()")
     until(lambda: not cluster.processes() and not any(w.scratch() for w in cluster.workers))
 

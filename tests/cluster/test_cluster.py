@@ -299,3 +299,24 @@ def test_without_dask_the_error_gives_the_command(kernel):
         with mock.patch.dict(sys.modules, distributed=None):
             launch(print, [{}], cluster=client)
     """)
+
+
+def test_changes_to_modules_and_set_up_cells_arrive(site, kernel):
+    site[0].write("tuned.py", "opts = {'rate': 1}\nclass Model:\n    def loss(self): return 1")
+    kernel.run("""
+        import csv, sqlite3, tuned
+        from tuned import opts
+        opts["rate"], csv.excel.delimiter = 5, ";"
+        tuned.Model.loss = lambda self: 2 * opts["rate"]
+    """)
+    kernel.run("%%gpu_setup\ndb = sqlite3.connect(':memory:')")
+    kernel.run("""
+        def work():
+            opts["rate"] += db.execute("select 1").fetchone()[0]
+            return tuned.Model().loss(), csv.excel.delimiter, os.getenv("SECRET_TOKEN")
+        sweep = launch(work, [{}], cluster=client)
+        %gpu_setup clear
+    """)
+    assert kernel.value("sweep.results()") == [(12, ";", None)]
+    [notice] = kernel.value("sweep.notices")
+    assert "reads SECRET_TOKEN" in notice and SECRET not in notice

@@ -42,6 +42,9 @@ def _registration(cls: type) -> tuple[Any, ...] | None:
 
 
 LIBRARY = Library(
+    reducers={
+        "jax._src.custom_derivatives.custom_vjp": lambda f: (object.__new__, (type(f),), vars(f))
+    },
     registration=_registration,
     managed=lambda jax: [jax.config, _pytrees()],
     setters="update|register.*",

@@ -9,6 +9,9 @@ Reducers = dict[str, Callable[[Any], Reduced]]  # by a type's dotted name, where
 Values = dict[str, Any]
 
 
+ON_IMPORT, ONCE_LOADED = "on import", "once the job's code is loaded"
+
+
 @dataclass(frozen=True)
 class Library:
     """What we know of one library. Types go by name, so that nothing here imports it."""
@@ -24,7 +27,7 @@ class Library:
     # The settings that a resume compares, with their values in a kernel that lacks the library.
     compared_defaults: Values = field(default_factory=dict)
     compared: Callable[[Values], Iterable[str]] = lambda values: ()  # or words for those in force
-    applies_late: bool = False  # once the job's code is loaded, not on import
+    applies: tuple[str, ...] = (ON_IMPORT,)
     # The objects whose contents are those settings, or are each process's own.
     managed: Callable[[Any], Iterable[object]] = lambda module: ()
     setters: str = ""  # a pattern for the names of functions whose effect reaches a job

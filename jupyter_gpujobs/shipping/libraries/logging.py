@@ -1,8 +1,8 @@
-"""The level and format of the root logger."""
+"""The loggers' levels, and the format of the root logger."""
 
 from typing import Any
 
-from .library import Library, Values
+from .library import ON_IMPORT, ONCE_LOADED, Library, Values
 
 
 def _read(logging: Any) -> Values:
@@ -18,21 +18,27 @@ def _read(logging: Any) -> Values:
         for each in printing
         if type(each) is logging.Formatter
     ]
-    changed = root.level != logging.WARNING or formats
-    return {"level": root.level, "formats": formats} if changed else {}
+    loggers = dict(root.manager.loggerDict)
+    levels = {name: each.level for name, each in loggers.items() if getattr(each, "level", 0)}
+    return {"level": root.level, "formats": formats, "levels": levels, "off": root.manager.disable}
 
 
 def _apply(logging: Any, values: Values) -> None:
     for text, date, *stored in values["formats"][:1]:
         style = stored[0] if stored else "%" if "%(" in text else "{"  # older payloads have none
         logging.basicConfig(format=text, datefmt=date, style=style)
-    logging.getLogger().setLevel(values["level"])
+    if values["level"] != logging.WARNING or values["formats"]:
+        logging.getLogger().setLevel(values["level"])
+    for name, level in values.get("levels", {}).items():
+        logging.getLogger(name).setLevel(level)
+    logging.disable(values.get("off", 0))
 
 
 LIBRARY = Library(
     comparable={"logging.Logger": lambda logger: (logger.name,)},
     managed=lambda logging: [logging.root],
     setters=".*",
+    applies=(ON_IMPORT, ONCE_LOADED),  # a library sets its logger's level as it is imported
     read_settings=_read,
     apply_settings=_apply,
 )

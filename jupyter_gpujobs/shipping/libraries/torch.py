@@ -7,6 +7,7 @@ import inspect
 import io
 import pickle
 import sys
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -14,11 +15,11 @@ from typing import Any
 from ..buffers import LARGE
 from ..frameworks import (
     call,
-    call_with_gradient,
     find_operator,
     load_script,
     make_storage,
     make_typed_storage,
+    set_gradient,
 )
 from .library import Library, Reduced, Values
 
@@ -55,19 +56,23 @@ def _storage(storage: Any, returning: bool = False) -> Reduced:
 
 
 def _tensor(tensor: Any, returning: bool = False) -> Reduced:
-    """Pickle a tensor as PyTorch does, where that would not load, or would lose its gradient."""
+    """Pickle a tensor as PyTorch does, where that would not load, or would lose gradient and hooks."""
     torch = sys.modules["torch"]
     whole = _without_its_base(tensor, torch) if returning else tensor
     # A returned model's gradients would double its size, for nothing.
     is_wanted = not (returning and isinstance(tensor, torch.nn.Parameter))
     gradient = tensor.grad if is_wanted and tensor.is_leaf else None
+    hooks = [] if returning else list((tensor._backward_hooks or {}).values())
+    has_more = gradient is not None or hooks
     is_usual = type(tensor) in (torch.Tensor, torch.nn.Parameter) and whole is tensor
-    if is_usual and gradient is None and tensor.dtype not in torch.storage._new_dtypes():
+    if is_usual and not has_more and tensor.dtype not in torch.storage._new_dtypes():
         return None
-    reduced = _loadable(torch, returning, *whole.__reduce_ex__(5))
-    if gradient is None or len(reduced) > 2:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "backward hook")  # PyTorch says that it drops them
+        reduced = _loadable(torch, returning, *whole.__reduce_ex__(5))
+    if not has_more or len(reduced) > 2:
         return reduced
-    return call_with_gradient, (*reduced, gradient)
+    return *reduced, (gradient, hooks), None, None, set_gradient
 
 
 def _loadable(
@@ -224,7 +229,7 @@ LIBRARY = Library(
     read_settings=_read,
     apply_settings=_apply,
     compared=lambda values: [] if values.get("grad_enabled", True) else ["grad_enabled"],
-    setters=r"set_(default_\w+|float32_matmul_precision|deterministic\w*|\w+_enabled|detect_anomaly)"
+    setters=r"set_(default_(dtype|device|tensor_type)|float32_matmul_precision|deterministic\w*|\w+_enabled|detect_anomaly)"
     r"|enable_\w+_sdp|set_device|set_sharing_strategy|register_pytree_node",
     compared_defaults=dict(
         default_dtype="float32", default_device=None, matmul_precision="highest", deterministic=0

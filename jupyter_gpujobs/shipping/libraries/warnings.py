@@ -1,9 +1,10 @@
 """The warning filters. Their categories go by name, so that no job imports a library for one."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from .library import Library, Values
+from .library import ONCE_LOADED, Library, Values
 
 
 class _Named(type):
@@ -37,13 +38,15 @@ def _apply(warnings: Any, values: Values) -> None:
     ]
 
 
-def _errors(values: Values) -> list[str]:
-    """The filters that can change a result, less those that SciPy sets as it is imported."""
-    return [
-        f"error for {name.partition(':')[2]} {getattr(text, 'pattern', '')}".strip()
-        for how, text, name, *_ in values.get("filters", ())
-        if how == "error" and not name.startswith("scipy")
-    ]
+def _errors(values: Values) -> Iterator[str]:
+    """The filters that can change a result, less those that a library sets as it is imported."""
+    for how, text, name, where, _ in values.get("filters", ()):
+        module, _, category = name.partition(":")
+        is_users = (module == "builtins" and not where) or category in vars(sys.modules["__main__"])
+        if how == "error" and is_users:
+            yield f"error for {category} {getattr(text, 'pattern', '')}".strip()
 
 
-LIBRARY = Library(read_settings=_read, apply_settings=_apply, compared=_errors, applies_late=True)
+LIBRARY = Library(
+    read_settings=_read, apply_settings=_apply, compared=_errors, applies=(ONCE_LOADED,)
+)

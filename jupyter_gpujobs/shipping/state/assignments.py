@@ -7,7 +7,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from .. import reducers
-from ..definitions import is_named_by_its_module, main_namespace
+from ..definitions import is_named_by_its_module
 from . import places, shapes
 from .history import Entry, Target
 from .index import ModuleIndex, is_kernel_machinery
@@ -23,8 +23,8 @@ class Found(NamedTuple):
 class Resolver:
     """Follows the targets in the cells' text to the places that they mean now."""
 
-    def __init__(self, entries: list[Entry], index: ModuleIndex) -> None:
-        self._entries, self._index = entries, index
+    def __init__(self, entries: list[Entry], index: ModuleIndex, scope: dict[str, Any]) -> None:
+        self._entries, self._index, self._scope = entries, index, scope
         self._imported = {
             name or what.partition(".")[0]: what if name else what.partition(".")[0]
             for _, block in entries
@@ -32,7 +32,7 @@ class Resolver:
         }
 
     def follow(self, target: Target) -> Found | None:
-        obj = main_namespace().get(target.name, MISSING)
+        obj = self._scope.get(target.name, MISSING)
         if obj is MISSING:  # deleted since, or imported inside a function
             module, _, name = self._imported.get(target.name, "").rpartition(".")
             whole = sys.modules.get(self._imported.get(target.name, ""))
@@ -70,7 +70,7 @@ class Resolver:
 
     def aliased(self) -> Iterator[Found]:
         """The installed modules' objects that the notebook has a name for."""
-        targets = [Target(name, ()) for name in list(main_namespace()) if name[:1] != "_"]
+        targets = [Target(name, ()) for name in list(self._scope) if name[:1] != "_"]
         targets += [target for _, block in self._entries for target in block.aliased]
         for found in filter(None, map(self.follow, targets)):
             if found.place.module in self._index.modules and not found.whole:

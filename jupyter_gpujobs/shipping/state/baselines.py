@@ -21,7 +21,7 @@ from .index import is_kernel_machinery, source_file
 from .places import Change, Place
 from .shapes import Comparer, Recorder, Shape
 
-_MOST_MODULES = 200  # with more, comparing them all around every import would slow imports down
+MOST_MODULES = 200  # with more, looking into each of them would slow imports and launches down
 
 
 @dataclass
@@ -66,6 +66,7 @@ class Baseline:
     shape: Shape
     cell: int | None  # that imported it; None if that happened before we were there to see it
     effects: Effects = field(default_factory=Effects)  # of its import, on other local modules
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
     was_current: bool = True  # its file had not been edited between the import and this record
 
 
@@ -147,7 +148,7 @@ def _import(module: ModuleType) -> Iterator[None]:
         yield
         return
     try:
-        with effects.recording(changes if len(_baselines) <= _MOST_MODULES else list):
+        with effects.recording(changes if len(_baselines) <= MOST_MODULES else list):
             yield
     finally:
         imported, _importing[:] = list(_importing), []

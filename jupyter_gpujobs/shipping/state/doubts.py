@@ -4,6 +4,7 @@ A module that was imported before us has a baseline with the cells' work already
 may have computed a variable from one that a cell had changed.
 """
 
+import os
 from collections.abc import Collection, Iterator
 from types import FunctionType
 from typing import Any
@@ -114,6 +115,18 @@ def _drift(place: Place, known: Baseline) -> tuple[Place, str]:
         f"{place} has one value in this session and another in {source_file(known.module)}, and jobs "
         f"get the file's. If the file is right, reload the module. If not: {notices.remedy()}"
     )
+
+
+def of_environment(known: Baseline, given: Collection[str]) -> Iterator[str]:
+    """Notices of variables that a module read on import, and that have changed since."""
+    then, now = known.environment, os.environ
+    changed = {name for name in {*then, *now} if then.get(name) != now.get(name)}.difference(given)
+    for read, _ in statements.bindings(known.source) if changed else ():
+        for name in sorted(read & changed) if read & {"environ", "getenv"} else ():
+            yield (
+                f"{known.module.__name__} read {name} from the environment when it was imported, and "
+                "jobs see the value that it has now. Reload the module, or pass the old one with env=."
+            )
 
 
 def of_dependents(modules: Collection[Baseline], changed: set[str]) -> Iterator[Change]:

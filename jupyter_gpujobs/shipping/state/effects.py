@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import places, statements
-from .baselines import Baseline
+from .baselines import MOST_MODULES, Baseline
 from .history import Entry
 from .index import is_kernel_machinery, is_standard
 
@@ -28,9 +28,14 @@ def find(entries: list[Entry], local: dict[str, Baseline]) -> dict[str, set[str]
         targets = set(_acted_on(module, local))
         if module == what and package and not mentions[name or last]:  # it has no other use
             targets.add(package)
-        if module in local:
-            targets |= {place.module for place, _, _ in local[module].effects.made.values()}
         found.setdefault(module, set()).update(each.partition(".")[0] for each in targets)
+    # Local modules may also have been imported by a computed name, as plug-ins are.
+    for module, known in local.items() if len(local) <= MOST_MODULES else ():
+        targets = {place.module for place, _, _ in known.effects.made.values()}
+        if known.cell is None:
+            targets |= statements.acts_on(known.source, known.spec.parent or "", True)
+        packages = {each.partition(".")[0] for each in targets} & local.keys()
+        found.setdefault(module, set()).update(packages)
     return {module: targets - {module} for module, targets in found.items() if targets - {module}}
 
 

@@ -87,6 +87,20 @@ def read() -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.cell)
 
 
+def helpers_called(entries: list[Entry], sources: dict[str, bytes]) -> dict[str, list[Entry]]:
+    """For each of those modules, its functions that the cells may have called, going by name."""
+    functions: dict[str, list[tuple[str, Block]]] = {}
+    for module, source in sources.items():
+        for name, body in parse(source).functions:
+            functions.setdefault(name, []).append((module, body))
+    found: dict[str, list[Entry]] = {}
+    for cell, block in (pending := entries[::-1]):
+        for module, body in (each for name in block.called for each in functions.pop(name, ())):
+            found.setdefault(module, []).append(Entry(cell, body))
+            pending.append(Entry(cell, body))
+    return found
+
+
 def cell_that_binds(name: str) -> str:
     """What the notebook calls the last cell that gave the name a value."""
     return label(max((cell for cell, block in read() if name in block.bound), default=0))
@@ -106,7 +120,7 @@ def tree_of(source: str | bytes) -> ast.Module:
 
 
 @functools.cache
-def parse(text: str) -> Block:
+def parse(text: str | bytes) -> Block:
     block = Block()
     _read_into(block, tree_of(text).body)
     return block

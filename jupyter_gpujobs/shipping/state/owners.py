@@ -5,7 +5,14 @@ import pickle
 import sys
 from collections.abc import Iterable
 from pathlib import PurePath
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from .. import reducers
@@ -43,6 +50,7 @@ class Owners:
         self.made: dict[int, tuple[object, str]] = {}  # by set-up cells that a job has run by now
         self.fixed: set[str] = set()  # the places whose contents set-up cells see to
         self.views: dict[int, tuple[Any, ...]] = {}
+        self.namespaces: dict[int, object] = {}  # by the id of their `__dict__`
         self._replaced: set[tuple[str, str]] = set()
         self._probes: dict[int, tuple[object, Probe]] = {}
         self.holders: dict[int, object] = {}  # for a part of a closed object, that object
@@ -62,6 +70,18 @@ class Owners:
 
     def note_changes(self, changes: Iterable[Change]) -> None:
         self._replaced = {places.dotted_name(change.place) for change in changes}
+
+    def tie_namespaces(self, values: list[Any]) -> None:
+        """Keep `vars(namespace)` tied to it, which can be done only from the dict's side."""
+        dicts = {id(each) for each in values if type(each) is dict}
+        for each in values:
+            if (
+                type(each) is SimpleNamespace
+                and id(vars(each)) in dicts
+                and not self.index.home(each)
+            ):
+                self.views[id(each)] = SimpleNamespace, (), dict(vars(each))
+                self.namespaces[id(vars(each))] = each
 
     def original(self, obj: Any) -> tuple[str, str] | None:
         """The name of a module's definition that a patch has taken the place of."""
@@ -113,6 +133,8 @@ class OwnedPickler(CodePickler):
         if key in self.met_before and self.met_before[key][1]:
             self.refers = True
             return self.met_before[key][1]
+        if key in owners.namespaces:
+            return Call(vars, owners.namespaces[key])
         if key in owners.made and key not in owners.index.local:
             self.refers = True
             owners.named[key] = owners.made[key]

@@ -227,6 +227,14 @@ def apply(change: Change) -> None:
     when_imported(change.place.module, make)
 
 
+def apply_again() -> None:
+    """Undo what loading has added since: a base class's hook counts each class that is rebuilt."""
+    for change in applied:
+        if change.place.module in sys.modules:
+            with contextlib.suppress(Exception):  # `apply` has given the notice
+                change.action(change.place, change.value)
+
+
 def left_behind(place: Place, reason: str, cell: str = "") -> str:
     return (
         f"The notebook changed {place}, but jobs do not get that change ({reason}). "

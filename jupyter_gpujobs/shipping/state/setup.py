@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from ..definitions import main_namespace
 from . import baselines, history, patches, shapes
 from .index import ModuleIndex
-from .places import ATOMS, Change
+from .places import ATOMS, ATTRIBUTE, Change
 from .probe import probe
 from .shapes import Shape
 
@@ -34,6 +35,7 @@ class SetupCell:
     made: dict[str, Shape] = field(default_factory=dict)
     before: dict[str, Any] = field(default_factory=dict)  # values that it read, then replaced
     inputs: dict[str, Shape] = field(default_factory=dict)  # the rest, as it left them
+    environment: dict[str, str] = field(default_factory=dict)  # the variables that it set
     edited_inputs: list[str] = field(default_factory=list)
     effects: baselines.Effects = field(default_factory=baselines.Effects)
 
@@ -88,8 +90,13 @@ def running(cell: SetupCell) -> Iterator[list[SetupCell]]:
     marks = {name: Shape(shapes.mark(value)) for name, value in main.items()}
     values = {name: main[name] for name in cell.reads if name in main}
     inputs = {name: shape_of(value) for name, value in values.items()}
+    environment = dict(os.environ)
     with cell.effects.recording(_module_changes):
         yield replaced
+    # A variable that it sets to the value that it had shows only in its text.
+    assigned = history.parse(history.shell().transform_cell(cell.text)).assigned
+    keys = {path[-1][1] for _, path in assigned if path[:1] == ((ATTRIBUTE, "environ"),)}
+    cell.environment = {k: v for k, v in os.environ.items() if k in keys or environment.get(k) != v}
     cell.made = {
         name: shape_of(value)
         for name, value in list(main.items())

@@ -58,12 +58,13 @@ def _literals(body: list[ast.stmt], path: tuple[str, ...]) -> Iterator[tuple[tup
 
 @functools.lru_cache(maxsize=4096)
 def bindings(source: bytes) -> list[tuple[frozenset[str], frozenset[str]]]:
-    """For each statement, the names that it reads on import, attributes too, and those it binds."""
+    """For each statement: the names, attributes and keys that it reads, and the names it binds."""
     found = []
     for line in _tree(source).body:
         nodes = list(_run_on_import(line))
         read = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
         read |= {n.attr for n in nodes if isinstance(n, ast.Attribute)}
+        read |= {n.value for n in nodes if isinstance(n, ast.Constant) and type(n.value) is str}
         bound = {_bound_name(n) for n in ([line] if isinstance(line, ast.ClassDef) else nodes)}
         if isinstance(line, ast.ImportFrom):
             found += [(frozenset([a.name]), frozenset([a.asname or a.name])) for a in line.names]

@@ -2,9 +2,10 @@
 
 import functools
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from ..modules import imported_by
+from ..definitions import main_namespace
+from ..modules import Snapshot, imported_by
 from . import baselines, doubts, effects, history, patches, places, setters, setup
 from .assignments import Resolver
 from .index import ModuleIndex
@@ -23,12 +24,13 @@ class Survey:
             warnings.simplefilter("ignore")  # looking at a deprecated name is not the user's doing
             found = baselines.changes(comparer)
             self.index.local, self.opened = comparer.kept, comparer.opened
-            resolver = Resolver(self._entries, self.index)
+            resolver = Resolver(self._entries, self.index, main_namespace())
             for alias in resolver.aliased():
                 self.index.add_nested(alias.obj, alias.place)
             self.handled = resolver.handled()
             found += patches.find(self.index)
             found += self._assigned(resolver, {str(change.place) for change in found})
+            found += self._assigned_by_helpers({str(change.place) for change in found})
             self._setters = list(setters.find(self._entries, resolver))
         self.index.changed = {str(c.place) for c in found if c.action is places.put}
         self._changes = self._without_effects(found)
@@ -47,6 +49,15 @@ class Survey:
                 continue  # and so it does where it has found which part changed
             if label not in seen:
                 yield change
+
+    def _assigned_by_helpers(self, seen: set[str]) -> Iterator[Change]:
+        """What the local modules' functions may have assigned on installed libraries."""
+        few = self.local if len(self.local) <= baselines.MOST_MODULES else {}
+        sources = {name: known.source for name, known in few.items()}
+        for module, entries in history.helpers_called(self._entries, sources).items():
+            for _, change in Resolver(entries, self.index, vars(few[module].module)).changes():
+                if change.place.module not in self.local and str(change.place) not in seen:
+                    yield change._replace(certain=False)
 
     def _without_effects(self, found: Iterable[Change]) -> dict[str, Change]:
         """The changes by place, less those that an import or a set-up cell makes again in a job."""
@@ -85,19 +96,25 @@ class Survey:
     def _calls(self) -> doubts.Calls:
         return doubts.Calls(self._entries, self.local.values())
 
-    def notices(self, packages: set[str], names: set[str], sent: dict[str, Change]) -> list[str]:
-        """What stays behind, for jobs that use those packages and names."""
+    def notices(
+        self, packages: set[str], snapshot: Snapshot, sent: dict[str, Change], env: Collection[str]
+    ) -> list[str]:
+        """What stays behind, for jobs that use those packages and are given those variables."""
+        names = snapshot.names()
         found = [
             text
             for each in self._drift.values()
             for place, text in each
             if place.path[0][1] in names and not place.is_within(sent)
         ]
+        for name in self.local.keys() & snapshot.reached.keys():
+            found += doubts.of_environment(self.local[name], env)
         registered = {change.place.package for change in sent.values()}
-        for place, text in self._setters:
-            is_sent = place.package in registered and "regist" in str(place)
-            if place.package in packages and place.module not in self.local and not is_sent:
-                found.append(text)
+        for setter in self._setters:
+            package = setter.place.package
+            is_sent = setter.registers and package in registered
+            if package in packages and setter.place.module not in self.local and not is_sent:
+                found.append(setter.notice)
         return found
 
     def left_behind(self, change: Change, reason: str) -> str:
