@@ -7,29 +7,25 @@ Rejected: a pickle of its own for this, which would untie a patch's variables fr
 import base64
 import contextlib
 import functools
-import os
 import pickle
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
-from types import FunctionType
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ..store.records import Record
-from . import notices
 from .buffers import LimitedBuffer
-from .definitions import is_named_by_its_module, main_namespace
+from .definitions import main_namespace
 from .diagnosis import locate
 from .fingerprint import Fingerprinter
 from .libraries import numpy
 from .modules import Snapshot
 from .pickler import Call, Dependencies
-from .state import effects, history, places, setup, shapes
+from .setup_cells import SetupCells, has_identity
+from .state import effects, places
 from .state.index import is_standard
 from .state.owners import OwnedPickler, Owners, is_mutable
 from .state.places import ATOMS, DISPATCH, ITEM, Change
-from .state.probe import probe
-from .state.setup import SetupStep
 from .state.survey import Survey
 
 Dump = Callable[[str, object], None]
@@ -45,13 +41,8 @@ class Cargo:
         self._survey = survey = Survey()
         self.owners = Owners(survey.index, survey)
         self._configs, self._swept, self._main = configs, swept, main_namespace()
-        self._cells = list(setup.cells)
-        self._makers = {name: cell for cell in self._cells for name in cell.made}
-        self._rebound = {
-            name
-            for name, cell in self._makers.items()
-            if name in self._main and not shapes.is_marked(cell.made[name], self._main[name])
-        }
+        self.setup = SetupCells(swept)
+        self._cells = self.setup.cells
         self.owners.note_changes(survey.changes(()).values())
         self.owners.fixed = {label for cell in self._cells for label in cell.effects.made}
         self.imports: list[str] = []
@@ -63,26 +54,20 @@ class Cargo:
         self._captured: dict[int, object] = {}  # the modules' objects that shipped code holds
         self._packages: set[str] = set()
         self._subclasses: dict[str, type] = {}
-        self._pickled_before: dict[setup.SetupCell, Collection[int]] = {}
 
     def leaves_out(self, name: str) -> bool:
         """Whether a job gets this global from its config or its set-up cells."""
-        return name in self._swept or name in self._makers
+        return name in self._swept or name in self.setup.makers
 
     def more_globals(self, names: Collection[str]) -> dict[str, Any]:
         """The globals to send though no function's pickle holds them."""
-        return self._subclasses | self._rebound_among(names)
-
-    def _rebound_among(self, names: Collection[str]) -> dict[str, Any]:
-        """Those of the set-up cells' variables that another cell has since given a new value."""
-        wanted = sorted(self._rebound.intersection(names).difference(self._swept))
-        return {name: self._main[name] for name in wanted}
+        return self._subclasses | self.setup.rebound_among(names)
 
     def write(self, pickler: OwnedPickler, dump: Dump) -> int:
         """Pickle the changes and the set-up cells, and return how many pickles that made."""
         owners, count = self.owners, 1
         owners.made, self.early_keys = {}, set()
-        late = {k: c for k, c in self._changes.items() if self._follows_setup(k, c)}
+        late = {k: c for k, c in self._changes.items() if self.setup.precede(k, c)}
         count += self._write_changes(
             pickler, {k: c for k, c in self._changes.items() if k not in late}
         )
@@ -96,15 +81,11 @@ class Cargo:
             values = {
                 id(c[k]): c[k] for c in self._configs for k in swept if type(c[k]) not in ATOMS
             }
-            earlier = {
-                name for other in self._cells[: self._cells.index(cell)] for name in other.made
-            }
-            before = {name: value for name, value in cell.before.items() if name not in earlier}
-            step = SetupStep(cell.code, before, sorted(self.early_keys), sorted(cell.made))
+            step = self.setup.step(cell, self.early_keys)
             dump(cell.label, Call(places.last, *values.values(), step))
-            pickled = self._pickled_before[cell] = pickler.memo.copy()
-            for name, value in self._made_by(cell):
-                if id(value) not in pickled and _has_identity(value):
+            pickled = self.setup.pickled_before[cell] = pickler.memo.copy()
+            for name, value in self.setup.made_by(cell):
+                if id(value) not in pickled and has_identity(value):
                     owners.made[id(value)] = value, name
             count += 2
         return count + self._write_changes(pickler, late)
@@ -120,20 +101,6 @@ class Cargo:
                 del self._changes[label]
                 raise PackAgain from None
         return len(changes)
-
-    def _made_by(self, cell: setup.SetupCell) -> Iterator[tuple[str, Any]]:
-        for name in cell.made:
-            if self._makers[name] is cell and name in self._main and name not in self._rebound:
-                yield name, self._main[name]
-
-    def _follows_setup(self, label: str, change: Change) -> bool:
-        """Whether a change overrides what a set-up cell did, or holds something that one made."""
-        for cell in self._cells:
-            if label in cell.effects.made and cell.effects.made[label][2] is not change:
-                return True
-        made = {id(v) for cell in self._cells for _, v in self._made_by(cell) if _has_identity(v)}
-        held = (change.place, change.value)
-        return bool(made) and not made.isdisjoint(probe(held, keep_inside=True).inside)
 
     def extend(self, pickler: OwnedPickler, snapshot: Snapshot, more: dict[int, object]) -> bool:
         """Take on what the code turned out to need, and return whether there was anything.
@@ -187,7 +154,7 @@ class Cargo:
         return (
             set(self._changes),
             local,
-            self.names & self._rebound,
+            self.names & self.setup.rebound,
             len(self._captured),
             len(self._subclasses),
             len(self.owners.views),
@@ -196,7 +163,7 @@ class Cargo:
     def _is_needed(self, change: Change, found: Dependencies, snapshot: Snapshot) -> bool:
         place = change.place
         if cls := _key_class(change):
-            made = (value for cell in self._cells for _, value in self._made_by(cell))
+            made = (value for cell in self._cells for _, value in self.setup.made_by(cell))
             if place.module not in self._survey.local:
                 return any(cls is each for each in (*found.classes, *made))
         if place.module in self._survey.local:
@@ -252,68 +219,8 @@ class Cargo:
         found = list(self._refused.values())
         found += self._survey.notices(self._packages, snapshot, self._changes, env)
         for cell in self._cells:
-            found += self._setup_notices(cell, pickler)
+            found += self.setup.notices(cell, pickler)
         return found
-
-    def _setup_notices(self, cell: setup.SetupCell, pickler: OwnedPickler) -> Iterator[str]:
-        used, label = pickler.found.names, cell.label
-        for name in sorted(cell.variables.intersection(self._swept)):
-            yield (
-                f"{name} is swept, but {label} assigns it, so the rest of that cell does not follow "
-                "the sweep. Move that assignment to an ordinary cell."
-            )
-        later = {
-            k for other in self._cells[self._cells.index(cell) + 1 :] for k in other.environment
-        }
-        for name, text in cell.environment.items():
-            if os.environ.get(name) != text and name not in later:
-                yield (
-                    f"The environment variable {name} has changed since {label} set it, and in a job "
-                    f"that cell sets it again. {notices.remedy('the cell that changes it')}"
-                )
-        for name in cell.edited_inputs:
-            yield (
-                f"Jobs get {name} as {label} left it, and then change it in the same way again. "
-                f"{notices.remedy(history.cell_that_binds(name))}"
-            )
-        for name, shape in cell.inputs.items():
-            value = self._main.get(name, places.MISSING)
-            if not (
-                self.leaves_out(name)
-                or shapes.is_marked(shape, value)
-                or shapes.is_definition(value)
-            ):
-                yield (
-                    f"{name} has changed since {label} ran, so jobs make other values from it than the "
-                    "notebook has. Run that %%gpu_setup cell again."
-                )
-        for name in self._rebound_among(used):
-            if self._makers[name] is cell:
-                yield (
-                    f"{name} was assigned again after {label} made it, so jobs get a copy of the "
-                    f"notebook's. {notices.remedy(history.cell_that_binds(name))}"
-                )
-        copied = pickler.memo.copy().keys() - self._pickled_before[cell]
-        for name, value in self._made_by(cell):
-            if name in self._swept or not _has_identity(value) or shapes.is_definition(value):
-                continue
-            parts = probe(value, keep_inside=True).inside
-            if name in used and setup.is_edited(cell.made[name], value):
-                yield (
-                    f"{name} has changed since {label} made it, and jobs make it afresh. If they need "
-                    f"that change: {notices.remedy()}"
-                )
-            elif any(key in copied and is_mutable(type(part)) for key, part in parts.items()):
-                yield (
-                    f"The jobs capture a part of {name}, which {label} makes afresh, so in a job the "
-                    f"two are not tied. {notices.remedy('the cell that takes that part')}"
-                )
-
-
-def _has_identity(obj: Any) -> bool:
-    if isinstance(obj, type | FunctionType):
-        return not is_named_by_its_module(obj)
-    return is_mutable(type(obj)) or bool(probe(obj).error)
 
 
 def _is_cache(change: Change) -> bool:

@@ -11,7 +11,6 @@ from typing import Any
 from .bytecode import global_names
 from .notices import remedy
 from .reducers import type_name
-from .state import history
 
 _SEARCH_LIMIT = 500_000  # objects
 
@@ -43,6 +42,8 @@ def locate(label: str, root: object, culprit: object, error: BaseException) -> s
 def shipping_error(
     label: str, root: object, culprit: object, error: BaseException
 ) -> ShippingError:
+    from .state import history  # which a job never needs
+
     if isinstance(error, ShippingError):
         return error
     path = locate(label, root, culprit, error)

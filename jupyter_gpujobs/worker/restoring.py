@@ -12,7 +12,7 @@ from ..shipping.imports import when_imported
 from ..shipping.manifest import Manifest
 from ..shipping.state import places
 from ..shipping.state.owners import OwnedUnpickler
-from ..shipping.state.setup import SetupStep
+from ..shipping.steps import SetupStep
 
 setup_done: list[SetupStep] = []
 

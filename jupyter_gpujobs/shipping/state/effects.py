@@ -14,6 +14,7 @@ from .index import is_kernel_machinery, is_standard
 
 # Of a larger package only the imported file is read, so that looking takes no time to speak of.
 _SMALL_PACKAGE = 150_000  # bytes of loaded source
+_SMALL_FILE = 40_000  # of such a package; parsing PyTorch's own would take 0.1 s
 
 
 def find(entries: list[Entry], local: dict[str, Baseline]) -> dict[str, set[str]]:
@@ -44,6 +45,8 @@ def _acted_on(module: str, local: dict[str, Baseline]) -> Iterator[str]:
         return
     below = [name for name in list(sys.modules) if name.startswith(f"{module}.")]
     is_small = len(below) < 50 and sum(map(_size, below)) < _SMALL_PACKAGE
+    if not is_small and module not in local and _size(module) > _SMALL_FILE:
+        return
     for name in [module, *below] if is_small else [module]:
         source, package = _source(name), places.variables(sys.modules[name]).get("__package__")
         acted_on = statements.acts_on(source, package or "", False)

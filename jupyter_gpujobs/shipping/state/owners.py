@@ -13,7 +13,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import reducers
 from ..definitions import main_namespace
@@ -22,7 +22,9 @@ from . import places, shapes
 from .index import ModuleIndex, is_standard
 from .places import ATOMS, Change, Place
 from .probe import Probe, probe
-from .survey import Survey
+
+if TYPE_CHECKING:  # a job uses this module too, and would pay for the import
+    from .survey import Survey
 
 Met = dict[int, tuple[object, Call | None]]  # by id: an object, and the reference to it if any
 _VALUES = (*ATOMS, frozenset, PurePath, enum.Enum, CodeType, MethodType, BuiltinFunctionType)
@@ -44,7 +46,7 @@ def is_mutable(cls: Any) -> bool:
 class Owners:
     """What a launch knows of the modules' objects, shared by its picklers."""
 
-    def __init__(self, index: ModuleIndex, survey: Survey | None = None) -> None:
+    def __init__(self, index: ModuleIndex, survey: "Survey | None" = None) -> None:
         self.index, self.survey = index, survey
         self.named: dict[int, tuple[object, str]] = {}  # what no copy was made of, for fingerprints
         self.made: dict[int, tuple[object, str]] = {}  # by set-up cells that a job has run by now

@@ -5,7 +5,7 @@ import difflib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..definitions import main_namespace
 from . import baselines, history, patches, shapes
@@ -13,15 +13,6 @@ from .index import ModuleIndex
 from .places import ATOMS, ATTRIBUTE, Change
 from .probe import probe
 from .shapes import Shape
-
-
-class SetupStep(NamedTuple):
-    """A set-up cell, as a job gets it."""
-
-    code: Callable[[], object]
-    before: dict[str, Any]
-    swept: list[str]  # the swept names that it may read
-    made: list[str]
 
 
 @dataclass(eq=False)

@@ -1,6 +1,8 @@
 """At launch: all that the notebook has done to modules, from each way of finding it."""
 
+import contextlib
 import functools
+import gc
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 
@@ -14,7 +16,20 @@ from .probe import probe
 from .shapes import Comparer
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Our short-lived objects would set off a full collection, which takes longer than we do."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Survey:
+    @_without_collecting()
     def __init__(self) -> None:
         baselines.watch()
         self.local, self.index, comparer = baselines.loaded(), ModuleIndex(), Comparer()

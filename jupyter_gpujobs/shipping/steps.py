@@ -1,0 +1,13 @@
+"""What a job does between loading one pickle and the next."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class SetupStep(NamedTuple):
+    """A set-up cell, as a job gets it."""
+
+    code: Callable[[], object]
+    before: dict[str, Any]
+    swept: list[str]  # the swept names that it may read
+    made: list[str]
