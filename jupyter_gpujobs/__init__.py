@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .client.configs import grid as grid
+    from .client.grids import grid as grid
     from .client.job import Job as Job
     from .client.job import JobError as JobError
     from .client.launching import launch as launch
@@ -31,7 +31,7 @@ _MODULES = {
     "Sweep": "client.sweep",
     "attach": "client.stored",
     "current_job": "worker.reporting",
-    "grid": "client.configs",
+    "grid": "client.grids",
     "launch": "client.launching",
     "launch_study": "notebook.launching",
     "launch_widget": "notebook.launching",
@@ -48,6 +48,10 @@ def __getattr__(name: str) -> Any:
     value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
     if name.startswith(("launch", "MultiJobHandler")):
         _watch_local_modules()
+    elif _MODULES[name] == "worker.reporting" and "GPUJOBS_JOB" in os.environ:
+        import_module(
+            ".worker.interpreters", __name__
+        ).join_job()  # if its start-up hook did not run
     return value
 
 
@@ -57,11 +61,13 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext jupyter_gpujobs`."""
+    from .notebook import magic_help
     from .notebook.magic import gpu_sweep
     from .notebook.setup_magic import gpu_setup
 
     shell.register_magic_function(gpu_sweep, magic_kind="cell")
     shell.register_magic_function(gpu_setup, magic_kind="line_cell")
+    magic_help.install(shell)
     _watch_local_modules()
 
 

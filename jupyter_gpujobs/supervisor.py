@@ -15,11 +15,13 @@ from . import system
 from .gpus.placement import Wait
 from .local.loop import Link, Loop
 from .local.protocols import Runner
+from .local.shared_files import SharedFiles
 from .store import events
 from .store.control import Ownership
 from .store.diagnostics import log_diagnostic
 from .store.journal import Reader
 from .store.layout import SweepPaths, explain_write_error
+from .store.options import in_magic
 from .store.records import (
     FAILURES,
     RESUME_ADVICE,
@@ -53,6 +55,7 @@ class Supervisor:
         self._terminated = False
         self._at_once = 1
         self._failures_before = self._state.failures
+        self._shared_files = SharedFiles()
         self._runner = self._make_runner(lock)
 
     def _make_runner(self, lock: int) -> Runner:
@@ -107,13 +110,17 @@ class Supervisor:
         del self._active[attempt.number]
         job, plan = self._state.stored[attempt.number], self._state.plan
         end = events.End.of(job.number, outcome)
+        end.notices = [
+            *(end.notices or ()),
+            *self._shared_files.notices(job, outcome.written or []),
+        ]
         if outcome.see_diagnostics:
             log_diagnostic(f"Job {job.index}, attempt {attempt.attempt}: {outcome.reason}")
             end.reason = f"{outcome.reason} {self._paths.diagnostics_advice}"
         if outcome.out_of_memory and outcome.shared and not job.alone:
             end.status, end.reason, end.alone = Status.QUEUED, _ALONE, True
         elif outcome.out_of_memory:  # it would only happen again
-            end.reason = f"{end.reason} {_TOO_BIG}"
+            end.reason = f"{end.reason} {self._say(_TOO_BIG)}"
         elif outcome.status in FAILURES and job.retries_used < plan.retries:
             end.status, end.retry = Status.QUEUED, 1
             end.reason = f"Will be tried again after: {end.reason}"
@@ -124,7 +131,11 @@ class Supervisor:
         failures = self._state.failures - self._failures_before
         if plan.max_failures and failures >= plan.max_failures and self._state.unfinished:
             reason = f"Cancelled, since {failures} failed and max_failures is {plan.max_failures}."
-            self.record(events.Cancel(reason=reason, running=False))
+            self.record(events.Cancel(reason=self._say(reason), running=False))
+
+    def _say(self, message: str) -> str:
+        variable = self._state.plan.variable
+        return in_magic(message, variable) if variable else message
 
     def _flush(self) -> None:
         """Write the pending records. While that fails, no job starts, but running ones go on."""
@@ -132,7 +143,7 @@ class Supervisor:
             try:
                 self._ownership.append(self._unwritten)
             except OSError as error:
-                self.problem = f"{error} {RESUME_ADVICE}"
+                self.problem = f"{error} {self._say(RESUME_ADVICE)}"
             else:
                 self._unwritten, self.problem = [], ""
 
@@ -169,7 +180,7 @@ class Supervisor:
         if not self._journal_is_in_place():
             self._ending = f"The sweep's folder, {self._paths.folder}, was deleted or moved."
         elif self._terminated:
-            self._ending = f"The sweep's supervisor was told to stop. {RESUME_ADVICE}"
+            self._ending = f"The sweep's supervisor was told to stop. {self._say(RESUME_ADVICE)}"
         elif not (alive or state.detached):
             self._ending = f"The kernel that launched the sweep ended. {RESUME_ADVICE}"
         else:

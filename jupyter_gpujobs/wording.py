@@ -31,3 +31,8 @@ def span(seconds: float) -> str:
 
 def cut_middle(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2 - 1]}…{text[-limit // 2 :]}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most]) + (" and more" if len(distinct) > most else "")

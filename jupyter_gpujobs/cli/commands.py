@@ -4,25 +4,20 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
+from ..client import debugging
 from ..client.stored import attach, list_sweeps
 from ..client.sweep import view_of
-from ..gpus.devices import choose, discover
-from ..local.environment import job_environment
 from ..model import failures, notices, ranking, time_left
 from ..model.configs import config_text
 from ..model.stats import SweepStats
 from ..model.view import SweepView
-from ..shipping.manifest import PYTHON, Manifest
 from ..store import control, jobfiles
 from ..store.following import Follower
 from ..store.layout import store_root
-from ..store.records import UNFINISHED, JobState, Status, gpu_ids
+from ..store.records import UNFINISHED, JobState, Status
 from ..store.terminal import one_line, without_escapes
-from ..system import usable_cores
 from ..wording import plural, span, suggestion
-from ..worker.session import Session
 
 
 def list_() -> None:
@@ -138,27 +133,8 @@ def clean(names: list[str], yes: bool) -> None:
 def debug(name: str, index: int) -> None:
     """Run one job again in this terminal, and open the debugger where it fails."""
     view, job = _find_job(name, index)
-    state = view.state
-    payload = view.reader.paths.payload(state.plan.payload)
-    if job.status is Status.RUNNING:
-        raise LookupError(
-            f"Job {index} is running, and both would write to its folder. Cancel it first."
-        )
-    if not payload.manifest.exists():
-        raise LookupError(f"No job of {name!r} failed, so its code is no longer stored.")
-    manifest = Manifest.read(payload)
-    if manifest.python != PYTHON:
-        raise LookupError(f"{name!r} was launched on Python {manifest.python}. Debug it with that.")
-    # Not the stored cards: this terminal may be on another host, or in another allocation.
-    visible = discover() if state.plan.cluster else choose(state.plan)
-    visible.sort(key=lambda device: device.key not in job.devices)
-    devices = visible[: state.plan.gpus_per_job]
-    attempt = replace(job.next_attempt(state.plan), gpu_ids=gpu_ids(devices), prunable=False)
-    paths = view.paths(job)
-    paths.files.mkdir(parents=True, exist_ok=True)
-    print(one_line(f"Running job {index} ({config_text(job)}) on {devices[0].label}."), flush=True)
-    command = Session(manifest, payload, attempt, paths).command("worker.debugging")
-    os.execve(command[0], command, job_environment(manifest, devices, usable_cores(), shared=True))
+    command, env = debugging.prepare(view, job, view.paths(job))
+    os.execve(command[0], command, env)
 
 
 def _find_job(name: str, index: int) -> tuple[SweepView, JobState]:

@@ -1,64 +1,24 @@
-"""Making configs, and checking them before any job starts."""
+"""Reading configs, and checking them before any job starts."""
 
-import dataclasses
 import itertools
-import math
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..shipping import annotations
-from ..store.records import MAX_JOBS, Record
+from ..shipping import dotted
+from ..shipping.parameters import Parameters
+from ..store.records import MAX_JOBS, WHOLE, Record
 from ..wording import suggestion
 from .notices import warn
 
 
-def grid(**axes: Any) -> list[dict[str, Any]]:
-    """Every combination of the axes, the last one changing fastest.
-
-    Lists, tuples, ranges and 1-d arrays are axes. Anything else is one fixed value:
-    `grid(lr=[0.1, 0.01], seed=range(3), data="mnist")` gives six configs.
-    """
-    return cross([{}], axes)
-
-
-def cross(configs: list[Record], axes: Mapping[str, Any]) -> list[Record]:
-    lengths = {name: _length(value) for name, value in axes.items()}
-    count = len(configs) * math.prod(1 if size is None else size for size in lengths.values())
-    if count > MAX_JOBS:
-        shape = " x ".join(f"{size:,} {name}" for name, size in lengths.items() if size)
-        raise ValueError(
-            f"This grid ({shape}) makes {count:,} jobs, and a sweep holds at most {MAX_JOBS:,}. "
-            "Shorten an axis, or search the space with launch_study."
-        )
-    if not count:
-        return []
-    values = [[v] if lengths[name] is None else _axis(v) for name, v in axes.items()]
-    return [
-        {**config, **dict(zip(axes, combination, strict=True))}
-        for config in configs
-        for combination in itertools.product(*values)
-    ]
-
-
-def _length(value: Any) -> int | None:
-    if isinstance(value, range):  # len() overflows
-        return max(0, -((value.start - value.stop) // value.step))
-    is_axis = isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1
-    return len(value) if is_axis else None
-
-
-def _axis(values: Any) -> list[Any]:
-    has_times = getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M")
-    return list(values.tolist() if hasattr(values, "tolist") and not has_times else values)
-
-
 def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
+    """The configs as dicts. One that was something else also holds that object, under `WHOLE`."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(configs, pandas.DataFrame):
         configs = _rows(configs.head(room + 1), pandas)
-    elif isinstance(configs, Mapping) or _is_dataclass_instance(configs):
+    elif dotted.is_record(configs):
         raise TypeError(
             f"configs is a single {type(configs).__name__}, but must be a list of them. Pass "
             "[config] for one job, or grid(**config) for every combination of its lists."
@@ -77,18 +37,23 @@ def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
     return found
 
 
-def _is_dataclass_instance(value: object) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+def without_whole(config: Record) -> Record:
+    return {k: v for k, v in config.items() if k != WHOLE} if WHOLE in config else config
+
+
+def for_parameter(configs: list[Record], parameter: str) -> list[Record]:
+    """Keep the objects that the configs were only where that parameter will take them."""
+    return [c if parameter and parameter not in c else without_whole(c) for c in configs]
 
 
 def _config(index: int, config: Any) -> Record:
-    if not isinstance(config, Mapping):
-        if not _is_dataclass_instance(config):
+    if type(config) is not dict:
+        if not dotted.is_record(config):
             raise TypeError(
                 f"configs[{index}] is {config!r:.60} ({type(config).__name__}), but must be a dict "
-                "of keyword arguments or a dataclass instance."
+                "of keyword arguments, a dataclass instance or a Namespace."
             )
-        config = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+        config = dotted.fields(config) | {WHOLE: config}
     for key in config:
         if not isinstance(key, str):
             raise TypeError(
@@ -124,29 +89,24 @@ def _rows(frame: Any, pandas: Any) -> list[Record]:
     return rows
 
 
-def check_signature(function: Callable[..., object], title: str, configs: Sequence[Record]) -> None:
-    try:
-        signature = annotations.signature(function, follow_wrapped=False)
-        # A decorator that takes anything may supply arguments itself, so none count as missing.
-        wraps = hasattr(function, "__wrapped__") and all(
-            each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-            for each in signature.parameters.values()
-        )
-        signature = annotations.signature(function, follow_wrapped=True) if wraps else signature
-    except (TypeError, ValueError):  # a built-in; the jobs will tell
-        return
+def check_signature(parameters: Parameters, title: str, configs: Sequence[Record]) -> None:
     checked = set()
     for index, config in enumerate(configs):
-        if (names := tuple(config)) not in checked:
-            checked.add(names)
-            try:
-                signature.bind_partial(**config)
-                if not wraps:
-                    signature.bind(**config)
-            except TypeError as error:
-                unknown = [name for name in config if repr(name) in str(error)]
-                hint = suggestion(unknown[0], signature.parameters) if unknown else ""
-                raise TypeError(
-                    f"configs[{index}] does not fit {title}{signature}: {error}.{hint} "
-                    f"Each job is called as {title}(**config)."
-                ) from None
+        if (keys := tuple(config)) in checked:
+            continue
+        checked.add(keys)
+        signature, names = parameters.names_for(config)
+        try:
+            if signature:
+                signature.bind_partial(**dict.fromkeys(names))
+            if signature and not parameters.is_wrapped:
+                signature.bind(**dict.fromkeys(names))
+        except TypeError as error:
+            unknown = [name for name in names if repr(name) in str(error)]
+            hint = suggestion(unknown[0], signature.parameters) if unknown and signature else ""
+            target, how = f"{title}{signature}", f"Each job is called as {title}(**config)."
+            if parameters.takes_whole(config):
+                target, how = f"the dataclass of {title}{parameters.signature}", ""
+            raise TypeError(
+                f"configs[{index}] does not fit {target}: {error}.{hint} {how}".strip()
+            ) from None

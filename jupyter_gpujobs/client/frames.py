@@ -1,12 +1,15 @@
 """A sweep as DataFrames. They come from the journal and the reports, never from result pickles."""
 
+import contextlib
 from typing import Any
 
 from ..extras import require
+from ..model.configs import varying_keys
 from ..model.view import SweepView
+from ..shipping import dotted
 from ..shipping.config_copies import NotStored
-from ..store import jobfiles
-from ..store.records import JobState, Record
+from ..store import reports
+from ..store.records import JobState, Record, leaves
 from .job import Job
 
 
@@ -14,6 +17,7 @@ def table(view: SweepView) -> Any:
     pandas = require("pandas", "to_dataframe()")
     view.refresh(0)
     jobs = list(view.jobs)
+    keys = varying_keys(jobs)
     run = [
         {"status": job.status.value, "gpu": _gpu(view, job), "duration": view.duration(job)}
         for job in jobs
@@ -21,7 +25,7 @@ def table(view: SweepView) -> Any:
     if view.mixes_code:
         run = [row | {"code_version": job.code_version} for row, job in zip(run, jobs, strict=True)]
     groups = {
-        "config": [_config(view, job) for job in jobs],
+        "config": [_config(view, job, keys) for job in jobs],
         "job": run,
         "metric": [view.metrics(job) for job in jobs],
         "result": [job.summary or {} for job in jobs],
@@ -35,12 +39,13 @@ def history(view: SweepView) -> Any:
     pandas = require("pandas", "history()")
     view.refresh(0)
     groups: dict[str, list[Record]] = {"report": [], "config": [], "metric": []}
-    for position, job in enumerate(list(view.jobs)):
-        config = _config(view, job)
-        for attempt, step, time, metrics in jobfiles.ReportFollower(view.paths(job)).reports():
-            groups["report"].append(
-                {"job": position, "attempt": attempt, "step": step, "time": time}
-            )
+    jobs = list(view.jobs)
+    keys = varying_keys(jobs)
+    for position, job in enumerate(jobs):
+        config = _config(view, job, keys)
+        for attempt, step, time, metrics, source in reports.everything(view.paths(job)):
+            row = {"job": position, "attempt": attempt, "step": step, "time": time}
+            groups["report"].append(row if source == reports.REPORTED else row | {"source": source})
             groups["config"].append(config)
             groups["metric"].append(metrics)
     columns = _columns(groups, precedence=("config", "report", "metric"))
@@ -62,7 +67,7 @@ def _gpu(view: SweepView, job: JobState) -> str | None:
     return ",".join(device.label.removeprefix("GPU ") for device in view.devices(job)) or None
 
 
-def _config(view: SweepView, job: JobState) -> Record:
+def _config(view: SweepView, job: JobState, varying: list[str]) -> Record:
     """The job's config for a frame, with text for arrays, classes and whatever cannot be grouped."""
     config = Job(view, job).config
     for name, entry in job.config.items():
@@ -70,6 +75,12 @@ def _config(view: SweepView, job: JobState) -> Record:
         as_text = callable(value) or getattr(value, "shape", None) or isinstance(value, NotStored)
         if isinstance(entry, dict) and as_text:
             config[name] = entry["text"]
+    nested = leaves(job.config)
+    for key in (key for key in varying if key in nested and key not in config):
+        with contextlib.suppress(dotted.PathError):  # the journal has only the text of a list
+            value = dotted.get(config, key) if isinstance(nested[key], str) else None
+            nested[key] = value if isinstance(value, list | tuple) else nested[key]
+        config[key] = nested[key]
     return config
 
 

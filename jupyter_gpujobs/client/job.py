@@ -101,7 +101,7 @@ class Job:
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The last value of everything that it has reported."""
+        """The last value of each metric that it has reported, or else printed or logged."""
         return dict(self._view.metrics(self._current))
 
     @property
@@ -148,6 +148,12 @@ class Job:
         """Stop it, or take it out of the queue. A job that has ended stays as it is."""
         if self.status in UNFINISHED:
             control.send(self._view.reader, events.Cancel([self._state.number]))
+
+    def debug(self) -> None:
+        """Run it again, on a copy of its folder, and open the debugger here where it fails."""
+        from . import debugging
+
+        debugging.run_on_copy(self._view, self._current)
 
     def __repr__(self) -> str:
         return one_line(f"<Job {self.index} ({config_text(self._state)}): {self.status.words}>")

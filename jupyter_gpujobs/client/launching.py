@@ -8,24 +8,33 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..cluster.address import describe_cluster
 from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
+from ..shipping.parameters import Parameters
+from ..shipping.setup_cells import Swept
 from ..store import control, events, journal
 from ..store import options as options_
 from ..store.layout import SweepPaths
-from ..store.options import Plan
+from ..store.options import Plan, in_magic
 from ..store.records import Device, Record
-from ..wording import suggestion
 from ..worker.reporting import INSIDE_A_JOB
 from . import configs as configs_
-from . import notices, resuming, submitting
+from . import grids, notices, resuming, submitting
 from .handover import client_record, start_supervisor
 from .sweep import Sweep
+
+
+class SweptCell(NamedTuple):
+    """What a launch from the magic has beyond its code."""
+
+    variable: str  # that gets the sweep
+    swept: Swept
+    notices: Callable[[packing.Shipment], list[str]]
 
 
 @options_.document_options
@@ -33,6 +42,7 @@ def launch(func: Callable[..., object], configs: Any, **options: Any) -> Sweep:
     """Run `func(**config)` for each config, each in a fresh process, and return at once.
 
     `configs` is a list of dicts or dataclass instances, such as `grid(...)` gives, or a DataFrame.
+    A function like `def train(config)` gets each config whole.
     """
     return start(func, configs, options_.check(options))
 
@@ -42,11 +52,11 @@ def start(
     configs: Any,
     options: options_.Options,
     *,
-    is_cell: bool = False,
+    cell: SweptCell | None = None,
     trials: int | None = None,
     devices: list[Device] | None = None,
 ) -> Sweep:
-    """Launch with checked options. A cell's swept names are globals; a study adds `trials` later."""
+    """Launch with checked options. A study adds `trials` later."""
     if os.environ.get(INSIDE_A_JOB):
         raise RuntimeError(
             "A job cannot launch a sweep: it would wait for the slot that it holds itself. Return "
@@ -59,7 +69,9 @@ def start(
     if options.detach:
         submitting.check_detachable(trials is not None, options.cluster is not None)
     with notices.gathering() as told:
-        launch_ = _Launch(function, configs_.normalise(configs), options, is_cell, trials, devices)
+        listed = configs_.normalise(configs)
+        told += [text for text in grids.notices_of(listed) if text not in told]
+        launch_ = _Launch(function, listed, options, cell, trials, devices)
         try:
             return launch_.submit(told)
         except BaseException:
@@ -73,19 +85,26 @@ class _Launch:
         function: Callable[..., object],
         configs: list[Record],
         options: options_.Options,
-        is_cell: bool,
+        cell: SweptCell | None,
         trials: int | None,
         devices: list[Device] | None,
     ) -> None:
+        parameters, self._say = Parameters(function), in_magic if cell else str
+        if len(configs) > (options.limit or len(configs)):
+            told = f"This runs only the first {options.limit:,} of {len(configs):,} configs"
+            notices.warn(f"{told}, because of {'--limit' if cell else 'limit='}.")
+        configs = configs_.for_parameter(configs[: options.limit], parameters.whole)
         self._configs, self._options, self._trials = configs, options, trials
         self._detachment: list[events.Event] = [events.Detach()] if options.detach else []
         self._title = title = _title(function)
-        configs_.check_signature(function, title, configs)
+        configs_.check_signature(parameters, title, configs)
         self._plan = Plan(
             payload=os.urandom(6).hex(),
             base_seed=int.from_bytes(os.urandom(4), "big"),
             cluster=options.cluster is not None,
             study=trials is not None,
+            takes_config=parameters.whole,
+            variable=cell.variable if cell else "",
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
         self._devices = [] if self._plan.cluster else devices or choose(self._plan)
@@ -96,15 +115,18 @@ class _Launch:
         cluster: packing.Files = {}
         if self._plan.cluster:
             cluster[payload.cluster.name] = [json.dumps(describe_cluster(options)).encode()]
-        swept = set(configs[0]).intersection(*configs) if is_cell and configs else set()
+        swept = cell.swept if cell else Swept()
         how = (options.env or {}, self._plan.cluster, swept)
         pack = functools.partial(packing.pack, function, title, configs, payload, *how)
         self._shipment = pack()
         self._shipment.files |= cluster
-        for message in self._shipment.warnings + _name_warnings(configs, self._shipment, is_cell):
+        about_keys = (
+            cell.notices(self._shipment) if cell else _name_warnings(configs, self._shipment)
+        )
+        for message in self._shipment.warnings + about_keys:
             notices.warn(message)
-        fits = functools.partial(configs_.check_signature, function, title)
-        check = functools.partial(_check_swept, swept) if is_cell else fits
+        fits = functools.partial(configs_.check_signature, parameters, title)
+        check = functools.partial(_check_swept, swept.always) if cell else fits
         self._cache = submitting.PayloadCache(self._shipment, pack, check)
 
     def submit(self, told: list[str]) -> Sweep:
@@ -129,7 +151,7 @@ class _Launch:
                     raise stored.error(running=False)
                 else:
                     for message in stored.notices(self._plan.study, if_changed == "keep"):
-                        notices.warn(message)
+                        notices.warn(self._say(message))
                     self._begin(writer, told, former)
                     break
         submitting.wait_at_exit(reader)
@@ -196,15 +218,8 @@ def _title(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _name_warnings(configs: list[Record], shipment: packing.Shipment, is_cell: bool) -> list[str]:
+def _name_warnings(configs: list[Record], shipment: packing.Shipment) -> list[str]:
     keys = dict.fromkeys(key for config in configs for key in config)
-    if is_cell:
-        return [
-            f"No code in this sweep reads {key!r}, so its values make no difference."
-            f"{suggestion(key, shipment.names)}"
-            for key in keys
-            if key not in shipment.names and key != "seed" and not shipment.reads_config
-        ]
     return [
         f"{key!r} is a config key, but shipped code also reads a notebook global of that name, and "
         "sees the notebook's value there, not the config's. Pass it on as an argument."

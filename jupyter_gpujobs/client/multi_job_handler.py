@@ -4,9 +4,11 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ..gpus.devices import discover
+from ..shipping.parameters import Parameters
 from ..store import options
 from ..store.following import Follower
 from ..store.records import UNFINISHED, JobState, Status
@@ -14,6 +16,8 @@ from . import configs, waiting
 from .job import Job
 from .launching import start
 from .sweep import Sweep, view_of
+
+_BAR_INTERVAL = 10.0  # seconds
 
 
 class MultiJobHandler:
@@ -40,7 +44,9 @@ class MultiJobHandler:
     def launch(self, func: Callable[..., object], kwargs_list: Iterable[Mapping[str, Any]]) -> None:
         """Run `func(**kwargs)` for each entry, passing on the jobs' output, until all have ended."""
         job, listed = _IgnoringResult(func), configs.normalise(kwargs_list)
-        configs.check_signature(func, job.__name__, listed)
+        parameters = Parameters(func)
+        parameters.whole = ""  # the original only ever passes keywords
+        configs.check_signature(parameters, job.__name__, listed)
         self.sweep = start(
             job,
             listed,
@@ -72,19 +78,45 @@ class _IgnoringResult:
         self._gpujobs_body(**kwargs)
 
 
+class _Echo:
+    """Passes a job's output on in whole lines, so that two jobs' lines are never mixed."""
+
+    def __init__(self, log: Path) -> None:
+        self._follower, self._unfinished = Follower(log), list[str]()
+        self._shown = time.monotonic()
+
+    def pass_on(self, ended: bool) -> None:
+        for text in self._follower.text():
+            lines, newline, rest = text.rpartition("\n")
+            if newline:
+                self._print("".join([*self._unfinished, lines]))
+            self._unfinished += filter(None, [rest])
+        is_due = time.monotonic() - self._shown > _BAR_INTERVAL
+        if ended and self._unfinished:
+            self._print("".join(self._unfinished))
+        elif is_due and "\r" in (text := "".join(self._unfinished)):  # a bar never ends its line
+            former, _, latest = text.rpartition("\r")
+            if former := former.rpartition("\r")[2]:
+                self._print(former)
+                self._unfinished = [f"\r{latest}"]
+
+    def _print(self, lines: str) -> None:
+        print(f"{lines}\n", end="", flush=True)
+        self._unfinished, self._shown = [], time.monotonic()
+
+
 def _echo_until_done(sweep: Sweep) -> None:
     view, pauses = view_of(sweep), waiting.pauses(None, str)
-    following: dict[JobState, Follower] = {}
+    following: dict[JobState, _Echo] = {}
     begun = 0  # jobs start in order
     while begun < len(view.jobs) or following:
         view.refresh()
         while begun < len(view.jobs) and view.jobs[begun].status is not Status.QUEUED:
-            following[view.jobs[begun]] = Follower(view.paths(view.jobs[begun]).log)
+            following[view.jobs[begun]] = _Echo(view.paths(view.jobs[begun]).log)
             begun += 1
         for job, log in list(following.items()):
             ended = job.status not in UNFINISHED
-            for text in log.text():
-                print(text, end="", flush=True)
+            log.pass_on(ended)
             if ended:
                 del following[job]
                 if job.status is not Status.DONE:

@@ -17,6 +17,7 @@ from ..model.ranking import Order, guess_mode
 from ..model.series import Point, Series
 from ..model.view import SweepView
 from ..store.records import JobState
+from ..store.reports import SOURCES
 from ..store.terminal import one_line
 from ..wording import suggestion
 
@@ -118,13 +119,14 @@ def png(figure: "Figure", dpi: int = 100, transparent: bool = False) -> bytes:
 def plot(view: SweepView, metric: str, log: bool) -> "Figure":
     require("matplotlib.figure", "plot()")
     view.refresh(0)
-    jobs, lines, known = list(view.jobs), [], set[str]()
+    jobs, lines, known, origins = list(view.jobs), [], set[str](), set[str]()
     for job in jobs:
         series = Series(view.paths(job))
         series.read_all()
         known.update(series.points)
         if metric in series.points:
             lines.append(Curve(job, series.points[metric]))
+            origins.add(SOURCES.get(series.sources[metric], ""))
     if not lines:
         raise ValueError(
             f"No job has reported {metric!r}.{suggestion(metric, sorted(known))} Reported so far: "
@@ -132,7 +134,10 @@ def plot(view: SweepView, metric: str, log: bool) -> "Figure":
         )
     order, keys = Order(metric, guess_mode(metric) or "min"), varying_keys(jobs)
     best = highlight(lines, order)
-    figure = draw(lines, metric, log, (8.5, 3.8), "#444444")
+    origin = " and ".join(sorted(filter(None, origins)))
+    figure = draw(
+        lines, f"{metric}, from {origin}" if origin else metric, log, (8.5, 3.8), "#444444"
+    )
     drawn = {line.job: artist for line, artist in zip(lines, figure.axes[0].lines, strict=True)}
     title = f"{len(best)} {order.superlative} of {len(lines):,} jobs"
     legend = figure.axes[0].legend(

@@ -12,9 +12,7 @@ from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
-from ..wording import plural
-
-_MAX_NAMED = 8
+from ..wording import listed, plural
 
 
 class Comparison:
@@ -47,10 +45,10 @@ class Comparison:
         )
         if running:
             advice = (
-                f"It is still running: wait for it, or attach({name!r}).cancel(). Then: {advice}"
+                f"It is still running: wait for it, or run `attach({name!r}).cancel()`. {advice}"
             )
         return ValueError(
-            f"Since the sweep {name!r} was launched, this has changed: {_listed(changed)}. {advice}"
+            f"Since the sweep {name!r} was launched, this has changed: {listed(changed)}. {advice}"
         )
 
     def notices(self, is_study: bool, asked_to_keep: bool) -> list[str]:
@@ -61,7 +59,7 @@ class Comparison:
             changed = [name for number in dict.fromkeys(old) for name in self._other_code[number]]
             found.append(
                 f"This sweep keeps {plural(len(old), 'result')} of other code. Since then, this has "
-                f"changed: {_listed(changed)}. The code_version column tells them apart, and "
+                f"changed: {listed(changed)}. The code_version column tells them apart, and "
                 'if_changed="rerun" runs them again.'
             )
         left_out = sum(job.status is Status.DONE for job in self._state.stored) - len(kept)
@@ -85,7 +83,7 @@ class Comparison:
             return []
         records: list[events.Event] = [
             events.Devices(list(self._state.devices.values()), {}),
-            events.Add([(job.key, job.config) for job in kept], {}),
+            events.Add([(job.key, job.stored_config()) for job in kept], {}),
         ]
         for number, job in enumerate(kept):
             with explained_writes(target.folder):
@@ -94,7 +92,9 @@ class Comparison:
             start = events.Start(number, list(job.devices), job.seed or 0, job.started or 0)
             outcome = (job.duration, job.progress, job.metrics, job.summary)
             records += [start] * job.attempts
-            records.append(events.End(number, Status.DONE, job.end_time(), "", *outcome))
+            end = events.End(number, Status.DONE, job.end_time(), "", *outcome)
+            end.sources, end.digest = job.sources, job.digest
+            records.append(end)
         return records
 
     def _is_current(self, job: JobState) -> bool:
@@ -105,11 +105,6 @@ class Comparison:
         if "the function" in changed and self._state.title in changed:
             changed.remove("the function")
         return changed
-
-
-def _listed(names: list[str]) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:_MAX_NAMED]) + (" and more" if len(names) > _MAX_NAMED else "")
 
 
 def set_aside(ownership: Ownership) -> SweepPaths:

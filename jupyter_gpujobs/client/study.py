@@ -11,9 +11,10 @@ from typing import Any
 
 from .. import system
 from ..extras import require
-from ..store import control, events, jobfiles
+from ..store import control, events
 from ..store.options import Options
 from ..store.records import MAX_JOBS, UNFINISHED, JobState, Status
+from ..store.reports import Report, ReportFollower
 from ..wording import suggestion
 from . import submitting
 from .job import Job
@@ -32,7 +33,7 @@ _JOB_ATTRIBUTE = "gpujobs"  # a trial's user attribute: its host, its sweep and 
 class _Trial:
     trial: Any
     job: JobState
-    reports: jobfiles.ReportFollower
+    reports: ReportFollower
     steps: set[int] = field(default_factory=set)  # Optuna keeps one value for each
     pruned_attempt: int = 0
 
@@ -49,7 +50,7 @@ def start_study(
         raise ValueError("Optuna cannot prune a study with several objectives. Leave metric out.")
     driver = _Driver(optuna, study, space, metric)
     driver.settle_abandoned_trials()
-    sweep = start(function, [], options, trials=n_trials)
+    sweep = start(function, [], options, trials=min(n_trials, options.limit or n_trials))
     driver.begin(sweep)
     return sweep
 
@@ -147,7 +148,7 @@ class _Driver:
         except BaseException:
             self._tell(trial.number, self._states.FAIL)
             raise
-        reports = jobfiles.ReportFollower(view.paths(job))
+        reports = ReportFollower(view.paths(job).reports)
         self._running.append(_Trial(trial, job, reports))
         if expected > 1 and not view.state.expected:  # cancelled while the config was stored
             Job(view, job).cancel()
@@ -167,7 +168,7 @@ class _Driver:
                 self._view.problem = self._view.problem or TypeError(*error.args)
             self._running.remove(running)
 
-    def _report(self, running: _Trial, report: jobfiles.Report, value: float) -> None:
+    def _report(self, running: _Trial, report: Report, value: float) -> None:
         if (step := int(report.step)) not in running.steps and step >= 0:
             running.steps.add(step)
             running.trial.report(value, step)
@@ -181,6 +182,8 @@ class _Driver:
             self._metric_is_checked = True
             if not running.steps and self._metric not in (running.job.summary or {}):
                 hint = suggestion(self._metric, job.metrics)
+                if self._metric in job.metrics:
+                    hint = " Only what it passes to report() counts for that."
                 text = f"{job!r} never reported {self._metric!r}, so it could not be pruned.{hint}"
                 self._view.announced.add(text)
                 control.send(self._view.reader, events.Add([], {}, notices=[text]))

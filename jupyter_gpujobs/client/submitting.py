@@ -75,6 +75,7 @@ def add(
     with _adding, notices.gathering() as told:
         state = view.refresh(0)
         more = configs_.normalise(configs, MAX_JOBS - len(state.jobs))
+        more = configs_.for_parameter(more, state.plan.takes_config)
         if not more:
             return []
         if cache:

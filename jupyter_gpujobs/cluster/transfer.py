@@ -14,7 +14,7 @@ from ..store.records import Record
 
 CHUNK = 1 << 18  # bytes of a file in one frame
 BATCH = 1 << 22  # bytes in one call to a worker
-_GROWING = ("log", "reports", "outputs")
+_GROWING = ("log", "reports", "emitted", "outputs")
 
 
 def frame(kind: str, data: bytes = b"", **fields: object) -> bytes:

@@ -21,13 +21,18 @@ from ..store import jobfiles
 from ..store.diagnostics import log_diagnostic
 from ..store.layout import JobPaths, PayloadPaths, explain_write_error
 from ..store.records import RESUME_ADVICE, Attempt, Outcome, Record, Status
-from ..worker import entry
+from ..store.reports import LastMetrics
+from ..store.terminal import render
+from ..worker import entry, failures
+from ..worker.emitted.printed import PrintedMetrics
+from ..worker.reporting import Channel, CurrentJob
 from ..worker.session import Session
 from .loop import Link, Loop
 
 GRACE = 5.0  # seconds from SIGTERM to SIGKILL
 _LEFTOVER_GRACE = 1.0  # for helpers that tidy up after the job, such as resource trackers
 _DUMP_TIME = 0.2
+_QUOTED_BYTES = 1 << 14
 _SUPERVISOR_GONE = (Status.INTERRUPTED, f"The sweep's supervisor ended. {RESUME_ADVICE}")
 _CRASH = "a crash in native code. The log shows where; check the libraries in use there"
 _SIGNAL_CAUSES = {
@@ -104,6 +109,10 @@ class _JobProcess:
         self._exit_codes: dict[int, int] = {}
         self._stopping: tuple[str, str] | None = None
         self._kill_at = math.inf
+        self._last_output = b""
+        job = CurrentJob.of(self._attempt, self._paths)
+        self._channel = Channel(job, self._paths, 0, self._attempt.auto_metrics)
+        self._printed = PrintedMetrics(self._channel)
 
     def run(self, options: Record, orders: list[Record]) -> Outcome:
         try:
@@ -116,6 +125,7 @@ class _JobProcess:
                 self._handle(order)
             return self._watch()
         finally:
+            self._channel.close()
             for descriptor in self._opened:
                 os.close(descriptor)
 
@@ -166,7 +176,10 @@ class _JobProcess:
         self._end_descendants()
         while self._read_output() or self._read_notes():
             pass
-        return dataclasses.replace(self._outcome(duration), notices=self.note.get("notices"))
+        self._read_metrics(b"\n")
+        told = [*self.note.get("notices", ()), *jobfiles.read_notes(self._paths, jobfiles.NOTICE)]
+        written = jobfiles.read_notes(self._paths, jobfiles.WROTE)
+        return dataclasses.replace(self._outcome(duration), notices=told, written=written)
 
     def _handle(self, message: Record) -> None:
         if "stop" in message:
@@ -223,7 +236,14 @@ class _JobProcess:
     def _read_output(self) -> bool:
         if data := self._read(self._output):
             self._write_log(data)
+            self._last_output = (self._last_output + data)[-_QUOTED_BYTES:]
+            self._read_metrics(data)
         return bool(data)
+
+    def _read_metrics(self, data: bytes) -> None:
+        if self._attempt.auto_metrics:
+            with contextlib.suppress(OSError):
+                self._printed.feed(data)
 
     def _write_log(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # a full disk loses these lines, not the job
@@ -248,7 +268,7 @@ class _JobProcess:
         return bool(data)
 
     def _outcome(self, duration: float) -> Outcome:
-        if outcome := jobfiles.recover(self._paths, self._attempt.attempt):
+        if outcome := jobfiles.recover(self._paths, self._attempt.attempt, self._attempt.leaves):
             return outcome
         with contextlib.suppress(OSError):
             self._paths.result_draft.unlink()
@@ -256,12 +276,21 @@ class _JobProcess:
             self.note.get("status", Status.FAILED),
             self.note.get("reason") or explain_death(self._exit_codes.get(self._job, 0)),
         )
+        out_of_memory, last = (
+            self.note.get("out_of_memory"),
+            LastMetrics(self._paths, self._attempt.attempt),
+        )
+        if self.note.get("see_log") and not self._stopping:
+            line, said_so = failures.read_output(render(self._last_output.decode(errors="replace")))
+            out_of_memory = out_of_memory or said_so
+            reason = f"{reason} {line}".strip() if said_so or "quote_log" in self.note else reason
         return Outcome(
             status,
             reason,
             duration,
             jobfiles.read_progress(self._paths).fraction,
-            jobfiles.LastMetrics(self._paths, self._attempt.attempt).update(),
-            out_of_memory=not self._stopping and self.note.get("out_of_memory", False),
+            last.update(),
+            sources=last.sources,
+            out_of_memory=not self._stopping and bool(out_of_memory),
             see_diagnostics=not self._stopping and "diagnostic" in self.note,
         )

@@ -181,7 +181,10 @@ class TemplatePool:
             keepers = [other.keeper for other in self.running.values() if other.keeper]
             system.kill_descendants([*keepers, *(t.process.pid for t in self._templates.values())])
             lost = Outcome(*running.stopping) if running.stopping else _KEEPER_LOST
-            self._end(running, jobfiles.recover(running.paths, running.attempt.attempt) or lost)
+            stored = jobfiles.recover(
+                running.paths, running.attempt.attempt, running.attempt.leaves
+            )
+            self._end(running, stored or lost)
             return
         for key, template in list(self._templates.items()):
             if template is running.template and not running.reused:

@@ -1,6 +1,8 @@
 """The sentences that tell what holds a sweep up, or is unusual about it."""
 
 from ..store.records import Status
+from ..store.reports import SOURCES
+from ..wording import listed
 from .stats import SweepStats
 from .view import SweepView
 
@@ -23,7 +25,11 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
     told = view.notices()
     found += [("warning", text) for text in told[:most]]
     if most and len(told) > most:
-        found.append(("warning", f"sweep.notices has {len(told) - most:,} more."))
+        found.append(
+            ("warning", f"{state.plan.variable or 'sweep'}.notices has {len(told) - most:,} more.")
+        )
+    if stats.sources:
+        found.append(("info", f"Metrics were taken from {_origins(stats.sources)}."))
     devices = [state.devices[key] for key in state.slots]
     if devices and not any(device.is_gpu for device in devices):
         found.append(("info", "No GPU is available, so jobs run on the CPU."))
@@ -34,3 +40,7 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
     if state.detached and state.unfinished:
         found.append(("info", "Detached: it goes on after this kernel ends."))
     return found
+
+
+def _origins(sources: dict[str, dict[str, None]]) -> str:
+    return " and ".join(f"{SOURCES.get(k, k)} ({listed(names)})" for k, names in sources.items())

@@ -2,10 +2,11 @@
 
 import math
 from itertools import groupby
+from pathlib import Path
 
 from ..store.following import size_of
-from ..store.jobfiles import Report, ReportFollower
 from ..store.layout import JobPaths
+from ..store.reports import Owners, Report, ReportFollower
 
 Point = tuple[float, float]
 _SAMPLE_BYTES = 1 << 10
@@ -16,11 +17,21 @@ class Series:
     """One job's points. A new attempt replaces the steps that it goes over again."""
 
     def __init__(self, paths: JobPaths) -> None:
+        self._paths = paths
+        self._follow(paths.emitted)
+
+    def _follow(self, path: Path) -> None:
         self.points: dict[str, list[Point]] = {}
-        self._paths, self._follower = paths, ReportFollower(paths)
-        self._attempts: dict[str, int] = {}
+        self.sources = Owners()
+        self._follower = ReportFollower(path)
+        self._runs: dict[str, tuple[int, str]] = {}  # by metric: its latest attempt, and source
+
+    def _prefer_reports(self) -> None:
+        if self._follower.path != self._paths.reports and size_of(self._paths.reports):
+            self._follow(self._paths.reports)
 
     def read_all(self) -> None:
+        self._prefer_reports()
         for report in self._follower.reports():
             self._add(report)
 
@@ -29,12 +40,13 @@ class Series:
 
         Returns the number of bytes that it read.
         """
-        start, end = self._follower.offset, size_of(self._paths.reports)
+        self._prefer_reports()
+        start, end = self._follower.offset, size_of(self._follower.path)
         if end - start > limit:
             limit //= 2
             for at in range(start, end - limit, (end - start) * _SAMPLE_BYTES // limit):
                 size = min(_SAMPLE_BYTES, end - limit - at)
-                for report in ReportFollower(self._paths, at).reports(size):
+                for report in ReportFollower(self._follower.path, at).reports(size):
                     self._add(report)
         for report in self._follower.reports(limit, newest=True):
             self._add(report)
@@ -43,9 +55,12 @@ class Series:
 
     def _add(self, report: Report) -> None:
         for name, value in report.metrics.items():
-            if self._attempts.get(name) != report.attempt:
-                self._attempts[name] = report.attempt
-                self.points[name] = [p for p in self.points.get(name, ()) if p[0] < report.step]
+            if not self.sources.accepts(name, report.source):
+                continue
+            if (last := self._runs.get(name)) != (report.attempt, report.source):
+                self._runs[name] = report.attempt, report.source
+                earlier = self.points[name] if last and last[1] == report.source else []
+                self.points[name] = [point for point in earlier if point[0] < report.step]
             self.points[name].append((report.step, value))
 
 

@@ -18,8 +18,11 @@ class SweepStats:
         reported: Record = {}
         returned: Record = {}
         durations = []
+        self.sources: dict[str, dict[str, None]] = defaultdict(dict)  # the metrics from each
         for job in (job for job in view.jobs if job.status is not Status.QUEUED):
             reported |= view.metrics(job, limit)
+            for name, source in view.sources(job).items():
+                self.sources[source][name] = None
             for key in job.devices:
                 self.ended_on[key][job.status] += job.status not in UNFINISHED
             if job.status is Status.RUNNING:

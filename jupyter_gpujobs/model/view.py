@@ -9,7 +9,9 @@ from ..store import jobfiles
 from ..store.journal import Reader
 from ..store.layout import JobPaths, StoreError, SweepPaths
 from ..store.records import UNFINISHED, Device, JobState, Record, Status
+from ..store.reports import LastMetrics
 from ..store.state import SweepState
+from . import idle_axes
 
 Run = tuple[int, float | None, str]  # a job's number, start and status
 _FRESH = 0.01  # seconds; a loop over many jobs need not read the journal for each
@@ -25,7 +27,8 @@ class SweepView:
         self.problem: Exception | None = None  # what went wrong on a study's thread
         self.unstored_notices: dict[str, None] = {}  # about this kernel, not about the sweep
         self.announced: set[str] = set()  # the notices that this kernel has printed
-        self._metrics: dict[int, jobfiles.LastMetrics] = {}
+        self._metrics: dict[int, LastMetrics] = {}
+        self._idle: tuple[int, list[str]] = -1, []  # as of that version of the state
 
     @property
     def state(self) -> SweepState:
@@ -77,7 +80,10 @@ class SweepView:
 
     def notices(self) -> list[str]:
         with self.reader.lock:
-            return list(self.state.notices | self.unstored_notices)
+            if self._idle[0] != self.state.version:
+                has_ended = not any(status in UNFINISHED for status in self.counts())
+                self._idle = self.state.version, idle_axes.notices(self.jobs) if has_ended else []
+            return [*self.state.notices | self.unstored_notices, *self._idle[1]]
 
     def paths(self, job: JobState) -> JobPaths:
         paths = self.reader.paths
@@ -139,10 +145,13 @@ class SweepView:
         with self.reader.lock:
             last = self._metrics.get(job.number)
             if last is None or last.attempt != job.attempts:
-                last = self._metrics[job.number] = jobfiles.LastMetrics(
-                    self.paths(job), job.attempts
-                )
+                last = self._metrics[job.number] = LastMetrics(self.paths(job), job.attempts)
             return last.values if limit == 0 else last.update(limit)
+
+    def sources(self, job: JobState) -> Record:
+        """Where the values that `metrics` last gave came from, if the job did not report them."""
+        last = self._metrics.get(job.number)
+        return last.sources if last else (job.metrics and job.sources) or {}
 
     def values(self, job: JobState, limit: int | None = None) -> Record:
         """What a job is judged by: its result's entries and, for other names, its last reports."""

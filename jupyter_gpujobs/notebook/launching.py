@@ -70,8 +70,9 @@ def present(sweep: Sweep, wait: bool) -> Sweep:
         if not wait:
             raise
         sweep.cancel()
+        handle = view_of(sweep).state.plan.variable or f"attach({sweep.name!r})"
         raise KeyboardInterrupt(
-            f"The sweep was cancelled. attach({sweep.name!r}) has the results that were finished."
+            f"The sweep was cancelled. {handle} has the results that were finished."
         ) from None
     notices.announce(view_of(sweep))  # what the jobs have found, if we waited for them
     return sweep

@@ -6,15 +6,16 @@ from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
-from ..client import configs, notices
-from ..client.launching import start
+from ..client import configs, grids, notices
+from ..client.launching import SweptCell, start
+from ..shipping import dotted
 from ..shipping.diagnosis import ShippingError
 from ..store import options
 from ..store.layout import StoreError
-from ..store.records import RETRYABLE
+from ..store.records import RETRYABLE, Record
 from . import magic_line
+from .axes.sweeping import Sweeping
 from .launching import present, should_wait
-from .magic_body import compile_cell
 
 
 @no_var_expand
@@ -27,12 +28,13 @@ def gpu_sweep(line: str, cell: str) -> None:
 
         %%gpu_sweep lr=[1e-2, 1e-3] seed=range(3) --jobs-per-gpu 2
         model = Net().to("cuda")
-        for epoch in tqdm(range(20)):
-            report(loss=fit(model, lr))
+        for epoch in range(20):
+            print(f"Epoch {epoch + 1}/20, loss: {fit(model, lr)}")
         evaluate(model)
 
     Each name=EXPR is an axis of a grid, and CONFIGS is a list of dicts; given both, they are
-    crossed. Swept names are globals in the job, for helpers from earlier cells too. The last
+    crossed. A name may be a path, such as CFG.lr or config["optim"]["lr"]. Each job gets the swept
+    values in its copy of the notebook, in place of any default that the cell assigns. The last
     expression is the job's result. report, progress and current_job need no import.
 
     Flags
@@ -48,18 +50,17 @@ def gpu_sweep(line: str, cell: str) -> None:
     shell = get_ipython()
     assert shell is not None
     parsed = magic_line.parse(line, shell.user_ns)
-    body = compile_cell(cell, shell)
     try:
         with notices.gathering():
             checked = options.check(parsed.options)
-            listed = configs.normalise(parsed.configs)
-            if twice := [name for name in parsed.axes if any(name in each for each in listed)]:
-                raise ValueError(
-                    f"{twice[0]} is both an axis and a key of the configs. Remove one."
-                )
-            sweep = start(body, configs.cross(listed, parsed.axes), checked, is_cell=True)
+            listed = _configs(parsed)
+            sweeping = Sweeping(cell, shell, listed, parsed.axes)
+            for sentence in sweeping.replaced:
+                notices.warn(sentence)
+            extras = SweptCell(parsed.output, sweeping.swept, sweeping.notices)
+            sweep = start(sweeping.code, listed, checked, cell=extras)
     except (TypeError, ValueError, StoreError) as error:
-        raise UsageError(str(error)) from None
+        raise UsageError(options.in_magic(str(error), parsed.output)) from None
     except ShippingError as error:
         raise error.with_traceback(None) from None  # our own frames would only bury it
     shell.user_ns[parsed.output] = sweep
@@ -67,6 +68,18 @@ def gpu_sweep(line: str, cell: str) -> None:
     present(sweep, wait)
     if wait and (failed := next((job for job in sweep if job.status in RETRYABLE), None)):
         failed.result()  # raises its JobError
+
+
+def _configs(parsed: magic_line.Arguments) -> list[Record]:
+    if dotted.is_record(parsed.configs):
+        raise TypeError(
+            f"The configs are a single {type(parsed.configs).__name__}, but must be a list of them. "
+            "Put it in [brackets] for one job, or write each axis as key=[...]."
+        )
+    listed = configs.for_parameter(configs.normalise(parsed.configs), "")
+    if twice := [name for name in parsed.axes if any(name in each for each in listed)]:
+        raise ValueError(f"{twice[0]} is both an axis and a key of the configs. Remove one.")
+    return grids.cross(listed, parsed.axes)
 
 
 def _flag_help(name: str, takes: str, does: str) -> str:

@@ -1,52 +1,83 @@
 """Compiling the body of a magic's cell, and finding what it needs from the notebook."""
 
 import ast
+import contextlib
 import copy
 import re
-from collections.abc import Iterable
-from types import FunctionType
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import Any
 
 from IPython.core.error import UsageError
 
-from ..shipping import bytecode
+from ..shipping import bytecode, scripts
 from ..shipping.shell import HARMLESS_MAGICS
 from ..worker.cell import Cell
 
 
-def compile_cell(body: str, shell: Any, magic: str = "gpu_sweep") -> Cell:
+@dataclass
+class ParsedCell:
+    shell: Any
+    filename: str
+    source: str
+    statements: list[ast.stmt]
+
+    def compile(self, statements: list[ast.stmt] | None = None) -> Cell:
+        """Compile it, or those statements in place of its own."""
+        body = list(self.statements if statements is None else statements)
+        last = self.statements[-1] if self.statements else None
+        result = ast.parse("None", mode="eval").body
+        is_last = isinstance(last, ast.Expr) and getattr(body[-1], "value", None) is last.value
+        if isinstance(last, ast.Expr) and is_last and not _is_silenced(self.source, last):
+            result, body = last.value, body[:-1]
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | self.shell.compile.flags
+        with _explaining_syntax():
+            codes = (
+                compile(ast.Module(body, []), self.filename, "exec", flags, dont_inherit=True),
+                compile(ast.Expression(result), self.filename, "eval", flags, dont_inherit=True),
+            )
+        needed: set[str] = set()
+        _scan(self.statements, set(), needed)
+        functions = [FunctionType(code, self.shell.user_ns) for code in codes]
+        for function, code in zip(functions, codes, strict=True):
+            reads = (bytecode.code_info(code).globals & needed) | bytecode.names_in_text(code)
+            vars(function)[bytecode.READS] = sorted(reads | _read_by_scripts(code))
+        return Cell(*functions)
+
+
+def parse_cell(body: str, shell: Any, magic: str = "gpu_sweep", number: int = 0) -> ParsedCell:
     if not body.strip():
         raise UsageError(f"The cell is empty. Write the job's code below the %%{magic} line.")
-    try:
+    with _explaining_syntax():
         source = shell.transform_cell(body)
         # Blank lines stand for the magic's own and for those that IPython dropped, so that line
         # numbers are the ones that the user sees.
         source = "\n" * (1 + re.match(r"\s*", body)[0].count("\n")) + source  # type: ignore[index]
-        filename = shell.compile.cache(source, _cell_number(shell), raw_code=f"%%{magic}\n{body}")
+        raw = f"%%{magic}\n{body}"
+        filename = shell.compile.cache(source, number or _cell_number(shell), raw_code=raw)
         tree = ast.parse(source, filename)
-        _refuse_magics(tree)
-        statements = list(tree.body)
-        has_result = statements and not _is_silenced(source, statements[-1])
-        last = statements[-1] if has_result else None
-        result = last.value if isinstance(last, ast.Expr) else ast.parse("None", mode="eval").body
-        tree.body = statements[:-1] if isinstance(last, ast.Expr) else statements
-        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | shell.compile.flags
-        codes = (
-            compile(tree, filename, "exec", flags, dont_inherit=True),
-            compile(ast.Expression(result), filename, "eval", flags, dont_inherit=True),
-        )
+    _refuse_magics(tree)
+    return ParsedCell(shell, filename, source, tree.body)
+
+
+@contextlib.contextmanager
+def _explaining_syntax() -> Iterator[None]:
+    try:
+        yield
     except SyntaxError as error:
         text = f": {error.text.strip()}" if error.text else ""
         raise UsageError(
             f"{type(error).__name__} on line {error.lineno} of the cell: {error.msg}{text}"
         ) from None
-    needed: set[str] = set()
-    _scan(statements, set(), needed)
-    functions = [FunctionType(code, shell.user_ns) for code in codes]
-    for function, code in zip(functions, codes, strict=True):
-        reads = (bytecode.code_info(code).globals & needed) | bytecode.names_in_text(code)
-        vars(function)[bytecode.READS] = sorted(reads)
-    return Cell(*functions)
+
+
+def _read_by_scripts(code: CodeType) -> set[str]:
+    """The notebook's variables that a script under `%run -i` may read."""
+    found = bytecode.code_info(code)
+    if "run_line_magic" not in found.names or not any(s.startswith("-i ") for s in found.strings):
+        return set()
+    return {name for each in scripts.find([found], ()).code_info() for name in each.globals}
 
 
 def _is_silenced(source: str, last: ast.stmt) -> bool:
@@ -65,12 +96,25 @@ def _refuse_magics(tree: ast.Module) -> None:
         match node:
             case ast.Call(
                 func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
-                args=[ast.Constant(value=str(name)), *_],
+                args=[ast.Constant(value=str(name)), ast.Constant(value=str(line)), *rest],
             ) if name not in HARMLESS_MAGICS:
-                raise UsageError(
-                    f"%{name} on line {node.lineno} needs the notebook's kernel, and a job has none. "
-                    "Move it to another cell; !command lines do work in a job."
-                )
+                magic = f"{'%%' if rest else '%'}{name} on line {node.lineno}"
+                if problem := _problem_with(name, line):
+                    raise UsageError(f"{magic} {problem}")
+
+
+def _problem_with(magic: str, line: str) -> str:
+    if magic == "run":
+        is_plain = re.match(r"(-i\s+)?(-m\s+)?[^-\s]", line) and not re.match(r"\S+\.ipy", line)
+        return "" if is_plain else "can run a .py file, with -i or -m and no other flag, in a job."
+    if magic in ("time", "timeit"):
+        return "is not needed: each job is timed, as job.duration. Remove it, and keep the code."
+    if magic == "capture":
+        return "is not needed: each job's output is captured, as job.log. Remove it."
+    return (
+        "needs the notebook's kernel, and a job has none. Move it to another cell; !command and "
+        "%run lines do work in a job."
+    )
 
 
 def read_at_once(statements: list[ast.stmt]) -> set[str]:

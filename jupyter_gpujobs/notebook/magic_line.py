@@ -1,17 +1,24 @@
 """Reading the line after `%%gpu_sweep`."""
 
 import ast
+import contextlib
+import itertools
 import keyword
+import numbers
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from IPython.core.error import UsageError
 
-from ..store.options import FIELDS
+from ..shipping import dotted
+from ..store.options import FIELDS, check, flag
 from ..wording import suggestion
+from .axes import reading
 
 _SWITCHES = {"wait", *(name for name, each in FIELDS.items() if isinstance(each.default, bool))}
+FLAGS = [flag(name) for name in (*FIELDS, "wait", *(f"no_{each}" for each in sorted(_SWITCHES)))]
+_AXIS = re.compile(r"(?s)([^\W\d][\w.-]*(?:\[[^\]]*\][\w.]*)*)=(?!=)(.*)")
 _TEXT = {"name", "if_changed", "gpu_memory", "output"}  # even where it looks like a number
 _STRING = re.compile(r"""(?s)('''|\"\"\"|'|")(?:\\.|(?!\1)[^\\])*\1""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -28,15 +35,22 @@ class Arguments:
 
 def parse(text: str, namespace: dict[str, Any]) -> Arguments:
     line, words, expressions = Arguments(), split(text), dict[str, str]()
+    previous: list[str] = []  # the words of the last flag or axis
     while words:
-        word = words.pop(0)
-        if word.startswith("-"):
+        word, after = words.pop(0), list(words)
+        if word.startswith("-") and not re.match(r"-[\d.]", word):
             _read_flag(word, words, line.options, namespace)
+            previous = [word, *after[: len(after) - len(words)]]
             continue
-        axis = re.fullmatch(r"(?s)([^\W\d]\w*)=(?!=)(.*)", word)
-        name, expression = axis.groups() if axis else ("", word)
+        word, *more = _split_at_axes(word)
+        words[:0] = more
+        if not (word := word.removesuffix(",")):
+            continue
+        name, expression = _axis(word)
         if word.startswith("=") or not expression or (words[:1] and words[0].startswith("=")):
             raise UsageError("Write an axis without spaces around the =, as in lr=[0.1, 0.01].")
+        if not name and previous:
+            _refuse_stray([word, *words], previous, namespace)
         if name in expressions:
             raise UsageError(
                 f"The axis {name} is given twice."
@@ -44,17 +58,84 @@ def parse(text: str, namespace: dict[str, Any]) -> Arguments:
                 else f"Both {expressions[name]} and {word} would be the list of configs. Write an "
                 "axis as name=EXPR, and put brackets round an expression that has spaces."
             )
-        expressions[name] = expression
+        expressions[name], previous = expression, [word] if name else []
     if not expressions:
         raise UsageError(
             "There is nothing to sweep. Give an axis, as in %%gpu_sweep lr=[0.1, 0.01]."
         )
-    line.axes = {name: _evaluate(source, namespace) for name, source in expressions.items()}
+    line.axes = {name: _evaluate(source, namespace, name) for name, source in expressions.items()}
     line.configs = line.axes.pop("", [{}])
     line.wait, line.output = line.options.pop("wait", None), line.options.pop("output", "sweep")
     if not str(line.output).isidentifier() or keyword.iskeyword(line.output):
         raise UsageError(f"-o takes the name of a variable, not {line.output!r}.")
     return line
+
+
+def _split_at_axes(word: str) -> list[str]:
+    """Split `a=[1],b=[2]`, but not `a=dict(b=1,c=2)`."""
+    for comma in re.finditer(r",(?=[^\W\d])", word):
+        first, rest = word[: comma.start()], word[comma.end() :]
+        with contextlib.suppress(UsageError):
+            if split(first) and _axis(rest)[0]:
+                return [first, rest]
+    return [word]
+
+
+def _axis(word: str) -> tuple[str, str]:
+    """The config key and the expression in a word; no key if it is the list of configs."""
+    if not (found := _AXIS.fullmatch(word)):
+        return "", word
+    name, expression = found.groups()
+    if "-" in name.partition("[")[0]:
+        plain = name.replace("-", "_")
+        advice = f"{flag(plain)} {expression}" if plain in FIELDS else f"{plain}={expression}"
+        raise UsageError(f"{name} cannot be a variable's name. Write {advice}.")
+    if name.isidentifier():
+        return name, expression
+    with contextlib.suppress(SyntaxError):
+        if key := reading.dotted(ast.parse(name, mode="eval").body):
+            return key, expression
+    if re.fullmatch(r"[\w.]+", name):
+        return name, expression
+    raise UsageError(
+        f'{name} is not a path that can be swept. Write one like CFG.lr or config["lr"].'
+    )
+
+
+def _refuse_stray(words: list[str], previous: list[str], namespace: dict[str, Any]) -> None:
+    """Explain a word that cannot be the configs, and so must belong to what came before it."""
+    try:
+        value = eval(words[0].removesuffix(","), dict(namespace))
+        first = value[0] if isinstance(value, list | tuple) and value else None
+        is_stray = isinstance(value, str | numbers.Number | None) or callable(value)
+        is_stray |= type(value).__name__ == "Sweep" or not (
+            first is None or dotted.is_record(first)
+        )
+    except Exception:
+        is_misspelt = re.search(r"[(\[]", words[0]) or suggestion(words[0], namespace)
+        is_stray = previous[0].startswith("--name") or not is_misspelt
+    if not is_stray:
+        return
+    rest = itertools.takewhile(
+        lambda w: not (w.startswith("--") or w == "-o" or _AXIS.fullmatch(w)), words
+    )
+    name, _, first = (
+        " ".join(previous).replace(" ", "=", previous[0].startswith("-")).partition("=")
+    )
+    values = [each.removesuffix(",") for each in (first, *rest)]
+    if name == "--name":
+        raise UsageError(f'Put a name with spaces in quotes: --name "{" ".join(values)}".')
+    if name.replace("_", "-") == "--gpu-ids":
+        raise UsageError(f"Join the ids with commas: --gpu-ids {','.join(values)}.")
+    if name.startswith("-"):
+        if first and re.fullmatch(r"[\d.]+[a-zA-Z]+", joined := "".join(values)):
+            raise UsageError(f"Write it without a space: {name} {joined}.")
+    elif any(re.fullmatch(r"[-+*/%]+|if|for|in|or|and", each) for each in values):
+        raise UsageError(
+            f"Put brackets round an expression that has spaces: {name}=({' '.join(values)})."
+        )
+    elif not first.endswith(("]", ")")) or values[1].endswith(("]", ")")):
+        raise UsageError(f"Put an axis's values in brackets: {name}=[{', '.join(values)}].")
 
 
 def split(text: str) -> list[str]:
@@ -86,24 +167,37 @@ def split(text: str) -> list[str]:
 def _read_flag(
     word: str, rest: list[str], options: dict[str, Any], namespace: dict[str, Any]
 ) -> None:
-    flag, equals, value = word.partition("=")
-    name = "output" if flag == "-o" else flag.removeprefix("--").replace("-", "_")
+    given_flag, equals, value = word.partition("=")
+    if not equals:
+        given_flag = given_flag.removesuffix(",")
+    name = "output" if given_flag == "-o" else given_flag.removeprefix("--").replace("-", "_")
     if name.startswith("no_") and name[3:] in _SWITCHES and not equals:
         options[name[3:]] = False
         return
     if name not in {*FIELDS, "wait", "output"}:
-        flags = [f"--{each.replace('_', '-')}" for each in (*FIELDS, "wait", "no-wait")]
-        raise UsageError(f"There is no flag {flag}.{suggestion(flag, flags)} See %%gpu_sweep?")
+        hint, value = suggestion(given_flag, FLAGS), value or next(iter(rest), "-")
+        is_list = value.startswith(("[", "(", "range("))
+        if name.isidentifier() and (is_list or not (hint or value.startswith("-"))):
+            hint = f" To sweep {name}, write {name}={value if is_list else f'[{value}]'}."
+        raise UsageError(f"There is no flag {given_flag}.{hint} See %%gpu_sweep?")
     if not equals:
         if name in _SWITCHES and not (rest and re.fullmatch(r"(?i)true|false|\$.+", rest[0])):
             options[name] = True
             return
         if not rest or rest[0].startswith("--") or rest[0] == "-o":
-            raise UsageError(f"{flag} needs a value after it.")
+            raise UsageError(f"{given_flag} needs a value after it.")
         value = rest.pop(0)
         while value.endswith(",") and name == "gpu_ids" and rest and rest[0][0].isdigit():
             value += rest.pop(0)
-    given = _flag_value(name, value, namespace)
+    given = _flag_value(name, value if name == "env" else value.removesuffix(","), namespace)
+    variable = value.strip("{}")
+    if variable in namespace and name in FIELDS and name not in _TEXT | {"cluster"}:
+        try:
+            check({name: given})
+        except ValueError:
+            raise UsageError(
+                f"To use the notebook's {variable}, write {given_flag} ${variable}."
+            ) from None
     if name == "env" and isinstance(given, dict):
         given = options.get("env", {}) | given
     options[name] = given
@@ -124,7 +218,11 @@ def _flag_value(name: str, text: str, namespace: dict[str, Any]) -> Any:
         return text
 
 
-def _evaluate(expression: str, namespace: dict[str, Any]) -> Any:
+def _evaluate(expression: str, namespace: dict[str, Any], axis: str | None = None) -> Any:
+    braced = axis is not None and re.fullmatch(r"\$\{?([\w.]+)\}?|\{(\w+)\}", expression)
+    if braced and (braced[1] or isinstance(namespace.get(braced[2]), list)):
+        plain = f"{axis}={braced[1] or braced[2]}".lstrip("=")
+        raise UsageError(f"Write {plain}: it is Python already, and only a flag's value takes a $.")
     try:
         return eval(expression, dict(namespace))  # a copy, so that `:=` changes nothing
     except Exception as error:

@@ -74,7 +74,7 @@ def _run(words: list[str], text: str) -> Any:
     assert shell is not None
     if len(words) > 1 or not all(word.isidentifier() for word in words):
         raise UsageError("%%gpu_setup takes one word at most, as a name. Write the code below it.")
-    code = magic_body.compile_cell(text, shell, "gpu_setup")
+    code = magic_body.parse_cell(text, shell, "gpu_setup").compile()
     if any(part.co_flags & inspect.CO_COROUTINE for part in code.codes):
         raise UsageError(
             "A set-up cell cannot use await at its top level. Await in the job's code."

@@ -21,7 +21,7 @@ from .fingerprint import Fingerprinter
 from .libraries import numpy
 from .modules import Snapshot
 from .pickler import Call, Dependencies
-from .setup_cells import SetupCells, has_identity
+from .setup_cells import SetupCells, Swept, has_identity
 from .state import effects, places
 from .state.index import is_standard
 from .state.owners import OwnedPickler, Owners, is_mutable
@@ -37,10 +37,10 @@ class PackAgain(Exception):
 
 
 class Cargo:
-    def __init__(self, configs: Sequence[Record], swept: Collection[str]) -> None:
+    def __init__(self, configs: Sequence[Record], swept: Swept) -> None:
         self._survey = survey = Survey()
         self.owners = Owners(survey.index, survey)
-        self._configs, self._swept, self._main = configs, swept, main_namespace()
+        self.configs, self._swept, self._main = configs, swept, main_namespace()
         self.setup = SetupCells(swept)
         self._cells = self.setup.cells
         self.owners.note_changes(survey.changes(()).values())
@@ -57,7 +57,7 @@ class Cargo:
 
     def leaves_out(self, name: str) -> bool:
         """Whether a job gets this global from its config or its set-up cells."""
-        return name in self._swept or name in self.setup.makers
+        return name in self._swept.always or name in self.setup.makers
 
     def more_globals(self, names: Collection[str]) -> dict[str, Any]:
         """The globals to send though no function's pickle holds them."""
@@ -75,13 +75,15 @@ class Cargo:
         dump("a module's object", Call(places.last, *self._captured.values(), None))
         for cell in self._cells:
             known = pickler.found.names
-            dump(cell.label, Call(places.last, cell.code, None))
-            swept = [name for name in self._swept if name in known and name not in self.early_keys]
+            dump(cell.label, Call(places.last, self.setup.code(cell), None))
+            swept = self.setup.keys_needed(cell, known) - self.early_keys
             self.early_keys.update(swept)
-            values = {
-                id(c[k]): c[k] for c in self._configs for k in swept if type(c[k]) not in ATOMS
-            }
+            given = (
+                config[key] for config in self.configs for key in sorted(swept) if key in config
+            )
+            values = {id(value): value for value in given if type(value) not in ATOMS}
             step = self.setup.step(cell, self.early_keys)
+            known.update(self._swept.roots)
             dump(cell.label, Call(places.last, *values.values(), step))
             pickled = self.setup.pickled_before[cell] = pickler.memo.copy()
             for name, value in self.setup.made_by(cell):
@@ -189,7 +191,7 @@ class Cargo:
             if targets & self._packages.difference(for_configs_only):
                 parts.add_strict(f"import {module}", None)
         for number, cell in enumerate(self._cells, 1):
-            parts.add_strict(f"set-up cell {number}", (cell.code, cell.before))
+            parts.add_strict(f"set-up cell {number}", (self.setup.code(cell), cell.before))
 
     def later_imports(self) -> dict[str, list[str]]:
         later: dict[str, list[str]] = {}

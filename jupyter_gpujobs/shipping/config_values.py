@@ -10,6 +10,7 @@ import enum
 import functools
 import hashlib
 import io
+import itertools
 import pickle
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -18,8 +19,8 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..store.layout import PayloadPaths
-from ..store.records import Record
-from . import buffers, config_copies, definitions
+from ..store.records import WHOLE, Record
+from . import buffers, config_copies, definitions, dotted
 from .describing import describe
 from .diagnosis import shipping_error
 from .fingerprint import Fingerprinter
@@ -28,6 +29,7 @@ from .state.owners import Met, OwnedPickler, Owners
 
 _PLAIN = {type(None), bool, int, float}
 _LONG_TEXT = 200  # characters
+_MOST_FIELDS, _FIELD_BUDGET = 500, 100_000  # of one value; of one key in all the configs
 _INLINE = 1024  # bytes of pickle that may stand in the journal
 # A copy of one of these is as good as the original.
 _BY_VALUE = (*_PLAIN, str, bytes, tuple, frozenset, PurePath, enum.Enum)
@@ -125,7 +127,7 @@ class ConfigPacker:
         for index, config in enumerate(configs):
             stored, canonical, earlier = {}, {}, dict[str, _Pickled]()
             for name, value in config.items():
-                if type(value) in _PLAIN or (type(value) is str and len(value) <= _LONG_TEXT):
+                if _is_plain(value):
                     stored[name] = canonical[name] = value
                     continue
                 label = f"configs[{index}][{name!r}]"
@@ -139,9 +141,12 @@ class ConfigPacker:
                     pickled, value, len(configs)
                 )
                 canonical[name] = self._digest(name, value)
+                if name != WHOLE and "fields" not in pickled.entry and dotted.is_record(value):
+                    pickled.entry["fields"] = _fields(value)
             key = hashlib.sha256(ascii(sorted(canonical.items())).encode()).hexdigest()[:24]
             jobs.append((key, stored))
         self.fingerprints.follow_globals()
+        _drop_constant_fields([stored for _, stored in jobs])
         for pickled in self._pickled.values():
             if pickled.entry and "extents" in pickled.entry:
                 pickled.entry["data"] = self.data.digest
@@ -207,6 +212,34 @@ class ConfigPacker:
         return self._canonical[id(value)]
 
 
+def _fields(record: object) -> Record:
+    """The values inside a dict or the like, for tables. None are given of a very large one."""
+    try:
+        found = dict(itertools.islice(dotted.leaves(record), _MOST_FIELDS + 1))
+    except Exception:  # such as an interpolation that only the job can resolve
+        return {}
+    shown = {k: v if _is_plain(v) else describe(v) for k, v in found.items()}
+    return shown if len(found) <= _MOST_FIELDS else {}
+
+
+def _is_plain(value: object) -> bool:
+    return type(value) in _PLAIN or (type(value) is str and len(value) <= _LONG_TEXT)
+
+
+def _drop_constant_fields(configs: list[Record]) -> None:
+    """In a large sweep, keep only the fields that vary, since the journal repeats them for each job."""
+    for name in {name for config in configs[:1] for name in config}:
+        entries = [
+            c[name] for c in configs if isinstance(c.get(name), dict) and "fields" in c[name]
+        ]
+        if sum(len(entry["fields"]) for entry in entries) > _FIELD_BUDGET:
+            first, kept = entries[0]["fields"], {"seed"}
+            for entry in entries:
+                kept.update(key for key, _ in first.items() ^ entry["fields"].items())
+            for entry in entries:
+                entry["fields"] = {k: v for k, v in entry["fields"].items() if k in kept}
+
+
 def refers_to_function(stored: Record) -> bool:
     """Whether this config refers into the function as one launch pickled it."""
     return any(isinstance(entry, dict) and "payload" in entry for entry in stored.values())
@@ -215,7 +248,9 @@ def refers_to_function(stored: Record) -> bool:
 class ConfigLoader:
     """Loads a job's config, inside `definitions.loading`, as far as `function` has got."""
 
-    def __init__(self, stored: Record, payload: PayloadPaths, function: pickle.Unpickler) -> None:
+    def __init__(
+        self, stored: Record, payload: PayloadPaths, function: pickle.Unpickler | None
+    ) -> None:
         self._stored, self._payload, self._function = stored, payload, function
         self._loaded: dict[str, tuple[Any, pickle.Unpickler]] = {}
         self._memos: dict[str | None, dict[int, object]] = {}

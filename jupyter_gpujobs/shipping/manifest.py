@@ -37,6 +37,8 @@ class Manifest:
     # For modules that a job may never import: what to import after each, and its changes in base64.
     later_imports: dict[str, list[str]] = field(default_factory=dict)
     later_changes: dict[str, str] = field(default_factory=dict)
+    # Scripts and what they import: by path, relative on a cluster, offset and size in `modules`.
+    scripts: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, payload: PayloadPaths) -> "Manifest":

@@ -19,7 +19,7 @@ from .bytecode import CodeInfo, code_info
 
 # Modules that no import statement leads to are frozen too, in case their name is computed. That
 # search must end, even when the working directory is a home folder or holds a data set.
-_MAX_ENTRIES = 3000
+MAX_ENTRIES = 3000
 
 
 @dataclass
@@ -88,7 +88,7 @@ def take_snapshot(modules: Iterable[str], code: list[CodeInfo], portable: bool) 
     """Freeze these modules, those that the code imports, and so on."""
     importlib.invalidate_caches()
     snapshot = Snapshot(code_info=list(code))
-    pending = [*modules, *(name for found in code for name in _imported(found, ""))]
+    pending = [*modules, *(name for found in code for name in imported(found, ""))]
     _follow(snapshot, pending)
     snapshot.named = list(snapshot.code_info)
     computes_names = bool(snapshot.names() & {"import_module", "__import__"})
@@ -97,22 +97,12 @@ def take_snapshot(modules: Iterable[str], code: list[CodeInfo], portable: bool) 
     spare = [name for name in list(sys.modules) if "." not in name and _was_loaded_locally(name)]
     for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
         if not is_installed_path(os.path.join(folder, "")):
-            spare += [name for name, _ in _walk(folder, "", _MAX_ENTRIES, depth=1)]
+            spare += [name for name, _ in walk(folder, "", MAX_ENTRIES, depth=1)]
     for top in dict.fromkeys(name.partition(".")[0] for name in spare):
-        if len(snapshot.sources) < len(snapshot.reached) + _MAX_ENTRIES:
+        if len(snapshot.sources) < len(snapshot.reached) + MAX_ENTRIES:
             _freeze_package(snapshot, top)
     if computes_names:
         _follow(snapshot, list(snapshot.sources))  # any of them may be meant
-    return snapshot
-
-
-def snapshot_of_scripts(scripts: dict[str, bytes]) -> Snapshot:
-    """The local modules that these scripts import."""
-    compiled = [_compile(source, path) for path, source in scripts.items()]
-    snapshot = Snapshot()
-    _follow(
-        snapshot, [name for code in compiled if code for name in _imported(code_info(code), "")]
-    )
     return snapshot
 
 
@@ -139,21 +129,21 @@ def _follow(snapshot: Snapshot, pending: list[str]) -> None:
                 _freeze(snapshot, name, os.path.join(place, *rest) + ending)
         if name in snapshot.sources:
             path_text, source = snapshot.sources[name]
-            code = snapshot.reached[name] = _compile(source, path_text)
+            code = snapshot.reached[name] = compiled(source, path_text)
             if code:
                 package = name if path_text.endswith("__init__.py") else name.rpartition(".")[0]
                 snapshot.code_info.append(code_info(code))
-                pending += _imported(code_info(code), package)
+                pending += imported(code_info(code), package)
 
 
 def imported_by(source: bytes, spec: ModuleSpec) -> set[str]:
     """The modules that a module's source may import, with their packages."""
-    code = _compile(source, spec.origin or "")
-    names = set(_imported(code_info(code), spec.parent or "")) if code else set()
+    code = compiled(source, spec.origin or "")
+    names = set(imported(code_info(code), spec.parent or "")) if code else set()
     return names | {name.partition(".")[0] for name in names}
 
 
-def _imported(found: CodeInfo, package: str) -> Iterator[str]:
+def imported(found: CodeInfo, package: str) -> Iterator[str]:
     for module, level, names in found.imports:
         with contextlib.suppress(ImportError):
             base = importlib.util.resolve_name("." * level + module, package)
@@ -161,7 +151,7 @@ def _imported(found: CodeInfo, package: str) -> Iterator[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _compile(source: bytes, path: str) -> CodeType | None:
+def compiled(source: bytes, path: str) -> CodeType | None:
     with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return compile(source, path, "exec", dont_inherit=True)
@@ -170,7 +160,7 @@ def _compile(source: bytes, path: str) -> CodeType | None:
 
 def _freeze_package(snapshot: Snapshot, top: str) -> None:
     for place in _places(_spec(top)):
-        found = _walk(place, f"{top}.", _MAX_ENTRIES) if os.path.isdir(place) else [(top, place)]
+        found = walk(place, f"{top}.", MAX_ENTRIES) if os.path.isdir(place) else [(top, place)]
         for name, path in found:
             _freeze(snapshot, name, path)
 
@@ -183,7 +173,7 @@ def _freeze(snapshot: Snapshot, name: str, path: str) -> None:
             snapshot.sources[name] = (os.path.abspath(path), Path(path).read_bytes())
 
 
-def _walk(root: str, prefix: str, budget: int, depth: int = 20) -> Iterator[tuple[str, str]]:
+def walk(root: str, prefix: str, budget: int, depth: int = 20) -> Iterator[tuple[str, str]]:
     """Module names and files under a folder, shallowest first, within a budget of entries."""
     folders = [(root, prefix, depth)]
     for folder, prefix, depth in folders:

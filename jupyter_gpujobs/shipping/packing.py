@@ -15,7 +15,7 @@ from typing import Any
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.records import Record
 from ..store.versions import KNOWS_STRICT
-from . import libraries, settings, sources, surroundings
+from . import libraries, scripts, settings, sources, surroundings
 from .buffers import DataFile, Digests, Extent
 from .bytecode import IDENTIFIER, code_info, leading_imports, looks_names_up
 from .cargo import Cargo, PackAgain
@@ -25,8 +25,9 @@ from .diagnosis import shipping_error
 from .fingerprint import Fingerprinter
 from .libraries.library import Values
 from .manifest import PYTHON, Manifest
-from .modules import Snapshot, is_installed, is_local, snapshot_of_scripts, take_snapshot
+from .modules import Snapshot, is_installed, is_local, take_snapshot
 from .pickler import Dependencies
+from .setup_cells import Swept
 from .state import setup
 from .state.index import ModuleIndex
 from .state.owners import OwnedPickler, Owners
@@ -44,7 +45,11 @@ class Shipment:
     fingerprint: dict[str, str] = field(default_factory=dict)
     config_fingerprint: dict[str, str] = field(default_factory=dict)  # of code inside configs
     names: set[str] = field(default_factory=set)  # the notebook globals that shipped code reads
-    reads_config: bool = False  # through current_job().config or globals()
+    definitions: set[str] = field(default_factory=set)  # the notebook's, that have code in it
+    mentions: set[str] = field(
+        default_factory=set
+    )  # every name and text in that code and its modules
+    elsewhere: set[str] = field(default_factory=set)  # those that the modules read
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -92,9 +97,9 @@ def pack(
     payload: PayloadPaths,
     env: dict[str, str],
     portable: bool,
-    swept: Collection[str] = (),
+    swept: Swept,
 ) -> Shipment:
-    """Capture a launch. `swept` globals come from the configs; `portable` is for other machines."""
+    """Capture a launch. `portable` is for other machines."""
     cargo, digests = Cargo(configs, swept), Digests()
     while True:
         packer = _Packer(payload, cargo, digests, portable)
@@ -148,20 +153,26 @@ class _Packer:
     def finish(self, function: object, title: str, env: dict[str, str]) -> Shipment:
         shipment, payload, snapshot = self._shipment, self._payload, self._snapshot
         values_of = settings.read_all()
+        given = (value for config in self._cargo.configs for value in config.values())
+        self._scripts = scripts.find(snapshot.named, itertools.chain(given, self._shipped.values()))
         parts = self._fingerprint(function, title, env, values_of)
         shipment.fingerprint, shipment.names = parts.parts | KNOWS_STRICT, self._found.names
         manifest = self._manifest(function, env, values_of)
         shipment.files = {
             payload.function.name: [self._stream.getbuffer()],
-            payload.modules.name: [source for _, source in snapshot.sources.values()],
+            payload.modules.name: [
+                *(source for _, source in snapshot.sources.values()),
+                *self._scripts.files.values(),
+            ],
         }
         _add_data(shipment, self._data, payload)
         _add_configs(shipment, self._configs, payload)
         shipment.files[payload.manifest.name] = [json.dumps(vars(manifest)).encode()]
-        used = snapshot.names()
-        shipment.reads_config = (
-            bool(used & {"globals", "locals"}) or {"current_job", "config"} <= used
-        )
+        code = [*snapshot.named, *self._scripts.code_info()]
+        shipment.mentions = {each for found in code for each in (*found.names, *found.strings)}
+        modules = code[len(self._found.functions) :]
+        shipment.elsewhere = {each for found in modules for each in (*found.loaded, *found.strings)}
+        shipment.definitions = {f.__qualname__.partition(".")[0] for f in self._found.functions}
         shipment.warnings += [
             *self._cargo.notices(self._pickler, snapshot, env),
             *surroundings.notices(snapshot, env, self._portable),
@@ -183,12 +194,11 @@ class _Packer:
         for name in surroundings.absent_globals(self._found.functions):
             if not cargo.leaves_out(name):
                 parts.parts[name] = "absent"
-        scripts = surroundings.scripts_run(snapshot.named)
-        for path, source in scripts.items():
+        for path, source in self._scripts.named.items():
             parts.add(f"script {path}", source)
-        for each in (snapshot, snapshot_of_scripts(scripts)):
-            for name, code in each.reached.items():
-                parts.add(f"module {name}", code or each.sources[name][1])
+        reached = {k: code or snapshot.sources[k][1] for k, code in snapshot.reached.items()}
+        for name, code in (self._scripts.imported | reached).items():
+            parts.add(f"module {name}", code)
         for library, known in libraries.ALL.items():
             for name, default in known.compared_defaults.items():
                 parts.add(
@@ -213,6 +223,10 @@ class _Packer:
         first = next((cell.code for cell in setup.cells), function)
         imports = _imports([*self._needed, *cargo.imports], first, snapshot)
         texts = sources.texts(self._found)
+        frozen, offset = {}, sum(len(source) for _, source in snapshot.sources.values())
+        for path, source in self._scripts.files.items():
+            frozen[os.path.relpath(path) if portable else path] = offset, len(source)
+            offset += len(source)
         return Manifest(
             python=PYTHON,
             directory=None if portable else os.getcwd(),
@@ -237,6 +251,7 @@ class _Packer:
             prelude=self._prelude,
             later_imports=cargo.later_imports(),
             later_changes=cargo.later_changes(portable),
+            scripts=frozen,
         )
 
     def _dump(self, label: str, value: object) -> None:

@@ -1,5 +1,6 @@
 """Storing results: a line of JSON that anything can read, then a pickle that stays off the GPU."""
 
+import hashlib
 import json
 import numbers
 import pickle
@@ -11,6 +12,7 @@ from typing import Any, BinaryIO
 
 from ..store.records import Record
 from . import definitions
+from .buffers import LimitedBuffer
 from .diagnosis import locate
 from .manifest import PYTHON
 from .pickler import CodePickler
@@ -20,6 +22,7 @@ from .state.markers import Markers
 
 SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
 _LARGEST_CHECKED = 1 << 30  # bytes; a second copy of more could cost the job its life
+_LARGEST_DIGESTED = 64 << 20
 arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
 
 
@@ -102,6 +105,24 @@ def write(file: BinaryIO, header: Record, value: object) -> None:
             f"The job's result cannot be pickled: {locate('result', value, pickler.last_seen, error)}"
             f" ({error}). Return plain data, or save it under current_job().path."
         ) from None
+
+
+def digest(result: Any) -> str | None:
+    """Tells apart the results that `summarise` does not. Empty where that holds all of one.
+
+    None for a large one, which is not worth a second pickling.
+    """
+    values = list(result.values()) if type(result) is dict else [result]
+    try:
+        if len(values) <= SUMMARY_ENTRIES:
+            values = [each for each in values if each is not None and scalar(each) is None]
+        if not values:
+            return ""
+        stream = LimitedBuffer(_LARGEST_DIGESTED)
+        _ResultPickler(stream).dump(values)
+    except Exception:  # `write` says why
+        return None
+    return hashlib.sha1(stream.getvalue()).hexdigest()
 
 
 def check(path: Path) -> None:

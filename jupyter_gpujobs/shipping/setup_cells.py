@@ -1,7 +1,8 @@
 """The set-up cells as one launch sends them, and how they may differ from the notebook by now."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
@@ -15,9 +16,21 @@ from .state.setup import SetupCell
 from .steps import SetupStep
 
 
+@dataclass
+class Swept:
+    """The config keys that a magic's sweep sets in the notebook's namespace."""
+
+    keys: Collection[str] = ()
+    always: Collection[str] = ()  # those that every config has
+    roots: Collection[str] = ()  # the notebook's variables that the dotted ones lead into
+    # For each set-up cell: its code with their defaults replaced, and those that it assigns.
+    rewritten: dict[SetupCell, tuple[Callable[[], object], set[str]]] = field(default_factory=dict)
+
+
 class SetupCells:
-    def __init__(self, swept: Collection[str]) -> None:
-        self.cells, self._swept, self._main = list(setup.cells), swept, main_namespace()
+    def __init__(self, swept: Swept) -> None:
+        self.cells, self._main = list(setup.cells), main_namespace()
+        self._sweep, self._swept = swept, swept.always
         self.makers = {name: cell for cell in self.cells for name in cell.made}
         self.rebound = {
             name
@@ -26,10 +39,24 @@ class SetupCells:
         }
         self.pickled_before: dict[SetupCell, Collection[int]] = {}
 
-    def step(self, cell: SetupCell, swept: Collection[str]) -> SetupStep:
-        earlier = {name for other in self.cells[: self.cells.index(cell)] for name in other.made}
-        before = {name: value for name, value in cell.before.items() if name not in earlier}
-        return SetupStep(cell.code, before, sorted(swept), sorted(cell.made))
+    def code(self, cell: SetupCell) -> Callable[[], object]:
+        return self._sweep.rewritten.get(cell, (cell.code,))[0]
+
+    def _assigned_by(self, cell: SetupCell) -> set[str]:
+        return self._sweep.rewritten.get(cell, (None, set()))[1]
+
+    def keys_needed(self, cell: SetupCell, names_read: Collection[str]) -> set[str]:
+        read = {key for key in self._sweep.keys if key in names_read or "." in key}
+        return read | self._assigned_by(cell)
+
+    def step(self, cell: SetupCell, keys: set[str]) -> SetupStep:
+        earlier = self.cells[: self.cells.index(cell)]
+        made = {name for other in earlier for name in other.made}
+        before = {name: value for name, value in cell.before.items() if name not in made}
+        if not earlier:
+            before |= {k: self._main[k] for k in self._sweep.roots if k not in self.makers}
+        kept = {key for other in earlier for key in self._assigned_by(other)}
+        return SetupStep(self.code(cell), before, sorted(keys - kept), sorted(cell.made))
 
     def rebound_among(self, names: Collection[str]) -> dict[str, Any]:
         """Those of their variables that another cell has since given a new value."""
@@ -52,11 +79,6 @@ class SetupCells:
 
     def notices(self, cell: SetupCell, pickler: OwnedPickler) -> Iterator[str]:
         used, label = pickler.found.names, cell.label
-        for name in sorted(cell.variables.intersection(self._swept)):
-            yield (
-                f"{name} is swept, but {label} assigns it, so the rest of that cell does not follow "
-                "the sweep. Move that assignment to an ordinary cell."
-            )
         later = {k for other in self.cells[self.cells.index(cell) + 1 :] for k in other.environment}
         for name, text in cell.environment.items():
             if os.environ.get(name) != text and name not in later:

@@ -5,18 +5,28 @@ import subprocess
 import sys
 from typing import Any
 
+from ..system import PACKAGE_FOLDER
+
 HARMLESS_MAGICS = {"matplotlib", "config", "load_ext", "autoreload"}
 
 
 class JobShell:
     def system(self, command: str) -> None:
-        vars(sys.modules["__main__"])["_exit_code"] = _run(_expand(command)).returncode
+        vars(sys.modules["__main__"])["_exit_code"] = self.run(command).returncode
 
     def getoutput(self, command: str) -> list[str]:
         from IPython.utils.text import SList
 
-        run = _run(_expand(command), stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        run = self.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         return SList(run.stdout.decode(errors="replace").splitlines())
+
+    def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
+        return self.execute(expand(command), **streams)
+
+    def execute(self, line: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
+        import shutil
+
+        return subprocess.run(line, shell=True, executable=shutil.which("bash"), **streams)
 
     def run_line_magic(self, name: str, *arguments: str) -> None:
         if name not in HARMLESS_MAGICS:
@@ -28,22 +38,21 @@ class JobShell:
     run_cell_magic = run_line_magic
 
 
+current = JobShell()  # a job puts one here that watches its commands
+
+
 def get_ipython() -> JobShell:
-    return JobShell()
+    return current
 
 
-def _run(command: str, **streams: Any) -> Any:
-    import shutil
-
-    return subprocess.run(command, shell=True, executable=shutil.which("bash"), **streams)
-
-
-def _expand(command: str) -> str:
+def expand(command: str) -> str:
     """Fill in `{x}` and `$x` from the user's frame; like IPython, leave them if that fails."""
     if "{" in command or "$" in command:
         from IPython.utils.text import DollarFormatter
 
-        frame = sys._getframe(2)
+        frame = sys._getframe()
+        while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+            frame = frame.f_back
         values: dict[str, Any] = {**frame.f_globals, **frame.f_locals}
         with contextlib.suppress(Exception):
             return DollarFormatter().vformat(command, [], values)

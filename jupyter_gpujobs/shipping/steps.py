@@ -9,5 +9,5 @@ class SetupStep(NamedTuple):
 
     code: Callable[[], object]
     before: dict[str, Any]
-    swept: list[str]  # the swept names that it may read
+    swept: list[str]  # the config keys to set before it runs
     made: list[str]

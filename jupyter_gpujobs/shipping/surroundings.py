@@ -1,18 +1,16 @@
-"""What shipped code reads from its process and not from its pickle: variables, scripts and `hash`."""
+"""What shipped code reads from its process and not from its pickle: variables and `hash`."""
 
-import contextlib
 import os
 import re
 import sys
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from types import FunctionType
 
-from .bytecode import CodeInfo, code_info
+from .bytecode import code_info
 from .definitions import main_namespace
 from .modules import Snapshot
+from .scripts import RUNS_COMMANDS
 
-_RUNS_COMMANDS = {"get_ipython", "subprocess", "system", "popen", "Popen", "run_path"}
 # These differ from one kernel to the next, or are each job's own.
 _PER_PROCESS = re.compile(r"CUDA_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
 
@@ -23,23 +21,10 @@ def environment_read(snapshot: Snapshot, given: Collection[str]) -> dict[str, st
     names: set[str] = set()
     for found in snapshot.named:
         names.update(set(found.strings) - found.keys_written if reads_any else ())
-        if found.names & _RUNS_COMMANDS:
+        if found.names & RUNS_COMMANDS:
             names.update(re.findall(r"\$\{?(\w+)", " ".join(found.strings)))
     names = {name for name in names & os.environ.keys() if not _PER_PROCESS.fullmatch(name)}
     return {name: os.environ[name] for name in sorted(names) if name not in given}
-
-
-def scripts_run(code: Collection[CodeInfo]) -> dict[str, bytes]:
-    """The files that commands such as `!python train.py` name, with their contents."""
-    text = " ".join(s for found in code if found.names & _RUNS_COMMANDS for s in found.strings)
-    paths = re.findall(r"[^\s'\"=;&|()]+\.(?:py|sh)\b", text)
-    for module in re.findall(r"(?<!\S)-m\s+([\w.]+)", text):
-        paths += [f"{module.replace('.', '/')}{end}" for end in (".py", "/__main__.py")]
-    scripts = {}
-    for path in paths:
-        with contextlib.suppress(OSError, ValueError):
-            scripts[path] = Path(path).read_bytes()
-    return scripts
 
 
 def absent_globals(functions: Collection[FunctionType]) -> set[str]:
@@ -56,7 +41,7 @@ def notices(snapshot: Snapshot, env: dict[str, str], portable: bool) -> Iterator
     if portable and (unsent := environment_read(snapshot, env)):
         yield (
             f"The code reads {', '.join(unsent)} from the environment, where a cluster's workers have "
-            "their own values. Pass the notebook's with env=, or set them in a %%gpu_setup cell."
+            "their own values. Pass the notebook's with env= or --env, or set them under %%gpu_setup."
         )
     seed = env.get("PYTHONHASHSEED") or (not portable and os.getenv("PYTHONHASHSEED")) or "0"
     if any(found.calls_hash for found in snapshot.named) and not _hashes_with(seed):

@@ -99,6 +99,8 @@ class End(Event):
     metrics: Record | None = None
     summary: Record | None = None
     notices: list[str] | None = None
+    sources: Record | None = None
+    digest: str = ""
     retry: int = 0  # how many of `retries` that next attempt uses
     alone: bool = False  # it must have its cards to itself
 

@@ -1,64 +1,33 @@
 """The files in a job's folder: reading them, and clearing them for the next attempt."""
 
+import hashlib
 import json
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .following import Follower, size_of
+from .following import Follower
 from .layout import JobPaths
-from .records import Outcome, Record, Status
+from .records import Outcome, Record, Status, leaves
+from .reports import LastMetrics, curves_digest
 from .terminal import render
 
-
-class Report(NamedTuple):
-    attempt: int
-    step: int | float
-    time: float
-    metrics: dict[str, float]
-
-
-class ReportFollower(Follower):
-    def __init__(self, paths: JobPaths, offset: int = 0) -> None:
-        super().__init__(paths.reports, offset)
-
-    def reports(self, limit: int | None = None, newest: bool = False) -> Iterator[Report]:
-        return (Report(*row[:4]) for row in self.json_lines(limit, newest))
-
-
-class LastMetrics:
-    """Keeps the last value of each metric that one attempt has reported."""
-
-    def __init__(self, paths: JobPaths, attempt: int) -> None:
-        self.attempt, self._paths, self._all = attempt, paths, ReportFollower(paths)
-        self._in_order: Record = {}
-        self.values: Record = {}
-
-    def update(self, limit: int | None = None) -> Record:
-        """Read the new reports, and return `values`.
-
-        Of a backlog over `limit` bytes, this reads the start and the end. So frequent metrics are
-        always current, and rare ones catch up over the next calls.
-        """
-        self._in_order |= self._last(self._all.reports(limit))
-        self.values = dict(self._in_order)
-        if limit is not None and size_of(self._paths.reports) > self._all.offset:
-            ahead = ReportFollower(self._paths, self._all.offset)
-            self.values |= self._last(ahead.reports(limit, newest=True))
-        return self.values
-
-    def _last(self, reports: Iterator[Report]) -> Record:
-        return {k: v for r in reports if r.attempt == self.attempt for k, v in r.metrics.items()}
+# The progress file has two slots of this many bytes, for the job's bar and for a counter of epochs.
+PROGRESS_SLOT = 64
+WROTE, NOTICE, RAN = "wrote", "notice", "ran"  # the kinds of note
+_NOTE_BYTES = 2 << 20
+EXPLICIT, IN_ROUNDS = "explicit", "rounds"  # a bar that `progress` moved; one of several in a loop
 
 
 def reset(paths: JobPaths) -> None:
     """Remove what the last attempt left, except its log, reports and `job.path`."""
-    for stale in (paths.result, paths.error, paths.progress, paths.outputs, paths.prune_request):
+    outputs = (paths.result, paths.error, paths.progress, paths.outputs)
+    for stale in (*outputs, paths.prune_request, paths.notes):
         stale.unlink(missing_ok=True)
-    if b"".join(Follower(paths.reports).read(1, newest=True)).strip():  # it died in mid-line
-        with open(paths.reports, "ab") as file:
-            file.write(b"\n")
+    for path in (paths.reports, paths.emitted):
+        if b"".join(Follower(path).read(1, newest=True)).strip():  # it died in mid-line
+            with open(path, "ab") as file:
+                file.write(b"\n")
 
 
 class Progress(NamedTuple):
@@ -66,14 +35,33 @@ class Progress(NamedTuple):
     fraction: float | None = None  # None if the bar has no total
 
 
+def progress_slot(done: float, total: float | None, kind: str = "") -> bytes:
+    return f"{float(done)} {float(total or 0)} {kind}".ljust(PROGRESS_SLOT).encode()
+
+
 def read_progress(paths: JobPaths) -> Progress:
     try:
-        done, total = map(float, paths.progress.read_bytes().split())
+        data = paths.progress.read_bytes().decode()
     except (OSError, ValueError):
+        return Progress()
+    slot = data[:PROGRESS_SLOT]
+    bar, epochs = _progress(slot), _progress(data[PROGRESS_SLOT:])
+    is_finer = IN_ROUNDS in slot and (bar.fraction or 0) > (epochs.fraction or 0)
+    return bar if epochs.fraction is None or EXPLICIT in slot or is_finer else epochs
+
+
+def _progress(slot: str) -> Progress:
+    try:
+        done, total = map(float, slot.split()[:2])
+    except ValueError:
         return Progress()
     if not math.isfinite(done):
         return Progress()
     return Progress(done, min(1.0, max(0.0, done / total)) if 0 < total < math.inf else None)
+
+
+def read_notes(paths: JobPaths, kind: str) -> list[str]:
+    return [text for each, text in Follower(paths.notes).json_lines(_NOTE_BYTES) if each == kind]
 
 
 def read_log(paths: JobPaths, last_bytes: int | None = None) -> str:
@@ -90,10 +78,24 @@ def read_header(path: Path) -> Record | None:
         return None
 
 
-def recover(paths: JobPaths, attempt: int) -> Outcome | None:
+def recover(paths: JobPaths, attempt: int, config: Record) -> Outcome | None:
     """The outcome of a job that stored its result, whatever became of its processes."""
     header = read_header(paths.result)
     if header is None:
         return None
-    metrics = LastMetrics(paths, attempt).update()
-    return Outcome(Status.DONE, "", header["duration"], 1.0, metrics, header["summary"])
+    last = LastMetrics(paths, attempt)
+    known = (header["duration"], 1.0, last.update(), header["summary"])
+    return Outcome(
+        Status.DONE, "", *known, sources=last.sources, digest=_digest(paths, last, header, config)
+    )
+
+
+def _digest(paths: JobPaths, last: LastMetrics, header: Record, config: Record) -> str:
+    """Tells whether two jobs gave the same result and curves. Empty if one gave nothing."""
+    echoes = {(key.rpartition(".")[2], value) for key, value in leaves(config).items()}
+    summary = [each for each in header["summary"].items() if each not in echoes]
+    names = {name for name, value in last.values.items() if (name, value) not in echoes}
+    if "digest" not in header or not (summary or names or header["digest"]):
+        return ""
+    curves = curves_digest(paths.emitted if last.sources else paths.reports, last.attempt, names)
+    return hashlib.sha1(ascii((summary, header["digest"], curves)).encode()).hexdigest()[:12]

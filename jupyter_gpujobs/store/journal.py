@@ -113,7 +113,7 @@ class Reader:
         records: list[events.Event] = []
         for job in self.state.jobs:
             paths = self.paths.job(job.number) if job.status is Status.RUNNING else None
-            if paths and (outcome := jobfiles.recover(paths, job.attempts)):
+            if paths and (outcome := jobfiles.recover(paths, job.attempts, job.config)):
                 records.append(dataclasses.replace(events.End.of(job.number, outcome), time=None))
         reason = self.exit_message or f"The sweep's supervisor ended. {RESUME_ADVICE}"
         if size_of(self.paths.diagnostics):

@@ -79,7 +79,9 @@ class JobPaths:
     files = _Entry("files")  # the user's own folder: `job.path`
     log = _Entry("log")
     reports = _Entry("reports.jsonl")
+    emitted = _Entry("emitted.jsonl")  # the metrics that it printed, or gave to a library
     progress = _Entry("progress")
+    notes = _Entry("notes.jsonl")  # from any of its processes: paths written, notices, scripts run
     outputs = _Entry("outputs.jsonl")
     result = _Entry("result")
     result_draft = _Entry("result.draft")  # the keeper renames it, unless the job is being stopped

@@ -116,6 +116,9 @@ class RunOptions:
         None, _integer(1), _COUNT, "After this many failed jobs, cancel those still queued."
     )
     preload: bool = _option(True, _switch, _SWITCH, "False starts a new interpreter for every job.")
+    auto_metrics: bool = _option(
+        True, _switch, _SWITCH, "Take metrics from what a job prints or logs, unless it reports."
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -131,6 +134,7 @@ class Options(RunOptions):
         '"error", "keep" or "rerun"',
         "On resuming with changed code: raise, keep the finished results, or run everything.",
     )
+    limit: int | None = _option(None, _integer(1), _COUNT, "Run only the first so many configs.")
     detach: bool = _option(False, _switch, _SWITCH, "Go on after the kernel ends.")
     base_seed: int | None = _option(
         None,
@@ -154,6 +158,8 @@ class Plan(RunOptions):
     base_seed: int = 0
     cluster: bool = False
     study: bool = False
+    takes_config: str = ""  # the parameter that may take each config whole
+    variable: str = ""  # that the magic put the sweep in; empty for a function
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Options)}
@@ -176,6 +182,25 @@ def check(given: Mapping[str, Any]) -> Options:
             "env cannot set CUDA_VISIBLE_DEVICES, which is each job's own. Use gpu_ids."
         )
     return Options(**checked)
+
+
+def in_magic(message: str, variable: str = "sweep") -> str:
+    """Reword one of our messages for somebody who has only the magic: flags, and no imports."""
+
+    def as_flag(found: re.Match[str]) -> str:
+        name, value = found["name"], found["value"]
+        is_prose = "_" not in name and not (found["equals"] or found["must"])
+        return found[0] if is_prose else " ".join(filter(None, [flag(name), value]))
+
+    names = "|".join(FIELDS)
+    option = rf"""(?<![\w.'"`-])(?P<name>{names})\b(?P<equals>=(?:"(?P<value>\w+)")?)?"""
+    message = re.sub(rf"{option}(?=(?P<must> must be| cannot set)?)", as_flag, message)
+    message = re.sub(r"\battach\((?!\))", "from jupyter_gpujobs import attach; attach(", message)
+    return re.sub(r"\bsweep(?=\.\w+\()", variable, message)
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def document_options(function: _Function) -> _Function:

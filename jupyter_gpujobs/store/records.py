@@ -2,6 +2,7 @@
 
 import enum
 import hashlib
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -10,10 +11,15 @@ from .options import Plan
 
 FORMAT = 1
 MAX_JOBS = 100_000
+_MOST_ECHOES = 100
 
 RESUME_ADVICE = (
     "Call sweep.retry_failed(), or launch again with this sweep's name, to run the rest."
 )
+
+# In a stored config: the object that it was given as, for a function that takes the whole of it.
+WHOLE = "(whole)"
+CONFIG_NAMES = frozenset({"config", "cfg", "args", "params", "hparams"})
 
 Record = dict[str, Any]
 _Dataclass = TypeVar("_Dataclass")
@@ -23,6 +29,17 @@ def from_record(cls: type[_Dataclass], record: Record) -> _Dataclass:
     """Build a dataclass from the fields that it has. Others may come from a later release."""
     known = cls.__dataclass_fields__  # type: ignore[attr-defined]
     return cls(**{name: value for name, value in record.items() if name in known})
+
+
+def leaves(config: Record) -> Record:
+    """A stored config's values, with dotted keys for nested ones and text for other objects."""
+    found: Record = {}
+    for key, entry in config.items():
+        if isinstance(entry, dict) and entry.get("fields"):
+            found |= {f"{key}.{name}": value for name, value in entry["fields"].items()}
+        else:
+            found[key] = entry["text"] if isinstance(entry, dict) else entry
+    return found
 
 
 class Status(str, enum.Enum):
@@ -83,6 +100,7 @@ class JobState:
     key: str  # digest of the canonical config
     occurrence: int
     config: Record  # numbers and short text as they are; other values as {"text": ..., ...}
+    whole: Record | None = None
     index: int = 0
     status: Status = Status.QUEUED
     reason: str = ""
@@ -97,29 +115,47 @@ class JobState:
     duration: float | None = None
     progress: float | None = None
     metrics: Record | None = None
+    sources: Record | None = None  # of the metrics that it did not report
     summary: Record | None = None  # the result's scalars
+    digest: str = ""  # of its result and curves
 
     def end_time(self) -> float:
         return (self.started or 0) + (self.duration or 0)
 
     def seed_from(self, base_seed: int) -> int:
-        chosen = self.config.get("seed")
+        """The config's own `seed`, or that of its config object, or else one derived from it."""
+        values = leaves(self.config)
+        inner = [v for k, v in values.items() if k.endswith(".seed") and self._is_own_seed(k)]
+        chosen = values.get("seed", inner[0] if len(inner) == 1 else None)
         if type(chosen) is int:
             return chosen
         digest = hashlib.sha256(f"{base_seed} {self.key} {self.occurrence}".encode()).digest()
         return int.from_bytes(digest[:4], "big") >> 1
 
+    def _is_own_seed(self, key: str) -> bool:
+        """Whether it is the config's, and not, say, a data set's."""
+        holder = key.removesuffix(".seed")
+        is_lone = len(self.config) == 1 and holder in self.config
+        return is_lone or holder.lower() in CONFIG_NAMES
+
     def next_attempt(self, plan: Plan, at_once: int = 1) -> "Attempt":
         # The copies for `job.config` stay out, since an attempt may have to fit on a command line.
         config = {
-            k: v | {"kept": None} if isinstance(v, dict) else v for k, v in self.config.items()
+            k: v | {"kept": None, "fields": None} if isinstance(v, dict) else v
+            for k, v in self.stored_config().items()
         }
         numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan.base_seed))
-        return Attempt(*numbers, config, self.alone, plan.timeout, plan.study, at_once)
+        how = (self.alone, plan.timeout, plan.study, at_once)
+        echoes = dict(itertools.islice(leaves(self.config).items(), _MOST_ECHOES))
+        return Attempt(*numbers, config, *how, auto_metrics=plan.auto_metrics, leaves=echoes)
+
+    def stored_config(self) -> Record:
+        return self.config | {WHOLE: self.whole} if self.whole else self.config
 
     def shown_config(self) -> Record:
-        """The config with text in place of anything that would need unpickling."""
-        return {k: v["text"] if isinstance(v, dict) else v for k, v in self.config.items()}
+        """The config with text in place of anything that would need unpickling, and its leaves."""
+        texts = {k: v["text"] if isinstance(v, dict) else v for k, v in self.config.items()}
+        return texts | leaves(self.config)
 
 
 @dataclass(frozen=True)
@@ -137,6 +173,8 @@ class Attempt:
     at_once: int = 1  # the most jobs that the sweep has had to run, whatever the slots
     gpu_ids: list[int] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    auto_metrics: bool = True
+    leaves: Record = field(default_factory=dict)  # config values that a result may merely repeat
 
 
 @dataclass(frozen=True)
@@ -153,3 +191,6 @@ class Outcome:
     shared: bool = False  # another job was on one of its cards at some point
     notices: list[str] | None = None
     see_diagnostics: bool = False  # the sweep's diagnostic log may explain it
+    sources: Record | None = None
+    digest: str = ""
+    written: list[str] | None = None  # paths outside the job's folder

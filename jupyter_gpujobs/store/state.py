@@ -4,7 +4,7 @@ from collections import Counter, deque
 
 from . import events, versions
 from .options import Plan
-from .records import FAILURES, RETRYABLE, UNFINISHED, Device, JobState, Record, Status
+from .records import FAILURES, RETRYABLE, UNFINISHED, WHOLE, Device, JobState, Record, Status
 
 
 class SweepState:
@@ -155,7 +155,9 @@ class SweepState:
                 job = JobState(len(self.stored), key, occurrence, config)
                 self._by_config[key, occurrence] = job
                 self.stored.append(job)
-            job.config, job.index = config, len(self.jobs)
+            job.whole = config.get(WHOLE)
+            job.config = {k: v for k, v in config.items() if k != WHOLE} if job.whole else config
+            job.index = len(self.jobs)
             self.jobs.append(job)
             self.counts[job.status] += 1
             if job.status is Status.DONE:
@@ -174,6 +176,7 @@ class SweepState:
         self._set(job, Status(event.status), event.reason)
         job.duration, job.progress = event.duration, event.progress
         job.metrics, job.summary = event.metrics, event.summary
+        job.sources, job.digest = event.sources, event.digest
         self.notices |= dict.fromkeys(event.notices or ())
         if job.status is Status.QUEUED:
             job.retries_used += event.retry

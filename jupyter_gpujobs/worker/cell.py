@@ -5,10 +5,13 @@ from importlib import import_module
 from types import CodeType, FunctionType
 from typing import Any
 
-from . import reporting
+from . import axes, reporting
 
 
 class Cell:
+    kept: frozenset[str] = frozenset()  # the keys that set-up cells have assigned
+    optional: frozenset[str] = frozenset()  # dotted keys that need not lead anywhere yet
+
     def __init__(self, body: FunctionType, last: FunctionType) -> None:
         """Take the cell's statements and last expression, as functions so that their globals ship."""
         self.__name__ = "cell"
@@ -22,7 +25,9 @@ class Cell:
         scope = self._gpujobs_body.__globals__
         for name in ("report", "progress", "current_job"):
             scope.setdefault(name, getattr(reporting, name))
-        scope.update(config)
+        axes.values.update(config)
+        for key in (key for key in config if key not in self.kept):
+            axes.set_one(key, key.partition(".")[0] in scope and key not in self.optional)
         codes = self.codes
 
         async def run_awaiting() -> Any:

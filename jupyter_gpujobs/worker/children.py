@@ -1,7 +1,6 @@
 """Giving a job's spawned children its `__main__`, which has no file for them to import."""
 
 import builtins
-import hashlib
 import io
 import itertools
 import os
@@ -23,7 +22,7 @@ from ..shipping.state.owners import OwnedPickler, OwnedUnpickler, Owners
 from ..shipping.state.probe import probe
 from ..store.layout import PayloadPaths
 from ..system import IMPORT_OURSELVES
-from . import bars, reporting, restoring
+from . import axes, bars, reporting, restoring, seeding, watching
 
 # Whether each kind of child needs the definitions. joblib's sends them with every task.
 _SPAWNERS = {
@@ -46,6 +45,7 @@ def replace_main(manifest: Manifest) -> None:
 def prepare_process(manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
     """Install the hooks that a job, or a spawned child, needs before anything is unpickled."""
     restoring.apply_settings(manifest, ON_IMPORT)
+    axes.install()
     for name in _SPAWNERS:
         when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload, seed))
     when_imported("multiprocessing.reduction", _pickle_unnamed_by_value)
@@ -67,20 +67,13 @@ def _guarding_cards(change: Callable[..., None]) -> Any:
     return guarded
 
 
-def seed_libraries(seed: int) -> None:
-    when_imported("random", lambda random: random.seed(seed))
-    when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
-    when_imported("torch", lambda torch: torch.manual_seed(seed % 2**64))
-
-
 def _extend_spawn(spawn: Any, manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
     prepare = spawn.get_preparation_data
 
     def get_preparation_data(*arguments: Any, **options: Any) -> dict[str, Any]:
         # Given the main script's name, the child would run it, and so the sweep, again.
         data = {k: v for k, v in prepare(*arguments, **options).items() if "init_main" not in k}
-        digest = hashlib.sha256(f"{seed} {next(_child_numbers)}".encode()).digest()
-        own_seed, fill = int.from_bytes(digest[:4], "big"), _SPAWNERS[spawn.__name__]
+        own_seed, fill = seeding.derived(seed, next(_child_numbers)), _SPAWNERS[spawn.__name__]
         path = Call(exec, IMPORT_OURSELVES, {})  # the child has not set its `sys.path` yet
         return data | {
             "gpujobs_path": path,
@@ -134,12 +127,24 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
     owners.note_changes(changes := list(_changes_now()))
     pickler = OwnedPickler(owners, stream, None, (stay | made).__contains__, in_band)
     pickler.dump([Call(places.apply, change) for change in changes])
+    # An imported object is made afresh in the child, and so needs its swept values again.
+    paths = axes.current()
+    holders = {name: main[name] for name in {key.partition(".")[0] for key in paths}}
+    imported = {k: v for k, v in holders.items() if _is_imported(v, owners.index)}
+    early = {key for step in steps for key in step.swept}
+    pickler.dump((imported, {key: axes.values[key] for key in early & axes.values.keys()}))
     pickler.dump(steps)
     # The job may have trained what a set-up cell made. What cannot be sent is the child's own.
     sent = [name for name in made if name in main and not probe(main[name]).error]
     pickler.dump((roots, reporting.channel))
     pickler.dump({name: main[name] for name in sent if name in pickler.found.names})
+    pickler.dump({k: v for k, v in paths.items() if k.partition(".")[0] in imported})
     return stream.getvalue(), extents
+
+
+def _is_imported(value: object, index: ModuleIndex) -> bool:
+    is_class = isinstance(value, type) and value.__module__ != "__main__"
+    return is_class or isinstance(value, ModuleType) or bool(index.home(value))
 
 
 def _changes_now() -> Iterator[places.Change]:
@@ -184,13 +189,18 @@ def _restore(
     unpickler = OwnedUnpickler(io.BytesIO(stream), buffers=views)
     with definitions.loading(in_job=True):
         unpickler.load()  # the changes
+        imported, early = unpickler.load()
+        definitions.main_namespace().update(imported)
+        axes.values.update(early)
         for step in unpickler.load():
-            restoring.run_setup(step, {})
+            restoring.run_setup(step)
         roots, reporting.channel = unpickler.load()
         definitions.main_namespace().update(unpickler.load() | roots)
+        axes.values.update(paths := unpickler.load())
     if not restoring.setup_done:
         places.apply_again()
+    axes.set_where_possible(paths)
     restoring.apply_settings(manifest, ONCE_LOADED)
     if reporting.channel:
-        bars.install(reporting.channel, may_drive=not parent_has_bar)
-    seed_libraries(seed)
+        watching.install(reporting.channel, may_drive=not parent_has_bar)
+    seeding.seed_libraries(seed)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 import traceback
@@ -12,10 +13,11 @@ import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
-from ..shipping import notices, results
+from ..shipping import notices, results, shell
 from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status
 from . import failures, lifetime, reporting
+from .commands import CommandFailed
 from .session import Session, disable_keyboard, first_path
 
 _SYNC_AFTER = 1.0  # seconds of work, above which the result must also survive a power cut
@@ -75,6 +77,8 @@ def _store(result: object, session: Session, duration: float) -> None:
     paths, header = session.paths, {"summary": results.summarise(result), "duration": duration}
     if added := [os.path.abspath(each) for each in sys.path if each not in first_path]:
         header["path"] = added
+    if (digest := results.digest(result)) is not None:
+        header["digest"] = digest
     with explained_writes(paths.folder), open(paths.result_draft, "wb") as file:
         results.write(file, header, result)
         if duration > _SYNC_AFTER:
@@ -85,6 +89,8 @@ def _store(result: object, session: Session, duration: float) -> None:
 def _fail(error: BaseException, session: Session) -> Record:
     if isinstance(error, reporting.Pruned) or type(error).__name__ == "TrialPruned":
         return {"status": Status.PRUNED, "reason": str(error) or "The job raised TrialPruned."}
+    if isinstance(error, CommandFailed):  # the keeper has its output
+        return {"reason": str(error), "see_log": True, "quote_log": True}
     hint = failures.hint(error, session.manifest, len(session.attempt.gpu_ids))
     if isinstance(error, SystemExit):
         hint = "The job exited without returning a result."
@@ -100,6 +106,9 @@ def _fail(error: BaseException, session: Session) -> Record:
         file.write(stored.getbuffer())
     reason = f"{failures.headline(error)} {f'({hint})' if hint else ''}".strip()
     note = {"reason": reason, "out_of_memory": failures.is_out_of_gpu_memory(error)}
+    # It may only be that a script failed, and left no file to read.
+    is_a_childs = isinstance(error, subprocess.CalledProcessError)
+    note["see_log"] = is_a_childs or getattr(shell.current, "any_failed", False)
     # The job's own traceback hides our frames, which here may be all that there is to see.
     if failures.only_in_our_code(error) and not isinstance(error, _EXPLAINED):
         note["diagnostic"] = "".join(traceback.format_exception(error))

@@ -16,6 +16,7 @@ _OUT_OF_MEMORY = re.compile(
     r"|RESOURCE_EXHAUSTED.*(?i:out of memory|allocat)|OOM when allocating(?!.*device:CPU)"
     r"|Out of memory allocating"
 )
+_ERROR_LINE = re.compile(r"(\[\w+\]: *)?[\w.]*(Error|Exception)\b")
 _WRONG_DEVICE = re.compile(r"invalid device ordinal|CUDA error 101|[Ii]nvalid device id")
 
 
@@ -41,6 +42,15 @@ def is_out_of_gpu_memory(error: BaseException) -> bool:
             return True
         cause = cause.__cause__
     return False
+
+
+def read_output(text: str) -> tuple[str, bool]:
+    """The line of a failed command's output that says why, and whether GPU memory ran out."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    errors = [line for line in lines if _ERROR_LINE.match(line)]
+    # A launcher such as torchrun adds an error of its own, after the one that matters.
+    short = [line for line in errors[-3:] + lines[-3:] if _OUT_OF_MEMORY.search(line)]
+    return (short or errors or lines or [""])[-1][:300], bool(short)
 
 
 def hint(error: BaseException, manifest: Manifest, gpu_count: int) -> str:

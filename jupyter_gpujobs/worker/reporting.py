@@ -1,15 +1,22 @@
 """What a job's own code calls: `current_job`, `report` and `progress`."""
 
+import contextlib
 import json
 import math
 import os
 import threading
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat
 
+from ..shipping import notices
+from ..store.following import size_of
+from ..store.jobfiles import EXPLICIT, PROGRESS_SLOT, progress_slot
 from ..store.layout import JobPaths
+from ..store.records import Attempt
+from ..store.reports import ReportFollower
 
 INSIDE_A_JOB = "GPUJOBS_INSIDE_JOB"  # a variable, so that the job's subprocesses know too
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -31,16 +38,27 @@ class CurrentJob:
     path: Path
     """The job's own folder, the same across attempts and resumes."""
 
+    @classmethod
+    def of(cls, attempt: Attempt, paths: JobPaths) -> "CurrentJob":
+        """With a config that is still to be filled."""
+        return cls(attempt.index, {}, attempt.attempt, attempt.seed, attempt.gpu_ids, paths.files)
+
 
 class Channel:
     """Writes a job's reports and progress, unbuffered, so that a crash loses no point."""
 
-    def __init__(self, job: CurrentJob, paths: JobPaths | None, prune_signal: int) -> None:
+    def __init__(
+        self, job: CurrentJob, paths: JobPaths | None, prune_signal: int, auto_metrics: bool
+    ) -> None:
+        self.auto_metrics = auto_metrics
+        self.fill_config: Callable[[], None] | None = None  # where that is put off until needed
         self.job, self.paths, self.pid = job, paths, os.getpid()
         self.prune_signal = prune_signal  # 0 outside a study
         self.prune_request = str(paths.prune_request) if paths and prune_signal else None
         self.step: float = -1
-        self.progress_is_explicit = False
+        self.script_pid = 0  # of the interpreter below the job that this belongs to, if it does
+        self.progress_is_explicit = self.reported = False
+        self._reports_before = size_of(paths.reports) if paths else 0
         self._descriptors: dict[str, int] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,10 +71,34 @@ class Channel:
             while line:
                 line = line[os.write(descriptor, line) :]
 
-    def show_progress(self, done: float, total: float | None) -> None:
+    def continue_steps(self) -> None:
+        """Count on from the last step that any process of this attempt has reported."""
+        for last in (
+            ReportFollower(self.paths.reports).reports(4096, newest=True) if self.paths else ()
+        ):
+            if last.attempt == self.job.attempt:
+                self.step = last.step
+
+    def has_reported(self) -> bool:
+        """Whether any process of this attempt has called `report`."""
+        return bool(self.paths and size_of(self.paths.reports) > self._reports_before)
+
+    def emit(self, source: str, step: float, metrics: dict[str, float]) -> None:
+        self.append("emitted", (self.job.attempt, step, time.time(), metrics, source))
+
+    def show_progress(self, done: float, total: float | None, kind: str = "") -> None:
+        self._fill_slot(0, progress_slot(done, total, kind))
+
+    def show_epochs(self, done: float, total: float | None) -> None:
+        self._fill_slot(PROGRESS_SLOT, progress_slot(done, total))
+
+    def _fill_slot(self, offset: int, text: bytes) -> None:
         if self.paths:
-            text = f"{float(done)} {float(total or 0)}".ljust(64).encode()
-            os.pwrite(self._descriptors.get("progress") or self._open("progress", 0), text, 0)
+            os.pwrite(self._descriptors.get("progress") or self._open("progress", 0), text, offset)
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
 
     def _open(self, name: str, flags: int) -> int:
         path = getattr(self.paths, name)
@@ -69,18 +111,32 @@ channel: Channel | None = None
 
 def current_job() -> CurrentJob | None:
     """In a job: its `index`, `config`, `attempt`, `seed`, `gpu_ids` and `path`. Elsewhere None."""
+    if channel and channel.fill_config:
+        fill, channel.fill_config = channel.fill_config, None
+        fill()
     return channel.job if channel else None
 
 
-def report(step: SupportsFloat | None = None, **metrics: SupportsFloat) -> None:
-    """In a job, record numbers, such as `report(loss=0.3)`. Elsewhere, do nothing.
+def report(step: SupportsFloat | Mapping[str, Any] | None = None, /, **metrics: Any) -> None:
+    """In a job, record numbers: `report(loss=0.3)` or `report({"loss": 0.3})`. Elsewhere, do nothing.
 
-    `step` counts up from 0 when it is left out. Tensors and arrays of one element are numbers.
+    `step=` counts up from 0 when it is left out. Tensors and arrays of one element are numbers.
     """
     if channel is None:
         return
+    values: dict[str, float] = {}
+    given = metrics.pop("metrics") if isinstance(metrics.get("metrics"), Mapping) else None
+    if step is not None and isinstance(step, Mapping):
+        given, step = step, None
+    if given is not None:
+        values = numbers_in(given, tell=True)
+        step = values.pop("step", step)
+    elif step is not None and not metrics:
+        _refuse_nameless(step)
+    step = metrics.pop("step", step)
     channel.step = channel.step + 1 if step is None else _number("step", step)
-    values = {name: _number(name, value) for name, value in metrics.items()}
+    values |= {name: _number(name, value) for name, value in metrics.items()}
+    channel.reported = True
     channel.append("reports", (channel.job.attempt, channel.step, time.time(), values))
     if channel.prune_request and os.access(channel.prune_request, os.F_OK):
         if os.getpid() != channel.pid or threading.current_thread() is not threading.main_thread():
@@ -100,7 +156,29 @@ def progress(done: SupportsFloat, total: SupportsFloat | None = None) -> None:
     if whole is None and isinstance(amount, float) and 0 <= amount <= 1:
         whole = 1
     channel.progress_is_explicit = True
-    channel.show_progress(amount, whole)
+    channel.show_progress(amount, whole, EXPLICIT)
+
+
+def _refuse_nameless(value: object) -> None:
+    advice = 'Name the metric, as in report(loss=value) or report({"loss": value}).'
+    if type(value) is not int:
+        raise TypeError(f"report() was given a value without a name. {advice}")
+    notices.in_job[f"report() was given only a step, so it recorded no metric. {advice}"] = None
+
+
+def numbers_in(values: Mapping[Any, Any], tell: bool = False, prefix: str = "") -> dict[str, float]:
+    """The numbers in a dict of logs, which may also hold text, pictures and other dicts."""
+    found: dict[str, float] = {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            found |= numbers_in(value, tell, f"{name}.")
+            continue
+        with contextlib.suppress(TypeError):
+            found[name] = _number(name, value)
+        if tell and name not in found:
+            notices.in_job[f"report() left out {name!r}, which is not one number."] = None
+    return found
 
 
 def _number(name: str, value: Any) -> float:

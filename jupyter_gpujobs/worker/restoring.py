@@ -5,7 +5,6 @@ import functools
 import io
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
 
 from ..shipping import definitions, libraries, notices, settings
 from ..shipping.imports import when_imported
@@ -13,6 +12,7 @@ from ..shipping.manifest import Manifest
 from ..shipping.state import places
 from ..shipping.state.owners import OwnedUnpickler
 from ..shipping.steps import SetupStep
+from . import axes
 
 setup_done: list[SetupStep] = []
 
@@ -28,9 +28,10 @@ def import_first(manifest: Manifest) -> None:
         _import(name)
 
 
-def run_setup(step: SetupStep, swept: dict[str, Any]) -> None:
+def run_setup(step: SetupStep) -> None:
     main = definitions.main_namespace()
-    main.update(step.before | swept)
+    main.update(step.before)
+    axes.set_where_possible(step.swept)
     step.code()
     setup_done.append(step)
     made = (main.get(name) for name in step.made)

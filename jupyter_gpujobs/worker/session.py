@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -12,15 +13,29 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import system
-from ..shipping import buffers, config_values, definitions, frozen, results
+from ..shipping import buffers, config_values, definitions, frozen, notices, results, shell
 from ..shipping.imports import when_imported
 from ..shipping.libraries.library import ONCE_LOADED
 from ..shipping.manifest import Manifest
+from ..shipping.parameters import Parameters
 from ..shipping.state import places
 from ..shipping.state.owners import OwnedUnpickler
 from ..store.layout import JobPaths, PayloadPaths
-from ..store.records import Attempt
-from . import bars, children, display, lifetime, reporting, restoring
+from ..store.records import WHOLE, Attempt
+from . import (
+    axes,
+    children,
+    display,
+    interpreters,
+    lifetime,
+    reporting,
+    restoring,
+    seeding,
+    stack,
+    watching,
+)
+from .commands import Commands
+from .frozen_scripts import FrozenScripts
 
 import_output = bytearray()  # what preloaded libraries printed, which belongs in each job's log
 first_path: list[str] = []  # `sys.path` before the job has added to it
@@ -64,24 +79,38 @@ class Session:
 
     def call(self, recorded: bool = True) -> Any:
         """Load the function and the config, and return what the one makes of the other."""
-        attempt, config = self.attempt, dict[str, Any]()
-        job = reporting.CurrentJob(
-            attempt.index, config, attempt.attempt, attempt.seed, attempt.gpu_ids, self.paths.files
-        )
+        attempt, paths = self.attempt, self.paths
+        job = reporting.CurrentJob.of(attempt, paths)
         prune_signal = lifetime.PRUNE_SIGNAL if attempt.prunable else 0
-        reporting.channel = reporting.Channel(job, self.paths if recorded else None, prune_signal)
-        bars.install(reporting.channel)
+        channel = reporting.channel = reporting.Channel(
+            job, paths if recorded else None, prune_signal, attempt.auto_metrics
+        )
+        watching.install(channel)
         display.install()
         if self.manifest.directory:
             os.chdir(self.manifest.directory)
+        interpreters.announce(self.payload, paths, attempt, channel)
+        commands = Commands(FrozenScripts(self.manifest, self.payload, paths, os.getcwd()))
+        shell.current = commands
         with definitions.loading(in_job=True):
-            function = self._load(config)
+            function = self._load(job.config)
+        commands.settle()
         results.arrived.update(definitions.main_namespace())
+        positional, named = Parameters(function).arguments(job.config)
+        job.config.pop(WHOLE, None)
         try:
-            result = function(**config)
-            return import_module("asyncio").run(result) if inspect.iscoroutine(result) else result
+            result = function(*positional, **named)
+            if inspect.iscoroutine(result):
+                result = import_module("asyncio").run(result)
+        except SystemExit as stop:
+            if stop.code:
+                raise
+            result = None
+            _note_early_exit(stop)
         finally:
             display.show_open_figures()
+        commands.check(result)
+        return result
 
     def _load(self, config: dict[str, Any]) -> Any:
         """Load the function, fill the config, and run the set-up cells on the way."""
@@ -94,10 +123,10 @@ class Session:
             loader = config_values.ConfigLoader(stored, payload, unpickler)
             for _ in range(manifest.prelude):
                 if step := unpickler.load():
-                    swept = loader.load(step.swept)
+                    axes.values.update(loader.load([key for key in step.swept if key in stored]))
                     if not restoring.setup_done:
                         self._begin()
-                    restoring.run_setup(step, swept)
+                    restoring.run_setup(step)
             function, named = unpickler.load(), unpickler.load()
         definitions.main_namespace().update(named)
         config.update(loader.load(stored))
@@ -110,7 +139,16 @@ class Session:
         places.apply_again()
         restoring.apply_settings(self.manifest, ONCE_LOADED)
         restoring.watch_later_imports(self.manifest)
-        children.seed_libraries(self.attempt.seed)
+        seeding.seed_libraries(self.attempt.seed)
+
+
+def _note_early_exit(stop: SystemExit) -> None:
+    places = [each for each in traceback.walk_tb(stop.__traceback__) if stack.is_users(each[0])]
+    if not stack.is_at_end(places[:1]):
+        notices.in_job[
+            "A job called sys.exit(0) before the end of its code. It counts as done, and its result "
+            "is None."
+        ] = None
 
 
 def disable_keyboard() -> None:
@@ -118,7 +156,7 @@ def disable_keyboard() -> None:
         def refuse(*arguments: object, **options: object) -> NoReturn:
             raise RuntimeError(
                 f"{name}() cannot be used in a job, which has no keyboard. Pass values in the "
-                "config; to debug, run `gpujobs debug NAME INDEX` in a terminal."
+                "config; to debug, call the failed job's debug()."
             )
 
         return refuse

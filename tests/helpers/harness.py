@@ -164,6 +164,10 @@ class Workspace:
             "KERAS_HOME": str(folder / "keras"),
             "JAX_PLATFORMS": "cpu",
             "HF_HUB_OFFLINE": "1",
+            "WANDB_MODE": "offline",
+            "WANDB_ERROR_REPORTING": "false",
+            "WANDB_CACHE_DIR": str(folder / "wandb"),
+            "WANDB_CONFIG_DIR": str(folder / "wandb"),
             "GLOO_SOCKET_IFNAME": "lo",
         }
         if driver:

@@ -67,7 +67,7 @@ def test_unread_and_shadowed_names_get_a_warning(shared):
     ("line", "body", "message"),
     [
         ("a=[1] --jobs-per-gpus 2", "a", "no flag --jobs-per-gpus. Did you mean --jobs-per-gpu?"),
-        ("a=[1] --jobs-per-gpu 0", "a", "jobs_per_gpu must be"),
+        ("a=[1] --jobs-per-gpu 0", "a", "--jobs-per-gpu must be"),
         ("a=[1] --gpu-ids 9", "a", "there is no GPU 9"),
         ("a=[1] --timeout", "a", "--timeout needs a value"),
         ("a=[1] -o 3x", "a", "name of a variable"),
@@ -83,12 +83,69 @@ def test_unread_and_shadowed_names_get_a_warning(shared):
         ("a=[1]", "x = 1\ny = = 2", "SyntaxError on line 3 of the cell"),
         ("a=[1]", "return a", "line 2"),
         ("a=[1]", "%cd /", "%cd on line 2 needs the notebook's kernel"),
+        ("lr=0.1, 0.01", "lr", "lr=[0.1, 0.01]"),
+        ("lr=0.1 -0.2 0.3 --wait", "lr", "lr=[0.1, -0.2, 0.3]"),
+        ("a=[1] + [2]", "a", "a=([1] + [2])"),
+        ("a=[1] --gpu-ids 0 1", "a", "--gpu-ids 0,1."),
+        ("a=[1] --timeout 2 h", "a", "--timeout 2h."),
+        ("--lr [1,2]", "lr", "write lr=[1,2]."),
+        ("lr=$lrs", "lr", "Write lr=lrs:"),
+        ("lr={lrs}", "lr", "Write lr=lrs:"),
+        ("batch-size=[1]", "1", "Write batch_size=[1]."),
+        ("a=[1] jobs-per-gpu=2", "a", "Write --jobs-per-gpu 2."),
+        ("a=[1] --name my sweep", "a", '--name "my sweep"'),
+        ("a=[1] --jobs-per-gpu n", "a", "write --jobs-per-gpu $n."),
+        ("a=[1] --if-changed x", "a", "--if-changed must be"),
+        ("a=[1] --timeout x", "a", "--timeout must be"),
+        ("a=[1]", "%%time\na", "%%time on line 2 is not needed"),
+        ("a=[1]", "%run -d x.py", "no other flag"),
     ],
 )
 def test_a_mistake_is_a_one_line_usage_error(shared, line, body, message):
+    shared.run("n, lrs = 2, [1, 2]")
     error = shared.fails(f"%%gpu_sweep {line}\n{body}")
     assert error.startswith("UsageError") and message in error and "\n" not in error
     assert shared.value("'sweep' in globals(), list_sweeps()") == (False, [])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a=[True, False], b=range(1), --wait",
+        "a=[True,False],b=[dict(c=0,d=1)['c']]",
+        "a=True,False , b=0",
+        "b=0, --name x [{'a': True}, {'a': False}]",
+    ],
+)
+def test_commas_between_axes_work(shared, line):
+    shared.run(f"%%gpu_sweep {line}\na, b")
+    assert shared.value("sweep.results()") == [(True, 0), (False, 0)]
+
+
+@pytest.mark.parametrize("above", ["# my sweep", "import os"])
+def test_a_line_above_the_magic_is_explained(shared, above):
+    assert "must be the first line" in shared.fails(f"{above}\n%%gpu_sweep a=[1]\na")
+
+
+def test_tab_completes_flags(shared):
+    for typed, whole in (
+        ("--jo", "--jobs-per-gpu"),
+        ("--jobs-p", "--jobs-per-gpu"),
+        ("--no-w", "--no-wait"),
+    ):
+        line = f"%%gpu_sweep a=[1] {typed}"
+        reply = shared.client.complete(f"{line}\na", len(line), reply=True)["content"]
+        completed = [line[: reply["cursor_start"]] + each for each in reply["matches"]]
+        assert f"%%gpu_sweep a=[1] {whole}" in completed
+
+
+def test_a_suggested_call_runs_after_only_load_ext(workspace):
+    kernel = workspace.kernel(prelude="%load_ext jupyter_gpujobs")
+    kernel.run("%%gpu_sweep n=[200] --name x -o first\n__import__('time').sleep(n)")
+    error = kernel.fails("%%gpu_sweep n=[1] --name x\nn")
+    assert "--if-changed keep" in error
+    kernel.run(error.split("`")[1])
+    assert kernel.value("str(first.wait()[0].status)") == "cancelled"
 
 
 def test_help_lists_every_flag(shared):

@@ -136,7 +136,8 @@ def test_changes_arrive_and_the_file_wins_for_the_rest(notebook, shared_workspac
     compare(notebook, shared_workspace, EDITS.replace("KIT", kit), [EDITED])
     notebook.run("running = launch(lambda: gate() or opts['depth'], [{}], gpu_ids=1)")
     edited = KIT.replace('"depth": 2', '"depth": 8').replace('"rate": 1', '"rate": 7')
-    shared_workspace.write(f"{kit}.py", edited)
+    # Python's own reload would miss an edit of the same size, made in the same second.
+    shared_workspace.write(f"{kit}.py", f"{edited}\n")
     assert notebook.value("in_job(lambda: (work(), opts['depth']))") == (EDITED, 8)
     shared_workspace.write("go")
     assert notebook.value("running.results()") == [2]

@@ -1,0 +1,90 @@
+"""Running a job again under the debugger, in a process of its own."""
+
+import codecs
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import system
+from ..gpus.devices import choose, discover
+from ..local.environment import job_environment
+from ..model.configs import config_text
+from ..model.view import SweepView
+from ..shipping.manifest import PYTHON, Manifest
+from ..store.layout import JobPaths, explained_writes
+from ..store.records import JobState, Status, gpu_ids
+from ..store.terminal import one_line
+from ..worker.prompts import PROMPT
+from ..worker.session import Session
+
+
+def prepare(view: SweepView, job: JobState, paths: JobPaths) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment that run the job again, with those paths."""
+    state = view.state
+    payload = view.reader.paths.payload(state.plan.payload)
+    if job.status is Status.RUNNING:
+        raise LookupError(
+            f"Job {job.index} is running, and writing to its folder. Cancel it first."
+        )
+    if not payload.manifest.exists():
+        raise LookupError(f"No job of {state.name!r} failed, so its code is no longer stored.")
+    manifest = Manifest.read(payload)
+    if manifest.python != PYTHON:
+        raise LookupError(
+            f"{state.name!r} was launched on Python {manifest.python}. Debug it with that."
+        )
+    # Not the stored cards: this may be another host, or another allocation.
+    visible = discover() if state.plan.cluster else choose(state.plan)
+    visible.sort(key=lambda device: device.key not in job.devices)
+    devices = visible[: state.plan.gpus_per_job]
+    attempt = replace(job.next_attempt(state.plan), gpu_ids=gpu_ids(devices), prunable=False)
+    paths.files.mkdir(parents=True, exist_ok=True)
+    title = f"Running job {job.index} ({config_text(job)}) on {devices[0].label}."
+    print(one_line(title), flush=True)
+    command = Session(manifest, payload, attempt, paths).command("worker.debugging")
+    return command, job_environment(manifest, devices, system.usable_cores(), shared=True)
+
+
+def run_on_copy(view: SweepView, job: JobState) -> None:
+    with explained_writes(folder := view.reader.paths.folder):
+        copy = JobPaths(Path(tempfile.mkdtemp(prefix="debug-", dir=folder)))
+    try:
+        command, env = prepare(view, job, copy)
+        with explained_writes(folder), contextlib.suppress(FileNotFoundError):
+            shutil.copytree(view.paths(job).files, copy.files, symlinks=True, dirs_exist_ok=True)
+        mark = os.urandom(8).hex()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        task = (os.getpid(), command, str(copy.folder))
+        how = {"env": env | {PROMPT: mark}, "start_new_session": True, "bufsize": 0}
+        with system.spawn("local.minder", task, **pipes, **how) as process:
+            try:
+                _converse(process, mark)
+            finally:
+                process.terminate()
+    finally:
+        shutil.rmtree(copy.folder, ignore_errors=True)
+
+
+def _converse(process: Any, mark: str) -> None:
+    """Print the process's output, and put each prompt in it to the user."""
+    decoder, text = codecs.getincrementaldecoder("utf-8")("replace"), ""
+    while data := process.stdout.read(1 << 16):
+        text += decoder.decode(data)
+        while text.count(mark) >= 2:
+            output, prompt, text = text.split(mark, 2)
+            print(output, end="", flush=True)
+            try:
+                answer = input(prompt)
+            except (EOFError, NotImplementedError):  # nobody can type here
+                return
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.write(f"{answer}\n".encode())
+        whole = max(text.partition(mark)[0].rfind(end) for end in "\r\n") + 1
+        print(text[:whole], end="", flush=True)
+        text = text[whole:]
+    print(text, end="", flush=True)

@@ -1,0 +1,113 @@
+"""Reading a job's metrics: those that it reported or, failing that, those that it emitted anyway."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .following import Follower, size_of
+from .layout import JobPaths
+from .records import Record
+
+# Where an emitted metric may come from, the most exact first. Each name is taken from one alone,
+# since two would count steps differently.
+SOURCES = {
+    "keras": "Keras's logs",
+    "lightning": "Lightning's logs",
+    "wandb": "wandb.log",
+    "tensorboard": "TensorBoard's add_scalar",
+    "tqdm": "tqdm's postfix",
+    "printed": "printed lines",
+}
+REPORTED = "report"
+RANKS = {source: rank for rank, source in enumerate([REPORTED, *SOURCES])}
+
+
+class Report(NamedTuple):
+    attempt: int
+    step: int | float
+    time: float
+    metrics: dict[str, float]
+    source: str = REPORTED
+
+
+class ReportFollower(Follower):
+    def reports(self, limit: int | None = None, newest: bool = False) -> Iterator[Report]:
+        return (Report(*row[:5]) for row in self.json_lines(limit, newest))
+
+
+class Owners(dict[str, str]):
+    """The best source so far of each metric."""
+
+    def accepts(self, name: str, source: str) -> bool:
+        if RANKS.get(source, len(RANKS)) < RANKS.get(self.setdefault(name, source), len(RANKS)):
+            self[name] = source
+        return self[name] == source
+
+
+def everything(paths: JobPaths) -> list[Report]:
+    """The reports of every attempt, with what was emitted by those that made none."""
+    reported = list(ReportFollower(paths.reports).reports())
+    attempts, owners = {each.attempt for each in reported}, Owners()
+    emitted = [r for r in ReportFollower(paths.emitted).reports() if r.attempt not in attempts]
+    for each in emitted:
+        for name in each.metrics:
+            owners.accepts(name, each.source)
+    for each in emitted:
+        if metrics := {k: v for k, v in each.metrics.items() if owners[k] == each.source}:
+            reported.append(each._replace(metrics=metrics))
+    return sorted(reported, key=lambda each: each.attempt)
+
+
+class _Last:
+    def __init__(self, path: Path, attempt: int) -> None:
+        self._follower, self._attempt = ReportFollower(path), attempt
+        self._in_order: Record = {}
+        self.owners = Owners()
+
+    def update(self, limit: int | None) -> Record:
+        follower = self._follower
+        self._in_order |= self._last(follower.reports(limit))
+        if limit is None or size_of(follower.path) <= follower.offset:
+            return dict(self._in_order)
+        ahead = ReportFollower(follower.path, follower.offset)
+        return self._in_order | self._last(ahead.reports(limit, newest=True))
+
+    def _last(self, reports: Iterator[Report]) -> Record:
+        return {
+            name: value
+            for each in reports
+            if each.attempt == self._attempt
+            for name, value in each.metrics.items()
+            if each.source == REPORTED or self.owners.accepts(name, each.source)
+        }
+
+
+class LastMetrics:
+    """Keeps the last value of each metric of one attempt."""
+
+    def __init__(self, paths: JobPaths, attempt: int) -> None:
+        self.attempt = attempt
+        self._reported, self._emitted = _Last(paths.reports, attempt), _Last(paths.emitted, attempt)
+        self.values: Record = {}
+        self.sources: dict[str, str] = {}  # of those that it did not report
+
+    def update(self, limit: int | None = None) -> Record:
+        """Read the new reports, and return `values`.
+
+        Of a backlog over `limit` bytes, this reads the start and the end. So frequent metrics are
+        always current, and rare ones catch up over the next calls.
+        """
+        reported = self._reported.update(limit)
+        self.values = reported or self._emitted.update(limit)
+        self.sources = {} if reported else dict(self._emitted.owners)
+        return self.values
+
+
+def curves_digest(path: Path, attempt: int, names: set[str]) -> bytes:
+    """Tells whether two attempts gave the same values, in the same order, for those metrics."""
+    digests = {name: hashlib.sha1() for name in sorted(names)}
+    for each in ReportFollower(path).reports() if names else ():
+        for name in names.intersection(each.metrics) if each.attempt == attempt else ():
+            digests[name].update(f"{each.metrics[name]} ".encode())
+    return b"".join(digest.digest() for digest in digests.values())

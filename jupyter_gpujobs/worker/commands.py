@@ -1,0 +1,111 @@
+"""A job's `!command` and `%run` lines. It fails if its closing one does."""
+
+import os
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+import traceback
+from typing import Any
+
+from ..shipping import notices, shell
+from ..shipping.definitions import main_namespace
+from ..wording import cut_middle
+from . import reporting, stack
+from .frozen_scripts import FrozenScripts
+from .interpreters import STARTUP_FOLDER
+
+_PYTHONPATH = re.compile(r"(?<![\w$])PYTHONPATH=")
+
+
+class CommandFailed(Exception):
+    """The job's closing command failed. Its output, in the log, says why."""
+
+
+class Commands(shell.JobShell):
+    def __init__(self, scripts: FrozenScripts) -> None:
+        self._scripts = scripts
+        self.any_failed = False
+        self._closing: tuple[str, BaseException] | None = None  # the last one, if it may close
+
+    def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
+        self.settle()
+        line = shell.expand(command)
+        for path in re.findall(r"[^\s'\";&|]+\.sh\b", line):
+            if self._scripts.is_edited(path):  # a shell reads its script as it goes
+                raise RuntimeError(
+                    f"{path} has changed since the launch, or is missing here. Launch again."
+                )
+        done = self.execute(
+            _PYTHONPATH.sub(f"PYTHONPATH={shlex.quote(STARTUP_FOLDER)}:", line), **streams
+        )
+        if reporting.channel:
+            reporting.channel.continue_steps()
+        code = done.returncode
+        if code and self._fail(f"!{command}", CommandFailed(f"{_quoted(line)} {_ending(code)}.")):
+            os.write(2, done.stdout or b"")  # nobody else will read it
+        return done
+
+    def run_line_magic(self, name: str, *arguments: str) -> None:
+        if name != "run":
+            return super().run_line_magic(name, *arguments)
+        self.settle()
+        try:
+            self._run_script(shlex.split(shell.expand(arguments[0])))
+        except SystemExit as stop:
+            if stop.code:
+                code = stop.code if isinstance(stop.code, int) else 1
+                if code is not stop.code:
+                    print(stop.code, file=sys.stderr)
+                self._fail(f"%run {arguments[0]}", CommandFailed(f"The script {_ending(code)}."))
+        except Exception as error:
+            if not self._fail(f"%run {arguments[0]}", error):
+                traceback.print_exc()
+
+    def _run_script(self, words: list[str]) -> None:
+        """Run it in the job's own `__main__`, where IPython too would leave its variables."""
+        words = words[1:] if words[0] == "-i" else words
+        main, saved = main_namespace(), (sys.argv[:], sys.path[:])
+        self._scripts.install()
+        try:
+            if words[0] == "-m":
+                sys.argv[:] = [words[1], *words[2 + (words[2:3] == ["--"]) :]]
+                main.update(runpy.run_module(words[1], run_name="__main__", alter_sys=True))
+                return
+            path = os.path.abspath(os.path.expanduser(words[0]).removesuffix(".py") + ".py")
+            sys.argv[:], main["__file__"] = words, path
+            sys.path.insert(0, os.path.dirname(path))
+            exec(self._scripts.code(path), main)
+        finally:
+            sys.argv[:], sys.path[:] = saved
+            main.pop("__file__", None)
+
+    def _fail(self, command: str, error: BaseException) -> bool:
+        """Note a failure, and return whether nothing follows its line."""
+        self.any_failed, self._closing = True, (command, error)
+        if not stack.is_at_end([(frame, frame.f_lineno) for frame in stack.user_frames()]):
+            self.settle()
+        return bool(self._closing)
+
+    def settle(self) -> None:
+        """The job has gone on, so a command that failed was not its closing one."""
+        if self._closing:
+            notices.in_job[
+                f"{_quoted(self._closing[0])} failed in a job, which went on as a cell would. Its log "
+                "says why. Only a closing command fails a job; join commands with && to stop early."
+            ] = None
+        self._closing = None
+
+    def check(self, result: object) -> None:
+        if self._closing and result is None:
+            raise self._closing[1]
+        self.settle()
+
+
+def _quoted(command: str) -> str:
+    return f"`{cut_middle(command.strip(), 80)}`"
+
+
+def _ending(code: int) -> str:
+    return f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"

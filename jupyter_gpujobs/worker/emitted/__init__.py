@@ -1,0 +1,1 @@
+"""The metrics of a job that never calls `report`, from what it prints or gives to libraries."""

@@ -1,0 +1,153 @@
+"""Listening to what a job gives tqdm, TensorBoard, W&B, Keras and Lightning."""
+
+import contextlib
+import functools
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from ...shipping.imports import when_imported
+from ..listening import is_first_process, listen
+from ..reporting import Channel, numbers_in
+from . import lines
+
+_CONNECTOR = "trainer.connectors.logger_connector.logger_connector"
+
+
+def install(channel: Channel) -> None:
+    when_imported("tqdm.std", _Tqdm(channel).watch)
+    when_imported("keras", _Keras(channel).watch)
+    when_imported("wandb", _Wandb(channel).watch)
+    for module in ("torch.utils.tensorboard.writer", "tensorboardX.writer"):
+        when_imported(module, _TensorBoard(channel).watch)
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        when_imported(f"{package}.{_CONNECTOR}", _Lightning(channel).watch)
+
+
+class _Source:
+    name: str
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._counts: dict[str, int] = defaultdict(int)
+
+    def _emit(self, values: Mapping[Any, Any], step: Any = None) -> None:
+        if self._channel.reported or not is_first_process(self._channel):
+            return
+        if metrics := numbers_in(values):
+            if step is None:
+                step = max(self._counts[name] for name in metrics)
+                self._counts |= dict.fromkeys(metrics, step + 1)
+            self._channel.emit(self.name, numbers_in({"step": step})["step"], metrics)
+
+
+class _Tqdm(_Source):
+    name = "tqdm"
+
+    def watch(self, module: Any) -> None:
+        self._names = lines.Names()
+        listen(module.tqdm, "set_postfix", self._postfix)
+        for method in ("set_postfix_str", "set_description", "set_description_str"):
+            listen(module.tqdm, method, self._text)
+
+    def _postfix(
+        self, bar: Any, /, ordered_dict: Any = None, refresh: bool = True, **named: Any
+    ) -> None:
+        values = {**dict(ordered_dict or {}), **named}
+        for name, value in values.items():
+            if isinstance(value, str):
+                with contextlib.suppress(ValueError):
+                    values[name] = float(value.removesuffix("%"))
+        self._from_bar(bar, values)
+
+    def _text(self, bar: Any, /, *texts: Any, **named: Any) -> None:
+        text = texts[0] if texts else named.get("desc") or named.get("s", "")
+        found = lines.parse(text).found
+        self._from_bar(bar, {each.name: each.value for each in reversed(found)})
+
+    def _from_bar(self, bar: Any, values: dict[Any, Any]) -> None:
+        """A training bar and a validation bar may each have a `loss`, which must not be mixed."""
+        frame = sys._getframe(3)  # the user's call
+        split = lines.split_in(re.sub(r"[:=]\s*[\d.].*", "", getattr(bar, "desc", "")))
+        kind = (frame.f_code, frame.f_lineno, split, bar.total)
+        prefixes = split, lines.split_in(frame.f_code.co_name)
+        names = {name: self._names.of(str(name), kind, *prefixes) for name in values}
+        self._emit({names[name]: value for name, value in values.items() if names[name]})
+
+
+class _TensorBoard(_Source):
+    name = "tensorboard"
+
+    def watch(self, module: Any) -> None:
+        listen(module.SummaryWriter, "add_scalar", self._scalar)
+        listen(module.SummaryWriter, "add_scalars", self._scalars)
+        self._names = lines.Names()
+
+    def _scalar(
+        self, writer: Any, tag: str, scalar_value: Any, global_step: Any = None, *_: Any, **__: Any
+    ) -> None:
+        # Some programs have a writer for training and one for validation, with the same tags.
+        folder = str(getattr(writer, "logdir", None) or writer.log_dir).rstrip("/")
+        if name := self._names.of(tag, folder, folder.rpartition("/")[2]):
+            self._emit({name: scalar_value}, global_step)
+
+    def _scalars(
+        self,
+        writer: Any,
+        main_tag: str,
+        tag_scalar_dict: Any,
+        global_step: Any = None,
+        *_: Any,
+        **__: Any,
+    ) -> None:
+        self._emit({f"{main_tag}/{k}": v for k, v in tag_scalar_dict.items()}, global_step)
+
+
+class _Wandb(_Source):
+    name = "wandb"
+
+    def watch(self, module: Any) -> None:
+        self._step = 0
+        listen(
+            module.sdk.wandb_run.Run, "log", lambda run, *given, **named: self._log(*given, **named)
+        )
+        listen(module, "init", functools.partial(self._begun, module))
+
+    def _begun(self, module: Any, /, *_: Any, **__: Any) -> None:
+        if "log" in vars(module.run):  # a disabled run has a stand-in
+            listen(module.run, "log", self._log)
+            module.log = module.run.log
+
+    def _log(self, data: Any, step: Any = None, commit: bool | None = None, **_: Any) -> None:
+        self._step = self._step if step is None else step
+        self._emit(data, self._step)
+        self._step += step is None if commit is None else commit
+
+
+class _Keras(_Source):
+    name = "keras"
+
+    def watch(self, module: Any) -> None:
+        self._step = -1
+        listen(module.callbacks.CallbackList, "on_epoch_end", self._epoch)
+
+    def _epoch(self, callbacks: Any, epoch: int, logs: Any = None) -> None:
+        self._step = max(self._step + 1, epoch)  # a second `fit` goes on from the first
+        self._emit(logs or {}, self._step)
+        self._channel.show_epochs(
+            epoch + 1, callbacks.params["epochs"] if self._step == epoch else None
+        )
+
+
+class _Lightning(_Source):
+    name = "lightning"
+
+    def watch(self, module: Any) -> None:
+        listen(module._LoggerConnector, "log_metrics", self._log)
+
+    def _log(self, connector: Any, metrics: Any, *_: Any, **__: Any) -> None:
+        trainer = connector.trainer
+        if trainer.is_global_zero and not trainer.sanity_checking:
+            self._emit({k: v for k, v in metrics.items() if k != "step"}, trainer.global_step)

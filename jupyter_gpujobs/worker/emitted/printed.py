@@ -1,0 +1,106 @@
+"""Turning a job's output into metrics and a count of epochs. Its keeper does this, as it logs."""
+
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+
+from ...store.terminal import without_escapes
+from ..reporting import Channel
+from . import lines
+from .lines import Counter, Line
+
+_LONGEST = 2000  # characters of a line
+# A bar leaves its line unfinished, so whatever is printed next follows it there.
+_BAR = re.compile(r"^.*(?:\d%\|.*\| *\S+|\d\w+) \[[\d:]+[<,][^\]]*\]+")
+# The indented lines after these are code and values, and the next is an exception's text.
+_QUOTES_CODE = re.compile(r"Traceback \(most|Variables in |most recent call first|\wWarning: ")
+_EXCEPTION = re.compile(r"\w(?:Error|Exception): ")
+
+
+class _Steps:
+    """Makes one rising number of counters that start again, with each epoch or each fold."""
+
+    def __init__(self) -> None:
+        self._offset: float = 0
+        self._last: list[Counter] = []
+
+    def next(self, counters: list[Counter]) -> float:
+        now, last = counters[-1], (self._last or counters)[-1]
+        is_next_epoch = bool(self._last) and counters[0] != self._last[0]
+        if now.value < last.value or (now.value == last.value and is_next_epoch):
+            self._offset += last.total or last.value + (now.value == 0)
+        self._last = counters
+        step = self._offset + now.value
+        return int(step) if step % 1 == 0 else step
+
+
+class PrintedMetrics:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._unfinished = ""
+        self._in_code = False
+        self._names = lines.Names()
+        self._steps: dict[Hashable, _Steps] = defaultdict(_Steps)
+        self._counts: dict[str, int] = defaultdict(int)
+        self._epoch: Counter | None = None
+        self._first_epoch: float = 1
+        self._has_restarted = False
+
+    def feed(self, data: bytes) -> None:
+        text = (self._unfinished + self._decoder.decode(data)).replace("\r", "\n")
+        whole, _, rest = text.rpartition("\n")
+        self._unfinished = rest[: _LONGEST + 1]
+        if not (self._in_code or _QUOTES_CODE.search(whole) or _may_count(whole)):
+            return
+        is_wanted = not self._channel.has_reported()
+        for line in filter(None, without_escapes(whole).split("\n")):
+            self._in_code = bool(_QUOTES_CODE.search(line)) or (self._in_code and line[0] == " ")
+            if self._in_code or len(line) > _LONGEST or not _may_count(line):
+                continue
+            if not _EXCEPTION.search(line):
+                parsed = lines.parse(_BAR.sub("", line))
+                self._count_epochs(parsed)
+                if is_wanted and parsed.found:
+                    self._record(parsed)
+
+    def _record(self, line: Line) -> None:
+        counted_by = tuple(each.name for each in line.counters)
+        metrics: dict[str, float] = {}
+        for name, value, split, lead in line.found:
+            kind = (counted_by, lead, split)
+            if chosen := self._names.of(name, kind, split, *counted_by[-1:]):
+                metrics.setdefault(chosen, value)
+        if not metrics:
+            return
+        if line.counters:
+            step = self._steps[counted_by, line.found[0].lead].next(line.counters)
+        else:
+            step = max(self._counts[name] for name in metrics)
+            self._counts |= dict.fromkeys(metrics, step + 1)
+        self._channel.emit("printed", step, metrics)
+
+    def _count_epochs(self, line: Line) -> None:
+        last, now = self._epoch, line.epoch
+        if not now and len(line.counters) == 1 and line.found and line.counters[0].name != "batch":
+            now = None if last and last.name in lines.EPOCHS else line.counters[0]
+        if not (now and now.total and now.value <= now.total):
+            return
+        if last and last.name == now.name:
+            self._has_restarted |= now.value < last.value or now.total != last.total
+        else:
+            self._has_restarted, self._first_epoch = False, min(1, now.value)
+        self._epoch, inner = now, line.counters[-1]
+        # An epoch's figures come at its end, and a heading at its start.
+        part = inner.value / inner.total if inner is not now and inner.total else 0
+        if inner is now and line.found:
+            part = 1
+        done = (
+            now.value - self._first_epoch + min(1, part) if now.name in lines.EPOCHS else now.value
+        )
+        self._channel.show_epochs(done, None if self._has_restarted else now.total)
+
+
+def _may_count(text: str) -> bool:
+    return bool(lines.MAY_HAVE_METRICS.search(text.lower()))

@@ -1,0 +1,157 @@
+"""Making each Python that a job starts, such as `!python train.py`, a part of that job."""
+
+import atexit
+import functools
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..shipping import notices
+from ..shipping.manifest import PYTHON, Manifest
+from ..shipping.modules import is_installed_path
+from ..store import jobfiles
+from ..store.layout import JobPaths, PayloadPaths
+from ..store.records import WHOLE, Attempt, from_record
+from . import reporting, seeding, watching
+from .frozen_scripts import FrozenScripts
+
+STARTUP_FOLDER = str(Path(__file__).with_name("startup"))
+_JOB, _IN_SCRIPT = "GPUJOBS_JOB", "GPUJOBS_IN_SCRIPT"
+_LONGEST_VARIABLE = 100_000  # bytes; Linux starts no program with a longer one
+
+
+@dataclass
+class _Job:
+    """What the environment tells of the job above."""
+
+    payload: str
+    folder: str
+    attempt: dict[str, Any]
+    directory: str
+    pid: int
+    prune_signal: int
+    recorded: bool
+
+    @functools.cached_property
+    def scripts(self) -> FrozenScripts:
+        payload = PayloadPaths(Path(self.payload))
+        paths = JobPaths(Path(self.folder))
+        return FrozenScripts(Manifest.read(payload), payload, paths, self.directory)
+
+
+def announce(
+    payload: PayloadPaths, paths: JobPaths, attempt: Attempt, channel: reporting.Channel
+) -> None:
+    """In a job: tell the processes that it will start about itself."""
+    told: dict[str, Any] = vars(attempt) | {"env": {}, "leaves": {}}
+    if len(json.dumps(attempt.config)) > _LONGEST_VARIABLE:
+        told["config"] = {k: v for k, v in attempt.config.items() if not isinstance(v, dict)}
+    where = (str(payload.folder), str(paths.folder), told, os.getcwd(), channel.pid)
+    os.environ[_JOB] = json.dumps(vars(_Job(*where, channel.prune_signal, bool(channel.paths))))
+    os.environ["PYTHONPATH"] = ":".join(filter(None, [STARTUP_FOLDER, os.getenv("PYTHONPATH")]))
+
+
+@functools.cache
+def _job() -> _Job:
+    return _Job(**json.loads(os.environ[_JOB]))
+
+
+def join_job() -> reporting.Channel:
+    """Make `report`, `progress` and `current_job` work in this process."""
+    if not reporting.channel:
+        job = _job()
+        attempt, paths = from_record(Attempt, job.attempt), JobPaths(Path(job.folder))
+        how = (paths if job.recorded else None, job.prune_signal, attempt.auto_metrics)
+        channel = reporting.channel = reporting.Channel(
+            reporting.CurrentJob.of(attempt, paths), *how
+        )
+        channel.pid, channel.fill_config = (
+            job.pid,
+            functools.partial(_fill_config, channel, attempt),
+        )
+        channel.continue_steps()
+        atexit.register(_pass_notices_on, channel)
+    return reporting.channel
+
+
+def _pass_notices_on(channel: reporting.Channel) -> None:
+    for notice in notices.in_job:
+        channel.append("notes", (jobfiles.NOTICE, notice))
+
+
+def _fill_config(channel: reporting.Channel, attempt: Attempt) -> None:
+    for key, entry in attempt.config.items():
+        if key != WHOLE:
+            channel.job.config[key] = _load(key, attempt) if isinstance(entry, dict) else entry
+
+
+def _load(key: str, attempt: Attempt) -> Any:
+    """A config's object or, if it needs the notebook's code, a placeholder that says so."""
+    from ..shipping import config_copies, config_values, definitions
+
+    payload = PayloadPaths(Path(_job().payload))
+    try:
+        if Manifest.read(payload).python == PYTHON:
+            with definitions.loading(in_job=False):
+                return config_values.ConfigLoader(attempt.config, payload, None).load([key])[key]
+    except Exception:
+        pass
+    return config_copies.load({k: v for k, v in attempt.config[key].items() if k != "kept"})
+
+
+def start() -> None:
+    """Prepare a new interpreter, before its script runs."""
+    scripts, script = _job().scripts, sys.argv[0]
+    options = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv)]
+    if scripts.is_edited(script):  # Python would read the file itself
+        code = f"__import__('sys').modules[{__name__!r}].run_frozen()"
+        os.execv(sys.executable, [*options, "-c", code, *sys.argv])
+    channel, program = join_job(), sys.orig_argv[len(options) :][:1]
+    is_helper = any("from multiprocessing." in w or "loky.backend" in w for w in sys.orig_argv)
+    os.environ[_IN_SCRIPT] = "1"
+    scripts.install()
+    if not is_helper and os.getenv("RANK", "0") == "0":
+        channel.script_pid = os.getpid()
+    watching.install(channel)
+    if not is_helper:
+        _seed(channel, sys.argv[1] if program and "run_frozen" in program[0] else "".join(program))
+    if script.endswith(".py") and os.path.isfile(script):
+        _check_frozen(scripts, script)
+    if not _job().recorded and not is_helper:
+        from . import prompts
+
+        prompts.debug_on_error()
+
+
+def _seed(channel: reporting.Channel, program: str) -> None:
+    """Give a script the job's seed, but each further run of it, and each further rank, its own."""
+    seed, rank = channel.job.seed, os.getenv("RANK", "0")
+    channel.append("notes", (jobfiles.RAN, name := f"{program[:200]} {rank} {os.getpid()}"))
+    runs = jobfiles.read_notes(channel.paths, jobfiles.RAN) if channel.paths else []
+    runs = [each for each in runs if each.rpartition(" ")[0] == name.rpartition(" ")[0]]
+    number = runs.index(name) if name in runs else len(runs)
+    seeding.seed_libraries(seeding.derived(seed, (rank, number)) if number or rank != "0" else seed)
+
+
+def _check_frozen(scripts: FrozenScripts, script: str) -> None:
+    path = os.path.realpath(script)
+    was_there = os.path.getmtime(path) < os.path.getmtime(
+        PayloadPaths(Path(_job().payload)).manifest
+    )
+    if was_there and not (
+        path in scripts.files or is_installed_path(path) or scripts.is_the_jobs(path)
+    ):
+        notices.in_job[
+            f"{script} was not frozen at launch, so an edit to it reaches running sweeps, and a "
+            "resume does not see one. Write its path out in the command."
+        ] = None
+
+
+def run_frozen() -> None:
+    del sys.argv[0]
+    path, main = os.path.abspath(sys.argv[0]), sys.modules["__main__"]
+    sys.path[0], main.__file__ = os.path.dirname(os.path.realpath(path)), path
+    exec(_job().scripts.code(path), vars(main))

@@ -1,0 +1,65 @@
+"""What every process of a job has watched: its bars, what it emits, and the files that it writes."""
+
+import contextlib
+import os
+import re
+import sys
+from typing import Any
+
+from ..shipping.imports import when_imported
+from ..shipping.modules import is_installed_path
+from ..store.jobfiles import WROTE
+from . import bars
+from .emitted import libraries
+from .listening import listen
+from .reporting import Channel
+
+# Libraries share these on purpose.
+_SHARED = re.compile(
+    r"^/(dev|proc|sys)/|(^|/)(\.\w|wandb/|torchinductor_)|cache[^/]*/|\.(lock|pyc)\b", re.IGNORECASE
+)
+_MOST_PATHS = 10_000
+
+
+def install(channel: Channel, may_drive: bool = True) -> None:
+    bars.install(channel, may_drive)
+    if channel.auto_metrics:
+        libraries.install(channel)
+    if channel.paths:
+        writes = _Writes(channel, f"{channel.paths.folder.parents[1]}/")
+        sys.addaudithook(writes.audit)
+        when_imported("torch", writes.watch_torch)
+
+
+class _Writes:
+    """Notes the paths written outside the store, so that the supervisor can see two jobs share one."""
+
+    def __init__(self, channel: Channel, store: str) -> None:
+        self._channel, self._store, self._seen = channel, store, set[str]()
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            flags = arguments[2]
+            if flags & os.O_WRONLY or (flags & os.O_RDWR and flags & os.O_CREAT):
+                self._note(arguments[0])
+        elif event == "os.rename":
+            self._note(arguments[1])
+
+    def watch_torch(self, torch: Any) -> None:
+        """`torch.save` opens its file in C++."""
+        listen(torch.serialization, "save", lambda obj, f, *_, **__: self._note(f))
+        if torch.save is torch.serialization.save.__wrapped__:
+            torch.save = torch.serialization.save
+
+    def _note(self, file: Any) -> None:
+        with contextlib.suppress(TypeError, OSError):  # a descriptor or a stream; a full disk
+            path = os.path.abspath(os.fsdecode(file))
+            if "tfevents" in os.path.basename(path):  # TensorBoard reads a folder as one run
+                path = os.path.dirname(path)
+            if path.startswith(self._store) or path in self._seen or len(self._seen) > _MOST_PATHS:
+                return
+            self._seen.add(path)
+            if not (
+                _SHARED.search(path.removeprefix(f"{os.getcwd()}/")) or is_installed_path(path)
+            ):
+                self._channel.append("notes", (WROTE, os.path.realpath(path)))

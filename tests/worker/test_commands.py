@@ -1,0 +1,178 @@
+"""`!python train.py` and `%run train.py` are real jobs."""
+
+import random
+
+import pytest
+from harness import until
+
+SCRIPT = """
+import argparse, random, sys
+from jupyter_gpujobs import current_job, progress, report
+import helper
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--how")
+how = parser.parse_args().how
+report(drawn=random.random(), value=helper.VALUE, items=sum(current_job().config["items"]))
+progress(1, 4)
+if how == "raise": raise ValueError("boom")
+if how == "memory": raise RuntimeError("CUDA out of memory. Tried to allocate 2 GiB")
+sys.exit(int(how))
+"""
+RUNNERS = ["!{sys.executable}", "%run", "!PYTHONPATH=. {sys.executable}"]
+
+
+@pytest.fixture
+def scripts(shared_workspace):
+    shared_workspace.write("src/train.py", SCRIPT)
+    shared_workspace.write("src/helper.py", "VALUE = 1")
+    return shared_workspace
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_the_closing_command_decides(shared, scripts, runner):
+    shared.run(f"""
+        %%gpu_sweep how=[0, 3, "raise", "memory"] seed=7 items=[[1, 2]] --retries 1
+        if how is not None:
+            {runner} src/train.py --how {{how}}
+    """)
+    assert shared.value("statuses(sweep.wait())") == ["done", "failed", "failed", "failed"]
+    reasons = shared.value("[job.reason for job in sweep]")
+    assert "exited with code 3" in reasons[1] and "ValueError: boom" in reasons[2]
+    assert "CUDA out of memory" in reasons[3] and "--gpu-memory or --skip-busy" in reasons[3]
+    assert shared.value("[job.attempts for job in sweep]") == [1, 2, 2, 1]
+    assert shared.value("sweep[0].metrics") == {
+        "drawn": random.Random(7).random(),
+        "value": 1,
+        "items": 3,
+    }
+    assert shared.value("sweep[1].progress, sweep.notices") == (0.25, [])
+    assert 'raise ValueError("boom")' in shared.fails("sweep[2].result()")
+
+
+@pytest.mark.parametrize("runner", RUNNERS[:2])
+def test_an_earlier_failure_is_a_notice(shared, scripts, runner):
+    shared.run(f"%%gpu_sweep items=[[]]\n{runner} src/train.py --how raise\nprint('went on')")
+    assert shared.value("statuses(sweep.wait())") == ["done"]
+    assert "src/train.py --how raise` failed in a job" in shared.value("sweep.notices[-1]")
+    assert "ValueError: boom" in shared.value("sweep[0].log")
+
+
+@pytest.mark.parametrize(
+    "line", [*(f"{each} src/train.py" for each in RUNNERS), "!cd src && {sys.executable} -m train"]
+)
+def test_a_script_and_its_imports_are_frozen_and_fingerprinted(shared, scripts, line):
+    cell = f"%%gpu_sweep items=[[]] --name frozen\ngate()\n{line} --how 0"
+    shared.run(cell)
+    scripts.write("src/train.py", "raise SystemExit('edited')")
+    scripts.write("src/helper.py", "VALUE = 22")
+    scripts.write("go")
+    assert shared.value("statuses(sweep.wait()), sweep[0].metrics['value']") == (["done"], 1)
+    scripts.write("src/train.py", SCRIPT)
+    error = shared.fails(cell)
+    assert "module helper" in error and "--if-changed rerun" in error and "if_changed" not in error
+
+
+def test_a_script_that_the_job_writes_is_not_frozen(shared, shared_workspace):
+    for name in ("by_open.py", "by_shell.py"):
+        shared_workspace.write(name, "print('old')")
+    shared.run("""
+        %%gpu_sweep n=[5]
+        with open("by_open.py", "w") as file: file.write(f"print({n})")
+        !echo "print({n})" > by_shell.py
+        !{sys.executable} by_open.py; {sys.executable} by_shell.py
+    """)
+    assert shared.value("sweep.wait()[0].log, sweep.notices") == ("5\n5\n", [])
+
+
+def test_run_leaves_its_variables_and_with_i_sees_the_notebooks(shared, shared_workspace):
+    shared_workspace.write("inline.py", "total = lr + base")
+    shared.run("base = 10")
+    shared.run("%%gpu_sweep lr=[1, 2]\n%run -i inline\ntotal")
+    assert shared.value("sweep.results(), sweep.notices") == ([11, 12], [])
+
+
+def test_any_python_below_a_job_belongs_to_it(shared, shared_workspace):
+    shared_workspace.write("own/sitecustomize.py", "print('own hook')")
+    shared.run("""
+        import subprocess
+        def work():
+            code = "from jupyter_gpujobs import *; import random; report(x=random.random())"
+            for flags in ([], [], ["-I"]):
+                subprocess.run([sys.executable, *flags, "-c", code], check=True)
+        sweep = launch(work, [{}], env={"PYTHONPATH": os.path.abspath("own")}).wait()
+    """)
+    assert shared.value("sweep.history().step.tolist(), sweep.history().x.nunique()") == (
+        [0, 1, 2],
+        3,
+    )
+    assert shared.value("sweep[0].log") == "own hook\n" * 2
+
+
+def test_exiting_with_0_is_success(shared):
+    shared.run("%%gpu_sweep n=[0, 2]\nsys.exit(n)")
+    assert shared.value("statuses(sweep.wait()), sweep.notices") == (["done", "failed"], [])
+    shared.run("%%gpu_sweep n=[0]\nsys.exit(n)\n'never'")
+    assert shared.value("sweep.results()") == [None]
+    assert "before the end of its code" in shared.value("sweep.notices[0]")
+
+
+@pytest.mark.heavy
+def test_papermill_reports_through_its_kernel(shared):
+    shared.run("""
+        import nbformat.v4 as v4
+        cells = [v4.new_code_cell("lr = 0", metadata={"tags": ["parameters"]}),
+                 v4.new_code_cell("from jupyter_gpujobs import report; report(loss=1 / lr)")]
+        kernel = {"name": "python3", "language": "python", "display_name": "Python"}
+        open("inner.ipynb", "w").write(v4.writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})))
+    """)  # noqa: E501
+    shared.run("""
+        %%gpu_sweep lr=[2, 0] --gpu-ids 0
+        !{sys.executable} -m papermill inner.ipynb {current_job().path}/out.ipynb -p lr {lr}
+    """)
+    assert shared.value("statuses(sweep.wait()), sweep[0].metrics") == (
+        ["done", "failed"],
+        {"loss": 0.5},
+    )
+    assert "ZeroDivisionError" in shared.value("sweep[1].reason")
+
+
+def answer(kernel, code, *answers):
+    """Run a cell, and type these at its prompts."""
+    request = kernel.start(code)
+    for text in answers:
+        assert kernel.client.get_stdin_msg(timeout=90)["content"]["prompt"] == "(Pdb) "
+        kernel.client.input(text)
+    return kernel.finish(request)
+
+
+def test_debug_opens_the_debugger_in_the_notebook_on_a_copy(shared, shared_workspace):
+    shared.run("""
+        def train(n):
+            assert os.getpid()
+            with open(current_job().path / "runs", "a") as file: file.write("x")
+            runs = (current_job().path / "runs").read_text()
+            return 1 / n
+        job = launch(train, grid(n=[0])).wait()[0]
+    """)
+    printed = answer(shared, "job.debug()", f"p runs, n, os.getpid() != {shared.pid}", "c").stream(
+        "stdout"
+    )
+    assert "ZeroDivisionError" in printed and "('xx', 0, True)" in printed
+    assert shared.value("(job.path / 'runs').read_text(), job.attempts") == ("x", 1)
+    request = shared.start("job.debug()")
+    shared.client.get_stdin_msg(timeout=90)
+    shared.interrupt()
+    assert shared.finish(request).error.startswith("KeyboardInterrupt")
+    assert "ZeroDivisionError" in shared.run("job.debug()", interactive=False).stream("stdout")
+    assert not shared_workspace.processes() and not list(shared_workspace.store.glob("*/debug-*"))
+
+
+def test_debug_stops_inside_a_script_and_ends_with_the_kernel(kernel, workspace):
+    workspace.write("bad.py", "secret = 41\n1 / 0")
+    kernel.run("%%gpu_sweep seed=[1]\n!{sys.executable} bad.py")
+    assert "42" in answer(kernel, "sweep.wait()[0].debug()", "p secret + 1", "q").stream("stdout")
+    kernel.start("sweep[0].debug()")
+    kernel.client.get_stdin_msg(timeout=90)
+    kernel.kill()
+    until(lambda: not workspace.processes())
