@@ -28,6 +28,7 @@ arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
 # For each private name, an expression that fails, or is false, if the name has gone.
 CHECKS = {
     "_GLOBAL_DEVICE_CONTEXT": "torch._GLOBAL_DEVICE_CONTEXT",
+    "_LoggerConnector": "lightning.pytorch.trainer.trainer._LoggerConnector.log_metrics",
     "_backend_ctx_ctor": "context._backend_ctx_ctor",
     "_do_bench": "'_do_bench' in vars(triton.autotune([], [])(kernel))",
     "_dom_classes": "ipywidgets.HTML().has_trait('_dom_classes')",
@@ -73,7 +74,7 @@ CHECKS = {
 NOT_PRIVATE = {
     *("_exit", "_getframe", "_fields", "_exit_code", "_repr_", "_repr_png_", "_descriptors"),
     *("_Dataclass", "_Function", "_Relay", "_NUM_THREADS", "_attention", "_sdp", "_sdp_enabled"),
-    *("_on_", "_pytest", "_replace"),
+    *("_on_", "_pytest", "_replace", "_asdict", "_make"),
 }
 # The types that we match by name, where the name is a pattern: an object that must match it.
 PATTERNS = {

@@ -28,6 +28,8 @@ def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
             f"configs must be a list of dicts, such as grid(lr=[0.1, 0.01]), not "
             f"{type(configs).__name__}."
         )
+    if not isinstance(configs, Sequence):  # a generator may yield one object, changed each time
+        configs = (dotted.shallow_copy(c) if dotted.is_record(c) else c for c in configs)
     found = [_config(at, each) for at, each in enumerate(itertools.islice(configs, room + 1))]
     if len(found) > room:
         raise ValueError(

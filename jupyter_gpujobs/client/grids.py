@@ -31,8 +31,9 @@ def grid(*lists_of_configs: Any, **axes: Any) -> list[Any]:
         1, {f"of list {at}": len(each) for at, each in enumerate(lists, 1)} | _lengths(axes)
     )
     lists.append(cross([{}], axes))
+    merged = [_merged(*each) for each in itertools.product(*lists)]
     _check_overlap(lists)
-    return [_merged(*each) for each in itertools.product(*lists)]
+    return merged
 
 
 def _merged(first: Record, *others: Record) -> Any:

@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, MappingProxyType, SimpleNamespace
 from typing import Any
 
 from ..wording import listed, suggestion
@@ -127,6 +127,13 @@ def replaced(record: Any, key: str, value: Any, rest: list[str] | None = None) -
     return _with(record, step, replaced({}, key, value, rest[1:]))
 
 
+def shallow_copy(record: Any) -> Any:
+    if isinstance(record, MappingProxyType):
+        return dict(record)
+    shares_its_nodes = type(record).__module__.startswith("omegaconf")
+    return copy.deepcopy(record) if shares_its_nodes else copy.copy(record)
+
+
 def _with(owner: Any, step: Step, value: Any) -> Any:
     kind, name = step
     if isinstance(owner, tuple):
@@ -139,10 +146,7 @@ def _with(owner: Any, step: Step, value: Any) -> Any:
         )
     if hasattr(owner, "__dataclass_fields__"):  # so that `__post_init__` follows
         return dataclasses.replace(owner, **{name: value})
-    # A shallow copy of an OmegaConf shares its nodes.
-    new = (
-        copy.deepcopy(owner) if type(owner).__module__.startswith("omegaconf") else copy.copy(owner)
-    )
+    new = shallow_copy(owner)
     if kind == ITEM:
         new[name] = value
     else:

@@ -13,6 +13,7 @@ import jupyter_gpujobs
 from jupyter_gpujobs import grid
 from jupyter_gpujobs.client import configs
 from jupyter_gpujobs.store import options
+from jupyter_gpujobs.store.records import WHOLE
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,10 @@ def test_grid_varies_the_last_axis_fastest():
 
 def test_grid_knows_axes_from_fixed_values():
     matrix = numpy.eye(2)
-    (first, second) = grid(lr=numpy.array([0.5, 2.0]), m=matrix, d={"k": 1}, s={1, 2}, t=((1, 2),))
+    with pytest.warns(UserWarning, match="s is a set"):
+        (first, second) = grid(
+            lr=numpy.array([0.5, 2.0]), m=matrix, d={"k": 1}, s={1, 2}, t=((1, 2),)
+        )
     assert first == {"lr": 0.5, "m": matrix, "d": {"k": 1}, "s": {1, 2}, "t": (1, 2)}
     assert type(second["lr"]) is float
     assert grid() == [{}] and grid(a=[], b=range(10**30)) == []
@@ -82,9 +86,13 @@ def test_configs_are_captured_as_they_are_yielded():
         config = {}
         for config["lr"] in (1, 2):
             yield config
-        yield Config(3)
+        config = Config(0)
+        for config.lr in (3, 4):
+            yield config
 
-    assert configs.normalise(reusing()) == [{"lr": 1}, {"lr": 2}, {"lr": 3}]
+    found = configs.normalise(reusing())
+    assert [each["lr"] for each in found] == [1, 2, 3, 4]
+    assert [each[WHOLE] for each in found[2:]] == [Config(3), Config(4)]
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_an_odd_result_or_exception_fails_that_job_only(notebook):
             if how == "holds": raise ValueError("holds a lock", threading.Lock())
             if how == "mute": raise Mute
             if how == "load": return Unloadable()
-            if how == "exit": sys.exit()
+            if how == "exit": sys.exit(1)
             return how
         hows = ["result", "arguments", "holds", "mute", "load", "exit", "fine"]
         sweep = launch(work, grid(how=hows))

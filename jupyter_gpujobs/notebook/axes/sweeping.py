@@ -8,7 +8,7 @@ from typing import Any
 from ...shipping import bytecode, dotted
 from ...shipping.packing import Shipment
 from ...shipping.setup_cells import SetupCells, Swept
-from ...shipping.state import setup
+from ...shipping.state import history, setup
 from ...shipping.state.index import source_file
 from ...store.options import FIELDS, flag
 from ...store.records import Record
@@ -45,7 +45,9 @@ class Sweeping:
             key for key in keys if "." in key and not self._leads_somewhere(key, made, axes)
         }
         roots = {root(key) for key in keys if "." in key and key not in self._plain | made}
-        self.code.kept, self.code.optional = frozenset(kept), frozenset(self._plain | body.assigned)
+        optional = self._plain | {key for key in body.assigned if "." in key}
+        if kept or optional:  # they count in a resume's comparison
+            self.code.kept, self.code.optional = frozenset(kept), frozenset(optional)
         reads = vars(self.code._gpujobs_body)
         reads[bytecode.READS] = sorted(roots.union(reads[bytecode.READS]))
         always = set(configs[0]).intersection(*configs) if configs else set()
@@ -93,7 +95,10 @@ class Sweeping:
     def _stale(
         self, key: str, origins: derived.Origins, sent: set[str], shipment: Shipment
     ) -> Iterator[str]:
-        origins = {name: origin for name, origin in origins.items() if root(name) in sent}
+        run_again = {history.label(cell.number) for cell in setup.cells}
+        origins = {
+            k: v for k, v in origins.items() if root(k) in sent and v[0].label not in run_again
+        }
         own: derived.Origins = {}
         if "." in key and key not in self._plain:
             classes = (
@@ -138,6 +143,7 @@ class Sweeping:
         }
         place = next(unused.literals(key, [*code, *makers.values()]), None)
         is_read = leaf(key) in shipment.mentions if is_path else key in shipment.names
+        is_read |= any(key in reading.names_read(node) for _, node in code)
         if is_read and not place:
             return []
         return [f"{self._opening(key, is_read)}{self._advice(key, place, sent, shipment)}"]
