@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Every sweep starts interpreters, and an editable install is not compiled beforehand.
 unexport PYTHONDONTWRITEBYTECODE
-HEAVY_NOTEBOOKS := notebooks/pytorch.ipynb notebooks/cluster.ipynb
+HEAVY_NOTEBOOKS := notebooks/pytorch.ipynb notebooks/tutorial.ipynb notebooks/cluster.ipynb
 NOTEBOOKS := $(filter-out $(HEAVY_NOTEBOOKS),$(wildcard notebooks/*.ipynb))
 COMPILER := $(if $(shell command -v cc),,.venv/has-compiler)
 # A notebook's cells must stay on one worker, in order.

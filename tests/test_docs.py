@@ -6,25 +6,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-# What the README says that earlier cells have defined.
-EARLIER_CELLS = """
-from tqdm import tqdm
-class Net:
-    def __init__(self, width): self.width = width
-    def to(self, device): return self
-def fit(model, lr): return lr / model.width
-"""
 
 
 @pytest.mark.parametrize(
     "page",
     [
-        *("README.md", "docs/api.md", "docs/magic.md", "docs/resuming.md"),
+        *("docs/api.md", "docs/magic.md", "docs/resuming.md"),
+        pytest.param("README.md", marks=pytest.mark.heavy),
         pytest.param("docs/studies.md", marks=pytest.mark.heavy),
     ],
 )
 def test_the_examples_run(shared, page):
-    shared.run(EARLIER_CELLS)
     for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         shared.run(example, interactive=False)
     shared.run("%gpu_setup clear")

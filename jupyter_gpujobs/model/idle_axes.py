@@ -1,19 +1,25 @@
 """Finding the config keys that turned out to make no difference."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from ..store.records import JobState, Status, leaves
+from ..store.records import FAILURES, JobState, Status, leaves
 from .configs import varying_keys
 
 
-def notices(jobs: Iterable[JobState]) -> list[str]:
+def notices(jobs: Sequence[JobState]) -> list[str]:
     done = [job for job in jobs if job.status is Status.DONE and job.digest]
     if max(Counter(job.digest for job in done).values(), default=0) < 2:
         return []
     keys = varying_keys(done)
     rows = [(_values(job, keys), job.digest) for job in done]
-    return [_notice(key) for at, key in enumerate(keys) if _is_idle(rows, at)]
+    failed = [_values(job, keys) for job in jobs if job.status in (*FAILURES, Status.PRUNED)]
+    return [
+        _notice(key)
+        for at, key in enumerate(keys)
+        # A value with which no job finished has made a difference.
+        if _is_idle(rows, at) and {each[at] for each in failed} <= {each[at] for each, _ in rows}
+    ]
 
 
 def _values(job: JobState, keys: list[str]) -> list[str]:

@@ -17,7 +17,9 @@ _LINES = 300
 _BYTES = 2 << 20  # per look, over all jobs
 _BYTES_A_JOB = 64 << 10
 _NO_MATPLOTLIB = "Curves need matplotlib. Run <code>%pip install matplotlib</code>, then come back."
-_NO_REPORTS = "No curves yet. In a job, <code>report(loss=value)</code> adds a point."
+_NO_REPORTS = (
+    "No curves yet. A job adds a point by printing its loss, or with <code>report(loss=x)</code>."
+)
 
 
 class Chart:
