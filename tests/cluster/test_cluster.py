@@ -320,3 +320,11 @@ def test_changes_to_modules_and_set_up_cells_arrive(site, kernel):
     assert kernel.value("sweep.results()") == [(12, ";", None)]
     [notice] = kernel.value("sweep.notices")
     assert "reads SECRET_TOKEN" in notice and SECRET not in notice
+
+
+def test_a_script_travels_with_its_imports_and_its_printed_metrics_come_back(site, kernel):
+    site[0].write("scripts/fit.py", "from parts import rate\nprint(f'Epoch 1/1 loss {rate.RATE}')")
+    site[0].write("scripts/parts/rate.py", "RATE = 0.5")
+    kernel.run("%%gpu_sweep seed=[1] --cluster $client\n!{sys.executable} scripts/fit.py")
+    assert kernel.value("statuses(sweep.wait()), sweep[0].metrics") == (["done"], {"loss": 0.5})
+    assert kernel.value("list(sweep.history().source)") == ["printed"]

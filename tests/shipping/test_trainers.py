@@ -53,7 +53,7 @@ def test_lightning_gives_the_same_numbers_with_progress_and_curves(own_notebook)
         sweep = launch(train, [{"seed": 1}])
         torch.manual_seed(1)
         direct = train(1)
-        until(lambda: sweep[0].progress == 0.5 or sweep.done)
+        until(lambda: sweep[0].progress == 0.25 or sweep.done)
         open("go", "w").close()
         (model,) = sweep.results()
         assert type(model) is Model and torch.equal(model.layer.weight, direct.layer.weight)
@@ -72,7 +72,7 @@ def test_lightning_on_two_devices_works_or_names_the_strategy(notebook):
         HOLD_AT = 1
         configs = grid(seed=1, devices=2, strategy=["auto", "ddp"])
         sweep = launch(train, configs, gpu_ids=[0, 1], gpus_per_job=2)
-        until(lambda: sweep[0].progress == 0.5 or sweep.done)
+        until(lambda: sweep[0].progress == 0.25 or sweep.done)
         assert not sweep.done, sweep[0].log
         open("go", "w").close()
         model, error = sweep.results(errors="return")

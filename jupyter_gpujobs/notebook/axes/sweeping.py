@@ -155,6 +155,8 @@ class Sweeping:
         if "." in key:
             holder = self._main.get(root(key))
             kind = holder if isinstance(holder, type) else type(holder)
+            if kind.__module__.startswith("omegaconf") and f"{leaf(key)}}}" in repr(holder):
+                return True  # through an interpolation
             is_imported = isinstance(holder, ModuleType) or kind.__module__ != "__main__"
             is_library = isinstance(holder, ModuleType) and not source_file(holder)
             return key not in self._plain and (

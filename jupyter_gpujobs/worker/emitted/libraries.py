@@ -116,7 +116,9 @@ class _Wandb(_Source):
         listen(module, "init", functools.partial(self._begun, module))
 
     def _begun(self, module: Any, /, *_: Any, **__: Any) -> None:
-        if "log" in vars(module.run):  # a disabled run has a stand-in
+        if (
+            getattr(module.run.log, "__func__", None) is not module.sdk.wandb_run.Run.log
+        ):  # it is disabled
             listen(module.run, "log", self._log)
             module.log = module.run.log
 
