@@ -8,7 +8,7 @@ COMPILER := $(if $(shell command -v cc),,.venv/has-compiler)
 # A notebook's cells must stay on one worker, in order.
 PYTEST := $(BIN)/pytest -q --dist loadfile --nbval --nbval-current-env
 
-.PHONY: demo lab test test-heavy test-all lint bench screenshot
+.PHONY: demo lab test test-heavy test-all test-gpu lint bench screenshot
 
 demo: .venv/has-demo
 	@$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
@@ -24,6 +24,10 @@ test-heavy: .venv/has-test-all .venv/ipykernel6 .venv/triton $(COMPILER)
 	$(PYTEST) -n 0 $(HEAVY_NOTEBOOKS)
 
 test-all: test test-heavy
+
+# In the environment that you train in, which has the CUDA builds: `pip install ".[test]"` first.
+test-gpu:
+	$(PYTHON) -m pytest -q -rs -m gpu --require-a-pass tests/gpus/test_real_cards.py
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

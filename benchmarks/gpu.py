@@ -37,6 +37,7 @@ def main() -> None:
     print(f"{card.name}, {hardware()}")
     with fresh_kernel(CUDA_VISIBLE_DEVICES=os.environ.get("CUDA_VISIBLE_DEVICES", "0")) as run:
         run(SETUP)
+        run("seconds(touch, grid(index=0, device='cuda'))")  # pays for cold imports and the driver
         cpu, cuda = (
             run(f"print(seconds(touch, grid(index=range(20), device={device!r})))")
             for device in ("cpu", "cuda")

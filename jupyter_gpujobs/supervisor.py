@@ -9,22 +9,25 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from . import system
+from .gpus.occupancy import Kernels
 from .gpus.placement import Wait
 from .local.loop import Link, Loop
 from .local.protocols import Runner
 from .local.shared_files import SharedFiles
-from .store import events
+from .local.verdicts import Verdicts
+from .store import control, events
 from .store.control import Ownership
 from .store.diagnostics import log_diagnostic
 from .store.journal import Reader
 from .store.layout import SweepPaths, explain_write_error
 from .store.options import in_magic
 from .store.records import (
-    FAILURES,
     RESUME_ADVICE,
+    UNFINISHED,
     Attempt,
     Device,
     JobState,
@@ -34,11 +37,7 @@ from .store.records import (
 
 _TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
 _POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not
-_ALONE = "Ran out of GPU memory while sharing a card, and will run again alone."
-_TOO_BIG = (
-    "(None of your other jobs was on the card. Use a smaller batch or model; if somebody else's "
-    "process holds memory there, pass gpu_memory or skip_busy.)"
-)
+_MOST_PASSED = 16  # jobs that wait for other cards than the free one, and let later jobs by
 
 
 class Supervisor:
@@ -55,7 +54,8 @@ class Supervisor:
         self._terminated = False
         self._at_once = 1
         self._failures_before = self._state.failures
-        self._shared_files = SharedFiles()
+        self._shared_files, self._verdicts = SharedFiles(), Verdicts(self._state, self._say)
+        self._health = self._verdicts.health
         self._runner = self._make_runner(lock)
 
     def _make_runner(self, lock: int) -> Runner:
@@ -70,18 +70,22 @@ class Supervisor:
         return HostRunner(self._loop, self, self._paths, state.name, state.plan, devices, [lock])
 
     @property
-    def kernels(self) -> list[int]:
-        return [pid for pid, _ in self._state.clients]
+    def kernels(self) -> Kernels:
+        return self._state.kernels
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
         self._loop.watch(self._listener.fileno(), self._accept)
+        self.record(events.Supervisor(os.getpid()))
         next_tick = time.monotonic() + _TICK
         while True:
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + _TICK
                 self._check_kernel_and_folder()
+                self._keep_socket()
                 self._runner.tick()
+                if self._health.restore(time.monotonic(), self._runner.foreign_memory()):
+                    self._note_aside()
             wait = self._dispatch()
             self._note_waiting(wait)
             self._flush()
@@ -117,21 +121,24 @@ class Supervisor:
         if outcome.see_diagnostics:
             log_diagnostic(f"Job {job.index}, attempt {attempt.attempt}: {outcome.reason}")
             end.reason = f"{outcome.reason} {self._paths.diagnostics_advice}"
-        if outcome.out_of_memory and outcome.shared and not job.alone:
-            end.status, end.reason, end.alone = Status.QUEUED, _ALONE, True
-        elif outcome.out_of_memory:  # it would only happen again
-            end.reason = f"{end.reason} {self._say(_TOO_BIG)}"
-        elif outcome.status in FAILURES and job.retries_used < plan.retries:
-            end.status, end.retry = Status.QUEUED, 1
-            end.reason = f"Will be tried again after: {end.reason}"
+        self._verdicts.judge(job, outcome, end)
         if end.status == Status.QUEUED and attempt.number in self._cancelled:
             end.status, end.reason = Status.CANCELLED, "Cancelled."
         self._cancelled.discard(attempt.number)
         self.record(end)
+        if end.status != Status.QUEUED:
+            self._health.forget(job.number)
+        self._note_aside()
         failures = self._state.failures - self._failures_before
         if plan.max_failures and failures >= plan.max_failures and self._state.unfinished:
             reason = f"Cancelled, since {failures} failed and max_failures is {plan.max_failures}."
             self.record(events.Cancel(reason=self._say(reason), running=False))
+
+    def _note_aside(self) -> None:
+        if (
+            aside := {key: self._verdicts.why_aside(key) for key in self._health.aside}
+        ) != self._state.aside:
+            self.record(events.Aside(aside))
 
     def _say(self, message: str) -> str:
         variable = self._state.plan.variable
@@ -148,16 +155,28 @@ class Supervisor:
                 self._unwritten, self.problem = [], ""
 
     def _dispatch(self) -> Wait:
-        wait = None
-        while not (self._state.paused or self._ending or self.problem) and (job := self._next()):
-            self._at_once = max(self._at_once, self._state.unfinished)
-            attempt = self._active[job.number] = job.next_attempt(self._state.plan, self._at_once)
+        state, first = self._state, None
+        passed: list[JobState] = []
+        while not (state.paused or self._ending or self.problem) and (job := self._next()):
+            self._at_once = max(self._at_once, state.unfinished)
+            barred = dict.fromkeys(self._health.suspects(job.number), "")
+            barred |= {
+                key: f"Waiting for a GPU that works. {why}" for key, why in state.aside.items()
+            }
+            attempt = job.next_attempt(state.plan, self._at_once)
+            attempt = self._active[job.number] = replace(
+                attempt, avoid=[*job.failed_on], barred=barred
+            )
             if wait := self._runner.offer(attempt):
                 del self._active[job.number]
-                break
-        if not wait:
+                first = first or wait
+                if job.alone or not job.failed_on or len(passed) == _MOST_PASSED:
+                    break
+                passed.append(state.queue.popleft())
+        state.queue.extendleft(reversed(passed))
+        if not first:
             self._runner.withdraw()
-        return wait or Wait(())
+        return first or Wait(())
 
     def _next(self) -> JobState | None:
         queue = self._state.queue
@@ -196,6 +215,17 @@ class Supervisor:
         except OSError:  # a file server that is away for a moment is no reason to stop jobs
             return True
 
+    def _keep_socket(self) -> None:
+        """Keep our socket from a cleaner of old files, or listen again if one has removed it."""
+        address = Path(self._listener.getsockname())
+        with contextlib.suppress(OSError):
+            if system.runtime_folder() and address.exists():
+                return os.utime(address)
+            former, self._listener = self._listener, control.listen(address)
+            self._loop.forget(former.fileno())
+            former.close()
+            self._loop.watch(self._listener.fileno(), self._accept)
+
     def _accept(self) -> None:
         link = Link(self._listener.accept()[0])
         self._loop.watch(link.fileno(), lambda: self._serve(link))
@@ -205,12 +235,13 @@ class Supervisor:
         if messages == []:
             return
         # Hanging up tells the sender to try again, by which time it can be the owner itself.
-        if messages and not self._ending:
+        # A sender that has hung up itself has given up waiting, and said that nothing was changed.
+        if messages and not (self._ending or link.has_hung_up()):
             commands = [command for each in messages[0] if (command := events.parse(each))]
             if len(commands) < len(messages[0]):
                 link.send("An older jupyter_gpujobs runs this sweep, and cannot do that.")
             else:
-                for command in commands:
+                for command in filter(None, map(self._state.unapplied, commands)):
                     self._handle(command)
                 self._flush()
                 link.send(self.problem)
@@ -224,12 +255,22 @@ class Supervisor:
             for number in self._active.keys() & chosen:
                 self._cancelled.add(number)
                 self._runner.stop(number, Status.CANCELLED, command.reason)
+            self._health.keep_only(lambda number: self._state.stored[number].status in UNFINISHED)
+        elif isinstance(command, events.Configure):
+            self._configure(command.now)
         elif isinstance(command, events.Prune):
             for number in self._active.keys() & command.jobs:
                 self._runner.prune(number)
         elif isinstance(command, events.Retry):
             self._at_once = 1
         self._failures_before = self._state.failures
+
+    def _configure(self, now: bool) -> None:
+        state = self._state
+        self._runner.configure(state.plan, [state.devices[key] for key in state.slots])
+        for number in list(self._active) if now else ():
+            if not state.slots.keys() >= set(state.stored[number].devices):
+                self._runner.stop(number, Status.QUEUED, "Its card was given up.")
 
 
 def main() -> None:

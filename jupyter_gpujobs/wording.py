@@ -7,7 +7,12 @@ from collections.abc import Iterable
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest of `choices`, or nothing if none is close."""
     close = difflib.get_close_matches(word, [each for each in choices if each != word], n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    return f" Did you mean {one_line(close[0])}?" if close else ""
+
+
+def one_line(text: str) -> str:
+    """Make a user's text safe to print, by spelling its control characters out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from harness import PRELUDE, Workspace, until
 from hypothesis import settings
@@ -24,6 +26,23 @@ def workspace(tmp_path, driver):
 def kernel(workspace):
     """A kernel of this test's own, with no GPU."""
     return workspace.kernel()
+
+
+@pytest.fixture
+def stranger(workspace):
+    """Starts somebody else's process on a card, and gives the function that ends it."""
+    processes = []
+
+    def start(gigabytes, card=0):
+        code = f"import simcuda; simcuda.alloc({gigabytes}, {card}); print(flush=True); input()"
+        processes.append(workspace.start("-c", code, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        processes[-1].stdout.readline()
+        return processes[-1].kill
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +76,14 @@ def pytest_runtest_makereport(item):
     if report.skipped and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"Only GPU tests may skip: {report.longrepr}"
     return report
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-a-pass", action="store_true", help="fail if every test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--require-a-pass", False) and not reporter.stats.get("passed"):
+        reporter.write_line("\nNo test passed, so nothing was checked on a GPU.")
+        session.exitstatus = session.exitstatus or 1

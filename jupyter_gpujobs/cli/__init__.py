@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 
 from ..model.ranking import Order
-from . import commands
+from ..store import options
+from . import commands, doctor
 
 
 def main() -> None:
@@ -42,9 +43,15 @@ def _parser() -> argparse.ArgumentParser:
         modes.add_argument(f"--{mode}", dest="order", metavar="METRIC", type=order, help=does)
     log = add(commands.log, name=str, index=int)
     log.add_argument("-f", "--follow", action="store_true", help="until it ends")
+    add(commands.wait, name=str)
+    change = add(commands.set_, name=str)
+    for name in options.CONFIGURABLE:
+        change.add_argument(options.flag(name), help=options.FIELDS[name].metadata["does"])
+    change.add_argument("--now", action="store_true", help="take jobs off the cards given up")
     add(commands.cancel, name=str)
     clean = add(commands.clean)
     clean.add_argument("names", nargs="*", metavar="NAME", help="by default, all that have ended")
     clean.add_argument("-y", "--yes", action="store_true", help="do not ask")
     add(commands.debug, name=str, index=int)
+    add(doctor.doctor)
     return parser

@@ -1,5 +1,6 @@
 """The subcommands. Each one's docstring is its help. Only `debug` unpickles anything."""
 
+import ast
 import os
 import sys
 import time
@@ -12,12 +13,12 @@ from ..model import failures, notices, ranking, time_left
 from ..model.configs import config_text
 from ..model.stats import SweepStats
 from ..model.view import SweepView
-from ..store import control, jobfiles
+from ..store import control, jobfiles, options
 from ..store.following import Follower
 from ..store.layout import store_root
-from ..store.records import UNFINISHED, JobState, Status
-from ..store.terminal import one_line, without_escapes
-from ..wording import plural, span, suggestion
+from ..store.records import RETRYABLE, UNFINISHED, JobState, Status
+from ..store.terminal import without_escapes
+from ..wording import gigabytes, one_line, plural, span, suggestion
 
 
 def list_() -> None:
@@ -50,6 +51,12 @@ def status(name: str, order: ranking.Order | None) -> None:
     if view.mixes_code:
         versions = ["CODE", *(str(job.code_version or "") for job in jobs)]
         rows = [(*row[:2], version, *row[2:]) for row, version in zip(rows, versions, strict=True)]
+    if any(job.peak_gpu_memory for job in jobs):
+        peaks = [
+            "GPU MEMORY",
+            *(gigabytes(j.peak_gpu_memory) if j.peak_gpu_memory else "" for j in jobs),
+        ]
+        rows = [(*row[:-3], peak, *row[-3:]) for row, peak in zip(rows, peaks, strict=True)]
     _print_table(rows)
     lines = [text for _, text in notices.current(view, stats, most=None)]
     order = order or ranking.guess_order(stats.names)
@@ -108,6 +115,35 @@ def cancel(name: str) -> None:
     print(repr(sweep.wait()))
 
 
+def wait(name: str) -> None:
+    """Block until a sweep has ended. Exits with 1 if a job failed, timed out or was interrupted."""
+    sweep = attach(name).wait()
+    print(repr(sweep))
+    sys.exit(any(view_of(sweep).counts()[status] for status in RETRYABLE))
+
+
+def set_(name: str, now: bool, **texts: str | None) -> None:
+    """Change how a sweep's jobs run. "none" removes a limit."""
+    given = {option: _option(option, text) for option, text in texts.items() if text is not None}
+    if not given:
+        raise ValueError(f"Give one or more of {', '.join(map(options.flag, texts))}.")
+    sweep = attach(name)
+    try:
+        sweep.configure(now=now, **given)
+    except ValueError as error:
+        raise ValueError(options.in_magic(str(error))) from None
+    print(repr(sweep))
+
+
+def _option(name: str, text: str) -> object:
+    if text.lower() == "none" or (name, text) == ("gpu_ids", "all"):
+        return None
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
 def clean(names: list[str], yes: bool) -> None:
     """Delete sweeps that have ended, with their results, logs and checkpoints."""
     sweeps = [attach(name) for name in names] or list_sweeps()
@@ -131,10 +167,9 @@ def clean(names: list[str], yes: bool) -> None:
 
 
 def debug(name: str, index: int) -> None:
-    """Run one job again in this terminal, and open the debugger where it fails."""
+    """Run one job again on a copy of its folder, and open the debugger where it fails."""
     view, job = _find_job(name, index)
-    command, env = debugging.prepare(view, job, view.paths(job))
-    os.execve(command[0], command, env)
+    sys.exit(debugging.run_on_copy(view, job))
 
 
 def _find_job(name: str, index: int) -> tuple[SweepView, JobState]:

@@ -18,12 +18,12 @@ from ..model.view import SweepView
 from ..shipping.manifest import PYTHON, Manifest
 from ..store.layout import JobPaths, explained_writes
 from ..store.records import JobState, Status, gpu_ids
-from ..store.terminal import one_line
+from ..wording import one_line
 from ..worker.prompts import PROMPT
 from ..worker.session import Session
 
 
-def prepare(view: SweepView, job: JobState, paths: JobPaths) -> tuple[list[str], dict[str, str]]:
+def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> tuple[list[str], dict[str, str]]:
     """The command and the environment that run the job again, with those paths."""
     state = view.state
     payload = view.reader.paths.payload(state.plan.payload)
@@ -43,6 +43,8 @@ def prepare(view: SweepView, job: JobState, paths: JobPaths) -> tuple[list[str],
     visible.sort(key=lambda device: device.key not in job.devices)
     devices = visible[: state.plan.gpus_per_job]
     attempt = replace(job.next_attempt(state.plan), gpu_ids=gpu_ids(devices), prunable=False)
+    if "MASTER_PORT" not in manifest.env:
+        attempt.env["MASTER_PORT"] = str(system.free_port())
     paths.files.mkdir(parents=True, exist_ok=True)
     title = f"Running job {job.index} ({config_text(job)}) on {devices[0].label}."
     print(one_line(title), flush=True)
@@ -50,11 +52,12 @@ def prepare(view: SweepView, job: JobState, paths: JobPaths) -> tuple[list[str],
     return command, job_environment(manifest, devices, system.usable_cores(), shared=True)
 
 
-def run_on_copy(view: SweepView, job: JobState) -> None:
+def run_on_copy(view: SweepView, job: JobState) -> int:
+    """Run the job again, on a copy of its folder, and return that process's exit code."""
     with explained_writes(folder := view.reader.paths.folder):
         copy = JobPaths(Path(tempfile.mkdtemp(prefix="debug-", dir=folder)))
     try:
-        command, env = prepare(view, job, copy)
+        command, env = _prepare(view, job, copy)
         with explained_writes(folder), contextlib.suppress(FileNotFoundError):
             shutil.copytree(view.paths(job).files, copy.files, symlinks=True, dirs_exist_ok=True)
         mark = os.urandom(8).hex()
@@ -63,15 +66,17 @@ def run_on_copy(view: SweepView, job: JobState) -> None:
         how = {"env": env | {PROMPT: mark}, "start_new_session": True, "bufsize": 0}
         with system.spawn("local.minder", task, **pipes, **how) as process:
             try:
-                _converse(process, mark)
+                if _converse(process, mark):
+                    process.wait()
             finally:
                 process.terminate()
+        return process.returncode
     finally:
         shutil.rmtree(copy.folder, ignore_errors=True)
 
 
-def _converse(process: Any, mark: str) -> None:
-    """Print the process's output, and put each prompt in it to the user."""
+def _converse(process: Any, mark: str) -> bool:
+    """Print the process's output, and put each prompt in it to the user. False if nobody is there."""
     decoder, text = codecs.getincrementaldecoder("utf-8")("replace"), ""
     while data := process.stdout.read(1 << 16):
         text += decoder.decode(data)
@@ -81,10 +86,11 @@ def _converse(process: Any, mark: str) -> None:
             try:
                 answer = input(prompt)
             except (EOFError, NotImplementedError):  # nobody can type here
-                return
+                return False
             with contextlib.suppress(BrokenPipeError):
                 process.stdin.write(f"{answer}\n".encode())
         whole = max(text.partition(mark)[0].rfind(end) for end in "\r\n") + 1
         print(text[:whole], end="", flush=True)
         text = text[whole:]
     print(text, end="", flush=True)
+    return True

@@ -22,6 +22,10 @@ def table(view: SweepView) -> Any:
         {"status": job.status.value, "gpu": _gpu(view, job), "duration": view.duration(job)}
         for job in jobs
     ]
+    if any(job.peak_gpu_memory for job in jobs):
+        run = [
+            r | {"peak_gpu_memory": job.peak_gpu_memory} for r, job in zip(run, jobs, strict=True)
+        ]
     if view.mixes_code:
         run = [row | {"code_version": job.code_version} for row, job in zip(run, jobs, strict=True)]
     groups = {

@@ -8,17 +8,19 @@ import subprocess
 import threading
 
 from .. import system
+from ..gpus import driver
 from ..store import control, events
-from ..store.journal import Reader
+from ..store.journal import Reader, uninterrupted
 from ..store.layout import explained_writes
 from ..store.records import RESUME_ADVICE
 
 
 def client_record() -> events.Client:
     """The record that keeps the sweep going for as long as this process lives."""
-    return events.Client([os.getpid(), system.start_time(os.getpid())])
+    return events.Client([os.getpid(), system.start_time(os.getpid())], driver.held_here())
 
 
+@uninterrupted()  # or the journal could tell of jobs that nobody runs
 def start_supervisor(ownership: control.Ownership, records: list[events.Event]) -> None:
     """Append the records and, if that leaves work to do, start a supervisor for it."""
     reader, folder = ownership.reader, ownership.reader.paths.folder
@@ -26,7 +28,11 @@ def start_supervisor(ownership: control.Ownership, records: list[events.Event]) 
     with control.listen(address) as listener, contextlib.ExitStack() as unused:
         unused.callback(address.unlink)
         ownership.append(
-            [*records, events.Owner(socket.gethostname(), str(address)), client_record()]
+            [
+                *control.unapplied(reader, records),
+                events.Owner(socket.gethostname(), str(address)),
+                client_record(),
+            ]
         )
         with reader.lock:
             reader.read()

@@ -13,8 +13,8 @@ from ..model.view import Run, SweepView
 from ..store import control, events, jobfiles
 from ..store.following import Follower
 from ..store.records import UNFINISHED, JobState, Status, gpu_ids
-from ..store.terminal import one_line
-from . import notices, waiting
+from ..wording import one_line
+from . import notices, submitting, waiting
 
 _TAIL_LINES = 25
 
@@ -35,8 +35,10 @@ class JobError(Exception):
 class Job:
     """One config's run. Every attribute is current when it is read."""
 
-    def __init__(self, view: SweepView, state: JobState) -> None:
-        self._view, self._state = view, state
+    def __init__(
+        self, view: SweepView, state: JobState, cache: submitting.PayloadCache | None = None
+    ) -> None:
+        self._view, self._state, self._cache = view, state, cache
 
     @property
     def _current(self) -> JobState:
@@ -95,6 +97,11 @@ class Job:
         return self._view.duration(self._current)
 
     @property
+    def peak_gpu_memory(self) -> int | None:
+        """The most bytes that its latest ended attempt was seen to hold on a card, if any were."""
+        return self._current.peak_gpu_memory
+
+    @property
     def progress(self) -> float | None:
         """How far it is, from 0 to 1, or None if it has no bar."""
         return self._view.progress(self._current).fraction
@@ -148,6 +155,18 @@ class Job:
         """Stop it, or take it out of the queue. A job that has ended stays as it is."""
         if self.status in UNFINISHED:
             control.send(self._view.reader, events.Cancel([self._state.number]))
+
+    def retry(self) -> None:
+        """Queue it again, with the same code. One that is queued or running stays as it is."""
+        pauses = waiting.pauses(None, str)
+        while self._view.refresh(0) and self._state.cancelling:
+            time.sleep(next(pauses))
+        if self._state.status is Status.DONE:
+            raise ValueError(
+                f"{self._title()} is done. To run its config again, use the sweep's add()."
+            )
+        if self._state.status not in UNFINISHED:
+            submitting.retry(self._view, self._cache, [self._state.number])
 
     def debug(self) -> None:
         """Run it again, on a copy of its folder, and open the debugger here where it fails."""

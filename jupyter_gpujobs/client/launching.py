@@ -1,5 +1,6 @@
 """`launch`: check everything, capture the code, and hand the sweep to a supervisor."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -11,7 +12,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from ..cluster.address import describe_cluster
-from ..gpus.devices import choose, devices_event
+from ..gpus.devices import choose, devices_event, faults
 from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
@@ -19,7 +20,7 @@ from ..shipping.parameters import Parameters
 from ..shipping.setup_cells import Swept
 from ..store import control, events, journal
 from ..store import options as options_
-from ..store.layout import SweepPaths
+from ..store.layout import StoreError, SweepPaths
 from ..store.options import Plan, in_magic
 from ..store.records import Device, Record
 from ..worker.reporting import INSIDE_A_JOB
@@ -74,8 +75,8 @@ def start(
         launch_ = _Launch(function, listed, options, cell, trials, devices)
         try:
             return launch_.submit(told)
-        except BaseException:
-            launch_.remove_files()
+        except BaseException as error:
+            launch_.undo(isinstance(error, KeyboardInterrupt))
             raise
 
 
@@ -108,6 +109,11 @@ class _Launch:
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
         self._devices = [] if self._plan.cluster else devices or choose(self._plan)
+        if self._devices and not (
+            devices or options.gpu_ids or "CUDA_VISIBLE_DEVICES" in os.environ
+        ):
+            for fault in faults():
+                notices.warn(f"{fault} This sweep does without it.")
         slug = re.sub(r"[^a-z0-9_]+", "", title.lower())[:30].strip("_") or "sweep"
         self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         self._paths, self._is_new = SweepPaths.named(self._name), False
@@ -163,11 +169,18 @@ class _Launch:
         view.announced.update(told)
         return Sweep(view, self._cache)
 
-    def remove_files(self) -> None:
-        paths = self._paths
-        if not journal.Reader(paths).owned():
-            unused = self._is_new and not (paths.journal.exists() and paths.journal.stat().st_size)
-            shutil.rmtree(paths.folder if unused else self._payload.folder, ignore_errors=True)
+    def undo(self, interrupted: bool) -> None:
+        """Leave nothing of a launch that raised running, since nobody gets a handle on it."""
+        paths, reader = self._paths, journal.Reader(self._paths)
+        with contextlib.suppress(StoreError):
+            if reader.refresh().plan.payload == self._plan.payload:  # it has been recorded
+                if interrupted and reader.state.unfinished:
+                    control.send(reader, events.Cancel(reason="Its launch was interrupted."))
+                return
+            if reader.owned():
+                return
+        unused = self._is_new and not (paths.journal.exists() and paths.journal.stat().st_size)
+        shutil.rmtree(paths.folder if unused else self._payload.folder, ignore_errors=True)
 
     def _begin(
         self,
@@ -206,6 +219,8 @@ class _Launch:
                 f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
                 "it, cancel it, or use another name."
             )
+        for message in resuming.ignored_options(reader.state.plan, self._plan, self._plan.variable):
+            notices.warn(message)
         records = resuming.joining_records(reader.state, self._shipment, told)
         data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
         packing.write_files(data, reader.paths.payload(reader.state.plan.payload))

@@ -50,7 +50,7 @@ class MultiJobHandler:
         self.sweep = start(
             job,
             listed,
-            options.check({"jobs_per_gpu": self.job_per_gpu}),
+            options.check({"jobs_per_gpu": self.job_per_gpu, "gpu_ids": self.gpu_ids or None}),
             devices=[self._devices[each] for each in self.gpu_ids],
         )
         try:

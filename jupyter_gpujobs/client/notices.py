@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 
 from ..model.view import SweepView
-from ..store.terminal import one_line
 from ..system import PACKAGE_FOLDER
+from ..wording import one_line
 
 _gathered: ContextVar[list[str] | None] = ContextVar("gathered", default=None)
 

@@ -18,8 +18,7 @@ from ..model.series import Point, Series
 from ..model.view import SweepView
 from ..store.records import JobState
 from ..store.reports import SOURCES
-from ..store.terminal import one_line
-from ..wording import suggestion
+from ..wording import one_line, suggestion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

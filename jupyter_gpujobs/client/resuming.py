@@ -10,6 +10,7 @@ from ..shipping.packing import Shipment
 from ..store import events, versions
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
+from ..store.options import CONFIGURABLE, Plan, RunOptions
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
 from ..wording import listed, plural
@@ -94,6 +95,7 @@ class Comparison:
             records += [start] * job.attempts
             end = events.End(number, Status.DONE, job.end_time(), "", *outcome)
             end.sources, end.digest = job.sources, job.digest
+            end.peak_gpu_memory = job.peak_gpu_memory
             records.append(end)
         return records
 
@@ -142,5 +144,26 @@ def joining_records(
             "function uses too, so they cannot join it. Wait for it, or cancel it, and launch again."
         )
     ended = [current[each] for each in wanted if each in current]
-    again = [job.number for job in ended if job.status not in (*UNFINISHED, JobState, Status.DONE)]
-    return [events.Add(missing, shipment.config_fingerprint, 0, notices), events.Retry(again)]
+    again = [job.number for job in ended if job.status not in (*UNFINISHED, Status.DONE)]
+    add = events.Add(missing, shipment.config_fingerprint, 0, notices)
+    add.occurrences = [each[1] for each in wanted if each not in current]  # another may join too
+    return [add, events.Retry(again)]
+
+
+def ignored_options(running: Plan, wanted: Plan, variable: str) -> list[str]:
+    """The notice for a launch that joins a running sweep, if it asked for other options."""
+    names = [
+        n for n in RunOptions.__dataclass_fields__ if getattr(running, n) != getattr(wanted, n)
+    ]
+    if not names:
+        return []
+    kept = ", ".join(f"{name}={getattr(running, name)!r}" for name in names)
+    advice = "To change that, cancel it and launch again."
+    if set(names) <= set(CONFIGURABLE):
+        call = ", ".join(f"{name}={_as_typed(name, getattr(wanted, name))!r}" for name in names)
+        advice = f"To change that, call {variable or 'sweep'}.configure({call})."
+    return [f"This launch joined a running sweep, which keeps {kept}. {advice}"]
+
+
+def _as_typed(name: str, value: object) -> object:
+    return f"{value / 2**30:g}GB" if name == "gpu_memory" and isinstance(value, int) else value

@@ -11,9 +11,8 @@ from ..model.view import Run, SweepView
 from ..shipping import results as results_
 from ..store import control, events
 from ..store.records import RETRYABLE, UNFINISHED, Status
-from ..store.terminal import one_line
-from ..wording import suggestion
-from . import frames, notices, submitting, waiting
+from ..wording import one_line, suggestion
+from . import configuring, frames, notices, submitting, waiting
 from .job import Job, JobError
 
 if TYPE_CHECKING:
@@ -66,8 +65,8 @@ class Sweep(Sequence[Job]):
     def __getitem__(self, index: int | slice) -> Job | list[Job]:
         self._view.refresh()
         if isinstance(index, slice):
-            return [Job(self._view, state) for state in self._view.jobs[index]]
-        return Job(self._view, self._view.jobs[index])
+            return [Job(self._view, state, self._cache) for state in self._view.jobs[index]]
+        return Job(self._view, self._view.jobs[index], self._cache)
 
     def wait(self, timeout: float | None = None) -> "Sweep":
         """Block until every job has ended. An interrupt or `TimeoutError` stops only the waiting."""
@@ -98,7 +97,7 @@ class Sweep(Sequence[Job]):
                 ended = {job for job in pending if job.status not in UNFINISHED}
                 pending = [job for job in pending if job not in ended]
                 for job in sorted(ended, key=lambda job: (job.end_time(), job.index)):
-                    yield Job(view, job)
+                    yield Job(view, job, self._cache)
                 if done and not pending and known == len(view.jobs):
                     return view.raise_problem()
             with waiting.interruptible():
@@ -145,7 +144,7 @@ class Sweep(Sequence[Job]):
                 f"No finished job has a number for {metric!r}.{suggestion(metric, known)} The sweep "
                 f"has {view.summary()}, with values for: {', '.join(known) or 'nothing'}."
             )
-        return Job(view, winner)
+        return Job(view, winner, self._cache)
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row per job: config, status, GPU, duration, last metrics and the result's scalars."""
@@ -165,7 +164,10 @@ class Sweep(Sequence[Job]):
 
     def add(self, configs: Any) -> list[Job]:
         """Queue more jobs, which run the code as it was at launch. Returns them."""
-        return [Job(self._view, job) for job in submitting.add(self._view, self._cache, configs)]
+        return [
+            Job(self._view, job, self._cache)
+            for job in submitting.add(self._view, self._cache, configs)
+        ]
 
     def retry_failed(self) -> "Sweep":
         """Queue again the jobs that failed, timed out or were interrupted, with the same code."""
@@ -173,6 +175,13 @@ class Sweep(Sequence[Job]):
         if numbers := [job.number for job in self._view.jobs if job.status in RETRYABLE]:
             submitting.retry(self._view, self._cache, numbers)
         return self
+
+    def configure(self, *, now: bool = False, **options: Any) -> None:
+        """Change `gpu_ids`, `jobs_per_gpu`, `gpu_memory`, `timeout` or `retries`, as for `launch`.
+
+        Running jobs finish where they are. `now` queues again those on a card that is given up.
+        """
+        configuring.configure(self._view, options, now)
 
     def pause(self) -> None:
         """Start no more jobs. Those that are running go on."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..model.view import SweepView
 from ..store.records import UNFINISHED
-from ..store.terminal import one_line
+from ..wording import one_line
 
 
 def in_kernel() -> bool:

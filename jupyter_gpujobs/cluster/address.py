@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from ..extras import require
-from ..store.options import Options
+from ..store.options import Options, RunOptions
 from ..store.records import Record
 
 _TLS_FILES = ("tls_ca_file", "tls_client_cert", "tls_client_key")
@@ -17,16 +17,7 @@ def describe_cluster(options: Options) -> Record:
             f"cluster must be a dask.distributed.Client, not {type(client).__name__}. Pass "
             "Client(cluster), or Client(address)."
         )
-    if options.gpu_ids is not None:
-        raise ValueError(
-            "gpu_ids cannot be used on a cluster, where each host numbers its own cards. Set "
-            "CUDA_VISIBLE_DEVICES for each worker as it starts."
-        )
-    if options.jobs_per_gpu == "auto":
-        raise ValueError(
-            'jobs_per_gpu="auto" cannot be used on a cluster: it measures the jobs of one host. '
-            "Give a number, or gpu_memory."
-        )
+    check_options(options)
     if client.status != "running":
         raise ValueError(f"The cluster's Client is {client.status}. Connect a new one.")
     address = client.scheduler.address
@@ -41,6 +32,19 @@ def describe_cluster(options: Options) -> Record:
             "supervisor cannot copy. Connect to the scheduler's own tcp:// or tls:// address."
         )
     return {"address": address, "security": _tls_settings(client.security)}
+
+
+def check_options(options: RunOptions) -> None:
+    if options.gpu_ids is not None:
+        raise ValueError(
+            "gpu_ids cannot be used on a cluster, where each host numbers its own cards. Set "
+            "CUDA_VISIBLE_DEVICES for each worker as it starts."
+        )
+    if options.jobs_per_gpu == "auto":
+        raise ValueError(
+            'jobs_per_gpu="auto" cannot be used on a cluster: it measures the jobs of one host. '
+            "Give a number, or gpu_memory."
+        )
 
 
 def _tls_settings(security: Any) -> Record:

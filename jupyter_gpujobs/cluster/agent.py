@@ -20,9 +20,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..gpus import nvml, placement
-from ..gpus.devices import choose, handles_by_number
+from ..gpus.devices import choose
 from ..gpus.leases import LeaseTable
-from ..gpus.occupancy import measure_card
+from ..gpus.occupancy import Kernels, measure_card
 from ..gpus.placement import Card, Lease, Request, Wait
 from ..local.keeper import GRACE
 from ..local.loop import Loop
@@ -47,7 +47,8 @@ class _Unfit(Exception):
 
 class Agent:
     def __init__(self, link: socket.socket, scratch: Path, options: Record) -> None:
-        self.kernels = [options["worker"]]  # its own CUDA context is not somebody else's
+        self._worker = options["worker"]
+        self.kernels: Kernels = {self._worker: {}}  # its own CUDA context is not somebody else's
         self._link, self._name, self._plan = (
             link,
             options["name"],
@@ -71,7 +72,7 @@ class Agent:
         self._link.setblocking(False)
         self._loop.watch(self._link.fileno(), self._read)
         next_tick = next_usage = 0.0
-        while not self._leaving and os.getppid() == self.kernels[0]:
+        while not self._leaving and os.getppid() == self._worker:
             if time.monotonic() >= next_usage:
                 next_usage = time.monotonic() + _USAGE_EVERY
                 self._tell_usage()
@@ -133,25 +134,30 @@ class Agent:
             if not (news := b"".join(source.new_frames() for source in self._running.values())):
                 break
             self._unsent += news
+        usages = nvml.usages(self._devices, 0.25) if self._refused else {}
         for keys, request in list(self._refused.items()):
-            with self._table.locked() as (leases, claims):
-                cards = [self._card(d, leases) for d in self._devices if d.key in keys]
+            with contextlib.suppress(TimeoutError), self._table.locked() as (leases, claims):
+                cards = [card for card in self._cards(usages, leases) if card.device.key in keys]
                 if not isinstance(placement.place(request, cards, leases, claims), Wait):
                     del self._refused[keys]
                     self._unsent += frame("free", cards=keys)
 
-    def _card(self, device: Device, leases: list[Lease]) -> Card:
-        return measure_card(device, placement.slots(self._plan, device), leases, self.kernels)
+    def _cards(self, usages: dict[str, nvml.Usage], leases: list[Lease]) -> list[Card]:
+        return [
+            measure_card(d, usages[d.key], placement.slots(self._plan, d), leases, self.kernels)
+            for d in self._devices
+        ]
 
     def _tell_usage(self) -> None:
-        if self._devices[0].is_gpu:
-            with self._table.locked() as (leases, _):
-                busy = [d.key for d in self._devices if self._card(d, leases).busy]
-            usage = {
-                device.key: {k: v for k, v in vars(nvml.usage(device)).items() if k != "processes"}
-                for device in self._devices
-            }
-            self._unsent += frame("usage", usage=usage, busy=busy)
+        if not self._devices[0].is_gpu:
+            return
+        usages = nvml.usages(self._devices)
+        with contextlib.suppress(TimeoutError), self._table.locked() as (leases, _):
+            cards = {card.device.key: card for card in self._cards(usages, leases)}
+            shown = {key: vars(usage) | {"processes": None} for key, usage in usages.items()}
+            busy = [key for key, card in cards.items() if card.busy]
+            foreign = {key: card.foreign for key, card in cards.items()}
+            self._unsent += frame("usage", usage=shown, busy=busy, foreign=foreign)
 
     def _write(self) -> None:
         """Send what is waiting. Ended jobs take turns, so that large checkpoints hold nobody up."""
@@ -185,6 +191,13 @@ class Agent:
             arguments = (self._paths, self._name, self._plan, self._devices)
             self._runner = HostRunner(self._loop, self, *arguments)
             self._unsent += frame("ready")
+        elif kind == "configure":
+            self._plan = from_record(Plan, message["plan"])
+            self._refused = {
+                k: dataclasses.replace(r, plan=self._plan) for k, r in self._refused.items()
+            }
+            if self._runner:
+                self._runner.configure(self._plan, self._devices)
         elif self._runner and kind == "run":
             self._start(
                 self._runner, from_record(Attempt, message["attempt"]), tuple(message["cards"])
@@ -209,9 +222,9 @@ def _usable_devices(plan: Plan) -> list[Device]:
     """This worker's devices, renumbered as nvidia-smi does, since each worker has its own card 0."""
     try:
         devices = choose(plan)
-    except ValueError as error:
+    except (ValueError, TimeoutError) as error:
         raise _Unfit(f"is not used: {error}") from None
-    numbers = {nvml.ask("UUID", handle): index for index, handle in handles_by_number().items()}
+    numbers = {nvml.ask("UUID", handle): index for index, handle in nvml.handles()[0].items()}
     if not all(device.key in numbers for device in devices):
         return devices
     return [dataclasses.replace(device, id=numbers[device.key]) for device in devices]

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..gpus import placement
@@ -61,6 +62,7 @@ class ClusterRunner:
         self._losses: Counter[int] = Counter()
         self._offered: list[Device] = []
         self._busy: dict[str, bool] = {}
+        self._foreign: dict[str, int] = {}
         self._usage: Record = {}
         self._recorded_usage: Record = {}
         self._next_usage = 0.0
@@ -71,11 +73,21 @@ class ClusterRunner:
         self._connection = Connection(paths, name, plan, self._post)
 
     def offer(self, attempt: Attempt) -> Wait | None:
-        request = Request("", self._plan, 0.0, attempt.alone)
-        leases = [assigned.lease for assigned in self._assigned.values()]
-        choices, reasons = [], []
-        for worker in self._usable():
-            cards = self._cards(worker)
+        request = Request("", self._plan, 0.0, attempt.alone, attempt.avoid, attempt.barred)
+        leases = [
+            each.lease
+            if each.attempt.alone
+            else placement.relaxed(each.lease, self._plan, self._devices)
+            for each in self._assigned.values()
+        ]
+        choices, reasons, shunned = [], [], {*attempt.avoid, *attempt.barred}
+        hosts = [(worker, self._cards(worker)) for worker in self._usable()]
+        untried = [
+            (worker, cards)
+            for worker, cards in hosts
+            if sum(card.device.key not in shunned for card in cards) >= self._plan.gpus_per_job
+        ]
+        for worker, cards in (untried if attempt.avoid else None) or hosts:
             chosen = placement.place(request, cards, leases, []) if cards else Wait(())
             if isinstance(chosen, Wait):
                 reasons.append(chosen.reason)
@@ -108,6 +120,16 @@ class ClusterRunner:
 
     def prune(self, number: int) -> None:
         self._connection.call(self._assigned[number].link.order, "prune", {"job": number})
+
+    def configure(self, plan: Plan, devices: Sequence[Device]) -> None:
+        self._plan = plan
+        self._connection.agent_options["plan"] = vars(plan)
+        for worker in self._workers.values():
+            self._connection.call(worker.link.order, "configure", {"plan": vars(plan)})
+        self._listener.record(devices_event(plan, self._offered))
+
+    def foreign_memory(self) -> dict[str, int]:
+        return self._foreign
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -218,6 +240,7 @@ class ClusterRunner:
         for key, device in self._workers[link.address].devices.items():
             self._usage[device.key] = message["usage"][key]
             self._busy[device.key] = key in message["busy"]
+            self._foreign[device.key] = message.get("foreign", {}).get(key, 0)
 
     def _on_started(self, _: AgentLink, message: Record) -> None:
         assigned = self._assigned[message["job"]]

@@ -81,20 +81,17 @@ class Sizer:
         self.settled = True
 
 
-def measure(keeper: int, processes: dict[int, int | None], fallback: int) -> Sample:
-    """Sample one job. `fallback` is its part of the card's total, for when pids do not match."""
+def measure(keeper: int, gpu_memory: int) -> Sample:
     import psutil
 
-    gpu_memory, host_memory, cpu_seconds = 0, 0, 0.0
+    host_memory, cpu_seconds = 0, 0.0
     with contextlib.suppress(psutil.Error):
         for process in psutil.Process(keeper).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 memory, times = process.memory_info(), process.cpu_times()
                 host_memory += memory.rss - memory.shared
                 cpu_seconds += sum(times[:4])
-                gpu_memory += processes.get(process.pid) or 0
-    matched = any(size and system.lineage(pid) for pid, size in processes.items())
-    return Sample(gpu_memory if matched else fallback, host_memory, cpu_seconds)
+    return Sample(gpu_memory, host_memory, cpu_seconds)
 
 
 def host_memory_for_jobs(samples: Sequence[Sample]) -> float:

@@ -1,11 +1,9 @@
 """Finding the cards, and which of them CUDA_VISIBLE_DEVICES and `gpu_ids` mean."""
 
-import ctypes
 import dataclasses
 import os
 import re
-import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from subprocess import DEVNULL, SubprocessError, check_output
 from typing import Any
 
@@ -36,9 +34,9 @@ def parse_visible(value: str) -> list[str]:
     return entries
 
 
-def choose(plan: Plan) -> list[Device]:
-    """The devices that a sweep runs on, as this process sees them. Raises if too few will do."""
-    devices = discover(plan.gpu_ids)
+def choose(plan: Plan, environ: Mapping[str, str] = os.environ) -> list[Device]:
+    """The devices that a sweep runs on, as that environment has them. Raises if too few will do."""
+    devices = discover(plan.gpu_ids, environ)
     if not devices[0].is_gpu:
         return devices
     if plan.gpus_per_job > len(devices):
@@ -64,12 +62,14 @@ def devices_event(plan: Plan, devices: Sequence[Device]) -> events.Devices:
     return events.Devices(list(devices), slots)
 
 
-def discover(gpu_ids: Sequence[int] | None = None) -> list[Device]:
+def discover(
+    gpu_ids: Sequence[int] | None = None, environ: Mapping[str, str] = os.environ
+) -> list[Device]:
     """The cards that were asked for, or all that are visible, or else the CPU."""
-    inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
+    inherited = environ.get("CUDA_VISIBLE_DEVICES")
     entries = None if inherited is None else parse_visible(inherited)
     if nvml.ask("Count") is not None:
-        visible = _all_cards() if entries is None else _resolve(entries)
+        visible = _all_cards(gpu_ids) if entries is None else _resolve(entries, environ)
     elif entries is None:
         visible = [_undetected(each, str(each), bus_order=True) for each in gpu_ids or []]
     else:
@@ -94,14 +94,8 @@ def _describe(handle: Any, position: int, entry: str, bus_order: bool = False) -
     key, name = nvml.ask("UUID", handle) or entry, nvml.ask("Name", handle) or "unknown"
     exclusive = nvml.ask("ComputeMode", handle) in _EXCLUSIVE_MODES
     return Device(
-        position, key, entry, name, nvml.memory(handle)[1], exclusive, bus_order=bus_order
+        position, key, entry, name, nvml.total_memory(handle), exclusive, bus_order=bus_order
     )
-
-
-def handles_by_number() -> dict[int, Any]:
-    """NVML's handles by nvidia-smi's number, without the cards that we may not use."""
-    handles = {index: nvml.ask("HandleByIndex", index) for index in range(nvml.ask("Count") or 0)}
-    return {index: handle for index, handle in handles.items() if handle is not None}
 
 
 def _mig_instances(handle: Any) -> list[Any]:
@@ -111,8 +105,17 @@ def _mig_instances(handle: Any) -> list[Any]:
     return list(filter(None, (nvml.ask("MigDeviceHandleByIndex", handle, each) for each in slots)))
 
 
-def _all_cards() -> list[Device]:
-    handles = handles_by_number()
+def faults() -> list[str]:
+    """A sentence on each card that NVML counts, but that cannot even be named."""
+    return [f"GPU {number} {problem}." for number, problem in nvml.handles()[1].items()]
+
+
+def _all_cards(gpu_ids: Sequence[int] | None) -> list[Device]:
+    handles, faulty = nvml.handles()
+    if faulty and not (handles and faulty.keys().isdisjoint(gpu_ids or ())):
+        raise ValueError(f"{' '.join(faults())} See what nvidia-smi says, or use other cards.")
+    if faulty:  # there is no telling whether CUDA still counts those
+        return [_describe(each, n, nvml.ask("UUID", each)) for n, each in handles.items()]
     if any(map(_mig_instances, handles.values())):  # an instance has no number, only a UUID
         parts = [part for each in handles.values() for part in _mig_instances(each) or [each]]
         return [_describe(part, at, nvml.ask("UUID", part)) for at, part in enumerate(parts)]
@@ -122,21 +125,27 @@ def _all_cards() -> list[Device]:
     ]
 
 
-def _resolve(entries: list[str]) -> list[Device]:
-    handles = list(handles_by_number().values())
+def _resolve(entries: list[str], environ: Mapping[str, str]) -> list[Device]:
+    by_number, faulty = nvml.handles()
+    handles = list(by_number.values())
     cards = [_describe(handle, 0, "") for handle in handles]
     alike = len({(card.name, card.memory) for card in cards}) <= 1
-    in_bus_order = alike or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    in_bus_order = not faulty and (alike or environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID")
     has_mig = any(map(_mig_instances, handles))
     by_driver = None
     if entries and entries[0].isdigit() and (has_mig or not in_bus_order):
-        by_driver = _ask_driver(",".join(entries))
+        by_driver = _ask_driver(",".join(entries), environ)
     found = []
     for position, entry in enumerate(entries):
         if entry.startswith("MIG-"):
-            keys = [entry] if nvml.ask("HandleByUUID", entry) else _ask_driver(entry) or [entry]
+            keys = (
+                [entry]
+                if nvml.ask("HandleByUUID", entry)
+                else _ask_driver(entry, environ) or [entry]
+            )
         elif entry.startswith("GPU-"):
             keys = [card.key for card in cards if card.key.startswith(entry)]
+            keys = keys or ([entry] if faulty else [])
         elif by_driver is not None:
             keys = by_driver[position : position + 1]
         else:
@@ -150,24 +159,11 @@ def _resolve(entries: list[str]) -> list[Device]:
     return found if len({device.key for device in found}) == len(found) else []
 
 
-def _ask_driver(visible: str) -> list[str] | None:
+def _ask_driver(visible: str, environ: Mapping[str, str]) -> list[str] | None:
     """The UUIDs that CUDA sees under this setting. From a child, since asking initialises it."""
-    command, env = (
-        system.python_command("gpus.devices"),
-        os.environ | {"CUDA_VISIBLE_DEVICES": visible},
-    )
+    command = system.python_command("gpus.driver")
+    env = {**environ, "CUDA_VISIBLE_DEVICES": visible}
     try:
         return check_output(command, env=env, stderr=DEVNULL, text=True, timeout=60).split()
     except SubprocessError:
         return None
-
-
-def main() -> None:
-    driver, count, raw = system.cuda_driver(), ctypes.c_int(), ctypes.create_string_buffer(16)
-    if driver.cuInit(0) == 0:
-        driver.cuDeviceGetCount(ctypes.byref(count))
-    for ordinal in range(count.value):
-        device = ctypes.c_int()
-        driver.cuDeviceGet(ctypes.byref(device), ordinal)
-        driver.cuDeviceGetUuid_v2(raw, device)
-        print(f"GPU-{uuid.UUID(bytes=raw.raw)}")

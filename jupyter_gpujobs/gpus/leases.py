@@ -8,6 +8,7 @@ it does not know. So `Lease` and `Claim` must keep exactly their fields; anythin
 import contextlib
 import json
 import os
+import time
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -16,6 +17,8 @@ from .. import system
 from ..store.records import from_record
 from .placement import Claim, Lease
 
+_PATIENCE = 1.0  # seconds; the table is locked for far less than a millisecond
+
 
 class Entry:
     """One of our own files in the table."""
@@ -23,9 +26,22 @@ class Entry:
     def __init__(self, folder: Path, value: Lease | Claim) -> None:
         self.value = value
         self.path = folder / f"{type(value).__name__.lower()}-{os.urandom(8).hex()}"
+        self._create()
+
+    def _create(self) -> None:
         self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         system.try_lock(self.descriptor)
-        self._size = os.write(self.descriptor, json.dumps(vars(value), default=str).encode())
+        self._size = os.write(self.descriptor, json.dumps(vars(self.value), default=str).encode())
+
+    def keep(self) -> None:
+        """Keep the file from a cleaner of old files, or make it again. Call this inside `locked`."""
+        try:
+            os.utime(self.path)
+        except FileNotFoundError:
+            former, was_shared = self.descriptor, self.was_shared()
+            self._create()
+            os.write(self.descriptor, b" " * was_shared)
+            os.close(former)
 
     def was_shared(self) -> bool:
         return os.fstat(self.descriptor).st_size > self._size
@@ -39,15 +55,23 @@ class LeaseTable:
     def __init__(self) -> None:
         self._folder = system.runtime_folder() / "leases"
         self._known: dict[str, Lease | Claim] = {}
+        self._files: dict[str, int] = {}  # open, so that a lock counts even if its file is removed
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[tuple[list[Lease], list[Claim]]]:
         """Lock the table against everybody else, and give its live leases and claims."""
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (system.runtime_folder() / self._folder.name).mkdir(mode=0o700, exist_ok=True)
         mutex = os.open(self._folder.parent / "leases.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            system.wait_for_lock(mutex)
-            found = {name: self._read(name) for name in os.listdir(self._folder)}
+            deadline = time.monotonic() + _PATIENCE
+            while not system.try_lock(mutex):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(
+                        "Waiting for a stopped process of yours, which locks the cards."
+                    )
+                time.sleep(0.001)
+            os.utime(mutex)
+            found = {name: self._read(name) for name in {*os.listdir(self._folder), *self._files}}
             self._known = {name: value for name, value in found.items() if value}
             values = self._known.values()
             leases = [value for value in values if isinstance(value, Lease)]
@@ -72,16 +96,21 @@ class LeaseTable:
             file.write(b" ")
 
     def _read(self, name: str) -> Lease | Claim | None:
+        path = f"{self._folder}/{name}"
+        if name in self._files and not system.is_locked(self._files[name]):
+            os.close(self._files.pop(name))  # its owner may have made the file again
         try:
-            with open(f"{self._folder}/{name}", "rb", buffering=0) as file:
-                if not system.is_locked(file.fileno()):
-                    os.unlink(file.name)
+            if name not in self._files:
+                self._files[name] = os.open(path, os.O_RDONLY)
+                if not system.is_locked(self._files[name]):
+                    os.close(self._files.pop(name))
+                    os.unlink(path)
                     return None
-                if name in self._known:
-                    return self._known[name]
-                fields = json.loads(file.readall())
         except FileNotFoundError:
             return None
+        if name in self._known:
+            return self._known[name]
+        fields = json.loads(os.pread(self._files[name], 1 << 16, 0))
         if name.startswith("claim"):
             return from_record(Claim, fields)
         shares = {key: Fraction(share) for key, share in fields["shares"].items()}

@@ -1,7 +1,7 @@
 """Deciding where the next job goes, from what holds and wants each card. It has no side effects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from ..store.options import Plan
@@ -9,6 +9,10 @@ from ..store.records import Device
 from ..wording import gigabytes
 
 AUTO_LIMIT = 8
+FREE_THE_KERNEL = (
+    "To free it, restart the kernel, or delete its models and tensors and call "
+    "torch.cuda.empty_cache()."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,9 @@ class Card:
     busy: bool = False  # somebody else's process is on it
     foreign: int = 0  # bytes held by processes that are not our jobs
     ours: int = 0  # bytes held by the jobs of all our sweeps
+    kernel: int = 0  # of the foreign bytes, those that the sweep's own notebook holds
+    problem: str = ""  # such as "has been lost"
+    silent: bool = False  # NVML does not answer, so those figures are not known
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,8 @@ class Request:
     plan: Plan
     since: float  # when this job came to the head of its sweep's queue
     alone: bool = False
+    avoid: Collection[str] = ()  # cards that it has failed on, and takes only if no others will do
+    barred: Mapping[str, str] = field(default_factory=dict)  # cards that it may not take, and why
 
 
 @dataclass(frozen=True)
@@ -89,9 +98,22 @@ def make_lease(request: Request, name: str, cards: Sequence[Card], holder: int =
     return Lease(request.sweep, name, shares, plan.gpu_memory or 0, pooled, holder, foreign)
 
 
+def relaxed(lease: Lease, plan: Plan, devices: Mapping[str, Device]) -> Lease:
+    """A running job's lease as its own sweep counts it, once the plan lets more jobs share."""
+    shares = {
+        key: min(held, share(plan, devices[key], False)) for key, held in lease.shares.items()
+    }
+    memory = min(lease.memory, plan.gpu_memory or 0)
+    return replace(lease, shares=shares, memory=memory, pooled=is_pooled(plan, False))
+
+
 def rank(card: Card, position: int, leases: Sequence[Lease]) -> tuple[int, bool, int]:
     """A key that sorts the best cards first: those with few jobs, then idle ones, then by position."""
-    return sum(card.device.key in each.shares for each in leases), card.busy, position
+    return (
+        sum(card.device.key in each.shares for each in leases),
+        card.busy or card.silent,
+        position,
+    )
 
 
 def place(
@@ -105,16 +127,20 @@ def place(
     plan = request.plan
     older = [c for c in claims if (c.since, c.sweep) < (request.since, request.sweep)]
     older = sorted((c for c in older if c.sweep != request.sweep), key=lambda c: c.since)
-    free: list[tuple[tuple[int, bool, int], Card]] = []
+    free: list[tuple[tuple[bool, int, bool, int], Card]] = []
     wanted: list[str] = []
     behind: Lease | Claim | None = None
     reason = ""
+    usable = {
+        c.device.key for c in cards if not (_unusable(plan, c) or c.device.key in request.barred)
+    }
+    avoid = request.avoid if len(usable.difference(request.avoid)) >= plan.gpus_per_job else ()
     for position, card in enumerate(cards):
         key = card.device.key
         here = [lease for lease in leases if key in lease.shares]
         others = [lease for lease in here if lease.sweep != request.sweep]
-        if problem := _unusable(plan, card):
-            reason = reason or problem
+        if key not in usable or key in avoid:
+            reason = reason or _unusable(plan, card) or request.barred.get(key, "")
             continue
         wanted.append(key)
         ahead = next((claim for claim in older if key in claim.cards), None)
@@ -125,10 +151,10 @@ def place(
         elif ahead:
             behind = behind or ahead
         else:
-            free.append((rank(card, position, here), card))
+            free.append(((key in request.avoid, *rank(card, position, here)), card))
     if len(free) >= (plan.gpus_per_job if cards[0].device.is_gpu else 1):
         best = sorted(free, key=lambda pair: pair[0])[: plan.gpus_per_job]
-        return [card for _, card in sorted(best, key=lambda pair: pair[0][2])]
+        return [card for _, card in sorted(best, key=lambda pair: pair[0][-1])]
     if len(wanted) < plan.gpus_per_job and reason:
         return Wait((), reason)  # no turn in the line would help, so let others by
     if behind:
@@ -139,15 +165,21 @@ def place(
 def _unusable(plan: Plan, card: Card) -> str:
     """Why the job could not start here even if none of our jobs were."""
     label, total = card.device.label, card.device.memory
-    if card.busy and card.device.exclusive:
-        return f"Waiting for {label}, which takes one process and has one: this kernel, perhaps."
+    if card.problem:
+        return f"Waiting for a GPU that works: {label} {card.problem}. See what nvidia-smi says."
+    if card.silent and (plan.skip_busy or plan.gpu_memory):
+        return f"Waiting for the driver to say how much of {label} is free."
+    if card.device.exclusive and card.kernel:
+        return f"Waiting for {label}, which takes one process and has this kernel. Restart that."
+    if card.device.exclusive and card.busy:
+        return f"Waiting for {label}, which takes one process and has somebody else's."
     if card.busy and plan.skip_busy:
         return f"Waiting for an idle GPU: somebody else's process is using {label}."
     if plan.gpu_memory and total and plan.gpu_memory > total - card.foreign:
-        return (
-            f"Waiting for {gigabytes(plan.gpu_memory)} of GPU memory: other processes leave "
-            f"{gigabytes(total - card.foreign)} on {label}."
-        )
+        waiting = f"Waiting for {gigabytes(plan.gpu_memory)} of GPU memory"
+        if plan.gpu_memory <= total - card.foreign + card.kernel:
+            return f"{waiting}: this kernel holds {gigabytes(card.kernel)} of {label}. {FREE_THE_KERNEL}"
+        return f"{waiting}: other processes leave {gigabytes(total - card.foreign)} on {label}."
     return ""
 
 

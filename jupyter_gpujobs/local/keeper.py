@@ -27,6 +27,7 @@ from ..worker import entry, failures
 from ..worker.emitted.printed import PrintedMetrics
 from ..worker.reporting import Channel, CurrentJob
 from ..worker.session import Session
+from .log_file import LogFile
 from .loop import Link, Loop
 
 GRACE = 5.0  # seconds from SIGTERM to SIGKILL
@@ -104,7 +105,7 @@ class _JobProcess:
         self._attempt, self._paths = session.attempt, session.paths
         self._opened: list[int] = []
         self._loop = Loop()
-        self._log: int | None = None
+        self._log, self._timeout = LogFile(self._paths.log), self._attempt.timeout
         self._notes = b""
         self._exit_codes: dict[int, int] = {}
         self._stopping: tuple[str, str] | None = None
@@ -126,18 +127,23 @@ class _JobProcess:
             return self._watch()
         finally:
             self._channel.close()
+            self._log.close()
             for descriptor in self._opened:
                 os.close(descriptor)
 
     def _prepare_folder(self) -> None:
-        self._paths.files.mkdir(parents=True, exist_ok=True)
+        for folder in (self._paths.folder.parent, self._paths.folder, self._paths.files):
+            folder.mkdir(
+                exist_ok=True
+            )  # one by one, so that a sweep that was moved does not come back
         jobfiles.reset(self._paths)
         if self._attempt.attempt > 1:
-            self._write_log(f"\n--- attempt {self._attempt.attempt} ---\n".encode())
+            self._log.write(f"\n--- attempt {self._attempt.attempt} ---\n".encode())
 
     def _start(self, options: Record) -> None:
         # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
-        (self._output, output), (self._note_pipe, notes) = os.pipe(), os.pipe()
+        self._output, output = os.pipe()
+        self._note_pipe, notes = (end.detach() for end in socket.socketpair())
         self._opened += (self._output, self._note_pipe)
         for pipe in (self._output, self._note_pipe):
             os.set_blocking(pipe, False)
@@ -164,8 +170,8 @@ class _JobProcess:
         self._loop.watch(self._link.fileno(), self._read_orders)
         self._loop.watch(self._output, self._read_output)
         self._loop.watch(self._note_pipe, self._read_notes)
-        time_out_at = self._started + (self._attempt.timeout or math.inf)
         while system.reap(self._exit_codes) and self._job not in self._exit_codes:
+            time_out_at = self._started + (self._timeout or math.inf)
             if time.monotonic() >= self._kill_at:
                 break
             if time.monotonic() >= time_out_at and not self._stopping:
@@ -178,12 +184,21 @@ class _JobProcess:
             pass
         self._read_metrics(b"\n")
         told = [*self.note.get("notices", ()), *jobfiles.read_notes(self._paths, jobfiles.NOTICE)]
-        written = jobfiles.read_notes(self._paths, jobfiles.WROTE)
-        return dataclasses.replace(self._outcome(duration), notices=told, written=written)
+        found: Record = {
+            "notices": [*told, *self._channel.notices()],
+            "written": jobfiles.read_notes(self._paths, jobfiles.WROTE),
+            "peak_gpu_memory": self.note.get("measure") or None,
+        }
+        return dataclasses.replace(self._outcome(duration), **found)
 
     def _handle(self, message: Record) -> None:
         if "stop" in message:
             self._stop(*message["stop"])
+        elif "timeout" in message:
+            self._timeout = message["timeout"]
+        elif "measured" in message:
+            with contextlib.suppress(OSError):
+                os.write(self._note_pipe, b".")
         else:
             with contextlib.suppress(OSError):
                 self._paths.prune_request.touch()
@@ -211,9 +226,9 @@ class _JobProcess:
             system.signal_descendants(signal.SIGTERM)
 
     def _time_out(self) -> None:
-        reason = f"Timed out after {self._attempt.timeout:g} s."
+        reason = f"Timed out after {self._timeout:g} s."
         self._read_output()
-        self._write_log(f"\n{reason} The job was here:\n".encode())
+        self._log.write(f"\n{reason} The job was here:\n".encode())
         self._stop(Status.TIMED_OUT, f"{reason} The log shows where it was.", dump_stacks=True)
 
     def _end_descendants(self) -> None:
@@ -229,34 +244,30 @@ class _JobProcess:
             data = os.read(pipe, 1 << 16)
         except BlockingIOError:
             return b""
+        except ConnectionError:  # the job ended without reading our answer
+            data = b""
         if not data:
             self._loop.forget(pipe)
         return data
 
     def _read_output(self) -> bool:
         if data := self._read(self._output):
-            self._write_log(data)
+            self._log.write(data)
             self._last_output = (self._last_output + data)[-_QUOTED_BYTES:]
             self._read_metrics(data)
         return bool(data)
 
     def _read_metrics(self, data: bytes) -> None:
         if self._attempt.auto_metrics:
-            with contextlib.suppress(OSError):
-                self._printed.feed(data)
-
-    def _write_log(self, data: bytes) -> None:
-        with contextlib.suppress(OSError):  # a full disk loses these lines, not the job
-            if self._log is None:
-                self._log = os.open(self._paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-                self._opened.append(self._log)
-            os.write(self._log, data)
+            self._printed.feed(data)
 
     def _read_notes(self) -> bool:
         data = self._read(self._note_pipe)
         *lines, self._notes = (self._notes + data).split(b"\n")
         for note in map(json.loads, lines):
             self.note |= note
+            if "measure" in note:
+                self._link.send({"measure": True})
             if "diagnostic" in note:
                 log_diagnostic(f"Job {self._attempt.index} failed: {note['diagnostic']}")
             if note.get("stored") and not self._stopping:
@@ -276,14 +287,14 @@ class _JobProcess:
             self.note.get("status", Status.FAILED),
             self.note.get("reason") or explain_death(self._exit_codes.get(self._job, 0)),
         )
-        out_of_memory, last = (
-            self.note.get("out_of_memory"),
-            LastMetrics(self._paths, self._attempt.attempt),
-        )
-        if self.note.get("see_log") and not self._stopping:
-            line, said_so = failures.read_output(render(self._last_output.decode(errors="replace")))
-            out_of_memory = out_of_memory or said_so
-            reason = f"{reason} {line}".strip() if said_so or "quote_log" in self.note else reason
+        cause, last = self.note.get("cause"), LastMetrics(self._paths, self._attempt.attempt)
+        if self._stopping:
+            cause = None
+        elif self.note.get("see_log"):
+            line, found = failures.read_output(render(self._last_output.decode(errors="replace")))
+            cause = cause or found
+            reason = f"{reason} {line}".strip() if found or "quote_log" in self.note else reason
+        causes: Record = {cause: True} if cause else {}
         return Outcome(
             status,
             reason,
@@ -291,6 +302,6 @@ class _JobProcess:
             jobfiles.read_progress(self._paths).fraction,
             last.update(),
             sources=last.sources,
-            out_of_memory=not self._stopping and bool(out_of_memory),
+            **causes,
             see_diagnostics=not self._stopping and "diagnostic" in self.note,
         )

@@ -63,5 +63,10 @@ class Link:
         *lines, self._pending = self._pending.split(b"\n")
         return [json.loads(line) for line in lines]
 
+    def has_hung_up(self) -> bool:
+        watch = select.poll()
+        watch.register(self.socket, select.POLLHUP)
+        return bool(watch.poll(0))
+
     def close(self) -> None:
         self.socket.close()

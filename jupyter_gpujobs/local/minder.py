@@ -13,12 +13,13 @@ from .. import system
 
 def main() -> None:
     kernel, command, scratch = json.loads(sys.argv[1])
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     system.adopt_orphans()
     try:
         child = subprocess.Popen(command)
         while child.poll() is None and os.getppid() == kernel:
             time.sleep(0.05)
+        sys.exit(child.returncode)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         system.kill_descendants()

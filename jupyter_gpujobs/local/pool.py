@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from .. import system
+from ..gpus.leases import Entry
 from ..shipping.manifest import Manifest
 from ..store import jobfiles
 from ..store.layout import JobPaths, SweepPaths
@@ -43,7 +44,7 @@ class Running:
     paths: JobPaths
     devices: Sequence[Device]
     threads: int
-    lease: int | None
+    lease: Entry | None
     on_end: Callable[[Outcome], None]
     link: Link | None = None
     template: _Template | None = None
@@ -60,16 +61,18 @@ class TemplatePool:
         loop: Loop,
         paths: SweepPaths,
         plan: Plan,
-        host_slots: int,
-        shared: bool,
         held: Sequence[int],
+        measure: Callable[[], object],
     ) -> None:
-        """Start with no template. Its processes inherit the locks in `held`, so those outlast us."""
+        """Start with no template. Its processes inherit the locks in `held`, so those outlast us.
+
+        `measure` reads the cards, when a job that is about to end asks for that.
+        """
         self.running: dict[int, Running] = {}
         self._loop, self._payload = loop, paths.payload(plan.payload)
         self._manifest = Manifest.read(self._payload)
         self._preload, self._held = plan.preload, held
-        self._host_slots, self._shared = host_slots, shared
+        self.host_slots, self.shared, self._measure = 1, False, measure
         self._templates: dict[tuple[object, ...], _Template] = {}  # least recently used first
         self._ports: dict[int, int] = {}
         system.adopt_orphans()  # a killed keeper's processes come to us
@@ -77,7 +80,7 @@ class TemplatePool:
     def start(self, running: Running) -> None:
         number = running.attempt.number
         self.running[number] = running
-        while (port := _free_port()) in self._ports.values():
+        while (port := system.free_port()) in self._ports.values():
             pass
         self._ports[number] = port
         env = {} if "MASTER_PORT" in self._manifest.env else {"MASTER_PORT": str(port)}
@@ -96,6 +99,14 @@ class TemplatePool:
         running = self.running[number]
         if running.keeper and running.link:
             running.link.send({"prune": True})
+
+    def extend_timeouts(self, timeout: float | None) -> None:
+        """Give the running attempts a new timeout if it is longer. They are never cut short."""
+        for running in self.running.values():
+            if (timeout or math.inf) > (running.attempt.timeout or math.inf):
+                running.attempt = replace(running.attempt, timeout=timeout)
+                if running.keeper and running.link:
+                    running.link.send({"timeout": timeout})
 
     def tick(self) -> None:
         """Give preloading up if it hangs. The import then hangs in a job, which can time out."""
@@ -132,11 +143,11 @@ class TemplatePool:
 
     def _template(self, running: Running) -> _Template:
         # Libraries read their number of threads on import, so each number has its own template.
-        key = (running.threads, *(device.key for device in running.devices))
+        key = (running.threads, self.shared, *(device.key for device in running.devices))
         known = self._templates.pop(key, None)
         self._templates[key] = known or self._spawn(running)
         busy = [other.template for other in self.running.values()]
-        for old, template in list(self._templates.items())[: -self._host_slots - 1]:
+        for old, template in list(self._templates.items())[: -self.host_slots - 1]:
             if template not in busy:  # multi-GPU jobs can go through very many sets of cards
                 self._templates.pop(old).close()
         return self._templates[key]
@@ -151,7 +162,7 @@ class TemplatePool:
             "preload": self._preload and running.tries + 1 < _START_TRIES,
             "banned": [],
         }
-        env = job_environment(self._manifest, running.devices, running.threads, self._shared)
+        env = job_environment(self._manifest, running.devices, running.threads, self.shared)
         with theirs:
             descriptors = [theirs.fileno(), *self._held]
             process = system.spawn(
@@ -168,7 +179,12 @@ class TemplatePool:
             if "keeper" in message:
                 running.keeper = message["keeper"]
                 order = {"attempt": vars(running.attempt), "folder": str(running.paths.folder)}
-                running.link.send(order, [] if running.lease is None else [running.lease])
+                running.link.send(
+                    order, [] if running.lease is None else [running.lease.descriptor]
+                )
+            elif "measure" in message:
+                self._measure()
+                running.link.send({"measured": True})
             else:
                 self._keep_for_reuse(running)
                 self._end(running, Outcome(**message["outcome"]))
@@ -213,10 +229,3 @@ class TemplatePool:
         self._disconnect(running)
         del self.running[running.attempt.number], self._ports[running.attempt.number]
         running.on_end(outcome)
-
-
-def _free_port() -> int:
-    """A port that nobody is using, for `torch.distributed`. We never listen on it."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])

@@ -1,17 +1,19 @@
 """The interface between the supervisor and what runs its jobs: this host, or a cluster."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
+from ..gpus.occupancy import Kernels
 from ..gpus.placement import Wait
 from ..store.events import Event
+from ..store.options import Plan
 from ..store.records import Attempt, Device, Outcome
 
 
 class Listener(Protocol):
     @property
-    def kernels(self) -> Collection[int]:
-        """The pids of the notebooks that the sweep belongs to."""
+    def kernels(self) -> Kernels:
+        """The notebooks that the sweep belongs to."""
 
     def started(self, attempt: Attempt, devices: Sequence[Device]) -> None: ...
 
@@ -31,6 +33,12 @@ class Runner(Protocol):
     def stop(self, number: int, status: str, reason: str) -> None: ...
 
     def prune(self, number: int) -> None: ...
+
+    def configure(self, plan: Plan, devices: Sequence[Device]) -> None:
+        """Follow a changed plan from now on. A cluster has its own devices."""
+
+    def foreign_memory(self) -> dict[str, int]:
+        """By device, the bytes that others than our jobs held when it was last read."""
 
     def tick(self) -> None:
         """Do the periodic work. Called about twice a second."""

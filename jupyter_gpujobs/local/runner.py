@@ -1,25 +1,33 @@
 """Running a sweep's jobs on this host's cards, in turn with the user's other sweeps."""
 
-import dataclasses
+import contextlib
 import functools
 import os
 import time
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from .. import system
-from ..gpus import autosize, placement
+from ..gpus import autosize, nvml, occupancy, placement
 from ..gpus.leases import Entry, LeaseTable
-from ..gpus.occupancy import measure_card
 from ..gpus.placement import Card, Claim, Lease, Request, Wait
 from ..store import events
 from ..store.layout import SweepPaths
 from ..store.options import Plan
-from ..store.records import Attempt, Device, Outcome, Status
+from ..store.records import FAILURES, Attempt, Device, Outcome, Status
 from .loop import Loop
 from .pool import Running, TemplatePool
 from .protocols import Listener
 
 _USAGE_AGE = 0.5  # seconds for which NVML's figures serve to choose between cards
+
+
+@dataclass
+class _Job:
+    attempt: Attempt
+    lease: Lease
+    entry: Entry | None
+    peak: int = 0
 
 
 class HostRunner:
@@ -33,50 +41,76 @@ class HostRunner:
         devices: Sequence[Device],
         held: Sequence[int] = (),
     ) -> None:
-        self._listener, self._paths, self._name, self._plan = listener, paths, name, plan
-        self._sweep = str(paths.folder)
-        self._configured = [Card(device, placement.slots(plan, device)) for device in devices]
-        self._on_cpu = not devices[0].is_gpu
-        self._sizer = autosize.Sizer() if plan.jobs_per_gpu == "auto" else None
-        self._slots = [1 if self._sizer else card.slots for card in self._configured]
-        self._cards, self._measured = self._configured, 0.0
+        self._listener, self._paths, self._name = listener, paths, name
+        self._sweep, self._on_cpu = str(paths.folder), not devices[0].is_gpu
         self._table = LeaseTable()
-        self._leases: dict[int, Lease] = {}
+        self._jobs: dict[int, _Job] = {}
         self._claim: Entry | None = None
         self._since: float | None = None
-        host_slots = self._jobs_in([card.slots for card in self._configured])
-        shared = any(placement.share(plan, d, False) < 1 for d in devices) or bool(self._sizer)
-        self._pool = TemplatePool(loop, paths, plan, host_slots, shared, held)
+        self._sizer: autosize.Sizer | None = None
+        self._known: dict[str, Device] = {}  # also those given up, where jobs may still run
+        self._usages: dict[str, nvml.Usage] = {}
+        self._pool = TemplatePool(loop, paths, plan, held, self._sample)
+        self.configure(plan, devices)
+
+    def configure(self, plan: Plan, devices: Sequence[Device]) -> None:
+        self._plan, self._devices = plan, list(devices)
+        self._known |= {device.key: device for device in devices}
+        self._sizer = (self._sizer or autosize.Sizer()) if plan.jobs_per_gpu == "auto" else None
+        most = [placement.slots(plan, device) for device in devices]
+        self._slots = [1] * len(most) if self._sizer else most
+        self._cards: dict[str, Card] = {}
+        self._measured = 0.0
+        self._pool.host_slots = self._jobs_in(most)
+        self._pool.shared = bool(self._sizer) or any(
+            placement.share(plan, d, False) < 1 for d in devices
+        )
+        self._pool.extend_timeouts(plan.timeout)
 
     def offer(self, attempt: Attempt, only: Collection[str] | None = None) -> Wait | None:
         """Start the attempt if there is room. `only` names the cards that a cluster chose for it."""
         self._since = self._since or time.time()
         request = Request(self._sweep, self._plan, self._since, attempt.alone)
+        if only is None:
+            request = replace(request, avoid=attempt.avoid, barred=attempt.barred)
         entry, jobs = None, attempt.at_once
         if self._on_cpu:
-            decision = placement.place(request, self._configured, list(self._leases.values()), [])
+            decision = placement.place(
+                request, [Card(self._devices[0], self._slots[0])], self._own(), []
+            )
         else:
-            with self._table.locked() as (leases, claims):
-                cards = [
-                    c for c in self._measure_cards(leases) if only is None or c.device.key in only
-                ]
-                others = [lease.shares for lease in leases if lease.sweep != self._sweep]
-                jobs += sum(any(card.device.key in held for card in cards) for held in others)
-                decision = placement.place(request, cards, leases, claims)
-                if isinstance(decision, Wait):
-                    self._set_claim(decision.cards, self._since)
-                else:
-                    entry = self._table.add(self._lease(request, decision))
+            is_decisive = self._plan.gpu_memory or self._plan.skip_busy
+            is_decisive = is_decisive or any(device.exclusive for device in self._devices)
+            is_read = self._read(0 if is_decisive else _USAGE_AGE)
+            try:
+                with self._table.locked() as (leases, claims):
+                    leases = self._with_own(leases)
+                    self._measure(leases, is_read)
+                    cards = [c for c in self._offered() if only is None or c.device.key in only]
+                    others = [lease.shares for lease in leases if lease.sweep != self._sweep]
+                    jobs += sum(any(card.device.key in held for card in cards) for held in others)
+                    decision = placement.place(request, cards, leases, claims)
+                    if isinstance(decision, Wait):
+                        self._set_claim(decision.cards, self._since)
+                    else:
+                        entry = self._table.add(self._lease(request, decision))
+            except OSError as error:  # the table's folder is on a full disk, say
+                return Wait(
+                    (),
+                    str(error)
+                    if isinstance(error, TimeoutError)
+                    else f"Waiting to lease a card: {error}.",
+                )
         if isinstance(decision, Wait):
             return decision
         self.withdraw()
         devices = [card.device for card in decision]
-        self._leases[attempt.number] = self._lease(request, decision)
+        job = self._jobs[attempt.number] = _Job(attempt, self._lease(request, decision), entry)
         self._listener.started(attempt, devices)
-        paths, lease = self._paths.job(attempt.number), entry.descriptor if entry else None
-        on_end = functools.partial(self._ended, attempt, entry)
+        paths = self._paths.job(attempt.number)
         threads = max(1, system.usable_cores() // min(jobs, self._jobs_in(self._slots)))
-        self._pool.start(Running(attempt, paths, devices, threads, lease, on_end))
+        on_end = functools.partial(self._ended, job)
+        self._pool.start(Running(attempt, paths, devices, threads, entry, on_end))
         return None
 
     def withdraw(self) -> None:
@@ -89,10 +123,14 @@ class HostRunner:
     def prune(self, number: int) -> None:
         self._pool.prune(number)
 
+    def foreign_memory(self) -> dict[str, int]:
+        return {key: card.foreign for key, card in self._cards.items() if not card.silent}
+
     def tick(self) -> None:
         self._pool.tick()
-        if self._sizer and not self._on_cpu:
-            self._resize(self._sizer)
+        sizes = self._sample()
+        if self._sizer and self._cards:
+            self._resize(self._sizer, sizes)
 
     def close(self) -> None:
         self.withdraw()
@@ -104,6 +142,17 @@ class HostRunner:
     def _lease(self, request: Request, cards: list[Card]) -> Lease:
         return placement.make_lease(request, self._name, cards, holder=os.getpid())
 
+    def _own(self) -> list[Lease]:
+        return [
+            job.lease
+            if job.attempt.alone
+            else placement.relaxed(job.lease, self._plan, self._known)
+            for job in self._jobs.values()
+        ]
+
+    def _with_own(self, leases: list[Lease]) -> list[Lease]:
+        return [*(lease for lease in leases if lease.sweep != self._sweep), *self._own()]
+
     def _set_claim(self, cards: tuple[str, ...], since: float) -> None:
         claim = Claim(self._sweep, self._name, cards, since)
         if self._claim and self._claim.value != claim:
@@ -112,57 +161,90 @@ class HostRunner:
         if cards and not self._claim:
             self._claim = self._table.add(claim)
 
-    def _measure_cards(self, leases: list[Lease]) -> list[Card]:
-        plan = self._plan
-        decisive = (
-            plan.gpu_memory or plan.skip_busy or any(c.device.exclusive for c in self._configured)
-        )
-        if decisive or time.monotonic() - self._measured > _USAGE_AGE:
-            kernels = self._listener.kernels
-            self._cards = [
-                measure_card(c.device, c.slots, leases, kernels) for c in self._configured
-            ]
+    def _read(self, max_age: float) -> bool:
+        """Ask NVML, which must not be done under the table's lock. Returns whether it was time to."""
+        if is_due := time.monotonic() - self._measured >= max_age or not self._cards:
+            patience = 0.25 if self._usages else 2.0  # the first time, NVML has to start
+            self._usages = nvml.usages(list(self._known.values()), patience)
             self._measured = time.monotonic()
-        if not self._sizer:
-            return self._cards
-        return [
-            dataclasses.replace(c, slots=n) for c, n in zip(self._cards, self._slots, strict=True)
-        ]
+        return is_due
 
-    def _jobs_on(self, key: str) -> int:
-        return sum(key in lease.shares for lease in self._leases.values())
+    def _measure(self, leases: list[Lease], is_read: bool = True) -> None:
+        for key, device in self._known.items() if is_read else ():
+            slots, kernels = placement.slots(self._plan, device), self._listener.kernels
+            self._cards[key] = occupancy.measure_card(
+                device, self._usages[key], slots, leases, kernels
+            )
 
-    def _resize(self, sizer: autosize.Sizer) -> None:
-        from ..gpus import nvml
+    def _offered(self) -> list[Card]:
+        pairs = zip(self._devices, self._slots, strict=True)
+        return [replace(self._cards[device.key], slots=slots) for device, slots in pairs]
 
-        with self._table.locked() as (leases, _):
-            self._measured = 0.0
-            cards = {card.device.key: card for card in self._measure_cards(leases)}
-        processes = {key: nvml.usage(card.device).processes or {} for key, card in cards.items()}
+    def _sample(self) -> dict[int, int]:
+        """Read the cards, and return what each running job holds on one, or its share of our total."""
+        if self._on_cpu:
+            return {}
+        self._read(0)
+        sizes: dict[int, int] = {}
+        with contextlib.suppress(OSError), self._table.locked() as (leases, _):
+            for entry in filter(None, [self._claim, *(job.entry for job in self._jobs.values())]):
+                entry.keep()
+            self._measure(leases := self._with_own(leases))
+            for number, running in self._pool.running.items():
+                job = self._jobs[number]
+                for key in job.lease.shares if running.keeper else ():
+                    own = occupancy.held_by(running.keeper or 0, self._usages[key])
+                    sharers = sum(key in lease.shares for lease in leases)
+                    is_listed = own or occupancy.held_by(os.getpid(), self._usages[key])
+                    size = own if is_listed else self._cards[key].ours // sharers
+                    sizes[number] = max(size, sizes.get(number, 0))
+                    job.peak = max(job.peak, size if is_listed or sharers == 1 else 0)
+        return sizes
+
+    def _resize(self, sizer: autosize.Sizer, sizes: dict[int, int]) -> None:
         samples = []
-        for number, running in self._pool.running.items():
-            if running.keeper:
-                key = running.devices[0].key
-                part = cards[key].ours // self._jobs_on(key)
-                samples.append(autosize.measure(running.keeper, processes[key], part))
-                sizer.observe(number, samples[-1], time.monotonic())
-        room = autosize.host_memory_for_jobs(samples)
-        slots = sizer.slots(self._cards, self._plan.gpus_per_job, room, system.usable_cores())
+        for number, size in sizes.items():
+            samples.append(autosize.measure(self._pool.running[number].keeper or 0, size))
+            sizer.observe(number, samples[-1], time.monotonic())
+        room, cards = (
+            autosize.host_memory_for_jobs(samples),
+            [self._cards[d.key] for d in self._devices],
+        )
+        slots = sizer.slots(cards, self._plan.gpus_per_job, room, system.usable_cores())
         if slots != self._slots:
             self._slots = slots
-            devices = [card.device for card in self._configured]
-            by_key = {device.key: count for device, count in zip(devices, slots, strict=True)}
-            self._listener.record(events.Devices(devices, by_key))
+            by_key = {device.key: n for device, n in zip(self._devices, slots, strict=True)}
+            self._listener.record(events.Devices(self._devices, by_key))
 
-    def _ended(self, attempt: Attempt, entry: Entry | None, outcome: Outcome) -> None:
-        if entry:
-            outcome = dataclasses.replace(outcome, shared=entry.was_shared())
-            entry.release()
+    def _ended(self, job: _Job, outcome: Outcome) -> None:
+        number, keys = job.attempt.number, job.lease.shares.keys()
+        on_cards = {
+            key: sum(key in each.lease.shares for each in self._jobs.values()) for key in keys
+        }
+        del self._jobs[number]
+        if job.entry:
+            peak = max(job.peak, outcome.peak_gpu_memory or 0) or None
+            outcome = replace(outcome, shared=job.entry.was_shared(), peak_gpu_memory=peak)
+            job.entry.release()
+            if outcome.status in FAILURES:
+                outcome = self._with_card_state(outcome, keys)
         if self._sizer:
-            self._sizer.ended(attempt.number, outcome.status == Status.DONE)
+            self._sizer.ended(number, outcome.status == Status.DONE)
             if outcome.out_of_memory and outcome.shared:
-                for key in self._leases[attempt.number].shares:
-                    self._sizer.back_off(key, self._jobs_on(key))
+                for key, count in on_cards.items():
+                    self._sizer.back_off(key, count)
                 self._slots = [1] * len(self._slots)  # until the next measurement
-        del self._leases[attempt.number]
-        self._listener.ended(attempt, outcome)
+        self._listener.ended(job.attempt, outcome)
+
+    def _with_card_state(self, outcome: Outcome, keys: Collection[str]) -> Outcome:
+        """Add who else was on a failed job's cards, before or after it, and whether one is down."""
+        before = [self._cards[key] for key in keys if key in self._cards]
+        self._sample()
+        cards = [*(self._cards[key] for key in keys if key in self._cards), *before]
+        if not cards:
+            return outcome
+        fullest = max(cards, key=lambda card: card.foreign)
+        down = any(card.problem for card in cards)
+        return replace(
+            outcome, neighbour=fullest.foreign, kernel_holds=fullest.kernel, card_is_down=down
+        )

@@ -2,9 +2,11 @@
 
 from ..store.records import Status
 from ..store.reports import SOURCES
-from ..wording import listed
+from ..wording import gigabytes, listed
 from .stats import SweepStats
 from .view import SweepView
+
+_MOST_SUGGESTED = 8
 
 
 def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tuple[str, str]]:
@@ -33,6 +35,8 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
     devices = [state.devices[key] for key in state.slots]
     if devices and not any(device.is_gpu for device in devices):
         found.append(("info", "No GPU is available, so jobs run on the CPU."))
+    if not state.unfinished and (room := _unused_room(view, stats)):
+        found.append(("info", room))
     if state.kept:
         found.append(("info", f"Resumed: {state.kept:,} kept from an earlier run."))
     if view.mixes_code:
@@ -44,3 +48,24 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
 
 def _origins(sources: dict[str, dict[str, None]]) -> str:
     return " and ".join(f"{SOURCES.get(k, k)} ({listed(names)})" for k, names in sources.items())
+
+
+def _unused_room(view: SweepView, stats: SweepStats) -> str:
+    """Says so if jobs queued for cards that several would have fitted on."""
+    state, peak = view.state, stats.peak_gpu_memory
+    sizes = [
+        state.devices[key].memory or 0 for key in state.slots if not state.devices[key].exclusive
+    ]
+    if (
+        not (peak and sizes)
+        or state.plan.jobs_per_gpu == "auto"
+        or len(view.jobs) <= state.total_slots
+    ):
+        return ""
+    fit = min(_MOST_SUGGESTED, int(min(sizes) * 0.9 / peak))
+    if fit < 2 * max(state.slots.values()):
+        return ""
+    option = f"--jobs-per-gpu {fit}" if state.plan.variable else f"jobs_per_gpu={fit}"
+    return (
+        f"A job took at most {gigabytes(peak)}, so {fit} would have fitted on a card: try {option}."
+    )

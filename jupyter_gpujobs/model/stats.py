@@ -18,6 +18,7 @@ class SweepStats:
         reported: Record = {}
         returned: Record = {}
         durations = []
+        self.peak_gpu_memory = max((job.peak_gpu_memory or 0 for job in view.jobs), default=0)
         self.sources: dict[str, dict[str, None]] = defaultdict(dict)  # the metrics from each
         for job in (job for job in view.jobs if job.status is not Status.QUEUED):
             reported |= view.metrics(job, limit)

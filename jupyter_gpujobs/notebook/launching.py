@@ -67,7 +67,7 @@ def present(sweep: Sweep, wait: bool) -> Sweep:
         else:
             print(f"{sweep!r} Its wait() shows progress.", file=sys.stderr)
     except KeyboardInterrupt:
-        if not wait:
+        if not wait and view_of(sweep).state.plan.variable:  # the notebook has its handle
             raise
         sweep.cancel()
         handle = view_of(sweep).state.plan.variable or f"attach({sweep.name!r})"

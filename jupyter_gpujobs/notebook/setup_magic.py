@@ -9,8 +9,7 @@ from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
 from ..shipping.state import setup
-from ..store.terminal import one_line
-from ..wording import cut_middle
+from ..wording import cut_middle, one_line
 from . import magic_body
 
 

@@ -1,11 +1,13 @@
 """Large arrays: written once into a data file, and mapped copy-on-write by every job."""
 
+import contextlib
 import hashlib
 import io
 import mmap
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,19 @@ class Digests:
                 return digest
             self._known[id(owner)] = owner, digest
         return self._known[id(owner)][1]
+
+
+host_copies: ContextVar[dict[object, Any] | None] = ContextVar("host_copies", default=None)
+
+
+@contextlib.contextmanager
+def copying_once() -> Iterator[None]:
+    """Keep what is copied from a GPU meanwhile, since a launch both pickles and fingerprints it."""
+    token = host_copies.set({})
+    try:
+        yield
+    finally:
+        host_copies.reset(token)
 
 
 class LimitedBuffer(io.BytesIO):

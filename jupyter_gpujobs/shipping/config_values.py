@@ -30,6 +30,7 @@ from .state.owners import Met, OwnedPickler, Owners
 _PLAIN = {type(None), bool, int, float}
 _LONG_TEXT = 200  # characters
 _MOST_FIELDS, _FIELD_BUDGET = 500, 100_000  # of one value; of one key in all the configs
+_SMALL_MEMO = 256  # objects
 _INLINE = 1024  # bytes of pickle that may stand in the journal
 # A copy of one of these is as good as the original.
 _BY_VALUE = (*_PLAIN, str, bytes, tuple, frozenset, PurePath, enum.Enum)
@@ -89,6 +90,32 @@ class _Pickled:
     entry: Record | None = None  # once a job uses it
 
 
+class _Earlier:
+    """A config's values so far. Small ones are found by their objects, and large ones by comparing."""
+
+    def __init__(self, overlap: Callable[[_Pickled, _Pickled], bool]) -> None:
+        self._overlap = overlap
+        self._values: dict[str, tuple[int, _Pickled]] = {}
+        self._small: dict[int, list[str]] = {}
+        self._large: list[str] = []
+
+    def add(self, name: str, pickled: _Pickled) -> None:
+        self._values[name] = len(self._values), pickled
+        if len(pickled.memo) > _SMALL_MEMO:
+            self._large.append(name)
+        else:
+            for key in pickled.memo:
+                self._small.setdefault(key, []).append(name)
+
+    def related(self, pickled: _Pickled) -> dict[str, _Pickled]:
+        names = {name for name in self._large if self._overlap(pickled, self._values[name][1])}
+        fewer, more = sorted((pickled.memo.keys(), self._small.keys()), key=len)
+        names.update(name for key in fewer if key in more for name in self._small[key])
+        return {
+            name: self._values[name][1] for name in sorted(names, key=lambda n: self._values[n][0])
+        }
+
+
 @dataclass
 class Function:
     """What config values need to know of the pickle that a job loads before them."""
@@ -125,7 +152,7 @@ class ConfigPacker:
     def pack(self, configs: Sequence[Record]) -> list[tuple[str, Record]]:
         jobs = []
         for index, config in enumerate(configs):
-            stored, canonical, earlier = {}, {}, dict[str, _Pickled]()
+            stored, canonical, earlier = {}, {}, _Earlier(self._overlap)
             for name, value in config.items():
                 if _is_plain(value):
                     stored[name] = canonical[name] = value
@@ -134,9 +161,9 @@ class ConfigPacker:
                 alone = self._pickle(
                     label, value, {}, is_early := name in self._function.early_keys
                 )
-                related = {k: other for k, other in earlier.items() if self._overlap(alone, other)}
+                related = earlier.related(alone)
                 pickled = self._pickle(label, value, related, is_early) if related else alone
-                earlier[name] = pickled
+                earlier.add(name, pickled)
                 stored[name] = pickled.entry = pickled.entry or self._entry(
                     pickled, value, len(configs)
                 )

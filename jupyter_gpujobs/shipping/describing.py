@@ -2,14 +2,30 @@
 
 import re
 import reprlib
+from collections.abc import Callable
 from typing import Any
 
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 80
-_brief.maxlist = _brief.maxtuple = _brief.maxdict = 8
+
+class _Brief(reprlib.Repr):
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = 80
+        self.maxlist = self.maxtuple = self.maxdict = 8
+        self._mask = mask
+
+    # A text is masked before it is cut, or a part of a secret would be left.
+    def repr_str(self, x: str, level: int) -> str:
+        return super().repr_str(self._mask(x), level)
+
+    def repr_instance(self, x: Any, level: int) -> str:
+        return super().repr_instance(_Shown(self._mask(repr(x))), level)
 
 
-def describe(value: Any) -> str:
+class _Shown(str):
+    __repr__ = str.__str__
+
+
+def describe(value: Any, mask: Callable[[str], str] = str) -> str:
     """A value in a few words, without addresses, and without reading a device's memory."""
     try:
         if isinstance(value, type) or (callable(value) and hasattr(value, "__name__")):
@@ -21,6 +37,6 @@ def describe(value: Any) -> str:
                 f"{k}={getattr(value, k)}" for k in ("dtype", "device") if hasattr(value, k)
             ]
             return f"{type(value).__name__}({', '.join(details)})"
-        return re.sub(r" at 0x[0-9a-f]+", "", " ".join(_brief.repr(value).split()))
+        return re.sub(r" at 0x[0-9a-f]+", "", " ".join(_Brief(mask).repr(value).split()))
     except Exception:
         return f"<{type(value).__name__}>"

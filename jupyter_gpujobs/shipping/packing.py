@@ -16,7 +16,7 @@ from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.records import Record
 from ..store.versions import KNOWS_STRICT
 from . import libraries, scripts, settings, sources, surroundings
-from .buffers import DataFile, Digests, Extent
+from .buffers import DataFile, Digests, Extent, copying_once
 from .bytecode import IDENTIFIER, code_info, leading_imports, looks_names_up
 from .cargo import Cargo, PackAgain
 from .config_values import ConfigPacker, Function
@@ -78,6 +78,7 @@ def _holds(path: Path, chunks: list[bytes | memoryview]) -> bool:
     return path.stat().st_size == sum(map(len, chunks)) and path.read_bytes() == b"".join(chunks)
 
 
+@copying_once()
 def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
     """Capture more configs for a sweep whose function is already shipped."""
     shipment, found = Shipment(), Dependencies()
@@ -90,6 +91,7 @@ def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
     return shipment
 
 
+@copying_once()
 def pack(
     function: Callable[..., object],
     title: str,

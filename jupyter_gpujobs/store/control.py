@@ -14,6 +14,7 @@ from . import journal
 from .events import Cancel, Event
 from .layout import StoreError, explained_writes
 
+_ANSWER_TIMEOUT = 5.0  # seconds, and one more for each MB that is sent
 _TIMEOUT = 30.0  # seconds; longer than jobs take to stop after their supervisor has gone
 
 
@@ -40,15 +41,19 @@ class Ownership:
 class Connection:
     """Appends to the journal by asking the sweep's supervisor, over a private Unix socket."""
 
-    def __init__(self, link: socket.socket) -> None:
-        self._link = link
+    def __init__(self, link: socket.socket, pid: int) -> None:
+        self._link, self._pid = link, pid
 
     def append(self, records: list[Event]) -> bool:
         """Send the records. Returns False if the supervisor ended before it took them."""
+        data = f"{journal.encode([r.to_record() for r in records])}\n".encode()
+        self._link.settimeout(_ANSWER_TIMEOUT + len(data) / 1e6)
         try:
-            self._link.sendall(f"{journal.encode([r.to_record() for r in records])}\n".encode())
+            self._link.sendall(data)
             with self._link.makefile("rb") as answers:
                 answer = answers.readline()
+        except TimeoutError:
+            raise _silence(self._pid) from None
         except ConnectionError:
             return False
         if answer and (problem := json.loads(answer)):
@@ -56,13 +61,27 @@ class Connection:
         return bool(answer)
 
 
+class Silence(StoreError):
+    pass
+
+
+def _silence(pid: int) -> Silence:
+    return Silence(
+        f"The sweep's supervisor does not answer, so nothing was changed. If it was stopped, continue "
+        f"it with `kill -CONT {pid or 'PID'}`; killing it interrupts the sweep, which can be resumed."
+    )
+
+
 @contextlib.contextmanager
-def open_writer(reader: journal.Reader) -> Iterator[Ownership | Connection]:
-    """Take the sweep's lock or, if a supervisor holds it, connect to that."""
+def open_writer(reader: journal.Reader, tidy: bool = True) -> Iterator[Ownership | Connection]:
+    """Take the sweep's lock or, if a supervisor holds it, connect to that.
+
+    `tidy` first records how the last owner ended, which takes room on the disk.
+    """
     deadline = time.monotonic() + _TIMEOUT
     while True:
         with contextlib.ExitStack() as resources:
-            if writer := _claim(reader, resources) or _connect(reader, resources):
+            if writer := _claim(reader, resources, tidy) or _connect(reader, resources):
                 yield writer
                 return
         if time.monotonic() > deadline:
@@ -73,11 +92,16 @@ def open_writer(reader: journal.Reader) -> Iterator[Ownership | Connection]:
         time.sleep(0.01)
 
 
+def unapplied(reader: journal.Reader, records: list[Event]) -> list[Event]:
+    """Leave out what a supervisor recorded before it ended, without having answered."""
+    return list(filter(None, map(reader.state.unapplied, records)))
+
+
 def send(reader: journal.Reader, *records: Event) -> None:
     """Record a change that starts no job."""
     while True:
         with open_writer(reader) as writer:
-            if writer.append(list(records)):
+            if writer.append(unapplied(reader, list(records))):
                 break
     reader.refresh()
 
@@ -88,21 +112,26 @@ def delete(reader: journal.Reader, cancel: bool = True) -> bool:
     if reader.deleted:
         return False
     while True:
-        with open_writer(reader) as writer:
+        with open_writer(reader, tidy=False) as writer:
             if isinstance(writer, Ownership):
                 with explained_writes(reader.paths.folder):
                     reader.paths.journal.unlink()  # first, so that nobody opens half a sweep
                 break
             if reader.state.unfinished and not cancel:
                 return False
-            writer.append([Cancel()])
+            try:
+                writer.append([Cancel()])
+            except Silence:
+                raise
+            except StoreError:  # on a full disk it stops the jobs, but cannot write that down
+                pass
         time.sleep(0.05)
     shutil.rmtree(reader.paths.folder, ignore_errors=True)  # NFS keeps a file while it is open
     reader.refresh()
     return True
 
 
-def _claim(reader: journal.Reader, resources: contextlib.ExitStack) -> Ownership | None:
+def _claim(reader: journal.Reader, resources: contextlib.ExitStack, tidy: bool) -> Ownership | None:
     with reader.lock:
         reader.read()
         if reader.deleted:
@@ -122,7 +151,7 @@ def _claim(reader: journal.Reader, resources: contextlib.ExitStack) -> Ownership
         written.exit_message = reader.exit_message
         written.read()
         if written.state.unfinished:
-            ownership.append(written.closing_records())
+            ownership.append(written.closing_records() if tidy else [])
             if (owner := written.state.owner) and owner.host == socket.gethostname():
                 _remove_socket(Path(owner.socket))
             reader.read()
@@ -147,11 +176,14 @@ def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connect
             "from here. Control it on that machine."
         )
     link = resources.enter_context(socket.socket(socket.AF_UNIX))
+    link.settimeout(_ANSWER_TIMEOUT)
     try:
         link.connect(owner.socket)
+    except (BlockingIOError, TimeoutError):  # its backlog is full
+        raise _silence(reader.state.supervisor) from None
     except (FileNotFoundError, ConnectionError):
         return None
-    return Connection(link)
+    return Connection(link, reader.state.supervisor)
 
 
 def listen(path: Path) -> socket.socket:

@@ -50,6 +50,8 @@ class Add(Event):
     fingerprint: dict[str, str]  # of the code inside those configs
     trials: int = 0  # how many of them a study expected
     notices: list[str] = field(default_factory=list)
+    id: str = field(default_factory=lambda: os.urandom(6).hex())  # so that it is applied only once
+    occurrences: list[int] | None = None  # if given, the jobs that are there already are left out
 
 
 @dataclass
@@ -61,6 +63,17 @@ class Expect(Event):
 class Devices(Event):
     devices: list[Device]
     slots: dict[str, int]
+
+
+@dataclass
+class Configure(Event):
+    changes: Record  # to the plan
+    now: bool = False  # jobs on a card that was given up are queued again
+
+
+@dataclass
+class Aside(Event):
+    cards: dict[str, str]  # all that are set aside by now, and why
 
 
 @dataclass
@@ -76,8 +89,14 @@ class Owner(Event):
 
 
 @dataclass
+class Supervisor(Event):
+    pid: int
+
+
+@dataclass
 class Client(Event):
     process: list[Any]  # the pid and start time of a kernel that keeps the sweep alive
+    holds: dict[str, int | None] = field(default_factory=dict)  # its cards, and its bytes if known
 
 
 @dataclass
@@ -101,6 +120,8 @@ class End(Event):
     notices: list[str] | None = None
     sources: Record | None = None
     digest: str = ""
+    peak_gpu_memory: int | None = None
+    moved: bool = False  # its cards are blamed, and the next attempt is on others
     retry: int = 0  # how many of `retries` that next attempt uses
     alone: bool = False  # it must have its cards to itself
 
@@ -160,5 +181,7 @@ def parse(record: Record) -> Event | None:
         record["plan"] = from_record(Plan, record["plan"])
     elif cls is Devices:
         record["devices"] = [from_record(Device, each) for each in record["devices"]]
+    elif cls is Add:
+        record.setdefault("id", "")
     record.setdefault("time", None)  # or it would be the time of reading
     return from_record(cls, record) if cls else None

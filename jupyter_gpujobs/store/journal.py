@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from .. import system
 from . import events, jobfiles
 from .following import size_of
-from .layout import StoreError, SweepPaths
+from .layout import StoreError, SweepPaths, explained_writes, store_root
 from .records import FORMAT, RESUME_ADVICE, Status
 from .state import SweepState
 
@@ -35,8 +35,8 @@ def append(descriptor: int, records: list[events.Event]) -> None:
 
 
 @contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Delay Ctrl-C until the block ends, since a half-applied record would be applied again."""
+def uninterrupted() -> Iterator[None]:
+    """Delay Ctrl-C until the block ends."""
     handler, arrived = signal.getsignal(signal.SIGINT), []
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield
@@ -85,7 +85,8 @@ class Reader:
         except FileNotFoundError:
             return False
         try:
-            return not self.deleted and system.is_locked(descriptor)
+            with explained_writes(self.paths.folder):
+                return not self.deleted and system.is_locked(descriptor)
         finally:
             os.close(descriptor)
 
@@ -99,7 +100,7 @@ class Reader:
         self.torn = bool(rest)
         if not lines:
             return False
-        with _uninterrupted():
+        with uninterrupted():  # a half-applied record would be applied again
             for line in lines:
                 self._apply(line)
                 self._identity = self._identity or line[:_IDENTITY_SIZE]
@@ -146,10 +147,14 @@ class Reader:
             return None
 
     def _relocate(self) -> None:
-        """Find the new folder of a sweep that was set aside, or else mark it as deleted."""
+        """Find the new folder of a sweep that was set aside or moved, or else mark it as deleted."""
         if self.deleted or not self._identity:
             return
-        for paths in SweepPaths.all_in(self.paths.folder.parent):
+        for paths in (
+            each
+            for root in {self.paths.folder.parent, store_root()}
+            for each in SweepPaths.all_in(root)
+        ):
             if self._unread(paths) is not None:
                 self.paths = paths
                 self.read()

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import hashlib
 import os
 import re
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-_first_directory: Path | None = None
+from .. import system
 
 
 class StoreError(OSError):
@@ -18,11 +19,15 @@ class StoreError(OSError):
 
 
 def store_root() -> Path:
-    global _first_directory
     if chosen := os.environ.get("GPUJOBS_DIR"):
         return Path(chosen).expanduser().absolute()
-    _first_directory = _first_directory or Path.cwd()
-    return _first_directory / ".gpujobs"
+    return system.path_of(_first_directory()) / ".gpujobs"
+
+
+@functools.cache
+def _first_directory() -> int:
+    """Kept open, so that we follow it if it is renamed."""
+    return os.open(".", os.O_PATH)
 
 
 def explain_write_error(error: OSError, where: Path) -> str:
@@ -30,6 +35,8 @@ def explain_write_error(error: OSError, where: Path) -> str:
         advice = "The disk is full: free some space (`gpujobs clean` helps)"
     elif error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
         advice = "The store is read-only: make it writable"
+    elif error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL):
+        advice = "That file system has no locks, which the store needs: mount it with them"
     elif error.errno in (errno.ENOENT, errno.ESTALE):
         advice = "The store was deleted or moved: launch again"
     else:

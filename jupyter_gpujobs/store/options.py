@@ -13,7 +13,13 @@ from typing import Any, TypeVar
 from ..wording import suggestion
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_UNITS = {1: "s sec second", 60: "m min minute", 3600: "h hr hour", 86400: "d day"}
+_SECONDS = {"": 1} | {
+    name + ending: seconds
+    for seconds, names in _UNITS.items()
+    for name in names.split()
+    for ending in ("", "s")[: len(name)]  # so that "ms" is not minutes
+}
 _NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
 
 
@@ -162,6 +168,7 @@ class Plan(RunOptions):
     variable: str = ""  # that the magic put the sweep in; empty for a function
 
 
+CONFIGURABLE = ("gpu_ids", "jobs_per_gpu", "gpu_memory", "timeout", "retries")
 FIELDS = {field.name: field for field in dataclasses.fields(Options)}
 
 

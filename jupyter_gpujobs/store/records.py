@@ -109,6 +109,8 @@ class JobState:
     code_version: int | None = None  # of its latest attempt, counted from 1
     retries_used: int = 0
     alone: bool = False  # ran out of memory beside others
+    failed_on: tuple[str, ...] = ()  # devices
+    peak_gpu_memory: int | None = None
     cancelling: bool = False  # its processes are being stopped
     seed: int | None = None
     started: float | None = None
@@ -173,6 +175,8 @@ class Attempt:
     at_once: int = 1  # the most jobs that the sweep has had to run, whatever the slots
     gpu_ids: list[int] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    avoid: list[str] = field(default_factory=list)  # as in a `Request` for cards
+    barred: dict[str, str] = field(default_factory=dict)
     auto_metrics: bool = True
     leaves: Record = field(default_factory=dict)  # config values that a result may merely repeat
 
@@ -188,6 +192,12 @@ class Outcome:
     metrics: Record | None = None
     summary: Record | None = None
     out_of_memory: bool = False
+    maybe_memory: bool = False  # an error that often, but not always, means that
+    device_error: bool = False  # one that blames the card
+    card_is_down: bool = False  # by NVML's account
+    neighbour: int = 0  # bytes that others than our jobs held on its fullest card
+    kernel_holds: int = 0  # how many of those
+    peak_gpu_memory: int | None = None
     shared: bool = False  # another job was on one of its cards at some point
     notices: list[str] | None = None
     see_diagnostics: bool = False  # the sweep's diagnostic log may explain it

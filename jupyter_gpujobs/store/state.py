@@ -1,10 +1,21 @@
 """The reducer that turns the journal's records into a sweep's state, for writers and readers alike."""
 
 from collections import Counter, deque
+from dataclasses import replace
 
 from . import events, versions
 from .options import Plan
-from .records import FAILURES, RETRYABLE, UNFINISHED, WHOLE, Device, JobState, Record, Status
+from .records import (
+    FAILURES,
+    RETRYABLE,
+    UNFINISHED,
+    WHOLE,
+    Device,
+    JobState,
+    Record,
+    Status,
+    from_record,
+)
 
 
 class SweepState:
@@ -24,7 +35,10 @@ class SweepState:
         self.slots: dict[str, int] = {}  # the devices in use now, and how many jobs each takes
         self.usage: dict[str, Record] = {}  # the cluster's last NVML figures
         self.owner: events.Owner | None = None
+        self.supervisor = 0  # its pid
         self.clients: list[list[int]] = []  # pid and start time of the kernels that keep it alive
+        self.kernels: dict[int, dict[str, int | None]] = {}  # by pid, what each holds on the cards
+        self.aside: dict[str, str] = {}  # the cards that are set aside, and why
         self.stored: list[JobState] = []  # by number, including those that a resume left out
         self.jobs: list[JobState] = []  # the latest launch's, in config order
         self.queue: deque[JobState] = deque()  # may hold jobs that are no longer queued
@@ -36,6 +50,7 @@ class SweepState:
         self.waiting = ""  # why no job can start, unless it is only that our own fill the slots
         self.behind: Record | None = None  # name and folder of the sweep that this one waits for
         self.version = 0  # grows with every record
+        self._added: set[str] = set()
         self._by_config: dict[tuple[str, int], JobState] = {}
         self._occurrences: Counter[str] = Counter()
 
@@ -49,7 +64,7 @@ class SweepState:
 
     @property
     def needs_payload(self) -> bool:
-        return bool(self.unfinished) or any(self.counts[status] for status in RETRYABLE)
+        return bool(self.unfinished) or any(self.counts[s] for s in (*RETRYABLE, Status.CANCELLED))
 
     @property
     def total_slots(self) -> int:
@@ -64,6 +79,16 @@ class SweepState:
 
     def find(self, key: str, occurrence: int) -> JobState | None:
         return self._by_config.get((key, occurrence))
+
+    def unapplied(self, event: events.Event) -> events.Event | None:
+        """What is left to do of a command that may have been given before."""
+        if not isinstance(event, events.Add):
+            return event
+        if event.occurrences is not None:
+            pairs = zip(event.jobs, event.occurrences, strict=True)
+            jobs = [job for job, nth in pairs if nth >= self._occurrences[job[0]]]
+            event = replace(event, jobs=jobs, occurrences=None)
+        return None if event.id in self._added else event
 
     def apply(self, event: events.Event) -> None:
         self.version += 1
@@ -86,13 +111,20 @@ class SweepState:
             case events.Devices():
                 self.devices |= {device.key: device for device in event.devices}
                 self.slots = event.slots
+            case events.Configure():
+                self.plan = from_record(Plan, vars(self.plan) | event.changes)
+            case events.Supervisor():
+                self.supervisor = event.pid
+            case events.Aside():
+                self.aside = event.cards
             case events.Usage():
                 self.usage = event.usage
             case events.Owner():
                 self.owner, self.clients, self.waiting, self.behind = event, [], "", None
-                self.paused = False
-            case events.Client() if event.process not in self.clients:
-                self.clients.append(event.process)
+                self.paused, self.kernels, self.aside = False, {}, {}
+            case events.Client():
+                self.clients += [] if event.process in self.clients else [event.process]
+                self.kernels[event.process[0]] = event.holds
             case events.Cancel():
                 self._cancel(event)
             case events.Retry():
@@ -144,6 +176,7 @@ class SweepState:
         self.fingerprint |= launched
 
     def _add(self, event: events.Add) -> None:
+        self._added.add(event.id)
         self.fingerprint |= event.fingerprint | self.fingerprint
         self.notices |= dict.fromkeys(event.notices)
         self.expected = max(0, self.expected - event.trials)
@@ -169,6 +202,7 @@ class SweepState:
         self._set(job, Status.RUNNING)
         job.attempts += 1
         job.code_version = self.code_version
+        job.peak_gpu_memory = None
         job.devices, job.seed, job.started = tuple(event.devices), event.seed, event.time
         job.duration = job.progress = job.metrics = None
 
@@ -177,6 +211,9 @@ class SweepState:
         job.duration, job.progress = event.duration, event.progress
         job.metrics, job.summary = event.metrics, event.summary
         job.sources, job.digest = event.sources, event.digest
+        job.peak_gpu_memory = event.peak_gpu_memory
+        if job.status in FAILURES or event.retry or event.moved:
+            job.failed_on += job.devices
         self.notices |= dict.fromkeys(event.notices or ())
         if job.status is Status.QUEUED:
             job.retries_used += event.retry

@@ -15,15 +15,21 @@ class Terminal:
         self.row = self.column = 0
 
     def feed(self, text: str) -> None:
+        # The current line is a list meanwhile, since a long one may come in very many pieces.
+        row, cells = self.row, list(self.lines[self.row])
         for position, piece in enumerate(_CONTROL.split(text)):
             if position % 2:
-                self._control(piece)
+                self._control(piece, cells)
+                if self.row != row:
+                    self.lines[row] = "".join(cells)
+                    row, cells = self.row, list(self.lines[self.row])
             elif piece:
-                line, end = self.lines[self.row].ljust(self.column), self.column + len(piece)
-                self.lines[self.row] = line[: self.column] + piece + line[end:]
-                self.column = end
+                cells += " " * (self.column - len(cells))
+                cells[self.column : self.column + len(piece)] = piece
+                self.column += len(piece)
+        self.lines[row] = "".join(cells)
 
-    def _control(self, code: str) -> None:
+    def _control(self, code: str, cells: list[str]) -> None:
         if code == "\n":
             self.row, self.column = self.row + 1, 0
             if self.row == len(self.lines):
@@ -33,16 +39,17 @@ class Terminal:
         elif code == "\b":
             self.column = max(0, self.column - 1)
         elif move := _MOVE.fullmatch(code):
-            count, line = int(move[1] or 0), self.lines[self.row]
+            count = int(move[1] or 0)
             if move[2] == "A":
                 self.row = max(0, self.row - (count or 1))
             elif move[2] == "B":
                 self.row = min(len(self.lines) - 1, self.row + (count or 1))
             elif move[2] == "G":
                 self.column = max(0, count - 1)
+            elif count == 1:
+                cells[: self.column] = " " * min(self.column, len(cells))
             else:
-                before, after = line[: self.column], line[self.column :].rjust(len(line))
-                self.lines[self.row] = {0: before, 1: after}.get(count, "")
+                del cells[0 if count else self.column :]
 
 
 def render(text: str) -> str:
@@ -56,8 +63,3 @@ def render(text: str) -> str:
 def without_escapes(text: str) -> str:
     """Remove control codes, except those that end or restart a line."""
     return _CONTROL.sub(lambda code: code[0] if code[0] in "\r\n" else "", text)
-
-
-def one_line(text: str) -> str:
-    """Make a user's text safe to print, by spelling its control characters out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

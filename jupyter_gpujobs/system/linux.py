@@ -6,6 +6,7 @@ import errno
 import fcntl
 import os
 import signal
+import socket
 import stat
 import struct
 import time
@@ -67,14 +68,14 @@ def signal_descendants(number: int, spare: Collection[int] = ()) -> int:
     """Signal our live descendants, except the children in `spare` and theirs. Returns how many."""
     import psutil
 
-    count = 0
-    for child in psutil.Process().children():
+    count, spared = 0, set(spare)
+    for process in psutil.Process().children(recursive=True):  # each comes after its parent
         with contextlib.suppress(psutil.Error):
-            family = [] if child.pid in spare else [child, *child.children(recursive=True)]
-            for process in family:
-                with contextlib.suppress(psutil.Error):
-                    process.send_signal(number)
-                    count += process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+            if process.pid in spared or (spare and process.ppid() in spared):
+                spared.add(process.pid)
+                continue
+            process.send_signal(number)
+            count += process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     return count
 
 
@@ -132,13 +133,21 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
-def wait_for_lock(descriptor: int) -> None:
-    fcntl.fcntl(descriptor, _F_OFD_SETLKW, _WHOLE_FILE)
-
-
 def is_locked(descriptor: int) -> bool:
     answer = fcntl.fcntl(descriptor, _F_OFD_GETLK, _WHOLE_FILE)
     return bool(struct.unpack_from("h", answer)[0] != fcntl.F_UNLCK)
+
+
+def path_of(descriptor: int) -> Path:
+    """Where an open folder is by now."""
+    return Path(os.readlink(f"/proc/self/fd/{descriptor}").removesuffix(" (deleted)"))
+
+
+def free_port() -> int:
+    """A port that nobody is using, for `torch.distributed`. We never listen on it."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
 
 
 def runtime_folder() -> Path:

@@ -1,9 +1,11 @@
 """One job: load, run, write the outcome, exit."""
 
 import contextlib
+import functools
 import io
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -13,10 +15,11 @@ import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
+from .. import system
 from ..shipping import notices, results, shell
 from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status
-from . import failures, lifetime, reporting
+from . import failures, lifetime, reporting, secrets
 from .commands import CommandFailed
 from .session import Session, disable_keyboard, first_path
 
@@ -27,7 +30,7 @@ _EXPLAINED = (StoreError, results.UnpicklableResult)
 def run(session: Session, notes: int) -> NoReturn:
     """Run the attempt in this process, and exit.
 
-    `notes` is a pipe to the keeper. It works when the disk is full, which a file would not.
+    `notes` is a socket to the keeper. It works when the disk is full, which a file would not.
     """
 
     def tell(note: Record) -> None:
@@ -35,14 +38,30 @@ def run(session: Session, notes: int) -> NoReturn:
             pipe.write(json.dumps(note).encode() + b"\n")
 
     try:
-        _run(session, tell)
+        _run(session, tell, functools.partial(_be_measured, notes, tell))
     except Exception as error:
         reason = f"jupyter_gpujobs itself failed in this job: {failures.headline(error)}."
         tell({"status": Status.FAILED, "reason": reason, "diagnostic": traceback.format_exc()})
     os._exit(0)
 
 
-def _run(session: Session, tell: Callable[[Record], None]) -> None:
+def _be_measured(notes: int, tell: Callable[[Record], None]) -> None:
+    """Stay until the supervisor has read our cards, which it may not have done during a short job."""
+    if system.cuda_is_initialised():
+        peak = 0
+        with contextlib.suppress(Exception):  # no PyTorch, or a broken context
+            cuda = sys.modules["torch"].cuda
+            if cuda.is_initialized():
+                peak = max(map(cuda.max_memory_reserved, range(cuda.device_count())))
+        tell({"measure": peak})
+        select.select([notes], [], [], 1.0)
+
+
+def _notices() -> list[str]:
+    return [*notices.in_job, *(reporting.channel.notices() if reporting.channel else ())]
+
+
+def _run(session: Session, tell: Callable[[Record], None], be_measured: Callable[[], None]) -> None:
     pid, started, terminated = os.getpid(), time.monotonic(), False
     session.prepare()
     disable_keyboard()
@@ -52,19 +71,21 @@ def _run(session: Session, tell: Callable[[Record], None]) -> None:
             result = session.call()
         finally:
             lifetime.stop_pruning()
+            if os.getpid() == pid:
+                be_measured()
         if os.getpid() == pid:  # not a child of the job's own fork()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the user's filter must not turn ours into errors
                 _store(result, session, time.monotonic() - started)
                 del result
                 results.check(session.paths.result_draft)
-            tell({"stored": True, "notices": list(notices.in_job)})
+            tell({"stored": True, "notices": _notices()})
     except lifetime.Terminated:
         terminated = True
     except BaseException as error:
         if os.getpid() != pid:
             os._exit(error.code if isinstance(error, SystemExit) and type(error.code) is int else 1)
-        tell({**_fail(error, session), "notices": list(notices.in_job)})
+        tell({**_fail(error, session), "notices": _notices()})
         if isinstance(error, reporting.Pruned):
             lifetime.end_children()
     results.arrived.clear()
@@ -98,14 +119,15 @@ def _fail(error: BaseException, session: Session) -> Record:
     os.write(2, text.encode(errors="backslashreplace"))
     stored = io.BytesIO()
     try:
-        results.write(stored, {"traceback": text}, error)
+        has_secret = secrets.masked(repr(error.args)) != repr(error.args)
+        results.write(stored, {"traceback": text}, None if has_secret else error)
     except Exception:  # the text alone, then
         stored = io.BytesIO()
         results.write(stored, {"traceback": text}, None)
     with contextlib.suppress(OSError), atomic_write(session.paths.error) as file:
         file.write(stored.getbuffer())
     reason = f"{failures.headline(error)} {f'({hint})' if hint else ''}".strip()
-    note = {"reason": reason, "out_of_memory": failures.is_out_of_gpu_memory(error)}
+    note: Record = {"reason": reason, "cause": failures.gpu_cause(error)}
     # It may only be that a script failed, and left no file to read.
     is_a_childs = isinstance(error, subprocess.CalledProcessError)
     note["see_log"] = is_a_childs or getattr(shell.current, "any_failed", False)

@@ -7,15 +7,32 @@ from types import FrameType, ModuleType
 from ..shipping.describing import describe
 from ..shipping.manifest import Manifest
 from ..system import PACKAGE_FOLDER
+from . import secrets
 
 _STARTERS = re.compile(r"/asyncio/|/importlib/")  # what we load and run the function with
 _MAX_LOCALS = 12
-# PyTorch, its CUDA libraries, JAX, TensorFlow and CuPy.
-_OUT_OF_MEMORY = re.compile(
-    r"CUDA.*out of memory|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN|SOLVER)_STATUS_ALLOC_FAILED"
-    r"|RESOURCE_EXHAUSTED.*(?i:out of memory|allocat)|OOM when allocating(?!.*device:CPU)"
-    r"|Out of memory allocating"
-)
+# What an error's text says of the GPU, by the field of an `Outcome` that it sets. They are those of
+# PyTorch, its CUDA libraries, JAX, TensorFlow, Keras, CuPy and XGBoost.
+_CAUSES = {
+    "out_of_memory": re.compile(
+        r"(CUDA|HIP).*out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
+        r"|CU(BLAS|DNN|SOLVER)_STATUS_\w*ALLOC(ATION)?_FAILED|NVML_SUCCESS == r INTERNAL ASSERT"
+        r"|RESOURCE_EXHAUSTED.*(?i:out of memory|allocat)|OOM when allocating(?!.*device:CPU)"
+        r"|Out of memory (allocating|while trying to allocate)|failed to allocate memory(?!.*CPU)"
+    ),
+    "maybe_memory": re.compile(
+        r"CU(BLAS|DNN)_STATUS_NOT_INITIALIZED|DNN library initialization failed"
+        r"|CUDNN_STATUS_NOT_SUPPORTED"
+    ),
+    # Not an illegal address or a failed assertion, which a job brings on itself.
+    "device_error": re.compile(
+        r"CUDA error:? (46|100|214|719|999)\b|CUDA( error:)? unknown error|uncorrectable (ECC|NVLink)"
+        r"|busy or unavailable|[Nn]o CUDA(-capable device| GPUs)|unspecified launch failure"
+        r"|CUDA_ERROR_(UNKNOWN|NO_DEVICE|DEVICE_UNAVAILABLE|ECC_UNCORRECTABLE|LAUNCH_FAILED)"
+        r"|cudaError(Unknown|NoDevice|DevicesUnavailable|ECCUncorrectable|LaunchFailure)"
+        r"|CUDA driver initialization failed|GPU is lost|fallen off the bus"
+    ),
+}
 _ERROR_LINE = re.compile(r"(\[\w+\]: *)?[\w.]*(Error|Exception)\b")
 _WRONG_DEVICE = re.compile(r"invalid device ordinal|CUDA error 101|[Ii]nvalid device id")
 
@@ -28,29 +45,30 @@ def _text(error: BaseException) -> str:
 
 
 def headline(error: BaseException) -> str:
-    first = _text(error).strip().partition("\n")[0][:300]
+    first = secrets.masked(_text(error).strip().partition("\n")[0])[:300]
     return f"{type(error).__name__}: {first}" if first else type(error).__name__
 
 
-def is_out_of_gpu_memory(error: BaseException) -> bool:
-    """Whether the error, or one of its causes, says that GPU memory ran out."""
-    cause: BaseException | None = error
-    for _ in range(10):
-        if cause is None:
-            break
-        if _OUT_OF_MEMORY.search(_text(cause)):
-            return True
-        cause = cause.__cause__
-    return False
+def _cause_in(text: str) -> str:
+    return next((name for name, pattern in _CAUSES.items() if pattern.search(text)), "")
 
 
-def read_output(text: str) -> tuple[str, bool]:
-    """The line of a failed command's output that says why, and whether GPU memory ran out."""
+def gpu_cause(error: BaseException) -> str:
+    """What the error, or one of its causes, says of the GPU, if anything."""
+    chain = [error]
+    while chain[-1].__cause__ and len(chain) < 10:
+        chain.append(chain[-1].__cause__)
+    return _cause_in("\n".join(map(_text, chain)))
+
+
+def read_output(text: str) -> tuple[str, str]:
+    """The line of a failed command's output that says why, and what that says of the GPU."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     errors = [line for line in lines if _ERROR_LINE.match(line)]
     # A launcher such as torchrun adds an error of its own, after the one that matters.
-    short = [line for line in errors[-3:] + lines[-3:] if _OUT_OF_MEMORY.search(line)]
-    return (short or errors or lines or [""])[-1][:300], bool(short)
+    on_gpu = list(filter(_cause_in, errors[-3:] + lines[-3:]))
+    line = (on_gpu or errors or lines or [""])[-1]
+    return secrets.masked(line)[:300], _cause_in(line)
 
 
 def hint(error: BaseException, manifest: Manifest, gpu_count: int) -> str:
@@ -85,7 +103,7 @@ def format_traceback(error: BaseException, manifest: Manifest) -> str:
             del each.stack[0]
         pending += filter(None, [each.__cause__, each.__context__])
         pending += getattr(each, "exceptions", None) or []
-    text = "".join(summary.format())
+    text = secrets.masked("".join(summary.format()))
     for filename, label in manifest.labels.items():
         text = text.replace(f'File "{filename}"', label)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
@@ -107,7 +125,7 @@ def _format_locals(frame: FrameType) -> str:
     if frame.f_locals is frame.f_globals:  # a cell's body: what it uses, not every global
         values = {name: values[name] for name in frame.f_code.co_names if name in values}
     lines = [
-        f"  {name} = {describe(value)}\n"
+        f"  {name} = {describe(value, secrets.masked)}\n"
         for name, value in values.items()
         if not (isinstance(value, ModuleType) or hasattr(type(value), "__get__") or name[0] in "_.")
     ]

@@ -78,7 +78,7 @@ def join_job() -> reporting.Channel:
 
 
 def _pass_notices_on(channel: reporting.Channel) -> None:
-    for notice in notices.in_job:
+    for notice in [*notices.in_job, *channel.notices()]:
         channel.append("notes", (jobfiles.NOTICE, notice))
 
 

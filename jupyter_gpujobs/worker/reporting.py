@@ -60,6 +60,7 @@ class Channel:
         self.progress_is_explicit = self.reported = False
         self._reports_before = size_of(paths.reports) if paths else 0
         self._descriptors: dict[str, int] = {}
+        self._lost: dict[str, str | None] = {}  # by file, why a line could not be written
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_descriptors": {}}
@@ -67,9 +68,21 @@ class Channel:
     def append(self, name: str, value: object) -> None:
         if self.paths:
             line = f"{_encode(value)}\n".encode()
-            descriptor = self._descriptors.get(name) or self._open(name, os.O_APPEND)
-            while line:
-                line = line[os.write(descriptor, line) :]
+            if name in self._lost:  # so that this does not continue half a line
+                line = b"\n" + line
+            try:
+                descriptor = self._descriptors.get(name) or self._open(name, os.O_APPEND)
+                while line:
+                    line = line[os.write(descriptor, line) :]
+            except OSError as error:  # our bookkeeping must not cost the job its training
+                self._lost[name] = error.strerror
+
+    def notices(self) -> list[str]:
+        return [
+            f"Some of a job's metrics or outputs could not be written ({why}), so its curves have "
+            "gaps, and its last values may be out of date. The job went on."
+            for why in set(self._lost.values())
+        ]
 
     def continue_steps(self) -> None:
         """Count on from the last step that any process of this attempt has reported."""
@@ -94,7 +107,9 @@ class Channel:
 
     def _fill_slot(self, offset: int, text: bytes) -> None:
         if self.paths:
-            os.pwrite(self._descriptors.get("progress") or self._open("progress", 0), text, offset)
+            with contextlib.suppress(OSError):
+                descriptor = self._descriptors.get("progress") or self._open("progress", 0)
+                os.pwrite(descriptor, text, offset)
 
     def close(self) -> None:
         while self._descriptors:

@@ -70,7 +70,13 @@ def test_debug_stops_where_the_job_failed(workspace):
     workspace.script(NIGHT % ([0], "night", False))
     (workspace.folder / "script.py").unlink()
     before = gpujobs(workspace, "status", "night").stdout
-    session = gpujobs(workspace, "debug", "night", 0, input="p secret + 1\nq\n", check=False)
+    typed = "p secret + 1\n!import os; print(os.environ['MASTER_PORT'].isdigit())\n"
+    typed += "!import jupyter_gpujobs as g; (g.current_job().path / 'scribble').touch()\nq\n"
+    session = gpujobs(workspace, "debug", "night", 0, input=typed, check=False)
+    assert "(Pdb) True" in session.stdout and session.returncode == 1
+    assert "Error" not in session.stdout.partition("(Pdb)")[2] and not [
+        *workspace.store.rglob("scribble")
+    ]
     assert '-> return {"score": 1 / n' in session.stdout and "(Pdb) 42" in session.stdout
     assert gpujobs(workspace, "status", "night").stdout == before
 

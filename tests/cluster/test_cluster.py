@@ -328,3 +328,23 @@ def test_a_script_travels_with_its_imports_and_its_printed_metrics_come_back(sit
     kernel.run("%%gpu_sweep seed=[1] --cluster $client\n!{sys.executable} scripts/fit.py")
     assert kernel.value("statuses(sweep.wait()), sweep[0].metrics") == (["done"], {"loss": 0.5})
     assert kernel.value("list(sweep.history().source)") == ["printed"]
+
+
+def test_a_broken_card_costs_no_job_and_the_plan_can_change(site, kernel):
+    site[0].gpus.fault("broken", 1)
+    try:
+        kernel.run("""
+            def work(i):
+                simcuda.alloc(1)
+                return gate(GO) if i >= 20 else time.sleep(0.05)
+            sweep = launch(work, grid(i=range(26)), cluster=client)
+            until(lambda: statuses(sweep)[:20] == ["done"] * 20)
+            sweep.configure(jobs_per_gpu=2)
+            until(lambda: statuses(sweep).count("running") >= 4)
+            open(GO, "w").close()
+        """)
+        assert kernel.value("statuses(sweep.wait())") == ["done"] * 26
+    finally:
+        site[0].gpus.fault("broken", 1, False)
+    assert "GPU 1 was set aside" in kernel.value("sweep.notices[0]")
+    assert kernel.value("sweep[0].peak_gpu_memory") == 2**30 + 300 * 2**20

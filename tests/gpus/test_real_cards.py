@@ -45,7 +45,7 @@ def gpu(card, tmp_path, set_up):
     workspace = Workspace(tmp_path, None)
     # The harness drops these, but on a shared machine they say which cards are ours.
     ours = {name: value for name, value in os.environ.items() if name.startswith("CUDA_")}
-    kernel = set_up(workspace.kernel(**ours))
+    kernel = set_up(workspace.kernel(**ours, JAX_PLATFORMS=""))
     kernel.run("""
         import ctypes, torch
         def driver_is_initialised():
@@ -150,6 +150,72 @@ def test_running_out_of_memory_is_recognised(gpu):
     """)
     assert "out of memory" in gpu.value("error.job.reason")
     assert gpu.value("error.job.attempts") == 1  # any other failure would be retried
+
+
+HOLD = """
+from jupyter_gpujobs.gpus.devices import discover
+card = discover(None)[0]
+def hold(share):
+    held = torch.ones(int(card.memory * share), dtype=torch.uint8, device="cuda")
+    print("holding")
+    gate()
+def holding(sweep): return sum("holding" in job.log for job in sweep)
+"""
+
+
+def test_auto_packs_jobs_and_their_peak_is_recorded(gpu):
+    gpu.run(HOLD)
+    gpu.run("""
+        sweep = launch(hold, [{"share": 0.2}] * 6, gpu_ids=card.id, jobs_per_gpu="auto")
+        until(lambda: holding(sweep) >= 2)
+        open("go", "w").close()
+    """)
+    assert gpu.value("[job.attempts for job in sweep.wait()]") == [1] * 6
+    assert 0.2 <= gpu.value("sweep[0].peak_gpu_memory / card.memory") < 0.4
+
+
+def test_gpu_memory_starts_as_many_as_fit(gpu):
+    gpu.run(HOLD)
+    gpu.run("""
+        size = f"{card.memory * 0.4 / 2**30:.2f}GB"
+        sweep = launch(hold, [{"share": 0.25}] * 4, gpu_ids=card.id, gpu_memory=size)
+        until(lambda: holding(sweep) == 2)
+    """)
+    assert gpu.value("statuses(sweep)") == ["running"] * 2 + ["queued"] * 2
+
+
+def test_skip_busy_waits_for_another_process_but_not_for_the_kernel(gpu):
+    gpu.run(HOLD)
+    gpu.run("""
+        import subprocess
+        code = "import torch; x = torch.ones(2**28, device='cuda'); print(flush=True); input()"
+        torch.ones(1, device="cuda")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([sys.executable, "-c", code], **pipes) as other:
+            other.stdout.readline()
+            sweep = launch(int, [{}], gpu_ids=card.id, skip_busy=True)
+            until(lambda: "somebody else's process" in sweep[0].reason)
+            other.kill()
+    """)
+    assert gpu.value("sweep.wait(60).results()") == [0]
+
+
+def test_jax_jobs_share_a_card_and_return_to_the_host(gpu):
+    if not succeeds("import jax; jax.devices('gpu')"):
+        pytest.skip("needs a CUDA build of JAX")
+    gpu.run("""
+        import jax
+        def work():
+            array = jax.numpy.arange(3) * 2
+            print("holding", array.device.platform)
+            gate()
+            return array
+        sweep = launch(work, [{}] * 2, gpu_ids=0, jobs_per_gpu=2)
+        until(lambda: all("holding gpu" in job.log for job in sweep))
+        open("go", "w").close()
+    """)
+    assert gpu.value("[each.tolist() for each in sweep.results()]") == [[0, 2, 4]] * 2
+    assert gpu.value("driver_is_initialised()") is False
 
 
 def test_a_triton_kernel_from_a_cell_runs(gpu):

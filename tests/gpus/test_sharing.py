@@ -1,7 +1,5 @@
 """Filling cards without overfilling them: leases, reservations, running out of memory, and "auto"."""
 
-import subprocess
-
 import pytest
 from harness import until
 
@@ -15,23 +13,6 @@ def hold(i, gb=1, seconds=0.05, late=0):
     return time.time()
 def running(sweep): return statuses(sweep).count("running")
 """
-
-
-@pytest.fixture
-def stranger(workspace):
-    """Starts somebody else's process on card 0, and gives the function that ends it."""
-    processes = []
-
-    def start(gigabytes):
-        code = f"import simcuda; simcuda.alloc({gigabytes}); print(flush=True); input()"
-        processes.append(workspace.start("-c", code, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        processes[-1].stdout.readline()
-        return processes[-1].kill
-
-    yield start
-    for process in processes:
-        with process:
-            process.kill()
 
 
 def prepared(workspace, cards, **options):
@@ -100,17 +81,10 @@ def test_a_reservation_waits_for_memory_and_says_so(workspace, stranger):
     assert kernel.value("statuses(sweep.wait())") == ["done"]
 
 
-def test_busy_cards_come_last_or_are_skipped(workspace, stranger):
+def test_busy_cards_come_last(workspace, stranger):
     kernel = prepared(workspace, "16,16")
-    leave = stranger(1)
-    kernel.run("simcuda.alloc(1, device=1)  # the notebook's own process is not somebody else's")
+    stranger(1)
     assert kernel.value("launch(hold, [{'i': 0}]).wait()[0].gpu_ids") == [1]
-    kernel.run("sweep = launch(hold, grid(i=range(3)), skip_busy=True).wait()")
-    assert kernel.value("[job.gpu_ids for job in sweep]") == [[1]] * 3
-    kernel.run("sweep = launch(hold, [{'i': 0}], skip_busy=True, gpu_ids=0)")
-    kernel.run('until(lambda: "somebody else\'s process is using GPU 0" in sweep[0].reason)')
-    leave()
-    assert kernel.value("statuses(sweep.wait())") == ["done"]
 
 
 def test_an_exclusive_card_that_the_kernel_holds_is_passed_over(workspace):
@@ -143,6 +117,14 @@ def test_a_job_that_runs_out_of_memory_beside_another_runs_again_alone(workspace
         ("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes.", True),
         ("OOM when allocating tensor with shape[9] on /job:localhost/device:GPU:0", True),
         ("Out of memory allocating 8,000 bytes (allocated so far: 0 bytes).", True),
+        ("Out of memory while trying to allocate 8 bytes", True),
+        ("failed to allocate memory [Op:AddV2]", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("cudaErrorMemoryAllocation: out of memory", True),
+        ("NVML_SUCCESS == r INTERNAL ASSERT FAILED", True),
+        ("HIP out of memory", True),
+        ("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling cublasCreate", True),
+        ("DNN library initialization failed", True),
         ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes", False),
         ("OOM when allocating tensor with shape[9] on /job:localhost/device:CPU:0", False),
     ],
@@ -159,9 +141,53 @@ def test_each_frameworks_error_is_recognised(shared, text, recognised):
     assert shared.value("str(sweep.wait()[1].status)") == ("done" if recognised else "failed")
 
 
-@pytest.mark.parametrize("host_pids", [False, True])
-def test_auto_runs_4_gb_jobs_three_at_a_time_without_waiting_for_one_to_end(workspace, host_pids):
-    kernel = prepared(workspace, "16", host_pids=host_pids)
+def test_an_ambiguous_error_keeps_its_retries(shared):
+    shared.run("def work(): raise RuntimeError('CUBLAS_STATUS_NOT_INITIALIZED')")
+    assert shared.value("launch(work, [{}], retries=2).wait()[0].attempts") == 3
+
+
+PID_LISTS = [
+    "right",
+    "host",
+    *(pytest.param(each, marks=pytest.mark.heavy) for each in ("none", "one", "mps")),
+]
+
+
+def with_pids(workspace, cards, pids):
+    workspace.env["GPUSIM_PIDS"] = pids
+    return prepared(workspace, cards, host_pids=pids == "host")
+
+
+@pytest.mark.parametrize("pids", PID_LISTS)
+def test_busy_holds_whatever_the_process_list_shows(workspace, stranger, pids):
+    kernel = with_pids(workspace, "16,16", pids)
+    leave = stranger(2)
+    kernel.run("""
+        simcuda.alloc(3, device=1)  # the notebook's own process is not somebody else's
+        sweep = launch(hold, grid(i=range(2), seconds=[None]), skip_busy=True, jobs_per_gpu=2)
+        until(lambda: running(sweep) == 2)
+        other = launch(hold, [{"i": 0}], skip_busy=True, gpu_ids=0)
+        until(lambda: "somebody else's process is using GPU 0" in other[0].reason)
+        open("go", "w").close()
+    """)
+    assert kernel.value("[job.gpu_ids for job in sweep.wait()]") == [[1]] * 2
+    kernel.run("big = launch(hold, [{'i': 0}], gpu_ids=1, gpu_memory='14GB')")
+    kernel.run("until(lambda: 'this kernel holds 3.29 GB of GPU 1. To free it' in big[0].reason)")
+    leave()
+    assert kernel.value("statuses(other.wait())") == ["done"]
+
+
+def test_jobs_start_under_mps_on_an_exclusive_card(workspace):
+    kernel = with_pids(workspace, "16x", "mps")
+    assert (
+        kernel.value("statuses(launch(hold, grid(i=range(2)), skip_busy=True).wait(60))")
+        == ["done"] * 2
+    )
+
+
+@pytest.mark.parametrize("pids", PID_LISTS)
+def test_auto_runs_4_gb_jobs_three_at_a_time_without_waiting_for_one_to_end(workspace, pids):
+    kernel = with_pids(workspace, "16", pids)
     kernel.run("sweep = launch(hold, grid(i=range(12), gb=4, seconds=[None]), jobs_per_gpu='auto')")
     until(lambda: workspace.gpus.most_at_once() == {0: 3}, timeout=30)
     workspace.write("go")

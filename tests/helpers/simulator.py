@@ -3,7 +3,10 @@
 The real nvidia-ml-py talks to it. `Simulator("16,16x,24n", ...)` gives cards of 16, 16 and 24 GiB,
 the second in exclusive mode and the third without NVML figures. It models CUDA_VISIBLE_DEVICES,
 CUDA's largest-first order, a fork after cuInit, shared memory with 300 MiB a context, and (with
-`host_pids`) a container. It does not model MIG, MPS or time. Jobs use it through `import simcuda`.
+`host_pids`) a container. GPUSIM_PIDS=none, one or mps gives the process lists of a newer
+container, of gVisor and of MPS. A "broken" card fails every allocation unseen by NVML, which does
+report a "lost" or "prohibited" one, and blocks on a "hung" one. It does not model MIG or time. Jobs
+use it through `import simcuda`.
 """
 
 import json
@@ -44,6 +47,10 @@ class Simulator:
             "PYTHONPATH": _prepend("PYTHONPATH", SOURCES),
             **({"GPUSIM_HOST_PIDS": "1"} if host_pids else {}),
         }
+
+    def fault(self, kind, card, present=True):
+        path = self.state / f"{kind}.{card}"
+        path.touch() if present else path.unlink(missing_ok=True)
 
     def events(self, kind=None):
         """Every init, context, alloc, free, oom and unavailable so far, from all processes."""

@@ -246,6 +246,35 @@ def test_chaos(workspace):
     until(lambda: not workspace.processes(), timeout=10)
 
 
+@pytest.mark.heavy
+def test_chaos_on_the_cards(workspace, stranger):
+    """Break and mend cards, let neighbours come and go, and change the plan, until 300 jobs are done."""
+    gpus, chance = workspace.cards("16,16,16,16"), random.Random(13)
+    kernel = workspace.kernel()
+    kernel.run("""
+        import simcuda
+        def work(n):
+            simcuda.alloc(6)
+            time.sleep(0.02)
+            with open("runs", "a") as file: file.write(f"{n}\\n")
+            return n * n
+        sweep = launch(work, grid(n=range(300)))
+    """)
+    for target in range(15, 300, 15):
+        # Card 3 stays sound: a job that fails on every card is meant to fail.
+        card, kind = (
+            chance.randrange(3),
+            chance.choice(["broken", "lost", "hung", "prohibited", "neighbour"]),
+        )
+        ids = sorted({3, *chance.sample(range(3), chance.randrange(4))})
+        kernel.run(f"sweep.configure(gpu_ids={ids}, jobs_per_gpu={chance.choice([1, 2])})")
+        leave = stranger(13, card) if kind == "neighbour" else gpus.fault(kind, card)
+        kernel.run(f"until(lambda: statuses(sweep).count('done') >= {target} or sweep.done)")
+        leave() if leave else gpus.fault(kind, card, False)
+    assert kernel.value("sweep.results()") == [n * n for n in range(300)]
+    assert sorted(map(int, (workspace.folder / "runs").read_text().split())) == list(range(300))
+
+
 def test_a_result_that_does_not_fit_on_the_disk_fails_only_its_job(shared):
     shared.run("""
         def work(full):
@@ -255,6 +284,80 @@ def test_a_result_that_does_not_fit_on_the_disk_fails_only_its_job(shared):
     """)
     assert shared.value("statuses(sweep)") == ["done", "failed", "done"]
     assert "The disk is full" in shared.value("sweep[1].reason")
+
+
+def test_a_full_disk_loses_reports_and_not_the_job(shared):
+    shared.run("""
+        from tqdm import tqdm
+        def work():
+            for name in ("reports.jsonl", "progress", "outputs.jsonl"):
+                os.symlink("/dev/full", current_job().path.parent / name)
+            for _ in tqdm(range(2)):
+                report(loss=1); progress(1, 2); display("text")
+            for name in ("reports.jsonl", "progress", "outputs.jsonl"):
+                os.unlink(current_job().path.parent / name)
+            return "trained"
+        sweep = launch(work, [{}])
+    """)
+    assert shared.value("sweep.results()") == ["trained"]
+    assert "could not be written (No space left on device)" in shared.value("sweep.notices[0]")
+
+
+@pytest.mark.heavy
+def test_a_flooded_log_keeps_its_head_and_tail(shared):
+    shared.run("""
+        def flood():
+            print("first")
+            for _ in range(300): print("x" * 2**20)
+            print("last")
+        job = launch(flood, [{}]).wait()[0]
+        log = (job.path.parent / "log").read_bytes()
+    """)
+    assert shared.value("log[:5], log[-5:], len(log) >> 20") in [
+        (b"first", b"last\n", n) for n in (259, 260)
+    ]
+    assert shared.value("b'bytes were left out here' in log")
+
+
+def test_deleting_needs_no_room_on_the_disk(workspace, kernel):
+    kernel.run("a, b = (launch(gate, [{}], name=n) for n in 'ab')")
+    kernel.run("until(lambda: statuses(a) == statuses(b) == ['running'])")
+    first, second = (
+        psutil.Process(Reader(SweepPaths(workspace.store / n)).refresh().supervisor) for n in "ab"
+    )
+    first.kill()
+    for process in (second, psutil.Process(kernel.pid)):
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, -1))
+    kernel.run("a.delete(); b.delete()")
+    assert not list(workspace.store.glob("*/"))
+
+
+def test_secrets_are_masked_in_a_traceback(shared):
+    shared.run("""
+        def work():
+            token = os.environ["HF_TOKEN"]
+            headers = {"Authorization": "x" * 50 + token}
+            raise ValueError(f"{token} was refused")
+        job = launch(work, [{}], env={"HF_TOKEN": "hf_" + "s3cr3t" * 9}).wait()[0]
+    """)
+    text = shared.value("job.traceback + job.reason + job.log")
+    assert "s3cr3t" not in text and "token = '<hidden: HF_TOKEN>'" in text
+    assert "s3cr3t" not in shared.run(
+        "try: job.result()\nexcept JobError as e: print(e, e.__cause__)"
+    ).stream("stdout")
+
+
+def test_a_file_system_without_locks_is_explained(workspace):
+    done = workspace.script(
+        """
+        import errno, fcntl, jupyter_gpujobs as g
+        def refuse(*_): raise OSError(errno.ENOLCK, "No locks available")
+        fcntl.fcntl = refuse
+        g.launch(int, [{}])
+    """,
+        check=False,
+    )
+    assert "That file system has no locks" in done.stderr.splitlines()[-1]
 
 
 def test_a_journal_that_cannot_grow_stops_the_sweep_and_spoils_nothing(workspace, kernel):

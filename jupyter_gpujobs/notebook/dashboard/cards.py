@@ -34,7 +34,9 @@ class Cards:
         if snapshot.done:  # a cluster's devices may have gone
             running |= {key: [] for key in snapshot.stats.ended_on}
         if snapshot.urgent or time.monotonic() - self._asked > _USAGE_AGE:
-            self._usage, self._asked = {}, time.monotonic()
+            local = [] if state.plan.cluster or snapshot.done else list(running)[:_CARDS]
+            self._usage = nvml.usages([state.devices[key] for key in local], patience=0.2)
+            self._asked = time.monotonic()
         cards = [self._card(state.devices[key], running[key]) for key in list(running)[:_CARDS]]
         columns = math.ceil(len(cards) / math.ceil(len(cards) / 4)) if cards else 1
         grid = f'<div class="gj-cards" style="--gj-columns:{columns}">{"".join(cards)}</div>'
@@ -51,6 +53,8 @@ class Cards:
             f'<div class="gj-device"><b>{markup.text(device.label)}</b>'
             f"<span>{name if name != device.label else ''}</span></div>"
         ]
+        if device.key in snapshot.state.aside and not snapshot.done:
+            parts.append('<div class="gj-faint">Set aside for now</div>')
         if device.is_gpu and not snapshot.done:  # after the end, figures would go stale
             parts.append(self._meters(device))
         parts.append(self._share(device, jobs))
@@ -67,8 +71,7 @@ class Cards:
         if state.plan.cluster:
             usage = from_record(nvml.Usage, state.usage.get(device.key, {}))
         else:
-            usage = self._usage.get(device.key) or nvml.usage(device)
-            self._usage[device.key] = usage
+            usage = self._usage.get(device.key, nvml.Usage())
         memory, full = "unknown", 0.0
         if usage.used is not None and usage.total:
             memory = f"{usage.used / 2**30:.1f} / {usage.total / 2**30:.0f} GB"

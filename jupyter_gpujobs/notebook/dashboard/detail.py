@@ -5,7 +5,7 @@ from ...model.logs import LogTail
 from ...store.following import Follower
 from ...store.records import UNFINISHED, JobState, Status
 from ...store.terminal import render
-from ...wording import cut_middle
+from ...wording import cut_middle, gigabytes
 from . import markup, outputs
 from .snapshot import Snapshot, Throttle
 from .widgets import Blocks, Widgets
@@ -87,6 +87,7 @@ class Detail:
             "" if fraction is None else f"{fraction:.0%}",
             markup.text(view.where(job)),
             markup.duration(view.duration(job)),
+            f"{gigabytes(job.peak_gpu_memory)} of GPU memory" if job.peak_gpu_memory else "",
             f"attempt {job.attempts}" if job.attempts > 1 else "",
         ]
         details = " · ".join(filter(None, parts))

@@ -4,8 +4,7 @@ import html
 from collections.abc import Iterable, Mapping
 
 from ...store.records import RETRYABLE, JobState, Status
-from ...store.terminal import one_line
-from ...wording import span
+from ...wording import one_line, span
 
 # Finished first, so that a bar fills from the left.
 _ENDED = (Status.DONE, Status.PRUNED, *RETRYABLE, Status.CANCELLED)

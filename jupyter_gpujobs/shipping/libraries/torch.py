@@ -12,7 +12,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from ..buffers import LARGE
+from ..buffers import LARGE, host_copies
 from ..frameworks import (
     call,
     find_operator,
@@ -48,7 +48,12 @@ def _storage(storage: Any, returning: bool = False) -> Reduced:
     device, size = storage.device.type, storage.nbytes()
     if device == "meta":
         return make_storage, (size, device)
-    host = storage.cpu()
+    copies, key = host_copies.get(), (str(storage.device), storage.data_ptr(), size)
+    if copies is None or device == "cpu":
+        copies = {}
+    if key not in copies:
+        copies[key] = storage.cpu(), storage  # which keeps its address from being used again
+    host = copies[key][0]
     memory: Any = (ctypes.c_char * size).from_address(host.data_ptr()) if size else bytearray()
     if size:
         memory.owner = host

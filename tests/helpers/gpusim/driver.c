@@ -57,9 +57,16 @@ static int holders(int gpu, unsigned *pids, u64 *sizes, u64 *used) {
     return count;
 }
 
+/* A fault is a file, so that it can begin and end in the middle of a sweep. */
+static int has_fault(const char *kind, int gpu) {
+    char name[32];
+    snprintf(name, sizeof name, "%s.%d", kind, gpu);
+    return !access(state(name), F_OK);
+}
+
 #ifndef NVML
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, UNAVAILABLE = 46, NO_DEVICE = 100,
-       INVALID_DEVICE = 101, INVALID_CONTEXT = 201 };
+       INVALID_DEVICE = 101, INVALID_CONTEXT = 201, UNKNOWN = 999 };
 
 static pid_t owner;
 static int visible[MAX_GPUS], visible_count;
@@ -109,6 +116,8 @@ static void choose_visible(void) {
 }
 
 static int grow(struct context *context, u64 size, const char *event) {
+    if (has_fault("lost", context->gpu) || has_fault("broken", context->gpu)) return UNKNOWN;
+    if (has_fault("prohibited", context->gpu)) return UNAVAILABLE;
     int books = open(state("lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600), status = OK;
     u64 used;
     flock(books, LOCK_EX);
@@ -188,14 +197,17 @@ int cuMemGetInfo_v2(size_t *available, size_t *total) {
 }
 
 #else
-enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE };
+enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE,
+       GPU_IS_LOST = 15 };
 
 static pid_t owner;
 static int users;
 typedef long handle;  /* the GPU's index plus one */
 
 #define REQUIRE_INIT if (owner != getpid() || !users) return UNINITIALIZED
-#define GPU(h) REQUIRE_INIT; if ((h) < 1 || (h) > gpu_count) return INVALID_ARGUMENT; int gpu = (h) - 1
+#define GPU(h) REQUIRE_INIT; if ((h) < 1 || (h) > gpu_count) return INVALID_ARGUMENT; int gpu = (h) - 1; \
+    while (has_fault("hung", gpu)) usleep(50000); \
+    if (has_fault("lost", gpu)) return GPU_IS_LOST
 
 int nvmlInit(void) { users = owner == getpid() ? users + 1 : 1; owner = getpid(); return OK; }
 int nvmlInit_v2(void) { return nvmlInit(); }
@@ -214,7 +226,11 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, handle *out) {
 int nvmlDeviceGetIndex(handle h, unsigned *out) { GPU(h); *out = gpu; return OK; }
 int nvmlDeviceGetUUID(handle h, char *out, unsigned size) { GPU(h); snprintf(out, size, "%s", gpus[gpu].uuid); return OK; }
 int nvmlDeviceGetName(handle h, char *out, unsigned size) { GPU(h); snprintf(out, size, "%s", gpus[gpu].name); return OK; }
-int nvmlDeviceGetComputeMode(handle h, int *mode) { GPU(h); *mode = gpus[gpu].exclusive ? 3 : 0; return OK; }
+int nvmlDeviceGetComputeMode(handle h, int *mode) {
+    GPU(h);
+    *mode = has_fault("prohibited", gpu) ? 2 : gpus[gpu].exclusive ? 3 : 0;
+    return OK;
+}
 int nvmlDeviceGetMigMode(handle h, unsigned *now, unsigned *pending) { return NOT_SUPPORTED; }
 int nvmlDeviceGetTemperature(handle h, int sensor, unsigned *out) { return NOT_SUPPORTED; }
 int nvmlDeviceGetPowerUsage(handle h, unsigned *out) { return NOT_SUPPORTED; }
@@ -248,6 +264,10 @@ int nvmlDeviceGetComputeRunningProcesses_v3(handle h, unsigned *count, struct pr
     unsigned pids[MAX_HOLDERS], room = *count, shift = getenv("GPUSIM_HOST_PIDS") ? 5000000 : 0;
     u64 sizes[MAX_HOLDERS], used;
     *count = holders(gpu, pids, sizes, &used);
+    const char *listed = getenv("GPUSIM_PIDS") ?: "";
+    if (!strcmp(listed, "none")) *count = 0;
+    if (!strcmp(listed, "one") && *count) *count = 1, pids[0] = 1, sizes[0] = used;
+    if (!strcmp(listed, "mps")) *count = 1, pids[0] = 1, sizes[0] = 30 << 20;  /* its server alone */
     if (*count > room || (*count && !out)) return INSUFFICIENT_SIZE;
     for (unsigned i = 0; i < *count; i++) out[i] = (struct process){pids[i] + shift, sizes[i], ~0U, ~0U};
     return OK;

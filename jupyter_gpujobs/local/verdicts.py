@@ -1,0 +1,70 @@
+"""Deciding what follows an attempt: the end, a retry, or a rerun that costs the job nothing."""
+
+import time
+from collections.abc import Callable
+
+from ..gpus.health import Health
+from ..gpus.placement import FREE_THE_KERNEL
+from ..store import events
+from ..store.records import FAILURES, JobState, Outcome, Status
+from ..store.state import SweepState
+from ..wording import gigabytes
+
+_ALONE = "Ran out of GPU memory while sharing a card, and will run again alone."
+_MAYBE_ALONE = "May have run out of GPU memory while sharing a card, and will run again alone."
+_TOO_BIG = (
+    "(None of your other jobs was on the card. Use a smaller batch or model; if somebody else's "
+    "process holds memory there, pass gpu_memory or skip_busy.)"
+)
+# The share of a card above which others may be why a job ran out: on its own, and beside our jobs.
+_CROWDED = {False: 0.05, True: 0.25}
+
+
+class Verdicts:
+    def __init__(self, state: SweepState, say: Callable[[str], str]) -> None:
+        self.health, self._state, self._say = Health(), state, say
+
+    def judge(self, job: JobState, outcome: Outcome, end: events.End) -> None:
+        """Turn the record of an attempt's end into that of a next one, where one is due."""
+        if outcome.status in FAILURES:
+            self._failed(job, outcome, end)
+        elif outcome.status in (Status.DONE, Status.PRUNED):
+            aside = self.health.succeeded(job.number, job.devices, time.monotonic())
+            end.notices = [*(end.notices or ()), *map(self.why_aside, aside)]
+
+    def why_aside(self, key: str) -> str:
+        return (
+            f"{self._state.devices[key].label} was set aside, since jobs that failed there then "
+            f"succeeded elsewhere. {self.health.aside[key].reason} It will be tried again later."
+        )
+
+    def _failed(self, job: JobState, outcome: Outcome, end: events.End) -> None:
+        state, is_memory = self._state, outcome.out_of_memory or outcome.maybe_memory
+        cards = [state.devices[key] for key in job.devices if state.devices[key].is_gpu]
+        size = min((card.memory for card in cards if card.memory), default=0)
+        is_crowded = is_memory and outcome.neighbour > size * _CROWDED[outcome.shared] > 0
+        is_kernel = is_crowded and outcome.kernel_holds > outcome.neighbour / 2
+        why = f"The error there: {outcome.reason.rstrip('.')}."
+        if is_kernel:
+            why = f"This kernel holds {gigabytes(outcome.kernel_holds)} of it. {FREE_THE_KERNEL}"
+        elif is_crowded:
+            why = f"Other processes hold {gigabytes(outcome.neighbour)} of it."
+        is_blamed = bool(cards) and (is_crowded or outcome.device_error)
+        if outcome.card_is_down or (
+            is_blamed and self.health.may_move(job.number, job.devices, state.slots)
+        ):
+            end.status, end.moved = Status.QUEUED, True
+            where = ", ".join(card.label for card in cards)
+            end.reason = f"Will run on another card, since it failed on {where}. {why}"
+        elif is_memory and outcome.shared and not job.alone:
+            end.status, end.alone = Status.QUEUED, True
+            end.reason = _ALONE if outcome.out_of_memory else _MAYBE_ALONE
+        elif outcome.out_of_memory:  # it would only happen again
+            advice = f"(The card was not empty. {why})" if is_kernel else self._say(_TOO_BIG)
+            end.reason = f"{end.reason} {advice}"
+        elif job.retries_used < state.plan.retries:
+            end.status, end.retry = Status.QUEUED, 1
+            end.reason = f"Will be tried again after: {end.reason}"
+        if cards and (end.moved or end.retry) and not outcome.card_is_down:
+            neighbour = outcome.neighbour if is_crowded else 0
+            self.health.failed(job.number, job.devices, why, is_blamed, neighbour)
