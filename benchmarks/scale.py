@@ -60,6 +60,27 @@ before = used()
 time.sleep(20)
 finish(sweep, **{"% of a core": (used() - before) / 20 * 100})
 """,
+    "odd shapes, and at ten times the size": """
+import subprocess, sys
+from jupyter_gpujobs.store.terminal import render
+def keys(count):
+    config = {f"key{n}": [n] for n in range(count)}
+    return timed(lambda: launch(lambda **config: 0, [config]))
+def line(size): return timed(lambda: render("\\x1b[31mred\\x1b[0m\\x1b[K" * (size // 15)))
+def spawn(count):
+    children = [subprocess.Popen(["sleep", "600"]) for _ in range(count)]
+    print("ready", flush=True)
+    time.sleep(600)
+def stop(count):
+    sweep = launch(spawn, [{"count": count}])
+    while "ready" not in sweep[0].log: time.sleep(0.1)
+    return timed(lambda: (sweep.cancel(), sweep.wait()))
+keys(1)
+cases = {"list-valued keys": (keys, 1000), "bytes of a coloured line": (line, 5 * 10**6),
+         "children stopped": (stop, 400)}
+print(json.dumps({f"seconds for {n:,} {what}": run(n)
+                  for what, (run, size) in cases.items() for n in (size, 10 * size)}))
+""",
     "report": """
 def reporting():
     return timed(lambda: [report(loss=0.5, accuracy=0.25) for _ in range(100_000)]) * 10

@@ -26,6 +26,10 @@ def grid(*lists_of_configs: Any, **axes: Any) -> list[Any]:
     """
     if not lists_of_configs:
         return cross([{}], axes)
+    if len(lists_of_configs) == 1 and type(lists_of_configs[0]) is dict and not axes:
+        warn(
+            "grid(dict) is that one config. For every combination of its lists, write grid(**dict)."
+        )
     lists = [configs_.normalise([x] if dotted.is_record(x) else x) for x in lists_of_configs]
     _check_size(
         1, {f"of list {at}": len(each) for at, each in enumerate(lists, 1)} | _lengths(axes)
@@ -58,7 +62,8 @@ def _check_overlap(lists: list[list[Record]]) -> None:
                 )
             holder, _, name = key.rpartition(".")
             siblings = [k.rpartition(".")[2] for k in flat[0] if k.rpartition(".")[0] == holder]
-            if holder and name not in siblings and (hint := suggestion(name, siblings)):
+            is_checked = holder or WHOLE in earlier[0]  # a plain dict often gains keys like its own
+            if is_checked and name not in siblings and (hint := suggestion(name, siblings)):
                 warn(f"The configs have no {key}, so it is added as a new key.{hint}")
 
 

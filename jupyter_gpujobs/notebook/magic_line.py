@@ -42,6 +42,11 @@ def parse(text: str, namespace: dict[str, Any]) -> Arguments:
             _read_flag(word, words, line.options, namespace)
             previous = [word, *after[: len(after) - len(words)]]
             continue
+        if paired := re.match(r"([^\W\d][\w.]*),([^\W\d][\w.]*)=", word):
+            raise UsageError(
+                "To vary names together, give a list of configs, as in "
+                f"[{{'{paired[1]}': 1, '{paired[2]}': 2}}, {{'{paired[1]}': 3, '{paired[2]}': 4}}]."
+            )
         word, *more = _split_at_axes(word)
         words[:0] = more
         if not (word := word.removesuffix(",")):
@@ -175,9 +180,13 @@ def _read_flag(
         options[name[3:]] = False
         return
     if name not in {*FIELDS, "wait", "output"}:
-        hint, value = suggestion(given_flag, FLAGS), value or next(iter(rest), "-")
+        hint = suggestion(given_flag.lstrip("-"), [each[2:] for each in FLAGS]).replace(
+            "mean ", "mean --"
+        )
+        following = itertools.takewhile(lambda w: not (w.startswith("--") or "=" in w), rest)
+        value = value or ", ".join(each.removesuffix(",") for each in following) or "-"
         is_list = value.startswith(("[", "(", "range("))
-        if name.isidentifier() and (is_list or not (hint or value.startswith("-"))):
+        if name.isidentifier() and (is_list or not (hint or value == "-")):
             hint = f" To sweep {name}, write {name}={value if is_list else f'[{value}]'}."
         raise UsageError(f"There is no flag {given_flag}.{hint} See %%gpu_sweep?")
     if not equals:

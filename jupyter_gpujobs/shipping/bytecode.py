@@ -19,7 +19,7 @@ _ATTRIBUTE_READS = {"LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"}
 _ITEM_STORES = {"STORE_SUBSCR", "DELETE_SUBSCR"}
 _NAME_STORES = {"STORE_GLOBAL", "STORE_ATTR"}
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
-_SHELL_FIELD = re.compile(r"\{[^{}]*\}|\$\w+")
+SHELL_FIELD = re.compile(r"\{[^{}]*\}|\$\w+")
 
 
 class Import(NamedTuple):
@@ -102,7 +102,7 @@ def names_in_text(code: CodeType) -> set[str]:
         return set(IDENTIFIER.findall(" ".join(found.strings)))
     fields = []
     if "get_ipython" in found.globals:
-        fields += _SHELL_FIELD.findall("\n".join(found.strings))
+        fields += SHELL_FIELD.findall("\n".join(found.strings))
     if found.names & {"query", "eval"}:  # a DataFrame's
         fields += re.findall(r"@\w+", " ".join(found.strings))
     return set(IDENTIFIER.findall(" ".join(fields)))

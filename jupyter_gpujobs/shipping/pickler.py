@@ -43,6 +43,7 @@ class Call:
 
 class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     returning = False  # True for results
+    keeps_ties = True  # between an object and another holder of its `__dict__`
 
     def __init__(
         self,
@@ -69,7 +70,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduced = reducers.reduce(obj, self.returning, self.found.warnings)
         if reduced is not None:
             return reduced
-        if not issubclass(type(obj), type | FunctionType) and _shares_its_variables(obj):
+        is_instance = not issubclass(type(obj), type | FunctionType)
+        if is_instance and self.keeps_ties and _shares_its_variables(obj):
             return object.__new__, (type(obj),), vars(obj), None, None, definitions.share_variables
         try:
             # A patch can take the name of what it wraps, which a job would then find in its place.

@@ -1,8 +1,9 @@
 """What `get_ipython()` gives in a job, so that `!command` lines work there."""
 
-import contextlib
+import re
 import subprocess
 import sys
+from collections.abc import Collection
 from typing import Any
 
 from ..system import PACKAGE_FOLDER
@@ -45,8 +46,11 @@ def get_ipython() -> JobShell:
     return current
 
 
-def expand(command: str) -> str:
-    """Fill in `{x}` and `$x` from the user's frame; like IPython, leave them if that fails."""
+def expand(command: str, needed: Collection[str] = ()) -> str:
+    """Fill in `{x}` and `$x` from the user's frame; like IPython, leave them if that fails.
+
+    It must not fail if the command names one of the `needed` variables.
+    """
     if "{" in command or "$" in command:
         from IPython.utils.text import DollarFormatter
 
@@ -54,6 +58,13 @@ def expand(command: str) -> str:
         while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
             frame = frame.f_back
         values: dict[str, Any] = {**frame.f_globals, **frame.f_locals}
-        with contextlib.suppress(Exception):
+        try:
             return DollarFormatter().vformat(command, [], values)
+        except Exception as error:
+            if lost := [n for n in re.findall(r"(?:\{|\$)(\w+)", command) if n in needed]:
+                raise RuntimeError(
+                    f"The command would not get the swept {lost[0]}, since another of its fields "
+                    f"cannot be filled in ({type(error).__name__}: {error}). Correct that, or double "
+                    "the braces or the $ that are meant for the shell."
+                ) from None
     return command

@@ -14,7 +14,7 @@ from .terminal import render
 
 # The progress file has two slots of this many bytes, for the job's bar and for a counter of epochs.
 PROGRESS_SLOT = 64
-WROTE, NOTICE, RAN = "wrote", "notice", "ran"  # the kinds of note
+WROTE, NOTICE, RAN, CRASHED = "wrote", "notice", "ran", "crashed"  # the kinds of note
 _NOTE_BYTES = 2 << 20
 EXPLICIT, IN_ROUNDS = "explicit", "rounds"  # a bar that `progress` moved; one of several in a loop
 

@@ -11,12 +11,18 @@ from typing import Any
 
 from ..shipping import notices, shell
 from ..shipping.definitions import main_namespace
+from ..store import jobfiles
 from ..wording import cut_middle
-from . import reporting, stack
+from . import axes, reporting, stack
 from .frozen_scripts import FrozenScripts
 from .interpreters import STARTUP_FOLDER
 
 _PYTHONPATH = re.compile(r"(?<![\w$])PYTHONPATH=")
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
+# So that `python train.py | tee log` fails if the script does. 141 only means that `head` had enough.
+_FIRST_FAILURE = (
+    '\nfor code in "${PIPESTATUS[@]}"; do [[ $code = 0 || $code = 141 ]] || exit $code; done'
+)
 
 
 class CommandFailed(Exception):
@@ -31,18 +37,24 @@ class Commands(shell.JobShell):
 
     def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
         self.settle()
-        line = shell.expand(command)
+        line = _expand(command)
         for path in re.findall(r"[^\s'\";&|]+\.sh\b", line):
             if self._scripts.is_edited(path):  # a shell reads its script as it goes
                 raise RuntimeError(
                     f"{path} has changed since the launch, or is missing here. Launch again."
                 )
-        done = self.execute(
-            _PYTHONPATH.sub(f"PYTHONPATH={shlex.quote(STARTUP_FOLDER)}:", line), **streams
-        )
+        script = _PYTHONPATH.sub(f"PYTHONPATH={shlex.quote(STARTUP_FOLDER)}:", line)
+        crashes = len(_crashes())
+        done = self.execute(script + (_FIRST_FAILURE if _PIPE.search(line) else ""), **streams)
         if reporting.channel:
             reporting.channel.continue_steps()
         code = done.returncode
+        quoted = _quoted(f"!{command}")
+        if not code and (crashed := _crashes()[crashes:]):
+            self.any_failed = True
+            notices.in_job[f"{crashed[0]} in a job, but {quoted} hid that. See its log."] = None
+        if re.search(r"(?<!&)&\s*$", line):
+            notices.in_job[f"{quoted} is stopped as soon as its job ends. Remove the &."] = None
         if code and self._fail(f"!{command}", CommandFailed(f"{_quoted(line)} {_ending(code)}.")):
             os.write(2, done.stdout or b"")  # nobody else will read it
         return done
@@ -52,7 +64,7 @@ class Commands(shell.JobShell):
             return super().run_line_magic(name, *arguments)
         self.settle()
         try:
-            self._run_script(shlex.split(shell.expand(arguments[0])))
+            self._run_script(shlex.split(_expand(arguments[0])))
         except SystemExit as stop:
             if stop.code:
                 code = stop.code if isinstance(stop.code, int) else 1
@@ -101,6 +113,15 @@ class Commands(shell.JobShell):
         if self._closing and result is None:
             raise self._closing[1]
         self.settle()
+
+
+def _expand(command: str) -> str:
+    return shell.expand(command, {key.partition(".")[0] for key in axes.values})
+
+
+def _crashes() -> list[str]:
+    paths = reporting.channel and reporting.channel.paths
+    return jobfiles.read_notes(paths, jobfiles.CRASHED) if paths else []
 
 
 def _quoted(command: str) -> str:

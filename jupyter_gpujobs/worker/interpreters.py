@@ -80,6 +80,9 @@ def join_job() -> reporting.Channel:
 def _pass_notices_on(channel: reporting.Channel) -> None:
     for notice in [*notices.in_job, *channel.notices()]:
         channel.append("notes", (jobfiles.NOTICE, notice))
+    error = getattr(sys, "last_value", None)  # which an uncaught exception leaves
+    if error and sys.argv[0].endswith(".py") and not is_installed_path(sys.argv[0]):
+        channel.append("notes", (jobfiles.CRASHED, f"{sys.argv[0]} raised {type(error).__name__}"))
 
 
 def _fill_config(channel: reporting.Channel, attempt: Attempt) -> None:

@@ -162,7 +162,7 @@ CANNOT_WORK = {
     "literal, shown": (
         "opt = dict(learning_rate=0.03)",
         "lr=[2]\nprint(f'{lr=}')\n{'lr': lr, 'opt': opt}",
-        ["only shows it", "`learning_rate=0.03` on line 1"],
+        ["may not be used", "`learning_rate=0.03` on line 1"],
     ),
     "in an object": ("class CFG: lr = 1", "lr=[2]\nCFG.lr", ["write CFG.lr=[...]"]),
     "unread path": ("class CFG: lr = n = 1", "CFG.lr=[2]\nCFG.n", ["reads 'CFG.lr'"]),
@@ -171,6 +171,47 @@ CANNOT_WORK = {
         "import random",
         "seed=range(2)\nrandom.seed(42)\nrandom.random()",
         ["`random.seed(42)` on line 2 of this cell seeds the job again", "seed made no difference"],
+    ),
+    "a flag": (
+        "",
+        "size=[2]\n!echo --size 64 --out run_{size}",
+        ["`--size 64` on line 2", "Put {size}"],
+    ),
+    "chosen": (
+        "kind = 'a'\nif kind == 'a': opt = [1]\nelse: opt = [2]",
+        "kind=['b']\nprint(kind); opt",
+        ["opt was computed from kind by `if kind == 'a'"],
+    ),
+    "put in by a loop": (
+        "lr, groups = 1, [{}]\nfor g in groups: g['lr'] = lr",
+        "lr=[2]\ngroups",
+        ["groups was computed from lr"],
+    ),
+    "by a helper": (
+        "lr = 1\ndef make():\n    global opt\n    opt = [lr]\nmake()",
+        "lr=[2]\nopt",
+        ["opt was computed from lr by `make()`"],
+    ),
+    "only a label": (
+        "c = {'lr': 1, 'n': 2}\ndef fit(c): return dict(lr=0.03), c['n']",
+        "c['lr']=[2]\nname = f'run_{c[\"lr\"]}'\nfit(c)",
+        ["`lr=0.03`", "put c['lr'] in place"],
+    ),
+    "a function's own": (
+        "def get(): return {'lr': 1}\nargs = get()\n"
+        "def main():\n    args = get()\n    return args['lr']",
+        "args['lr']=[2]\nmain()",
+        ["makes its own args, by `args = get()` on line 4"],
+    ),
+    "in a function": (
+        "def main():\n    global lr\n    lr = 5\n    return -lr",
+        "lr=[2]\nmain()",
+        ["`lr = 5`"],
+    ),
+    "a namesake": (
+        "lr = 1\nclass CFG:\n    lr = 3\n    least = lr / 10",
+        "lr=[2]\nCFG.lr",
+        ["write CFG.lr=[...]"],
     ),
     "an option": ("", "n=[2] detach=True\nn", ["write --detach."]),
 }
@@ -198,6 +239,13 @@ ORDINARY = {
     "in a command": ("", "lr=[2, 3]\nout = !echo {lr}\nlist(out)"),
     "splat": ("c = {'a': 1}\ndef f(**k): return k", "c['a']=[2, 3]\nf(**c)"),
     "own seed": ("import random", "seed=range(2)\nrandom.seed(seed)\nrandom.random()"),
+    "an instance": ("class C: lr = 1\nc = C()", "C.lr=[2, 3]\n-c.lr"),
+    "put in again": ("lr = 1\ngs = [{'lr': lr}]", "lr=[2, 3]\nfor g in gs: g['lr'] = lr\ngs"),
+    "a path in a command": ("class C: lr = 1", "C.lr=[2, 3]\nout = !echo --lr {C.lr}\nlist(out)"),
+    "made by set-up": (
+        "lr = 1\nclass A:\n    def __init__(self): self.lr = lr\n---\n%%gpu_setup\na = A()",
+        "lr=[2, 3]\na.lr",
+    ),
     "in two steps": ("", "n=[2, 3]\nm = n + 1\nn = m * 2\nn"),
 }
 

@@ -73,6 +73,24 @@ def test_a_script_and_its_imports_are_frozen_and_fingerprinted(shared, scripts, 
     assert "module helper" in error and "--if-changed rerun" in error and "if_changed" not in error
 
 
+def test_a_shell_does_not_hide_a_failure(shared, shared_workspace):
+    shared_workspace.write("bad.py", "raise RuntimeError('boom')")
+    shared.run("""
+        %%gpu_sweep n=range(4)
+        if n == 0:
+            !{sys.executable} bad.py 2>&1 | cat
+        elif n == 1:
+            !yes | head -1
+        elif n == 2:
+            !{sys.executable} bad.py; echo finished
+        else:
+            !echo {n} {undefined}
+    """)
+    assert shared.value("statuses(sweep.wait())") == ["failed", "done", "done", "failed"]
+    assert "would not get the swept n" in shared.value("sweep[3].reason")
+    assert "bad.py raised RuntimeError in a job, but" in shared.value("sweep.notices[0]")
+
+
 def test_a_script_that_the_job_writes_is_not_frozen(shared, shared_workspace):
     for name in ("by_open.py", "by_shell.py"):
         shared_workspace.write(name, "print('old')")

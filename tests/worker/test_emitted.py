@@ -28,6 +28,7 @@ LINES = {
     "loss: 2.301  [   64/60000]": {"loss": 2.301},
     "[Epoch 1/200] [Batch 0/938] [D loss: 0.6] [G loss: -1.2]": {"d_loss": 0.6, "g_loss": -1.2},
     "| epoch 1 | 200/2928 batches | ms/batch 31.9 | loss 8.11 | ppl 3330.7": {
+        "ms_batch": 31.9,
         "loss": 8.11,
         "ppl": 3330.7,
     },
@@ -37,7 +38,10 @@ LINES = {
     "Epoch 3 finished with loss 0.25 in 1.5 s": {"loss": 0.25},
     "Epoch 2: loss=inf - 12s/step - time: 1m 30s": {"loss": float("inf")},
     "epoch 1 loss 0,41": {},
-    "epoch 1 loss: 1,234.5": {},
+    "epoch 1 loss: 1,234.5 cost: 1,234": {"loss": 1234.5},
+    "Epoch 0 loss 1: 0.333 loss 2: 0.25": {},
+    "Cost after iteration 100: 0.36": {"cost": 0.36},
+    "Epoch 1 259.8it/s kl: 0.5": {"kl": 0.5},
     "Epoch 4: val_loss improved from 0.5 to 0.4": {},
     "Validation loss: 0.5 --> 0.4, saving": {},
     "losses: [0.1, 0.2] loss: 0.1 0.2": {},
@@ -97,6 +101,10 @@ OUTPUTS = {
         0.1,
     ),
     "Epoch 2/2 loss 0.5\nEpoch 1/2 loss 0.6\n": ({"loss": [(2, 0.5), (3, 0.6)]}, None),
+    "Training:\n loss: 0.1\nValidation:\n loss: 0.9\n loss: 0.2\n": (
+        {"loss": [(0, 0.1), (1, 0.2)], "val_loss": [(0, 0.9)]},
+        None,
+    ),
     "loss: 0.5\nOld model, loss: 0.9\n": ({"loss": [(0, 0.5)]}, None),
     'Traceback (most recent call last):\n  File "x"\n    loss = 0.5\nValueError: loss 9.5\n': (
         {},

@@ -20,7 +20,7 @@ class Rewrite:
         self.notices: list[str] = []
         self.assigned: set[str] = set()  # the keys that it assigns, or whose holder it makes
         self._read: set[str] = set()
-        self._again: dict[ast.stmt, list[str]] = {}
+        self.again: dict[ast.stmt, list[str]] = {}  # the keys to set after each statement
         self._last: dict[str, ast.stmt] = {}
         self._overwritten: dict[str, str] = {}
         for node, is_top in _statements(source.body):
@@ -39,7 +39,7 @@ class Rewrite:
                 continue  # such as `lr = lr * 2`
             is_default = name != key or self._is_plain(value)
             if is_top and is_default and not is_compound and key not in self._read:
-                self._again.setdefault(node, []).append(key)
+                self.again.setdefault(node, []).append(key)
                 self._last[key] = node
                 if name == key or isinstance(value or node, ast.ClassDef | ast.Dict):
                     self.replaced.append(f"{key} is swept, in place of {self.source.quote(node)}.")
@@ -94,7 +94,7 @@ class Rewrite:
     def statements(self, body: list[ast.stmt] | None = None) -> list[ast.stmt]:
         rewritten: list[ast.stmt] = []
         for node in self.source.body if body is None else body:
-            keys, new = self._again.get(node, []), copy.copy(node)
+            keys, new = self.again.get(node, []), copy.copy(node)
             if isinstance(new, ast.If) and _is_main_guard(new):
                 new.body = self.statements(new.body)
             elif isinstance(new, ast.ClassDef):

@@ -43,8 +43,15 @@ class Derived:
             if inner := reading.blocks(node):
                 if all(name != self._key for name, _ in bound):  # or that is another variable
                     header = [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
-                    self._follow(source, inner, is_steered or any(map(self._reads, header)))
+                    self._follow_block(
+                        source, node, inner, is_steered, any(map(self._reads, header))
+                    )
                 continue
+            for function in self._definitions.called_by(node):
+                if (made := reading.globals_assigned(function) - {root(self._key)}) and self._reads(
+                    node
+                ):
+                    self.origins |= dict.fromkeys(made, (source, node))
             for name, value in bound:
                 self._bind(name, value, source, node)
             match node:
@@ -53,7 +60,25 @@ class Derived:
                     is_module = isinstance(self.namespace.get(root(name)), ModuleType)
                     builds = name and method in _BUILDERS and not (is_module or bound)
                     if builds and (is_steered or any(map(self._reads, arguments))):
-                        self.origins.setdefault(name, (source, node))
+                        self.origins[name] = source, node
+
+    def _follow_block(
+        self, source: Source, node: ast.stmt, inner: list[ast.stmt], is_steered: bool, steers: bool
+    ) -> None:
+        self._follow(source, inner, is_steered or steers)
+        if steers and isinstance(node, ast.If | ast.Match):  # it chose between values
+            bound = (
+                name for each in reading.flattened(inner) for name, _ in reading.assignments(each)
+            )
+            self.origins |= {
+                name: (source, node) for name in bound if not is_within(self._key, name)
+            }
+        if isinstance(node, ast.For) and (items := reading.dotted(node.iter)):
+            # As in `for group in opt.param_groups: group["lr"] = lr`.
+            for name in [
+                n for n in self.origins if n.startswith(f"{reading.dotted(node.target)}.")
+            ]:
+                self.origins[root(items)] = self.origins.pop(name)
 
     def _bind(self, name: str, value: ast.expr | None, source: Source, node: ast.stmt) -> None:
         if is_within(self._key, name):
@@ -61,6 +86,8 @@ class Derived:
         match value:
             case ast.Call(func=ast.Name(id="vars"), args=[holder]):
                 other = reading.dotted(holder)
+            case ast.Call(func=ast.Name(id=other), args=[], keywords=[]) if self._is_bare(other):
+                pass  # an instance reads its class's attributes
             case _:
                 other = reading.dotted(value) if value else ""
         aliases = {name + key[len(other) :] for key in self.names if key.startswith(f"{other}.")}
@@ -70,6 +97,12 @@ class Derived:
             self.origins = {k: v for k, v in self.origins.items() if not is_within(k, name)}
         if is_derived:
             self.origins[name] = source, node
+
+    def _is_bare(self, name: str) -> bool:
+        cls = self._definitions[name][1] if name in self._definitions else None
+        if not isinstance(cls, ast.ClassDef) or cls.bases or cls.decorator_list:
+            return False
+        return not any(getattr(each, "name", "") in reading.CONSTRUCTORS for each in cls.body)
 
     def _reads(self, node: ast.AST) -> bool:
         def is_part(name: str) -> bool:

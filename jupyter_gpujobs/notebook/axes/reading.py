@@ -126,7 +126,7 @@ def flattened(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
 def names_read(node: ast.AST, when_called: bool = False) -> frozenset[str]:
     """The notebook's names that running it reads. One that is called ends in `()`."""
     pending = list[ast.AST](getattr(node, "body", ()) if when_called else [node])
-    own, found = set[str](), set[str]()
+    own, found, attributes = set[str](), set[str](), set[str]()
     if when_called:
         every = list(ast.walk(node))
         own |= {each.arg for each in every if isinstance(each, ast.arg)}
@@ -135,6 +135,12 @@ def names_read(node: ast.AST, when_called: bool = False) -> frozenset[str]:
     for each in pending:
         if isinstance(each, ast.comprehension):
             own |= {name for name, _ in _unpacked(each.target, None)}
+        if isinstance(each, ast.ClassDef):
+            for line in each.body:  # which may read what an earlier line has bound
+                found |= {name for name in names_read(line) if root(name) not in attributes}
+                attributes |= {name for name, _ in assignments(line)}
+            pending += [*each.bases, *each.keywords, *each.decorator_list]
+            continue
         if isinstance(each, ast.AugAssign):
             found.add(dotted(each.target))
         if isinstance(each, ast.ImportFrom):
@@ -178,6 +184,12 @@ class Definitions(dict[str, tuple[Source, ast.stmt]]):
     def reads(self, node: ast.AST, is_wanted: Callable[[str], bool]) -> bool:
         names = names_read(node).union(*(names_read(f, True) for f in self.called_by(node)))
         return any(is_wanted(name) for name in names if not name.endswith("()"))
+
+
+def globals_assigned(function: ast.AST) -> set[str]:
+    every = list(ast.walk(function))
+    declared = {name for each in every if isinstance(each, ast.Global) for name in each.names}
+    return declared & {name for each in every for name, _ in assignments(each)}
 
 
 def mentions(nodes: Iterable[ast.AST], word: str) -> bool:

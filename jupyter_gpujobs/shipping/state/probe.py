@@ -25,6 +25,8 @@ class _Enough(BaseException):
 
 
 class _Prober(CodePickler):
+    keeps_ties = False  # or the digest would depend on who is looking at the object
+
     def __init__(self) -> None:
         self.digest = self._written = self._buffered = 0
         super().__init__(self, buffer_callback=self._add_buffer)

@@ -56,6 +56,7 @@ class _Tqdm(_Source):
         self, bar: Any, /, ordered_dict: Any = None, refresh: bool = True, **named: Any
     ) -> None:
         values = {**dict(ordered_dict or {}), **named}
+        values.pop("v_num", None)  # the number of Lightning's folder
         for name, value in values.items():
             if isinstance(value, str):
                 with contextlib.suppress(ValueError):
@@ -69,10 +70,14 @@ class _Tqdm(_Source):
 
     def _from_bar(self, bar: Any, values: dict[Any, Any]) -> None:
         """A training bar and a validation bar may each have a `loss`, which must not be mixed."""
-        frame = sys._getframe(3)  # the user's call
+        frame, callers = sys._getframe(3), list[object]()  # from the user's call
+        function = frame.f_code.co_name
+        while frame.f_back and len(callers) < 3:
+            callers.append((frame.f_code, frame.f_lineno))
+            frame = frame.f_back
         split = lines.split_in(re.sub(r"[:=]\s*[\d.].*", "", getattr(bar, "desc", "")))
-        kind = (frame.f_code, frame.f_lineno, split, bar.total)
-        prefixes = split, lines.split_in(frame.f_code.co_name)
+        kind = (*callers, split, bar.total)
+        prefixes = split, lines.split_in(function), "second", "third"
         names = {name: self._names.of(str(name), kind, *prefixes) for name in values}
         self._emit({names[name]: value for name, value in values.items() if names[name]})
 
@@ -90,6 +95,8 @@ class _TensorBoard(_Source):
     ) -> None:
         # Some programs have a writer for training and one for validation, with the same tags.
         folder = str(getattr(writer, "logdir", None) or writer.log_dir).rstrip("/")
+        if tag == "hp_metric":  # Lightning's placeholder
+            return
         if name := self._names.of(tag, folder, folder.rpartition("/")[2]):
             self._emit({name: scalar_value}, global_step)
 

@@ -21,7 +21,7 @@ _METRIC = re.compile(rf"(?:^|_)(?:{_METRICS})(?:@?\d+|_(?:{'|'.join(_SPLITS)}|\w
 MAY_HAVE_METRICS = re.compile(rf"\b(?:{'|'.join(_COUNTERS)})\b|step|{_METRICS}")
 _NUMBER = r"[-+]?(?:(?:\d+\.\d+|\d+\.(?=[,)])|\.\d+|\d+)(?:e[-+]?\d+)?|nan|inf)"
 _VALUE = re.compile(
-    rf"(?<![\w.@/-])(?P<number>\d{{1,3}}(?:,\d{{3}})+(?!\d)|{_NUMBER})"
+    rf"(?<![\w.@/-])(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?(?!\d)|{_NUMBER})"
     r"(?:\s*(?:/|of)\s*(?P<total>\d[\d,]*\d|\d))?(?P<percent> ?%)?"
 )
 _UNCLEAR_END = re.compile(
@@ -71,6 +71,7 @@ def parse(text: str) -> Line:
     lead, is_one_of_many = "", False
     for value in _VALUE.finditer(text):
         before, end = text[end : value.start()], value.end()
+        before = re.sub(r"^[\w/]+", "", before) if value.start() > len(before) else before  # a unit
         label = _LABEL.search(before[-80:])
         words = _FILLER.sub("", label["name"]) if label else ""
         name = re.sub(r"[ ./-]+", "_", words).strip("_")
@@ -82,7 +83,17 @@ def parse(text: str) -> Line:
         is_whole = value["number"].replace(",", "").lstrip("+-").isdigit()
         is_metric = bool(_METRIC.search(name))
         kind = name.rpartition("_")[2]
-        if kind in _COUNTERS and is_clear and number >= 0 and not _NOT_NOW.search(before):
+        is_count = (
+            is_clear
+            and number >= 0
+            and (is_whole or kind in EPOCHS)
+            and "/" not in words.replace("train/", "")
+        )
+        if not name and before.strip() == ":" and len(line.counters) == 1 and not candidates:
+            name = next(iter(re.findall(rf"^\W*({_METRICS}) (?:after|at) ", lead)), "")
+            if name and is_clear:  # as in `Cost after iteration 100: 0.36`
+                candidates.append((Found(name, number, "", ""), False))
+        elif kind in _COUNTERS and is_count and not _NOT_NOW.search(before):
             line.counters.append(Counter(kind, number, total))
             lead += before
         elif not name and total and len(line.counters) == 1 and not candidates:
@@ -91,8 +102,9 @@ def parse(text: str) -> Line:
             label
             and name
             and is_clear
-            and not (total or label["bracket"] or "," in value["number"])
+            and not (total or label["bracket"] or ("," in value["number"] and is_whole))
             and not _MORE_NUMBERS.match(text, end)
+            and not (is_whole and re.match(r"\s*[:=]", text[end:]))  # as in `loss 2: 0.3`
             and (is_metric or (not is_whole and (label["sign"] or " " not in label["name"])))
         ):
             lead += before.rpartition(words)[0]

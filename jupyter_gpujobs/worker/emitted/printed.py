@@ -15,7 +15,9 @@ _LONGEST = 2000  # characters of a line
 _BAR = re.compile(r"^.*(?:\d%\|.*\| *\S+|\d\w+) \[[\d:]+[<,][^\]]*\]+")
 # The indented lines after these are code and values, and the next is an exception's text.
 _QUOTES_CODE = re.compile(r"Traceback \(most|Variables in |most recent call first|\wWarning: ")
-_EXCEPTION = re.compile(r"\w(?:Error|Exception): ")
+# An exception, W&B's closing summary, or a bar of rich's or Keras's.
+_NOT_METRICS = re.compile(r"\w(?:Error|Exception): |^wandb: |━")
+_HEADING = re.compile(r"(?i)^\W*(?:\w+ )?(train|val|eval|test)\w*(?: \w+)?\W*$", re.MULTILINE)
 
 
 class _Steps:
@@ -41,6 +43,8 @@ class PrintedMetrics:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
         self._in_code = False
+        self._heading = ""  # such as "val", from a line of its own, for the lines right below it
+        self._under_heading: set[object] = set()
         self._names = lines.Names()
         self._steps: dict[Hashable, _Steps] = defaultdict(_Steps)
         self._counts: dict[str, int] = defaultdict(int)
@@ -52,14 +56,26 @@ class PrintedMetrics:
         text = (self._unfinished + self._decoder.decode(data)).replace("\r", "\n")
         whole, _, rest = text.rpartition("\n")
         self._unfinished = rest[: _LONGEST + 1]
-        if not (self._in_code or _QUOTES_CODE.search(whole) or _may_count(whole)):
+        if not (
+            self._in_code
+            or _QUOTES_CODE.search(whole)
+            or _may_count(whole)
+            or _HEADING.search(whole[-80:])
+        ):
             return
         is_wanted = not self._channel.has_reported()
         for line in filter(None, without_escapes(whole).split("\n")):
             self._in_code = bool(_QUOTES_CODE.search(line)) or (self._in_code and line[0] == " ")
+            if (
+                not self._in_code
+                and len(line) < 80
+                and not _may_count(line)
+                and (heading := _HEADING.match(line))
+            ):
+                self._heading, self._under_heading = heading[1].lower().replace("train", ""), set()
             if self._in_code or len(line) > _LONGEST or not _may_count(line):
                 continue
-            if not _EXCEPTION.search(line):
+            if not _NOT_METRICS.search(line):
                 parsed = lines.parse(_BAR.sub("", line))
                 self._count_epochs(parsed)
                 if is_wanted and parsed.found:
@@ -68,14 +84,21 @@ class PrintedMetrics:
     def _record(self, line: Line) -> None:
         counted_by = tuple(each.name for each in line.counters)
         metrics: dict[str, float] = {}
+        seen: set[object] = {each.name for each in line.found}
+        counts = {each for each in self._under_heading if isinstance(each, Counter)}
+        is_later = bool(counts and line.counters and counts != {*line.counters})
+        if is_later or seen & self._under_heading or any(each.split for each in line.found):
+            self._heading = ""
+        self._under_heading |= {*seen, *line.counters} if self._heading else set()
         for name, value, split, lead in line.found:
+            split = split or self._heading
             kind = (counted_by, lead, split)
             if chosen := self._names.of(name, kind, split, *counted_by[-1:]):
                 metrics.setdefault(chosen, value)
         if not metrics:
             return
         if line.counters:
-            step = self._steps[counted_by, line.found[0].lead].next(line.counters)
+            step = self._steps[counted_by, line.found[0].lead, self._heading].next(line.counters)
         else:
             step = max(self._counts[name] for name in metrics)
             self._counts |= dict.fromkeys(metrics, step + 1)
