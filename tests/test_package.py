@@ -93,3 +93,10 @@ def test_it_installs_and_runs_outside_the_checkout(workspace, tmp_path, source):
     assert run("venv/bin/python", "-c", code) == b"[-1, -2]\n"
     assert b"2 done" in run("venv/bin/gpujobs", "list")
     assert list(tmp_path.glob("venv/lib/*/site-packages/jupyter_gpujobs/py.typed"))
+
+
+@pytest.mark.heavy
+def test_the_gpu_tests_fail_when_none_could_run():
+    command = ["make", "test-gpu", f"PYTHON={sys.executable}", "CUDA_VISIBLE_DEVICES="]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode and "nothing was checked on a GPU" in done.stdout

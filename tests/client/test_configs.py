@@ -140,3 +140,8 @@ def test_multi_job_handler_passes_on_whole_lines(shared):
         "last",
         "last",
     ]
+
+
+def test_a_suggestion_shows_control_characters_as_text():
+    with pytest.warns(UserWarning, match=r"Did you mean lr\\x1b\?"):
+        grid([{"optim": {"lr\x1b": 1}}], **{"optim.lr": [2]})

@@ -346,5 +346,5 @@ def test_a_broken_card_costs_no_job_and_the_plan_can_change(site, kernel):
         assert kernel.value("statuses(sweep.wait())") == ["done"] * 26
     finally:
         site[0].gpus.fault("broken", 1, False)
-    assert "GPU 1 was set aside" in kernel.value("sweep.notices[0]")
+    assert "GPU 1 was set aside" in " ".join(kernel.value("sweep.notices"))
     assert kernel.value("sweep[0].peak_gpu_memory") == 2**30 + 300 * 2**20

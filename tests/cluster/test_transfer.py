@@ -3,8 +3,8 @@
 import pytest
 
 from jupyter_gpujobs.cluster import transfer
-from jupyter_gpujobs.store import jobfiles
 from jupyter_gpujobs.store.layout import JobPaths
+from jupyter_gpujobs.store.reports import ReportFollower
 
 pytestmark = pytest.mark.heavy
 
@@ -57,7 +57,7 @@ def test_a_report_that_a_lost_worker_cut_short_spoils_no_other(there, here):
     receiver = transfer.Receiver(here)
     receiver.begin()
     carry(transfer.Sender(there, 0), receiver, piece=1)
-    assert [each.metrics["loss"] for each in jobfiles.ReportFollower(here).reports()] == [3, 2]
+    assert [each.metrics["loss"] for each in ReportFollower(here.reports).reports()] == [3, 2]
 
 
 def test_a_file_that_cannot_be_stored_keeps_the_result_out_and_the_old_files_in(there, here):

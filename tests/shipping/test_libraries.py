@@ -264,7 +264,9 @@ def test_a_set_up_cell_serves_what_cannot_be_pickled(notebook, workspace):
         model.weight.item(), Counter(int(data[1])).n
     """
     play(notebook, workspace, text)
-    assert notebook.value("sweep.results(), sweep.notices") == ([(-1, 2), (-2, 2)], [])
+    assert notebook.value("sweep.results()") == [(-1, 2), (-2, 2)]
+    [notice] = notebook.value("sweep.notices")
+    assert "both wrote" in notice and "run.log" in notice
     assert sorted((workspace.folder / "run.log").read_text().splitlines()) == [
         "trained 1",
         "trained 2",
@@ -300,3 +302,20 @@ def test_calling_a_captured_tokenizer_is_no_change(notebook):
     assert notebook.value("run() == [work()] == run()")
     notebook.run("tokenizer.add_tokens(['c'])")
     assert "has changed: tokenizer" in notebook.fails("run()")
+
+
+def test_a_launch_copies_memory_from_a_card_once(notebook):
+    notebook.run("""
+        import torch
+        copies = []
+        def cpu(self):
+            copies.append(self.nbytes())
+            return torch.UntypedStorage(b"weights!")
+        # The CPU build cannot allocate on a card, so this storage only says that it is on one.
+        OnCard = type("UntypedStorage", (torch.UntypedStorage,), {
+            "__module__": "torch.storage", "device": torch.device("cuda:0"), "cpu": cpu
+        })
+        weights = OnCard(8)
+        launch(lambda: weights.nbytes(), [{}], name="x").cancel()
+    """)
+    assert notebook.value("copies") == [8]
