@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import pytest
 from harness import until
 
 NIGHT = """
@@ -30,6 +31,7 @@ def gpujobs(workspace, *arguments, **options):
     return workspace.python("-m", "jupyter_gpujobs", *arguments, **options)
 
 
+@pytest.mark.heavy
 def test_list_status_and_log_unpickle_nothing(workspace):
     assert "no sweeps" in gpujobs(workspace, "list").stdout
     workspace.script(NIGHT % ([0, 1], "night\x1b[2J", False))
@@ -52,6 +54,7 @@ def test_log_follows_until_the_job_ends(workspace):
         assert follower.stdout.read() == b"bye\n"
 
 
+@pytest.mark.heavy
 def test_cancel_and_clean(workspace):
     workspace.script(NIGHT % ([1], "ended", False))
     workspace.script(NIGHT % ([2, 3], "running", True))
@@ -66,6 +69,7 @@ def test_cancel_and_clean(workspace):
     until(lambda: not workspace.processes())
 
 
+@pytest.mark.heavy
 def test_debug_stops_where_the_job_failed(workspace):
     workspace.script(NIGHT % ([0], "night", False))
     (workspace.folder / "script.py").unlink()
@@ -81,6 +85,7 @@ def test_debug_stops_where_the_job_failed(workspace):
     assert gpujobs(workspace, "status", "night").stdout == before
 
 
+@pytest.mark.heavy
 def test_status_ranks_groups_failures_and_tells_the_time_left(workspace):
     workspace.script(NIGHT % ([0, 0, 4, 1, 2], "night", True))
     until(lambda: "running" in gpujobs(workspace, "status", "night").stdout.splitlines()[6])

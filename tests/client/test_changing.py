@@ -56,6 +56,7 @@ def test_an_ended_sweep_keeps_its_new_plan_and_one_job_can_be_retried(shared):
     assert "is done" in shared.fails("found[2].retry()")
 
 
+@pytest.mark.heavy
 def test_a_longer_timeout_reaches_a_running_job(shared):
     shared.run(HOLD)
     shared.run("""
@@ -67,6 +68,7 @@ def test_a_longer_timeout_reaches_a_running_job(shared):
     assert shared.value("statuses(witness), statuses(sweep.wait())") == (["timed_out"], ["done"])
 
 
+@pytest.mark.heavy
 def test_set_and_wait_from_a_terminal_use_the_notebooks_numbers(workspace):
     workspace.cards("16,16,16")
     kernel = workspace.kernel(CUDA_VISIBLE_DEVICES="1,2")
@@ -109,6 +111,7 @@ def test_joining_with_other_options_says_so_and_adds_each_config_once(shared):
     assert shared.value("len(attach('x'))") == 3
 
 
+@pytest.mark.heavy
 def test_a_stopped_supervisor_gives_an_error_and_changes_nothing(shared):
     shared.run(HOLD + "sweep = launch(hold, grid(i=[0])); until(lambda: cards(sweep))")
     pid = shared.value("view_of(sweep).state.supervisor")

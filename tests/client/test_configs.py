@@ -52,6 +52,7 @@ def test_a_collection_that_is_no_axis_gets_a_notice(shared):
     assert shared.value("sweep.results(), len(sweep.notices)") == ([2], 1)
 
 
+@pytest.mark.heavy
 def test_a_function_can_take_the_whole_config(shared):
     shared.run("""
         import argparse, dataclasses, typing

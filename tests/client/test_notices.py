@@ -31,6 +31,7 @@ def test_a_notice_is_printed_stored_and_shown_whatever_the_filters(kernel, works
     ]
 
 
+@pytest.mark.heavy
 def test_warning_filters_arrive(own_notebook, workspace):
     text = """
         import warnings, numpy
@@ -50,6 +51,7 @@ def test_warning_filters_arrive(own_notebook, workspace):
     compare(own_notebook, workspace, text, [(False, True, True)])
 
 
+@pytest.mark.heavy
 def test_hash_gets_a_notice_only_where_it_differs(workspace):
     code = "sweep = launch(lambda: hash('row'), [{}]).wait()"
     same, other = workspace.kernel(PYTHONHASHSEED="7"), workspace.kernel(PYTHONHASHSEED="")
@@ -59,6 +61,7 @@ def test_hash_gets_a_notice_only_where_it_differs(workspace):
     assert other.value("launch(lambda: Key() and 1, [{}]).wait().notices") == []
 
 
+@pytest.mark.heavy
 def test_a_rerun_after_a_keep_runs_what_came_from_other_code(shared, shared_workspace):
     shared.run("""
         def work(n):
@@ -83,6 +86,7 @@ def test_a_rerun_after_a_keep_runs_what_came_from_other_code(shared, shared_work
     assert shared.value("kept.results() == before and fresh[1].seed == kept[1].seed")
 
 
+@pytest.mark.heavy
 def test_results_that_a_launch_left_out_are_counted(shared, shared_workspace):
     shared.run("run = lambda seeds: launch(lambda seed: 1, grid(seed=seeds), name='x').wait()")
     shared.run("run(range(3))")

@@ -95,6 +95,7 @@ def test_a_config_stays_as_it_was_launched(shared):
     assert shared.value("sweep[0].config, sweep[0].seed") == ({"layers": [64], "seed": 5}, 5)
 
 
+@pytest.mark.heavy
 def test_a_launch_joins_a_running_sweep(workspace):
     first, second = workspace.kernel(), workspace.kernel()
     for kernel in (first, second):
@@ -206,6 +207,7 @@ def stored_megabytes(workspace):
     return sum(files.values()) // 10**6
 
 
+@pytest.mark.heavy
 def test_rerunning_a_cell_does_not_fill_the_disk(shared, shared_workspace):
     shared.run("import numpy\ndata = numpy.random.rand(3_000_000)")
     shared.run("sweep = launch(lambda n: data[n] * 0 + n, grid(n=[1])).wait()")

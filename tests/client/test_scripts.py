@@ -1,5 +1,6 @@
 """Outside a notebook: plain scripts, and MultiJobHandler."""
 
+import pytest
 from harness import until
 
 
@@ -14,6 +15,7 @@ def test_a_script_needs_no_main_guard_and_waits_at_its_end(workspace):
     assert [path.read_text() for path in workspace.folder.glob("out?")] == ["script.py"] * 3
 
 
+@pytest.mark.heavy
 def test_a_script_run_by_ipython_waits_too(workspace):
     workspace.write("script.py", """
         import time, jupyter_gpujobs as g
@@ -48,6 +50,7 @@ def test_local_files_named_like_the_standard_library_do_no_harm(workspace):
     assert workspace.python("app/main.py").stdout == "[0]\n"
 
 
+@pytest.mark.heavy
 def test_multi_job_handler_is_a_drop_in(workspace):
     gpus = workspace.cards(",".join(["16"] * 8))
     done = workspace.script(

@@ -24,6 +24,7 @@ def prepared(workspace, cards):
 
 
 @pytest.mark.parametrize("fault", ["neighbour", "broken", "prohibited"])
+@pytest.mark.heavy
 def test_one_bad_card_of_four_costs_no_job(workspace, stranger, fault):
     kernel = prepared(workspace, "16,16,16,16")
     stranger(14) if fault == "neighbour" else workspace.gpus.fault(fault, 0)
@@ -58,6 +59,7 @@ def test_a_card_that_was_set_aside_is_tried_again_ever_later():
         assert not health.restore(now - 1, {}) and health.restore(now, {})
 
 
+@pytest.mark.heavy
 def test_with_every_card_lost_the_sweep_waits_and_says_so(workspace):
     kernel = prepared(workspace, "16,16")
     kernel.run("""
@@ -105,6 +107,7 @@ def test_the_kernels_own_memory_is_named(workspace):
     assert "This kernel holds 14.3 GB of it. To free it" in reason and "somebody" not in reason
 
 
+@pytest.mark.heavy
 def test_a_hung_card_blocks_no_call_and_no_other_sweep(workspace):
     kernel = prepared(workspace, "16,16")
     kernel.run("""
@@ -120,6 +123,7 @@ def test_a_hung_card_blocks_no_call_and_no_other_sweep(workspace):
     assert kernel.value("launch(simcuda.visible, [{}]).results()") == [[1]]
 
 
+@pytest.mark.heavy
 def test_peak_memory_is_recorded_and_spare_room_is_pointed_out(shared, shared_workspace):
     shared.run(WORK + "sweep = launch(work, grid(i=range(4), gb=2), name='peak').wait()")
     assert shared.value("[job.peak_gpu_memory for job in sweep]") == [2 * 2**30 + 300 * 2**20] * 4

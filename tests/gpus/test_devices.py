@@ -120,6 +120,7 @@ def test_a_job_that_picks_its_own_card_is_told(shared):
     assert "numbered from cuda:0" in shared.value("second[0].reason")
 
 
+@pytest.mark.heavy
 def test_threads_and_preallocation_suit_the_jobs_that_run_at_once(shared):
     shared.run("""
         from jupyter_gpujobs.system import usable_cores

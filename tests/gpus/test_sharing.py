@@ -22,6 +22,7 @@ def prepared(workspace, cards, **options):
     return kernel
 
 
+@pytest.mark.heavy
 def test_two_notebooks_take_turns_and_say_whom_they_wait_for(workspace):
     first = prepared(workspace, "16")
     second = workspace.kernel(GPUJOBS_DIR=str(workspace.root / "another store"))
@@ -35,6 +36,7 @@ def test_two_notebooks_take_turns_and_say_whom_they_wait_for(workspace):
     assert min(b) < max(a)
 
 
+@pytest.mark.heavy
 def test_a_job_on_several_cards_does_not_starve(workspace):
     kernel = prepared(workspace, "16,16")
     kernel.run("""
@@ -49,6 +51,7 @@ def test_a_job_on_several_cards_does_not_starve(workspace):
 
 
 @pytest.mark.parametrize("host_pids", [False, True])
+@pytest.mark.heavy
 def test_reservations_allow_for_late_allocation_and_other_people(workspace, stranger, host_pids):
     kernel = prepared(workspace, "32", host_pids=host_pids)
     stranger(7.7)
@@ -159,6 +162,7 @@ def with_pids(workspace, cards, pids):
 
 
 @pytest.mark.parametrize("pids", PID_LISTS)
+@pytest.mark.heavy
 def test_busy_holds_whatever_the_process_list_shows(workspace, stranger, pids):
     kernel = with_pids(workspace, "16,16", pids)
     leave = stranger(2)
@@ -186,6 +190,7 @@ def test_jobs_start_under_mps_on_an_exclusive_card(workspace):
 
 
 @pytest.mark.parametrize("pids", PID_LISTS)
+@pytest.mark.heavy
 def test_auto_runs_4_gb_jobs_three_at_a_time_without_waiting_for_one_to_end(workspace, pids):
     kernel = with_pids(workspace, "16", pids)
     kernel.run("sweep = launch(hold, grid(i=range(12), gb=4, seconds=[None]), jobs_per_gpu='auto')")
@@ -195,6 +200,7 @@ def test_auto_runs_4_gb_jobs_three_at_a_time_without_waiting_for_one_to_end(work
     assert workspace.gpus.most_at_once() == {0: 3} and not workspace.gpus.events("oom")
 
 
+@pytest.mark.heavy
 def test_auto_backs_off_after_running_out_of_memory(workspace):
     kernel = prepared(workspace, "16")
     kernel.run("""
@@ -218,6 +224,7 @@ def test_auto_backs_off_after_running_out_of_memory(workspace):
     assert kernel.value("statuses(sweep.wait())") == ["done"] * 8
 
 
+@pytest.mark.heavy
 def test_auto_stays_at_one_where_nothing_can_be_measured(workspace):
     kernel = prepared(workspace, "16n")
     kernel.run("launch(hold, [dict(i=0, seconds=3.5), dict(i=1)], jobs_per_gpu='auto').results()")

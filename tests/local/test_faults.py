@@ -29,6 +29,7 @@ def start(): return launch(work, grid(n=range(5)), name="night")
 """
 
 
+@pytest.mark.heavy
 def test_a_hung_job_is_killed_with_a_stack_dump_and_the_queue_goes_on(shared):
     shared.run("""
         import ctypes, signal, subprocess
@@ -125,6 +126,7 @@ def test_descendants_are_gone_before_the_slot_is_reused(shared):
     )
 
 
+@pytest.mark.heavy
 def test_retries_keep_the_folder_and_the_seed(shared):
     shared.run("""
         def flaky(needs):
@@ -155,6 +157,7 @@ def test_max_failures_cancels_only_what_is_queued(shared):
 
 
 @pytest.mark.parametrize("victim", ["job", "keeper", "template", "supervisor", "kernel"])
+@pytest.mark.heavy
 def test_any_of_our_processes_can_be_killed(workspace, victim):
     workspace.cards("16")
     kernel = workspace.kernel()
@@ -205,6 +208,7 @@ def test_a_result_stored_as_the_supervisor_died_counts(workspace, kernel):
     assert kernel.value("sweep.results(), launch(work, [{}], name='x').results()") == ([1], [1])
 
 
+@pytest.mark.heavy
 def test_chaos(workspace):
     """Kill a random process again and again, resuming until 200 jobs are done."""
     workspace.cards("16,16")

@@ -92,6 +92,7 @@ def test_cancel_asks_once_and_a_queued_sweep_offers_to_cancel_the_other(shared):
     page.shows("3 cancelled")
 
 
+@pytest.mark.heavy
 def test_the_table_pages_filters_and_sorts_and_failures_are_grouped(shared):
     shared.run("""
         def train(x):
@@ -150,6 +151,7 @@ def test_a_jobs_log_is_live_and_what_is_shown_is_never_sent_again(shared):
     assert sum("<pre>\\nfirst" in content for content in sent) == 1
 
 
+@pytest.mark.heavy
 def test_curves_are_live_and_leave_pyplot_alone(shared):
     shared.run("""
         import matplotlib

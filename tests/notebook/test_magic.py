@@ -130,6 +130,7 @@ def test_a_line_above_the_magic_is_explained(shared, above):
     assert "must be the first line" in shared.fails(f"{above}\n%%gpu_sweep a=[1]\na")
 
 
+@pytest.mark.heavy
 def test_tab_completes_flags(shared):
     for typed, whole in (
         ("--jo", "--jobs-per-gpu"),
@@ -159,6 +160,7 @@ def test_help_lists_every_flag(shared):
     )
 
 
+@pytest.mark.heavy
 def test_it_waits_only_where_nobody_can_click(shared):
     shared.run("%%gpu_sweep n=[1]\nn and gate()")
     assert shared.value("sweep.done") is False

@@ -32,6 +32,7 @@ configs = [
     ]
 
 
+@pytest.mark.heavy
 def test_such_a_value_never_runs_against_another_launchs_function(shared):
     shared.run(f"""{MODEL}
 import optuna
@@ -125,6 +126,7 @@ def test_a_config_object_that_is_edited_later_shows_as_it_was_launched(shared):
     assert shared.value("sweep.to_dataframe().seed[0]") == 2**62 + 1
 
 
+@pytest.mark.heavy
 def test_a_captured_handle_is_for_the_jobs_that_it_had(shared):
     shared.run("""
         def stage(*n, sign=1):

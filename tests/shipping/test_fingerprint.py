@@ -109,6 +109,7 @@ def changed(kernel, change, undo):
     return reply.stream("stdout").partition("this has changed: ")[2].partition(". ")[0]
 
 
+@pytest.mark.heavy
 def test_survives_a_restart_and_names_what_changed(workspace):
     workspace.write("tools.py", "def offset(): return 1")
     kernel = restart(workspace, PLAIN)

@@ -1,8 +1,10 @@
 """A job starts from the notebook's modules, paths, settings and variables, with a seed of its own."""
 
+import pytest
 from cells import compare
 
 
+@pytest.mark.heavy
 def test_local_modules_are_frozen_at_launch_and_fresh_for_the_next(notebook, shared_workspace):
     def write(version):
         for name in ("top", "inner", "package/part", "../editable/src/tool/core", "for_children"):

@@ -30,6 +30,7 @@ def scripts(shared_workspace):
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.heavy
 def test_the_closing_command_decides(shared, scripts, runner):
     shared.run(f"""
         %%gpu_sweep how=[0, 3, "raise", "memory"] seed=7 items=[[1, 2]] --retries 1

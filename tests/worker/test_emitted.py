@@ -59,6 +59,7 @@ def test_a_line_gives_its_clear_numbers_and_no_others(text, metrics):
 
 
 @given(st.text("0123456789.,:=/%[]e- ") | st.text(), st.floats(allow_nan=False))
+@pytest.mark.heavy
 def test_any_line_can_be_read_and_a_number_is_read_exactly(noise, value):
     lines.parse(f"epoch {noise} loss {noise}")
     assert [each.value for each in lines.parse(f"Epoch 1, loss: {value!r}").found] == [value]
@@ -118,6 +119,7 @@ def test_lines_become_curves_that_are_not_mixed(tmp_path, text, expected):
     assert feed(tmp_path, text) == expected
 
 
+@pytest.mark.heavy
 def test_printed_numbers_feed_every_view_which_says_so(shared, shared_workspace):
     shared.run("""
         def train(lr):

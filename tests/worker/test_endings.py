@@ -1,5 +1,7 @@
 """How a job ends, and what comes back from it."""
 
+import pytest
+
 
 def test_loading_a_result_never_rewrites_a_notebook_class(notebook):
     notebook.run("""
@@ -205,6 +207,7 @@ def test_an_async_function_runs_to_completion(notebook):
     assert notebook.value("in_job(work, x=2)") == 3
 
 
+@pytest.mark.heavy
 def test_displays_and_figures_reach_the_outputs(notebook):
     notebook.run("""
         import matplotlib.pyplot as plt
