@@ -1,7 +1,8 @@
 """Numbers, times and suggestions, as messages and views write them."""
 
 import difflib
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -41,3 +42,13 @@ def cut_middle(text: str, limit: int) -> str:
 def listed(names: Iterable[str], most: int = 8) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:most]) + (" and more" if len(distinct) > most else "")
+
+
+def date(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

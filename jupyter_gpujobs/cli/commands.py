@@ -4,7 +4,6 @@ import ast
 import os
 import sys
 import time
-from collections.abc import Sequence
 
 from ..client import debugging
 from ..client.stored import attach, list_sweeps
@@ -18,19 +17,12 @@ from ..store.following import Follower
 from ..store.layout import store_root
 from ..store.records import RETRYABLE, UNFINISHED, JobState, Status
 from ..store.terminal import without_escapes
-from ..wording import gigabytes, one_line, plural, span, suggestion
+from ..wording import gigabytes, one_line, plural, span, suggestion, table
 
 
 def list_() -> None:
     """List the stored sweeps."""
-    views = [view_of(sweep) for sweep in list_sweeps()]
-    if not views:
-        print(f"There are no sweeps in {store_root()}.")
-        return
-    rows = [
-        (v.state.name, v.state.title, _date(v.state.started), v.stored_summary()) for v in views
-    ]
-    _print_table([("NAME", "FUNCTION", "LAUNCHED", "JOBS"), *rows])
+    print(repr(sweeps) if (sweeps := list_sweeps()) else f"There are no sweeps in {store_root()}.")
 
 
 def status(name: str, order: ranking.Order | None) -> None:
@@ -57,7 +49,7 @@ def status(name: str, order: ranking.Order | None) -> None:
             *(gigabytes(j.peak_gpu_memory) if j.peak_gpu_memory else "" for j in jobs),
         ]
         rows = [(*row[:-3], peak, *row[-3:]) for row, peak in zip(rows, peaks, strict=True)]
-    _print_table(rows)
+    print(table(rows))
     lines = [text for _, text in notices.current(view, stats, most=None)]
     order = order or ranking.guess_order(stats.names)
     if order and (job := ranking.best(view.jobs, view.values, order)):
@@ -155,7 +147,7 @@ def clean(names: list[str], yes: bool) -> None:
         print("There is nothing to delete.")
         return
     print(f"This would delete from {store_root()}, with their results and checkpoints:")
-    _print_table([(each.name, view_of(each).stored_summary(), _size(each.path)) for each in ended])
+    print(table([(each.name, view_of(each).stored_summary(), _size(each.path)) for each in ended]))
     if not yes:
         print("Delete them? [y/N] ", end="", flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -181,17 +173,6 @@ def _find_job(name: str, index: int) -> tuple[SweepView, JobState]:
     return view, view.jobs[index]
 
 
-def _date(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
-
-
 def _size(folder: os.PathLike[str]) -> str:
     files = [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
     return f"{sum(os.lstat(path).st_size for path in files) / 10**6:,.1f} MB"
-
-
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())

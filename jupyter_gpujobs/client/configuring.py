@@ -11,6 +11,7 @@ from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
 from ..shipping.manifest import Manifest
 from ..store import control, events, options
+from ..store.records import Record
 from ..wording import suggestion
 
 
@@ -22,6 +23,8 @@ def configure(view: SweepView, given: Mapping[str, Any], now: bool) -> None:
         )
     checked, state = options.check(given), view.refresh(0)
     changes = {name: getattr(checked, name) for name in given}
+    if changes.keys() & {"gpu_ids", "jobs_per_gpu"} and state.plan.card_slots:
+        changes["card_slots"] = {}
     plan = dataclasses.replace(state.plan, **changes)
     records: list[events.Event] = [events.Configure(changes, now)]
     if plan.cluster:
@@ -36,6 +39,21 @@ def configure(view: SweepView, given: Mapping[str, Any], now: bool) -> None:
             )
         records.insert(0, devices_event(plan, devices))
     control.send(view.reader, *records)
+
+
+def set_slots(view: SweepView, key: str, count: int) -> None:
+    """Give one device its own number of slots. With 0, it takes no more jobs."""
+    state = view.refresh(0)
+    changes: Record = {"card_slots": state.plan.card_slots | {key: count}}
+    devices = [state.devices[each] for each in state.slots]
+    change = devices_event(dataclasses.replace(state.plan, **changes), devices)
+    needed = state.plan.gpus_per_job if devices[0].is_gpu else 1
+    if sum(map(bool, change.slots.values())) < needed:
+        raise ValueError("The sweep needs that device to go on. To start no more jobs, pause it.")
+    if change.slots[key] < count and state.plan.jobs_per_gpu != "auto":
+        why = "takes one process" if state.devices[key].exclusive else "has no room for gpu_memory"
+        raise ValueError(f"{state.devices[key].label} {why}, so it cannot have another slot.")
+    control.send(view.reader, change, events.Configure(changes))
 
 
 def _launch_environment(view: SweepView) -> Mapping[str, str]:

@@ -1,15 +1,20 @@
-"""A sweep as DataFrames. They come from the journal and the reports, never from result pickles."""
+"""A sweep as DataFrames."""
 
 import contextlib
+from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Any
 
 from ..extras import require
-from ..model.configs import varying_keys
+from ..model import settings
+from ..model.configs import identities, shown, varying_keys
+from ..model.labels import Labels
 from ..model.view import SweepView
 from ..shipping import dotted
 from ..shipping.config_copies import NotStored
 from ..store import reports
 from ..store.records import JobState, Record, leaves
+from . import judging
 from .job import Job
 
 
@@ -57,6 +62,39 @@ def history(view: SweepView) -> Any:
     return pandas.DataFrame(_exact(columns, pandas) or empty)
 
 
+def summary(view: SweepView, metric: str, over: str | Iterable[str]) -> Any:
+    pandas = require("pandas", "summary()")
+    view.refresh(0)
+    jobs, values = list(view.jobs), judging.final_values(view, metric)
+    if values and not any(metric in each for each in values.values()):
+        judging.require_metric(view, values, metric)
+    seeds = settings.resolve(jobs, over, "over") if jobs else []
+    groups = settings.group(jobs, seeds)
+    labels = Labels([each[0] for each in groups], without=seeds)
+    keys = labels.varying
+    configs = [_setting(view, each[0], keys, labels) for each in groups]
+    figures = [settings.spread(each, lambda job: values.get(job, {}), metric) for each in groups]
+    rows = {"config": configs, "": [each._asdict() for each in figures]}
+    columns = _columns(rows, precedence=("", "config"), absent=pandas.NA)
+    exact = {
+        # Or pandas would turn None into NaN, and with it whole numbers into floats.
+        name: pandas.Series(column, dtype=object)
+        if any(each is None or each is pandas.NA for each in column)
+        else column
+        for name, column in columns.items()
+    }
+    return pandas.DataFrame(exact or dict.fromkeys(settings.Spread._fields, ()))
+
+
+def _setting(view: SweepView, job: JobState, keys: list[str], labels: Labels) -> Record:
+    """The job's values for those keys, with a label for an object whose text tells nothing."""
+    config, texts, short = _config(view, job, keys), shown(job), labels.of(job)
+    found = {key: config.get(key, texts[key]) for key in keys if key in identities(job)}
+    numbered = {key: label for key, (label, _) in short.items() if labels.is_numbered(key)}
+    is_class = {key for key in found if dotted.is_record(found[key])}
+    return found | numbered | {key: texts[key] for key in is_class}
+
+
 def _exact(columns: dict[str, list[Any]], pandas: Any) -> Record:
     """Keep long integers in a column with gaps as objects, which pandas would round to floats."""
     return {
@@ -83,12 +121,14 @@ def _config(view: SweepView, job: JobState, varying: list[str]) -> Record:
     for key in (key for key in varying if key in nested and key not in config):
         with contextlib.suppress(dotted.PathError):  # the journal has only the text of a list
             value = dotted.get(config, key) if isinstance(nested[key], str) else None
-            nested[key] = value if isinstance(value, list | tuple) else nested[key]
+            nested[key] = value if isinstance(value, list | tuple | str | PurePath) else nested[key]
         config[key] = nested[key]
     return config
 
 
-def _columns(groups: dict[str, list[Record]], precedence: tuple[str, ...]) -> dict[str, list[Any]]:
+def _columns(
+    groups: dict[str, list[Record]], precedence: tuple[str, ...], absent: object = None
+) -> dict[str, list[Any]]:
     """Join the groups' columns. Where names clash, all but the first in `precedence` get a prefix."""
     names = {group: dict.fromkeys(k for row in rows for k in row) for group, rows in groups.items()}
     taken: dict[str, tuple[str, str]] = {}
@@ -100,7 +140,7 @@ def _columns(groups: dict[str, list[Record]], precedence: tuple[str, ...]) -> di
             taken[label] = group, name
     labels = {source: label for label, source in taken.items()}
     return {
-        labels[group, name]: [row.get(name) for row in rows]
+        labels[group, name]: [row.get(name, absent) for row in rows]
         for group, rows in groups.items()
         for name in names[group]
     }

@@ -1,6 +1,5 @@
 """One job of a sweep."""
 
-import contextlib
 import dataclasses
 import time
 from collections.abc import Hashable
@@ -48,11 +47,7 @@ class Job:
     @property
     def index(self) -> int:
         """Its position in the sweep, or its last one if a later launch has left it out."""
-        jobs, job = self._view.jobs, self._state
-        if jobs[job.index : job.index + 1] != [job]:  # a later launch has changed the list
-            with contextlib.suppress(ValueError):
-                return jobs.index(job)
-        return job.index
+        return self._view.position(self._state)
 
     @property
     def config(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ..cluster.address import describe_cluster
 from ..gpus.devices import choose, devices_event, faults
+from ..model import provenance
 from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
@@ -36,6 +37,14 @@ class SweptCell(NamedTuple):
     variable: str  # that gets the sweep
     swept: Swept
     notices: Callable[[packing.Shipment], list[str]]
+    title: str
+    source: dict[str, str]  # the magics' cells as they were typed
+
+
+class StudyPlan(NamedTuple):
+    trials: int  # that it will add
+    direction: str
+    metric: str
 
 
 @options_.document_options
@@ -54,10 +63,10 @@ def start(
     options: options_.Options,
     *,
     cell: SweptCell | None = None,
-    trials: int | None = None,
+    study: StudyPlan | None = None,
     devices: list[Device] | None = None,
 ) -> Sweep:
-    """Launch with checked options. A study adds `trials` later."""
+    """Launch with checked options."""
     if os.environ.get(INSIDE_A_JOB):
         raise RuntimeError(
             "A job cannot launch a sweep: it would wait for the slot that it holds itself. Return "
@@ -68,11 +77,11 @@ def start(
             f"func must be a function, not {type(function).__name__}. Pass train, not train(...)."
         )
     if options.detach:
-        submitting.check_detachable(trials is not None, options.cluster is not None)
+        submitting.check_detachable(study is not None, options.cluster is not None)
     with notices.gathering() as told:
         listed = configs_.normalise(configs)
         told += [text for text in grids.notices_of(listed) if text not in told]
-        launch_ = _Launch(function, listed, options, cell, trials, devices)
+        launch_ = _Launch(function, listed, options, cell, study, devices)
         try:
             return launch_.submit(told)
         except BaseException as error:
@@ -87,7 +96,7 @@ class _Launch:
         configs: list[Record],
         options: options_.Options,
         cell: SweptCell | None,
-        trials: int | None,
+        study: StudyPlan | None,
         devices: list[Device] | None,
     ) -> None:
         parameters, self._say = Parameters(function), in_magic if cell else str
@@ -95,15 +104,18 @@ class _Launch:
             told = f"This runs only the first {options.limit:,} of {len(configs):,} configs"
             notices.warn(f"{told}, because of {'--limit' if cell else 'limit='}.")
         configs = configs_.for_parameter(configs[: options.limit], parameters.whole)
-        self._configs, self._options, self._trials = configs, options, trials
+        self._configs, self._options, self._trials = configs, options, study.trials if study else 0
         self._detachment: list[events.Event] = [events.Detach()] if options.detach else []
-        self._title = title = _title(function)
+        title = _title(function)
+        self._title = cell.title if cell else title
         configs_.check_signature(parameters, title, configs)
         self._plan = Plan(
             payload=os.urandom(6).hex(),
             base_seed=int.from_bytes(os.urandom(4), "big"),
             cluster=options.cluster is not None,
-            study=trials is not None,
+            study=study is not None,
+            direction=study.direction if study else "",
+            metric=study.metric if study else "",
             takes_config=parameters.whole,
             variable=cell.variable if cell else "",
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
@@ -114,7 +126,7 @@ class _Launch:
         ):
             for fault in faults():
                 notices.warn(f"{fault} This sweep does without it.")
-        slug = re.sub(r"[^a-z0-9_]+", "", title.lower())[:30].strip("_") or "sweep"
+        slug = re.sub(r"[^a-z0-9_]+", "-", self._title.lower())[:30].strip("_-") or "sweep"
         self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         self._paths, self._is_new = SweepPaths.named(self._name), False
         self._payload = payload = self._paths.payload(self._plan.payload)
@@ -126,6 +138,7 @@ class _Launch:
         pack = functools.partial(packing.pack, function, title, configs, payload, *how)
         self._shipment = pack()
         self._shipment.files |= cluster
+        self._shipment.source |= cell.source if cell else {}
         about_keys = (
             cell.notices(self._shipment) if cell else _name_warnings(configs, self._shipment)
         )
@@ -199,7 +212,8 @@ class _Launch:
         if former and carried:
             plan = dataclasses.replace(plan, base_seed=former[1].base_seed)
         packing.write_files(self._shipment.files, self._payload)
-        shipment, trials = self._shipment, self._trials or 0
+        shipment, trials = self._shipment, self._trials
+        provenance.write(self._paths, plan.payload, shipment.source)
         header = events.Sweep(name=self._name, named=options.name is not None)
         records: list[events.Event] = [] if state.name else [header]
         if carried:  # as a launch of their own, which this one then resumes

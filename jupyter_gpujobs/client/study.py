@@ -18,7 +18,7 @@ from ..store.reports import Report, ReportFollower
 from ..wording import suggestion
 from . import submitting
 from .job import Job
-from .launching import start
+from .launching import StudyPlan, start
 from .notices import warn
 from .stored import open_folder
 from .sweep import Sweep, view_of
@@ -50,7 +50,9 @@ def start_study(
         raise ValueError("Optuna cannot prune a study with several objectives. Leave metric out.")
     driver = _Driver(optuna, study, space, metric)
     driver.settle_abandoned_trials()
-    sweep = start(function, [], options, trials=min(n_trials, options.limit or n_trials))
+    direction = study.direction.name[:3].lower() if len(study.directions) == 1 else ""
+    plan = StudyPlan(min(n_trials, options.limit or n_trials), direction, metric or "")
+    sweep = start(function, [], options, study=plan)
     driver.begin(sweep)
     return sweep
 

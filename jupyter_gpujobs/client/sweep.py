@@ -1,18 +1,17 @@
 """A sweep: its jobs, their results, and the ways to change it."""
 
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from ..model import ranking
+from ..model import provenance, ranking
 from ..model.view import Run, SweepView
-from ..shipping import results as results_
 from ..store import control, events
-from ..store.records import RETRYABLE, UNFINISHED, Status
-from ..wording import one_line, suggestion
-from . import configuring, frames, notices, submitting, waiting
+from ..store.records import RETRYABLE, UNFINISHED
+from ..wording import one_line
+from . import configuring, frames, judging, notices, submitting, waiting
 from .job import Job, JobError
 
 if TYPE_CHECKING:
@@ -46,6 +45,11 @@ class Sweep(Sequence[Job]):
         """Sentences on how the jobs may differ from the notebook, or the results from each other."""
         self._view.refresh()
         return self._view.notices()
+
+    @property
+    def source(self) -> str | None:
+        """The text of the cells and files that the jobs ran, or None if that was not stored."""
+        return provenance.source(self._view)
 
     @property
     def widget(self) -> Any:
@@ -127,24 +131,25 @@ class Sweep(Sequence[Job]):
     def best(self, metric: str, *, mode: Literal["min", "max"]) -> Job:
         """Wait, and give the finished job with the lowest or highest final `metric`.
 
-        That is its result's entry of that name ("result" for a plain number), else its last report.
+        That is its result's entry of that name ("result" for a plain number, "test.acc" for a
+        nested one), else its last report.
         """
         if mode not in ("min", "max"):
             raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
         view = self.wait()._view
-        values = {job: view.values(job) for job in view.jobs if job.status is Status.DONE}
-        for job in values:
-            summary = job.summary or {}
-            if len(summary) == results_.SUMMARY_ENTRIES and metric not in summary:  # cut short
-                values[job] |= results_.summarise(Job(view, job).result(), most=None)
-        winner = ranking.best(values, values.__getitem__, ranking.Order(metric, mode))
-        if winner is None:
-            known = sorted({name for each in values.values() for name in each})
-            raise ValueError(
-                f"No finished job has a number for {metric!r}.{suggestion(metric, known)} The sweep "
-                f"has {view.summary()}, with values for: {', '.join(known) or 'nothing'}."
-            )
-        return Job(view, winner, self._cache)
+        values = judging.final_values(view, metric)
+        judging.require_metric(view, values, metric)
+        order = ranking.Order(metric, mode)
+        return Job(view, ranking.ranked(values, values.__getitem__, order, 1)[0], self._cache)
+
+    def summary(self, metric: str, over: str | Iterable[str] = "seed") -> "pandas.DataFrame":
+        """A row per setting, with the `mean`, `std` and `n` of `metric` over its finished jobs.
+
+        A setting is a config without the `over` keys. `missing` counts its jobs that have not
+        finished, or have no number. It never waits.
+        """
+        table: pandas.DataFrame = frames.summary(self._view, metric, over)
+        return table
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row per job: config, status, GPU, duration, last metrics and the result's scalars."""

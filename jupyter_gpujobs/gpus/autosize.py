@@ -63,7 +63,7 @@ class Sizer:
     ) -> list[int]:
         """How many jobs each card can take, up to `card.slots`, if all may use `host_memory`."""
         if not self.settled:
-            return [1] * len(cards)
+            return [min(1, card.slots) for card in cards]
         by_host = min(
             host_memory / max(1, self._host_memory * _HEADROOM), cores / max(self._cores, 1e-3)
         )
@@ -72,7 +72,7 @@ class Sizer:
         for card in cards:
             by_gpu = ((card.device.memory or 0) - card.foreign) / (self._gpu_memory * _HEADROOM)
             ceiling = self._ceilings.get(card.device.key, card.slots)
-            slots.append(max(1, min(card.slots, per_card, int(by_gpu), ceiling)))
+            slots.append(min(card.slots, max(1, min(per_card, int(by_gpu), ceiling))))
         return slots
 
     def _settle(self, job: _JobUsage) -> None:

@@ -45,7 +45,8 @@ def choose(plan: Plan, environ: Mapping[str, str] = os.environ) -> list[Device]:
             f"gpus_per_job is {plan.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
             f"{advice}"
         )
-    large_enough = [device for device in devices if placement.slots(plan, device)]
+    uniform = dataclasses.replace(plan, card_slots={})
+    large_enough = [device for device in devices if placement.slots(uniform, device)]
     if len(large_enough) < plan.gpus_per_job:
         sizes = ", ".join(f"{d.label} has {gigabytes(d.memory)}" for d in devices if d.memory)
         raise ValueError(
@@ -57,8 +58,9 @@ def choose(plan: Plan, environ: Mapping[str, str] = os.environ) -> list[Device]:
 
 def devices_event(plan: Plan, devices: Sequence[Device]) -> events.Devices:
     """The record that a sweep starts on these devices. "auto" begins with one job on each."""
-    auto = plan.jobs_per_gpu == "auto"
-    slots = {device.key: 1 if auto else placement.slots(plan, device) for device in devices}
+    slots = {device.key: placement.slots(plan, device) for device in devices}
+    if plan.jobs_per_gpu == "auto":
+        slots = {key: min(1, count) for key, count in slots.items()}
     return events.Devices(list(devices), slots)
 
 

@@ -69,7 +69,9 @@ class Wait:
 
 def slots(plan: Plan, device: Device) -> int:
     """The most jobs of this sweep that the device may ever hold."""
-    asked = plan.jobs_per_gpu
+    asked = plan.card_slots.get(device.key, plan.jobs_per_gpu)
+    if asked == 0:
+        return 0
     if device.exclusive or (asked == "auto" and device.memory is None):
         return 1
     fit = device.memory // plan.gpu_memory if plan.gpu_memory and device.memory else None
@@ -84,7 +86,8 @@ def is_pooled(plan: Plan, alone: bool) -> bool:
 def share(plan: Plan, device: Device, alone: bool) -> Fraction:
     if alone or device.exclusive or plan.jobs_per_gpu == "auto":
         return Fraction(1)
-    shares = [Fraction(1, plan.jobs_per_gpu)] if isinstance(plan.jobs_per_gpu, int) else []
+    asked = plan.card_slots.get(device.key) or plan.jobs_per_gpu
+    shares = [Fraction(1, asked)] if isinstance(asked, int) else []
     if plan.gpu_memory and device.memory:
         shares.append(Fraction(plan.gpu_memory, device.memory))
     return max(shares, default=Fraction(1))
@@ -165,6 +168,8 @@ def place(
 def _unusable(plan: Plan, card: Card) -> str:
     """Why the job could not start here even if none of our jobs were."""
     label, total = card.device.label, card.device.memory
+    if plan.card_slots.get(card.device.key) == 0:
+        return f"Waiting for a GPU: {label} is switched off."
     if card.problem:
         return f"Waiting for a GPU that works: {label} {card.problem}. See what nvidia-smi says."
     if card.silent and (plan.skip_busy or plan.gpu_memory):

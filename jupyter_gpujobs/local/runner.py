@@ -58,7 +58,7 @@ class HostRunner:
         self._known |= {device.key: device for device in devices}
         self._sizer = (self._sizer or autosize.Sizer()) if plan.jobs_per_gpu == "auto" else None
         most = [placement.slots(plan, device) for device in devices]
-        self._slots = [1] * len(most) if self._sizer else most
+        self._slots = [min(1, count) for count in most] if self._sizer else most
         self._cards: dict[str, Card] = {}
         self._measured = 0.0
         self._pool.host_slots = self._jobs_in(most)
@@ -233,7 +233,7 @@ class HostRunner:
             if outcome.out_of_memory and outcome.shared:
                 for key, count in on_cards.items():
                     self._sizer.back_off(key, count)
-                self._slots = [1] * len(self._slots)  # until the next measurement
+                self._slots = [min(1, n) for n in self._slots]  # until the next measurement
         self._listener.ended(job.attempt, outcome)
 
     def _with_card_state(self, outcome: Outcome, keys: Collection[str]) -> Outcome:

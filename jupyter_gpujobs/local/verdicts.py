@@ -50,8 +50,9 @@ class Verdicts:
         elif is_crowded:
             why = f"Other processes hold {gigabytes(outcome.neighbour)} of it."
         is_blamed = bool(cards) and (is_crowded or outcome.device_error)
+        in_use = [key for key, count in state.slots.items() if count]
         if outcome.card_is_down or (
-            is_blamed and self.health.may_move(job.number, job.devices, state.slots)
+            is_blamed and self.health.may_move(job.number, job.devices, in_use)
         ):
             end.status, end.moved = Status.QUEUED, True
             where = ", ".join(card.label for card in cards)

@@ -1,4 +1,4 @@
-"""Describing stored configs without unpickling them."""
+"""Describing and comparing stored configs without unpickling them."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,24 +15,58 @@ def config_text(job: JobState, keys: Iterable[str] | None = None) -> str:
     )
 
 
+def identities(job: JobState) -> dict[str, str]:
+    """For each key, dotted where values are nested, a text that is equal only for equal values."""
+    found = _class_of(job)
+    for key, entry in job.config.items():
+        if not isinstance(entry, dict):
+            found[key] = repr(entry)
+            continue
+        fields, exact = entry.get("fields") or {}, entry.get("exact") or {}
+        found |= {f"{key}.{name}": repr(value) for name, value in fields.items()}
+        found |= {_dotted(key, name): digest for name, (digest, _) in exact.items()}
+        if not (fields or exact or "fields" in entry):
+            found[key] = _identity_without_digest(entry)
+    return found
+
+
+def _identity_without_digest(entry: Record) -> str:
+    """A short list is its text. Release 0.1.0 stored no digest of any other value."""
+    text = str(entry["text"])
+    if text.startswith(("[", "(")) and "..." not in text and "<" not in text:
+        return text
+    return str(entry.get("pickle") or (entry.get("data"), entry.get("extents")))
+
+
+def shown(job: JobState) -> Record:
+    """Under the same keys, each number or short text as it is, and anything else in full words."""
+    found: Record = _class_of(job)
+    for key, entry in job.config.items():
+        if not isinstance(entry, dict):
+            found[key] = entry
+            continue
+        fields, exact = entry.get("fields") or {}, entry.get("exact") or {}
+        found |= {key: entry["text"]} if not fields or "" in exact else {}
+        found |= {f"{key}.{name}": value for name, value in fields.items()}
+        found |= {_dotted(key, name): text for name, (_, text) in exact.items()}
+    return found
+
+
+def _class_of(job: JobState) -> dict[str, str]:
+    name = job.whole["text"].partition("(")[0] if job.whole else ""
+    return {"(class)": name} if name.isidentifier() else {}
+
+
+def _dotted(key: str, name: str) -> str:
+    return f"{key}.{name}" if name else key
+
+
 def varying_keys(jobs: Sequence[JobState]) -> list[str]:
     """The config keys that tell these jobs apart: dotted, where only parts of a value vary."""
-    return [name for key in _varying(j.config for j in jobs) for name in parts(jobs, key) or [key]]
-
-
-def parts(jobs: Sequence[JobState], key: str) -> list[str]:
-    """The dotted keys of the nested values that vary under a config key."""
-    entries = [job.config[key] for job in jobs if key in job.config]
-    if not all(isinstance(entry, dict) and entry.get("fields") for entry in entries):
-        return []
-    return [f"{key}.{name}" for name in _varying(entry["fields"] for entry in entries)]
-
-
-def _varying(records: Iterable[Record]) -> list[str]:
-    first: Record | None = None
+    first = identities(jobs[0]) if jobs else {}
     names: dict[str, None] = {}
-    for record in records:
-        first = record if first is None else first
-        if len(record) != len(first) or not record.keys() <= names.keys():
-            names |= {k: None for k in first | record if record.get(k) != first.get(k)}
-    return [name for name in dict.fromkeys([*(first or ()), *names]) if name in names]
+    for job in jobs:
+        for name, _ in (mine := identities(job)).items() ^ first.items():
+            if name not in names:
+                names |= {k: None for k in first | mine if first.get(k) != mine.get(k)}
+    return [name for name in dict.fromkeys([*first, *names]) if name in names]

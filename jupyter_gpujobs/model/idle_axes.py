@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..store.records import FAILURES, JobState, Status, leaves
-from .configs import varying_keys
+from ..store.records import FAILURES, JobState, Status
+from .configs import identities, varying_keys
 
 
 def notices(jobs: Sequence[JobState]) -> list[str]:
@@ -23,8 +23,8 @@ def notices(jobs: Sequence[JobState]) -> list[str]:
 
 
 def _values(job: JobState, keys: list[str]) -> list[str]:
-    values = leaves(job.config) | job.config
-    return [repr(values.get(key, ...)) for key in keys]
+    values = identities(job)
+    return [values.get(key, "") for key in keys]
 
 
 def _is_idle(rows: list[tuple[list[str], str]], at: int) -> bool:

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 from ..store.records import JobState, Record, Status
 
-_HIGHER_IS_BETTER = re.compile(
-    r"acc|auc|score|reward|return|precision|recall|bleu|rouge|psnr|ssim|dice|iou"
-    r"|(?<![a-z])(f1|r2|map|top_?\d)(?![a-z])"
-)
-_LOWER_IS_BETTER = re.compile(r"loss|err|perplexity|(?<![a-z])(r?mse|mae|nll|ppl|fid|wer)(?![a-z])")
+_MODES = {
+    "max": "acc accuracy auc auroc auprc score reward return precision recall bleu rouge psnr ssim "
+    "dice iou miou f1 r2 map top1 top5 spearman pearson",
+    "min": "loss err error perplexity ppl mse rmse mae nll fid wer cer brier",
+    # As in loss_scale or reward_std, which are not better for being lower or higher.
+    "": "std var scale weight weights coef steps count time norm grad threshold",
+}
+_STAGES = ({"val", "valid", "validation", "eval", "dev"}, {"test"})
 
 
 class Order(NamedTuple):
@@ -25,22 +28,43 @@ class Order(NamedTuple):
 
     def key(self, value: Any) -> tuple[bool, float]:
         """A sort key that puts the best value first, and what is not a number last."""
-        if not isinstance(value, int | float) or math.isnan(value):
+        if not is_number(value):
             return True, 0
         return False, -value if self.mode == "max" else value
 
 
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not math.isnan(value)
+
+
+def _words(name: str) -> set[str]:
+    """Its words, taking valLoss as two, mAP as one, and acc1 also as acc."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).lower()
+    words = re.findall(r"[^\W_]+", re.sub(r"top_(?=\d)", "top", spaced))
+    return {*words, *(word.rstrip("0123456789") for word in words)}
+
+
 def guess_mode(name: str) -> str | None:
-    """Whether "min" or "max" wins, where the name tells. It only decides what is shown first."""
-    if _LOWER_IS_BETTER.search(name.lower()):
-        return "min"
-    return "max" if _HIGHER_IS_BETTER.search(name.lower()) else None
+    """Whether "min" or "max" wins, where a whole, well-known word of the name tells."""
+    words = _words(name)
+    found = [mode for mode, known in _MODES.items() if words.intersection(known.split())]
+    return found[-1] or None if found else None  # dice_loss is a loss
+
+
+def telling_first(names: Iterable[str]) -> list[str]:
+    """Those with a known direction first: validation before training, scores before losses."""
+
+    def rank(name: str) -> tuple[bool, list[bool], bool]:
+        mode, words = guess_mode(name), _words(name)
+        return not mode, [not (mode and words & stage) for stage in _STAGES], mode != "max"
+
+    return sorted(names, key=rank)
 
 
 def guess_order(names: Iterable[str]) -> Order | None:
-    """The most telling of these: validation figures before training ones, scores before losses."""
-    orders = [Order(name, mode) for name in names if (mode := guess_mode(name))]
-    return min(orders, key=lambda o: ("val" not in o.name, o.mode != "max"), default=None)
+    return next(
+        (Order(name, mode) for name in telling_first(names) if (mode := guess_mode(name))), None
+    )
 
 
 Values = Callable[[JobState], Record]

@@ -1,5 +1,6 @@
 """One launch's jobs as `Sweep`, the dashboard and the command all see them, kept current."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -56,9 +57,15 @@ class SweepView:
 
     @property
     def elapsed(self) -> float:
-        return (
-            time.time() if self.state.unfinished else self.state.last_event
-        ) - self.state.started
+        state = self.state
+        return (time.time() if state.unfinished else state.last_event) - state.started - state.idle
+
+    def position(self, job: JobState) -> int:
+        """Its index in this view, or its last one if a later launch has left it out."""
+        if self.jobs[job.index : job.index + 1] != [job]:  # a later launch has changed the list
+            with contextlib.suppress(ValueError):
+                return self.jobs.index(job)
+        return job.index
 
     def summary(self) -> str:
         """The counts in words, such as `4 done, 1 failed`."""

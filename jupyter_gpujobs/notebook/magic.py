@@ -1,6 +1,7 @@
 """`%%gpu_sweep`."""
 
 import inspect
+from collections.abc import Collection
 
 from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
@@ -10,12 +11,14 @@ from ..client import configs, grids, notices
 from ..client.launching import SweptCell, start
 from ..shipping import dotted
 from ..shipping.diagnosis import ShippingError
+from ..shipping.state import setup
 from ..store import options
 from ..store.layout import StoreError
 from ..store.records import RETRYABLE, Record
-from . import magic_line
+from . import magic_line, magic_title
 from .axes.sweeping import Sweeping
 from .launching import present, should_wait
+from .magic_body import cell_number
 
 
 @no_var_expand
@@ -57,7 +60,11 @@ def gpu_sweep(line: str, cell: str) -> None:
             sweeping = Sweeping(cell, shell, listed, parsed.axes)
             for sentence in sweeping.replaced:
                 notices.warn(sentence)
-            extras = SweptCell(parsed.output, sweeping.swept, sweeping.notices)
+            varying = [*parsed.axes, *_varying(listed, parsed.axes)]
+            title = magic_title.title(cell, sweeping.statements, varying, shell.user_ns)
+            typed = {f"Cell In[{each.number}]": f"%%gpu_setup\n{each.text}" for each in setup.cells}
+            typed[f"Cell In[{cell_number(shell)}]"] = f"%%gpu_sweep {line}\n{cell}"
+            extras = SweptCell(parsed.output, sweeping.swept, sweeping.notices, title, typed)
             sweep = start(sweeping.code, listed, checked, cell=extras)
     except (TypeError, ValueError, StoreError) as error:
         raise UsageError(options.in_magic(str(error), parsed.output)) from None
@@ -80,6 +87,11 @@ def _configs(parsed: magic_line.Arguments) -> list[Record]:
     if twice := [name for name in parsed.axes if any(name in each for each in listed)]:
         raise ValueError(f"{twice[0]} is both an axis and a key of the configs. Remove one.")
     return grids.cross(listed, parsed.axes)
+
+
+def _varying(listed: list[Record], axes: Collection[str]) -> list[str]:
+    first = listed[0] if listed else {}
+    return [k for k in first if k not in axes and any(c.get(k) is not first[k] for c in listed)]
 
 
 def _flag_help(name: str, takes: str, does: str) -> str:

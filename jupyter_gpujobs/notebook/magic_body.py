@@ -55,7 +55,7 @@ def parse_cell(body: str, shell: Any, magic: str = "gpu_sweep", number: int = 0)
         # numbers are the ones that the user sees.
         source = "\n" * (1 + re.match(r"\s*", body)[0].count("\n")) + source  # type: ignore[index]
         raw = f"%%{magic}\n{body}"
-        filename = shell.compile.cache(source, number or _cell_number(shell), raw_code=raw)
+        filename = shell.compile.cache(source, number or cell_number(shell), raw_code=raw)
         tree = ast.parse(source, filename)
     _refuse_magics(tree)
     return ParsedCell(shell, filename, source, tree.body)
@@ -86,7 +86,7 @@ def _is_silenced(source: str, last: ast.stmt) -> bool:
     return line[last.end_col_offset :].lstrip().startswith(b";")
 
 
-def _cell_number(shell: Any) -> int:
+def cell_number(shell: Any) -> int:
     """The running cell's number, from the history, since IPython's releases count differently."""
     return max(1, len(shell.history_manager.input_hist_raw) - 1)
 

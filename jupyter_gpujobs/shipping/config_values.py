@@ -10,7 +10,6 @@ import enum
 import functools
 import hashlib
 import io
-import itertools
 import pickle
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -20,20 +19,18 @@ from typing import Any
 
 from ..store.layout import PayloadPaths
 from ..store.records import WHOLE, Record
-from . import buffers, config_copies, definitions, dotted
+from . import buffers, config_copies, definitions
+from .config_texts import PLAIN, ConfigTexts, drop_constant_fields, is_plain
 from .describing import describe
 from .diagnosis import shipping_error
 from .fingerprint import Fingerprinter
 from .pickler import Dependencies
 from .state.owners import Met, OwnedPickler, Owners
 
-_PLAIN = {type(None), bool, int, float}
-_LONG_TEXT = 200  # characters
-_MOST_FIELDS, _FIELD_BUDGET = 500, 100_000  # of one value; of one key in all the configs
 _SMALL_MEMO = 256  # objects
 _INLINE = 1024  # bytes of pickle that may stand in the journal
 # A copy of one of these is as good as the original.
-_BY_VALUE = (*_PLAIN, str, bytes, tuple, frozenset, PurePath, enum.Enum)
+_BY_VALUE = (*PLAIN, str, bytes, tuple, frozenset, PurePath, enum.Enum)
 _UNSHARED = (*_BY_VALUE, type, BuiltinFunctionType, CodeType, ModuleType)
 _THE_FUNCTION = None  # in place of a config key, as the source of a shared object
 Memo = dict[int, tuple[int, object]]  # by id: an object's place in a pickle, and the object
@@ -138,6 +135,7 @@ class ConfigPacker:
     ) -> None:
         self.data, self._named = buffers.DataFile(digests), dict[int, tuple[object, str]]()
         self.fingerprints = Fingerprinter(digests, function.leave_out, self._named)
+        self._leaf_prints = Fingerprinter(digests, function.leave_out, self._named)
         self.module_objects: dict[int, object] = {}  # those that the values hold
         self._found, self._payload, self._function = found, payload, function
         self._owners = functools.cache(owners)  # few configs need either of these
@@ -150,11 +148,11 @@ class ConfigPacker:
         self._overlaps: dict[tuple[_Pickled, _Pickled], bool] = {}
 
     def pack(self, configs: Sequence[Record]) -> list[tuple[str, Record]]:
-        jobs = []
+        jobs, texts = [], ConfigTexts(self._leaf_prints, len(configs))
         for index, config in enumerate(configs):
             stored, canonical, earlier = {}, {}, _Earlier(self._overlap)
             for name, value in config.items():
-                if _is_plain(value):
+                if is_plain(value):
                     stored[name] = canonical[name] = value
                     continue
                 label = f"configs[{index}][{name!r}]"
@@ -164,16 +162,16 @@ class ConfigPacker:
                 related = earlier.related(alone)
                 pickled = self._pickle(label, value, related, is_early) if related else alone
                 earlier.add(name, pickled)
-                stored[name] = pickled.entry = pickled.entry or self._entry(
-                    pickled, value, len(configs)
-                )
                 canonical[name] = self._digest(name, value)
-                if name != WHOLE and "fields" not in pickled.entry and dotted.is_record(value):
-                    pickled.entry["fields"] = _fields(value)
+                if not pickled.entry:
+                    pickled.entry = self._entry(pickled, value, len(configs))
+                    if name != WHOLE:
+                        texts.add(pickled.entry, value, canonical[name])
+                stored[name] = pickled.entry
             key = hashlib.sha256(ascii(sorted(canonical.items())).encode()).hexdigest()[:24]
             jobs.append((key, stored))
         self.fingerprints.follow_globals()
-        _drop_constant_fields([stored for _, stored in jobs])
+        drop_constant_fields([stored for _, stored in jobs])
         for pickled in self._pickled.values():
             if pickled.entry and "extents" in pickled.entry:
                 pickled.entry["data"] = self.data.digest
@@ -237,34 +235,6 @@ class ConfigPacker:
                     self.fingerprints.sizes.get(label, 0) + self.fingerprints.size
                 )
         return self._canonical[id(value)]
-
-
-def _fields(record: object) -> Record:
-    """The values inside a dict or the like, for tables. None are given of a very large one."""
-    try:
-        found = dict(itertools.islice(dotted.leaves(record), _MOST_FIELDS + 1))
-    except Exception:  # such as an interpolation that only the job can resolve
-        return {}
-    shown = {k: v if _is_plain(v) else describe(v) for k, v in found.items()}
-    return shown if len(found) <= _MOST_FIELDS else {}
-
-
-def _is_plain(value: object) -> bool:
-    return type(value) in _PLAIN or (type(value) is str and len(value) <= _LONG_TEXT)
-
-
-def _drop_constant_fields(configs: list[Record]) -> None:
-    """In a large sweep, keep only the fields that vary, since the journal repeats them for each job."""
-    for name in {name for config in configs[:1] for name in config}:
-        entries = [
-            c[name] for c in configs if isinstance(c.get(name), dict) and "fields" in c[name]
-        ]
-        if sum(len(entry["fields"]) for entry in entries) > _FIELD_BUDGET:
-            first, kept = entries[0]["fields"], {"seed"}
-            for entry in entries:
-                kept.update(key for key, _ in first.items() ^ entry["fields"].items())
-            for entry in entries:
-                entry["fields"] = {k: v for k, v in entry["fields"].items() if k in kept}
 
 
 def refers_to_function(stored: Record) -> bool:

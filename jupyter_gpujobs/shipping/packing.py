@@ -51,6 +51,7 @@ class Shipment:
     )  # every name and text in that code and its modules
     elsewhere: set[str] = field(default_factory=set)  # those that the modules read
     warnings: list[str] = field(default_factory=list)
+    source: dict[str, str] = field(default_factory=dict)  # by cell or file, for people to read
 
     @property
     def whole_fingerprint(self) -> dict[str, str]:
@@ -160,6 +161,8 @@ class _Packer:
         parts = self._fingerprint(function, title, env, values_of)
         shipment.fingerprint, shipment.names = parts.parts | KNOWS_STRICT, self._found.names
         manifest = self._manifest(function, env, values_of)
+        files = dict(snapshot.sources[name] for name in snapshot.reached) | self._scripts.files
+        shipment.source = sources.for_reading(manifest, files)
         shipment.files = {
             payload.function.name: [self._stream.getbuffer()],
             payload.modules.name: [

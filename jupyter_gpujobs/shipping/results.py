@@ -5,13 +5,14 @@ import json
 import numbers
 import pickle
 import sys
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, BinaryIO
 
 from ..store.records import Record
-from . import definitions
+from . import definitions, dotted
 from .buffers import LimitedBuffer
 from .diagnosis import locate
 from .manifest import PYTHON
@@ -21,6 +22,7 @@ from .state import places
 from .state.markers import Markers
 
 SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
+_MOST_NESTED = 100_000  # values inside a result's entries; one may hold itself
 _LARGEST_CHECKED = 1 << 30  # bytes; a second copy of more could cost the job its life
 _LARGEST_DIGESTED = 64 << 20
 arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
@@ -69,7 +71,9 @@ def scalar(value: Any) -> Any:
     """A plain number or short text for the table; None for anything else."""
     if isinstance(value, str):
         return value[:] if len(value) <= _SUMMARY_TEXT else None
-    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+    if type(value) in (list, tuple) and len(value) == 1:
+        value = value[0]
+    if hasattr(value, "item") and set(getattr(value, "shape", [0])) <= {1}:
         value = value.item()
     if isinstance(value, bool):
         return value
@@ -79,18 +83,39 @@ def scalar(value: Any) -> Any:
 
 
 def summarise(result: Any, most: int | None = SUMMARY_ENTRIES) -> Record:
-    if isinstance(result, tuple) and hasattr(result, "_fields"):
-        result = dict(zip(result._fields, result, strict=False))
+    """The result's scalars, the outermost first. Nested ones have dotted names."""
     summary: Record = {}
-    for name, value in result.items() if isinstance(result, Mapping) else [("result", result)]:
+    for name, value in _entries(result):
         if len(summary) == most:
             break
         try:
             if (plain := scalar(value)) is not None:
-                summary[str(name)] = plain
+                summary.setdefault(name, plain)
         except Exception:  # a tensor without data, say; the result itself is still stored
             continue
     return summary
+
+
+def _entries(result: Any) -> Iterator[tuple[str, Any]]:
+    if (fields := _fields(result)) is None:
+        yield "result", result
+    pending, room = deque([("", fields or {})]), _MOST_NESTED
+    while pending:
+        prefix, fields = pending.popleft()
+        for name, value in fields.items():
+            yield f"{prefix}{name}", value
+            if room > 0 and prefix.count(".") < 8 and (inner := _fields(value)):
+                pending.append((f"{prefix}{name}.", inner))
+                room -= len(inner)
+
+
+def _fields(value: Any) -> dict[Any, Any] | None:
+    try:
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return dict(zip(value._fields, value, strict=False))
+        return dotted.fields(value) if dotted.is_record(value) else None
+    except Exception:  # a field that was never set, say
+        return None
 
 
 def write(file: BinaryIO, header: Record, value: object) -> None:

@@ -2,10 +2,12 @@
 
 import inspect
 import linecache
+import os
 import re
 import sys
 
 from .definitions import main_namespace
+from .manifest import Manifest
 from .modules import is_installed_path
 from .pickler import Dependencies
 
@@ -37,3 +39,13 @@ def labels(sources: dict[str, str]) -> dict[str, str]:
     compiler = getattr(ipython and ipython.get_ipython(), "compile", None)
     describe = getattr(compiler, "format_code_name", lambda name: None)
     return {name: " ".join(label) for name in sources if (label := describe(name))}
+
+
+def for_reading(manifest: Manifest, files: dict[str, bytes]) -> dict[str, str]:
+    """The text of the shipped files, and then of the cells in the order in which they ran."""
+    found = {os.path.relpath(path): data.decode(errors="replace") for path, data in files.items()}
+    named = {
+        manifest.labels.get(name) or os.path.relpath(name): text
+        for name, text in manifest.sources.items()
+    }
+    return found | {name: named[name] for name in sorted(named, key=lambda name: (len(name), name))}

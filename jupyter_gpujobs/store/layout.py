@@ -128,6 +128,7 @@ class SweepPaths:
     journal = _Entry("journal.jsonl")
     lock = _Entry("lock")
     payloads = _Entry("payloads")
+    origin = _Entry("origin")  # apart from the journal, which other sweeps' views need not read
     diagnostics = _Entry("diagnostics.log")  # the stderr of the supervisor and its helpers
 
     @classmethod
@@ -162,6 +163,10 @@ class SweepPaths:
 
     def payload(self, name: str) -> PayloadPaths:
         return PayloadPaths(self.payloads / name)
+
+    def source(self, payload: str) -> Path:
+        """The text of that payload's code, which outlasts it."""
+        return self.folder / f"sources/{payload}.py"
 
     def job(self, number: int) -> JobPaths:
         return JobPaths(self.folder / f"jobs/{number}")

@@ -166,6 +166,9 @@ class Plan(RunOptions):
     study: bool = False
     takes_config: str = ""  # the parameter that may take each config whole
     variable: str = ""  # that the magic put the sweep in; empty for a function
+    direction: str = ""  # "min" or "max", for a study with one objective
+    metric: str = ""  # that a study prunes by
+    card_slots: dict[str, int] = dataclasses.field(default_factory=dict)  # by key; 0 is off
 
 
 CONFIGURABLE = ("gpu_ids", "jobs_per_gpu", "gpu_memory", "timeout", "retries")

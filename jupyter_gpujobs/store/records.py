@@ -143,7 +143,7 @@ class JobState:
     def next_attempt(self, plan: Plan, at_once: int = 1) -> "Attempt":
         # The copies for `job.config` stay out, since an attempt may have to fit on a command line.
         config = {
-            k: v | {"kept": None, "fields": None} if isinstance(v, dict) else v
+            k: v | dict.fromkeys(("kept", "fields", "exact")) if isinstance(v, dict) else v
             for k, v in self.stored_config().items()
         }
         numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan.base_seed))

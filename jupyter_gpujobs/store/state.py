@@ -26,10 +26,12 @@ class SweepState:
         self.created = 0.0
         self.started = 0.0
         self.last_event = 0.0
+        self.idle = 0.0  # seconds since `started` in which it had no supervisor
         self.plan = Plan()
         self.fingerprint: versions.Fingerprint = {}  # of the latest launch's code
         self.code_versions: list[versions.Fingerprint] = []  # every one so far
         self.code_version = 0  # the latest launch's, counted from 1
+        self.payloads: dict[int, str] = {}  # by code version, that of its latest launch
         self.notices: dict[str, None] = {}  # the latest launch's, in order
         self.devices: dict[str, Device] = {}  # every one ever used, by key
         self.slots: dict[str, int] = {}  # the devices in use now, and how many jobs each takes
@@ -92,6 +94,7 @@ class SweepState:
 
     def apply(self, event: events.Event) -> None:
         self.version += 1
+        before = self.last_event
         self.last_event = getattr(event, "time", None) or self.last_event
         match event:
             case events.Start():
@@ -122,6 +125,7 @@ class SweepState:
             case events.Owner():
                 self.owner, self.clients, self.waiting, self.behind = event, [], "", None
                 self.paused, self.kernels, self.aside = False, {}, {}
+                self.idle += max(0, self.last_event - before)
             case events.Client():
                 self.clients += [] if event.process in self.clients else [event.process]
                 self.kernels[event.process[0]] = event.holds
@@ -159,6 +163,7 @@ class SweepState:
         self.title, self.started, self.plan = event.title, event.time, event.plan
         self.notices = dict.fromkeys(event.notices)
         self._find_version(versions.with_seed(event.fingerprint, event.plan.base_seed))
+        self.payloads[self.code_version], self.idle = event.plan.payload, 0.0
         self.paused, self.detached, self.kept, self.expected = False, False, 0, event.expected
         if self.plan.study:
             self.kept = self.counts[Status.DONE]

@@ -95,7 +95,8 @@ def _run(session: Session, tell: Callable[[Record], None], be_measured: Callable
 
 
 def _store(result: object, session: Session, duration: float) -> None:
-    paths, header = session.paths, {"summary": results.summarise(result), "duration": duration}
+    paths = session.paths
+    header = {"summary": results.summarise(result), "nested": True, "duration": duration}
     if added := [os.path.abspath(each) for each in sys.path if each not in first_path]:
         header["path"] = added
     if (digest := results.digest(result)) is not None:

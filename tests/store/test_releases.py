@@ -58,6 +58,22 @@ def old_kernel(request, workspace):
     return kernel
 
 
+def test_old_nested_results_count_and_look_alike_settings_are_not_merged(old_kernel, workspace):
+    old_kernel.run("""
+        def train(x, seed):
+            report(acc=-x)
+            return {"acc": [x], "test": {"acc": x + seed}}
+        launch(train, grid(x=[1, 2], seed=range(2)), name="nested").wait()
+        texts = [{"text": f"{'a' * 150}{x}{'b' * 150}"} for x in range(2)]
+        launch(lambda cfg, seed: 1, grid(cfg=texts, seed=range(2)), name="alike").wait();
+    """)
+    kernel = workspace.kernel()
+    kernel.run("sweep = attach('nested')")
+    assert kernel.value("sweep.best('acc', mode='max').index, sweep.source") == (2, None)
+    assert kernel.value("sweep.summary('test.acc')['mean'].tolist()") == [1.5, 2.5]
+    assert kernel.value("attach('alike').summary('result').n.tolist()") == [2, 2]
+
+
 def test_old_sweeps_open_retry_and_resume(old_kernel, workspace):
     old_kernel.run(NOTEBOOK)
     old_kernel.run("for name in ('retried', 'resumed'): launch(train, configs, name=name).wait()")

@@ -34,6 +34,7 @@ class Sweeping:
         kept = {key for each in self._rewrites for key in each.assigned}
         parsed = magic_body.parse_cell(text, shell)
         body = self._rewrite("this cell", parsed)
+        self.statements = parsed.statements
         self.code = parsed.compile(body.statements())
         made = kept | body.assigned
         self._plain = {

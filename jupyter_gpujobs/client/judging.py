@@ -1,0 +1,41 @@
+"""The final values of a sweep's finished jobs, for `best` and `summary`."""
+
+import contextlib
+
+from ..model.ranking import is_number
+from ..model.view import SweepView
+from ..shipping import results
+from ..store import jobfiles
+from ..store.records import JobState, Record, Status
+from ..wording import listed, suggestion
+from .job import Job, JobError
+
+
+def final_values(view: SweepView, metric: str) -> dict[JobState, Record]:
+    values = {job: view.values(job) for job in view.jobs if job.status is Status.DONE}
+    for job in values:
+        summary = job.summary or {}
+        if metric not in summary and _may_hold_more(view, job, summary):
+            with contextlib.suppress(JobError):
+                values[job] |= results.summarise(Job(view, job).result(), most=None)
+    return values
+
+
+def _may_hold_more(view: SweepView, job: JobState, summary: Record) -> bool:
+    """Whether the summary was cut short, or is by release 0.1.0, which left nested values out."""
+    if len(summary) == results.SUMMARY_ENTRIES:
+        return True
+    return "result" not in summary and "nested" not in (
+        jobfiles.read_header(view.paths(job).result) or {}
+    )
+
+
+def require_metric(view: SweepView, values: dict[JobState, Record], metric: str) -> None:
+    if not any(is_number(each.get(metric)) for each in values.values()):
+        known = sorted({name for each in values.values() for name in each})
+        inner = [name for name in known if name.endswith(f".{metric}")]
+        hint = f" Did you mean {listed(inner)}?" if inner else suggestion(metric, known)
+        raise ValueError(
+            f"No finished job has a number for {metric!r}.{hint} The sweep has {view.summary()}, "
+            f"with values for: {listed(known, 200) or 'nothing'}."
+        )

@@ -1,0 +1,82 @@
+"""Grouping jobs into settings: those whose configs differ only in their seed."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ..store.records import JobState, Status
+from ..wording import listed, suggestion
+from .configs import identities
+from .ranking import Order, Values, is_number
+
+Setting = list[JobState]
+_SEED = re.compile(r"(?i)(.*\.)?((random|rng|run)_?)?seed")
+
+
+class Spread(NamedTuple):
+    mean: float
+    std: float  # of a sample, as pandas has it; NaN for one job
+    n: int
+    missing: int  # jobs that have not finished, or have no number
+
+
+def seed_keys(varying: Iterable[str]) -> list[str]:
+    return [key for key in varying if _SEED.fullmatch(key)]
+
+
+def resolve(jobs: Sequence[JobState], names: str | Iterable[str], argument: str) -> list[str]:
+    """The config keys that a user means. A nested one may be called by its last part."""
+    known = list(dict.fromkeys(key for job in jobs for key in identities(job)))
+    keys = []
+    for name in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
+        found = [key for key in known if key == name or key.startswith(f"{name}.")]
+        if not found and len(found := [key for key in known if key.endswith(f".{name}")]) > 1:
+            raise ValueError(f"{argument}={name!r} could mean {listed(found)}. Give the whole key.")
+        # Where no key is a seed, each job has one of its own, so equal configs are replicates.
+        if not (found or (name == "seed" and not any("seed" in key.lower() for key in known))):
+            raise ValueError(
+                f"{argument}={name!r} is not a config key.{suggestion(str(name), known)} The keys "
+                f"are: {listed(known, 30) or 'none'}."
+            )
+        keys += found
+    return keys
+
+
+def group(jobs: Iterable[JobState], over: Sequence[str]) -> list[Setting]:
+    """The jobs by setting, in config order."""
+    settings: dict[object, Setting] = {}
+    configs: dict[object, str] = {}
+    for job in jobs:
+        values = identities(job)
+        seeds = tuple(values.pop(key, None) for key in over)
+        setting: object = frozenset(values.items())
+        # Another config that looks the same, as {1: 0} and {"1": 0} do.
+        if configs.setdefault((setting, seeds), job.key) != job.key:
+            raise ValueError(
+                f"Job {job.index} differs from an earlier one in a way that the store does not "
+                "record, so they cannot be grouped. Group to_dataframe() by a column of your own."
+            )
+        settings.setdefault(setting, []).append(job)
+    return list(settings.values())
+
+
+def spread(setting: Setting, values: Values, name: str) -> Spread:
+    finished = (values(job).get(name) for job in setting if job.status is Status.DONE)
+    numbers = [value for value in finished if is_number(value)]
+    return Spread(*mean_and_std(numbers), len(numbers), len(setting) - len(numbers))
+
+
+def mean_and_std(numbers: Sequence[Any]) -> tuple[float, float]:
+    count = len(numbers)
+    mean = sum(map(float, numbers)) / count if count else math.nan
+    squares = sum((each - mean) * (each - mean) for each in numbers)
+    return mean, math.sqrt(squares / (count - 1)) if count > 1 else math.nan
+
+
+def ranked(
+    settings: Iterable[Setting], values: Values, order: Order
+) -> list[tuple[Setting, Spread]]:
+    """The best mean first, but those with every seed before the rest: one may have been lucky."""
+    pairs = [(setting, spread(setting, values, order.name)) for setting in settings]
+    return sorted(pairs, key=lambda p: (not p[1].n, bool(p[1].missing), order.key(p[1].mean)))
