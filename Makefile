@@ -29,10 +29,12 @@ test-all: test test-heavy
 test-gpu:
 	$(PYTHON) -m pytest -q -rs -m gpu --require-a-pass tests/gpus/test_real_cards.py
 
-lint: .venv/has-test .venv/has-lint
+lint: .venv/has-test .venv/has-lint node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	node_modules/.bin/biome ci --error-on-warnings
+	node_modules/.bin/tsc
 
 bench: .venv/has-test-all
 	$(BIN)/python benchmarks/peers.py
@@ -42,6 +44,10 @@ bench: .venv/has-test-all
 
 screenshot: .venv/has-test-all $(COMPILER)
 	$(BIN)/python tests/helpers/screenshots.py
+
+node_modules: package-lock.json
+	npm ci --silent
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

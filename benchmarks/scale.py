@@ -51,6 +51,16 @@ finish(sweep, **{
     "seconds to attach": timed(lambda: len(attach(sweep.name))),
 })
 """,
+    "200 magic cells that capture 8 MB each": """
+import numpy
+get_ipython().run_line_magic("load_ext", "jupyter_gpujobs")
+sizes = []
+for number in range(201):
+    data = numpy.full(10**6, float(number))
+    get_ipython().run_cell("%%gpu_sweep i=[0] --wait\\ndata[i]")
+    sizes.append(megabytes(kernel))
+print(json.dumps({"kernel grows by MB": max(sizes) - sizes[0]}))
+""",
     "while jobs only sleep, with the dashboard": """
 sweep = launch_widget(nap, grid(index=range(100)), jobs_per_gpu=2, wait=False)
 await_running(sweep)

@@ -1,4 +1,6 @@
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from harness import PRELUDE, Workspace, until
@@ -26,6 +28,24 @@ def workspace(tmp_path, driver):
 def kernel(workspace):
     """A kernel of this test's own, with no GPU."""
     return workspace.kernel()
+
+
+@pytest.fixture(params=[7, pytest.param(6, marks=pytest.mark.heavy)])
+def either_kernel(request, workspace):
+    """A kernel of each major release of ipykernel, with two simulated cards."""
+    workspace.cards("16,16")
+    older = Path(sys.prefix) / "ipykernel6"  # `make test-all` puts it there
+    env = {"PYTHONPATH": f"{older}:{workspace.env['PYTHONPATH']}"} if request.param == 6 else {}
+    kernel = workspace.kernel(**env)
+    assert kernel.value("sys.modules['ipykernel'].version_info[0]") == request.param
+    return kernel
+
+
+@pytest.fixture
+def lab():
+    import lab  # here, since `make test` collects the browser's tests without having Playwright
+
+    return lab
 
 
 @pytest.fixture

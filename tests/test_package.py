@@ -67,7 +67,7 @@ def test_it_installs_and_runs_outside_the_checkout(workspace, tmp_path, source):
         ).stdout
 
     copy = tmp_path / "copy"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "node_modules"))
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", "dist", copy)
         (requirement,) = tmp_path.glob("dist/*.whl")

@@ -10,7 +10,7 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "jupyter_gpujobs"
 SAMPLES = """
 import atexit, collections, enum, fnmatch, inspect, logging, pkgutil, random, threading, weakref
-import cloudpickle, ipywidgets, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
+import cloudpickle, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
 import gymnasium, keras, matplotlib, omegaconf, tokenizers, triton
 from sklearn.feature_extraction.text import CountVectorizer
 from jupyter_gpujobs.shipping import libraries, reducers
@@ -30,8 +30,9 @@ CHECKS = {
     "_GLOBAL_DEVICE_CONTEXT": "torch._GLOBAL_DEVICE_CONTEXT",
     "_LoggerConnector": "lightning.pytorch.trainer.trainer._LoggerConnector.log_metrics",
     "_backend_ctx_ctor": "context._backend_ctx_ctor",
+    "_config": "pandas._config.config",
     "_do_bench": "'_do_bench' in vars(triton.autotune([], [])(kernel))",
-    "_dom_classes": "ipywidgets.HTML().has_trait('_dom_classes')",
+    "_recv_callback": "'_recv_callback' in vars(get_ipython().kernel.shell_stream)",
     "_dynamic": "hasattr(context, '_dynamic')",
     "_fmt": "logging.Formatter()._fmt",
     "_has_canonical_format": "sparse._has_canonical_format",
@@ -72,7 +73,16 @@ CHECKS = {
 }
 # Documented despite their underscore, or our own text that only looks like a name.
 NOT_PRIVATE = {
-    *("_exit", "_getframe", "_fields", "_exit_code", "_repr_", "_repr_png_", "_descriptors"),
+    *(
+        "_exit",
+        "_getframe",
+        "_fields",
+        "_exit_code",
+        "_repr_",
+        "_repr_png_",
+        "_repr_mimebundle_",
+        "_descriptors",
+    ),
     *("_Dataclass", "_Function", "_Relay", "_NUM_THREADS", "_attention", "_sdp", "_sdp_enabled"),
     *("_on_", "_pytest", "_replace", "_asdict", "_make"),
 }

@@ -43,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
         modes.add_argument(f"--{mode}", dest="order", metavar="METRIC", type=order, help=does)
     log = add(commands.log, name=str, index=int)
     log.add_argument("-f", "--follow", action="store_true", help="until it ends")
+    report = add(commands.report, name=str)
+    report.add_argument("-o", "--output", metavar="FILE", help="by default, NAME.html")
     add(commands.wait, name=str)
     change = add(commands.set_, name=str)
     for name in options.CONFIGURABLE:

@@ -8,8 +8,10 @@ import time
 from ..client import debugging
 from ..client.stored import attach, list_sweeps
 from ..client.sweep import view_of
-from ..model import failures, notices, ranking, time_left
-from ..model.configs import config_text
+from ..model import failures, leaders, notices, ranking, time_left
+from ..model.configs import config_text, varying_keys
+from ..model.labels import Labels
+from ..model.settings import seed_keys
 from ..model.stats import SweepStats
 from ..model.view import SweepView
 from ..store import control, jobfiles, options
@@ -51,11 +53,17 @@ def status(name: str, order: ranking.Order | None) -> None:
         rows = [(*row[:-3], peak, *row[-3:]) for row, peak in zip(rows, peaks, strict=True)]
     print(table(rows))
     lines = [text for _, text in notices.current(view, stats, most=None)]
-    order = order or ranking.guess_order(stats.names)
-    if order and (job := ranking.best(view.jobs, view.values, order)):
+    order, seeds = (
+        order or leaders.objective(view, stats, stats.names),
+        seed_keys(varying_keys(view.jobs)),
+    )
+    groups = leaders.replicates(view.jobs, seeds)
+    if order and (best := leaders.leader(view.jobs, groups, view.values, order)):
+        who = f"job {best.job.index} ({config_text(best.job)})"
         lines.append(
-            f"{order.superlative.capitalize()} {order.name}{'' if view.done else ' so far'}: "
-            f"{_value(view.values(job)[order.name])}, job {job.index} ({config_text(job)})"
+            f"{order.superlative.capitalize()} {'mean ' * bool(groups)}{order.name}"
+            f"{'' if view.done else ' so far'}: {best.figure()}, "
+            f"{Labels(view.jobs, seeds).text(best.job) if groups else who}".removesuffix(", ")
         )
     for group in stats.failures:
         lines.append(f"{plural(len(group), 'job')}, first job {group[0].index}: {group[0].reason}")
@@ -68,9 +76,10 @@ def status(name: str, order: ranking.Order | None) -> None:
 def _row(view: SweepView, job: JobState) -> tuple[str, ...]:
     seconds, fraction = view.duration(job), view.progress(job).fraction
     running = job.status is Status.RUNNING
+    share = f" {fraction:.0%}" if running and fraction is not None else ""
     return (
         str(job.index),
-        f"running {fraction:.0%}" if running and fraction is not None else job.status.words,
+        "stopping" if job.cancelling else job.status.words + share,
         view.where(job),
         "" if seconds is None else f"{seconds:.1f} s",
         config_text(job),
@@ -98,6 +107,12 @@ def log(name: str, index: int, follow: bool) -> None:
         if ended:
             return
         time.sleep(0.1)
+
+
+def report(name: str, output: str | None) -> None:
+    """Write a sweep's dashboard as one HTML file, which opens without Python."""
+    sweep = attach(name)
+    print(one_line(str(sweep.to_html(output or f"{sweep.path.name}.html"))))
 
 
 def cancel(name: str) -> None:

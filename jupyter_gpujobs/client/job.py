@@ -131,9 +131,11 @@ class Job:
         from ..shipping import results
 
         with waiting.interruptible():
-            pauses = waiting.pauses(timeout, lambda: f"Job {self.index} is still {self.status}")
+            look = waiting.looks(
+                self._view, timeout, lambda: f"Job {self.index} is still {self.status}"
+            )
             while self.status in UNFINISHED:
-                time.sleep(next(pauses))
+                next(look)
         if self._state.status is not Status.DONE:
             raise self._error()
         if self._view.reader.deleted:

@@ -1,74 +1,195 @@
-"""Drawing a metric against step, a line per job.
-
-The dashboard draws from its own thread, so this uses matplotlib's object API only: no pyplot, no
-change to rcParams, and no mathtext, whose parser is shared between threads.
-"""
+"""Drawing a metric with matplotlib's object API, which leaves pyplot and rcParams alone."""
 
 import functools
 import io
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..extras import require
-from ..model.configs import config_text, varying_keys
-from ..model.ranking import Order, guess_mode
-from ..model.series import Point, Series
+from ..model import settings
+from ..model.bands import Line, band
+from ..model.curves import Curves, Trace
+from ..model.labels import Labels
+from ..model.ranking import Order, guess_mode, is_number
 from ..model.view import SweepView
-from ..store.records import JobState
+from ..store.records import JobState, Status
 from ..store.reports import SOURCES
-from ..wording import one_line, suggestion
+from ..wording import cut_middle, listed, one_line, suggestion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
 # Each can be told from the others, and from both a white and a black page.
-COLOURS = ("#3b82f6", "#f97316", "#10b981", "#e5484d", "#a855f7", "#06b6d4", "#d4a90a", "#ec4899")
-GREY = "#868b94"
+_COLOURS = ("#3b82f6", "#f97316", "#10b981", "#e5484d", "#a855f7", "#06b6d4", "#d4a90a", "#ec4899")
+_GREY, _INK = "#868b94", "#444444"
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 @dataclass
 class Curve:
-    job: JobState
-    points: list[Point]
-    colour: str | None = None  # None for the grey ones in the background
+    job: JobState  # the first of its setting, for a mean
+    label: str
+    points: Line
+    spread: list[float] = field(default_factory=list)
+    replaced: list[Line] = field(default_factory=list)
+    colour: Any = None  # None for the grey ones in the background
 
 
-def highlight(lines: Sequence[Curve], order: Order) -> list[Curve]:
-    """Colour the lines that end best, and return them, best first."""
-    best = sorted(lines, key=lambda line: order.key(line.points[-1][1]))[: len(COLOURS)]
-    free = list(COLOURS)
-    for line in sorted(best, key=lambda line: line.job.index):
-        own = COLOURS[line.job.index % len(COLOURS)]  # so that a job tends to keep its colour
-        line.colour = own if own in free else free[-1]
-        free.remove(line.colour)
-    return best
+def plot(
+    view: SweepView,
+    metric: str,
+    log: bool,
+    over: str | Iterable[str] | None,
+    by: str | None,
+    x: str | None,
+) -> "Figure":
+    require("matplotlib.figure", "plot()")
+    view.refresh(0)
+    jobs, x = list(view.jobs), "" if x in (None, "step") else str(x)
+    seeds = [] if over is None else settings.resolve(jobs, over, "over")
+    keys = [] if by is None else settings.resolve(jobs, by, "by")
+    traces, labels = _read(view, jobs, metric, x), Labels(jobs, seeds)
+    lines = [_line(view, job, trace, labels, x) for job, trace in traces.items()]
+    if over is not None:
+        lines = _means(lines, settings.group(jobs, seeds), labels)
+    if not (lines := [line for line in lines if line.points]):
+        needs = f" together with {x!r}" if x else ""
+        who = "job has" if over is None else "setting's finished jobs have"
+        raise ValueError(f"No {who} a curve of {metric!r}{needs}. The sweep has {view.summary()}.")
+    plan = view.state.plan
+    mode = plan.direction if metric == plan.metric else guess_mode(metric)
+    if keys:
+        named, title = _colour_by(lines, keys, Labels(jobs)), ""
+    else:
+        named, title = _highlight(lines, metric, mode, "jobs" if over is None else "settings")
+    origin = " and ".join(
+        sorted({SOURCES[t.source] for t in traces.values() if t.source in SOURCES})
+    )
+    notes = [metric, *[f"from {origin}"] * bool(origin), *["mean ± std"] * (over is not None)]
+    return _draw(lines, (x or "step", ", ".join(notes)), log, named, title)
 
 
-def draw(lines: Sequence[Curve], label: str, log: bool, size: Point, ink: str) -> "Figure":
-    figure: Figure = require("matplotlib.figure", "plot()").Figure(size, layout="constrained")
+def _read(view: SweepView, jobs: list[JobState], metric: str, x: str) -> dict[JobState, Trace]:
+    traces, known = dict[JobState, Trace](), set[str]()
+    for job in jobs:
+        curves = Curves(view.paths(job), None, metric, x)
+        curves.read()
+        curves.finish()
+        known.update(curves.names)
+        if trace := curves.traces().get(metric):
+            traces[job] = trace
+    for name in (name for name in (metric, x or metric) if name not in known):
+        raise ValueError(
+            f"No job has reported {name!r}.{suggestion(name, sorted(known))} Reported so far: "
+            f"{listed(sorted(known), 200) or 'nothing'}. A job does that with report(name=value)."
+        )
+    return traces
+
+
+def _line(view: SweepView, job: JobState, trace: Trace, labels: Labels, x: str) -> Curve:
+    main, *replaced = (
+        [(at if x else step, value) for _, step, value, at in each if not (x and math.isnan(at))]
+        for each in (trace.points, *trace.replaced)
+    )
+    config, index = labels.text(job), view.position(job)
+    return Curve(job, f"{index}: {config}" if config else f"job {index}", main, [], [*replaced])
+
+
+def _means(lines: list[Curve], groups: list[settings.Setting], labels: Labels) -> list[Curve]:
+    finished = {line.job: line.points for line in lines if line.job.status is Status.DONE}
+    means = []
+    for group in groups:
+        members = [finished[job] for job in group if finished.get(job)]
+        figures, label = band(members), f"{labels.text(group[0])} (n={len(members)})".strip()
+        points = [(x, mean) for x, mean, _ in figures]
+        means.append(Curve(group[0], label, points, [std for _, _, std in figures]))
+    return means
+
+
+def _highlight(
+    lines: list[Curve], metric: str, mode: str | None, what: str
+) -> tuple[dict[int, str], str]:
+    """Colour the lines that end best, and return the legend's texts by line, and its title."""
+    order = Order(metric, mode or "min")
+    best = sorted(range(len(lines)), key=lambda at: order.key(lines[at].points[-1][1]))
+    best = best[: len(_COLOURS)]
+    for colour, at in zip(_COLOURS, sorted(best), strict=False):
+        lines[at].colour = colour
+    title = f"{len(best)} {order.superlative} of {len(lines):,} {what}"
+    return {at: lines[at].label for at in best}, title if len(lines) > len(best) else ""
+
+
+def _colour_by(lines: list[Curve], keys: list[str], labels: Labels) -> dict[int, str]:
+    from matplotlib import colormaps
+
+    cells = [{k: v for k, v in labels.of(line.job).items() if k in keys} for line in lines]
+    texts = [
+        ", ".join(f"{k}={label}" for k, (label, _) in each.items()) or "others" for each in cells
+    ]
+    values = {t: next(iter(c.values()), ("", None))[1] for t, c in zip(texts, cells, strict=True)}
+    ordered = sorted(values, key=lambda t: (0, values[t]) if is_number(values[t]) else (1, 0))
+    shades = [colormaps["viridis"](0.9 * at / len(ordered)) for at in range(len(ordered))]
+    colours = dict(
+        zip(ordered, _COLOURS if len(ordered) <= len(_COLOURS) else shades, strict=False)
+    )
+    for line, text in zip(lines, texts, strict=True):
+        line.colour = colours[text]
+    return {texts.index(text): text for text in ordered[:: math.ceil(len(ordered) / 16)]}
+
+
+def _draw(
+    lines: Sequence[Curve], titles: tuple[str, str], log: bool, named: dict[int, str], title: str
+) -> "Figure":
+    from matplotlib.figure import Figure
+
+    figure = Figure((8.5, 3.8), layout="constrained")
+    axes = figure.add_subplot()
+    faint = max(0.18, min(0.55, 4 / math.sqrt(len(lines))))
+
+    def add(line: Curve, points: Line, **style: Any) -> Any:
+        ys = [y if _drawable(y, log) else math.nan for _, y in points]
+        style |= {"marker": "o" if len(points) == 1 else "", "markersize": 3}
+        style |= {"color": line.colour or _GREY, "alpha": 1 if line.colour else faint}
+        return axes.plot([x for x, _ in points], ys, zorder=3 if line.colour else 2, **style)[0]
+
+    drawn = [
+        add(line, line.points, linewidth=1.6 if line.colour else 0.7, label=f"job {line.job.index}")
+        for line in lines
+    ]
+    for line in lines:
+        for points in line.replaced:
+            add(line, points, linewidth=0.7, linestyle="--")
+        if line.spread and line.colour:
+            pairs = list(zip(line.points, line.spread, strict=True))
+            low, high = ([y + sign * std for (_, y), std in pairs] for sign in (-1, 1))
+            xs = [x for x, _ in line.points]
+            axes.fill_between(xs, low, high, color=line.colour, alpha=0.16, linewidth=0)
+    _style(axes, lines, titles, log)
+    legend = axes.legend(
+        [drawn[at] for at in named],
+        [cut_middle(text, 60) for text in named.values()],
+        title=title or None,
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        frameon=False,
+        fontsize=8.5,
+        title_fontsize=8.5,
+    )
+    for text in legend.get_texts():
+        text.set(**_PLAIN)
+    # IPython learns to show figures only when pyplot is first used.
+    vars(figure)["_repr_png_"] = functools.partial(_png, figure)
+    return figure
+
+
+def _style(axes: Any, lines: Sequence[Curve], titles: tuple[str, str], log: bool) -> None:
     from matplotlib import ticker
 
-    axes = figure.add_subplot()
-    faint = max(0.18, min(0.55, 4 / math.sqrt(len(lines) or 1)))
-    for line in lines:
-        axes.plot(
-            [step for step, _ in line.points],
-            [y if _drawable(y, log) else math.nan for _, y in line.points],
-            color=line.colour or GREY,
-            alpha=1 if line.colour else faint,
-            linewidth=1.6 if line.colour else 0.7,
-            zorder=3 if line.colour else 2,
-            marker="o" if len(line.points) == 1 else "",
-            markersize=3,
-            label=f"job {line.job.index}",
-        )
     if log:
         if not any(_drawable(y, log) for line in lines for _, y in line.points):
-            axes.set_ylim(0.1, 10)  # or matplotlib would warn, into whichever cell is running
+            axes.set_ylim(0.1, 10)  # or matplotlib would warn
         axes.set_yscale("log")
         low, high = axes.get_ylim()
         narrow = high < 300 * low
@@ -79,17 +200,16 @@ def draw(lines: Sequence[Curve], label: str, log: bool, size: Point, ink: str) -
         axes.yaxis.set_minor_locator(ticker.NullLocator())
     else:
         _limit_to_typical_lines(axes, lines)
-    for axis, words in ((axes.xaxis, "step"), (axes.yaxis, one_line(label)[:60])):
+    for axis, words in zip((axes.xaxis, axes.yaxis), titles, strict=True):
         axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:.7g}"))
-        axis.set_label_text(words, color=ink, fontsize=9, **_PLAIN)
+        axis.set_label_text(one_line(words)[:70], color=_INK, fontsize=9, **_PLAIN)
     if all(isinstance(line.points[-1][0], int) for line in lines):
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    axes.tick_params(colors=ink, labelsize=8.5, length=0)
-    axes.grid(True, color=GREY, alpha=0.22, linewidth=0.6)
+    axes.tick_params(colors=_INK, labelsize=8.5, length=0)
+    axes.grid(True, color=_GREY, alpha=0.22, linewidth=0.6)
     axes.margins(x=0.01)
     for spine in axes.spines.values():
         spine.set_visible(False)
-    return figure
 
 
 def _drawable(value: float, log: bool) -> bool:
@@ -109,54 +229,7 @@ def _limit_to_typical_lines(axes: Any, lines: Sequence[Curve]) -> None:
             axes.set_ylim(low - (high - low) * 0.05, high + (high - low) * 0.1)
 
 
-def png(figure: "Figure", dpi: int = 100, transparent: bool = False) -> bytes:
+def _png(figure: "Figure") -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=dpi, transparent=transparent)
+    figure.savefig(image, format="png", dpi=100)
     return image.getvalue()
-
-
-def plot(view: SweepView, metric: str, log: bool) -> "Figure":
-    require("matplotlib.figure", "plot()")
-    view.refresh(0)
-    jobs, lines, known, origins = list(view.jobs), [], set[str](), set[str]()
-    for job in jobs:
-        series = Series(view.paths(job))
-        series.read_all()
-        known.update(series.points)
-        if metric in series.points:
-            lines.append(Curve(job, series.points[metric]))
-            origins.add(SOURCES.get(series.sources[metric], ""))
-    if not lines:
-        raise ValueError(
-            f"No job has reported {metric!r}.{suggestion(metric, sorted(known))} Reported so far: "
-            f"{', '.join(sorted(known)) or 'nothing'}. A job does that with report(name=value)."
-        )
-    order, keys = Order(metric, guess_mode(metric) or "min"), varying_keys(jobs)
-    best = highlight(lines, order)
-    origin = " and ".join(sorted(filter(None, origins)))
-    figure = draw(
-        lines, f"{metric}, from {origin}" if origin else metric, log, (8.5, 3.8), "#444444"
-    )
-    drawn = {line.job: artist for line, artist in zip(lines, figure.axes[0].lines, strict=True)}
-    title = f"{len(best)} {order.superlative} of {len(lines):,} jobs"
-    legend = figure.axes[0].legend(
-        [drawn[line.job] for line in best],
-        [_label(line.job, keys) for line in best],
-        title=title if len(lines) > len(best) else None,
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
-        frameon=False,
-        fontsize=8.5,
-        title_fontsize=8.5,
-    )
-    for text in legend.get_texts():
-        text.set(**_PLAIN)
-    # IPython learns to show figures only when pyplot is first used.
-    vars(figure)["_repr_png_"] = functools.partial(png, figure)
-    return figure
-
-
-def _label(job: JobState, keys: list[str]) -> str:
-    config = one_line(config_text(job, keys))
-    label = f"{job.index}: {config}" if config else f"job {job.index}"
-    return label if len(label) <= 50 else f"{label[:49]}…"

@@ -121,6 +121,11 @@ def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> No
             f"The sweep {view.state.name!r} has since been launched with other configs. Use that "
             "launch's handle, or attach() to it."
         )
+    if view.state.plan.study:
+        notices.warn(
+            "Optuna has already been told how these trials ended, and will not get their new "
+            "results. For more trials, launch the study again."
+        )
     submit(view.reader, cache, [events.Retry(numbers)], {})
 
 
@@ -169,6 +174,11 @@ def _restore_payload(reader: Reader, cache: PayloadCache | None) -> packing.File
             "the function with that name and all the configs: finished jobs are kept."
         )
     return cache.files()
+
+
+def launched() -> list[Reader]:
+    """The sweeps that this process has given work to, and that may still be running."""
+    return list(_launched)
 
 
 def wait_at_exit(reader: Reader) -> None:

@@ -1,6 +1,6 @@
 """A sweep: its jobs, their results, and the ways to change it."""
 
-import time
+import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -54,7 +54,7 @@ class Sweep(Sequence[Job]):
     @property
     def widget(self) -> Any:
         """The dashboard, as an ipywidgets widget."""
-        return _display().widget_of(self)
+        return _notebook("display").widget_of(self)
 
     def __len__(self) -> int:
         self._view.refresh()
@@ -91,7 +91,7 @@ class Sweep(Sequence[Job]):
 
     def as_completed(self) -> Iterator[Job]:
         """Each job once it has ended, in whatever way, including jobs added meanwhile."""
-        view, pauses, version = self._view, waiting.pauses(None, str), -1
+        view, look, version = self._view, waiting.looks(self._view, None, str), -1
         pending, known = [], 0
         while True:
             if (done := view.done) or view.state.version != version:
@@ -105,7 +105,7 @@ class Sweep(Sequence[Job]):
                 if done and not pending and known == len(view.jobs):
                     return view.raise_problem()
             with waiting.interruptible():
-                time.sleep(next(pauses))
+                next(look)
 
     def results(self, errors: Literal["raise", "return"] = "raise") -> list[Any]:
         """Wait, and load each job's result, in config order.
@@ -161,11 +161,28 @@ class Sweep(Sequence[Job]):
         reports: pandas.DataFrame = frames.history(self._view)
         return reports
 
-    def plot(self, metric: str, *, log: bool = False) -> "Figure":
-        """Draw `metric` against step, a line per job. The figure is not pyplot's, and shows itself."""
+    def plot(
+        self,
+        metric: str,
+        *,
+        log: bool = False,
+        over: str | Iterable[str] | None = None,
+        by: str | None = None,
+        x: str | None = None,
+    ) -> "Figure":
+        """Draw `metric` against step, or against the metric `x`, with a line per job.
+
+        `over="seed"` draws each setting's mean and a band instead. `by` is the config key to colour
+        by. The figure is not pyplot's, and shows itself.
+        """
         from . import plots
 
-        return plots.plot(self._view, metric, log)
+        return plots.plot(self._view, metric, log, over, by, x)
+
+    def to_html(self, path: str | os.PathLike[str]) -> Path:
+        """Write the dashboard as one page that opens without Python, and return its path."""
+        written: Path = _notebook("dashboard.report").write(self._view, Path(path).expanduser())
+        return written
 
     def add(self, configs: Any) -> list[Job]:
         """Queue more jobs, which run the code as it was at launch. Returns them."""
@@ -224,12 +241,12 @@ class Sweep(Sequence[Job]):
         return reopen, self._view.identity(self._view.jobs)
 
     def _ipython_display_(self) -> None:
-        _display().show(self)
+        _notebook("display").show(self)
 
 
-def _display() -> Any:
-    """The notebook layer's entry point. It lies above this layer, so it is looked up on use."""
-    return import_module("jupyter_gpujobs.notebook.display")
+def _notebook(module: str) -> Any:
+    """A module of the notebook layer. That lies above this one, so it is looked up on use."""
+    return import_module(f"jupyter_gpujobs.notebook.{module}")
 
 
 def reopen(folder: str, created: float, runs: list[Run]) -> Sweep:

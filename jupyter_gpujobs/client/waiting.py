@@ -8,8 +8,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..model.view import SweepView
-from ..store.records import UNFINISHED
+from ..store.records import UNFINISHED, Status
 from ..wording import one_line
+
+sleep: Callable[[float], None] = time.sleep  # a dashboard puts one here that answers its clicks
+_PAUSED = (
+    "The sweep is paused, so this waits until it is unpaused. Press Unpause on its dashboard, or "
+    "interrupt and call its unpause()."
+)
 
 
 def in_kernel() -> bool:
@@ -37,6 +43,18 @@ def pauses(timeout: float | None, what: Callable[[], str]) -> Iterator[float]:
         yield pause if timeout is None else min(pause, timeout - waited)
 
 
+def looks(view: SweepView, timeout: float | None, what: Callable[[], str]) -> Iterator[None]:
+    """Each `next` sleeps until the next look at the sweep. Says so when a pause is in the way."""
+    was_held = False
+    for seconds in pauses(timeout, what):
+        is_held = view.state.paused and bool(view.counts()[Status.QUEUED])
+        if is_held and not was_held:
+            print(_PAUSED, file=sys.stderr, flush=True)
+        was_held = is_held
+        sleep(seconds)
+        yield
+
+
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
     try:
@@ -50,11 +68,11 @@ def wait(view: SweepView, timeout: float | None = None, show_text: bool | None =
     if show_text is None:
         show_text = not in_kernel() and bool(sys.stderr and sys.stderr.isatty())
     with _text_bar(view) if show_text and not view.done else contextlib.nullcontext(None) as update:
-        between_looks = pauses(timeout, lambda: f"The sweep has {view.summary()}")
+        look = looks(view, timeout, lambda: f"The sweep has {view.summary()}")
         while not view.done:
             if update:
                 update()
-            time.sleep(next(between_looks))
+            next(look)
     view.raise_problem()
 
 

@@ -110,8 +110,22 @@ class LeaseTable:
             return None
         if name in self._known:
             return self._known[name]
-        fields = json.loads(os.pread(self._files[name], 1 << 16, 0))
-        if name.startswith("claim"):
-            return from_record(Claim, fields)
-        shares = {key: Fraction(share) for key, share in fields["shares"].items()}
-        return from_record(Lease, fields | {"shares": shares})
+        return _parse(name, os.pread(self._files[name], 1 << 16, 0))
+
+
+def _parse(name: str, data: bytes) -> Lease | Claim:
+    fields = json.loads(data)
+    if name.startswith("claim"):
+        return from_record(Claim, fields)
+    shares = {key: Fraction(share) for key, share in fields["shares"].items()}
+    return from_record(Lease, fields | {"shares": shares})
+
+
+def glance() -> list[Lease]:
+    """The leases, for display. It takes no lock, so that a view never holds a job up."""
+    found = []
+    for path in (system.runtime_folder() / "leases").glob("lease-*"):
+        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+            if system.is_locked(file.fileno()):
+                found.append(_parse(path.name, file.read()))
+    return [each for each in found if isinstance(each, Lease)]

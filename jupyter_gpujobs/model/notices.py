@@ -1,8 +1,12 @@
 """The sentences that tell what holds a sweep up, or is unusual about it."""
 
+from pathlib import Path
+
+from ..store.layout import SweepPaths
 from ..store.records import Status
 from ..store.reports import SOURCES
 from ..wording import gigabytes, listed
+from . import provenance
 from .stats import SweepStats
 from .view import SweepView
 
@@ -12,8 +16,6 @@ _MOST_SUGGESTED = 8
 def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tuple[str, str]]:
     """Pairs of a level ("error", "warning" or "info") and a sentence, with `most` sweep notices."""
     state, found = view.state, []
-    if problem := view.problem:
-        found.append(("error", f"{type(problem).__name__}: {problem}"))
     if view.reader.deleted:
         found.append(("warning", "This sweep was deleted, with its results and logs."))
     elif stats.interruption:
@@ -23,7 +25,11 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
     elif view.counts()[Status.QUEUED] and state.waiting:
         other = state.behind["name"] if state.behind else ""
         behind = "" if other in state.waiting else f" It is queued behind {other}."
-        found.append(("warning", state.waiting + behind))
+        origin = (
+            provenance.notebook_of(SweepPaths(Path(state.behind["folder"]))) if state.behind else ""
+        )
+        is_foreign = origin not in ("", provenance.notebook_of(view.reader.paths))
+        found.append(("warning", state.waiting + behind + f" That is from {origin}." * is_foreign))
     told = view.notices()
     found += [("warning", text) for text in told[:most]]
     if most and len(told) > most:

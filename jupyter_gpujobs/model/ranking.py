@@ -1,5 +1,6 @@
 """Ordering jobs by one of their values."""
 
+import functools
 import heapq
 import math
 import re
@@ -44,6 +45,7 @@ def _words(name: str) -> set[str]:
     return {*words, *(word.rstrip("0123456789") for word in words)}
 
 
+@functools.lru_cache(maxsize=1024)
 def guess_mode(name: str) -> str | None:
     """Whether "min" or "max" wins, where a whole, well-known word of the name tells."""
     words = _words(name)

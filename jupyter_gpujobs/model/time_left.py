@@ -1,30 +1,76 @@
-"""Estimating how long the running jobs, and the whole sweep, will still take."""
+"""Estimating how long the running jobs, and the whole sweep, will still take. None if unsure."""
 
+import contextlib
 import heapq
+from collections import deque
+from statistics import fmean, median
 
 from ..store.records import JobState, Status
 from .stats import SweepStats
 from .view import SweepView
 
+_FEWEST_TRIALS = 3
+
+
+class Steady:
+    """Passes an estimate on only while those of the last moments agree on when the end is."""
+
+    def __init__(self) -> None:
+        self._ends: deque[tuple[float, float]] = deque()  # when each was made, and what it said
+        self._shown = False
+
+    def update(self, left: float | None, now: float) -> float | None:
+        if left is None:
+            return None
+        self._ends.append((now, now + left))
+        while len(self._ends) > 2 and self._ends[1][0] < now - min(60, max(5, left / 10)):
+            self._ends.popleft()
+        ends = [end for _, end in self._ends]
+        tolerance = 3 + left * (0.6 if self._shown else 0.3)
+        self._shown = now - self._ends[0][0] >= 1 and max(ends) - min(ends) <= tolerance
+        return max(1, median(ends) - now) if self._shown else None
+
 
 def of_job(view: SweepView, stats: SweepStats, job: JobState) -> float | None:
-    """Seconds, from its bar or, while that says little, from the jobs that have finished."""
-    spent, fraction, typical = view.duration(job) or 0, view.progress(job).fraction, stats.typical
-    if fraction and (fraction >= 0.05 or not typical):
-        return min(1e9, spent * (1 - fraction) / fraction)
-    return typical - spent if typical and typical > spent else None
+    """Seconds, from its bar or from the jobs that have ended. Those decide where some are pruned."""
+    spent = view.duration(job) or 0
+    if job.cancelling or (stats.prunes and len(stats.durations) < _FEWEST_TRIALS):
+        return None
+    whole, longer = _length_by_bar(view, job), [each for each in stats.durations if each > spent]
+    if longer and (stats.prunes or whole is None):
+        whole = fmean(longer)
+    return whole - spent if whole and whole > spent else None
+
+
+def _length_by_bar(view: SweepView, job: JobState) -> float | None:
+    progress, spent = view.progress(job), view.duration(job) or 0
+    # A bar that comes before any metric may only be loading the data.
+    if not (progress.fraction and (progress.is_whole or view.metrics(job, limit=0))):
+        return None
+    with contextlib.suppress(
+        OSError
+    ):  # the time up to its last move, or this would saw up and down
+        moved = view.paths(job).progress.stat().st_mtime - (job.started or 0)
+        spent = moved if 0 < moved < spent else spent
+    return min(1e9, spent / progress.fraction) if progress.fraction >= 0.05 or spent > 60 else None
 
 
 def of_sweep(view: SweepView, stats: SweepStats) -> float | None:
-    running = [job for job in stats.running if job.status is Status.RUNNING]
-    times = [(view.duration(job) or 0, of_job(view, stats, job)) for job in running]
-    wholes = [spent + left for spent, left in times if left is not None]
-    typical = stats.typical or (sum(wholes) / len(wholes) if wholes else None)
-    if typical is None or not running or view.state.paused:
+    running = [job for job in view.running() if not job.cancelling]
+    if not running or view.state.paused or (stats.prunes and len(stats.durations) < _FEWEST_TRIALS):
         return None
-    busy = [max(0, typical - spent) if left is None else left for spent, left in times]
+    lefts = [of_job(view, stats, job) for job in running]
+    # The first jobs to end are the short ones, so those that still run count too.
+    wholes = [] if stats.prunes else [_length_by_bar(view, job) for job in running]
+    lengths = [*stats.durations, *filter(None, wholes)]
+    queued = view.counts()[Status.QUEUED]
+    if not lengths or not any(lefts) or (None in lefts and not queued):
+        return None
+    typical = fmean(lengths)
+    spent = (view.duration(job) or 0 for job in running)
+    busy = [left or max(0, typical - took) for left, took in zip(lefts, spent, strict=True)]
     slots = len(busy) if view.state.waiting else view.state.total_slots
-    return finish_time(busy, view.counts()[Status.QUEUED], slots, typical)
+    return finish_time(busy, queued, slots, typical)
 
 
 def finish_time(busy: list[float], queued: int, slots: int, typical: float) -> float:

@@ -1,6 +1,7 @@
 """One launch's jobs as `Sweep`, the dashboard and the command all see them, kept current."""
 
 import contextlib
+import copy
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -39,6 +40,12 @@ class SweepView:
     def refresh(self, max_age: float = _FRESH) -> SweepState:
         return self.reader.refresh(max_age)
 
+    def without_configs(self) -> "SweepView":
+        """A view of the same jobs that keeps none of the notebook's objects alive."""
+        twin = copy.copy(self)
+        twin.configs, twin.problem, twin._metrics = {}, None, {}
+        return twin
+
     def counts(self) -> Counter[Status]:
         """The jobs in each status. A study's trials that are still to come count as queued."""
         with self.reader.lock:
@@ -66,6 +73,12 @@ class SweepView:
             with contextlib.suppress(ValueError):
                 return self.jobs.index(job)
         return job.index
+
+    def running(self) -> list[JobState]:
+        with self.reader.lock:
+            jobs = sorted(self.state.running, key=lambda job: job.index)
+        mine = None if self.jobs is self.state.jobs else set(self.jobs)
+        return [job for job in jobs if mine is None or job in mine]
 
     def summary(self) -> str:
         """The counts in words, such as `4 done, 1 failed`."""

@@ -15,6 +15,8 @@ from .terminal import render
 # The progress file has two slots of this many bytes, for the job's bar and for a counter of epochs.
 PROGRESS_SLOT = 64
 WROTE, NOTICE, RAN, CRASHED = "wrote", "notice", "ran", "crashed"  # the kinds of note
+# Among the outputs, for `clear_output`. Both are false, so that no release takes them for a bundle.
+CLEAR, CLEAR_LATER = None, False
 _NOTE_BYTES = 2 << 20
 EXPLICIT, IN_ROUNDS = "explicit", "rounds"  # a bar that `progress` moved; one of several in a loop
 
@@ -33,6 +35,7 @@ def reset(paths: JobPaths) -> None:
 class Progress(NamedTuple):
     done: float | None = None  # in the units of the job's bar
     fraction: float | None = None  # None if the bar has no total
+    is_whole: bool = False  # it is known to span the job, and is not just its first bar
 
 
 def progress_slot(done: float, total: float | None, kind: str = "") -> bytes:
@@ -47,7 +50,9 @@ def read_progress(paths: JobPaths) -> Progress:
     slot = data[:PROGRESS_SLOT]
     bar, epochs = _progress(slot), _progress(data[PROGRESS_SLOT:])
     is_finer = IN_ROUNDS in slot and (bar.fraction or 0) > (epochs.fraction or 0)
-    return bar if epochs.fraction is None or EXPLICIT in slot or is_finer else epochs
+    if epochs.fraction is None or EXPLICIT in slot or is_finer:
+        return bar._replace(is_whole=EXPLICIT in slot or IN_ROUNDS in slot)
+    return epochs._replace(is_whole=True)
 
 
 def _progress(slot: str) -> Progress:

@@ -43,6 +43,7 @@ class SweepState:
         self.aside: dict[str, str] = {}  # the cards that are set aside, and why
         self.stored: list[JobState] = []  # by number, including those that a resume left out
         self.jobs: list[JobState] = []  # the latest launch's, in config order
+        self.running: dict[JobState, None] = {}
         self.queue: deque[JobState] = deque()  # may hold jobs that are no longer queued
         self.counts: Counter[Status] = Counter()
         self.expected = 0  # a study's jobs that are still to be added
@@ -152,11 +153,15 @@ class SweepState:
             self.counts[job.status] -= 1
             self.counts[status] += 1
         job.status, job.reason, job.cancelling = status, reason, False
+        if status is Status.RUNNING:
+            self.running[job] = None
+        else:
+            self.running.pop(job, None)
 
     def _enqueue(self, job: JobState) -> None:
         self._set(job, Status.QUEUED)
         job.retries_used, job.alone, job.devices = 0, False, ()
-        job.duration = job.progress = job.metrics = None
+        job.duration = job.progress = job.metrics = job.summary = None
         self.queue.append(job)
 
     def _launch(self, event: events.Launch) -> None:

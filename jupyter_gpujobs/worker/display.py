@@ -10,6 +10,7 @@ import traceback
 from typing import Any
 
 from ..shipping.imports import when_imported
+from ..store.jobfiles import CLEAR, CLEAR_LATER
 from . import reporting
 
 _FORMATS = {
@@ -26,7 +27,7 @@ _FORMATS = {
 def install() -> None:
     vars(builtins)["display"] = display
     for name in ("IPython.core.display_functions", "IPython.display"):
-        when_imported(name, lambda module: setattr(module, "display", display))
+        when_imported(name, _replace_display)
     when_imported("matplotlib.pyplot", _replace_show)
 
 
@@ -36,6 +37,11 @@ def display(*objects: Any, raw: bool = False, **options: Any) -> "_Handle | None
         if reporting.channel:
             reporting.channel.append("outputs", json.loads(json.dumps(bundle, default=_as_text)))
     return _Handle() if options.get("display_id") else None
+
+
+def clear_output(wait: bool = False) -> None:
+    if reporting.channel:
+        reporting.channel.append("outputs", CLEAR_LATER if wait else CLEAR)
 
 
 class _Handle:
@@ -56,6 +62,10 @@ def show_open_figures(*arguments: Any, **options: Any) -> None:
         except Exception:  # a figure that cannot be drawn must not cost the job its result
             traceback.print_exc()
         pyplot.close(figure)
+
+
+def _replace_display(module: Any) -> None:
+    module.display, module.clear_output = display, clear_output
 
 
 def _replace_show(pyplot: Any) -> None:

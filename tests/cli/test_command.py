@@ -19,6 +19,7 @@ def work(n, trap):
     print(f"job {n} \\x1b]0;title\\x07says hello")
     report(loss=0.25)
     secret = 41 + n
+    if n == 2 and os.path.exists("slow"): time.sleep(5); progress(1, 20)
     while n == 2 and not os.path.exists("go"): time.sleep(0.01)
     print("bye")
     return {"score": 1 / n, "trap": Trap()}
@@ -87,10 +88,11 @@ def test_debug_stops_where_the_job_failed(workspace):
 
 @pytest.mark.heavy
 def test_status_ranks_groups_failures_and_tells_the_time_left(workspace):
+    workspace.write("slow")
     workspace.script(NIGHT % ([0, 0, 4, 1, 2], "night", True))
-    until(lambda: "running" in gpujobs(workspace, "status", "night").stdout.splitlines()[6])
+    until(lambda: "running 5%" in gpujobs(workspace, "status", "night").stdout)
     first, _, *lines = gpujobs(workspace, "status", "night").stdout.splitlines()
-    assert re.fullmatch(r"night: 2 done, 2 failed, 1 running, about \d+s left", first)
+    assert re.fullmatch(r"night: 2 done, 2 failed, 1 running, about .*\ds left", first)
     assert any(line.startswith("Highest score so far: 1, job 3 (n=1, ") for line in lines)
     assert "2 jobs, first job 0: ZeroDivisionError: division by zero" in lines
     ranked = gpujobs(workspace, "status", "night", "--min", "score").stdout.splitlines()

@@ -36,6 +36,27 @@ def test_a_row_per_setting_from_finished_jobs_only(shared):
     assert "Did you mean acc?" in shared.fails("sweep.summary('ac')")
 
 
+def test_plot_over_seeds_by_a_key_and_against_a_metric(shared):
+    shared.run("""
+        def train(lr, width, seed):
+            for step in range(3):
+                report(loss=lr * step + 2 * seed, tokens=width * step)
+            assert (lr, width, seed) != (2, 20, 1)
+        sweep = launch(train, grid(lr=[1, 2], width=[10, 20], seed=[0, 1])).wait()
+        (axes,) = sweep.plot("loss", over="seed", by="lr", x="tokens").axes
+    """)
+    lines = shared.value("[line.get_xydata().tolist() for line in axes.lines]")
+    assert lines[1] == [[0, 1], [20, 2], [40, 3]] and lines[3] == [[0, 0], [20, 2], [40, 4]]
+    assert shared.value(
+        "float(axes.collections[0].get_paths()[0].vertices[:, 1].max())"
+    ) == pytest.approx(3 + 2**0.5)
+    one, same, other, _ = shared.value("[line.get_color() for line in axes.lines]")
+    assert one == same != other
+    assert shared.value("[text.get_text() for text in axes.get_legend().texts]") == ["lr=1", "lr=2"]
+    assert "Did you mean tokens?" in shared.fails("sweep.plot('loss', x='token')")
+    assert "Did you mean width?" in shared.fails("sweep.plot('loss', by='widht')")
+
+
 def test_settings_that_look_alike_stay_apart(shared):
     shared.run("""
         import dataclasses, numpy

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import itertools
 import os
 import re
 import signal
@@ -97,9 +98,10 @@ class Kernel:
 
     def finish(self, request):
         reply = Reply()
-        while True:
-            message = self.client.get_iopub_msg(timeout=280)
-            self.messages.append(message)
+        for at in itertools.count():  # a page may have taken some of its messages already
+            if at == len(self.messages):
+                self.messages.append(self.client.get_iopub_msg(timeout=280))
+            message = self.messages[at]
             if message["parent_header"].get("msg_id") == request:
                 reply.messages.append(message)
                 if message["content"].get("execution_state") == "idle":

@@ -1,31 +1,33 @@
-"""A dashboard as a browser would know it: from the kernel's messages, and with clicks sent back."""
+"""A dashboard as a browser would know it: from the kernel's messages, and with its own sent back."""
 
 import contextlib
 import html
+import json
 import queue
 import re
 import time
+import uuid
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def words(markup):
     """What a reader sees of some HTML."""
-    spaced = re.sub(r"</(td|th|p|div|pre)>", " ", markup)
+    spaced = re.sub(r"</(td|th|p|div|pre)>|<br>", " ", markup)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", spaced)).split())
 
 
 class Page:
     def __init__(self, kernel, code, interactive=True):
         """Run a cell that shows one dashboard. With `interactive=None`, do not wait for its end."""
-        self.kernel, self.models = kernel, {}
+        self.kernel, self.models, self.wishes = kernel, {}, {}
         self.first = self._seen = len(kernel.messages)
         self.root = self.summary = None
         if interactive is None:
             self.request = kernel.start(code)
         else:
             self.reply = kernel.run(code, interactive)
-        self.until(lambda: self.root)
+        self.until(lambda: self.root and self.summary)
 
     def listen(self, seconds=0.02):
         deadline = time.monotonic() + seconds
@@ -33,16 +35,15 @@ class Page:
             while (left := deadline - time.monotonic()) > 0:
                 self.kernel.messages.append(self.kernel.client.get_iopub_msg(timeout=left))
         for message in self.kernel.messages[self._seen :]:
-            self._apply(message["msg_type"], message["content"], message["buffers"])
+            self._apply(message["msg_type"], message["content"])
         self._seen = len(self.kernel.messages)
 
-    def _apply(self, kind, content, buffers):
+    def _apply(self, kind, content):
         data = content.get("data", {})
         if kind in ("comm_open", "comm_msg") and "state" in data:
-            binary = {
-                path[0]: bytes(b) for path, b in zip(data["buffer_paths"], buffers, strict=True)
-            }
-            self.models.setdefault(content["comm_id"], {}).update(data["state"], **binary)
+            parts = {k[3:]: json.loads(v) for k, v in data["state"].items() if k.startswith("gj:")}
+            self.models.setdefault(content["comm_id"], {"answered": set()}).update(parts)
+            self.models[content["comm_id"]]["answered"].add(parts.get("pulse", {}).get("answers"))
         elif kind == "display_data" and WIDGET in data:
             self.root = self.root or data[WIDGET]["model_id"]
         elif kind == "display_data" and self.summary is None and "text/html" in data:
@@ -54,59 +55,56 @@ class Page:
     def until(self, condition, timeout=90):
         deadline = time.monotonic() + timeout
         while self.listen() or not (value := condition()):
-            assert time.monotonic() < deadline, f"the condition never held in: {self.text()}"
+            assert time.monotonic() < deadline, (
+                f"never held in: {self.models.get(self.root)!s:.6000}"
+            )
         return value
 
-    def shows(self, text, inside="gj"):
-        self.until(lambda: text in self.text(inside))
+    def __getitem__(self, name):
+        return self.models[self.root].get(name) or {}
 
-    def visible(self, inside="gj", key=None, within=False):
-        """The id and state of each widget on show under the one with that class."""
-        model = self.models.get(key := key or self.root, {})
-        classes = model.get("_dom_classes", ["gj-hidden"])
-        if "gj-hidden" not in classes:
-            if within := within or inside in classes:
-                yield key, model
-            for child in model.get("children", ()):
-                yield from self.visible(inside, child.removeprefix("IPY_MODEL_"), within)
+    def has(self, **counts):
+        self.until(lambda: dict(self["head"]["counts"]) == counts)
 
-    def html(self, inside="gj"):
-        return " ".join(
-            m["value"] for _, m in self.visible(inside) if m["_model_name"] == "HTMLModel"
-        )
-
-    def text(self, inside="gj"):
-        return words(self.html(inside))
+    def says(self, text):
+        self.until(lambda: any(text in each for _, each in self["head"]["notices"]))
 
     def rows(self):
-        rows = re.findall(r"<tr.*?</tr>", self.html("gj-table"))[1:]
-        return [list(map(words, re.findall(r"<td.*?</td>", row))) for row in rows]
+        """By job, with its cells' labels and its values by name."""
+        chunks = [self[f"rows/{n}"] for n in range(40)] + [self["running"]]
+        return {
+            row["job"]: row
+            | {
+                "cells": [cell and cell[0] for cell in row["cells"]],
+                "values": dict(zip(chunk["names"], row["values"], strict=False)),
+            }
+            for chunk in filter(None, chunks)
+            for row in chunk["rows"]
+        }
 
-    def image(self):
-        return next((model["value"] for _, model in self.visible("gj-chart")), None)
+    def of(self, kind, job):
+        part = self[f"{kind}/{self['followed'].get('slots', {}).get(str(job))}"]
+        return part if part.get("job") == job else {}
 
-    def controls(self, label, inside="gj"):
-        return [key for key, model in self.visible(inside) if model.get("description") == label]
+    def log(self, job):
+        return [text for _, _, text in self.of("log", job).get("lines", [])]
 
-    def click(self, label, nth=0, inside="gj"):
-        key = self.until(lambda: self.controls(label, inside))[nth]
-        self._send(key, method="custom", content={"event": "click"})
+    def send(self, have=None, **content):
+        have = self["pulse"]["reached"] if have is None else have
+        content |= {"id": uuid.uuid4().hex, "have": have}
+        message = {"comm_id": self.root, "data": {"method": "custom", "content": content}}
+        self.kernel.client.shell_channel.send(self.kernel.client.session.msg("comm_msg", message))
+        return content["id"]
 
-    def choose(self, label, option):
-        key = self.until(lambda: self.controls(label))[0]
-        self.until(lambda: option in self.models[key]["_options_labels"])
-        self._update(key, index=self.models[key]["_options_labels"].index(option))
+    def answered(self, request):
+        self.until(lambda: request in self["answered"])
 
-    def tick(self, label, value):
-        self._update(self.until(lambda: self.controls(label))[0], value=value)
+    def wish(self, **wishes):
+        self.wishes |= wishes
+        self.answered(self.send(wishes=self.wishes))
 
-    def _update(self, key, **state):
-        self._send(key, method="update", state=state, buffer_paths=[])
-        self.until(lambda: state.items() <= self.models[key].items())
-
-    def _send(self, key, **data):
-        client = self.kernel.client
-        client.shell_channel.send(client.session.msg("comm_msg", {"comm_id": key, "data": data}))
+    def act(self, action, argument=None):
+        self.answered(self.send(action=action, argument=argument, at=time.time()))
 
     def traffic(self):
         """Every update that the kernel has sent since this page's cell began."""

@@ -1,7 +1,7 @@
 """Photographs the dashboard in JupyterLab, on simulated GPUs, for docs/dashboard.png.
 
-With a folder as its argument it puts every state there instead: running, curves, a job, failures,
-finished, the dark theme, eight GPUs at 900 px, and 200 curves.
+With a folder as its argument it puts every state there instead, in both themes: running, each tab,
+failures, eight GPUs at 900 px, long paths with 20 metrics, and 300 curves.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from harness import Workspace
-from lab import open_notebook
+from lab import open_notebook, turn_to
 from playwright.sync_api import expect
 from simulator import build_driver
 
@@ -18,33 +18,39 @@ from simulator import build_driver
 TRAIN = """
 import math, random, simcuda
 
-def train(lr, width, seed, hold_from=14, fragile=False):
+def train(lr, width, seed, hold_from=14, fragile=False, data=None, pause=0.05):
     index, noise = current_job().index, random.Random(current_job().index)
     simcuda.alloc(1.5 + width / 96)
     speed = 0.16 * math.exp(-math.log10(lr / 0.004) ** 2) * (width / 128) ** 0.3
+    speed *= noise.uniform(0.85, 1.15)
     for epoch in range(40):
         loss = 0.05 + 12 / width + 2.1 * math.exp(-speed * epoch) * noise.uniform(0.95, 1.05)
+        loss = math.nan if fragile and index == 1 and epoch > 15 else loss
         print(f"epoch {epoch:2}  loss {loss:.4f}")
-        report(loss=loss, val_acc=1 - loss / 2.6)
+        others = {f"layer{n}/grad_norm": noise.random() for n in range(18 if data else 0)}
+        report(**others, loss=loss, val_acc=1 - loss / 2.6)
         progress(epoch + 1, 40)
-        if fragile and lr > 0.02 and width > 64 and epoch == 6:
-            raise FloatingPointError("the loss became NaN")
+        if fragile and lr > 0.02 and width > 64 and epoch == 6 + seed:
+            raise FloatingPointError(f"the loss became NaN in epoch {epoch}")
         if fragile and index == 10 and epoch == 20:
-            simcuda.alloc(64)
+            {}["labels"]
         if index >= hold_from and epoch == 8 + index * 11 % 29:
             gate()
-        time.sleep(0.05)
+        time.sleep(pause)
 
 configs = grid(lr=[0.03, 0.01, 0.003, 0.001], width=[64, 128, 256], seed=range(3))
 """
 CELLS = [
     TRAIN,
-    "sweep = launch_widget(train, configs, gpu_ids=[0, 1, 2], jobs_per_gpu=2)",
+    "slow = [c | {'pause': 0.4} for c in configs]\n"
+    "sweep = launch_widget(train, slow, gpu_ids=[0, 1, 2], jobs_per_gpu=2)",
     "sweep.cancel()\n"
-    "more = [c | {'hold_from': 12, 'fragile': True} for c in configs]\n"
+    "root = '/mnt/shared/datasets/imagenet/preprocessed-2024'\n"
+    "paths = [f'{root}/{kind}/webdataset/shards/train.tar' for kind in ('clean', 'noisy-20')]\n"
+    "more = [c | {'hold_from': 12, 'fragile': True, 'data': paths[c['lr'] < 0.02]} for c in configs]\n"
     "sweep = launch_widget(train, more, jobs_per_gpu=2, name='eight-cards')",
-    "many = grid(lr=[10 ** (-3.2 + i / 28) for i in range(50)], width=[32, 64, 128, 256])\n"
-    "launch_widget(train, [c | {'seed': 0} for c in many], gpu_ids=range(4), jobs_per_gpu=5)",
+    "many = grid(lr=[10 ** (-3.2 + i / 42) for i in range(75)], width=[32, 64, 128, 256])\n"
+    "sweep = launch_widget(train, [c | {'seed': 0, 'pause': 0} for c in many], gpu_ids=range(4))",
 ]
 
 
@@ -61,10 +67,6 @@ def simulated_lab():
             workspace.close()
 
 
-def click(board, label):
-    board.get_by_role("button", name=label, exact=True).first.click()
-
-
 def settled(board, jobs, first_held):
     expect(board.locator(".gj-slot[data-job]")).to_have_count(jobs)
     for index in range(first_held, first_held + jobs):
@@ -74,45 +76,49 @@ def settled(board, jobs, first_held):
 
 def main(folder):
     with simulated_lab() as (workspace, notebook):
+        page = notebook.page
 
-        def shoot(path):
-            notebook.page.mouse.move(0, 0)
-            board.screenshot(path=path)
-            print(path)
+        def shoot(name, hover=None):
+            page.mouse.move(0, 0)
+            if hover:
+                board.locator(".gj-chart").hover(position=hover)
+            board.screenshot(path=(folder or Path(__file__).parents[2] / "docs") / f"{name}.png")
 
         board = notebook.run(2).locator(".gj")
         settled(board, jobs=6, first_held=14)
-        if folder:
-            shoot(folder / "running.png")
-        click(board, "Curves")
-        expect(board.locator(".gj-legend")).to_be_visible()
+        turn_to(board, "Curves")
+        board.get_by_label("Mean over seed").check()
+        expect(board.locator(".gj-live circle")).to_have_count(6)
+        shoot("dashboard")
         if not folder:
-            shoot(Path(__file__).parents[2] / "docs" / "dashboard.png")
             return
-        shoot(folder / "curves.png")
-        notebook.page.set_viewport_size({"width": 900, "height": 2200})
+        turn_to(board, "Jobs")
+        shoot("running")
+        page.set_viewport_size({"width": 900, "height": 2200})
         board = notebook.run(3).locator(".gj")
         settled(board, jobs=16, first_held=12)
-        shoot(folder / "eight.png")
+        shoot("eight")
         notebook.use_dark_theme()
-        click(board, "Curves")
-        board.get_by_label("Log scale").check()
-        expect(board.locator(".gj-legend")).to_be_visible()
-        shoot(folder / "dark.png")
+        turn_to(board, "Curves")
+        board.get_by_label("Colour by").select_option("lr")
+        shoot("dark", hover={"x": 300, "y": 100})
+        page.set_viewport_size({"width": 1100, "height": 2200})
         workspace.write("go")
         expect(board).to_contain_text("36 jobs in")
-        board.locator(".gj-failures button").first.click()
+        for tab in ("Settings", "Compare"):
+            turn_to(board, tab)
+            shoot(tab.lower())
+        board.get_by_role("button", name="Open job").first.click()
         expect(board.locator(".gj-log")).to_contain_text("epoch")
-        shoot(folder / "job.png")
-        click(board, "Jobs")
-        board.get_by_label("Sort by").select_option(index=1)
-        expect(board.locator(".gj-leader")).to_contain_text("Lowest loss")
-        shoot(folder / "finished.png")
+        shoot("job")
+        page.emulate_media(color_scheme="light")
         board = notebook.run(4).locator(".gj")
-        expect(board).to_contain_text("200 jobs in", timeout=200_000)
-        click(board, "Curves")
-        expect(board).to_contain_text("of 200 lines")
-        shoot(folder / "many.png")
+        expect(board).to_contain_text("300 jobs in", timeout=200_000)
+        turn_to(board, "Curves")
+        expect(board).to_contain_text("8 of 300")
+        shoot("many", hover={"x": 300, "y": 140})
+        turn_to(board, "Compare")
+        shoot("many-compared", hover={"x": 300, "y": 140})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""What the dashboard shows and does, seen through a real kernel's widget messages."""
+"""What the dashboard is sent and what it does, seen through a real kernel's widget messages."""
 
 import re
+import time
 
 import nbformat
 import pytest
@@ -8,8 +9,6 @@ from dask_cluster import Cluster
 from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 from page import WIDGET, Page, words
-
-from jupyter_gpujobs.model.time_left import finish_time
 
 GO = "open('go', 'w').close()"
 HELD = """
@@ -22,215 +21,265 @@ def train(lr, data="digits"):
 """
 
 
-def test_header_and_cards_follow_the_sweep(workspace):
+def cards(page, field):
+    return [card[field] for card in page["cards"]["cards"]]
+
+
+def gigabytes(page):
+    return [usage and usage[0] and round(usage[0] / 2**30, 1) for usage in cards(page, "usage")]
+
+
+def test_the_widget_and_the_plain_view_follow_the_sweep(workspace):
     workspace.cards("16,24n")
     kernel = workspace.kernel()
     kernel.run(HELD)
     page = Page(kernel, "sweep = launch_widget(train, grid(lr=[0.1, 0.2, 0.3], data='mnist'))")
-    page.shows("2 running 1 queued")
-    page.shows("GPU 0Simulated GPU 16GB Memory 4.3 / 16 GB")
-    page.shows("GPU 1Simulated GPU 24GB Memory unknown Utilisation unknown")
-    bars = r"#0 lr=0.1 \d+s left loss 1.000 .* #1 lr=0.2 \d+s left loss 2.000"
-    page.until(lambda: re.search(bars, page.text()))
-    page.until(lambda: re.search(r"0 of 3 · \d+s elapsed · about .* left", page.text()))
-    page.until(lambda: page.html().count('class="gj-running" style="width:25.0%"') >= 2)
-    assert "mnist" not in page.text()  # it does not vary
-    page.click("Pause")
-    page.shows("Paused")
+    page.has(running=2, queued=1)
+    page.until(lambda: gigabytes(page) == [4.3, None] and cards(page, "jobs") == [[0], [1]])
+    page.until(lambda: "#1 lr=0.2 25% loss 2.000" in words(page.summary))
+    assert page["columns"]["keys"] == ["lr"] and page.rows()[1]["fraction"] == 0.25
+    page.act("pause")
+    page.says("Paused")
     kernel.run(GO)
-    page.shows("2 done 1 queued")
-    page.until(lambda: page.text().count("Jobs 1 done") == 2)
-    page.click("Unpause")
-    page.shows("3 jobs in")
-    page.shows("Lowest loss: 1.000, job 0 lr=0.1")
+    page.until(lambda: "2 done, 1 queued, as of 20" in words(page.summary))
+    assert "Lowest" not in page.summary and "pip install anywidget" in page.summary
+    page.until(lambda: page["leaders"]["best"].get("min:loss") == {"job": 0, "figure": "1"})
+    page.act("unpause")
+    page.until(lambda: "Lowest loss: 1, job 0, lr=0.1" in words(page.summary))
     assert kernel.pid not in {event["pid"] for event in workspace.gpus.events("init")}
 
 
-@pytest.mark.parametrize(
-    ("busy", "queued", "slots", "expected"),
-    [([4, 9], 0, 2, 9), ([4, 9], 1, 2, 14), ([4], 3, 4, 10), ([2, 2, 2, 2], 4001, 4, 10_012)],
-)
-def test_the_eta_allows_for_the_slots(busy, queued, slots, expected):
-    assert finish_time(busy, queued, slots, typical=10) == expected
-
-
-def test_without_gpus_or_matplotlib_it_says_so(kernel):
+def test_without_gpus_or_matplotlib_it_still_has_curves(kernel):
     kernel.run("sys.modules['matplotlib'] = None")
     page = Page(kernel, "sweep = launch_widget(lambda: report(loss=1), [{}], name='a', wait=True)")
-    page.shows("jobs run on the CPU")
-    page.click("Curves")
-    page.shows("%pip install matplotlib")
+    page.says("jobs run on the CPU")
+    page.until(lambda: page.of("curves", 0).get("traces") == {"loss": {"line": [[0], [1]]}})
     assert "%pip install matplotlib" in kernel.fails("sweep.plot('loss')")
-    again = Page(kernel, "sweep = launch_widget(lambda: report(loss=1), [{}, {}], name='a')")
-    again.shows("1 kept")
 
 
 def test_a_card_that_nvml_cannot_see_is_marked(workspace):
     kernel = workspace.kernel(LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="GPU-absent")
     kernel.run("import pynvml; pynvml.nvmlInit = lambda: pynvml._nvmlCheckReturn(9)")
-    Page(kernel, "launch_widget(gate, [{}])").shows("GPU 0not detected Memory unknown")
+    assert cards(Page(kernel, "launch_widget(gate, [{}])"), "name") == ["not detected"]
 
 
-def test_cancel_asks_once_and_a_queued_sweep_offers_to_cancel_the_other(shared):
-    shared.run("first = launch(gate, [{}] * 3, name='earlier')")
-    shared.run("until(lambda: statuses(first).count('running') == 2)")
-    page = Page(shared, "sweep = launch_widget(gate, [{}] * 3)")
-    page.shows("earlier", "gj-notices")
-    page.click("Cancel that sweep")
-    page.click("Yes, cancel")
-    page.shows("2 running 1 queued")
-    assert shared.value("statuses(first.wait())") == ["cancelled"] * 3
-    page.click("Cancel", inside="gj-header")
-    page.click("Keep running")
-    page.until(lambda: not page.controls("Keep running"))
-    page.click("Cancel", nth=2, inside="gj-jobs")
-    page.shows("Cancel job 2")
-    page.click("Yes, cancel")
-    page.shows("1 cancelled 2 running")
-    page.click("Cancel", inside="gj-header")
-    page.click("Yes, cancel")
-    page.shows("3 cancelled")
+def test_clicks_work_during_our_waits_and_queued_cells_keep_their_order(either_kernel):
+    kernel = either_kernel
+    kernel.run("order = []\ndef work(x): assert x or os.path.exists('fixed'); gate()")
+    page = Page(kernel, "sweep = launch_widget(work, grid(x=range(4)), wait=True)", None)
+    queued = [kernel.start(f"order.append({n})") for n in range(3)]
+    page.has(failed=1, running=2, queued=1)
+    page.until(lambda: not page["pulse"]["blocked"])
+    page.act("pause")
+    page.until(lambda: "The sweep is paused, so this waits" in str(kernel.messages))
+    (kernel.folder / "fixed").touch()
+    page.act("retry_failed")
+    page.has(running=2, queued=2)
+    page.act("cancel")
+    assert not any(kernel.finish(each).error for each in (page.request, *queued))
+    assert kernel.value("order, statuses(sweep)") == ([0, 1, 2], ["cancelled"] * 4)
+
+
+def test_an_interrupted_wait_still_aborts_the_queued_cells(either_kernel):
+    kernel = either_kernel
+    page = Page(kernel, "sweep = launch_widget(gate, [{}]); ran = False")
+    waiting = kernel.client.execute("print('waiting', flush=True); sweep.results()")
+    queued = kernel.client.execute("ran = True")
+    page.until(lambda: "'text': 'waiting" in str(kernel.messages))
+    page.answered(page.send())
+    kernel.interrupt()
+    assert "Stopped waiting" in kernel.finish(waiting).error
+    kernel.finish(queued)
+    assert kernel.value("ran, sweep.done") == (False, False)
+
+
+def test_while_another_cell_runs_the_buttons_are_off_and_a_click_never_fires(either_kernel):
+    kernel = either_kernel
+    page = Page(kernel, "sweep = launch_widget(gate, [{}])")
+    page.has(running=1)
+    busy = kernel.start("gate('free')")
+    page.until(lambda: page["pulse"]["blocked"])
+    clicked = time.time()
+    click = page.send(action="cancel", at=clicked)
+    page.until(lambda: page["pulse"]["now"] > clicked + 2)
+    (kernel.folder / "free").touch()
+    kernel.finish(busy)
+    page.answered(click)
+    assert "not acted on" in page["pulse"]["error"]
+    page.until(lambda: not page["pulse"]["blocked"])
+    assert kernel.value(f"{GO}, statuses(sweep.wait())")[1] == ["done"]
+
+
+def test_a_page_that_missed_updates_gets_them_in_answer_to_its_own_message(shared):
+    page = Page(shared, "sweep = launch_widget(gate, [{}])")
+    have = page["pulse"]["reached"]
+    shared.run(f"{GO}; sweep.wait();")
+    page.has(done=1)
+    page.answered(request := page.send(have))
+    (answer,) = [each for each in page.traffic() if request in str(each["content"])]
+    assert answer["parent_header"]["msg_type"] == "comm_msg"  # or Colab would drop it
+    assert '["done",1]' in answer["content"]["data"]["state"]["gj:head"]
+
+
+def test_earlier_sweeps_are_shown_on_the_cards_and_cancelled_together(shared):
+    shared.run("first = [launch(gate, [{}], name=n, jobs_per_gpu=2, gpu_ids=0) for n in 'ab']")
+    page = Page(shared, "sweep = launch_widget(gate, [{}], gpu_ids=0)")
+    page.until(lambda: cards(page, "others") == [["a", "b"]])
+    earlier = page["kernel"]["earlier"]
+    assert [each["words"][:2] for each in earlier] == ["a:", "b:"]
+    page.act("cancel_others", [each["folder"] for each in earlier])
+    page.until(lambda: cards(page, "jobs") == [[0]] and not page["kernel"]["earlier"])
+    assert shared.value("[statuses(each.wait()) for each in first]") == [["cancelled"]] * 2
+
+
+def test_the_jobs_of_a_joined_sweep_that_a_launch_leaves_out_are_shown(shared):
+    shared.run("def work(x): gate()\nfirst = launch(work, grid(x=[1, 2]), name='same')")
+    page = Page(shared, "sweep = launch_widget(work, grid(x=[3]), name='same')")
+    page.until(lambda: cards(page, "others") == [["another launch of this sweep"]] * 2)
+    page.act("cancel_others", [each["folder"] for each in page["kernel"]["earlier"]])
+    page.has(running=1)
+    shared.run("until(lambda: statuses(first[:2]) == ['cancelled'] * 2)")
 
 
 @pytest.mark.heavy
-def test_the_table_pages_filters_and_sorts_and_failures_are_grouped(shared):
+def test_a_sweep_of_another_notebook_is_named_by_it(workspace):
+    workspace.cards("16")
+    theirs = workspace.kernel(JPY_SESSION_NAME="/home/me/baselines.ipynb")
+    theirs.run("sweep = launch(gate, [{}], name='night'); until(lambda: sweep[0].gpu_ids)")
+    page = Page(workspace.kernel(), "sweep = launch_widget(gate, [{}])")
+    page.says("That is from baselines.ipynb")
+    page.until(lambda: cards(page, "others") == [["baselines.ipynb: night"]])
+    page.act("cancel_others", [page["head"]["behind"]["folder"]])
+    page.has(running=1)
+
+
+def test_a_card_can_be_switched_off_or_given_more_slots(shared):
+    page = Page(shared, "sweep = launch_widget(lambda i: gate(f'job{i}'), grid(i=range(5)))")
+    page.has(running=2, queued=3)
+    first, second = cards(page, "key")
+    page.act("slots", {"key": first, "count": 0})
+    page.act("slots", {"key": second, "count": 0})
+    assert "pause it" in page["pulse"]["error"]
+    (shared.folder / "job0").touch()
+    page.has(done=1, running=1, queued=3)
+    other = shared.value("launch(lambda: current_job().gpu_ids, [{}]).results()")
+    assert other == [[0]]  # the card is free for others
+    page.act("slots", {"key": second, "count": 3})
+    page.until(lambda: cards(page, "jobs") == [[], [1, 2, 3]] and cards(page, "slots") == [0, 3])
+    shared.run("sweep.configure(jobs_per_gpu=1)")
+    page.until(lambda: cards(page, "jobs") == [[4], [1, 2, 3]])
+
+
+def test_a_cancelled_job_is_stopping_until_it_has_ended(shared):
     shared.run("""
+        import signal
+        def stubborn():
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            progress(1, 2)
+            gate()
+    """)
+    page = Page(shared, "sweep = launch_widget(stubborn, [{}])")
+    page.until(lambda: page.rows()[0].get("fraction"))
+    page.act("cancel_job", 0)
+    assert page.rows()[0]["status"] == "stopping" and "left" not in page.rows()[0]
+    assert (page["head"]["stopping"], page["head"]["left"]) == (1, None)
+    shared.run(GO)
+    page.has(cancelled=1)
+
+
+def test_failures_group_across_numbers_and_show_the_users_frames(shared):
+    shared.run("""
+        import ctypes, json
+        def load(x):
+            return json.loads("{")
         def train(x):
-            if x % 4 == 1 and not os.path.exists("go"):
-                undefined if x < 10 else os._exit(3)
-            report(gap=abs(x - 6.25))
-            return {"twice": 2 * x}
+            if x < 6:
+                raise MemoryError(f"Tried to allocate {x + 0.5} {'GiB' if x else 'MiB'}")
+            ctypes.string_at(0) if x == 6 else load(x)
     """)
-    page = Page(shared, "sweep = launch_widget(train, grid(x=range(14)), wait=True)")
-    assert "3 jobs: NameError: name 'undefined' is not defined" in page.text("gj-failures")
-    assert "line 3, in train" in page.text("gj-excerpt")
-    assert re.search(r"1 job: .*\b3\b", page.text("gj-failures"))
-
-    def lists(*jobs):
-        page.until(lambda: [int(row[0]) for row in page.rows()] == list(jobs))
-
-    lists(*range(10))
-    page.click("Next")
-    lists(10, 11, 12, 13)
-    page.choose("Sort by", "gap, lowest first")
-    lists(6, 7, 8, 4, 3, 10, 2, 11, 12, 0)
-    page.choose("Sort by", "twice, highest first")
-    page.shows("Highest twice: 24, job 12")
-    page.choose("Show", "failed")
-    lists(1, 5, 9, 13)
-    page.click("Open", nth=1)
-    page.shows("Job 5 failed")
-    page.shows("NameError", "gj-traceback")
-    shared.run(GO)
-    page.click("Retry failed")
-    page.shows("Job 5 done")
-    page.until(lambda: "14 done" in page.text() and "NameError" not in page.text("gj-failures"))
+    page = Page(shared, "sweep = launch_widget(train, grid(x=range(8)), gpu_ids=0, wait=True)")
+    page.until(lambda: len(page["failures"]["groups"]) == 3)
+    memory, crash, parse = page["failures"]["groups"]
+    assert (memory["jobs"], memory["varies"]) == ([0, 1, 2, 3, 4, 5], True)
+    unnumbered = [re.sub(r"\[\d+\]", "", line) for line in crash["excerpt"] + parse["excerpt"]]
+    assert unnumbered == [
+        "Cell In, line 7, in train: ctypes.string_at(0) if x == 6 else load(x)",
+        "Cell In, line 7, in train: ctypes.string_at(0) if x == 6 else load(x)",
+        'Cell In, line 3, in load: return json.loads("{")',
+    ]
 
 
-def test_a_jobs_log_is_live_and_what_is_shown_is_never_sent_again(shared):
+def test_the_leader_is_the_best_mean_over_seeds_not_a_lucky_one(shared):
     shared.run("""
-        def talk():
-            print("first")
-            print("10%\\r50%", end="", flush=True)
-            gate()
-            print("\\rsecond")
-            display({"image/png": "AAAA"}, {"text/html": "<p>table</p>"}, raw=True)
+        def train(lr, seed):
+            assert (lr, seed) != (3, 1)
+            return {"grad_accum_steps": lr, "acc": {1: [99, 1], 2: [60, 62], 3: [100]}[lr][seed]}
     """)
-    page = Page(shared, "sweep = launch_widget(talk, [{}])")
-    page.click("Open")
-    page.shows("first 50%", "gj-log")
-    page.tick("Follow", False)
-    shared.run(GO)
-    page.shows("Job 0 done")
-    assert page.text("gj-log") == "first 50%"
-    page.tick("Follow", True)
-    page.shows("first second", "gj-log")
-    page.until(lambda: 'src="data:image/png;base64,AAAA"' in page.html("gj-outputs"))
-    page.until(lambda: "<iframe sandbox " in page.html("gj-outputs"))
-    sent = [str(message["content"]) for message in shared.messages[page.first :]]
-    assert sum("<pre>\\nfirst" in content for content in sent) == 1
+    page = Page(shared, "sweep = launch_widget(train, grid(lr=[1, 2, 3], seed=[0, 1]), wait=True)")
+    page.until(lambda: "Highest mean acc: 61 ± 1.4 over 2 seeds, lr=2" in words(page.summary))
+    means = [row["values"][0] for row in page["settings"]["rows"]]
+    assert [(mean, n) for mean, _, n in means] == [(50, 2), (61, 2), (100, 1)]
+    page.wish(objective=["acc", "min"])
+    page.until(lambda: "Lowest mean acc: 50" in words(page.summary))
 
 
-@pytest.mark.heavy
-def test_curves_are_live_and_leave_pyplot_alone(shared):
+def test_a_jobs_outputs_follow_clear_output_and_retries(shared):
     shared.run("""
-        import matplotlib
-        settings = repr(dict.items(matplotlib.rcParams))
-        def train(x):
-            report(loss=x + 1, **{"精度 $\\\\oops$": 0})
-            gate()
-            report(loss=x / 8)
+        from IPython.display import Markdown, clear_output
+        def show():
+            if current_job().attempt == 1:
+                display("stale")
+                gate()
+                raise ValueError
+            display("fresh")
+            gate("again")
+            clear_output()
+            display(Markdown("**bold**"), "below")
+            clear_output(wait=True)
     """)
-    page = Page(shared, "sweep = launch_widget(train, grid(x=[1, 2]))")
-    page.click("Curves")
-    page.shows("2 #0 x=1 running 3 #1 x=2 running")
-    images = [page.image()]
+    page = Page(shared, "sweep = launch_widget(show, [{}], retries=1)")
+    page.wish(job=0)
+    page.until(lambda: page.of("outputs", 0).get("outputs") == [{"text": "'stale'"}])
     shared.run(GO)
-    page.shows("0.1250 #0 x=1 0.2500 #1 x=2")
-    images.append(page.image())
-    page.tick("Log scale", True)
-    images.append(page.until(lambda: page.image() not in images and page.image()))
-    page.choose("Metric", "精度 $\\oops$")  # no glyphs, bad mathtext, and nothing above zero
-    page.shows("0 #0 x=1 0 #1 x=2")
-    assert len(set(images)) == 3
-    assert all(image.startswith(b"\x89PNG") for image in images)
-    assert shared.value("'matplotlib.pyplot' in sys.modules") is False
-    assert shared.value("settings == repr(dict.items(matplotlib.rcParams))")
-    assert not [m for m in shared.messages[page.first :] if m["content"].get("name") == "stderr"]
+    page.until(lambda: page.of("outputs", 0).get("outputs") == [{"text": "'fresh'"}])
+    (shared.folder / "again").touch()
+    page.until(lambda: len(page.of("outputs", 0).get("outputs", ())) == 2)
+    assert "<strong>bold</strong>" in page.of("outputs", 0)["outputs"][0]["page"]
+    assert shared.value("len(sweep[0].outputs)") == 3
 
 
-def test_a_users_text_stays_text(shared):
+def test_a_metric_among_250_is_whole_when_it_is_looked_at(shared):
     shared.run("""
-        def train(**config):
-            print("log <img src=x>")
-            report(**{"loss <img src=x>": 1})
-            display({"text/plain": "<img src=x>"}, {"image/png": '"><img src=x>'}, 7, raw=True)
-            display({"text/html": '"></iframe><img src=x>'}, {"image/svg+xml": "<img src=x>"}, raw=True)
-            gate()
-            if current_job().index:
-                raise ValueError("error <img src=x> \\udcff")
-            return {"note": "<img src=x>"}
-        train.__name__ = train.__qualname__ = "<img src=x>"
+        def train():
+            for step in range(100):
+                report({f"m{n}": n + step % 7 for n in range(250)} | {"tokens": 8 * step})
+        sweep = launch(train, [{}]).wait()
     """)
-    page = Page(shared, "sweep = launch_widget(train, grid(**{'<img src=x>': ['<img src=x>', 2]}))")
-    page.shows("#0 <img src=x>=<img src=x>")
-    page.shows("loss <img src=x> 1")
-    shared.run(GO)
-    page.shows("1 job: ValueError: error <img src=x>")
-    page.shows("1 done")
-    page.click("Open job 1")
-    page.shows("log <img src=x>", "gj-log")
-    page.shows("<img src=x>", "gj-outputs")
-    page.click("Curves")
-    page.shows("1 #0 <img src=x>=<img src=x>")
-    page.until(lambda: "error <img src=x>" in words(page.summary))
-    markup = [page.summary]
-    for message in shared.messages[page.first :]:
-        markup.append(message["content"].get("data", {}).get("state", {}).get("value"))
-    assert not [each for each in markup if isinstance(each, str) and "<img src=x" in each]
+    page = Page(shared, "sweep")
+    page.wish(tab="curves", metric="m249", x="tokens")
+    traces = page.until(lambda: page.of("focus", 0).get("traces", {}).get("m249"))
+    assert traces["line"][1:] == [[249 + n % 7 for n in range(100)], list(range(0, 800, 8))]
+    page.until(lambda: len(page.of("curves", 0).get("traces", ())) == 251)
 
 
 def test_it_shows_once_and_again_on_request(shared):
     page = Page(shared, "launch_widget(gate, [{}], name='once')")
-    assert [each["text/plain"] for each in page.reply.displays] == [
-        "Dashboard of once",
-        "Summary of once",
-    ]
+    texts = [each["text/plain"] for each in page.reply.displays]
+    assert texts == ["Dashboard of once", "Summary of once"]
     shared.run(f"{GO}; sweep = attach('once').wait()")
     again = Page(shared, "sweep")
-    assert "1 done" in again.text()
+    again.has(done=1)
     assert again.reply.displays[0]["text/plain"] == "<Sweep 'once': 1 done>"
     assert shared.run("sweep").displays[0][WIDGET]["model_id"] == again.root
     assert shared.value("sweep.widget.model_id") == again.root
 
 
-def test_a_launch_that_waits_points_to_interrupt_which_cancels(shared):
+def test_interrupting_a_launch_that_waits_cancels_it(shared):
     page = Page(shared, "launch_widget(gate, [{}], wait=True)", interactive=None)
-    page.shows("Interrupt the kernel to cancel the sweep")
+    page.has(running=1)
     shared.interrupt()
     assert "The sweep was cancelled" in shared.finish(page.request).error
-    page.shows("1 cancelled")
-    page.until(lambda: "Interrupt" not in page.text())
+    page.has(cancelled=1)
 
 
 def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspace):
@@ -244,8 +293,8 @@ def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspac
     """
     shared_workspace.script(script)
     page = Page(shared, "attach('lost')")
-    page.shows("0 interrupted 0.5000")
-    assert page.until(lambda: page.controls("Retry failed"))
+    page.has(interrupted=1)
+    assert page.rows()[0]["values"] == {"loss": 0.5} and page["head"]["canRetry"]
 
 
 def test_a_saved_notebook_keeps_a_summary(shared_workspace):
@@ -274,12 +323,14 @@ def test_cards_come_and_go_with_a_clusters_workers(workspace):
         cluster.worker("0")
         kernel.run("client.wait_for_workers(1)")
         page = Page(kernel, "sweep = launch_widget(train, grid(lr=[1, 2]), cluster=client)")
-        page.shows("Memory 4.3 / 24 GB")
+        page.until(lambda: gigabytes(page) == [4.3])
         second = cluster.worker("1")
-        page.shows("Memory 4.3 / 16 GB")
-        page.shows(kernel.value("sweep.to_dataframe().gpu[0]"))
+        page.until(lambda: gigabytes(page) == [4.3, 4.3])
         second.process.kill()
-        page.until(lambda: "16GB" not in page.text() and "1 running 1 queued" in page.text())
+        page.has(running=1, queued=1)
+        page.until(lambda: cards(page, "name") == ["Simulated GPU 24GB"])
+        page.act("slots", {"key": cards(page, "key")[0], "count": 2})
+        page.has(running=2)
     finally:
         cluster.close()
 
@@ -290,4 +341,4 @@ def test_an_unpickled_sweep_shows_itself_in_a_kernel_that_has_imported_nothing(w
         pickle.dump(jupyter_gpujobs.launch(int, [{}]).wait(), open("handle", "wb"))
     """)
     kernel = workspace.kernel(prelude="")
-    Page(kernel, "import pickle\npickle.load(open('handle', 'rb'))").shows("1 done")
+    Page(kernel, "import pickle\npickle.load(open('handle', 'rb'))").has(done=1)

@@ -1,1 +1,1 @@
-"""A sweep's live dashboard, on stock ipywidgets. `board` puts the panels together."""
+"""The dashboard. `feed` turns the read model into named parts of JSON, and `page/` draws them."""

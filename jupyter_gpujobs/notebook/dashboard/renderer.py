@@ -1,21 +1,19 @@
 """The one thread that draws every dashboard, and its budget of messages."""
 
+import contextlib
 import time
 from collections import deque
 from threading import Condition, Event, Thread
 from typing import Protocol
 
-from .snapshot import Throttle
-
-_MESSAGES_A_SECOND = 32  # leaves room under 40 for ipywidgets' own echoes of clicks
-_TICK = 0.5  # seconds
+_MESSAGES_A_SECOND = 32  # leaves room under 40 for the answers to clicks
 
 
 class Drawable(Protocol):
-    def tick(self, woken: bool) -> float | None:
-        """Draw what has changed, and never raise.
+    def tick(self) -> float | None:
+        """Send what has changed.
 
-        Returns how many seconds the next tick can wait at most, or None to wait until woken.
+        Returns the seconds until the next tick, or None to wait until woken.
         """
 
 
@@ -39,19 +37,19 @@ class Renderer:
         return drawn
 
     def wait_for_budget(self) -> None:
-        """Wait until one more message may be sent."""
-        if len(self._sent) == _MESSAGES_A_SECOND:
-            time.sleep(max(0, self._sent[0] + 1 - time.monotonic()))
+        """Wait until a tick's two messages may be sent."""
+        if len(self._sent) >= _MESSAGES_A_SECOND - 1:
+            time.sleep(max(0, self._sent[1 - _MESSAGES_A_SECOND] + 1 - time.monotonic()))
+
+    def count_message(self) -> None:
         self._sent.append(time.monotonic())
 
     def _run(self) -> None:
-        throttle = Throttle(0.006, least=_TICK)
         while turn := self._next():
             board, waiters = turn
-            with throttle:
-                patience = board.tick(bool(waiters))
-            if patience is not None:
-                self._due[board] = min(throttle.next, time.monotonic() + patience)
+            with contextlib.suppress(Exception):  # one broken dashboard must not stop the others
+                if (pause := board.tick()) is not None:
+                    self._due[board] = time.monotonic() + pause
             for waiter in waiters:
                 waiter.set()
 

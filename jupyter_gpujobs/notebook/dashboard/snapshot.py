@@ -1,17 +1,20 @@
-"""What the panels know about a sweep, taken from the read model at a bounded cost per tick."""
+"""What the feed knows about a sweep, taken from the read model at a bounded cost per tick."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
-from ...model import ranking
-from ...model.configs import varying_keys
+from ...model import leaders, settings, time_left
+from ...model.labels import Labels
+from ...model.ranking import Order
 from ...model.stats import SweepStats
 from ...model.view import SweepView
 from ...store.jobfiles import Progress
 from ...store.records import UNFINISHED, JobState, Record, Status
+from .wishes import Wishes
 
-_REPORT_BYTES = 16 << 10  # per running job and tick
-_NAMES = 200  # more metrics than a menu can hold
+_REPORT_BYTES = 64 << 10  # per running job and tick
+_NAMES = 500
+_RUNNING = 256
 
 
 class Throttle:
@@ -30,63 +33,86 @@ class Throttle:
 
     def __exit__(self, *_: object) -> None:
         cost = time.thread_time() - self._began
-        self.next = time.monotonic() + max(self._least, min(10, cost / self._share))
+        self.next = time.monotonic() + max(self._least, min(30, cost / self._share))
 
 
 class Snapshot:
     def __init__(self, view: SweepView) -> None:
         self.view, self.state = view, view.state
+        self.wishes = Wishes()
+        self.version = -1  # of the state, when this tick began
         self.counts: Counter[Status] = Counter()
-        self.running: dict[JobState, tuple[Record, Progress]] = {}  # its metrics and its bar
-        self.keys: list[str] = []  # of the configs, those that vary
+        self.running: dict[JobState, Progress] = {}
+        self.left: dict[JobState | None, float | None] = {}  # seconds; under None, the sweep's
         self.names: list[str] = []  # of metrics and results, in the order in which they appeared
         self.reported: list[str] = []  # those of them that have curves
         self.done = False
-        self.urgent = True  # a click or the end: no panel may put off its work
-        self.changed = False  # since the last tick
-        self._job_count = 0
-        self._throttle = Throttle(0.02)
-        with view.reader.lock:
-            self._count()
+        self.urgent = True  # a click or the end: nothing may put off its work
+        self.seeds: list[str] = []
+        self.settings: list[settings.Setting] = []
+        self.setting_of: dict[JobState, int] = {}
+        self._estimates: dict[object, time_left.Steady] = defaultdict(time_left.Steady)
+        self._positions: dict[JobState, int] = {}
+        self._job_count = -1
+        self._throttle = Throttle(0.03)
+        self._count()
 
-    def update(self, clicked: bool) -> None:
+    @property
+    def order(self) -> Order | None:
+        picked = self.wishes.objective
+        return Order(*picked) if picked else self._objective
+
+    @property
+    def is_current(self) -> bool:
+        return self.version == self.stats.version == self.state.version
+
+    def update(self, wishes: Wishes) -> None:
         view, state = self.view, self.view.refresh(0)
         busy = view.is_busy()
         with view.reader.lock:
-            self.urgent = clicked or not (state.unfinished or busy)
-            self.changed = self.stats.version != state.version
-            if self.changed and (self.urgent or self._throttle.due):
-                with self._throttle:
-                    self._count()
-            self.counts = view.counts()
+            self.version, self.counts, running = state.version, view.counts(), view.running()
         self.done = not busy and not any(self.counts[status] for status in UNFINISHED)
-        self.urgent |= self.done
-        jobs = (job for job in self.stats.running if job.status is Status.RUNNING)
-        running = {job: (view.metrics(job, _REPORT_BYTES), view.progress(job)) for job in jobs}
-        self.changed |= running != self.running
-        self.running = running
-        reported = [name for metrics, _ in running.values() for name in metrics]
+        self.urgent, self.wishes = self.done or wishes != self.wishes, wishes
+        if self.stats.version != self.version and (self.done or self._throttle.due):
+            with self._throttle:
+                self._count()
+        self.running = {job: view.progress(job) for job in running[:_RUNNING]}
+        room = min(_REPORT_BYTES, 8 * _REPORT_BYTES // (len(self.running) or 1))
+        reported = [name for job in self.running for name in view.metrics(job, room)]
         self._add_names(reported, reported)
+        self._estimate()
 
     def values(self, job: JobState) -> Record:
         return self.view.values(job, limit=0)
 
-    def fraction(self, job: JobState) -> float | None:
-        return self.running[job][1].fraction if job in self.running else None
+    def position(self, job: JobState) -> int:
+        return self._positions[job] if job in self._positions else self.view.position(job)
 
-    def ranked(
-        self, jobs: list[JobState], order: ranking.Order | None, count: int
-    ) -> list[JobState]:
-        return ranking.ranked(jobs, self.values, order, count) if order else jobs[:count]
+    def _estimate(self) -> None:
+        view, now = self.view, time.monotonic()
+        raw: dict[JobState | None, float | None] = {None: time_left.of_sweep(view, self.stats)}
+        raw |= {job: time_left.of_job(view, self.stats, job) for job in self.running}
+        keys = {job: (job, job.attempts if job else self.counts.total()) for job in raw}
+        self.left = {job: self._estimates[keys[job]].update(raw[job], now) for job in raw}
+        for key in self._estimates.keys() - keys.values():
+            del self._estimates[key]
 
     def _count(self) -> None:
-        self.stats, jobs = SweepStats(self.view, _REPORT_BYTES), self.view.jobs
+        view = self.view
+        with view.reader.lock:
+            self.stats, jobs = SweepStats(view, _REPORT_BYTES), list(view.jobs)
         self._add_names(self.stats.reported, self.stats.names)
+        self._positions = {job: at for at, job in enumerate(jobs) if job.index != at}
         if self._job_count != len(jobs):
-            self._job_count = len(jobs)
-            self.keys = varying_keys(jobs) if len(jobs) != 1 else list(jobs[0].config)
+            self._job_count, self.labels = len(jobs), Labels(jobs)
+            self.seeds = settings.seed_keys(self.labels.varying)
+            self.settings = leaders.replicates(jobs, self.seeds)
+            self.setting_of = {job: at for at, each in enumerate(self.settings) for job in each}
+        self._objective = leaders.objective(view, self.stats, self.names)
 
     def _add_names(self, reported: list[str], names: list[str]) -> None:
-        """Append those that are new. Menus rely on the earlier ones keeping their places."""
+        before = len(self.names)
         self.reported = list(dict.fromkeys(self.reported + reported))[:_NAMES]
         self.names = list(dict.fromkeys(self.names + names))[:_NAMES]
+        if len(self.names) != before:
+            self._objective = leaders.objective(self.view, self.stats, self.names)

@@ -1,0 +1,52 @@
+"""What a sweep is judged by, and which job or setting is winning."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..store.records import JobState
+from . import ranking, settings
+from .ranking import Order, Values
+from .settings import Setting, Spread
+from .stats import SweepStats
+from .view import SweepView
+
+
+class Leader(NamedTuple):
+    job: JobState  # the first of its setting, if it is one
+    value: float
+    spread: Spread | None
+
+    def figure(self) -> str:
+        if not self.spread:
+            return f"{self.value:.4g}" if isinstance(self.value, float) else str(self.value)
+        _, std, n, missing = self.spread
+        seeds = f"{n} of {n + missing} seeds" if missing else f"{n} seed{'s' * (n != 1)}"
+        return f"{self.value:.4g}{f' ± {std:.2g}' * (n > 1)} over {seeds}"
+
+
+def objective(view: SweepView, stats: SweepStats, names: Sequence[str]) -> Order | None:
+    """A study's own objective, or else a value whose name tells which way is better."""
+    plan = view.state.plan
+    if not plan.study:
+        return ranking.guess_order(names)
+    name = plan.metric if plan.metric in stats.returned else "result"
+    return Order(name, plan.direction) if plan.direction else None
+
+
+def replicates(jobs: Sequence[JobState], seeds: Sequence[str]) -> list[Setting]:
+    """The settings, if some of them have several seeds."""
+    with contextlib.suppress(ValueError):
+        if seeds and len(groups := settings.group(jobs, seeds)) < len(jobs):
+            return groups
+    return []
+
+
+def leader(
+    jobs: Sequence[JobState], groups: list[Setting], values: Values, order: Order
+) -> Leader | None:
+    if groups:
+        setting, spread = settings.ranked(groups, values, order)[0]
+        return Leader(setting[0], spread.mean, spread) if spread.n else None
+    job = ranking.best(jobs, values, order)
+    return Leader(job, values(job)[order.name], None) if job else None
