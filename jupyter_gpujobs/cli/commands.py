@@ -65,6 +65,11 @@ def status(name: str, order: ranking.Order | None) -> None:
             f"{'' if view.done else ' so far'}: {best.figure()}, "
             f"{Labels(view.jobs, seeds).text(best.job) if groups else who}".removesuffix(", ")
         )
+        if rival := best.passed_over:
+            words = f"{rival.figure()}, {Labels(view.jobs, seeds).text(rival.job)}"
+            lines.append(
+                f"That is among settings with every seed. Better, but with one missing: {words}"
+            )
     for group in stats.failures:
         lines.append(f"{plural(len(group), 'job')}, first job {group[0].index}: {group[0].reason}")
     if stats.failures:

@@ -66,7 +66,7 @@ def summary(view: SweepView, metric: str, over: str | Iterable[str]) -> Any:
     pandas = require("pandas", "summary()")
     view.refresh(0)
     jobs, values = list(view.jobs), judging.final_values(view, metric)
-    if values and not any(metric in each for each in values.values()):
+    if values and not any(isinstance(each.get(metric), int | float) for each in values.values()):
         judging.require_metric(view, values, metric)
     seeds = settings.resolve(jobs, over, "over") if jobs else []
     groups = settings.group(jobs, seeds)

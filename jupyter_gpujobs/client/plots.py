@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Curve:
     points: Line
     spread: list[float] = field(default_factory=list)
     replaced: list[Line] = field(default_factory=list)
+    restarted: bool = False  # a retry counted its steps from the start
     colour: Any = None  # None for the grey ones in the background
 
 
@@ -93,15 +95,29 @@ def _line(view: SweepView, job: JobState, trace: Trace, labels: Labels, x: str) 
         [(at if x else step, value) for _, step, value, at in each if not (x and math.isnan(at))]
         for each in (trace.points, *trace.replaced)
     )
+    restarted = bool(replaced) and trace.replaced[-1][0][1] == trace.points[0][1]
+    if restarted and x and main and all(map(_rises, (main, *replaced))):
+        # The steps began again, but x, an epoch say, shows where a checkpoint was taken up.
+        for old in reversed(replaced):
+            before = [point for point in old if point[0] < main[0][0]]
+            main, old[:] = before + main, old[len(before) :]
     config, index = labels.text(job), view.position(job)
-    return Curve(job, f"{index}: {config}" if config else f"job {index}", main, [], [*replaced])
+    label = f"{index}: {config}" if config else f"job {index}"
+    return Curve(job, label, main, [], [each for each in replaced if each], restarted and not x)
+
+
+def _rises(line: Line) -> bool:
+    return all(one[0] <= other[0] for one, other in itertools.pairwise(line))
 
 
 def _means(lines: list[Curve], groups: list[settings.Setting], labels: Labels) -> list[Curve]:
-    finished = {line.job: line.points for line in lines if line.job.status is Status.DONE}
+    finished = {line.job: line for line in lines if line.job.status is Status.DONE and line.points}
     means = []
     for group in groups:
-        members = [finished[job] for job in group if finished.get(job)]
+        seeds = [finished[job] for job in group if job in finished]
+        end = max((each.points[-1][0] for each in seeds), default=0)
+        # One that counted from the start and ended early took up a checkpoint, so it is out of step.
+        members = [s.points for s in seeds if not (s.restarted and s.points[-1][0] < end)]
         figures, label = band(members), f"{labels.text(group[0])} (n={len(members)})".strip()
         points = [(x, mean) for x, mean, _ in figures]
         means.append(Curve(group[0], label, points, [std for _, _, std in figures]))

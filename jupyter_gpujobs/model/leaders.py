@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..store.records import JobState
+from ..wording import plural
 from . import ranking, settings
 from .ranking import Order, Values
 from .settings import Setting, Spread
@@ -16,12 +17,14 @@ class Leader(NamedTuple):
     job: JobState  # the first of its setting, if it is one
     value: float
     spread: Spread | None
+    unit: str = "seed"  # "job" where some have the same seed
+    passed_over: "Leader | None" = None  # a setting with a better mean, but a seed missing
 
     def figure(self) -> str:
         if not self.spread:
             return f"{self.value:.4g}" if isinstance(self.value, float) else str(self.value)
         _, std, n, missing = self.spread
-        seeds = f"{n} of {n + missing} seeds" if missing else f"{n} seed{'s' * (n != 1)}"
+        seeds = f"{n} of {n + missing} {self.unit}s" if missing else plural(n, self.unit)
         return f"{self.value:.4g}{f' ± {std:.2g}' * (n > 1)} over {seeds}"
 
 
@@ -46,7 +49,15 @@ def leader(
     jobs: Sequence[JobState], groups: list[Setting], values: Values, order: Order
 ) -> Leader | None:
     if groups:
-        setting, spread = settings.ranked(groups, values, order)[0]
-        return Leader(setting[0], spread.mean, spread) if spread.n else None
+        standings = [each for each in settings.ranked(groups, values, order) if each[1].n]
+        if not standings:
+            return None
+        first, highest = standings[0], min(standings, key=lambda each: order.key(each[1].mean))
+        return _of(*first)._replace(passed_over=None if highest is first else _of(*highest))
     job = ranking.best(jobs, values, order)
     return Leader(job, values(job)[order.name], None) if job else None
+
+
+def _of(setting: Setting, spread: Spread) -> Leader:
+    unit = "job" if any(job.occurrence for job in setting) else "seed"
+    return Leader(setting[0], spread.mean, spread, unit)

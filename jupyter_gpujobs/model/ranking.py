@@ -13,8 +13,8 @@ _MODES = {
     "max": "acc accuracy auc auroc auprc score reward return precision recall bleu rouge psnr ssim "
     "dice iou miou f1 r2 map top1 top5 spearman pearson",
     "min": "loss err error perplexity ppl mse rmse mae nll fid wer cer brier",
-    # As in loss_scale or reward_std, which are not better for being lower or higher.
-    "": "std var scale weight weights coef steps count time norm grad threshold",
+    # As in loss_scale, reward_std or neg_log_loss, where the other word misleads.
+    "": "std var scale weight weights coef steps count time norm grad threshold neg negative",
 }
 _STAGES = ({"val", "valid", "validation", "eval", "dev"}, {"test"})
 

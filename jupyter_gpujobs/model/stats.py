@@ -42,5 +42,7 @@ class SweepStats:
         since = min(pruned, default=math.inf if self.prunes else 0)
         if not pruned and len(ended) >= max(_UNPRUNED, view.counts().total() // 3):
             since = 0
-        typical = [job for job in ended if (job.started or 0) >= since][-_SAMPLE:]
+        # And pruned ones end first, so only those count that began before every running one.
+        until = min((job.started or 0 for job in view.running() if self.prunes), default=math.inf)
+        typical = [job for job in ended if since <= (job.started or 0) <= until][-_SAMPLE:]
         self.durations = [job.duration or 0 for job in typical]

@@ -9,7 +9,7 @@ from ..store.records import JobState, Status
 from .stats import SweepStats
 from .view import SweepView
 
-_FEWEST_TRIALS = 3
+_FEWEST_TRIALS = 8
 
 
 class Steady:

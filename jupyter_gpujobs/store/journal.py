@@ -160,6 +160,8 @@ class Reader:
                 self.read()
                 return
         self.deleted = True
+        for listener in self.listeners:
+            listener()
 
     def _apply(self, line: bytes) -> None:
         try:

@@ -57,6 +57,18 @@ def test_plot_over_seeds_by_a_key_and_against_a_metric(shared):
     assert "Did you mean width?" in shared.fails("sweep.plot('loss', by='widht')")
 
 
+def test_a_retry_from_a_checkpoint_lines_up_by_epoch_and_stays_out_of_a_mean_by_step(shared):
+    shared.run("""
+        def train(seed):
+            for epoch in range(0 if current_job().attempt == 1 else 2, 5):
+                report(loss=10 * seed - epoch, epoch=epoch)
+                assert (seed, current_job().attempt, epoch) != (0, 1, 3)
+        sweep = launch(train, grid(seed=[0, 1]), retries=1).wait()
+        def mean(x): return sweep.plot("loss", over="seed", x=x).axes[0].lines[0].get_ydata().tolist()
+    """)
+    assert shared.value("mean('epoch'), mean('step')") == ([5, 4, 3, 2, 1], [10, 9, 8, 7, 6])
+
+
 def test_settings_that_look_alike_stay_apart(shared):
     shared.run("""
         import dataclasses, numpy
@@ -147,7 +159,7 @@ def test_a_direction_is_guessed_only_from_a_whole_word():
     for mode, names in {
         "max": "val_acc val/acc1 Accuracy valAcc mAP top_1 ep_return f1 recall@5",
         "min": "loss valLoss dice_loss top1_error rmse",
-        None: "grad_accum_steps lr terrain lossless_ratio loss_scale reward_std heatmap result",
+        None: "grad_accum_steps lr terrain lossless_ratio loss_scale reward_std heatmap neg_log_loss",
     }.items():
         assert {name: guess_mode(name) for name in names.split()} == dict.fromkeys(
             names.split(), mode

@@ -2,6 +2,7 @@
 
 import pytest
 from harness import until
+from page import Page
 
 from jupyter_gpujobs.gpus.health import Health
 
@@ -42,6 +43,7 @@ def test_a_card_comes_back_once_its_memory_is_free(workspace, stranger):
         sweep = launch(work, [*grid(i=range(6)), *grid(i=range(3), hold=True)])
         until(lambda: view_of(sweep).refresh().aside)
     """)
+    assert "was set aside" in Page(kernel, "sweep")["cards"]["cards"][0]["trouble"]
     leave()
     kernel.run("until(lambda: [0] in [job.gpu_ids for job in sweep[6:]], timeout=10)")
     workspace.write("go")

@@ -46,7 +46,7 @@ def test_it_allows_for_the_slots(busy, queued, slots, expected):
 def test_it_allows_for_pruning_and_is_absent_until_that_has_begun(tmp_path):
     first = [("done", 1000)] * 5
     assert left(sweep_with(tmp_path, first, 50, 0, study=True, metric="loss")) is None
-    later = [("pruned", 100)] * 3 + [("done", 1000)]
+    later = [("pruned", 100)] * 6 + [("done", 1000)] * 2
     view = sweep_with(tmp_path, first + later, 9, 0, study=True, metric="loss")
     assert left(view) == pytest.approx(10 * 325, rel=0.02)
 

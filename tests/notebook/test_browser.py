@@ -135,6 +135,10 @@ def test_a_reload_and_a_restart_are_admitted(workspace, lab):
         notebook.wait_for_kernel()
         notebook.rewrite(1, call)
         expect(notebook.run(1).locator(".gj")).to_contain_text("2 done 1 interrupted")
+        lab.button(board, "Retry failed").click()
+        expect(board).to_contain_text("2 done 1 running")
+        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+        expect(board).to_contain_text("The kernel is gone")
 
 
 def test_a_page_too_busy_to_load_the_script_in_time_is_still_live(workspace, lab):

@@ -89,6 +89,24 @@ def test_curves_opened_late_are_true(workspace, lab):
         )
 
 
+def test_a_retry_from_a_checkpoint_is_flagged_by_step_and_joined_by_epoch(workspace, lab):
+    workspace.kernel().run("""
+        def train(seed):
+            for epoch in range(0 if current_job().attempt == 1 else 2, 5):
+                report(loss=10 * seed - epoch, epoch=epoch)
+                assert (seed, current_job().attempt, epoch) != (0, 1, 3)
+        launch(train, grid(seed=[0, 1]), retries=1).wait().to_html("page.html")
+    """)
+    with lab.browser_page() as page:
+        page.goto((workspace.folder / "page.html").as_uri())
+        lab.turn_to(board := page.locator(".gj"), "Curves")
+        lab.expect(board).to_contain_text("A retry counted its steps from the start")
+        board.get_by_label("Mean over seed").check()
+        assert_close(lab.drawn(board)[1], [[n, 10 - n] for n in range(5)])
+        board.get_by_label("Against", exact=True).select_option("epoch")
+        assert_close(lab.drawn(board)[0], [[n, 5 - n] for n in range(5)])
+
+
 def look_through_200_jobs(lab, workspace, board):
     expect = lab.expect
     expect(board.locator(".gj-winner")).to_contain_text(

@@ -216,7 +216,10 @@ def test_the_leader_is_the_best_mean_over_seeds_not_a_lucky_one(shared):
             return {"grad_accum_steps": lr, "acc": {1: [99, 1], 2: [60, 62], 3: [100]}[lr][seed]}
     """)
     page = Page(shared, "sweep = launch_widget(train, grid(lr=[1, 2, 3], seed=[0, 1]), wait=True)")
-    page.until(lambda: "Highest mean acc: 61 ± 1.4 over 2 seeds, lr=2" in words(page.summary))
+    page.until(
+        lambda: "mean acc with every seed: 61 ± 1.4 over 2 seeds, lr=2" in words(page.summary)
+    )
+    assert "Better, but with a seed missing: 100 over 1 of 2 seeds, lr=3" in words(page.summary)
     means = [row["values"][0] for row in page["settings"]["rows"]]
     assert [(mean, n) for mean, _, n in means] == [(50, 2), (61, 2), (100, 1)]
     page.wish(objective=["acc", "min"])

@@ -166,6 +166,6 @@ class Board:
 def _attach_call(view: SweepView) -> str:
     paths, name = view.reader.paths, view.state.name
     if paths == SweepPaths.named(name):
-        return f"from jupyter_gpujobs import attach; attach({name!r})"
+        return f"from jupyter_gpujobs import attach; (sweep := attach({name!r}))"
     folder = f"pathlib.Path({str(paths.folder)!r})"
-    return f"import pathlib, jupyter_gpujobs; jupyter_gpujobs.attach({folder})"
+    return f"import pathlib, jupyter_gpujobs; (sweep := jupyter_gpujobs.attach({folder}))"

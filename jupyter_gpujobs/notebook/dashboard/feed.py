@@ -36,7 +36,8 @@ class Feed:
         if seconds:
             self._following.update(wishes.metric or metric, seconds, room)
         self.behind = bool(seconds) and self._following.behind
-        leaders = (each.job for each in self.standings.leaders.values())
+        found = self.standings.leaders.values()
+        leaders = (each.job for first in found for each in (first, first.passed_over) if each)
         self._rows.update([*self._following.slots, *leaders])
 
     def _put_columns(self) -> str:

@@ -107,6 +107,10 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
         who = f"job {snapshot.position(leader.job)}, " * (not leader.spread)
         config = _config(snapshot, leader.job, snapshot.seeds if leader.spread else [])
         what = f"{'mean ' * bool(leader.spread)}{_text(order.name, 60)}"
+        if rival := leader.passed_over:
+            what += " with every seed"
+            config += f". Better, but with a seed missing: {rival.figure()}, "
+            config += _config(snapshot, rival.job, snapshot.seeds)
         yield f"<p>{order.superlative.capitalize()} {what}: <b>{leader.figure()}</b>, {who}{config}</p>"
     yield from _failures(feed.failures)
     if jobs := snapshot.view.jobs:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from ...model.view import SweepView
-from ...store.layout import atomic_write
+from ...store.layout import StoreError, atomic_write
 from ...wording import one_line
 from . import bundle
 from .feed import Feed
@@ -23,6 +23,9 @@ def write(view: SweepView, path: Path) -> Path:
     if path.is_dir() or not path.parent.is_dir():
         problem = "is a folder" if path.is_dir() else "is in a folder that does not exist"
         raise FileNotFoundError(f"{path} {problem}. Give the path of a file, such as sweep.html.")
+    view.refresh(0)
+    if view.reader.deleted:
+        raise StoreError(f"The sweep {view.state.name!r} was deleted, with its curves and logs.")
     page = _page(view)
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))
@@ -31,7 +34,6 @@ def write(view: SweepView, path: Path) -> Path:
 
 def _page(view: SweepView) -> str:
     parts, began = Parts(), time.monotonic()
-    view.refresh(0)
     feed = Feed(view, parts, EXPORTED)
     feed.update(Wishes(), 0, 0)
     order = feed.snapshot.order if feed.snapshot.done else None

@@ -42,13 +42,7 @@ class Standings:
             for o in orders
         }
         self.leaders = {each: leader for each, leader in found.items() if leader}
-        best = {
-            f"{each.mode}:{each.name}": {
-                "job": snapshot.position(leader.job),
-                "figure": leader.figure(),
-            }
-            for each, leader in self.leaders.items()
-        }
+        best = {f"{o.mode}:{o.name}": self._described(each) for o, each in self.leaders.items()}
         sample = list(values.values())[:100]
         texts = {name for each in sample for name, value in each.items() if isinstance(value, str)}
         return {
@@ -57,6 +51,12 @@ class Standings:
             "known": [f"{each.mode}:{each.name}" for each in orders],
             "best": best,
         }
+
+    def _described(self, leader: Leader) -> Record:
+        found: Record = {"job": self._snapshot.position(leader.job), "figure": leader.figure()}
+        return found | (
+            {"passedOver": self._described(leader.passed_over)} if leader.passed_over else {}
+        )
 
     def _settings(self, values: dict[JobState, Record]) -> Record:
         snapshot, names = self._snapshot, rows.columns(self._snapshot)

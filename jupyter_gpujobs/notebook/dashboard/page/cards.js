@@ -44,7 +44,12 @@ function card(app, card, isDone) {
     ),
     meters(card),
     share(card, rows),
-    card.trouble && h("p.gj-trouble", { title: card.trouble }, card.trouble),
+    card.trouble &&
+      h(
+        "p.gj-trouble",
+        { title: card.trouble },
+        card.trouble.startsWith("It ") ? card.trouble : "Set aside for now",
+      ),
     rows.slice(0, BARS).map((row) => job(app, row)),
     rows.length > BARS && note(`and ${count(rows.length - BARS)} more running`),
     [...new Set(card.others)].map((name) => {

@@ -5,7 +5,7 @@
  * @import {Child} from "./dom.js"
  * @import {Pixel} from "./hover.js"
  * @import {Cell} from "./parts.js"
- * @typedef {{job: number, cells: Map<string, Cell | null>, value: number, name: string}} Item
+ * @typedef {{job: number, cells: Map<string, Cell | null>, value: number, name: string, isPartial?: boolean}} Item
  * @typedef {{id: string, title: string, at: (item: Item) => number, ticks: [pixel: number, text: string][], key: string}} Axis
  * @typedef {{item: Item, ys: number[], d: string}} Path
  */
@@ -75,6 +75,7 @@ export class Compare {
         "data-job": path.item.job,
         d: path.d,
         class: !chosen.has(path) && "gj-dimmed",
+        "stroke-dasharray": path.item.isPartial && "5 4",
         stroke: shade(1 - at / Math.max(1, paths.length - 1)),
       }),
     );
@@ -108,6 +109,7 @@ export class Compare {
         ? `${plural(total, what)}. `
         : `${count(items.length)} of ${plural(total ?? 0, what)}: those in the table that have a finite ${order[0]}. `,
       `From amber, the worst, to violet, the ${order[1] === "max" ? "highest" : "lowest"}. `,
+      items.some((item) => item.isPartial) && "Dashed: a seed is missing. ",
       varying.length > MOST_AXES && `The first ${MOST_AXES} of ${varying.length} keys. `,
       ranges.some(Boolean)
         ? [`${count(chosen.size)} selected. `, clear]
@@ -137,7 +139,8 @@ export class Compare {
         job: jobs[0],
         cells: zipped(keys, cells),
         value: numeric(mean),
-        name: `${n} of ${size} seeds`,
+        name: `n=${n} of ${size}`,
+        isPartial: n !== size,
       };
     });
   }

@@ -40,6 +40,12 @@ export function seriesOf({ job, cells, status }, { line, replaced }) {
 export const caveats = (lines) => [
   lines.some((each) => each.partial) &&
     h("b", null, "Still reading: some lines are not whole yet. "),
+  lines.some((each) => each.restarted) &&
+    h(
+      "b",
+      null,
+      "A retry counted its steps from the start. If it took up a checkpoint, pass step= to report, or draw against an epoch. ",
+    ),
   lines.some((each) => each.thinned) && "Long lines are thinned, keeping their extremes. ",
 ];
 
@@ -121,8 +127,16 @@ export class Curves {
       options,
       series.length
         ? [picture, legend(app, this.chart, entries)]
-        : empty(app.parts.get("followed") && !rows.length ? "No such jobs." : nothing),
+        : empty(
+            app.parts.get("followed") && !rows.length
+              ? "None of the jobs whose curves are here passes the filters."
+              : nothing,
+          ),
       app.jobs.filterNote(),
+      started > Object.keys(slots).length &&
+        note(
+          `Curves are sent for the running, the best and the latest of ${count(started)} jobs. Open any other to see its own; plot() draws all.`,
+        ),
       series.length > 0 &&
         note(
           missing > 0 &&
@@ -131,8 +145,6 @@ export class Curves {
             "Mean ± standard deviation of the finished seeds, as far as all of them go. ",
           words,
           series.some((each) => each.running) && "Running jobs end in a dot. ",
-          started > Object.keys(slots).length &&
-            `These are the running, the best and the latest of ${count(started)} jobs; plot() draws all. `,
           caveats(found.map(({ lines }) => lines)),
           notes,
         ),
@@ -151,7 +163,12 @@ export class Curves {
       found.filter(({ row }) => row.status === "done"),
       ({ row }) => row.setting,
     );
-    return [...settings].map(([setting, jobs]) => {
+    return [...settings].map(([setting, seeds]) => {
+      // One that counted from the start and ended early took up a checkpoint, so it is out of step.
+      const end = Math.max(...seeds.map(({ lines }) => lines.line.xs.at(-1) ?? 0));
+      const jobs = seeds.filter(
+        ({ lines }) => !(lines.restarted && (lines.line.xs.at(-1) ?? 0) < end),
+      );
       const members = jobs.map(({ lines }) => lines.means);
       let known = this.#bands.get(members[0]);
       if (
@@ -162,10 +179,7 @@ export class Curves {
         this.#bands.set(members[0], known);
       }
       const { job, cells } = jobs[0].row;
-      const name = () => [
-        config(cells, this.app.columns.seeds),
-        h("i", null, plural(jobs.length, "seed")),
-      ];
+      const name = () => [config(cells, this.app.columns.seeds), h("i", null, `n=${jobs.length}`)];
       return { key: `setting ${setting}`, job, name, line: known.mean };
     });
   }

@@ -50,14 +50,26 @@ function winner(app, head, [name, mode]) {
     return h("i", null, `No finished job has a number for ${name}${head.done ? "" : " yet"}.`);
   const what = `${mode === "max" ? "Highest" : "Lowest"} ${seeds.length ? "mean " : ""}${name}`;
   const [figure, over] = best.figure.split(/(?= over )/);
-  const cells = app.rows.get(best.job)?.cells ?? new Map();
-  return h(
-    "span.gj-winner",
-    opens(app, best.job),
-    `${what}${head.done ? "" : " so far"}: `,
-    h("b", null, figure),
-    over ?? `, job ${best.job}`,
-    " \u2002",
-    config(cells, seeds),
-  );
+  /** @type {(job: number) => Child} */
+  const configOf = (job) => config(app.rows.get(job)?.cells ?? new Map(), seeds);
+  const rival = best.passedOver;
+  const title = `${what}${rival ? " with every seed" : ""}${head.done ? "" : " so far"}: `;
+  return [
+    h(
+      "span.gj-winner",
+      opens(app, best.job),
+      title,
+      h("b", null, figure),
+      over ?? `, job ${best.job}`,
+      " \u2002",
+      configOf(best.job),
+    ),
+    rival &&
+      h(
+        "div.gj-note",
+        opens(app, rival.job),
+        `Better, but with a seed missing: ${rival.figure} \u2002`,
+        configOf(rival.job),
+      ),
+  ];
 }

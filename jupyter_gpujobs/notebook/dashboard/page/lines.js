@@ -3,7 +3,7 @@
 /**
  * @import {Parts, Points, Trace} from "./parts.js"
  * @typedef {{xs: number[], ys: number[], stds?: number[]}} Line
- * @typedef {{line: Line, replaced: Line[], means: Line, thinned: boolean, partial: boolean}} JobLines
+ * @typedef {{line: Line, replaced: Line[], means: Line, thinned: boolean, partial: boolean, restarted: boolean}} JobLines
  */
 import { numeric } from "./format.js";
 import { entry } from "./parts.js";
@@ -24,28 +24,38 @@ export function linesOf(parts, job, metric, x) {
   if (known.get(trace)?.x !== x) {
     /** @type {((points: Points) => number[]) | null} */
     const xsOf = other ? joiner(other) : (points) => ((x && points[2]) || points[0]).map(numeric);
-    known.set(trace, { x, lines: xsOf && decode(trace, xsOf, !finer && !!all?.partial) });
+    known.set(trace, { x, lines: xsOf && decode(trace, xsOf, !!x, !finer && !!all?.partial) });
   }
   return known.get(trace)?.lines ?? undefined;
 }
 
-/** @type {(trace: Trace, xsOf: (points: Points) => number[], partial: boolean) => JobLines} */
-function decode(trace, xsOf, partial) {
+/** @type {(trace: Trace, xsOf: (points: Points) => number[], hasX: boolean, partial: boolean) => JobLines} */
+function decode(trace, xsOf, hasX, partial) {
   /** @type {(points: Points) => Line} */
   const lineOf = (points) => {
     const xs = xsOf(points);
     const ys = points[1].map(numeric).filter((_, at) => Number.isFinite(xs[at]));
     return { xs: xs.filter(Number.isFinite), ys };
   };
-  const line = lineOf(trace.line);
-  const replaced = (trace.replaced ?? []).map(lineOf);
-  return {
-    line,
-    replaced,
-    means: trace.means ? lineOf(trace.means) : line,
-    thinned: !!trace.means,
-    partial,
-  };
+  let line = lineOf(trace.line);
+  let means = trace.means ? lineOf(trace.means) : line;
+  let replaced = (trace.replaced ?? []).map(lineOf);
+  const restarted = trace.replaced?.at(-1)?.[0][0] === trace.line[0][0];
+  /** @type {(each: Line) => boolean} */
+  const rises = ({ xs }) => xs.every((x, at) => !(x < xs[at - 1]));
+  if (restarted && hasX && [line, ...replaced].every(rises)) {
+    // The steps began again, but x, an epoch say, shows where a checkpoint was taken up.
+    const later = replaced.toReversed().map((old) => {
+      const cut = old.xs.filter((x) => x < line.xs[0]).length;
+      [line, means] = [line, means].map(({ xs, ys }) => ({
+        xs: [...old.xs.slice(0, cut), ...xs],
+        ys: [...old.ys.slice(0, cut), ...ys],
+      }));
+      return { xs: old.xs.slice(cut), ys: old.ys.slice(cut) };
+    });
+    replaced = later.filter(({ xs }) => xs.length);
+  }
+  return { line, replaced, means, thinned: !!trace.means, partial, restarted: restarted && !hasX };
 }
 
 /**

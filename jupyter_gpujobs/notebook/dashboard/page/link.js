@@ -117,7 +117,11 @@ export class Link {
     const id = Math.random().toString(36).slice(2);
     this.#asked = { id, at: this.isSilent ? seconds() - SILENT : seconds() };
     this.#mustAsk = false;
-    this.#model.send({ ...message, id, have: this.#have });
+    try {
+      this.#model.send({ ...message, id, have: this.#have });
+    } catch {
+      this.isGone = true; // as after a shutdown, of which no event tells
+    }
   }
 }
 

@@ -62,6 +62,7 @@
  * @typedef {[steps: Value[], values: Value[], momentsOrX?: Value[]]} Points
  * @typedef {{line: Points, replaced?: Points[], means?: Points}} Trace It has means if it is thinned.
  * @typedef {{traces: Record<string, Trace>, partial: boolean, x: string}} Curves
+ * @typedef {{job: number, figure: string}} Leader
  * @typedef {[start: number, end: number, text: string]} LogLine
  *
  * @typedef {object} Wishes See wishes.py.
@@ -81,7 +82,7 @@
  * @property {{cards: Card[], others: number}} cards
  * @property {Columns} columns
  * @property {{groups: Failure[], others: number}} failures
- * @property {{order: Order | null, names: string[], known: string[], best: Record<string, {job: number, figure: string}>}} leaders
+ * @property {{order: Order | null, names: string[], known: string[], best: Record<string, Leader & {passedOver?: Leader}>}} leaders
  * @property {{keys: string[], names: string[], rows: Setting[], total: number}} settings
  * @property {{jobs: number[] | null, matching: number, offset: number, most: number}} table Its jobs are null for all.
  * @property {{slots: Record<string, number>, started: number}} followed

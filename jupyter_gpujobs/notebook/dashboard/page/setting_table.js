@@ -40,7 +40,7 @@ export class SettingTable {
       ...part.keys.map((key, at) => keyColumn(key, (/** @type {Setting} */ row) => row.cells[at])),
       {
         id: "n",
-        title: "Seeds",
+        title: "n",
         number: (row) => row.values[judged]?.[2] ?? 0,
         texts: (row) => [`${row.values[judged]?.[2] ?? 0} of ${row.size}`],
         draw: (row) => {

@@ -16,16 +16,16 @@ function render({ model, el }) {
   hiding.textContent = `.${id}, .jp-OutputArea-child:has(.${id}) { display: none; }`;
 
   let behind = { classes: "", ticks: 0 };
-  let wasSilent = false;
+  let wasStale = false;
   const timer = setInterval(() => {
     link.poll();
     // A reloaded page forgets display ids, so the plain view, which is what gets saved, stands still.
     const plain = el.closest(".jp-OutputArea")?.querySelector(`.${id}`);
     const classes = plain && !plain.classList.contains(link.pulse.plain[1]) ? plain.className : "";
     behind = { classes, ticks: classes && classes === behind.classes ? behind.ticks + 1 : 0 };
-    const savedIsBehind = behind.ticks > 4;
-    if (savedIsBehind !== app.savedIsBehind || link.isSilent !== wasSilent) app.redraw();
-    [app.savedIsBehind, wasSilent] = [savedIsBehind, link.isSilent];
+    const [savedIsBehind, isStale] = [behind.ticks > 4, app.isStale];
+    if (savedIsBehind !== app.savedIsBehind || isStale !== wasStale) app.redraw();
+    [app.savedIsBehind, wasStale] = [savedIsBehind, isStale];
   }, TICK);
 
   return () => {
