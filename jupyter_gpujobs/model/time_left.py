@@ -36,22 +36,38 @@ def of_job(view: SweepView, stats: SweepStats, job: JobState) -> float | None:
     spent = view.duration(job) or 0
     if job.cancelling or (stats.prunes and len(stats.durations) < _FEWEST_TRIALS):
         return None
+    if _has_stalled(view, job):
+        return None
     whole, longer = _length_by_bar(view, job), [each for each in stats.durations if each > spent]
     if longer and (stats.prunes or whole is None):
         whole = fmean(longer)
     return whole - spent if whole and whole > spent else None
 
 
+def _until_last_move(view: SweepView, job: JobState) -> float:
+    """Its seconds up to its bar's last move. Going by the present, an estimate would saw up and down."""
+    spent = view.duration(job) or 0
+    with contextlib.suppress(OSError):
+        if 0 < (moved := view.paths(job).progress.stat().st_mtime - (job.started or 0)) < spent:
+            return moved
+    return spent
+
+
+def _has_stalled(view: SweepView, job: JobState) -> bool:
+    """Whether a bar that spans the job has stood still for several of its units, and a tenth of it."""
+    done, fraction, is_whole = view.progress(job)
+    if not (is_whole and done and fraction and fraction < 1):
+        return False
+    moved = _until_last_move(view, job)
+    return (view.duration(job) or 0) - moved > max(3 * moved / done, moved / fraction / 10)
+
+
 def _length_by_bar(view: SweepView, job: JobState) -> float | None:
-    progress, spent = view.progress(job), view.duration(job) or 0
+    progress = view.progress(job)
     # A bar that comes before any metric may only be loading the data.
     if not (progress.fraction and (progress.is_whole or view.metrics(job, limit=0))):
         return None
-    with contextlib.suppress(
-        OSError
-    ):  # the time up to its last move, or this would saw up and down
-        moved = view.paths(job).progress.stat().st_mtime - (job.started or 0)
-        spent = moved if 0 < moved < spent else spent
+    spent = _until_last_move(view, job)
     return min(1e9, spent / progress.fraction) if progress.fraction >= 0.05 or spent > 60 else None
 
 

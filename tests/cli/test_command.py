@@ -19,7 +19,7 @@ def work(n, trap):
     print(f"job {n} \\x1b]0;title\\x07says hello")
     report(loss=0.25)
     secret = 41 + n
-    if n == 2 and os.path.exists("slow"): time.sleep(5); progress(1, 20)
+    if n == 2 and os.path.exists("slow"): time.sleep(5); progress(0.05)
     while n == 2 and not os.path.exists("go"): time.sleep(0.01)
     print("bye")
     return {"score": 1 / n, "trap": Trap()}

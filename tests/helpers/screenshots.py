@@ -42,7 +42,7 @@ configs = grid(lr=[0.03, 0.01, 0.003, 0.001], width=[64, 128, 256], seed=range(3
 """
 CELLS = [
     TRAIN,
-    "slow = [c | {'pause': 0.4} for c in configs]\n"
+    "slow = [c | {'pause': 0.2 + c['width'] / 900, 'hold_from': 99} for c in configs]\n"
     "sweep = launch_widget(train, slow, gpu_ids=[0, 1, 2], jobs_per_gpu=2)",
     "sweep.cancel()\n"
     "root = '/mnt/shared/datasets/imagenet/preprocessed-2024'\n"
@@ -85,10 +85,10 @@ def main(folder):
             board.screenshot(path=(folder or Path(__file__).parents[2] / "docs") / f"{name}.png")
 
         board = notebook.run(2).locator(".gj")
-        settled(board, jobs=6, first_held=14)
+        expect(board).to_contain_text("15 done", timeout=200_000)
         turn_to(board, "Curves")
         board.get_by_label("Mean over seed").check()
-        expect(board.locator(".gj-live circle")).to_have_count(6)
+        expect(board.locator(".gj-running-bar", has_text="left")).to_have_count(6)
         shoot("dashboard")
         if not folder:
             return

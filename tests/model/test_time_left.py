@@ -61,6 +61,15 @@ def test_a_bar_counts_up_to_its_last_move_and_only_if_it_spans_the_job(tmp_path,
     assert left(view) == (expected and pytest.approx(expected, abs=20))
 
 
+def test_a_job_whose_bar_has_stalled_does_not_count_down(tmp_path):
+    view = sweep_with(tmp_path, [("done", 400)], 0, 350)
+    path = view.paths(view.jobs[1]).progress
+    path.parent.mkdir(parents=True)
+    path.write_bytes(jobfiles.progress_slot(10, 40, jobfiles.EXPLICIT))
+    os.utime(path, (0, view.jobs[1].started + 100))
+    assert left(view) is None
+
+
 def test_an_estimate_that_swings_is_withheld_and_one_that_wobbles_is_smoothed():
     swinging, wobbling = time_left.Steady(), time_left.Steady()
     assert {swinging.update([3, 1200, 60][now % 3], now) for now in range(30)} == {None}
