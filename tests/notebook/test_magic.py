@@ -191,12 +191,13 @@ def test_interrupting_a_launch_that_waits_cancels_it(shared, shared_workspace):
 def test_other_interrupts_leave_a_sweep_alone(shared, shared_workspace):
     shared.run("""
         import threading
+        from traceback import extract_stack
         sweep = launch(lambda: print("up") or gate() or 1, [{}])
         until(lambda: sweep[0].log)
         def announce_wait():
             def waiting():
                 frame = sys._current_frames()[threading.main_thread().ident]
-                return frame.f_code.co_filename.endswith("waiting.py")
+                return any(each.filename.endswith("waiting.py") for each in extract_stack(frame))
             until(waiting); open("started", "w").close()
     """)
     unrelated = "open('started', 'w').close(); time.sleep(200)"

@@ -68,7 +68,8 @@ class Board:
 
     def release(self) -> bool:
         """Let go of the sweep, if the notebook has and it has ended. A click opens it again."""
-        if self._handle() or self.awake or not self._lock.acquire(blocking=False):
+        is_held = self._handle() is not None  # a sweep is a sequence, whose truth reads its journal
+        if is_held or self.awake or not self._lock.acquire(blocking=False):
             return False
         try:
             if self._feed:
@@ -99,7 +100,8 @@ class Board:
                     self._feed = self._open(SweepView.reopen(folder, created, [*runs]))
                 if "action" in message:
                     self._error = "" if cells.was_heard_in_time(message["at"]) else _TOO_LATE
-                    sweep = self._handle() or Sweep(self._feed.snapshot.view)
+                    if (sweep := self._handle()) is None:
+                        sweep = Sweep(self._feed.snapshot.view)
                     if not self._error:
                         commands.run(sweep, message["action"], message.get("argument"))
             except Exception as error:  # a traceback would land in the front end's console
@@ -121,7 +123,7 @@ class Board:
         if not (feed := self._feed):
             return
         view = feed.snapshot.view
-        if sweep := self._handle():
+        if (sweep := self._handle()) is not None:
             original = view_of(sweep)
             view.jobs, view.unstored_notices = original.jobs, original.unstored_notices
             # As text, since its traceback holds the study and all that that has.
