@@ -22,9 +22,12 @@ def title(
 
 
 def _called(statements: list[ast.stmt], keys: Sequence[str], names: Mapping[str, Any]) -> str:
-    """The last of the notebook's functions, or else of its classes, that the cell calls."""
+    """The notebook's function, or else class, that the cell calls: by preference with a swept name."""
     calls = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Call))
-    called = [call.func.id for call in calls if isinstance(call.func, ast.Name)]
+    ranked = sorted(
+        calls, key=lambda call: any(getattr(n, "id", "") in keys for n in ast.walk(call))
+    )
+    called = [call.func.id for call in ranked if isinstance(call.func, ast.Name)]
     own = [
         name
         for name in called
