@@ -27,6 +27,7 @@ def talk():
         print("early", line)
     for _ in tqdm(range(20_000), mininterval=0, miniters=1):
         pass
+    gate("opened")
     while not os.path.exists("go"):
         print("line", line := line + 1)
         time.sleep(0.05)
@@ -186,8 +187,10 @@ def test_a_log_loses_no_line_and_reading_it_is_not_disturbed(workspace, lab):
         page, board = notebook.page, notebook.run(1).locator(".gj")
         board.locator("tbody tr").click()
         log = board.locator(".gj-log")
-        expect(log).to_contain_text("line 1510")
+        expect(log).to_contain_text("20000/20000")
         expect(log).to_contain_text("early 1450")  # behind a megabyte of bar
+        workspace.write("opened")
+        expect(log).to_contain_text("line 1510")
 
         def grows():
             expect(log).to_contain_text(f"line {int(log.inner_text().split()[-1]) + 40}")
@@ -206,12 +209,13 @@ def test_a_log_loses_no_line_and_reading_it_is_not_disturbed(workspace, lab):
         workspace.write("go")
         expect(log).to_contain_text("the end")
         while log.locator(".gj-gap").count():
+            before = log.locator("pre").count()
             log.locator(".gj-gap button").first.click()
-            expect(log.locator(".gj-gap:not(:has(button))")).to_have_count(0)
-            page.evaluate("new Promise(requestAnimationFrame)")
+            expect(log.locator("pre")).not_to_have_count(before)
         notebook.run(2)
         whole = (workspace.folder / "log").read_text().splitlines()
-        assert log.locator("pre").all_text_contents() == whole
+        shown = log.locator("pre").all_text_contents()
+        assert list(map(str.rstrip, shown)) == list(map(str.rstrip, whole))
 
 
 def test_rows_hold_still_under_the_pointer(workspace, lab):

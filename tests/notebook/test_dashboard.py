@@ -123,6 +123,7 @@ def test_a_page_that_missed_updates_gets_them_in_answer_to_its_own_message(share
 
 def test_earlier_sweeps_are_shown_on_the_cards_and_cancelled_together(shared):
     shared.run("first = [launch(gate, [{}], name=n, jobs_per_gpu=2, gpu_ids=0) for n in 'ab']")
+    shared.run("until(lambda: all(each[0].gpu_ids for each in first))")
     page = Page(shared, "sweep = launch_widget(gate, [{}], gpu_ids=0)")
     page.until(lambda: cards(page, "others") == [["a", "b"]])
     earlier = page["kernel"]["earlier"]
