@@ -5,6 +5,7 @@ failures, eight GPUs at 900 px, long paths with 20 metrics, and 300 curves.
 """
 
 import contextlib
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -36,13 +37,13 @@ def train(lr, width, seed, hold_from=14, fragile=False, data=None, pause=0.05):
             {}["labels"]
         if index >= hold_from and epoch == 8 + index * 11 % 29:
             gate()
-        time.sleep(pause)
+        time.sleep(pause * (0.7 + width / 256 + index * 7 % 5 / 6))
 
 configs = grid(lr=[0.03, 0.01, 0.003, 0.001], width=[64, 128, 256], seed=range(3))
 """
 CELLS = [
     TRAIN,
-    "slow = [c | {'pause': 0.2 + c['width'] / 900, 'hold_from': 99} for c in configs]\n"
+    "slow = [c | {'pause': 0.25, 'hold_from': 99} for c in configs]\n"
     "sweep = launch_widget(train, slow, gpu_ids=[0, 1, 2], jobs_per_gpu=2)",
     "sweep.cancel()\n"
     "root = '/mnt/shared/datasets/imagenet/preprocessed-2024'\n"
@@ -85,7 +86,7 @@ def main(folder):
             board.screenshot(path=(folder or Path(__file__).parents[2] / "docs") / f"{name}.png")
 
         board = notebook.run(2).locator(".gj")
-        expect(board).to_contain_text("15 done", timeout=200_000)
+        expect(board).to_contain_text(re.compile("1[5-9] done"), timeout=200_000)
         turn_to(board, "Curves")
         board.get_by_label("Mean over seed").check()
         expect(board.locator(".gj-running-bar", has_text="left")).to_have_count(6)
