@@ -43,6 +43,8 @@ def main() -> None:
             for device in ("cpu", "cuda")
         )
         print(f"A CUDA context adds {(cuda - cpu) / 20:.2f} s a job.")
+        reused = run("print(seconds(touch, grid(index=range(20), device='cuda'), reuse=True))")
+        print(f"20 jobs that touch the card take {cuda:.1f} s, and with reuse=True {reused:.1f} s.")
         for slots in (1, 2, 4, "auto"):
             seconds = run(f"print(seconds(train, grid(index=range(16)), jobs_per_gpu={slots!r}))")
             print(f"jobs_per_gpu={slots!r}: {16 * 60 / seconds:.1f} jobs a minute", flush=True)

@@ -1,10 +1,11 @@
 """Seconds from launch to last result, for us and five other ways to run the same jobs.
 
-Every measurement has a fresh kernel that has imported torch, an empty store, and two slots.
+Every measurement has a fresh kernel, an empty store, and two slots.
 """
 
 import argparse
 import statistics
+import time
 
 from common import fresh_kernel, hardware
 
@@ -30,15 +31,24 @@ def sleep(index):
     time.sleep(0.25)
     return index
 """
-JOBS = {"train": 40, "noop": 300, "sleep": 32}
+# For each situation, its function and how many jobs.
+SITUATIONS = {
+    "cold": ("train", 40),
+    "loaded": ("train", 40),
+    "again": ("train", 40),
+    "noop": ("noop", 300),
+    "sleep": ("sleep", 32),
+}
 
-# Each defines run(work, count), which returns the results if the method has any.
-METHODS = {
-    "ours": """
+OURS = """
 def run(work, count):
     from jupyter_gpujobs import grid, launch_widget
-    return launch_widget(work, grid(index=range(count)), jobs_per_gpu=2).results()
-""",
+    return launch_widget(work, grid(index=range(count)), jobs_per_gpu=2, reuse={reuse}).results()
+"""
+# Each defines run(work, count), which returns the results if the method has any.
+METHODS = {
+    "ours": OURS.format(reuse=False),
+    "ours, reuse": OURS.format(reuse=True),
     "fork the kernel": """
 def run(work, count):
     import multiprocessing.connection
@@ -73,7 +83,7 @@ def run(work, count):
 def run(work, count):
     from distributed import Client
     global client
-    client = Client(
+    client = globals().get("client") or Client(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     return client.gather(client.map(work, range(count)))
@@ -109,16 +119,23 @@ seconds = time.perf_counter() - start
 assert results in (None, list(range({count})))
 print(seconds)
 """
-AGAIN = "ours, second sweep"
 
 
-def measure(method: str, workload: str) -> dict[str, float]:
-    timed = TIMED.format(workload=workload, count=JOBS[workload])
+def measure(method: str, situation: str) -> float:
+    workload, count = SITUATIONS[situation]
+    timed = TIMED.format(workload=workload, count=count)
     with fresh_kernel() as run:
+        if situation in ("loaded", "again") and method.startswith("ours"):
+            run("%load_ext jupyter_gpujobs")
         run(SETUP + METHODS[method])
-        seconds = {method: run(timed)}
-        if method == "ours":
-            seconds[AGAIN] = run(timed)
+        if situation == "loaded":
+            time.sleep(6)
+        elif situation == "again":
+            run("train(0)")
+            run(timed)
+            run(SETUP.replace("Adam(model.parameters())", "Adam(model.parameters(), lr=0.002)"))
+            time.sleep(2)
+        seconds: float = run(timed)
         if method == "Dask":
             run("client.shutdown()")
     return seconds
@@ -127,25 +144,20 @@ def measure(method: str, workload: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--workloads", nargs="+", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--peers", nargs="*", choices=list(METHODS)[1:], default=list(METHODS)[1:])
+    parser.add_argument("--situations", nargs="+", choices=SITUATIONS, default=list(SITUATIONS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     arguments = parser.parse_args()
-    print(f"{hardware()}. Medians of {arguments.repeats}; in brackets, our time over theirs.\n")
-    columns = ["ours", AGAIN, *arguments.peers]
-    print(f"| Workload | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-    for workload in arguments.workloads:
-        times: dict[str, list[float]] = {column: [] for column in columns}
+    print(f"{hardware()}. Medians of {arguments.repeats}.\n")
+    print(
+        f"| Situation | {' | '.join(arguments.methods)} |\n|---|{'---|' * len(arguments.methods)}"
+    )
+    for situation in arguments.situations:
+        times: dict[str, list[float]] = {method: [] for method in arguments.methods}
         for _ in range(arguments.repeats):  # interleaved, so that drift hits every method alike
-            for method in ("ours", *arguments.peers):
-                for column, seconds in measure(method, workload).items():
-                    times[column].append(seconds)
-        medians = {column: statistics.median(values) for column, values in times.items()}
-        cells = [
-            f"{seconds:.2f}"
-            + (f" ({medians['ours'] / seconds:.2f})" if column in arguments.peers else "")
-            for column, seconds in medians.items()
-        ]
-        print(f"| {workload} | {' | '.join(cells)} |", flush=True)
+            for method, seconds in times.items():
+                seconds.append(measure(method, situation))
+        cells = [f"{statistics.median(seconds):.2f}" for seconds in times.values()]
+        print(f"| {situation} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

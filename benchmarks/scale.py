@@ -1,6 +1,14 @@
 """What we cost as sweeps grow, while they idle, and inside a job. Each in a fresh kernel."""
 
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
 from common import fresh_kernel, hardware
+
+sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))
+from simulator import Simulator, build_driver
 
 SETUP = """
 import json, os, time, psutil
@@ -47,9 +55,18 @@ sweep = launch_widget(nap, grid(index=range(100_000)), jobs_per_gpu=2, wait=Fals
 await_running(sweep)
 finish(sweep, **{
     "kernel grows by MB": megabytes(kernel) - before,
-    "supervisor holds MB": megabytes(kernel.children()[0]),
+    "supervisor holds MB": megabytes(psutil.Process(sweep._view.state.supervisor)),
     "seconds to attach": timed(lambda: len(attach(sweep.name))),
 })
+""",
+    "from a second launch to its first job": """
+import statistics, torch
+def first(index): return time.time(), torch.ones(1).item()
+def delay():
+    time.sleep(8)
+    launched = time.time()
+    return launch_widget(first, grid(index=[0])).results()[0][0] - launched
+print(json.dumps({"seconds": statistics.median([delay() for _ in range(4)][1:])}))
 """,
     "200 magic cells that capture 8 MB each": """
 import numpy
@@ -115,8 +132,28 @@ print(json.dumps({"captured over plain": statistics.median(captured) / statistic
 }
 
 
+START_ON_EVERY_CARD = """
+import torch
+def first(index): return time.time(), torch.ones(1).item()
+launched = time.time()
+print(max(launch_widget(first, grid(index=range({cards}))).results())[0] - launched)
+"""
+
+
+def cold_start(cards: int) -> float:
+    """The median of the seconds until each of that many simulated cards has a job running."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, seconds = Path(scratch), []
+        env = Simulator(",".join(["16"] * cards), folder / "cards", build_driver(folder)).env
+        for _ in range(3):
+            with fresh_kernel(**env, CUDA_VISIBLE_DEVICES=",".join(map(str, range(cards)))) as run:
+                seconds.append(run(SETUP + START_ON_EVERY_CARD.format(cards=cards)))
+    return statistics.median(seconds)
+
+
 def main() -> None:
     print(hardware())
+    print(f"cold start on 1 and on 8 simulated cards: {cold_start(1):.3g}, {cold_start(8):.3g}")
     for title, code in MEASUREMENTS.items():
         with fresh_kernel() as run:
             run(SETUP)

@@ -47,7 +47,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
     if name.startswith(("launch", "MultiJobHandler")):
-        _watch_local_modules()
+        _watch_notebook()
     elif _MODULES[name] == "worker.reporting" and "GPUJOBS_JOB" in os.environ:
         import_module(
             ".worker.interpreters", __name__
@@ -68,13 +68,15 @@ def load_ipython_extension(shell: Any) -> None:
     shell.register_magic_function(gpu_sweep, magic_kind="cell")
     shell.register_magic_function(gpu_setup, magic_kind="line_cell")
     magic_help.install(shell)
-    _watch_local_modules()
+    _watch_notebook()
 
 
-def _watch_local_modules() -> None:
+def _watch_notebook() -> None:
     """Start as early as we can, since a module's state is best recorded as it is imported."""
+    from .client import warmth
     from .shipping.state import baselines
     from .worker.reporting import INSIDE_A_JOB
 
     if not os.environ.get(INSIDE_A_JOB):
         baselines.watch()
+        warmth.follow_notebook()

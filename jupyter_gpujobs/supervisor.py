@@ -11,12 +11,15 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from . import system
 from .gpus.occupancy import Kernels
 from .gpus.placement import Wait
 from .local.loop import Link, Loop
+from .local.pool import Base
 from .local.protocols import Runner
+from .local.runner import HostRunner
 from .local.shared_files import SharedFiles
 from .local.verdicts import Verdicts
 from .store import control, events
@@ -41,7 +44,9 @@ _MOST_PASSED = 16  # jobs that wait for other cards than the free one, and let l
 
 
 class Supervisor:
-    def __init__(self, paths: SweepPaths, lock: int, listener: socket.socket) -> None:
+    def __init__(
+        self, paths: SweepPaths, lock: int, listener: socket.socket, base: Base | None
+    ) -> None:
         reader = Reader(paths)
         reader.read()
         self.problem = ""  # why the journal cannot be written
@@ -56,18 +61,18 @@ class Supervisor:
         self._failures_before = self._state.failures
         self._shared_files, self._verdicts = SharedFiles(), Verdicts(self._state, self._say)
         self._health = self._verdicts.health
-        self._runner = self._make_runner(lock)
+        self._runner = self._make_runner(lock, base)
 
-    def _make_runner(self, lock: int) -> Runner:
+    def _make_runner(self, lock: int, base: Base | None) -> Runner:
         state = self._state
         if state.plan.cluster:
             from .cluster.runner import ClusterRunner
 
             return ClusterRunner(self._loop, self, self._paths, state.name, state.plan)
-        from .local.runner import HostRunner
-
         devices = [state.devices[key] for key in state.slots]
-        return HostRunner(self._loop, self, self._paths, state.name, state.plan, devices, [lock])
+        return HostRunner(
+            self._loop, self, self._paths, state.name, state.plan, devices, [lock], base
+        )
 
     @property
     def kernels(self) -> Kernels:
@@ -97,6 +102,7 @@ class Supervisor:
         self._flush()
         with contextlib.suppress(OSError):
             os.unlink(self._listener.getsockname())
+        self._loop.forget(self._listener.fileno())
         self._listener.close()
         self._runner.close()
         if not self._unwritten:
@@ -274,11 +280,14 @@ class Supervisor:
 
 
 def main() -> None:
-    folder, lock, listener = json.loads(sys.argv[1])
+    serve(*json.loads(sys.argv[1]))
+
+
+def serve(folder: str, lock: int, listener: int, base: Base | None = None) -> NoReturn:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # in case the kernel ignores it
     paths = SweepPaths(Path(folder))
     try:
-        supervisor = Supervisor(paths, lock, socket.socket(fileno=listener))
+        supervisor = Supervisor(paths, lock, socket.socket(fileno=listener), base)
         supervisor.run()
         problem = supervisor.problem
     except OSError as error:

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 @pytest.mark.parametrize(
     "page",
     [
-        *("docs/api.md", "docs/magic.md", "docs/resuming.md"),
+        *("docs/api.md", "docs/magic.md", "docs/resuming.md", "docs/short-jobs.md"),
         pytest.param("README.md", marks=pytest.mark.heavy),
         pytest.param("docs/studies.md", marks=pytest.mark.heavy),
     ],

@@ -12,8 +12,19 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "jupyter_gpujobs"
 LAYERS = [
-    *("__main__", "huggingface", "lightning", "notebook", "cli", "client", "model", "supervisor"),
-    *("cluster", "local", "gpus", "worker", "shipping", "store", "system", "extras", "wording"),
+    *("__main__", "huggingface", "lightning", "notebook", "cli", "client", "model", "warm"),
+    *(
+        "supervisor",
+        "cluster",
+        "local",
+        "gpus",
+        "worker",
+        "shipping",
+        "store",
+        "system",
+        "extras",
+        "wording",
+    ),
 ]
 
 

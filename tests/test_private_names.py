@@ -10,6 +10,7 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "jupyter_gpujobs"
 SAMPLES = """
 import atexit, collections, enum, fnmatch, inspect, logging, pkgutil, random, threading, weakref
+import concurrent.futures.process, functools
 import cloudpickle, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
 import gymnasium, keras, matplotlib, omegaconf, tokenizers, triton
 from sklearn.feature_extraction.text import CountVectorizer
@@ -55,6 +56,7 @@ CHECKS = {
     "_dynamo": "compiled.__globals__['__name__'] == 'torch._dynamo.eval_frame'",
     "_try_get_jit_cached_function": "torch.jit._state._try_get_jit_cached_function(double)",
     "_untyped_storage": "torch.ones(1).storage()._untyped_storage",
+    "_version": "torch.ones(1).add_(1)._version == 1",
     "_value2member_map_": "'_value2member_map_' in vars(enum.Enum('Kind', 'A'))",
     "_accessor": "vars(pandas.Series)['str']._accessor",
     "_backward_hooks": "torch.ones(1)._backward_hooks is None",
@@ -69,6 +71,8 @@ CHECKS = {
     "_resolvers": "'oc.env' in omegaconf.basecontainer.BaseContainer._resolvers",
     "_style": "type(logging.Formatter()._style) is logging.PercentStyle",
     "_tokenizer": "vars(tokenizer)['_tokenizer'].to_str()",
+    "_lru_cache_wrapper": "type(functools.cache(double)).__name__ == '_lru_cache_wrapper'",
+    "_ExecutorManagerThread": "concurrent.futures.process._ExecutorManagerThread",
     "_abc_": "any(name.startswith('_abc_') for name in vars(collections.abc.Sized))",
 }
 # Documented despite their underscore, or our own text that only looks like a name.
@@ -83,7 +87,16 @@ NOT_PRIVATE = {
         "_repr_mimebundle_",
         "_descriptors",
     ),
-    *("_Dataclass", "_Function", "_Relay", "_NUM_THREADS", "_attention", "_sdp", "_sdp_enabled"),
+    *(
+        "_Dataclass",
+        "_Function",
+        "_Relay",
+        "_Writes",
+        "_NUM_THREADS",
+        "_attention",
+        "_sdp",
+        "_sdp_enabled",
+    ),
     *("_on_", "_pytest", "_replace", "_asdict", "_make"),
 }
 # The types that we match by name, where the name is a pattern: an object that must match it.

@@ -13,6 +13,7 @@ from ..store import control, events
 from ..store.journal import Reader, uninterrupted
 from ..store.layout import explained_writes
 from ..store.records import RESUME_ADVICE
+from . import warmth
 
 
 def client_record() -> events.Client:
@@ -39,25 +40,32 @@ def start_supervisor(ownership: control.Ownership, records: list[events.Event]) 
         if not reader.state.unfinished:
             ownership.remove_unneeded_payloads()
             return
-        descriptors = [ownership.lock, listener.fileno()]
-        # Its own session, because interrupting any cell signals the kernel's whole process group.
-        how = {"stdout": subprocess.PIPE, "pass_fds": descriptors, "start_new_session": True}
         with explained_writes(folder), open(reader.paths.diagnostics, "ab") as log:
-            process = system.spawn("supervisor", [str(folder), *descriptors], stderr=log, **how)
+            ending = _start(reader, [ownership.lock, listener.fileno()], log.fileno())
         unused.pop_all()
     reader.exit_message = ""
     reader.supervisor = threading.Thread(
-        target=_await_end, args=(process, reader), name="gpujobs-supervisor", daemon=True
+        target=_await_end, args=(ending, reader), name="gpujobs-supervisor", daemon=True
     )
     reader.supervisor.start()
 
 
-def _await_end(process: "subprocess.Popen[bytes]", reader: Reader) -> None:
-    message = process.communicate()[0].decode(errors="replace").strip()
-    if process.returncode < 0:
-        message = (
-            f"The sweep's supervisor was killed by {signal.Signals(-process.returncode).name}."
-        )
-    elif process.returncode:
-        message = "The sweep's supervisor crashed."
-    reader.exit_message = f"{message} {RESUME_ADVICE}" if process.returncode else message
+def _start(reader: Reader, descriptors: list[int], log: int) -> warmth.Ending:
+    paths, plan = reader.paths, reader.state.plan
+    may_be_warm = plan.preload and not plan.cluster
+    payload = paths.payload(plan.payload)
+    if may_be_warm and (ending := warmth.start_supervisor(paths, payload, [*descriptors, log])):
+        return ending
+    # Its own session, because interrupting any cell signals the kernel's whole process group.
+    how = {"stdout": subprocess.PIPE, "pass_fds": descriptors, "start_new_session": True}
+    process = system.spawn("supervisor", [str(paths.folder), *descriptors], stderr=log, **how)
+    return lambda: (process.communicate()[0], process.returncode)
+
+
+def _await_end(ending: warmth.Ending, reader: Reader) -> None:
+    words, code = ending()
+    message = words.decode(errors="replace").strip()
+    if code:
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else "crashed"
+        message = f"The sweep's supervisor {how}. {RESUME_ADVICE}"
+    reader.exit_message = message

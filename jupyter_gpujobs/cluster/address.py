@@ -40,6 +40,10 @@ def check_options(options: RunOptions) -> None:
             "gpu_ids cannot be used on a cluster, where each host numbers its own cards. Set "
             "CUDA_VISIBLE_DEVICES for each worker as it starts."
         )
+    if options.reuse:
+        raise ValueError(
+            "reuse cannot be used on a cluster. Give each job a batch of the work instead."
+        )
     if options.jobs_per_gpu == "auto":
         raise ValueError(
             'jobs_per_gpu="auto" cannot be used on a cluster: it measures the jobs of one host. '

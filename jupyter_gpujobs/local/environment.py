@@ -1,7 +1,7 @@
 """The environment variables of a job."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..shipping.manifest import Manifest
 from ..store.records import Device
@@ -9,6 +9,12 @@ from ..worker.reporting import INSIDE_A_JOB
 
 _THREAD_COUNTS = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "NUMEXPR")]
 _OWN_THREAD_COUNTS = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS")  # these ignore OMP_NUM_THREADS
+_SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+# Those that depend on where a job runs, and beside how many others.
+CARD_VARIABLES = {
+    *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
+    *(*_THREAD_COUNTS, *_OWN_THREAD_COUNTS, *_SHARING),
+}
 # Set by the kernel or its libraries, not by the user; or would tie jobs to one another.
 _NOT_INHERITED = {
     *("JPY_PARENT_PID", "JPY_SESSION_NAME", "CLICOLOR", "CLICOLOR_FORCE", "FORCE_COLOR"),
@@ -19,23 +25,37 @@ _NOT_INHERITED = {
 }
 
 
-def job_environment(
-    manifest: Manifest, devices: Sequence[Device], threads: int, shared: bool
+def common_environment(
+    inherited: Mapping[str, str] | None, own: Mapping[str, str]
 ) -> dict[str, str]:
-    inherited = os.environ if manifest.inherited_env is None else manifest.inherited_env
+    """What is the same for all the jobs of a sweep, from the kernel's variables and its `env=`."""
+    inherited = os.environ if inherited is None else inherited
     env = {name: value for name, value in inherited.items() if name not in _NOT_INHERITED}
     env |= {"MPLBACKEND": "agg", "PYTHONUNBUFFERED": "1", "MASTER_ADDR": "127.0.0.1"}
-    env |= {**manifest.env, INSIDE_A_JOB: "1"}
+    # Without a hash seed the order of a set of strings, a vocabulary say, would depend on the process.
+    return {"PYTHONHASHSEED": "0", **env, **own, INSIDE_A_JOB: "1"}
+
+
+def thread_variables(common: Mapping[str, str], threads: int) -> dict[str, str]:
     # The others fall back on OMP_NUM_THREADS, so setting them would overrule the user's value.
-    defaults = {} if env.get("OMP_NUM_THREADS") else dict.fromkeys(_THREAD_COUNTS, str(threads))
-    defaults |= dict.fromkeys(_OWN_THREAD_COUNTS, str(threads))
-    # Otherwise the order of a set of strings, a vocabulary say, would depend on the job's card.
-    defaults["PYTHONHASHSEED"] = "0"
-    if shared and devices[0].is_gpu:
-        defaults |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
-    env = defaults | env
+    names = [*([] if common.get("OMP_NUM_THREADS") else _THREAD_COUNTS), *_OWN_THREAD_COUNTS]
+    return {name: str(threads) for name in names if name not in common}
+
+
+def card_variables(
+    common: Mapping[str, str], devices: Sequence[Device], threads: int, shared: bool
+) -> dict[str, str]:
+    env = thread_variables(common, threads)
     if devices[0].is_gpu:
+        env |= {name: value for name, value in _SHARING.items() if shared and name not in common}
         env["CUDA_VISIBLE_DEVICES"] = ",".join(device.entry for device in devices)
     if devices[0].bus_order:
         env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     return env
+
+
+def job_environment(
+    manifest: Manifest, devices: Sequence[Device], threads: int, shared: bool
+) -> dict[str, str]:
+    common = common_environment(manifest.inherited_env, manifest.env)
+    return common | card_variables(common, devices, threads, shared)

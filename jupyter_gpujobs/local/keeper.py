@@ -14,6 +14,7 @@ import signal
 import socket
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from .. import system
 from ..shipping.manifest import Manifest
@@ -50,18 +51,36 @@ def serve(descriptor: int, manifest: Manifest, payload: PayloadPaths, options: R
     system.adopt_orphans()
     signals = _Signals()
     link.send({"keeper": os.getpid()})
+    job: _JobProcess | None = None  # whose process waits for another job
     while (messages := link.receive()) is not None:
         for at, message in enumerate(messages):  # a late "stop" for the last job is passed over
             if "again" in message:
                 link.send({"keeper": os.getpid()})
+            elif "retire" in message:
+                job = _retire(job, link)
+                link.send({"retired": True})
             elif "attempt" in message:
                 paths = JobPaths(Path(message["folder"]))
                 session = Session(manifest, payload, Attempt(**message["attempt"]), paths)
-                job = _JobProcess(link, signals, session)
+                job = _JobProcess(link, signals, session, job.process if job else None)
                 outcome = job.run(options, orders=messages[at + 1 :])
-                while link.descriptors:  # the lease
-                    os.close(link.descriptors.pop())
-                link.send({"outcome": vars(outcome)})
+                job = job if job.process else _retire(None, link)
+                link.send({"outcome": vars(outcome), "kept": bool(job)})
+    _retire(job, link)
+
+
+def _retire(job: "_JobProcess | None", link: Link) -> Any:
+    """End the process that was kept, if any, and only then let go of its lease."""
+    if job:
+        job.retire()
+    while link.descriptors:
+        os.close(link.descriptors.pop())
+
+
+class _Process(NamedTuple):
+    pid: int
+    output: int
+    notes: int
 
 
 def explain_death(code: int) -> str:
@@ -99,11 +118,13 @@ class _Signals:
 
 
 class _JobProcess:
-    def __init__(self, link: Link, signals: _Signals, session: Session) -> None:
+    def __init__(
+        self, link: Link, signals: _Signals, session: Session, kept: _Process | None
+    ) -> None:
+        self.process = kept  # afterwards, the one that waits for another job
         self.note: Record = {}
         self._link, self._signals, self._session = link, signals, session
         self._attempt, self._paths = session.attempt, session.paths
-        self._opened: list[int] = []
         self._loop = Loop()
         self._log, self._timeout = LogFile(self._paths.log), self._attempt.timeout
         self._notes = b""
@@ -121,15 +142,55 @@ class _JobProcess:
                 self._prepare_folder()
             except OSError as error:
                 return Outcome(Status.FAILED, explain_write_error(error, self._paths.folder))
-            self._start(options)
+            self._started = time.monotonic()
+            if not self._hand_over():
+                self._start(options)
             for order in orders:
                 self._handle(order)
             return self._watch()
         finally:
             self._channel.close()
             self._log.close()
-            for descriptor in self._opened:
-                os.close(descriptor)
+
+    def retire(self) -> None:
+        """Have the kept process exit as any job's does. What it prints meanwhile ends the last log."""
+        with socket.socket(fileno=os.dup(self._note_pipe)) as notes, contextlib.suppress(OSError):
+            notes.shutdown(socket.SHUT_WR)
+        self._loop.forget(self._link.fileno())
+        self._log, deadline = LogFile(self._paths.log), time.monotonic() + GRACE
+        self._attempt = dataclasses.replace(self._attempt, auto_metrics=False)
+        while self._is_alive() and time.monotonic() < deadline:
+            self._loop.run_once(deadline - time.monotonic())
+        self._end_process()
+        self._log.close()
+
+    def _is_alive(self) -> bool:
+        return system.reap(self._exit_codes) and self._job not in self._exit_codes
+
+    def _hand_over(self) -> bool:
+        """Give the attempt to the kept process, if there is one and it is still alive."""
+        if not self.process:
+            return False
+        self._job, self._output, self._note_pipe = self.process
+        if not self._is_alive():
+            self._end_process()
+            self._kill_at, self._exit_codes = math.inf, {}
+            return False
+        order = {"attempt": vars(self._attempt), "folder": str(self._paths.folder)}
+        os.set_blocking(self._note_pipe, True)
+        with contextlib.suppress(OSError), open(self._note_pipe, "wb", closefd=False) as pipe:
+            pipe.write(json.dumps(order).encode() + b"\n")
+        os.set_blocking(self._note_pipe, False)
+        return True
+
+    def _end_process(self) -> None:
+        self._end_descendants()
+        while self._read_output() or self._read_notes():
+            pass
+        for descriptor in (self._output, self._note_pipe):
+            self._loop.forget(descriptor)
+            os.close(descriptor)
+        self.process = None
 
     def _prepare_folder(self) -> None:
         for folder in (self._paths.folder.parent, self._paths.folder, self._paths.files):
@@ -144,10 +205,9 @@ class _JobProcess:
         # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
         self._output, output = os.pipe()
         self._note_pipe, notes = (end.detach() for end in socket.socketpair())
-        self._opened += (self._output, self._note_pipe)
         for pipe in (self._output, self._note_pipe):
             os.set_blocking(pipe, False)
-        keeper, self._started = os.getpid(), time.monotonic()
+        keeper = os.getpid()
         self._job = self._signals.fork()
         if self._job == 0:
             system.die_with_parent(keeper)
@@ -155,7 +215,13 @@ class _JobProcess:
             os.dup2(output, 1)
             os.dup2(output, 2)
             self._link.close()
-            for descriptor in (output, *self._opened, *self._link.descriptors, *options["held"]):
+            for descriptor in (
+                output,
+                self._output,
+                self._note_pipe,
+                *self._link.descriptors,
+                *options["held"],
+            ):
                 os.close(descriptor)
             if options["preload"]:
                 entry.run(self._session, notes)
@@ -164,13 +230,14 @@ class _JobProcess:
             os.execv(command[0], command)
         os.close(output)
         os.close(notes)
+        self.process = _Process(self._job, self._output, self._note_pipe)
 
     def _watch(self) -> Outcome:
         self._loop.watch(self._signals.pipe, self._read_signals)
         self._loop.watch(self._link.fileno(), self._read_orders)
         self._loop.watch(self._output, self._read_output)
         self._loop.watch(self._note_pipe, self._read_notes)
-        while system.reap(self._exit_codes) and self._job not in self._exit_codes:
+        while self._is_alive() and not self._is_free():
             time_out_at = self._started + (self._timeout or math.inf)
             if time.monotonic() >= self._kill_at:
                 break
@@ -179,9 +246,14 @@ class _JobProcess:
             deadline = self._kill_at if self._stopping else time_out_at
             self._loop.run_once(deadline - time.monotonic())
         duration = time.monotonic() - self._started
-        self._end_descendants()
-        while self._read_output() or self._read_notes():
-            pass
+        if self._is_free() and self._is_alive():
+            for _ in range(
+                32
+            ):  # all that a pipe can hold, though a thread of the job's may print on
+                if not self._read_output():
+                    break
+        else:
+            self._end_process()
         self._read_metrics(b"\n")
         told = [*self.note.get("notices", ()), *jobfiles.read_notes(self._paths, jobfiles.NOTICE)]
         found: Record = {
@@ -190,6 +262,9 @@ class _JobProcess:
             "peak_gpu_memory": self.note.get("measure") or None,
         }
         return dataclasses.replace(self._outcome(duration), **found)
+
+    def _is_free(self) -> bool:
+        return "free" in self.note and not self._stopping
 
     def _handle(self, message: Record) -> None:
         if "stop" in message:

@@ -53,7 +53,7 @@ class Link:
     def receive(self) -> list[Any] | None:
         """The messages that one read completes; None once the peer has gone."""
         try:
-            data, descriptors, _, _ = socket.recv_fds(self.socket, 1 << 16, 4)
+            data, descriptors, _, _ = socket.recv_fds(self.socket, 1 << 16, 8)
         except ConnectionError:
             return None
         self.descriptors += descriptors

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import system
@@ -16,9 +16,10 @@ from ..store.layout import SweepPaths
 from ..store.options import Plan
 from ..store.records import FAILURES, Attempt, Device, Outcome, Status
 from .loop import Loop
-from .pool import Running, TemplatePool
+from .pool import Base, Kept, Running, TemplatePool
 from .protocols import Listener
 
+_LINGER, _STUDY_LINGER = 2.0, 30.0  # seconds for which a reused process waits for a job
 _USAGE_AGE = 0.5  # seconds for which NVML's figures serve to choose between cards
 
 
@@ -28,6 +29,19 @@ class _Job:
     lease: Lease
     entry: Entry | None
     peak: int = 0
+    is_outdated: bool = False  # the plan has changed since its lease was taken
+    is_later: bool = False  # other jobs have run in its process
+
+
+@dataclass(eq=False)
+class _Idle:
+    """A process between jobs, which still holds its lease."""
+
+    kept: Kept
+    lease: Lease
+    entry: Entry | None
+    since: float
+    is_retiring: bool = False
 
 
 class HostRunner:
@@ -40,17 +54,20 @@ class HostRunner:
         plan: Plan,
         devices: Sequence[Device],
         held: Sequence[int] = (),
+        base: Base | None = None,
     ) -> None:
         self._listener, self._paths, self._name = listener, paths, name
         self._sweep, self._on_cpu = str(paths.folder), not devices[0].is_gpu
         self._table = LeaseTable()
         self._jobs: dict[int, _Job] = {}
+        self._idle: list[_Idle] = []
+        self._loop, self._cores = loop, system.usable_cores()
         self._claim: Entry | None = None
         self._since: float | None = None
         self._sizer: autosize.Sizer | None = None
         self._known: dict[str, Device] = {}  # also those given up, where jobs may still run
         self._usages: dict[str, nvml.Usage] = {}
-        self._pool = TemplatePool(loop, paths, plan, held, self._sample)
+        self._pool = TemplatePool(loop, paths, plan, held, self._sample, base)
         self.configure(plan, devices)
 
     def configure(self, plan: Plan, devices: Sequence[Device]) -> None:
@@ -66,6 +83,9 @@ class HostRunner:
             placement.share(plan, d, False) < 1 for d in devices
         )
         self._pool.extend_timeouts(plan.timeout)
+        for job in self._jobs.values():
+            job.is_outdated = True
+        self._retire(self._idle)
 
     def offer(self, attempt: Attempt, only: Collection[str] | None = None) -> Wait | None:
         """Start the attempt if there is room. `only` names the cards that a cluster chose for it."""
@@ -73,11 +93,10 @@ class HostRunner:
         request = Request(self._sweep, self._plan, self._since, attempt.alone)
         if only is None:
             request = replace(request, avoid=attempt.avoid, barred=attempt.barred)
-        entry, jobs = None, attempt.at_once
+        entry, jobs, idle = None, attempt.at_once, None
         if self._on_cpu:
-            decision = placement.place(
-                request, [Card(self._devices[0], self._slots[0])], self._own(), []
-            )
+            cards = [Card(self._devices[0], self._slots[0])]
+            idle, decision = self._place(request, cards, self._own(), [])
         else:
             is_decisive = self._plan.gpu_memory or self._plan.skip_busy
             is_decisive = is_decisive or any(device.exclusive for device in self._devices)
@@ -89,11 +108,13 @@ class HostRunner:
                     cards = [c for c in self._offered() if only is None or c.device.key in only]
                     others = [lease.shares for lease in leases if lease.sweep != self._sweep]
                     jobs += sum(any(card.device.key in held for card in cards) for held in others)
-                    decision = placement.place(request, cards, leases, claims)
+                    idle, decision = self._place(request, cards, leases, claims)
                     if isinstance(decision, Wait):
                         self._set_claim(decision.cards, self._since)
                     else:
-                        entry = self._table.add(self._lease(request, decision))
+                        entry = (
+                            idle.entry if idle else self._table.add(self._lease(request, decision))
+                        )
             except OSError as error:  # the table's folder is on a full disk, say
                 return Wait(
                     (),
@@ -106,12 +127,48 @@ class HostRunner:
         self.withdraw()
         devices = [card.device for card in decision]
         job = self._jobs[attempt.number] = _Job(attempt, self._lease(request, decision), entry)
+        job.is_later = idle is not None
+        self._idle = [each for each in self._idle if each is not idle]
         self._listener.started(attempt, devices)
         paths = self._paths.job(attempt.number)
-        threads = max(1, system.usable_cores() // min(jobs, self._jobs_in(self._slots)))
-        on_end = functools.partial(self._ended, job)
-        self._pool.start(Running(attempt, paths, devices, threads, entry, on_end))
+        threads = max(1, self._cores // min(jobs, self._jobs_in(self._slots)))
+
+        def on_end(outcome: Outcome) -> None:
+            self._ended(job, outcome, running.kept)
+
+        running = Running(
+            attempt, paths, devices, threads, entry, on_end, idle.kept if idle else None
+        )
+        self._pool.start(running)
         return None
+
+    def _place(
+        self, request: Request, cards: list[Card], leases: list[Lease], claims: list[Claim]
+    ) -> tuple[_Idle | None, list[Card] | Wait]:
+        """Choose a waiting process if its slot is the job's to take. Otherwise they all give way."""
+        for idle in (each for each in self._idle if not (each.is_retiring or request.alone)):
+            # The job takes the process's memory over, with its lease.
+            own = [replace(card, ours=0) for card in cards if card.device.key in idle.lease.shares]
+            others = [lease for lease in leases if lease is not idle.lease]
+            is_avoided = any(card.device.key in request.avoid for card in own)
+            if (
+                own
+                and not is_avoided
+                and isinstance(chosen := placement.place(request, own, others, claims), list)
+            ):
+                return idle, chosen
+        self._retire(self._idle)
+        return None, placement.place(request, cards, leases, claims)
+
+    def _retire(self, processes: Iterable[_Idle]) -> None:
+        for idle in [each for each in processes if not each.is_retiring]:
+            idle.is_retiring = True
+            self._pool.retire(idle.kept, functools.partial(self._retired, idle))
+
+    def _retired(self, idle: _Idle) -> None:
+        self._idle.remove(idle)
+        if idle.entry:
+            idle.entry.release()
 
     def withdraw(self) -> None:
         self._since = None
@@ -128,12 +185,17 @@ class HostRunner:
 
     def tick(self) -> None:
         self._pool.tick()
+        linger = _STUDY_LINGER if self._plan.study else _LINGER
+        self._retire(each for each in self._idle if time.monotonic() - each.since > linger)
         sizes = self._sample()
         if self._sizer and self._cards:
             self._resize(self._sizer, sizes)
 
     def close(self) -> None:
         self.withdraw()
+        self._retire(self._idle)
+        while self._idle:
+            self._loop.run_once(None)
         self._pool.close()
 
     def _jobs_in(self, slots: list[int]) -> int:
@@ -143,7 +205,7 @@ class HostRunner:
         return placement.make_lease(request, self._name, cards, holder=os.getpid())
 
     def _own(self) -> list[Lease]:
-        return [
+        return [each.lease for each in self._idle] + [
             job.lease
             if job.attempt.alone
             else placement.relaxed(job.lease, self._plan, self._known)
@@ -186,9 +248,12 @@ class HostRunner:
             return {}
         self._read(0)
         sizes: dict[int, int] = {}
-        with contextlib.suppress(OSError), self._table.locked() as (leases, _):
-            for entry in filter(None, [self._claim, *(job.entry for job in self._jobs.values())]):
+        with contextlib.suppress(OSError), self._table.locked() as (leases, claims):
+            holders: list[_Job | _Idle] = [*self._jobs.values(), *self._idle]
+            for entry in filter(None, [self._claim, *(each.entry for each in holders)]):
                 entry.keep()
+            wanted = {key for claim in claims if claim.sweep != self._sweep for key in claim.cards}
+            self._retire(each for each in self._idle if wanted & each.lease.shares.keys())
             self._measure(leases := self._with_own(leases))
             for number, running in self._pool.running.items():
                 job = self._jobs[number]
@@ -216,16 +281,22 @@ class HostRunner:
             by_key = {device.key: n for device, n in zip(self._devices, slots, strict=True)}
             self._listener.record(events.Devices(self._devices, by_key))
 
-    def _ended(self, job: _Job, outcome: Outcome) -> None:
+    def _ended(self, job: _Job, outcome: Outcome, kept: Kept | None) -> None:
         number, keys = job.attempt.number, job.lease.shares.keys()
         on_cards = {
             key: sum(key in each.lease.shares for each in self._jobs.values()) for key in keys
         }
         del self._jobs[number]
+        if kept:
+            self._idle.append(_Idle(kept, job.lease, job.entry, time.monotonic()))
+            self._retire(self._idle[-1:] if job.is_outdated or job.attempt.alone else ())
         if job.entry:
             peak = max(job.peak, outcome.peak_gpu_memory or 0) or None
-            outcome = replace(outcome, shared=job.entry.was_shared(), peak_gpu_memory=peak)
-            job.entry.release()
+            # What earlier jobs left in its process may have crowded it as a neighbour would.
+            shared = job.entry.was_shared() or job.is_later
+            outcome = replace(outcome, shared=shared, peak_gpu_memory=peak)
+            if not kept:
+                job.entry.release()
             if outcome.status in FAILURES:
                 outcome = self._with_card_state(outcome, keys)
         if self._sizer:

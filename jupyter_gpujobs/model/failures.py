@@ -9,6 +9,7 @@ from ..shipping.modules import is_installed_path
 from ..store import jobfiles
 from ..store.records import FAILURES, JobState
 from ..store.terminal import render
+from ..system import PACKAGE_FOLDER
 from .view import SweepView
 
 # From Python 3.14 a crash's C stack follows the Python one, and would push out the user's lines.
@@ -31,7 +32,8 @@ def group(jobs: Iterable[JobState]) -> list[list[JobState]]:
 
 def log_ending(view: SweepView, job: JobState, count: int) -> list[str]:
     lines = jobfiles.read_log(view.paths(job), last_bytes=1 << 14).rstrip().splitlines()
-    return [line for line in lines if not line.startswith(_C_STACK)][-count:]
+    noise = (*_C_STACK, f'  File "{PACKAGE_FOLDER}')
+    return [line for line in lines if not line.startswith(noise)][-count:]
 
 
 def excerpt(view: SweepView, job: JobState) -> list[str]:

@@ -97,6 +97,11 @@ class DataFile:
 _mapped: dict[Path, memoryview] = {}
 
 
+def forget_mappings() -> None:
+    """Have `views` map the files afresh, without what this process has written to them."""
+    _mapped.clear()
+
+
 def views(path: Path, extents: list[Extent]) -> list[memoryview]:
     """Map those parts of a data file. What this process writes to them stays its own."""
     if extents and path not in _mapped:

@@ -17,6 +17,7 @@ Setter = Callable[[Any, Any], object]
 known_classes: "weakref.WeakValueDictionary[str, type]" = weakref.WeakValueDictionary()
 class_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary()
 notebook_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # those that came from the kernel
+worn_classes: set[type] = set()  # an earlier job in this process may have changed their attributes
 _rebuilt_classes: "weakref.WeakSet[type]" = (
     weakref.WeakSet()
 )  # for classes that the kernel did not have
@@ -106,6 +107,9 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
         class_tokens[cls] = token
         load.unfilled.add(id(cls))
         _rebuilt_classes.add(cls)
+    if load.in_job and cls in worn_classes:
+        worn_classes.remove(cls)
+        load.unfilled.add(id(cls))
     if name and load.in_job:
         notebook_classes.add(cls)
         if "." not in name:

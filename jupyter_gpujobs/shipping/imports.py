@@ -61,6 +61,19 @@ def when_imported(name: str, hook: Hook) -> None:
 
 
 @contextlib.contextmanager
+def temporary_hooks() -> Iterator[None]:
+    """Afterwards, drop the hooks that were added meanwhile and are still waiting."""
+    before = {name: len(hooks) for name, hooks in _hooks.items()}
+    try:
+        yield
+    finally:
+        for name in list(_hooks):
+            del _hooks[name][before.get(name, 0) :]
+            if not _hooks[name]:
+                del _hooks[name]
+
+
+@contextlib.contextmanager
 def _then_hooks(module: ModuleType) -> Iterator[None]:
     name = module.__name__
     yield

@@ -39,6 +39,8 @@ class Manifest:
     later_changes: dict[str, str] = field(default_factory=dict)
     # Scripts and what they import: by path, relative on a cluster, offset and size in `modules`.
     scripts: dict[str, tuple[int, int]] = field(default_factory=dict)
+    # Whether the code may prepare for an import, so that only `imports` can come before it.
+    prepares_imports: bool = True
 
     @classmethod
     def read(cls, payload: PayloadPaths) -> "Manifest":

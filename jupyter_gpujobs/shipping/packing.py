@@ -34,7 +34,7 @@ from .state.owners import OwnedPickler, Owners
 
 _LARGE_CAPTURE = 100 * 10**6  # bytes
 # A name that shipped code uses, and what the library then imports in the middle of the job.
-_LAZY_IMPORTS = {"torch": ({"optim", "Adam", "AdamW", "SGD", "compile"}, "torch._dynamo")}
+LAZY_IMPORTS = {"torch": ({"optim", "Adam", "AdamW", "SGD", "compile"}, "torch._dynamo")}
 Files = dict[str, list[bytes | memoryview]]
 
 
@@ -257,6 +257,7 @@ class _Packer:
             later_imports=cargo.later_imports(),
             later_changes=cargo.later_changes(portable),
             scripts=frozen,
+            prepares_imports=bool(setup.cells) or _prepares_imports(snapshot),
         )
 
     def _dump(self, label: str, value: object) -> None:
@@ -309,8 +310,12 @@ def _imports(needed: list[str], function: Any, snapshot: Snapshot) -> list[str]:
     return [name for name in dict.fromkeys([*needed, *leading]) if name and is_installed(name)]
 
 
+def _prepares_imports(snapshot: Snapshot) -> bool:
+    hooks = {"modules", "meta_path", "path"}
+    edits = (found for found in snapshot.code_info if "sys" in found.names and found.names & hooks)
+    return snapshot.sets_environment() or any(True for _ in edits)
+
+
 def _likely_imports(imports: list[str], snapshot: Snapshot) -> list[str]:
     packages, used = {name.partition(".")[0] for name in imports}, snapshot.names()
-    return [
-        lazy for top, (signs, lazy) in _LAZY_IMPORTS.items() if top in packages and used & signs
-    ]
+    return [lazy for top, (signs, lazy) in LAZY_IMPORTS.items() if top in packages and used & signs]

@@ -70,6 +70,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise
 
 
+@functools.lru_cache(maxsize=256)
+def _joined(folder: Path, name: str) -> Path:
+    return folder / name  # slow enough to show in the time of a short job
+
+
 class _Entry:
     """An attribute that gives the path of this name inside its object's `folder`."""
 
@@ -77,7 +82,7 @@ class _Entry:
         self._name = name
 
     def __get__(self, paths: Any, owner: type) -> Path:
-        return paths.folder / self._name  # type: ignore[no-any-return]
+        return _joined(paths.folder, self._name)
 
 
 @dataclass(frozen=True)

@@ -122,6 +122,9 @@ class RunOptions:
         None, _integer(1), _COUNT, "After this many failed jobs, cancel those still queued."
     )
     preload: bool = _option(True, _switch, _SWITCH, "False starts a new interpreter for every job.")
+    reuse: bool = _option(
+        False, _switch, _SWITCH, "Run job after job in each slot's process, which keeps its caches."
+    )
     auto_metrics: bool = _option(
         True, _switch, _SWITCH, "Take metrics from what a job prints or logs, unless it reports."
     )

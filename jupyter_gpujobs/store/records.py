@@ -178,6 +178,7 @@ class Attempt:
     avoid: list[str] = field(default_factory=list)  # as in a `Request` for cards
     barred: dict[str, str] = field(default_factory=dict)
     auto_metrics: bool = True
+    reuse: bool = False  # its process may go on to another job
     leaves: Record = field(default_factory=dict)  # config values that a result may merely repeat
 
 

@@ -35,6 +35,23 @@ def die_with_parent(parent: int) -> None:
         os._exit(1)
 
 
+def outlive_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, 0, 0, 0, 0)
+
+
+def is_busy() -> bool:
+    """Whether more threads want to run, ours among them, than there are cores."""
+    running = "".join(_words(Path("/proc/loadavg"))[3:4]).partition("/")[0]
+    return int(running or 0) > (os.cpu_count() or 1)
+
+
+def nvml_is_loaded() -> bool:
+    try:
+        return bool(ctypes.CDLL("libnvidia-ml.so.1", mode=os.RTLD_NOLOAD))
+    except OSError:
+        return False
+
+
 def flush_c_streams() -> None:
     _fflush(None)
 

@@ -29,6 +29,7 @@ _open: dict[int, _Bar] = {}  # oldest first; by id, since tqdm's == compares pos
 
 
 def install(channel: Channel, may_drive: bool = True) -> None:
+    _open.clear()
     when_imported("tqdm.notebook", _make_text_bar)
     if may_drive:
         bars = _Bars(channel)

@@ -1,6 +1,7 @@
 """Giving a job's spawned children its `__main__`, which has no file for them to import."""
 
 import builtins
+import functools
 import io
 import itertools
 import os
@@ -30,24 +31,31 @@ _SPAWNERS = {
     "joblib.externals.loky.backend.spawn": False,
     "loky.backend.spawn": False,
 }
-_child_numbers = itertools.count()
+_seeds: Iterator[int] = iter(())  # for the children of the job that is running
 _replaced: list[ModuleType] = []  # their code is still running
 
 
-def replace_main(manifest: Manifest) -> None:
-    _replaced.append(sys.modules["__main__"])
-    sys.modules["__main__"] = sys.modules["__mp_main__"] = main = ModuleType("__main__")
+def replace_main(file: str | None) -> None:
+    if not _replaced:  # a library that a warm process imported may hold the new one
+        _replaced.append(sys.modules["__main__"])
+        sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
+    main = sys.modules["__main__"]
     vars(main)["__builtins__"] = builtins
-    if manifest.main_file:
-        main.__file__ = manifest.main_file
+    if file:
+        main.__file__ = file
 
 
-def prepare_process(manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
+def seed_children(seed: int) -> None:
+    global _seeds
+    _seeds = map(functools.partial(seeding.derived, seed), itertools.count())
+
+
+def prepare_process(manifest: Manifest, payload: PayloadPaths) -> None:
     """Install the hooks that a job, or a spawned child, needs before anything is unpickled."""
     restoring.apply_settings(manifest, ON_IMPORT)
     axes.install()
     for name in _SPAWNERS:
-        when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload, seed))
+        when_imported(name, lambda spawn: _extend_spawn(spawn, manifest, payload))
     when_imported("multiprocessing.reduction", _pickle_unnamed_by_value)
     os.putenv, os.unsetenv = _guarding_cards(os.putenv), _guarding_cards(os.unsetenv)
 
@@ -67,13 +75,13 @@ def _guarding_cards(change: Callable[..., None]) -> Any:
     return guarded
 
 
-def _extend_spawn(spawn: Any, manifest: Manifest, payload: PayloadPaths, seed: int) -> None:
+def _extend_spawn(spawn: Any, manifest: Manifest, payload: PayloadPaths) -> None:
     prepare = spawn.get_preparation_data
 
     def get_preparation_data(*arguments: Any, **options: Any) -> dict[str, Any]:
         # Given the main script's name, the child would run it, and so the sweep, again.
         data = {k: v for k, v in prepare(*arguments, **options).items() if "init_main" not in k}
-        own_seed, fill = seeding.derived(seed, next(_child_numbers)), _SPAWNERS[spawn.__name__]
+        own_seed, fill = next(_seeds), _SPAWNERS[spawn.__name__]
         path = Call(exec, IMPORT_OURSELVES, {})  # the child has not set its `sys.path` yet
         return data | {
             "gpujobs_path": path,
@@ -180,9 +188,10 @@ def _restore(
 ) -> None:
     manifest = Manifest.read(payload)
     sys.path[:] = path
-    replace_main(manifest)
+    replace_main(manifest.main_file)
     frozen.install(manifest, payload)
-    prepare_process(manifest, payload, seed)
+    prepare_process(manifest, payload)
+    seed_children(seed)
     restoring.import_first(manifest)
     restoring.watch_later_imports(manifest)
     views = buffers.views(payload.data(manifest.data), extents)

@@ -1,6 +1,7 @@
 """One job: load, run, write the outcome, exit."""
 
 import contextlib
+import dataclasses
 import functools
 import io
 import json
@@ -13,14 +14,18 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from .. import system
 from ..shipping import notices, results, shell
-from ..store.layout import StoreError, atomic_write, explained_writes
-from ..store.records import Record, Status
+from ..shipping.imports import temporary_hooks
+from ..store.layout import JobPaths, StoreError, atomic_write, explained_writes
+from ..store.records import Attempt, Record, Status
 from . import failures, lifetime, reporting, secrets
 from .commands import CommandFailed
+from .reuse.kept import Kept
+from .reuse.resetting import Process
 from .session import Session, disable_keyboard, first_path
 
 _SYNC_AFTER = 1.0  # seconds of work, above which the result must also survive a power cut
@@ -28,7 +33,7 @@ _EXPLAINED = (StoreError, results.UnpicklableResult)
 
 
 def run(session: Session, notes: int) -> NoReturn:
-    """Run the attempt in this process, and exit.
+    """Run the attempt in this process, and with `reuse` any that the keeper sends next. Then exit.
 
     `notes` is a socket to the keeper. It works when the disk is full, which a file would not.
     """
@@ -38,11 +43,48 @@ def run(session: Session, notes: int) -> NoReturn:
             pipe.write(json.dumps(note).encode() + b"\n")
 
     try:
-        _run(session, tell, functools.partial(_be_measured, notes, tell))
+        _run_all(session, notes, tell)
     except Exception as error:
         reason = f"jupyter_gpujobs itself failed in this job: {failures.headline(error)}."
         tell({"status": Status.FAILED, "reason": reason, "diagnostic": traceback.format_exc()})
     os._exit(0)
+
+
+def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> None:
+    session.prepare()
+    disable_keyboard()
+    lifetime.prepare()
+    process = Process(Kept(session.manifest.modules)) if session.attempt.reuse else None
+    be_measured, terminated = functools.partial(_be_measured, notes, tell), False
+    try:
+        while _run(session, tell, be_measured, process.kept if process else None) and process:
+            is_fit = process.reset()
+            tell({"notices": _notices()})
+            if not (is_fit and (following := _next_session(session, notes, tell))):
+                break
+            session = following
+    except lifetime.Terminated:
+        terminated = True
+    results.arrived.clear()
+    lifetime.finish(["__main__", *session.manifest.modules])
+    if terminated:
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _next_session(session: Session, notes: int, tell: Callable[[Record], None]) -> Session | None:
+    """Say that this job is over, and wait for the next. None if the keeper hangs up instead."""
+    lifetime.flush_streams()
+    if reporting.channel:
+        reporting.channel.close()
+    reporting.channel = None
+    notices.in_job.clear()
+    tell({"free": True})
+    with contextlib.suppress(ConnectionError), open(notes, "rb", closefd=False) as pipe:
+        if line := pipe.readline().lstrip(b"."):  # those were answers to `_be_measured`
+            order = json.loads(line)
+            paths = JobPaths(Path(order["folder"]))
+            return dataclasses.replace(session, attempt=Attempt(**order["attempt"]), paths=paths)
+    return None
 
 
 def _be_measured(notes: int, tell: Callable[[Record], None]) -> None:
@@ -54,24 +96,30 @@ def _be_measured(notes: int, tell: Callable[[Record], None]) -> None:
             if cuda.is_initialized():
                 peak = max(map(cuda.max_memory_reserved, range(cuda.device_count())))
         tell({"measure": peak})
-        select.select([notes], [], [], 1.0)
+        if select.select([notes], [], [], 1.0)[0]:
+            os.read(notes, 64)
 
 
 def _notices() -> list[str]:
     return [*notices.in_job, *(reporting.channel.notices() if reporting.channel else ())]
 
 
-def _run(session: Session, tell: Callable[[Record], None], be_measured: Callable[[], None]) -> None:
-    pid, started, terminated = os.getpid(), time.monotonic(), False
-    session.prepare()
-    disable_keyboard()
+def _run(
+    session: Session,
+    tell: Callable[[Record], None],
+    be_measured: Callable[[], None],
+    kept: Kept | None,
+) -> bool:
+    """Run one attempt, and return whether it succeeded."""
+    pid, started = os.getpid(), time.monotonic()
     try:
         lifetime.begin()
         try:
-            result = session.call()
+            with temporary_hooks() if kept else contextlib.nullcontext():
+                result = session.call(kept=kept)
         finally:
             lifetime.stop_pruning()
-            if os.getpid() == pid:
+            if os.getpid() == pid and session.attempt.gpu_ids:
                 be_measured()
         if os.getpid() == pid:  # not a child of the job's own fork()
             with warnings.catch_warnings():
@@ -80,18 +128,16 @@ def _run(session: Session, tell: Callable[[Record], None], be_measured: Callable
                 del result
                 results.check(session.paths.result_draft)
             tell({"stored": True, "notices": _notices()})
+            return True
     except lifetime.Terminated:
-        terminated = True
+        raise
     except BaseException as error:
         if os.getpid() != pid:
             os._exit(error.code if isinstance(error, SystemExit) and type(error.code) is int else 1)
         tell({**_fail(error, session), "notices": _notices()})
         if isinstance(error, reporting.Pruned):
             lifetime.end_children()
-    results.arrived.clear()
-    lifetime.finish(["__main__", *session.manifest.modules])
-    if terminated:
-        signal.raise_signal(signal.SIGTERM)
+    return False
 
 
 def _store(result: object, session: Session, duration: float) -> None:

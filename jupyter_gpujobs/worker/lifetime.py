@@ -10,7 +10,6 @@ import signal
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Iterable
 from importlib import import_module
 from typing import NoReturn
@@ -54,16 +53,16 @@ def _restore_default() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
+def prepare() -> None:
+    os.register_at_fork(after_in_child=_restore_default)
+
+
 def begin() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _terminate)
     signal.signal(PRUNE_SIGNAL, _prune)
-    os.register_at_fork(after_in_child=_restore_default)
     faulthandler.enable()
     faulthandler.register(system.STACK_DUMP_SIGNAL)
-    # What preloaded libraries made on import, a temporary folder say, is the template's to remove.
-    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
-        finalizer.atexit = False
 
 
 def finish(user_modules: Iterable[str]) -> None:
@@ -82,7 +81,15 @@ def finish(user_modules: Iterable[str]) -> None:
             if not key.startswith("__"):
                 namespace[key] = None
     gc.collect()
+    flush()
+
+
+def flush() -> None:
     _flush_files()
+    flush_streams()
+
+
+def flush_streams() -> None:
     with contextlib.suppress(Exception):
         sys.stdout.flush()
         sys.stderr.flush()

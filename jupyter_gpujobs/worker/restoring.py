@@ -28,11 +28,13 @@ def import_first(manifest: Manifest) -> None:
         _import(name)
 
 
-def run_setup(step: SetupStep) -> None:
+def run_setup(
+    step: SetupStep, run: Callable[[SetupStep], object] = lambda step: step.code()
+) -> None:
     main = definitions.main_namespace()
     main.update(step.before)
     axes.set_where_possible(step.swept)
-    step.code()
+    run(step)
     setup_done.append(step)
     made = (main.get(name) for name in step.made)
     # Their instances must come back as those of the notebook's namesakes.

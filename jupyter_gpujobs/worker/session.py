@@ -1,6 +1,7 @@
 """Turning a fresh process into the notebook, as far as one job needs, and calling the function."""
 
 import builtins
+import functools
 import inspect
 import json
 import os
@@ -36,20 +37,26 @@ from . import (
 )
 from .commands import Commands
 from .frozen_scripts import FrozenScripts
+from .reuse.kept import Kept, ReusingUnpickler
 
-import_output = bytearray()  # what preloaded libraries printed, which belongs in each job's log
+import_output: dict[str, bytes] = {}  # what each preloaded import printed, for the jobs' logs
+first_steps: list[Callable[[], object]] = []  # that a template leaves to each job
 first_path: list[str] = []  # `sys.path` before the job has added to it
 
 
 def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
     """Set up what is the same for every job, and must come before any library is imported."""
-    sys.path[:] = first_path[:] = list(dict.fromkeys([*manifest.path, *sys.path]))
-    sys.argv[:] = manifest.argv
+    resemble_kernel(manifest.path, manifest.argv)
+    children.replace_main(manifest.main_file)
+    frozen.install(manifest, payload)
+
+
+def resemble_kernel(path: list[str], argv: list[str]) -> None:
+    sys.path[:] = first_path[:] = list(dict.fromkeys([*path, *sys.path]))
+    sys.argv[:] = argv
     # As in a kernel. Lightning then knows that running the main script again is no way to start
     # more processes.
     sys.ps1 = ">>> "
-    children.replace_main(manifest)
-    frozen.install(manifest, payload)
 
 
 @dataclass(frozen=True)
@@ -74,12 +81,16 @@ class Session:
         return session
 
     def prepare(self) -> None:
-        os.environ.update(self.attempt.env)
-        children.prepare_process(self.manifest, self.payload, self.attempt.seed)
+        """Prepare the process, once however many jobs it runs."""
+        for step in first_steps:
+            step()
+        children.prepare_process(self.manifest, self.payload)
 
-    def call(self, recorded: bool = True) -> Any:
+    def call(self, recorded: bool = True, kept: Kept | None = None) -> Any:
         """Load the function and the config, and return what the one makes of the other."""
         attempt, paths = self.attempt, self.paths
+        os.environ.update(attempt.env)
+        children.seed_children(attempt.seed)
         job = reporting.CurrentJob.of(attempt, paths)
         prune_signal = lifetime.PRUNE_SIGNAL if attempt.prunable else 0
         channel = reporting.channel = reporting.Channel(
@@ -92,10 +103,14 @@ class Session:
         interpreters.announce(self.payload, paths, attempt, channel)
         commands = Commands(FrozenScripts(self.manifest, self.payload, paths, os.getcwd()))
         shell.current = commands
+        if kept:
+            kept.begin(attempt.seed)
         with definitions.loading(in_job=True):
-            function = self._load(job.config)
+            function = self._load(job.config, kept)
         commands.settle()
         results.arrived.update(definitions.main_namespace())
+        if kept:
+            kept.loaded()
         positional, named = Parameters(function).arguments(job.config)
         job.config.pop(WHOLE, None)
         try:
@@ -112,23 +127,28 @@ class Session:
         commands.check(result)
         return result
 
-    def _load(self, config: dict[str, Any]) -> Any:
+    def _load(self, config: dict[str, Any], kept: Kept | None) -> Any:
         """Load the function, fill the config, and run the set-up cells on the way."""
         manifest, payload, stored = self.manifest, self.payload, self.attempt.config
         _import_libraries(manifest)
         restoring.import_first(manifest)
         views = buffers.views(payload.data(manifest.data), manifest.extents)
         with open(payload.function, "rb") as file:
-            unpickler = OwnedUnpickler(file, buffers=views)
+            unpickler = (ReusingUnpickler if kept else OwnedUnpickler)(file, buffers=views)
             loader = config_values.ConfigLoader(stored, payload, unpickler)
             for _ in range(manifest.prelude):
                 if step := unpickler.load():
                     axes.values.update(loader.load([key for key in step.swept if key in stored]))
                     if not restoring.setup_done:
                         self._begin()
-                    restoring.run_setup(step)
+                    if kept:
+                        restoring.run_setup(
+                            step, functools.partial(kept.run_setup, unpickler=unpickler)
+                        )
+                    else:
+                        restoring.run_setup(step)
             function, named = unpickler.load(), unpickler.load()
-        definitions.main_namespace().update(named)
+        definitions.main_namespace().update(named | (kept.caches if kept else {}))
         config.update(loader.load(stored))
         if not restoring.setup_done:
             self._begin()
@@ -167,8 +187,10 @@ def disable_keyboard() -> None:
 
 
 def _import_libraries(manifest: Manifest) -> None:
-    if import_output:
-        os.write(2, import_output)
+    packages = {name.partition(".")[0] for name in manifest.imports}
+    for name, output in import_output.items():
+        if output and name.partition(".")[0] in packages:
+            os.write(2, output)
     for name in manifest.imports:  # in the template's order, whether or not it has run
         try:
             import_module(name)

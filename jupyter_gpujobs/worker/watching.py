@@ -19,6 +19,7 @@ _SHARED = re.compile(
     r"^/(dev|proc|sys)/|(^|/)(\.\w|wandb/|torchinductor_)|cache[^/]*/|\.(lock|pyc)\b", re.IGNORECASE
 )
 _MOST_PATHS = 10_000
+_writes: list["_Writes"] = []
 
 
 def install(channel: Channel, may_drive: bool = True) -> None:
@@ -27,8 +28,15 @@ def install(channel: Channel, may_drive: bool = True) -> None:
         libraries.install(channel)
     if channel.paths:
         writes = _Writes(channel, f"{channel.paths.folder.parents[1]}/")
-        sys.addaudithook(writes.audit)
+        if not _writes:  # a hook cannot be removed, so one serves every job of this process
+            sys.addaudithook(_audit)
+        _writes[:] = [writes]
         when_imported("torch", writes.watch_torch)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" or event == "os.rename":
+        _writes[0].audit(event, arguments)
 
 
 class _Writes:

@@ -164,13 +164,13 @@ def test_an_interrupt_at_any_point_of_a_launch_leaves_nothing_running(shared):
                 launch(hold, grid(i=[0]), name=name)
             except KeyboardInterrupt:
                 return True
-        assert all(map(interrupt_at, ["write_files", "client_record", "spawn", "wait_at_exit"]))
+        assert all(map(interrupt_at, ["write_files", "client_record", "_start", "wait_at_exit"]))
     """)
     assert (
         shared.value("[statuses(each.wait(30)) for each in list_sweeps()]") == [["cancelled"]] * 3
     )
-    shared.run("open('go', 'w').close(); attach('spawn')[0].retry()")
-    assert shared.value("attach('spawn').results()") == [0]
+    shared.run("open('go', 'w').close(); attach('_start')[0].retry()")
+    assert shared.value("attach('_start').results()") == [0]
 
 
 def test_a_handlers_sweep_stays_on_its_cards(shared):

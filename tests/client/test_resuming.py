@@ -230,7 +230,7 @@ def test_other_users_can_neither_read_nor_control_a_sweep(shared, shared_workspa
     socket = Path(next(record["socket"] for record in records if record["event"] == "owner"))
     for private in (folder, folder.parent, socket.parent):
         assert stat.S_IMODE(private.stat().st_mode) == 0o700
-    assert [each.net_connections("inet") for each in shared_workspace.processes()] == [[]] * 4
+    assert [each.net_connections("inet") for each in shared_workspace.processes()] == [[]] * 5
     assert (folder.parent / ".gitignore").read_text() == "*\n"
 
 

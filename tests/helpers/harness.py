@@ -132,6 +132,15 @@ class Kernel:
         reply = self.run(f"print(ascii(({expression})))")
         return ast.literal_eval(reply.stream("stdout"))
 
+    def warm(self):
+        """The pids of its warm processes."""
+        found = []
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(self.pid).children():
+                with contextlib.suppress(psutil.Error):
+                    found += [child.pid] * ("jupyter_gpujobs.warm" in " ".join(child.cmdline()))
+        return found
+
     def interrupt(self):
         self.manager.interrupt_kernel()
 
@@ -214,13 +223,14 @@ class Workspace:
         return self.python(self.write("script.py", code), check=check, **env)
 
     def processes(self):
-        """Everything alive that was started from this workspace, except its kernels."""
+        """Everything alive that was started from here, except live kernels and their warm processes."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 if process.environ().get("WORKSPACE_MARK") == self._mark and alive(process.pid):
                     found.append(process)
-        return [each for each in found if each.pid not in {kernel.pid for kernel in self._kernels}]
+        kept = {pid for kernel in self._kernels for pid in (kernel.pid, *kernel.warm())}
+        return [each for each in found if each.pid not in kept]
 
     def close(self):
         for kernel in self._kernels:

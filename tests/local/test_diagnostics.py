@@ -30,7 +30,7 @@ def assert_points_to_the_bug(kernel, status):
     ("file", "line", "status"),
     [
         ("supervisor.py", "wait = self._dispatch()", "interrupted"),
-        ("local/template.py", "gc.freeze()", "failed"),
+        ("local/template.py", "session.prepare_interpreter(manifest, payload)", "failed"),
         ("local/keeper.py", "self._end_descendants()", "failed"),
         ("worker/entry.py", "disable_keyboard()", "failed"),
         ("worker/session.py", "display.install()", "failed"),

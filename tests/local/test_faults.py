@@ -101,10 +101,10 @@ def test_a_cancel_that_reaches_the_keeper_together_with_its_job_is_obeyed(worksp
     kernel = workspace.kernel(PYTHONPATH=str(library.parent))
     kernel.run("def work():\n    import slow\n    gate()\nsweep = launch(work, [{}])")
     until((workspace.folder / "importing").exists)
-    [supervisor] = psutil.Process(kernel.pid).children()
+    supervisor = psutil.Process(kernel.value("sweep._view.refresh().supervisor"))
     supervisor.suspend()  # so that it does not answer the keeper's greeting yet
     workspace.write("imported")
-    [keeper] = until(supervisor.children()[0].children)
+    [keeper] = until(until(supervisor.children()[0].children)[0].children)
     until(lambda: keeper.status() == psutil.STATUS_SLEEPING)
     keeper.suspend()
     supervisor.resume()
@@ -156,7 +156,7 @@ def test_max_failures_cancels_only_what_is_queued(shared):
     assert "max_failures is 2" in shared.value("sweep[3].reason")
 
 
-@pytest.mark.parametrize("victim", ["job", "keeper", "template", "supervisor", "kernel"])
+@pytest.mark.parametrize("victim", ["job", "keeper", "template", "base", "supervisor", "kernel"])
 @pytest.mark.heavy
 def test_any_of_our_processes_can_be_killed(workspace, victim):
     workspace.cards("16")
@@ -164,10 +164,10 @@ def test_any_of_our_processes_can_be_killed(workspace, victim):
     kernel.run(FAMILY + "sweep = start(); until(lambda: sweep[2].log.endswith('\\n'))")
     job, child = map(int, kernel.value("sweep[2].log").split())
     line = [job, *(parent.pid for parent in psutil.Process(job).parents())]
-    os.kill(
-        line[["job", "keeper", "template", "supervisor", "kernel"].index(victim)], signal.SIGKILL
-    )
-    if victim != "template":
+    pids = dict(zip(["job", "keeper", "template", "base", "supervisor"], line, strict=False))
+    os.kill(pids.get(victim, kernel.pid), signal.SIGKILL)
+    spares_the_job = victim in ("template", "base")
+    if not spares_the_job:
         until(lambda: not alive(job) and not alive(child), timeout=10)
     if victim in ("supervisor", "kernel"):
         until(lambda: not workspace.processes(), timeout=10)
@@ -176,12 +176,12 @@ def test_any_of_our_processes_can_be_killed(workspace, victim):
         kernel.run(FAMILY + "sweep = attach('night')")
     workspace.write("go")
     rest = {"template": ["done"] * 3, "job": ["failed", "done", "done"]}
-    rest["keeper"] = rest["job"]
+    rest["keeper"], rest["base"] = rest["job"], rest["template"]
     expected = ["done", "done", *rest.get(victim, ["interrupted"] * 3)]
     assert kernel.value("statuses(sweep.wait())") == expected
     assert kernel.value("start().results()") == [0, 1, 2, 3, 4]
     runs = (workspace.folder / "runs").read_text().split()
-    assert sorted(runs) == sorted("01234" + "2" * (victim != "template"))
+    assert sorted(runs) == sorted("01234" + "2" * (not spares_the_job))
 
 
 def test_the_kernels_forked_child_does_not_keep_a_sweep_alive(workspace, kernel):
@@ -200,7 +200,7 @@ def test_a_result_stored_as_the_supervisor_died_counts(workspace, kernel):
         def work(): print(os.getpid()); gate(); return current_job().attempt
         sweep = launch(work, [{}], name="x"); until(lambda: sweep[0].log)
     """)
-    supervisor = psutil.Process(kernel.value("int(sweep[0].log)")).parents()[2]
+    supervisor = psutil.Process(kernel.value("sweep._view.refresh().supervisor"))
     supervisor.suspend()
     workspace.write("go")
     until((workspace.store / "x/jobs/0/result").exists)
@@ -371,7 +371,7 @@ def test_a_journal_that_cannot_grow_stops_the_sweep_and_spoils_nothing(workspace
             return n, current_job().attempt
         sweep = launch(work, grid(n=range(4)), name="x"); until(lambda: sweep[1].log)
     """)
-    supervisor = psutil.Process(kernel.value("int(sweep[1].log)")).parents()[2]
+    supervisor = psutil.Process(kernel.value("sweep._view.refresh().supervisor"))
     room = (workspace.store / "x/journal.jsonl").stat().st_size + 20
     supervisor.rlimit(psutil.RLIMIT_FSIZE, (room, room))
     workspace.write("go")

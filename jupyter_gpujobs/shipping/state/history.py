@@ -70,10 +70,14 @@ def label(cell: int) -> str:
     return f"cell In[{cell}]" if cell > 0 else ""
 
 
+def cells() -> list[Entry]:
+    """What the top level of each cell that has run does."""
+    return [Entry(cell, parse(text)) for cell, text in enumerate(_cells())]
+
+
 def read() -> list[Entry]:
     """The cells that have run, and the functions in them that they called."""
-    texts = _cells() or [_file_text(main_namespace().get("__file__") or "")]
-    entries = [Entry(cell, parse(text)) for cell, text in enumerate(texts)]
+    entries = cells() or [Entry(0, parse(_file_text(main_namespace().get("__file__") or "")))]
     entries += [Entry(n, parse(_file_text(path))) for n, block in entries for path in block.scripts]
     functions: dict[str, list[Block]] = {}
     for _, block in entries:

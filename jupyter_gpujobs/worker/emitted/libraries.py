@@ -70,7 +70,7 @@ class _Tqdm(_Source):
 
     def _from_bar(self, bar: Any, values: dict[Any, Any]) -> None:
         """A training bar and a validation bar may each have a `loss`, which must not be mixed."""
-        frame, callers = sys._getframe(3), list[object]()  # from the user's call
+        frame, callers = sys._getframe(4), list[object]()  # from the user's call
         function = frame.f_code.co_name
         while frame.f_back and len(callers) < 3:
             callers.append((frame.f_code, frame.f_lineno))

@@ -1,0 +1,246 @@
+"""Keeping a kernel's warm processes, and choosing one that a sweep could not tell from a cold start."""
+
+import contextlib
+import functools
+import itertools
+import math
+import os
+import select
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from .. import system
+from ..local.environment import common_environment, thread_variables
+from ..local.loop import Link
+from ..shipping.manifest import Manifest
+from ..shipping.modules import is_installed
+from ..shipping.packing import LAZY_IMPORTS
+from ..shipping.state import history
+from ..shipping.state.index import is_standard
+from ..store.layout import PayloadPaths, SweepPaths
+from ..store.records import Record
+from ..worker.reporting import INSIDE_A_JOB
+from . import waiting
+
+_MOST = 2
+_LIFETIME = 900.0  # seconds without a cell or a launch
+_PATIENCE = 2.0  # seconds for one that says that it is ready
+_NOTEBOOKS_OWN = {"jupyter_gpujobs", "IPython", "ipykernel", "ipywidgets", "anywidget"}
+_LAZY = {lazy for _, lazy in LAZY_IMPORTS.values()}
+Ending = Callable[[], tuple[bytes, int | None]]  # waits for a supervisor's last words and exit code
+
+
+class _Surroundings(NamedTuple):
+    environment: dict[str, str]
+    path: list[str]
+    directory: str
+
+
+class _Warm:
+    def __init__(self, surroundings: _Surroundings, follows_notebook: bool) -> None:
+        self.surroundings, self.follows_notebook = surroundings, follows_notebook
+        self.asked: dict[str, None] = {}
+        self._status: Record = {"asked": -1, "seconds": {}, "variables": {}}
+        environment, path, directory = surroundings
+        ours, theirs = socket.socketpair()
+        options = {"parent": os.getpid(), "link": theirs.fileno(), "path": path}
+        options |= {"names": [], "refused": {}, "lifetime": _lifetime()}
+        with theirs, open(os.devnull, "wb") as nowhere:
+            self._process = system.spawn(
+                "warm",
+                options,
+                env=environment | thread_variables(environment, 1),
+                cwd=directory,
+                stderr=nowhere,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # so that an interrupt misses it
+            )
+        ours.settimeout(_PATIENCE)
+        self._link, self.is_alive = Link(ours), True
+        threading.Thread(target=self._process.wait, name="gpujobs-warm", daemon=True).start()
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self._status["asked"] == len(self.asked))
+
+    def listen(self) -> None:
+        watch = select.poll()
+        if self.is_alive:
+            watch.register(self._link.socket, select.POLLIN)
+        while self.is_alive and watch.poll(0):
+            if (messages := self._link.receive()) is None:
+                self.close()
+            self._status = messages[-1] if messages else self._status
+
+    def ask(self, names: Iterable[str]) -> None:
+        """Have it import these too. Any message puts its end off."""
+        parts = (itertools.accumulate(name.split("."), "{}.{}".format) for name in names)
+        new = [name for name in dict.fromkeys(itertools.chain(*parts)) if name not in self.asked]
+        self.asked |= dict.fromkeys(new)
+        if new or self.is_ready:
+            self._send({"import": new})
+
+    def suits(self, wanted: _Surroundings) -> bool:
+        """A variable that its own imports have set may have that value too, as in the kernel."""
+        environment, *rest = self.surroundings
+        variables = self._status["variables"].items()
+        alike = {name: value for name, value in variables if wanted.environment.get(name) == value}
+        if not self.is_ready:  # there is no telling yet which those are
+            alike = {k: v for k, v in wanted.environment.items() if k not in environment}
+        return wanted == (environment | alike, *rest)
+
+    def may_serve(self, manifest: Manifest) -> bool:
+        """Whether it has imported only what the jobs need, or what the notebook has too."""
+        needed = [f"{name}." for name in _needs(manifest)]
+        extras = [n for n in self.asked if not any(each.startswith(f"{n}.") for each in needed)]
+        if self.is_ready:  # the rest were refused, or came with another
+            extras = [name for name in extras if name in self._status["seconds"]]
+        packages = {_package(name) for name in extras} - set(map(_package, needed))
+        changed = {_package(name) for name in (*manifest.later_changes, *manifest.later_imports)}
+        are_shared = all(name in sys.modules or name in _LAZY for name in extras)
+        return not extras or (
+            are_shared and not manifest.prepares_imports and not packages & changed
+        )
+
+    def worth(self, manifest: Manifest) -> float:
+        """About the seconds that it saves. What the jobs do not need makes each fork slower."""
+        packages, seconds = set(map(_package, manifest.imports)), self._status["seconds"]
+        return 0.2 + sum(s if _package(n) in packages else -s / 4 for n, s in seconds.items())
+
+    def start_supervisor(self, request: Record, descriptors: list[int]) -> Ending | None:
+        (go, their_go), (answer, their_answer) = socket.socketpair(), socket.socketpair()
+        output, their_output = os.pipe()
+        lock, listener, log = descriptors
+        with go:
+            with their_go, their_answer, open(their_output, "wb"):
+                theirs = [lock, listener, their_output, log, their_go.fileno()]
+                self._send(request, [*theirs, their_answer.fileno()])
+            go.settimeout(_PATIENCE)
+            with contextlib.suppress(OSError):
+                if go.recv(1) and go.send(b"!"):
+                    return functools.partial(_ending, output, Link(answer))
+        os.close(output)
+        answer.close()
+        self._process.kill()  # it may hold copies of the lock
+        self.close()
+        return None
+
+    def close(self) -> None:
+        self._link.close()
+        self.is_alive = False
+        if not self.is_ready:
+            self._process.kill()
+
+    def _send(self, message: Record, descriptors: list[int] | None = None) -> None:
+        with contextlib.suppress(OSError):
+            self._link.send(message, descriptors or [])
+
+
+def _ending(output: int, answer: Link) -> tuple[bytes, int | None]:
+    with open(output, "rb") as file, answer.socket:
+        words = file.read()
+        answer.send({})
+        answer.socket.settimeout(0.5)
+        with contextlib.suppress(OSError):  # the warm process is busy, or has ended
+            return words, (answer.receive() or [None])[0]
+    return words, None
+
+
+_warm: list[_Warm] = []  # least recently used first
+_lock = threading.RLock()
+
+
+def _lifetime() -> float:
+    text = os.environ.get("GPUJOBS_WARM_SECONDS") or str(_LIFETIME)
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= math.inf:
+            return float(text)
+    raise ValueError(
+        f"GPUJOBS_WARM_SECONDS must be a number of seconds, or 0 for no warm processes, not {text!r}."
+    )
+
+
+def _package(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _needs(manifest: Manifest) -> list[str]:
+    return [*manifest.imports, *([] if manifest.sets_environment else manifest.likely_imports)]
+
+
+def _current() -> bool:
+    """Drop those that have ended. Returns whether this process should have any."""
+    is_on = waiting.in_kernel() or bool(history.shell() and waiting.is_interactive())
+    is_on = is_on and not os.environ.get(INSIDE_A_JOB) and _lifetime() > 0
+    for warm in _warm:
+        warm.listen() if is_on else warm.close()
+    _warm[:] = [warm for warm in _warm if warm.is_alive]
+    return is_on
+
+
+def _use(warm: _Warm, names: Iterable[str]) -> None:
+    _warm[:] = [*(other for other in _warm if other is not warm), warm]
+    while len(_warm) > _MOST:
+        _warm.pop(0).close()
+    warm.ask(names)
+
+
+def start_supervisor(
+    paths: SweepPaths, payload: PayloadPaths, descriptors: list[int]
+) -> Ending | None:
+    """Fork the sweep's supervisor from a warm process, if one suits. Then prepare for the next."""
+    with _lock:
+        if not _current() or (manifest := Manifest.read(payload)).argv != [""]:
+            return None
+        environment = common_environment(manifest.inherited_env, manifest.env)
+        wanted = _Surroundings(environment, manifest.path, manifest.directory or ".")
+        usable = [each for each in _warm if each.suits(wanted) and each.may_serve(manifest)]
+        usable = [each for each in usable if each.worth(manifest) > 0]
+        warm = max(usable, key=lambda each: (each.is_ready, each.worth(manifest)), default=None)
+        request = {"folder": str(paths.folder), "payload": str(payload.folder)}
+        request["runtime"] = str(system.runtime_folder())
+        ending = warm.start_supervisor(request, descriptors) if warm and warm.is_ready else None
+        with contextlib.suppress(OSError):  # it only saves time
+            _use(warm if warm and warm.is_alive else _Warm(wanted, False), _needs(manifest))
+        return ending
+
+
+def follow_notebook() -> None:
+    """From now on, after each cell, have what the notebook has imported imported in the background."""
+    shell = history.shell()
+    if shell and _after_cell not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("post_run_cell", _after_cell)
+
+
+def _after_cell(result: object) -> None:
+    with _lock, contextlib.suppress(OSError, ValueError):  # a launch says what is wrong
+        if not _current():
+            return
+        path = [os.path.abspath(entry) for entry in sys.path]
+        here = _Surroundings(common_environment(None, {}), path, os.getcwd())
+        for warm in _warm:
+            warm.close() if warm.follows_notebook and not warm.suits(here) else warm.ask([])
+        _current()
+        names = _notebooks_imports()
+        own = next((warm for warm in _warm if warm.follows_notebook), None)
+        if own:
+            own.ask(names)
+        elif len(_warm) < _MOST:
+            _use(_Warm(here, True), names)
+
+
+def _notebooks_imports() -> list[str]:
+    named = dict.fromkeys(name for _, block in history.cells() for name, _ in block.imports)
+    loaded = [n if n in sys.modules else n.rpartition(".")[0] for n in named]
+    names = [
+        name for name in loaded if name in sys.modules and _is_worth_preloading(_package(name))
+    ]
+    return names + [lazy for top, (_, lazy) in LAZY_IMPORTS.items() if top in map(_package, names)]
+
+
+@functools.cache
+def _is_worth_preloading(package: str) -> bool:
+    return not (is_standard(package) or package in _NOTEBOOKS_OWN) and is_installed(package)

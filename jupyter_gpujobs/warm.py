@@ -1,0 +1,192 @@
+"""A warm process: imports libraries for a kernel before any sweep needs them, and forks supervisors.
+
+Each supervisor at once forks its sweep's base template, so that a sweep is the same tree of
+processes whether it began warm or cold, and needs nothing more of this one.
+Rejected: serving templates to a supervisor that is not their ancestor, and so cannot end them all.
+"""
+
+import atexit
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import supervisor, system
+from .local import preloading, template
+from .local.freshness import Freshness
+from .local.loop import Link, Loop
+from .local.pool import Base, template_options
+from .shipping.modules import is_installed_path
+from .store.diagnostics import log_diagnostic
+from .store.records import Record
+from .worker import children, session
+
+_DRAWS = "draws random numbers"  # fine before seeding, so for a sweep that needs it
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # in case the kernel ignores it
+    _Warm(json.loads(sys.argv[1])).run()
+    _end()
+
+
+def _end() -> NoReturn:
+    if not system.reap():  # or a detached sweep may still need what the imports made
+        preloading.removals.close()
+        atexit._run_exitfuncs()
+    os._exit(0)
+
+
+class _Warm:
+    def __init__(self, options: Record) -> None:
+        self._options, self._environment = options, dict(os.environ)
+        self._link, self._loop = Link(socket.socket(fileno=options["link"])), Loop()
+        self._seconds: dict[str, float] = {}  # that each import took
+        self._answers: dict[
+            int, Link
+        ] = {}  # by supervisor, the way to tell the kernel how it ended
+        self._ends_at, self._told = 0.0, -1
+        session.resemble_kernel(options["path"], [""])
+        children.replace_main(None)
+        self._freshness = Freshness()
+
+    def run(self) -> None:
+        self._import([])
+        self._loop.watch(self._link.fileno(), self._read)
+        while time.monotonic() < self._ends_at and os.getppid() == self._options["parent"]:
+            self._loop.run_once(1.0)
+
+    def _read(self) -> None:
+        if (messages := self._link.receive()) is None:
+            self._ends_at = 0
+            return
+        for message in (each for each in messages if "folder" in each):
+            self._start_supervisor(message)
+        self._import([name for each in messages for name in each.get("import", ())])
+
+    def _import(self, more: list[str]) -> None:
+        names = self._options["names"] = [*self._options["names"], *more]
+        refused = tuple(f"{name}." for name in self._options["refused"])
+        system.die_with_parent(self._options["parent"])  # an import may hang
+        with preloading.batch(), _giving_way():
+            for name in names:
+                if name not in sys.modules and not f"{name}.".startswith(refused):
+                    self._import_one(name)
+        system.outlive_parent()
+        self._ends_at = time.monotonic() + self._options["lifetime"]
+        changes = {k: v for k, v in os.environ.items() if self._environment.get(k) != v}
+        if self._told != len(names):
+            self._told = len(names)
+            self._link.send({"asked": len(names), "seconds": self._seconds, "variables": changes})
+
+    def _import_one(self, name: str) -> None:
+        began, before = time.process_time(), set(sys.modules)
+        try:
+            with self._freshness.recording():
+                why = _DRAWS if preloading.load(name) else ""
+        except preloading.UnsafeImport:
+            why = template.UNSAFE
+        new = (getattr(sys.modules[each], "__dict__", {}) for each in sys.modules.keys() - before)
+        files = [file for each in new if isinstance(file := each.get("__file__"), str)]
+        files = [file for file in files if os.path.isabs(file)]
+        if not all(is_installed_path(file) or not os.path.exists(file) for file in files):
+            why = why or template.PER_CARD  # it reached a local module, which a sweep has frozen
+        if (
+            preloading.seen_variables or system.nvml_is_loaded()
+        ):  # which a supervisor must start itself
+            why = why or template.PER_CARD
+        if why:  # an import cannot be undone, so start again without it
+            preloading.removals.close()
+            self._options["refused"][name] = why
+            command = system.python_command("warm", json.dumps(self._options))
+            os.execve(command[0], command, self._environment)
+        self._freshness.add(files)
+        self._seconds[name] = time.process_time() - began
+
+    def _start_supervisor(self, request: Record) -> None:
+        descriptors, self._link.descriptors = self._link.descriptors, []
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        answer = Link(socket.socket(fileno=descriptors.pop()))
+        if self._freshness.has_changed():
+            _end()  # the kernel then starts this sweep cold, and another of us
+        if (child := preloading.fork()) == 0:
+            try:
+                answer.close()
+                self._become_supervisor(request, *descriptors)
+            except BaseException:
+                log_diagnostic(f"A warm start failed: {traceback.format_exc()}")
+            finally:
+                os._exit(1)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        self._answers[child] = answer
+        self._loop.watch(answer.fileno(), lambda: self._collect(child))
+
+    def _collect(self, child: int) -> None:
+        """Answer the kernel, which has seen the supervisor's output end, with its exit code."""
+        answer = self._answers.pop(child)
+        self._loop.forget(answer.fileno())
+        if answer.receive():
+            answer.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        answer.close()
+
+    def _become_supervisor(
+        self, request: Record, lock: int, listener: int, output: int, log: int, go: int
+    ) -> NoReturn:
+        os.setsid()
+        for link in (self._link, *self._answers.values()):
+            link.close()
+        # The kernel may have given up waiting, and have started another supervisor.
+        with socket.socket(fileno=go) as kernel:
+            kernel.sendall(b"?")
+            if not kernel.recv(1):
+                os._exit(1)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+        preloading.disown_removals()
+        ours, theirs = socket.socketpair()
+        options = template_options(theirs.detach(), [lock], Path(request["payload"]), is_base=True)
+        if (base := preloading.fork()) == 0:
+            for descriptor in (ours.detach(), listener, output):
+                os.close(descriptor)
+            warmth = {"is_warm": True, "refused": self._options["refused"]}
+            template.run(options | warmth, self._environment)
+        os.close(options["link"])
+        os.dup2(output, 1)
+        os.close(output)
+        os.environ["GPUJOBS_RUNTIME_DIR"] = request["runtime"]
+        supervisor.serve(request["folder"], lock, listener, Base(base, Link(ours)))
+
+
+@contextlib.contextmanager
+def _giving_way() -> Iterator[None]:
+    """Pause between modules while other work wants every core.
+
+    Rejected: `nice`, which jobs would inherit, and which only root can undo.
+    """
+    sys.meta_path.insert(0, finder := _Pauser())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _Pauser:
+    _looked = 0.0
+
+    def find_spec(self, *_: Any, **__: Any) -> None:
+        if time.monotonic() - self._looked > 0.02:
+            for _try in range(10):
+                if not system.is_busy():
+                    break
+                time.sleep(0.02)
+            self._looked = time.monotonic()
