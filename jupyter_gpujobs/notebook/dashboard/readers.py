@@ -1,5 +1,6 @@
 """What is read from one job's folder for the page: its curves, its log and its outputs."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -8,7 +9,6 @@ from ...model.configs import shown
 from ...model.curves import FINEST, Curves, Trace
 from ...model.logs import LogTail
 from ...model.thinning import Point
-from ...store.following import size_of
 from ...store.layout import JobPaths
 from ...store.records import FAILURES, JobState, Record, Status
 from ...store.terminal import render
@@ -88,11 +88,15 @@ class OutputReader:
     behind = False
 
     def __init__(self, paths: JobPaths, room: int) -> None:
-        self._path, self._room, self._size = paths.outputs, room, -1
+        self._path, self._room = paths.outputs, room
+        self._seen: tuple[int, ...] | None = None
 
     def look(self, has_ended: bool) -> bool:
-        before, self._size = self._size, size_of(self._path)
-        return before != self._size
+        before, self._seen = self._seen, ()
+        with contextlib.suppress(OSError):  # a retry's file can be as long as the last attempt's
+            info = self._path.stat()
+            self._seen = info.st_size, info.st_mtime_ns
+        return before != self._seen
 
     def part(self) -> Record:
         return outputs.latest(self._path, self._room)
