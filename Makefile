@@ -7,8 +7,15 @@ NOTEBOOKS := $(filter-out $(HEAVY_NOTEBOOKS),$(wildcard notebooks/*.ipynb))
 COMPILER := $(if $(shell command -v cc),,.venv/has-compiler)
 # A notebook's cells must stay on one worker, in order.
 PYTEST := $(BIN)/pytest -q --dist loadfile --nbval --nbval-current-env
+# The core, magic, fault and resume tests, which also run as on the other systems.
+DASHBOARD := tests/notebook/test_dashboard.py::test_
+PORTABLE := -m "not heavy or everywhere" tests/systems/test_promises.py tests/cli \
+	tests/client/test_sweep.py tests/client/test_resuming.py tests/client/test_scripts.py \
+	tests/local/test_faults.py tests/local/test_reuse.py tests/notebook/test_magic.py \
+	$(DASHBOARD)the_widget_and_the_plain_view_follow_the_sweep \
+	$(DASHBOARD)a_card_can_be_switched_off_or_given_more_slots
 
-.PHONY: demo lab test test-heavy test-all test-gpu lint bench screenshot
+.PHONY: demo lab test test-heavy test-windows test-macos test-all test-gpu lint bench screenshot
 
 demo: .venv/has-demo
 	@$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
@@ -23,7 +30,13 @@ test-heavy: .venv/has-test-all .venv/ipykernel6 .venv/triton $(COMPILER)
 	$(PYTEST) -n 2 -m heavy tests
 	$(PYTEST) -n 0 $(HEAVY_NOTEBOOKS)
 
-test-all: test test-heavy
+test-windows: .venv/has-test-all
+	tests/systems/wine.sh -m pytest -q -n 2 $(PORTABLE)
+
+test-macos: .venv/has-test $(COMPILER)
+	PYTHONPATH=$(CURDIR)/tests/systems/macos $(PYTEST) -n 3 $(PORTABLE)
+
+test-all: test test-heavy test-windows test-macos
 
 # In the environment that you train in, which has the CUDA builds: `pip install ".[test]"` first.
 test-gpu:
@@ -32,7 +45,9 @@ test-gpu:
 lint: .venv/has-test .venv/has-lint node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --platform linux
+	$(BIN)/mypy --platform darwin
+	$(BIN)/mypy --platform win32
 	node_modules/.bin/biome ci --error-on-warnings
 	node_modules/.bin/tsc
 

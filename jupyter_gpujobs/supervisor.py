@@ -1,11 +1,8 @@
 """The supervisor: owns one running sweep, writes its journal, and never unpickles anything."""
 
 import contextlib
-import json
 import os
 import signal
-import socket
-import sys
 import time
 import traceback
 from collections.abc import Sequence
@@ -17,12 +14,12 @@ from . import system
 from .gpus.occupancy import Kernels
 from .gpus.placement import Wait
 from .local.loop import Link, Loop
-from .local.pool import Base
 from .local.protocols import Runner
 from .local.runner import HostRunner
 from .local.shared_files import SharedFiles
+from .local.sources import Base
 from .local.verdicts import Verdicts
-from .store import control, events
+from .store import events
 from .store.control import Ownership
 from .store.diagnostics import log_diagnostic
 from .store.journal import Reader
@@ -45,7 +42,7 @@ _MOST_PASSED = 16  # jobs that wait for other cards than the free one, and let l
 
 class Supervisor:
     def __init__(
-        self, paths: SweepPaths, lock: int, listener: socket.socket, base: Base | None
+        self, paths: SweepPaths, lock: int, listener: system.Listener, base: Base | None
     ) -> None:
         reader = Reader(paths)
         reader.read()
@@ -80,14 +77,15 @@ class Supervisor:
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
-        self._loop.watch(self._listener.fileno(), self._accept)
+        self._loop.watch(self._listener.descriptor, self._accept)
         self.record(events.Supervisor(os.getpid()))
         next_tick = time.monotonic() + _TICK
         while True:
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + _TICK
                 self._check_kernel_and_folder()
-                self._keep_socket()
+                with contextlib.suppress(OSError):
+                    self._listener.keep()
                 self._runner.tick()
                 if self._health.restore(time.monotonic(), self._runner.foreign_memory()):
                     self._note_aside()
@@ -101,9 +99,9 @@ class Supervisor:
             self.record(events.Interrupt(self._ending or self.problem))
         self._flush()
         with contextlib.suppress(OSError):
-            os.unlink(self._listener.getsockname())
-        self._loop.forget(self._listener.fileno())
-        self._listener.close()
+            system.remove_address(self._listener.address)
+        self._loop.forget(self._listener.descriptor)
+        os.close(self._listener.descriptor)
         self._runner.close()
         if not self._unwritten:
             self._ownership.remove_unneeded_payloads()
@@ -221,19 +219,8 @@ class Supervisor:
         except OSError:  # a file server that is away for a moment is no reason to stop jobs
             return True
 
-    def _keep_socket(self) -> None:
-        """Keep our socket from a cleaner of old files, or listen again if one has removed it."""
-        address = Path(self._listener.getsockname())
-        with contextlib.suppress(OSError):
-            if system.runtime_folder() and address.exists():
-                return os.utime(address)
-            former, self._listener = self._listener, control.listen(address)
-            self._loop.forget(former.fileno())
-            former.close()
-            self._loop.watch(self._listener.fileno(), self._accept)
-
     def _accept(self) -> None:
-        link = Link(self._listener.accept()[0])
+        link = Link(self._listener.accept())
         self._loop.watch(link.fileno(), lambda: self._serve(link))
 
     def _serve(self, link: Link) -> None:
@@ -280,14 +267,14 @@ class Supervisor:
 
 
 def main() -> None:
-    serve(*json.loads(sys.argv[1]))
+    (folder, address), (lock, listener) = system.started_with()
+    serve(folder, lock, system.Listener(address, listener))
 
 
-def serve(folder: str, lock: int, listener: int, base: Base | None = None) -> NoReturn:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # in case the kernel ignores it
+def serve(folder: str, lock: int, listener: system.Listener, base: Base | None = None) -> NoReturn:
     paths = SweepPaths(Path(folder))
     try:
-        supervisor = Supervisor(paths, lock, socket.socket(fileno=listener), base)
+        supervisor = Supervisor(paths, lock, listener, base)
         supervisor.run()
         problem = supervisor.problem
     except OSError as error:

@@ -7,10 +7,7 @@ Rejected: serving templates to a supervisor that is not their ancestor, and so c
 
 import atexit
 import contextlib
-import json
 import os
-import signal
-import socket
 import sys
 import time
 import traceback
@@ -19,27 +16,28 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import supervisor, system
-from .local import preloading, template
-from .local.freshness import Freshness
+from .local import preloading
+from .local.forking import imports, template
+from .local.forking.freshness import Freshness
 from .local.loop import Link, Loop
-from .local.pool import Base, template_options
+from .local.sources import Base, template_options
 from .shipping.modules import is_installed_path
 from .store.diagnostics import log_diagnostic
 from .store.records import Record
+from .system import forking
 from .worker import children, session
 
 _DRAWS = "draws random numbers"  # fine before seeding, so for a sweep that needs it
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # in case the kernel ignores it
-    _Warm(json.loads(sys.argv[1])).run()
+    _Warm(system.started_with()[0]).run()
     _end()
 
 
 def _end() -> NoReturn:
     if not system.reap():  # or a detached sweep may still need what the imports made
-        preloading.removals.close()
+        imports.removals.close()
         atexit._run_exitfuncs()
     os._exit(0)
 
@@ -47,11 +45,9 @@ def _end() -> NoReturn:
 class _Warm:
     def __init__(self, options: Record) -> None:
         self._options, self._environment = options, dict(os.environ)
-        self._link, self._loop = Link(socket.socket(fileno=options["link"])), Loop()
+        self._link, self._loop = Link(options["link"]), Loop()
         self._seconds: dict[str, float] = {}  # that each import took
-        self._answers: dict[
-            int, Link
-        ] = {}  # by supervisor, the way to tell the kernel how it ended
+        self._answers: dict[int, Link] = {}  # by supervisor, to tell the kernel how it ended
         self._ends_at, self._told = 0.0, -1
         session.resemble_kernel(options["path"], [""])
         children.replace_main(None)
@@ -79,7 +75,7 @@ class _Warm:
             for name in names:
                 if name not in sys.modules and not f"{name}.".startswith(refused):
                     self._import_one(name)
-        system.outlive_parent()
+        forking.outlive_parent()
         self._ends_at = time.monotonic() + self._options["lifetime"]
         changes = {k: v for k, v in os.environ.items() if self._environment.get(k) != v}
         if self._told != len(names):
@@ -90,7 +86,7 @@ class _Warm:
         began, before = time.process_time(), set(sys.modules)
         try:
             with self._freshness.recording():
-                why = _DRAWS if preloading.load(name) else ""
+                why = _DRAWS if imports.load(name) else ""
         except preloading.UnsafeImport:
             why = template.UNSAFE
         new = (getattr(sys.modules[each], "__dict__", {}) for each in sys.modules.keys() - before)
@@ -98,15 +94,12 @@ class _Warm:
         files = [file for file in files if os.path.isabs(file)]
         if not all(is_installed_path(file) or not os.path.exists(file) for file in files):
             why = why or template.PER_CARD  # it reached a local module, which a sweep has frozen
-        if (
-            preloading.seen_variables or system.nvml_is_loaded()
-        ):  # which a supervisor must start itself
+        if imports.seen_variables or forking.nvml_is_loaded():  # a supervisor starts that itself
             why = why or template.PER_CARD
         if why:  # an import cannot be undone, so start again without it
-            preloading.removals.close()
+            imports.removals.close()
             self._options["refused"][name] = why
-            command = system.python_command("warm", json.dumps(self._options))
-            os.execve(command[0], command, self._environment)
+            forking.start_again("warm", self._options, [self._link.fileno()], self._environment)
         self._freshness.add(files)
         self._seconds[name] = time.process_time() - began
 
@@ -114,10 +107,10 @@ class _Warm:
         descriptors, self._link.descriptors = self._link.descriptors, []
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        answer = Link(socket.socket(fileno=descriptors.pop()))
+        answer = Link(descriptors.pop())
         if self._freshness.has_changed():
             _end()  # the kernel then starts this sweep cold, and another of us
-        if (child := preloading.fork()) == 0:
+        if (child := forking.fork()) == 0:
             try:
                 answer.close()
                 self._become_supervisor(request, *descriptors)
@@ -141,22 +134,22 @@ class _Warm:
     def _become_supervisor(
         self, request: Record, lock: int, listener: int, output: int, log: int, go: int
     ) -> NoReturn:
-        os.setsid()
+        forking.start_session()
         for link in (self._link, *self._answers.values()):
             link.close()
         # The kernel may have given up waiting, and have started another supervisor.
-        with socket.socket(fileno=go) as kernel:
-            kernel.sendall(b"?")
-            if not kernel.recv(1):
-                os._exit(1)
+        system.send(go, b"?")
+        if not system.receive(go)[0]:
+            os._exit(1)
+        os.close(go)
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.close(log)
-        preloading.disown_removals()
-        ours, theirs = socket.socketpair()
-        options = template_options(theirs.detach(), [lock], Path(request["payload"]), is_base=True)
-        if (base := preloading.fork()) == 0:
-            for descriptor in (ours.detach(), listener, output):
+        imports.disown_removals()
+        ours, theirs = system.connected_pair()
+        options = template_options(theirs, [lock], Path(request["payload"]))
+        if (base := forking.fork()) == 0:
+            for descriptor in (ours, listener, output):
                 os.close(descriptor)
             warmth = {"is_warm": True, "refused": self._options["refused"]}
             template.run(options | warmth, self._environment)
@@ -164,7 +157,8 @@ class _Warm:
         os.dup2(output, 1)
         os.close(output)
         os.environ["GPUJOBS_RUNTIME_DIR"] = request["runtime"]
-        supervisor.serve(request["folder"], lock, listener, Base(base, Link(ours)))
+        listening = system.Listener(request["address"], listener)
+        supervisor.serve(request["folder"], lock, listening, Base(base, Link(ours)))
 
 
 @contextlib.contextmanager
@@ -186,7 +180,7 @@ class _Pauser:
     def find_spec(self, *_: Any, **__: Any) -> None:
         if time.monotonic() - self._looked > 0.02:
             for _try in range(10):
-                if not system.is_busy():
+                if not forking.is_busy():
                     break
                 time.sleep(0.02)
             self._looked = time.monotonic()

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ from harness import PRELUDE, Workspace, until
 from hypothesis import settings
 from preloading import notebook, own_notebook, preload, set_up  # noqa: F401
 from simulator import build_driver
+
+from jupyter_gpujobs import system
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -96,6 +99,16 @@ def pytest_runtest_makereport(item):
     if report.skipped and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"Only GPU tests may skip: {report.longrepr}"
     return report
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests of what this system does not have."""
+    has = {"forking": system.CAN_FORK, "posix": os.name == "posix", "windows": os.name == "nt"}
+    has["spawning"] = not system.CAN_FORK
+    lacks = {name for name in has if not has[name]}
+    foreign = [item for item in items if lacks & {mark.name for mark in item.iter_markers()}]
+    config.hook.pytest_deselected(items=foreign)
+    items[:] = [item for item in items if item not in foreign]
 
 
 def pytest_addoption(parser):

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,13 @@ def test_imports_point_down_the_layers():
     for name, target in pairs:
         upper, lower = (LAYERS.index(each.partition(".")[0]) for each in (name, target))
         assert upper <= lower, f"{name} imports {target}"
+
+
+def test_only_system_asks_which_system_this_is():
+    files = PACKAGE.rglob("*.py")
+    asks = re.compile(r"sys\.platform|os\.name\b|platform\.system|psutil\.(WINDOWS|MACOS|POSIX)")
+    asking = [file.relative_to(ROOT) for file in files if asks.search(file.read_text())]
+    assert {file.parts[1] for file in asking} == {"system"}
 
 
 def test_no_files_import_each_other_in_a_circle():

@@ -97,6 +97,7 @@ NOT_PRIVATE = {
         "_sdp",
         "_sdp_enabled",
     ),
+    *("_PyOS_SigintEvent", "_base_executable"),  # of Python on Windows, where systems/ tests them
     *("_on_", "_pytest", "_replace", "_asdict", "_make"),
 }
 # The types that we match by name, where the name is a pattern: an object that must match it.

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from . import commands, doctor
 
 def main() -> None:
     arguments = vars(_parser().parse_args())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log may hold what the code page cannot
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments.pop("run")(**arguments)
     except BrokenPipeError:  # `gpujobs log ... | head`

@@ -107,13 +107,12 @@ def _store() -> str:
     try:
         with _sweep(os.getpid, [{}], name=paths.folder.name) as sweep:
             _require(sweep[0].result(_PATIENCE) != os.getpid(), "it ran in this process")
-            with (
-                explained_writes(paths.folder),
-                open(paths.folder / "probe", "w") as one,
-                open(one.name, "w") as other,
-            ):
-                _require(system.try_lock(one.fileno()), "a new file cannot be locked")
-                _require(not system.try_lock(other.fileno()), "its locks do not exclude")
+            with explained_writes(paths.folder):
+                locks = [system.try_lock(paths.folder / "probe") for _ in range(2)]
+            for lock in filter(None, locks):
+                os.close(lock)
+            _require(locks[0] is not None, "a new file cannot be locked")
+            _require(locks[1] is None, "its locks do not exclude")
     finally:
         del os.environ["CUDA_VISIBLE_DEVICES"]
         os.environ.update({} if saved is None else {"CUDA_VISIBLE_DEVICES": saved})

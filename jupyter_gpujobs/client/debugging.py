@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -20,11 +21,10 @@ from ..store.layout import JobPaths, explained_writes
 from ..store.records import JobState, Status, gpu_ids
 from ..wording import one_line
 from ..worker.prompts import PROMPT
-from ..worker.session import Session
 
 
-def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> tuple[list[str], dict[str, str]]:
-    """The command and the environment that run the job again, with those paths."""
+def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> dict[str, str]:
+    """Write the attempt that runs the job again among those paths, and return its environment."""
     state = view.state
     payload = view.reader.paths.payload(state.plan.payload)
     if job.status is Status.RUNNING:
@@ -48,8 +48,8 @@ def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> tuple[list[str]
     paths.files.mkdir(parents=True, exist_ok=True)
     title = f"Running job {job.index} ({config_text(job)}) on {devices[0].label}."
     print(one_line(title), flush=True)
-    command = Session(manifest, payload, attempt, paths).command("worker.debugging")
-    return command, job_environment(manifest, devices, system.usable_cores(), shared=True)
+    paths.attempt.write_text(json.dumps(vars(attempt)))
+    return job_environment(manifest, devices, system.usable_cores(), shared=True)
 
 
 def run_on_copy(view: SweepView, job: JobState) -> int:
@@ -57,13 +57,18 @@ def run_on_copy(view: SweepView, job: JobState) -> int:
     with explained_writes(folder := view.reader.paths.folder):
         copy = JobPaths(Path(tempfile.mkdtemp(prefix="debug-", dir=folder)))
     try:
-        command, env = _prepare(view, job, copy)
+        env = _prepare(view, job, copy)
         with explained_writes(folder), contextlib.suppress(FileNotFoundError):
             shutil.copytree(view.paths(job).files, copy.files, symlinks=True, dirs_exist_ok=True)
         mark = os.urandom(8).hex()
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        task = (os.getpid(), command, str(copy.folder))
-        how = {"env": env | {PROMPT: mark}, "start_new_session": True, "bufsize": 0}
+        pipes: dict[str, Any] = {
+            "stdin": subprocess.PIPE,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+        }
+        payload = view.reader.paths.payload(view.state.plan.payload)
+        task = (os.getpid(), system.start_time(os.getpid()), str(payload.folder), str(copy.folder))
+        how: dict[str, Any] = {"env": env | {PROMPT: mark}, "start_new_session": True, "bufsize": 0}
         with system.spawn("local.minder", task, **pipes, **how) as process:
             try:
                 if _converse(process, mark):

@@ -25,13 +25,14 @@ def client_record() -> events.Client:
 def start_supervisor(ownership: control.Ownership, records: list[events.Event]) -> None:
     """Append the records and, if that leaves work to do, start a supervisor for it."""
     reader, folder = ownership.reader, ownership.reader.paths.folder
-    address = system.runtime_folder() / f"{os.urandom(8).hex()}.sock"
-    with control.listen(address) as listener, contextlib.ExitStack() as unused:
-        unused.callback(address.unlink)
+    listener = system.Listener()
+    with contextlib.ExitStack() as ours, contextlib.ExitStack() as unused:
+        ours.callback(os.close, listener.descriptor)
+        unused.callback(system.remove_address, listener.address)
         ownership.append(
             [
                 *control.unapplied(reader, records),
-                events.Owner(socket.gethostname(), str(address)),
+                events.Owner(socket.gethostname(), listener.address),
                 client_record(),
             ]
         )
@@ -40,8 +41,10 @@ def start_supervisor(ownership: control.Ownership, records: list[events.Event]) 
         if not reader.state.unfinished:
             ownership.remove_unneeded_payloads()
             return
-        with explained_writes(folder), open(reader.paths.diagnostics, "ab") as log:
-            ending = _start(reader, [ownership.lock, listener.fileno()], log.fileno())
+        with explained_writes(folder):
+            log = system.open_file(reader.paths.diagnostics, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+            ours.callback(os.close, log)
+            ending = _start(reader, listener.address, [ownership.lock, listener.descriptor], log)
         unused.pop_all()
     reader.exit_message = ""
     reader.supervisor = threading.Thread(
@@ -50,15 +53,18 @@ def start_supervisor(ownership: control.Ownership, records: list[events.Event]) 
     reader.supervisor.start()
 
 
-def _start(reader: Reader, descriptors: list[int], log: int) -> warmth.Ending:
+def _start(reader: Reader, address: str, descriptors: list[int], log: int) -> warmth.Ending:
     paths, plan = reader.paths, reader.state.plan
     may_be_warm = plan.preload and not plan.cluster
     payload = paths.payload(plan.payload)
-    if may_be_warm and (ending := warmth.start_supervisor(paths, payload, [*descriptors, log])):
+    if may_be_warm and (
+        ending := warmth.start_supervisor(paths, address, payload, [*descriptors, log])
+    ):
         return ending
-    # Its own session, because interrupting any cell signals the kernel's whole process group.
-    how = {"stdout": subprocess.PIPE, "pass_fds": descriptors, "start_new_session": True}
-    process = system.spawn("supervisor", [str(paths.folder), *descriptors], stderr=log, **how)
+    argument = [str(paths.folder), address]
+    process = system.spawn_apart(
+        "supervisor", argument, descriptors, stdout=subprocess.PIPE, stderr=log
+    )
     return lambda: (process.communicate()[0], process.returncode)
 
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from .. import system
 from ..cluster.address import describe_cluster
 from ..gpus.devices import choose, devices_event, faults
 from ..model import provenance
@@ -76,6 +77,9 @@ def start(
         raise TypeError(
             f"func must be a function, not {type(function).__name__}. Pass train, not train(...)."
         )
+    for name, why in system.REFUSED.items():
+        if getattr(options, name) is not None:
+            raise ValueError(f"{name}= {why}.")
     if options.detach:
         submitting.check_detachable(study is not None, options.cluster is not None)
     with notices.gathering() as told:
@@ -144,6 +148,10 @@ class _Launch:
         )
         for message in self._shipment.warnings + about_keys:
             notices.warn(message)
+        if options.detach and (why := system.why_nothing_outlives_us()):
+            notices.warn(f"This sweep may end with its kernel although it is detached: {why}.")
+        if system.ABOUT_SUBPROCESSES and self._shipment.mentions & {"subprocess", "Popen"}:
+            notices.warn(system.ABOUT_SUBPROCESSES)
         fits = functools.partial(configs_.check_signature, parameters, title)
         check = functools.partial(_check_swept, swept.always) if cell else fits
         self._cache = submitting.PayloadCache(self._shipment, pack, check)

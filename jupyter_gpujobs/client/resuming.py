@@ -1,13 +1,13 @@
 """Launching under the name of a stored sweep."""
 
-import os
 import shutil
 import time
 from collections import Counter
 
+from .. import system
 from ..shipping.config_values import refers_to_function
 from ..shipping.packing import Shipment
-from ..store import events, versions
+from ..store import events, journal, versions
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
 from ..store.options import CONFIGURABLE, Plan, RunOptions
@@ -111,13 +111,19 @@ class Comparison:
 
 def set_aside(ownership: Ownership) -> SweepPaths:
     """Rename the stored sweep, which stays whole, and return its new place. Handles on it follow."""
-    reader = ownership.reader
-    name = f"{reader.state.name} (until {time.strftime('%Y-%m-%d %H:%M:%S')})"
+    reader, former = ownership.reader, ownership.reader.state.name
+    name = f"{former} (until {time.strftime('%Y-%m-%d %H:%M:%S')})"
     while SweepPaths.named(name).folder.exists():
         name += "'"
     ownership.append([events.Rename(name)])
-    with explained_writes(reader.paths.folder):
-        os.rename(reader.paths.folder, SweepPaths.named(name).folder)
+    paths, held = reader.paths, [ownership.lock, ownership.journal]
+    with explained_writes(paths.folder):
+        try:
+            system.rename_folder(paths.folder, SweepPaths.named(name).folder, held)
+        except OSError:
+            with open(paths.journal, "ab") as file:
+                journal.append(file.fileno(), [events.Rename(former)])
+            raise
     return SweepPaths.named(name)
 
 

@@ -5,8 +5,7 @@ import functools
 import itertools
 import math
 import os
-import select
-import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -45,21 +44,20 @@ class _Warm:
         self.asked: dict[str, None] = {}
         self._status: Record = {"asked": -1, "seconds": {}, "variables": {}}
         environment, path, directory = surroundings
-        ours, theirs = socket.socketpair()
-        options = {"parent": os.getpid(), "link": theirs.fileno(), "path": path}
+        ours, theirs = system.connected_pair()
+        options = {"parent": os.getpid(), "link": theirs, "path": path}
         options |= {"names": [], "refused": {}, "lifetime": _lifetime()}
-        with theirs, open(os.devnull, "wb") as nowhere:
+        self._link, self.is_alive = Link(ours, _PATIENCE), True
+        with contextlib.closing(Link(theirs)):
             self._process = system.spawn(
                 "warm",
                 options,
+                [theirs],
                 env=environment | thread_variables(environment, 1),
                 cwd=directory,
-                stderr=nowhere,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # so that an interrupt misses it
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
             )
-        ours.settimeout(_PATIENCE)
-        self._link, self.is_alive = Link(ours), True
         threading.Thread(target=self._process.wait, name="gpujobs-warm", daemon=True).start()
 
     @property
@@ -67,10 +65,7 @@ class _Warm:
         return bool(self._status["asked"] == len(self.asked))
 
     def listen(self) -> None:
-        watch = select.poll()
-        if self.is_alive:
-            watch.register(self._link.socket, select.POLLIN)
-        while self.is_alive and watch.poll(0):
+        while self.is_alive and system.wait([self._link.fileno()], 0):
             if (messages := self._link.receive()) is None:
                 self.close()
             self._status = messages[-1] if messages else self._status
@@ -111,19 +106,18 @@ class _Warm:
         return 0.2 + sum(s if _package(n) in packages else -s / 4 for n, s in seconds.items())
 
     def start_supervisor(self, request: Record, descriptors: list[int]) -> Ending | None:
-        (go, their_go), (answer, their_answer) = socket.socketpair(), socket.socketpair()
-        output, their_output = os.pipe()
+        (go, their_go), (answer, their_answer) = system.connected_pair(), system.connected_pair()
+        output, their_output = system.pipe()
         lock, listener, log = descriptors
-        with go:
-            with their_go, their_answer, open(their_output, "wb"):
-                theirs = [lock, listener, their_output, log, their_go.fileno()]
-                self._send(request, [*theirs, their_answer.fileno()])
-            go.settimeout(_PATIENCE)
-            with contextlib.suppress(OSError):
-                if go.recv(1) and go.send(b"!"):
-                    return functools.partial(_ending, output, Link(answer))
+        self._send(request, [lock, listener, their_output, log, their_go, their_answer])
+        for descriptor in (their_output, their_go, their_answer):
+            os.close(descriptor)
+        with contextlib.closing(Link(go)), contextlib.suppress(OSError):
+            if system.wait([go], _PATIENCE) and system.receive(go)[0]:
+                system.send(go, b"!")
+                return functools.partial(_ending, output, Link(answer))
         os.close(output)
-        answer.close()
+        os.close(answer)
         self._process.kill()  # it may hold copies of the lock
         self.close()
         return None
@@ -140,11 +134,10 @@ class _Warm:
 
 
 def _ending(output: int, answer: Link) -> tuple[bytes, int | None]:
-    with open(output, "rb") as file, answer.socket:
+    with open(output, "rb") as file, contextlib.closing(answer):
         words = file.read()
         answer.send({})
-        answer.socket.settimeout(0.5)
-        with contextlib.suppress(OSError):  # the warm process is busy, or has ended
+        if system.wait([answer.fileno()], 0.5):  # unless the warm process is busy
             return words, (answer.receive() or [None])[0]
     return words, None
 
@@ -174,7 +167,7 @@ def _needs(manifest: Manifest) -> list[str]:
 def _current() -> bool:
     """Drop those that have ended. Returns whether this process should have any."""
     is_on = waiting.in_kernel() or bool(history.shell() and waiting.is_interactive())
-    is_on = is_on and not os.environ.get(INSIDE_A_JOB) and _lifetime() > 0
+    is_on = is_on and system.CAN_FORK and not os.environ.get(INSIDE_A_JOB) and _lifetime() > 0
     for warm in _warm:
         warm.listen() if is_on else warm.close()
     _warm[:] = [warm for warm in _warm if warm.is_alive]
@@ -189,7 +182,7 @@ def _use(warm: _Warm, names: Iterable[str]) -> None:
 
 
 def start_supervisor(
-    paths: SweepPaths, payload: PayloadPaths, descriptors: list[int]
+    paths: SweepPaths, address: str, payload: PayloadPaths, descriptors: list[int]
 ) -> Ending | None:
     """Fork the sweep's supervisor from a warm process, if one suits. Then prepare for the next."""
     with _lock:
@@ -201,7 +194,7 @@ def start_supervisor(
         usable = [each for each in usable if each.worth(manifest) > 0]
         warm = max(usable, key=lambda each: (each.is_ready, each.worth(manifest)), default=None)
         request = {"folder": str(paths.folder), "payload": str(payload.folder)}
-        request["runtime"] = str(system.runtime_folder())
+        request |= {"address": address, "runtime": str(system.runtime_folder())}
         ending = warm.start_supervisor(request, descriptors) if warm and warm.is_ready else None
         with contextlib.suppress(OSError):  # it only saves time
             _use(warm if warm and warm.is_alive else _Warm(wanted, False), _needs(manifest))

@@ -6,7 +6,6 @@ does. The supervisor chooses the cards; the host's leases still have the last wo
 
 import contextlib
 import dataclasses
-import json
 import os
 import shutil
 import signal
@@ -19,14 +18,15 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from .. import system
 from ..gpus import nvml, placement
 from ..gpus.devices import choose
 from ..gpus.leases import LeaseTable
 from ..gpus.occupancy import Kernels, measure_card
 from ..gpus.placement import Card, Lease, Request, Wait
-from ..local.keeper import GRACE
 from ..local.loop import Loop
 from ..local.runner import HostRunner
+from ..local.watch import GRACE
 from ..store.events import Event
 from ..store.following import Follower
 from ..store.layout import SweepPaths
@@ -237,9 +237,8 @@ def _check_packages(packages: list[str], search_path: str) -> None:
 
 
 def main() -> None:
-    options = json.loads(sys.argv[1])
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # in case the worker ignores it
-    link, scratch = socket.socket(fileno=options["link"]), Path(options["scratch"])
+    options, [connection] = system.started_with()
+    link, scratch = socket.socket(fileno=connection), Path(options["scratch"])
     try:
         _check_packages(options["packages"], options["search_path"])
         with contextlib.closing(Agent(link, scratch, options)) as agent:

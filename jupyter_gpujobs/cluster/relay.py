@@ -33,13 +33,14 @@ class _Relay:
         self._scratch = tempfile.mkdtemp(prefix="gpujobs-", dir=worker.local_directory)
         self._errors = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
         ours, theirs = socket.socketpair()
-        here = {"link": theirs.fileno(), "scratch": self._scratch, "worker": os.getpid()}
+        here = {"scratch": self._scratch, "worker": os.getpid()}
         here["diagnostics"] = self._errors.name
         with theirs:
             # Its own session, so that it can tidy up after the worker's group has been killed.
-            how = {"stderr": self._errors, "pass_fds": [theirs.fileno()], "start_new_session": True}
-            self._agent = system.spawn("cluster.agent", options | here, **how)
-        self.reader, self.writer = await asyncio.open_unix_connection(sock=ours, limit=BATCH)
+            self._agent = system.spawn_apart(
+                "cluster.agent", options | here, [theirs.fileno()], stderr=self._errors
+            )
+        self.reader, self.writer = await asyncio.open_connection(sock=ours, limit=BATCH)
         self._watcher = asyncio.create_task(self._watch(token, worker))
 
     async def _watch(self, token: str, worker: Any) -> None:

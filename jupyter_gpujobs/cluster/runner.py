@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from .. import system
 from ..gpus import placement
 from ..gpus.devices import devices_event
 from ..gpus.placement import Card, Lease, Request, Wait
@@ -67,8 +68,7 @@ class ClusterRunner:
         self._recorded_usage: Record = {}
         self._next_usage = 0.0
         self._inbox: deque[tuple[AgentLink | None, Record]] = deque()
-        self._woken, self._waker = os.pipe()
-        os.set_blocking(self._waker, False)
+        self._woken, self._waker = system.connected_pair()
         loop.watch(self._woken, self._read_inbox)
         self._connection = Connection(paths, name, plan, self._post)
 
@@ -184,7 +184,7 @@ class ClusterRunner:
         """Queue a message for the supervisor's thread. Called on the connection's."""
         self._inbox.append((link, message))
         with contextlib.suppress(BlockingIOError):
-            os.write(self._waker, b".")
+            system.send(self._waker, b".", timeout=0)
 
     def _read_inbox(self) -> None:
         os.read(self._woken, 1 << 16)

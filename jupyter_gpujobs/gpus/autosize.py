@@ -89,7 +89,7 @@ def measure(keeper: int, gpu_memory: int) -> Sample:
         for process in psutil.Process(keeper).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 memory, times = process.memory_info(), process.cpu_times()
-                host_memory += memory.rss - memory.shared
+                host_memory += memory.rss - getattr(memory, "shared", 0)
                 cpu_seconds += sum(times[:4])
     return Sample(gpu_memory, host_memory, cpu_seconds)
 

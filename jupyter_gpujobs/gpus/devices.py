@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
-from subprocess import DEVNULL, SubprocessError, check_output
+from subprocess import DEVNULL, PIPE, SubprocessError
 from typing import Any
 
 from .. import system
@@ -72,6 +72,8 @@ def discover(
     entries = None if inherited is None else parse_visible(inherited)
     if nvml.ask("Count") is not None:
         visible = _all_cards(gpu_ids) if entries is None else _resolve(entries, environ)
+    elif not system.MAY_HIDE_CARDS:
+        visible = []
     elif entries is None:
         visible = [_undetected(each, str(each), bus_order=True) for each in gpu_ids or []]
     else:
@@ -163,9 +165,13 @@ def _resolve(entries: list[str], environ: Mapping[str, str]) -> list[Device]:
 
 def _ask_driver(visible: str, environ: Mapping[str, str]) -> list[str] | None:
     """The UUIDs that CUDA sees under this setting. From a child, since asking initialises it."""
-    command = system.python_command("gpus.driver")
     env = {**environ, "CUDA_VISIBLE_DEVICES": visible}
-    try:
-        return check_output(command, env=env, stderr=DEVNULL, text=True, timeout=60).split()
-    except SubprocessError:
-        return None
+    how: dict[str, Any] = {"stdout": PIPE, "stderr": DEVNULL, "start_new_session": True}
+    with system.spawn("gpus.driver", None, env=env, **how) as process:
+        try:
+            output = process.communicate(timeout=60)[0]
+        except SubprocessError:
+            return None
+        finally:
+            process.kill()
+    return None if process.returncode else output.decode().split()

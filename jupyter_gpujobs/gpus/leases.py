@@ -18,6 +18,7 @@ from ..store.records import from_record
 from .placement import Claim, Lease
 
 _PATIENCE = 1.0  # seconds; the table is locked for far less than a millisecond
+_GONE = (FileNotFoundError, PermissionError)  # the latter while a deleted file is still open
 
 
 class Entry:
@@ -29,8 +30,7 @@ class Entry:
         self._create()
 
     def _create(self) -> None:
-        self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-        system.try_lock(self.descriptor)
+        self.descriptor = system.create_locked(self.path)
         self._size = os.write(self.descriptor, json.dumps(vars(self.value), default=str).encode())
 
     def keep(self) -> None:
@@ -61,16 +61,13 @@ class LeaseTable:
     def locked(self) -> Iterator[tuple[list[Lease], list[Claim]]]:
         """Lock the table against everybody else, and give its live leases and claims."""
         (system.runtime_folder() / self._folder.name).mkdir(mode=0o700, exist_ok=True)
-        mutex = os.open(self._folder.parent / "leases.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        path, deadline = self._folder.parent / "leases.lock", time.monotonic() + _PATIENCE
+        while (mutex := system.try_lock(path)) is None:
+            if time.monotonic() > deadline:
+                raise TimeoutError("Waiting for a stopped process of yours, which locks the cards.")
+            time.sleep(0.001)
         try:
-            deadline = time.monotonic() + _PATIENCE
-            while not system.try_lock(mutex):
-                if time.monotonic() > deadline:
-                    raise TimeoutError(
-                        "Waiting for a stopped process of yours, which locks the cards."
-                    )
-                time.sleep(0.001)
-            os.utime(mutex)
+            os.utime(path)
             found = {name: self._read(name) for name in {*os.listdir(self._folder), *self._files}}
             self._known = {name: value for name, value in found.items() if value}
             values = self._known.values()
@@ -91,26 +88,27 @@ class LeaseTable:
 
     def _mark_shared(self, path: Path) -> None:
         """Append a space, which tells the lease's holder that its job has shared a card."""
-        with contextlib.suppress(FileNotFoundError), open(path, "r+b", buffering=0) as file:
+        with contextlib.suppress(*_GONE), open(path, "r+b", 0, opener=system.open_file) as file:
             file.seek(0, os.SEEK_END)
             file.write(b" ")
 
     def _read(self, name: str) -> Lease | Claim | None:
-        path = f"{self._folder}/{name}"
+        path = self._folder / name
         if name in self._files and not system.is_locked(self._files[name]):
             os.close(self._files.pop(name))  # its owner may have made the file again
         try:
             if name not in self._files:
-                self._files[name] = os.open(path, os.O_RDONLY)
+                self._files[name] = system.open_file(path, os.O_RDONLY)
                 if not system.is_locked(self._files[name]):
                     os.close(self._files.pop(name))
                     os.unlink(path)
                     return None
-        except FileNotFoundError:
+        except _GONE:
             return None
         if name in self._known:
             return self._known[name]
-        return _parse(name, os.pread(self._files[name], 1 << 16, 0))
+        os.lseek(self._files[name], 0, os.SEEK_SET)
+        return _parse(name, os.read(self._files[name], 1 << 16))
 
 
 def _parse(name: str, data: bytes) -> Lease | Claim:
@@ -125,7 +123,10 @@ def glance() -> list[Lease]:
     """The leases, for display. It takes no lock, so that a view never holds a job up."""
     found = []
     for path in (system.runtime_folder() / "leases").glob("lease-*"):
-        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        with (
+            contextlib.suppress(OSError, ValueError),
+            open(path, "rb", opener=system.open_file) as file,
+        ):
             if system.is_locked(file.fileno()):
                 found.append(_parse(path.name, file.read()))
     return [each for each in found if isinstance(each, Lease)]

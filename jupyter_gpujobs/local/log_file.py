@@ -5,6 +5,8 @@ import os
 from collections import deque
 from pathlib import Path
 
+from .. import system
+
 HEAD, TAIL = 256 << 20, 4 << 20  # bytes of a job's output, and then of each attempt's
 
 
@@ -39,8 +41,8 @@ class LogFile:
     def _append(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # a full disk loses these lines, not the job
             if self._descriptor < 0:
-                self._descriptor = os.open(
-                    self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600
+                self._descriptor = system.open_file(
+                    self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT
                 )
                 self._size = os.fstat(self._descriptor).st_size
             self._size += os.write(self._descriptor, data)

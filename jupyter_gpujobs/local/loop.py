@@ -6,56 +6,50 @@ does not survive the forks that templates and keepers live by.
 
 import contextlib
 import json
-import select
-import socket
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
+
+from .. import system
 
 
 class Loop:
     def __init__(self) -> None:
-        self._poll = select.poll()
         self._callbacks: dict[int, Callable[[], object]] = {}
 
     def watch(self, descriptor: int, on_readable: Callable[[], object]) -> None:
         self._callbacks[descriptor] = on_readable
-        self._poll.register(descriptor, select.POLLIN)
 
     def forget(self, descriptor: int) -> None:
-        if self._callbacks.pop(descriptor, None):
-            self._poll.unregister(descriptor)
+        self._callbacks.pop(descriptor, None)
 
     def run_once(self, timeout: float | None) -> None:
-        ready = self._poll.poll(None if timeout is None else min(max(0.0, timeout), 3600) * 1000)
+        ready = system.wait(self._callbacks, timeout)
         # One callback may close a descriptor that the next then opens again for something else.
-        for descriptor, callback in [(each, self._callbacks.get(each)) for each, _ in ready]:
-            if callback and self._callbacks.get(descriptor) is callback:
+        for descriptor, callback in [(each, self._callbacks[each]) for each in ready]:
+            if self._callbacks.get(descriptor) is callback:
                 callback()
 
 
 class Link:
-    """Sends JSON lines over a Unix socket. A peer that has gone shows on reading only."""
+    """Sends JSON lines over a connection. A peer that has gone shows on reading only."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
+    def __init__(self, connection: int, timeout: float | None = None) -> None:
         self.descriptors: list[int] = []  # received, and ours to close
-        self._pending = bytearray()
+        self._connection, self._timeout, self._pending = connection, timeout, bytearray()
 
     def fileno(self) -> int:
-        return self.socket.fileno()
+        return self._connection
 
-    def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+    def send(self, message: object, descriptors: Sequence[int] = (), pid: int = 0) -> None:
+        """Send it, with copies of the descriptors for the peer, whose pid they need."""
         data = json.dumps(message).encode() + b"\n"
         with contextlib.suppress(ConnectionError):
-            sent = socket.send_fds(self.socket, [data[:1]], descriptors) if descriptors else 0
-            self.socket.sendall(data[sent:])
+            system.send(self._connection, data, self._timeout, descriptors, pid)
 
     def receive(self) -> list[Any] | None:
         """The messages that one read completes; None once the peer has gone."""
-        try:
-            data, descriptors, _, _ = socket.recv_fds(self.socket, 1 << 16, 8)
-        except ConnectionError:
-            return None
+        data, descriptors = system.receive(self._connection)
         self.descriptors += descriptors
         self._pending += data
         if b"\n" not in data:
@@ -64,9 +58,9 @@ class Link:
         return [json.loads(line) for line in lines]
 
     def has_hung_up(self) -> bool:
-        watch = select.poll()
-        watch.register(self.socket, select.POLLHUP)
-        return bool(watch.poll(0))
+        return system.has_hung_up(self._connection)
 
     def close(self) -> None:
-        self.socket.close()
+        connection, self._connection = self._connection, -1
+        if connection >= 0:
+            os.close(connection)

@@ -1,10 +1,7 @@
-"""Runs one command, and ends all that it started once it, or the kernel that asked for it, ends."""
+"""Runs a job under the debugger, and ends all that it started once it, or the kernel, ends."""
 
-import json
-import os
 import shutil
 import signal
-import subprocess
 import sys
 import time
 
@@ -12,15 +9,16 @@ from .. import system
 
 
 def main() -> None:
-    kernel, command, scratch = json.loads(sys.argv[1])
+    (kernel, since, payload, folder), _ = system.started_with()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    system.adopt_orphans()
+    family = system.start_family(
+        "worker.debugging", [payload, folder], [], stdin=0, stdout=1, stderr=2
+    )
     try:
-        child = subprocess.Popen(command)
-        while child.poll() is None and os.getppid() == kernel:
+        while family.exit_code() is None and system.start_time(kernel) == since:
             time.sleep(0.05)
-        sys.exit(child.returncode)
+        sys.exit(family.exit_code())
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        system.kill_descendants()
-        shutil.rmtree(scratch, ignore_errors=True)
+        family.kill()
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,13 +1,15 @@
-"""The interface between the supervisor and what runs its jobs: this host, or a cluster."""
+"""The interfaces: from a supervisor to what runs its jobs, and from a keeper to what starts them."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 from ..gpus.occupancy import Kernels
 from ..gpus.placement import Wait
 from ..store.events import Event
 from ..store.options import Plan
-from ..store.records import Attempt, Device, Outcome
+from ..store.records import Attempt, Device, Outcome, Record
+from ..system import Family
+from .loop import Loop
 
 
 class Listener(Protocol):
@@ -42,5 +44,25 @@ class Runner(Protocol):
 
     def tick(self) -> None:
         """Do the periodic work. Called about twice a second."""
+
+    def close(self) -> None: ...
+
+
+class JobProcess(NamedTuple):
+    family: Family
+    output: int  # what it prints
+    notes: int  # a connection, which works when the disk is full
+
+
+class Starter(Protocol):
+    """Gives a keeper its jobs' processes, by forking or by starting interpreters."""
+
+    def prepare(self) -> None:
+        """Return once a job can start at once, or the supervisor has gone."""
+
+    def start(self, order: Record) -> JobProcess: ...
+
+    def wait(self, loop: Loop, timeout: float, on_terminate: Callable[[], None]) -> None:
+        """Run the loop once, for no longer than until a process of the job's has ended."""
 
     def close(self) -> None: ...

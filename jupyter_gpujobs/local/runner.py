@@ -16,8 +16,9 @@ from ..store.layout import SweepPaths
 from ..store.options import Plan
 from ..store.records import FAILURES, Attempt, Device, Outcome, Status
 from .loop import Loop
-from .pool import Base, Kept, Running, TemplatePool
+from .pool import Kept, Pool, Running
 from .protocols import Listener
+from .sources import Base
 
 _LINGER, _STUDY_LINGER = 2.0, 30.0  # seconds for which a reused process waits for a job
 _USAGE_AGE = 0.5  # seconds for which NVML's figures serve to choose between cards
@@ -67,7 +68,7 @@ class HostRunner:
         self._sizer: autosize.Sizer | None = None
         self._known: dict[str, Device] = {}  # also those given up, where jobs may still run
         self._usages: dict[str, nvml.Usage] = {}
-        self._pool = TemplatePool(loop, paths, plan, held, self._sample, base)
+        self._pool = Pool(loop, paths, plan, held, self._sample, base)
         self.configure(plan, devices)
 
     def configure(self, plan: Plan, devices: Sequence[Device]) -> None:

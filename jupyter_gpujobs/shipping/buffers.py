@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import io
 import mmap
-import os
 import pickle
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -105,9 +104,6 @@ def forget_mappings() -> None:
 def views(path: Path, extents: list[Extent]) -> list[memoryview]:
     """Map those parts of a data file. What this process writes to them stays its own."""
     if extents and path not in _mapped:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            _mapped[path] = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
-        finally:
-            os.close(descriptor)
+        with open(path, "rb") as file:
+            _mapped[path] = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     return [_mapped[path][offset : offset + size] for offset, size in extents]

@@ -18,7 +18,7 @@ from .manifest import Manifest
 
 def install(manifest: Manifest, payload: PayloadPaths) -> None:
     for filename, text in manifest.sources.items():
-        _remember(filename, text)
+        remember_source(filename, text)
     sys.meta_path.insert(0, _Finder(manifest, payload))
     find_file = inspect.getfile
 
@@ -33,9 +33,11 @@ def install(manifest: Manifest, payload: PayloadPaths) -> None:
     inspect.getfile = getfile  # type: ignore[assignment]
 
 
-def _remember(filename: str, text: str) -> None:
+def remember_source(filename: str, text: str) -> None:
+    """Have tracebacks and the debugger show this text, whatever the file has by then."""
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
-    linecache.cache[filename] = (len(text), None, lines, filename)  # no time: never read again
+    for name in (filename, os.path.normcase(filename)):  # the debugger asks for the second
+        linecache.cache[name] = (len(text), None, lines, filename)  # no time: never read again
 
 
 class _Finder:
@@ -61,7 +63,7 @@ class _Finder:
             if found and found.origin and os.path.abspath(found.origin) != filename:
                 return found  # the job put another module of this name first
         if path and name.rpartition(".")[0] in self._manifest.modules:
-            folder = os.path.dirname(filename.removesuffix("/__init__.py"))
+            folder = os.path.dirname(filename.removesuffix(f"{os.sep}__init__.py"))
             if folder not in path:
                 return None  # a submodule of that other one
         loader = _Loader(name, filename, self._payload, offset, size)
@@ -93,7 +95,7 @@ class _Loader(SourceFileLoader):
     def get_code(self, fullname: str | None = None) -> CodeType:
         """Compile the frozen source. `__pycache__` would miss an edit made in the same second."""
         source, compiled = self.get_data(self.path), self._payload.compiled(self.name)
-        _remember(self.path, importlib.util.decode_source(source))
+        remember_source(self.path, importlib.util.decode_source(source))
         with contextlib.suppress(OSError):
             return marshal.loads(compiled.read_bytes())  # type: ignore[no-any-return]
         code = compile(source, self.path, "exec", dont_inherit=True)

@@ -53,12 +53,19 @@ class Snapshot:
 def _installed_roots() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     roots = [paths[name] for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    roots += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[1])]
-    return tuple(os.path.join(root, "") for root in [*roots, *map(os.path.realpath, roots)])
+    roots += [os.path.join(sys.base_prefix, "DLLs")]  # the compiled part of Windows's stdlib
+    # There, `site` also names the environment's own folder, which may be the user's project.
+    roots += [each for each in site.getsitepackages() if each != sys.prefix]
+    roots += [site.getusersitepackages(), str(Path(__file__).parents[1])]
+    roots += [*map(os.path.realpath, roots)]
+    return tuple(os.path.normcase(os.path.join(root, "")) for root in roots)
 
 
 def is_installed_path(path: str) -> bool:
-    in_packages_folder = "/site-packages/" in path or "/dist-packages/" in path
+    path = os.path.normcase(path)
+    in_packages_folder = any(
+        f"{os.sep}{kind}-packages{os.sep}" in path for kind in ("site", "dist")
+    )
     return in_packages_folder or path.startswith(_installed_roots())
 
 
@@ -125,7 +132,8 @@ def _follow(snapshot: Snapshot, pending: list[str]) -> None:
         if not rest:
             _freeze_package(snapshot, top)
         else:
-            for place, ending in itertools.product(_places(_spec(top)), ("/__init__.py", ".py")):
+            endings = (f"{os.sep}__init__.py", ".py")
+            for place, ending in itertools.product(_places(_spec(top)), endings):
                 _freeze(snapshot, name, os.path.join(place, *rest) + ending)
         if name in snapshot.sources:
             path_text, source = snapshot.sources[name]

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-from ..system import PACKAGE_FOLDER
+from ..system import PACKAGE_FOLDER, run_shell
 
 HARMLESS_MAGICS = {"matplotlib", "config", "load_ext", "autoreload"}
 
@@ -22,12 +22,7 @@ class JobShell:
         return SList(run.stdout.decode(errors="replace").splitlines())
 
     def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
-        return self.execute(expand(command), **streams)
-
-    def execute(self, line: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
-        import shutil
-
-        return subprocess.run(line, shell=True, executable=shutil.which("bash"), **streams)
+        return run_shell(expand(command), **streams)
 
     def run_line_magic(self, name: str, *arguments: str) -> None:
         if name not in HARMLESS_MAGICS:

@@ -43,9 +43,15 @@ def labels(sources: dict[str, str]) -> dict[str, str]:
 
 def for_reading(manifest: Manifest, files: dict[str, bytes]) -> dict[str, str]:
     """The text of the shipped files, and then of the cells in the order in which they ran."""
-    found = {os.path.relpath(path): data.decode(errors="replace") for path, data in files.items()}
+    found = {_nearby(path): data.decode(errors="replace") for path, data in files.items()}
     named = {
-        manifest.labels.get(name) or os.path.relpath(name): text
-        for name, text in manifest.sources.items()
+        manifest.labels.get(name) or _nearby(name): text for name, text in manifest.sources.items()
     }
     return found | {name: named[name] for name in sorted(named, key=lambda name: (len(name), name))}
+
+
+def _nearby(path: str) -> str:
+    try:
+        return os.path.relpath(path)
+    except ValueError:  # it is on another drive
+        return path

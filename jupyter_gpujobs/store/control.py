@@ -7,7 +7,6 @@ import shutil
 import socket
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from .. import system
 from . import journal
@@ -23,7 +22,7 @@ class Ownership:
 
     def __init__(self, reader: journal.Reader, lock: int) -> None:
         self.reader, self.lock = reader, lock
-        self.journal = os.open(reader.paths.journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self.journal = system.open_file(reader.paths.journal, os.O_RDWR | os.O_APPEND | os.O_CREAT)
 
     def append(self, records: list[Event]) -> bool:
         with explained_writes(self.reader.paths.folder):
@@ -39,26 +38,30 @@ class Ownership:
 
 
 class Connection:
-    """Appends to the journal by asking the sweep's supervisor, over a private Unix socket."""
+    """Appends to the journal by asking the sweep's supervisor, over a private connection."""
 
-    def __init__(self, link: socket.socket, pid: int) -> None:
+    def __init__(self, link: int, pid: int) -> None:
         self._link, self._pid = link, pid
 
     def append(self, records: list[Event]) -> bool:
         """Send the records. Returns False if the supervisor ended before it took them."""
         data = f"{journal.encode([r.to_record() for r in records])}\n".encode()
-        self._link.settimeout(_ANSWER_TIMEOUT + len(data) / 1e6)
+        timeout, answer = _ANSWER_TIMEOUT + len(data) / 1e6, b""
         try:
-            self._link.sendall(data)
-            with self._link.makefile("rb") as answers:
-                answer = answers.readline()
+            system.send(self._link, data, timeout)
+            while not answer.endswith(b"\n"):
+                if not system.wait([self._link], timeout):
+                    raise TimeoutError
+                if not (more := system.receive(self._link)[0]):
+                    return False
+                answer += more
         except TimeoutError:
             raise _silence(self._pid) from None
         except ConnectionError:
             return False
-        if answer and (problem := json.loads(answer)):
+        if problem := json.loads(answer):
             raise StoreError(problem)
-        return bool(answer)
+        return True
 
 
 class Silence(StoreError):
@@ -67,8 +70,8 @@ class Silence(StoreError):
 
 def _silence(pid: int) -> Silence:
     return Silence(
-        f"The sweep's supervisor does not answer, so nothing was changed. If it was stopped, continue "
-        f"it with `kill -CONT {pid or 'PID'}`; killing it interrupts the sweep, which can be resumed."
+        "The sweep's supervisor does not answer, so nothing was changed. "
+        f"{system.how_to_continue(pid)}; killing it interrupts the sweep, which can be resumed."
     )
 
 
@@ -115,7 +118,7 @@ def delete(reader: journal.Reader, cancel: bool = True) -> bool:
         with open_writer(reader, tidy=False) as writer:
             if isinstance(writer, Ownership):
                 with explained_writes(reader.paths.folder):
-                    reader.paths.journal.unlink()  # first, so that nobody opens half a sweep
+                    system.remove(reader.paths.journal)  # first, so that nobody opens half a sweep
                 break
             if reader.state.unfinished and not cancel:
                 return False
@@ -137,10 +140,9 @@ def _claim(reader: journal.Reader, resources: contextlib.ExitStack, tidy: bool) 
         if reader.deleted:
             raise StoreError(f"The sweep {reader.state.name!r} was deleted. Launch it again.")
         with explained_writes(reader.paths.folder):
-            lock = os.open(reader.paths.lock, os.O_RDWR | os.O_CREAT, 0o600)
-            resources.callback(os.close, lock)
-            if not system.try_lock(lock):
+            if (lock := system.try_lock(reader.paths.lock)) is None:
                 return None
+            resources.callback(os.close, lock)
             ownership = Ownership(reader, lock)
             resources.callback(os.close, ownership.journal)
             reader.read()
@@ -153,15 +155,9 @@ def _claim(reader: journal.Reader, resources: contextlib.ExitStack, tidy: bool) 
         if written.state.unfinished:
             ownership.append(written.closing_records() if tidy else [])
             if (owner := written.state.owner) and owner.host == socket.gethostname():
-                _remove_socket(Path(owner.socket))
+                system.remove_address(owner.socket)  # which a killed supervisor leaves
             reader.read()
         return ownership
-
-
-def _remove_socket(path: Path) -> None:
-    """Remove the socket that a killed supervisor left behind."""
-    if path.parent == system.runtime_folder():
-        path.unlink(missing_ok=True)
 
 
 def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connection | None:
@@ -175,19 +171,10 @@ def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connect
             f"The sweep {reader.state.name!r} is running on {owner.host}, and is read-only "
             "from here. Control it on that machine."
         )
-    link = resources.enter_context(socket.socket(socket.AF_UNIX))
-    link.settimeout(_ANSWER_TIMEOUT)
     try:
-        link.connect(owner.socket)
-    except (BlockingIOError, TimeoutError):  # its backlog is full
+        if (link := system.connect(owner.socket, _ANSWER_TIMEOUT)) is None:
+            return None
+    except TimeoutError:
         raise _silence(reader.state.supervisor) from None
-    except (FileNotFoundError, ConnectionError):
-        return None
+    resources.callback(os.close, link)
     return Connection(link, reader.state.supervisor)
-
-
-def listen(path: Path) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(str(path))
-    listener.listen(64)
-    return listener

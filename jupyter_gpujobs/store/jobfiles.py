@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import system
 from .following import Follower
 from .layout import JobPaths
 from .records import Outcome, Record, Status, leaves
@@ -25,7 +26,7 @@ def reset(paths: JobPaths) -> None:
     """Remove what the last attempt left, except its log, reports and `job.path`."""
     outputs = (paths.result, paths.error, paths.progress, paths.outputs)
     for stale in (*outputs, paths.prune_request, paths.notes):
-        stale.unlink(missing_ok=True)
+        system.remove(stale)
     for path in (paths.reports, paths.emitted):
         if b"".join(Follower(path).read(1, newest=True)).strip():  # it died in mid-line
             with open(path, "ab") as file:

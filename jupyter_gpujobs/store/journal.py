@@ -81,7 +81,7 @@ class Reader:
     def owned(self) -> bool:
         """Whether a supervisor, or any process that guards one of its jobs, is alive."""
         try:
-            descriptor = os.open(self.paths.lock, os.O_RDONLY)
+            descriptor = system.open_file(self.paths.lock, os.O_RDONLY)
         except FileNotFoundError:
             return False
         try:
@@ -138,7 +138,7 @@ class Reader:
     def _unread(self, paths: SweepPaths) -> bytes | None:
         """The new bytes, or None if our journal is gone. Opens it anew, which makes NFS look again."""
         try:
-            with open(paths.journal, "rb", buffering=0) as file:
+            with open(paths.journal, "rb", 0, opener=system.open_file) as file:
                 if file.read(len(self._identity)) != self._identity:
                     return None
                 file.seek(self.offset)

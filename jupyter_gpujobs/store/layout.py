@@ -6,7 +6,7 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,13 +21,12 @@ class StoreError(OSError):
 def store_root() -> Path:
     if chosen := os.environ.get("GPUJOBS_DIR"):
         return Path(chosen).expanduser().absolute()
-    return system.path_of(_first_directory()) / ".gpujobs"
+    return _first_directory()() / ".gpujobs"
 
 
 @functools.cache
-def _first_directory() -> int:
-    """Kept open, so that we follow it if it is renamed."""
-    return os.open(".", os.O_PATH)
+def _first_directory() -> Callable[[], Path]:
+    return system.follow_directory()
 
 
 def explain_write_error(error: OSError, where: Path) -> str:
@@ -64,7 +63,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     try:
         with open(draft, "wb") as file:
             yield file
-        os.replace(draft, path)
+        system.replace(draft, path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
@@ -99,6 +98,7 @@ class JobPaths:
     result_draft = _Entry("result.draft")  # the keeper renames it, unless the job is being stopped
     error = _Entry("error")
     prune_request = _Entry("prune")
+    attempt = _Entry("attempt.json")  # for a process that cannot be told it in any other way
     arriving = _Entry(".arriving")  # where an attempt's files from a cluster gather until whole
 
 
@@ -139,7 +139,7 @@ class SweepPaths:
     @classmethod
     def named(cls, name: str) -> "SweepPaths":
         """The paths for a name. Anything but a plain lower-case word gets a made-up folder name."""
-        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,79}", name):
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,79}", name) or system.is_reserved(name):
             digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]
             name = f"{re.sub(r'[^a-z0-9]+', '-', name.lower())[:40].strip('-')}+{digest}"
         return cls(store_root() / name)
@@ -154,7 +154,7 @@ class SweepPaths:
         with explained_writes(root):
             for folder in (root, self.folder):
                 if not folder.is_dir():
-                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    system.make_private_folder(folder)
                     (folder / ".gitignore").write_text("*\n")
         # GPUJOBS_DIR may be a folder with other things in it, and `delete` would remove them.
         entries = set(os.listdir(self.folder)) - {".gitignore"}

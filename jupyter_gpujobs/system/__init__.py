@@ -1,37 +1,35 @@
-"""What differs between operating systems. The file for each defines the same public names."""
+"""What differs between operating systems. `linux`, `macos` and `windows` define the same names.
 
-import json
-import subprocess
+`forking` has what only Linux offers, for the code that runs when `CAN_FORK` is true.
+"""
+
+import ctypes
+import os
+import signal
 import sys
-from pathlib import Path
-from typing import Any
 
-if sys.platform != "linux":
-    raise ImportError(
-        f"jupyter_gpujobs runs on Linux only, and this is {sys.platform}. "
-        "On Windows, start Jupyter inside WSL2; otherwise connect to a kernel on a Linux machine."
+from .common import IMPORT_OURSELVES as IMPORT_OURSELVES
+from .common import PACKAGE_FOLDER as PACKAGE_FOLDER
+from .common import Family as Family
+from .common import free_port as free_port
+from .common import python_command as python_command
+
+
+def _offers_what_linux_does() -> bool:
+    return (
+        all(hasattr(os, name) for name in ("fork", "pipe2", "O_PATH", "sched_getaffinity"))
+        and hasattr(signal, "SIGRTMIN")
+        and hasattr(ctypes.CDLL(None), "prctl")
+        and os.path.exists("/proc/self/stat")
     )
 
-from .linux import *  # noqa: F403
 
-PACKAGE_FOLDER = f"{Path(__file__).parents[1]}/"
-# Code that imports this very copy of the package, whichever other one a job's PYTHONPATH leads to.
-IMPORT_OURSELVES = (
-    f"import sys; sys.path[:] = [{str(Path(__file__).parents[2])!r}, *filter(None, sys.path)]; "
-    "import jupyter_gpujobs; sys.path.append(sys.path.pop(0))"
-)
+if sys.platform == "win32":
+    from .windows import *  # noqa: F403
+else:
+    from .posix import *  # noqa: F403
 
-
-def python_command(module: str, *arguments: object) -> list[str]:
-    """The command that runs `main()` of one of our modules in a new interpreter.
-
-    Not `-m`: that searches the working directory first, where a user's `queue.py` would win.
-    """
-    code = f"{IMPORT_OURSELVES}; from jupyter_gpujobs.{module} import main; main()"
-    return [sys.executable, "-c", code, *map(str, arguments)]
-
-
-def spawn(module: str, argument: object, **options: Any) -> "subprocess.Popen[bytes]":
-    """Start `main()` of one of our modules, with `argument` as JSON. The options are `Popen`'s."""
-    quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-    return subprocess.Popen(python_command(module, json.dumps(argument)), **quiet | options)
+    if sys.platform == "linux" and _offers_what_linux_does():
+        from .linux import *  # noqa: F403
+    else:
+        from .macos import *  # noqa: F403

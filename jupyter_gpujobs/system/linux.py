@@ -1,59 +1,63 @@
-"""Processes, locks, limits and the CUDA driver on Linux."""
+"""Processes, locks and limits on Linux."""
 
-import contextlib
-import ctypes
 import errno
+import faulthandler
 import fcntl
 import os
 import signal
-import socket
-import stat
 import struct
+import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import Any
 
-STACK_DUMP_SIGNAL = signal.SIGRTMIN + 7  # trainers already use SIGUSR1 and SIGUSR2
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+from . import forking, posix
+from .common import Family
+from .forking import adopt_orphans as adopt_orphans
+from .forking import die_with_parent as die_with_parent
+
+assert sys.platform == "linux"
+
+CAN_FORK = True
+MAY_HIDE_CARDS = True  # CUDA can work where NVML does not
+ABOUT_SUBPROCESSES = ""  # what is weaker here for a job that starts processes
+_STACK_DUMP_SIGNAL = signal.SIGRTMIN + 7  # trainers already use SIGUSR1 and SIGUSR2
+PRUNE_SIGNAL: int = _STACK_DUMP_SIGNAL + 1
 # Linux's numbers. `fcntl` names them only if Python was built with recent headers, and some of
 # conda-forge's builds were not.
 _F_OFD_GETLK, _F_OFD_SETLK, _F_OFD_SETLKW = 36, 37, 38
 _WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
-_libc = ctypes.CDLL(None)
-_prctl, _fflush = _libc.prctl, _libc.fflush
 
 
-def adopt_orphans() -> None:
-    """Become the parent of every descendant whose own parent ends, whatever its session."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def start_family(
+    module: str, argument: object, descriptors: Sequence[int], **options: Any
+) -> Family:
+    """`spawn` our only child, such that its descendants can be found."""
+    adopt_orphans()
+    process = posix.spawn(module, argument, descriptors, start_new_session=True, **options)
+    process.returncode = 0  # or `subprocess` would collect it behind our back
+    return forking.Descendants(process.pid)
 
 
-def die_with_parent(parent: int) -> None:
-    """Have this process killed when the thread that started it ends, so use a main thread."""
-    _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
-    if os.getppid() != parent:
-        os._exit(1)
+def kill_strays(parent: int | None, spare: Collection[int]) -> None:
+    """Kill what is left of that dead descendant's families. `spare` has our other descendants."""
+    forking.kill_descendants(spare)
 
 
-def outlive_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, 0, 0, 0, 0)
+def reap() -> bool:
+    """Collect the orphans that have ended. Returns whether any may be left."""
+    return forking.reap()
 
 
-def is_busy() -> bool:
-    """Whether more threads want to run, ours among them, than there are cores."""
-    running = "".join(_words(Path("/proc/loadavg"))[3:4]).partition("/")[0]
-    return int(running or 0) > (os.cpu_count() or 1)
+def allow_stack_dumps() -> None:
+    faulthandler.register(_STACK_DUMP_SIGNAL)
 
 
-def nvml_is_loaded() -> bool:
-    try:
-        return bool(ctypes.CDLL("libnvidia-ml.so.1", mode=os.RTLD_NOLOAD))
-    except OSError:
-        return False
-
-
-def flush_c_streams() -> None:
-    _fflush(None)
+def dump_stacks(pid: int) -> None:
+    """Have a process that allows it print where its threads are."""
+    os.kill(pid, _STACK_DUMP_SIGNAL)
+    time.sleep(0.2)
 
 
 def _stat_fields(pid: int) -> list[bytes]:
@@ -81,47 +85,6 @@ def lineage(pid: int) -> list[int]:
     return found
 
 
-def signal_descendants(number: int, spare: Collection[int] = ()) -> int:
-    """Signal our live descendants, except the children in `spare` and theirs. Returns how many."""
-    import psutil
-
-    count, spared = 0, set(spare)
-    for process in psutil.Process().children(recursive=True):  # each comes after its parent
-        with contextlib.suppress(psutil.Error):
-            if process.pid in spared or (spare and process.ppid() in spared):
-                spared.add(process.pid)
-                continue
-            process.send_signal(number)
-            count += process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-    return count
-
-
-def kill_descendants(spare: Collection[int] = ()) -> None:
-    """Kill our descendants, repeatedly since they may be forking, and return once all are gone."""
-    while reap() and signal_descendants(signal.SIGKILL, spare):
-        time.sleep(0.005)
-    reap()
-
-
-def reap(statuses: dict[int, int] | None = None) -> bool:
-    """Collect ended children, noting their exit codes. Returns whether any child is left."""
-    try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if statuses is not None:
-                statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
-    except ChildProcessError:
-        return False
-    return True
-
-
-def thread_names() -> list[str]:
-    names = []
-    for task in Path("/proc/self/task").iterdir():
-        with contextlib.suppress(OSError):
-            names.append((task / "comm").read_text().strip())
-    return names
-
-
 def has_private_pages(address: int) -> bool:
     """Whether this process has written to the copy-on-write mapping at that address."""
     inside = False
@@ -135,19 +98,28 @@ def has_private_pages(address: int) -> bool:
     return False
 
 
-def try_lock(descriptor: int) -> bool:
-    """Lock a file until every copy of the descriptor, in any process, is closed.
+def try_lock(path: Path) -> int | None:
+    """Lock the file, made if need be, until every copy of the descriptor in any process is closed.
 
     Open-file-description locks, because `flock` cannot be tested without being taken, and a
     classic POSIX lock is not passed to children. These work on NFS too.
     """
+    descriptor = posix.open_file(path, os.O_RDWR | os.O_CREAT)
     try:
         fcntl.fcntl(descriptor, _F_OFD_SETLK, _WHOLE_FILE)
     except OSError as error:
+        os.close(descriptor)
         if error.errno in (errno.EAGAIN, errno.EACCES):
-            return False
+            return None
         raise
-    return True
+    return descriptor
+
+
+def create_locked(path: Path) -> int:
+    """Make a new file that is locked in the same way, and that others may still append to."""
+    descriptor = posix.open_file(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+    fcntl.fcntl(descriptor, _F_OFD_SETLKW, _WHOLE_FILE)
+    return descriptor
 
 
 def is_locked(descriptor: int) -> bool:
@@ -155,32 +127,10 @@ def is_locked(descriptor: int) -> bool:
     return bool(struct.unpack_from("h", answer)[0] != fcntl.F_UNLCK)
 
 
-def path_of(descriptor: int) -> Path:
-    """Where an open folder is by now."""
-    return Path(os.readlink(f"/proc/self/fd/{descriptor}").removesuffix(" (deleted)"))
-
-
-def free_port() -> int:
-    """A port that nobody is using, for `torch.distributed`. We never listen on it."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def runtime_folder() -> Path:
-    """This user's private folder on this host, for leases and control sockets.
-
-    Not XDG_RUNTIME_DIR, which is removed at logout, nor TMPDIR, which differs between sessions.
-    """
-    folder = Path(os.environ.get("GPUJOBS_RUNTIME_DIR") or f"/tmp/gpujobs-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    info = folder.lstat()
-    if not stat.S_ISDIR(info.st_mode) or info.st_uid != os.getuid() or info.st_mode & 0o077:
-        raise PermissionError(
-            f"{folder} must be a folder that only you can use. Remove it, or set "
-            "GPUJOBS_RUNTIME_DIR to a private folder on local disk."
-        )
-    return folder
+def follow_directory() -> Callable[[], Path]:
+    """Give a function that tells where the present working directory is by then."""
+    link = f"/proc/self/fd/{os.open('.', os.O_PATH)}"
+    return lambda: Path(os.readlink(link).removesuffix(" (deleted)"))
 
 
 def usable_cores() -> int:
@@ -218,16 +168,3 @@ def _words(path: Path) -> list[str]:
         return path.read_text().split()
     except OSError:
         return []
-
-
-def cuda_driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
-def cuda_is_initialised() -> bool:
-    """Whether this process has called cuInit, found without calling it."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)

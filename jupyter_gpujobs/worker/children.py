@@ -45,6 +45,13 @@ def replace_main(file: str | None) -> None:
         main.__file__ = file
 
 
+def print_utf8() -> None:
+    """Write what a log is read as, whatever the locale or the code page."""
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream:
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
+
+
 def seed_children(seed: int) -> None:
     global _seeds
     _seeds = map(functools.partial(seeding.derived, seed), itertools.count())
@@ -188,6 +195,7 @@ def _restore(
 ) -> None:
     manifest = Manifest.read(payload)
     sys.path[:] = path
+    print_utf8()
     replace_main(manifest.main_file)
     frozen.install(manifest, payload)
     prepare_process(manifest, payload)

@@ -3,12 +3,12 @@
 import os
 import re
 import runpy
-import shlex
 import subprocess
 import sys
 import traceback
 from typing import Any
 
+from .. import system
 from ..shipping import notices, shell
 from ..shipping.definitions import main_namespace
 from ..store import jobfiles
@@ -16,13 +16,6 @@ from ..wording import cut_middle
 from . import axes, reporting, stack
 from .frozen_scripts import FrozenScripts
 from .interpreters import STARTUP_FOLDER
-
-_PYTHONPATH = re.compile(r"(?<![\w$])PYTHONPATH=")
-_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
-# So that `python train.py | tee log` fails if the script does. 141 only means that `head` had enough.
-_FIRST_FAILURE = (
-    '\nfor code in "${PIPESTATUS[@]}"; do [[ $code = 0 || $code = 141 ]] || exit $code; done'
-)
 
 
 class CommandFailed(Exception):
@@ -43,9 +36,8 @@ class Commands(shell.JobShell):
                 raise RuntimeError(
                     f"{path} has changed since the launch, or is missing here. Launch again."
                 )
-        script = _PYTHONPATH.sub(f"PYTHONPATH={shlex.quote(STARTUP_FOLDER)}:", line)
         crashes = len(_crashes())
-        done = self.execute(script + (_FIRST_FAILURE if _PIPE.search(line) else ""), **streams)
+        done = system.run_shell(line, STARTUP_FOLDER, **streams)
         if reporting.channel:
             reporting.channel.continue_steps()
         code = done.returncode
@@ -53,6 +45,11 @@ class Commands(shell.JobShell):
         if not code and (crashed := _crashes()[crashes:]):
             self.any_failed = True
             notices.in_job[f"{crashed[0]} in a job, but {quoted} hid that. See its log."] = None
+        if system.PIPES_HIDE_FAILURES and re.search(r"(?<!\|)\|(?!\|)", line):
+            notices.in_job[
+                f"This system's shell tells only whether the last program in {quoted} failed. "
+                "Remove the pipe: the job's log has the output."
+            ] = None
         if re.search(r"(?<!&)&\s*$", line):
             notices.in_job[f"{quoted} is stopped as soon as its job ends. Remove the &."] = None
         if code and self._fail(f"!{command}", CommandFailed(f"{_quoted(line)} {_ending(code)}.")):
@@ -64,7 +61,7 @@ class Commands(shell.JobShell):
             return super().run_line_magic(name, *arguments)
         self.settle()
         try:
-            self._run_script(shlex.split(_expand(arguments[0])))
+            self._run_script(system.split_words(_expand(arguments[0])))
         except SystemExit as stop:
             if stop.code:
                 code = stop.code if isinstance(stop.code, int) else 1

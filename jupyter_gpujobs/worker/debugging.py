@@ -1,15 +1,25 @@
 """One job again, with the debugger, for `job.debug()` and `gpujobs debug`. It records nothing."""
 
+import json
 import sys
+from pathlib import Path
 
+from .. import system
 from ..shipping.describing import describe
+from ..shipping.manifest import Manifest
+from ..store.layout import JobPaths, PayloadPaths
+from ..store.records import Attempt
 from . import failures, prompts
 from .commands import CommandFailed
-from .session import Session
+from .session import Session, prepare_interpreter
 
 
 def main() -> None:
-    session = Session.from_command()
+    payload_folder, folder = system.started_with()[0]
+    payload, paths = PayloadPaths(Path(payload_folder)), JobPaths(Path(folder))
+    attempt = Attempt(**json.loads(paths.attempt.read_bytes()))
+    session = Session(Manifest.read(payload), payload, attempt, paths)
+    prepare_interpreter(session.manifest, payload)
     prompts.forward_input()
     try:
         session.prepare()

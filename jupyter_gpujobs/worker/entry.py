@@ -1,12 +1,10 @@
 """One job: load, run, write the outcome, exit."""
 
 import contextlib
-import dataclasses
 import functools
 import io
 import json
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -14,14 +12,13 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import NoReturn
 
 from .. import system
 from ..shipping import notices, results, shell
 from ..shipping.imports import temporary_hooks
-from ..store.layout import JobPaths, StoreError, atomic_write, explained_writes
-from ..store.records import Attempt, Record, Status
+from ..store.layout import StoreError, atomic_write, explained_writes
+from ..store.records import Record, Status
 from . import failures, lifetime, reporting, secrets
 from .commands import CommandFailed
 from .reuse.kept import Kept
@@ -35,12 +32,11 @@ _EXPLAINED = (StoreError, results.UnpicklableResult)
 def run(session: Session, notes: int) -> NoReturn:
     """Run the attempt in this process, and with `reuse` any that the keeper sends next. Then exit.
 
-    `notes` is a socket to the keeper. It works when the disk is full, which a file would not.
+    `notes` is a connection to the keeper. It works when the disk is full, which a file would not.
     """
 
     def tell(note: Record) -> None:
-        with open(notes, "wb", closefd=False) as pipe:
-            pipe.write(json.dumps(note).encode() + b"\n")
+        system.send(notes, json.dumps(note).encode() + b"\n")
 
     try:
         _run_all(session, notes, tell)
@@ -72,19 +68,25 @@ def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> No
 
 
 def _next_session(session: Session, notes: int, tell: Callable[[Record], None]) -> Session | None:
-    """Say that this job is over, and wait for the next. None if the keeper hangs up instead."""
+    """Say that this job is over, and wait for the next. None if the keeper has none."""
     lifetime.flush_streams()
     if reporting.channel:
         reporting.channel.close()
     reporting.channel = None
     notices.in_job.clear()
     tell({"free": True})
-    with contextlib.suppress(ConnectionError), open(notes, "rb", closefd=False) as pipe:
-        if line := pipe.readline().lstrip(b"."):  # those were answers to `_be_measured`
-            order = json.loads(line)
-            paths = JobPaths(Path(order["folder"]))
-            return dataclasses.replace(session, attempt=Attempt(**order["attempt"]), paths=paths)
-    return None
+    order = next_order(notes)
+    return Session.ordered(session.manifest, session.payload, order) if order else None
+
+
+def next_order(notes: int) -> Record | None:
+    line = bytearray()
+    while not line.endswith(b"\n"):
+        if not (data := system.receive(notes)[0]):
+            return None
+        line += data
+    order: Record | None = json.loads(line.lstrip(b"."))  # those were answers to `_be_measured`
+    return order
 
 
 def _be_measured(notes: int, tell: Callable[[Record], None]) -> None:
@@ -96,7 +98,7 @@ def _be_measured(notes: int, tell: Callable[[Record], None]) -> None:
             if cuda.is_initialized():
                 peak = max(map(cuda.max_memory_reserved, range(cuda.device_count())))
         tell({"measure": peak})
-        if select.select([notes], [], [], 1.0)[0]:
+        if system.wait([notes], 1.0):
             os.read(notes, 64)
 
 
@@ -182,10 +184,3 @@ def _fail(error: BaseException, session: Session) -> Record:
     if failures.only_in_our_code(error) and not isinstance(error, _EXPLAINED):
         note["diagnostic"] = "".join(traceback.format_exception(error))
     return note
-
-
-def main() -> None:
-    """Run a job in a new interpreter, for `preload=False`."""
-    notes = int(sys.argv[-1])
-    os.set_inheritable(notes, False)
-    run(Session.from_command(), notes)

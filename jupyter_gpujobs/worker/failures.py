@@ -9,7 +9,7 @@ from ..shipping.manifest import Manifest
 from ..system import PACKAGE_FOLDER
 from . import secrets
 
-_STARTERS = re.compile(r"/asyncio/|/importlib/")  # what we load and run the function with
+_STARTERS = re.compile(r"[/\\](asyncio|importlib)[/\\]")  # what we load and run the function with
 _MAX_LOCALS = 12
 # What an error's text says of the GPU, by the field of an `Outcome` that it sets. They are those of
 # PyTorch, its CUDA libraries, JAX, TensorFlow, Keras, CuPy and XGBoost.

@@ -2,7 +2,6 @@
 
 import importlib.util
 import io
-import linecache
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from ..shipping.frozen import remember_source
 from ..shipping.manifest import Manifest
 from ..shipping.scripts import module_files
 from ..store import jobfiles
@@ -53,8 +53,7 @@ class FrozenScripts:
     def code(self, path: str) -> CodeType:
         source = self.source(path)
         source = Path(path).read_bytes() if source is None else source
-        lines = importlib.util.decode_source(source).splitlines(keepends=True)
-        linecache.cache[path] = (len(source), None, lines, path)  # no time: never read again
+        remember_source(path, importlib.util.decode_source(source))
         return compile(source, path, "exec", dont_inherit=True)
 
     def install(self) -> None:
@@ -83,7 +82,9 @@ class FrozenScripts:
                     )
             if (found := PathFinder.find_spec(name, [folder])) and found.origin:
                 return None
-        inner = [each for folder in folders if (each := f"{folder}/{last}") in self._folders]
+        inner = [
+            each for folder in folders if (each := os.path.join(folder, last)) in self._folders
+        ]
         if not inner or PathFinder.find_spec(name, path):
             return None
         spec = ModuleSpec(name, None, is_package=True)  # a folder that is not on this machine

@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .. import system
 from ..shipping import notices
 from ..shipping.manifest import PYTHON, Manifest
 from ..shipping.modules import is_installed_path
 from ..store import jobfiles
-from ..store.layout import JobPaths, PayloadPaths
+from ..store.layout import JobPaths, PayloadPaths, explained_writes
 from ..store.records import WHOLE, Attempt, from_record
 from . import reporting, seeding, watching
 from .frozen_scripts import FrozenScripts
 
 STARTUP_FOLDER = str(Path(__file__).with_name("startup"))
 _JOB, _IN_SCRIPT = "GPUJOBS_JOB", "GPUJOBS_IN_SCRIPT"
-_LONGEST_VARIABLE = 100_000  # bytes; Linux starts no program with a longer one
+_LONGEST_VARIABLE = 30_000  # characters; Windows has no room for a much longer one
 
 
 @dataclass
@@ -29,7 +30,7 @@ class _Job:
 
     payload: str
     folder: str
-    attempt: dict[str, Any]
+    attempt: dict[str, Any] | None  # None if it is in a file instead
     directory: str
     pid: int
     prune_signal: int
@@ -46,12 +47,16 @@ def announce(
     payload: PayloadPaths, paths: JobPaths, attempt: Attempt, channel: reporting.Channel
 ) -> None:
     """In a job: tell the processes that it will start about itself."""
-    told: dict[str, Any] = vars(attempt) | {"env": {}, "leaves": {}}
-    if len(json.dumps(attempt.config)) > _LONGEST_VARIABLE:
-        told["config"] = {k: v for k, v in attempt.config.items() if not isinstance(v, dict)}
+    told: dict[str, Any] | None = vars(attempt) | {"env": {}, "leaves": {}}
+    if len(text := json.dumps(told)) > _LONGEST_VARIABLE:
+        told = None
+        with explained_writes(paths.folder):
+            paths.attempt.write_text(text)
     where = (str(payload.folder), str(paths.folder), told, os.getcwd(), channel.pid)
     os.environ[_JOB] = json.dumps(vars(_Job(*where, channel.prune_signal, bool(channel.paths))))
-    os.environ["PYTHONPATH"] = ":".join(filter(None, [STARTUP_FOLDER, os.getenv("PYTHONPATH")]))
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [STARTUP_FOLDER, os.getenv("PYTHONPATH")])
+    )
 
 
 @functools.cache
@@ -63,7 +68,8 @@ def join_job() -> reporting.Channel:
     """Make `report`, `progress` and `current_job` work in this process."""
     if not reporting.channel:
         job = _job()
-        attempt, paths = from_record(Attempt, job.attempt), JobPaths(Path(job.folder))
+        paths = JobPaths(Path(job.folder))
+        attempt = from_record(Attempt, job.attempt or json.loads(paths.attempt.read_bytes()))
         how = (paths if job.recorded else None, job.prune_signal, attempt.auto_metrics)
         channel = reporting.channel = reporting.Channel(
             reporting.CurrentJob.of(attempt, paths), *how
@@ -111,10 +117,11 @@ def start() -> None:
     options = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv)]
     if scripts.is_edited(script):  # Python would read the file itself
         code = f"__import__('sys').modules[{__name__!r}].run_frozen()"
-        os.execv(sys.executable, [*options, "-c", code, *sys.argv])
+        system.become_python([*options, "-c", code, *sys.argv])
     channel, program = join_job(), sys.orig_argv[len(options) :][:1]
     is_helper = any("from multiprocessing." in w or "loky.backend" in w for w in sys.orig_argv)
     os.environ[_IN_SCRIPT] = "1"
+    system.receive_signals()
     scripts.install()
     if not is_helper and os.getenv("RANK", "0") == "0":
         channel.script_pid = os.getpid()

@@ -17,7 +17,6 @@ from typing import NoReturn
 from .. import system
 from .reporting import Pruned
 
-PRUNE_SIGNAL = system.STACK_DUMP_SIGNAL + 1  # from a thread or child whose report was the last
 _CHILD_GRACE = 5.0  # seconds for a pruned job's children to unwind
 
 
@@ -36,7 +35,7 @@ def _prune(number: int, frame: object) -> NoReturn:
 
 
 def stop_pruning() -> None:
-    signal.signal(PRUNE_SIGNAL, signal.SIG_IGN)
+    signal.signal(system.PRUNE_SIGNAL, signal.SIG_IGN)
 
 
 def end_children() -> None:
@@ -54,15 +53,15 @@ def _restore_default() -> None:
 
 
 def prepare() -> None:
-    os.register_at_fork(after_in_child=_restore_default)
+    system.after_fork(_restore_default)
 
 
 def begin() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _terminate)
-    signal.signal(PRUNE_SIGNAL, _prune)
+    signal.signal(system.PRUNE_SIGNAL, _prune)  # from a thread or child whose report was the last
     faulthandler.enable()
-    faulthandler.register(system.STACK_DUMP_SIGNAL)
+    system.allow_stack_dumps()
 
 
 def finish(user_modules: Iterable[str]) -> None:

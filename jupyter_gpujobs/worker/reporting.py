@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat
 
+from .. import system
 from ..shipping import notices
 from ..store.following import size_of
 from ..store.jobfiles import EXPLICIT, PROGRESS_SLOT, progress_slot
@@ -109,7 +110,7 @@ class Channel:
         if self.paths:
             with contextlib.suppress(OSError):
                 descriptor = self._descriptors.get("progress") or self._open("progress", 0)
-                os.pwrite(descriptor, text, offset)
+                system.write_at(descriptor, text, offset)
 
     def close(self) -> None:
         while self._descriptors:
@@ -117,7 +118,7 @@ class Channel:
 
     def _open(self, name: str, flags: int) -> int:
         path = getattr(self.paths, name)
-        self._descriptors[name] = os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600)
+        self._descriptors[name] = system.open_file(path, os.O_WRONLY | os.O_CREAT | flags)
         return self._descriptors[name]
 
 
@@ -155,7 +156,7 @@ def report(step: SupportsFloat | Mapping[str, Any] | None = None, /, **metrics: 
     channel.append("reports", (channel.job.attempt, channel.step, time.time(), values))
     if channel.prune_request and os.access(channel.prune_request, os.F_OK):
         if os.getpid() != channel.pid or threading.current_thread() is not threading.main_thread():
-            os.kill(channel.pid, channel.prune_signal)  # the rest of the job must unwind too
+            system.send_signal(channel.pid, channel.prune_signal)  # the rest must unwind too
         raise Pruned(f"Pruned by the study at step {channel.step}.")
 
 

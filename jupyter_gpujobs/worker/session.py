@@ -1,9 +1,9 @@
 """Turning a fresh process into the notebook, as far as one job needs, and calling the function."""
 
 import builtins
+import contextlib
 import functools
 import inspect
-import json
 import os
 import sys
 import traceback
@@ -22,13 +22,12 @@ from ..shipping.parameters import Parameters
 from ..shipping.state import places
 from ..shipping.state.owners import OwnedUnpickler
 from ..store.layout import JobPaths, PayloadPaths
-from ..store.records import WHOLE, Attempt
+from ..store.records import WHOLE, Attempt, Record
 from . import (
     axes,
     children,
     display,
     interpreters,
-    lifetime,
     reporting,
     restoring,
     seeding,
@@ -46,6 +45,9 @@ first_path: list[str] = []  # `sys.path` before the job has added to it
 
 def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
     """Set up what is the same for every job, and must come before any library is imported."""
+    with contextlib.suppress(OSError):  # each job says so
+        os.chdir(manifest.directory or ".")
+    children.print_utf8()
     resemble_kernel(manifest.path, manifest.argv)
     children.replace_main(manifest.main_file)
     frozen.install(manifest, payload)
@@ -68,17 +70,10 @@ class Session:
     attempt: Attempt
     paths: JobPaths
 
-    def command(self, module: str, *more: object) -> list[str]:
-        """The command that hands this to the `main()` of that module, in a new interpreter."""
-        given = (self.payload.folder, self.paths.folder, json.dumps(vars(self.attempt)))
-        return system.python_command(module, *given, *more)
-
     @classmethod
-    def from_command(cls) -> "Session":
-        payload, paths = PayloadPaths(Path(sys.argv[1])), JobPaths(Path(sys.argv[2]))
-        session = cls(Manifest.read(payload), payload, Attempt(**json.loads(sys.argv[3])), paths)
-        prepare_interpreter(session.manifest, payload)
-        return session
+    def ordered(cls, manifest: Manifest, payload: PayloadPaths, order: Record) -> "Session":
+        """The attempt that a keeper's order describes."""
+        return cls(manifest, payload, Attempt(**order["attempt"]), JobPaths(Path(order["folder"])))
 
     def prepare(self) -> None:
         """Prepare the process, once however many jobs it runs."""
@@ -92,7 +87,7 @@ class Session:
         os.environ.update(attempt.env)
         children.seed_children(attempt.seed)
         job = reporting.CurrentJob.of(attempt, paths)
-        prune_signal = lifetime.PRUNE_SIGNAL if attempt.prunable else 0
+        prune_signal = system.PRUNE_SIGNAL if attempt.prunable else 0
         channel = reporting.channel = reporting.Channel(
             job, paths if recorded else None, prune_signal, attempt.auto_metrics
         )

@@ -16,7 +16,8 @@ from .reporting import Channel
 
 # Libraries share these on purpose.
 _SHARED = re.compile(
-    r"^/(dev|proc|sys)/|(^|/)(\.\w|wandb/|torchinductor_)|cache[^/]*/|\.(lock|pyc)\b", re.IGNORECASE
+    r"^/(dev|proc|sys|/\.)/|(^|/)(\.\w|wandb/|torchinductor_)|cache[^/]*/|\.(lock|pyc)\b",
+    re.IGNORECASE,
 )
 _MOST_PATHS = 10_000
 _writes: list["_Writes"] = []
@@ -27,7 +28,7 @@ def install(channel: Channel, may_drive: bool = True) -> None:
     if channel.auto_metrics:
         libraries.install(channel)
     if channel.paths:
-        writes = _Writes(channel, f"{channel.paths.folder.parents[1]}/")
+        writes = _Writes(channel, os.path.join(channel.paths.folder.parents[1], ""))
         if not _writes:  # a hook cannot be removed, so one serves every job of this process
             sys.addaudithook(_audit)
         _writes[:] = [writes]
@@ -67,7 +68,6 @@ class _Writes:
             if path.startswith(self._store) or path in self._seen or len(self._seen) > _MOST_PATHS:
                 return
             self._seen.add(path)
-            if not (
-                _SHARED.search(path.removeprefix(f"{os.getcwd()}/")) or is_installed_path(path)
-            ):
+            short = path.removeprefix(os.path.join(os.getcwd(), "")).replace(os.sep, "/")
+            if not (_SHARED.search(short) or is_installed_path(path)):
                 self._channel.append("notes", (WROTE, os.path.realpath(path)))

@@ -33,6 +33,7 @@ def gpujobs(workspace, *arguments, **options):
 
 
 @pytest.mark.heavy
+@pytest.mark.everywhere
 def test_list_status_and_log_unpickle_nothing(workspace):
     assert "no sweeps" in gpujobs(workspace, "list").stdout
     workspace.script(NIGHT % ([0, 1], "night\x1b[2J", False))
@@ -49,13 +50,14 @@ def test_list_status_and_log_unpickle_nothing(workspace):
 def test_log_follows_until_the_job_ends(workspace):
     workspace.script(NIGHT % ([2], "night", True))
     arguments = ("-m", "jupyter_gpujobs", "log", "night", "0", "-f")
-    with workspace.start(*arguments, stdout=subprocess.PIPE) as follower:
-        assert follower.stdout.readline() == b"job 2 says hello\n"
+    with workspace.start(*arguments, stdout=subprocess.PIPE, text=True) as follower:
+        first = follower.stdout.readline()
         workspace.write("go")
-        assert follower.stdout.read() == b"bye\n"
+        assert (first, follower.stdout.read()) == ("job 2 says hello\n", "bye\n")
 
 
 @pytest.mark.heavy
+@pytest.mark.everywhere
 def test_cancel_and_clean(workspace):
     workspace.script(NIGHT % ([1], "ended", False))
     workspace.script(NIGHT % ([2, 3], "running", True))
@@ -71,6 +73,7 @@ def test_cancel_and_clean(workspace):
 
 
 @pytest.mark.heavy
+@pytest.mark.everywhere
 def test_debug_stops_where_the_job_failed(workspace):
     workspace.script(NIGHT % ([0], "night", False))
     (workspace.folder / "script.py").unlink()

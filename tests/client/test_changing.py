@@ -124,6 +124,7 @@ def test_a_stopped_supervisor_gives_an_error_and_changes_nothing(shared):
     assert shared.value("sweep.results()") == [0, 1]
 
 
+@pytest.mark.posix
 def test_a_cleaner_of_the_runtime_folder_frees_no_card(workspace):
     workspace.cards("16")
     runtime = workspace.root / "run"
@@ -140,6 +141,7 @@ def test_a_cleaner_of_the_runtime_folder_frees_no_card(workspace):
     kernel.run("a.cancel(); until(lambda: cards(b)); b.cancel()")
 
 
+@pytest.mark.posix
 def test_a_renamed_folder_keeps_its_sweeps(workspace, kernel):
     kernel.run("def one(i): return i\nsweep = launch(one, grid(i=[0]), name='x').wait()")
     until(lambda: not workspace.processes())

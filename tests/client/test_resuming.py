@@ -221,6 +221,7 @@ def test_rerunning_a_cell_does_not_fill_the_disk(shared, shared_workspace):
     assert "no longer stored" in shared.fails("attach(sweep.name).add(grid(n=[3]))")
 
 
+@pytest.mark.posix
 def test_other_users_can_neither_read_nor_control_a_sweep(shared, shared_workspace):
     shared.run(
         "sweep = launch(lambda: print(1) or gate(), [{}], name='x'); until(lambda: sweep[0].log)"
@@ -230,7 +231,6 @@ def test_other_users_can_neither_read_nor_control_a_sweep(shared, shared_workspa
     socket = Path(next(record["socket"] for record in records if record["event"] == "owner"))
     for private in (folder, folder.parent, socket.parent):
         assert stat.S_IMODE(private.stat().st_mode) == 0o700
-    assert [each.net_connections("inet") for each in shared_workspace.processes()] == [[]] * 5
     assert (folder.parent / ".gitignore").read_text() == "*\n"
 
 

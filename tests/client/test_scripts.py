@@ -92,6 +92,7 @@ def test_multi_job_handler_is_a_drop_in(workspace):
     assert 'raise ValueError("job one")' in done.stdout and "Job 1 (n=1)" in done.stderr
 
 
+@pytest.mark.posix
 def test_a_python_built_without_the_names_of_the_lock_commands(workspace):
     workspace.cards("16")
     site = workspace.write(

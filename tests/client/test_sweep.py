@@ -3,6 +3,8 @@
 import pytest
 from harness import until
 
+from jupyter_gpujobs.system import CAN_FORK
+
 HOLD = """
 import simcuda
 def hold(i, seconds=0.03):
@@ -14,14 +16,24 @@ def hold(i, seconds=0.03):
 """
 
 
-def test_100_configs_on_two_cards_at_two_each(workspace):
+def test_many_configs_on_two_cards_at_two_each(workspace):
+    count = 100 if CAN_FORK else 12
     gpus = workspace.cards("16,16,16")
     kernel = workspace.kernel()
     kernel.run(HOLD)
-    kernel.run("sweep = launch_widget(hold, grid(i=range(100)), gpu_ids=[0, 1], jobs_per_gpu=2)")
+    kernel.run(f"count = {count}")
+    kernel.run("""
+        import psutil
+        def work(i):
+            simcuda.alloc(1)
+            open(f"up-{i}", "w").close()
+            for first in range(4): gate(f"up-{first}")
+            return hold(i) | {"started": psutil.Process().create_time()}
+        sweep = launch_widget(work, grid(i=range(count)), gpu_ids=[0, 1], jobs_per_gpu=2)
+    """)
     results = kernel.value("sweep.results()")
-    assert [result["i"] for result in results] == list(range(100))
-    assert len({result["pid"] for result in results}) == 100
+    assert [result["i"] for result in results] == list(range(count))
+    assert len({(result["pid"], result["started"]) for result in results}) == count
     assert [result["cards"] for result in results] == kernel.value("[j.gpu_ids for j in sweep]")
     assert gpus.most_at_once() == {0: 2, 1: 2}
     assert {event["pid"] for event in gpus.events("init")} == {result["pid"] for result in results}
@@ -79,6 +91,7 @@ def test_a_job_knows_itself(shared, preload):
     assert shared.value("current_job(), report(loss=1), progress(1, 2)") == (None, None, None)
 
 
+@pytest.mark.posix
 def test_a_job_that_raises_or_crashes_fails_alone(shared):
     shared.run("""
         import ctypes
@@ -111,8 +124,12 @@ def test_output_is_captured_below_python_and_kept_apart(shared):
         import ctypes, subprocess
         def talk(name):
             print("python", name)
-            ctypes.CDLL(None).puts(b"C")
-            subprocess.run("echo shell > /dev/stderr", shell=True)
+            if os.name == "nt":
+                ctypes.cdll.ucrtbase.puts(b"C")
+                subprocess.run("echo shell>&2", shell=True)
+            else:
+                ctypes.CDLL(None).puts(b"C")
+                subprocess.run("echo shell > /dev/stderr", shell=True)
             os.write(1, b"bad \xff\n10%\r100%\n\x1b[31mred\x1b[0m\n")
             print("unfinished", end="")
             gate()
@@ -165,9 +182,8 @@ def test_reports_and_progress_are_live(shared):
 
 def test_cancel_leaves_no_process(shared, shared_workspace):
     shared.run("""
-        import subprocess
         def work(i):
-            subprocess.Popen(["sleep", "600"], start_new_session=True)
+            sleeper()
             print("started")
             gate()
         sweep = launch(work, grid(i=range(5)))

@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -33,6 +32,12 @@ def until(condition, timeout=90):
 def gate(name="go"):
     "Holds a job until the test creates that file."
     until(lambda: os.path.exists(name), 250)
+
+def sleeper():
+    "Starts a process that leaves our session and sleeps, and gives its pid."
+    import subprocess
+    command = [sys.executable, "-S", "-c", "import time; time.sleep(600)"]
+    return subprocess.Popen(command, start_new_session=True).pid
 
 def statuses(sweep):
     return [str(job.status) for job in sweep]
@@ -71,17 +76,26 @@ class Reply:
         return [message["content"]["data"] for message in shown]
 
 
+_ports = itertools.cycle(range(2000))
+
+
+def _address(folder):
+    """Left to choose their ports, two kernels that start together may choose alike, and one dies."""
+    if os.name != "nt":
+        return {"transport": "ipc", "ip": f"{folder}/kernel"}
+    first = 10_000 + 2000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    channels = ("shell", "iopub", "stdin", "hb", "control")
+    ports = {f"{channel}_port": first + next(_ports) for channel in channels}
+    return {"ip": "127.0.0.1", "cache_ports": False, **ports}
+
+
 class Kernel:
     def __init__(self, folder, env, python, prelude):
         self.folder = folder
         self.messages = []  # everything that it has published so far
-        # Over TCP, two kernels that start together may choose the same port, and one of them dies.
         self._sockets = tempfile.TemporaryDirectory()
-        self.manager = KernelManager(
-            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
-            transport="ipc",
-            ip=f"{self._sockets.name}/kernel",
-        )
+        specs = KernelSpecManager(kernel_dirs=[])
+        self.manager = KernelManager(kernel_spec_manager=specs, **_address(self._sockets.name))
         self.manager.kernel_spec.argv[0] = str(python)
         self.manager.start_kernel(cwd=str(folder), env=env)
         self.pid = self.manager.provisioner.pid
@@ -145,7 +159,7 @@ class Kernel:
         self.manager.interrupt_kernel()
 
     def kill(self):
-        os.kill(self.pid, signal.SIGKILL)
+        psutil.Process(self.pid).kill()
 
     def close(self):
         """Only the kernel's own process is killed, so whatever it started must notice by itself."""
@@ -197,7 +211,7 @@ class Workspace:
     def write(self, name, text=""):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        path.write_text(textwrap.dedent(text).lstrip("\n"), "utf-8")
         return path
 
     def python(self, *arguments, check=True, input="", **env):

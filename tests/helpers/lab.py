@@ -134,14 +134,15 @@ def browser_page(width=1100, height=1500, scale=1):
 
 
 @contextlib.contextmanager
-def open_notebook(workspace, cells, app="jupyterlab", disabled=(), **size):
+def open_notebook(workspace, cells, app="jupyterlab", disabled=(), python=sys.executable, **size):
     """Cell 0 is the harness's prelude, and has been run. `cells` follow it."""
     path = workspace.folder / "sweep.ipynb"
     sources = [textwrap.dedent(source).strip() for source in (PRELUDE, *cells)]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(notebook, path)
-    with _server(workspace, app, disabled) as (address, token), browser_page(**size) as page:
+    server = _server(workspace, app, disabled, python)
+    with server as (address, token), browser_page(**size) as page:
         page.goto(
             f"{address}{'doc/tree' if app == 'jupyterlab' else 'notebooks'}/{path.name}?token={token}"
         )
@@ -153,7 +154,7 @@ def open_notebook(workspace, cells, app="jupyterlab", disabled=(), **size):
 
 
 @contextlib.contextmanager
-def _server(workspace, app, disabled):
+def _server(workspace, app, disabled, python):
     home, token = workspace.root / "jupyter", secrets.token_hex(16)
     for plugin, values in SETTINGS.items():
         path = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
@@ -184,7 +185,7 @@ def _server(workspace, app, disabled):
     ]
     with open(home / "log", "w") as log:
         server = subprocess.Popen(
-            [sys.executable, "-m", app, *options],
+            [python, "-m", app, *options],
             cwd=workspace.folder,
             env=env | {"JUPYTER_TOKEN": token},
             stdin=subprocess.DEVNULL,

@@ -22,6 +22,8 @@ SOURCES = Path(__file__).parent / "gpusim"
 
 
 def build_driver(folder):
+    if os.name == "nt":  # systems/wine.sh has put it there
+        return Path(os.environ["WINDIR"], "System32")
     compiler = ["cc"] if shutil.which("cc") else [sys.executable, "-m", "ziglang", "cc"]
     for library, flags in (("libcuda.so.1", []), ("libnvidia-ml.so.1", ["-DNVML"])):
         build = [*compiler, "-shared", "-fPIC", f"-Wl,-soname,{library}", *flags]

@@ -30,8 +30,8 @@ def assert_points_to_the_bug(kernel, status):
     ("file", "line", "status"),
     [
         ("supervisor.py", "wait = self._dispatch()", "interrupted"),
-        ("local/template.py", "session.prepare_interpreter(manifest, payload)", "failed"),
-        ("local/keeper.py", "self._end_descendants()", "failed"),
+        ("local/forking/template.py", "session.prepare_interpreter(manifest, payload)", "failed"),
+        ("local/watch.py", "family.kill()", "failed"),
         ("worker/entry.py", "disable_keyboard()", "failed"),
         ("worker/session.py", "display.install()", "failed"),
     ],
@@ -46,9 +46,7 @@ def test_a_bug_in_any_of_our_processes(workspace, file, line, status):
 def test_a_bug_on_a_clusters_worker(workspace, kernel):
     cluster = Cluster(workspace)
     try:
-        cluster.worker(
-            PYTHONPATH=with_a_bug(workspace, "local/keeper.py", "self._end_descendants()")
-        )
+        cluster.worker(PYTHONPATH=with_a_bug(workspace, "local/watch.py", "family.kill()"))
         kernel.run(f"import distributed\nclient = distributed.Client({cluster.address!r})")
         kernel.run("sweep = launch(lambda: 1 / 0, [{}], cluster=client)")
         assert_points_to_the_bug(kernel, "failed")

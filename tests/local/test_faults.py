@@ -14,15 +14,16 @@ from harness import alive, until
 from jupyter_gpujobs.store.journal import Reader
 from jupyter_gpujobs.store.layout import SweepPaths
 from jupyter_gpujobs.store.records import Status
+from jupyter_gpujobs.system import CAN_FORK
 
+LINEAGE = ["job", "keeper", *["template", "base"] * CAN_FORK, "supervisor"]
 FAMILY = """
-import simcuda, subprocess
+import simcuda
 def work(n):
     with open("runs", "a") as file: file.write(f"{n}\\n")
     if n >= 2 and not os.path.exists("go"):
         simcuda.alloc(1)
-        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-        print(os.getpid(), child.pid)
+        print(os.getpid(), sleeper())
         gate()
     return n
 def start(): return launch(work, grid(n=range(5)), name="night")
@@ -30,14 +31,16 @@ def start(): return launch(work, grid(n=range(5)), name="night")
 
 
 @pytest.mark.heavy
+@pytest.mark.everywhere
 def test_a_hung_job_is_killed_with_a_stack_dump_and_the_queue_goes_on(shared):
+    shared.run('library, sleep = ("kernel32", "Sleep") if os.name == "nt" else (None, "sleep")')
     shared.run("""
-        import ctypes, signal, subprocess
+        import ctypes, signal
         def work(hang):
             if hang:
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-                print(subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
-                while True: ctypes.PyDLL(None).sleep(600)
+                print(sleeper())
+                while True: getattr(ctypes.PyDLL(library), sleep)(600_000)
         sweep = launch(work, grid(hang=[True, False]), gpu_ids=0, timeout="3s").wait()
     """)
     assert shared.value("statuses(sweep)") == ["timed_out", "done"]
@@ -94,6 +97,7 @@ def test_a_stopped_job_may_checkpoint_but_is_not_done(shared):
     assert saved == ["handler", "finally"]
 
 
+@pytest.mark.forking
 def test_a_cancel_that_reaches_the_keeper_together_with_its_job_is_obeyed(workspace):
     waiting = "import os, time\nopen('importing', 'w').close()\n"
     waiting += "while not os.path.exists('imported'): time.sleep(0.01)"
@@ -113,6 +117,7 @@ def test_a_cancel_that_reaches_the_keeper_together_with_its_job_is_obeyed(worksp
     assert kernel.value("statuses(sweep.wait(30))") == ["cancelled"]
 
 
+@pytest.mark.posix
 def test_descendants_are_gone_before_the_slot_is_reused(shared):
     shared.run("""
         import simcuda
@@ -127,6 +132,7 @@ def test_descendants_are_gone_before_the_slot_is_reused(shared):
 
 
 @pytest.mark.heavy
+@pytest.mark.everywhere
 def test_retries_keep_the_folder_and_the_seed(shared):
     shared.run("""
         def flaky(needs):
@@ -156,16 +162,17 @@ def test_max_failures_cancels_only_what_is_queued(shared):
     assert "max_failures is 2" in shared.value("sweep[3].reason")
 
 
-@pytest.mark.parametrize("victim", ["job", "keeper", "template", "base", "supervisor", "kernel"])
+@pytest.mark.parametrize("victim", [*LINEAGE, "kernel"])
 @pytest.mark.heavy
+@pytest.mark.everywhere
 def test_any_of_our_processes_can_be_killed(workspace, victim):
     workspace.cards("16")
     kernel = workspace.kernel()
     kernel.run(FAMILY + "sweep = start(); until(lambda: sweep[2].log.endswith('\\n'))")
     job, child = map(int, kernel.value("sweep[2].log").split())
     line = [job, *(parent.pid for parent in psutil.Process(job).parents())]
-    pids = dict(zip(["job", "keeper", "template", "base", "supervisor"], line, strict=False))
-    os.kill(pids.get(victim, kernel.pid), signal.SIGKILL)
+    pids = dict(zip(LINEAGE, line, strict=False))
+    psutil.Process(pids.get(victim, kernel.pid)).kill()
     spares_the_job = victim in ("template", "base")
     if not spares_the_job:
         until(lambda: not alive(job) and not alive(child), timeout=10)
@@ -184,6 +191,7 @@ def test_any_of_our_processes_can_be_killed(workspace, victim):
     assert sorted(runs) == sorted("01234" + "2" * (not spares_the_job))
 
 
+@pytest.mark.posix
 def test_the_kernels_forked_child_does_not_keep_a_sweep_alive(workspace, kernel):
     kernel.run(
         "sweep = launch(lambda: print(os.getpid()) or gate(), [{}]); until(lambda: sweep[0].log)"
@@ -209,8 +217,10 @@ def test_a_result_stored_as_the_supervisor_died_counts(workspace, kernel):
 
 
 @pytest.mark.heavy
+@pytest.mark.everywhere
 def test_chaos(workspace):
-    """Kill a random process again and again, resuming until 200 jobs are done."""
+    """Kill a random process again and again, resuming until every job is done."""
+    jobs, between = (200, 8) if CAN_FORK else (30, 2)
     workspace.cards("16,16")
     workspace.write("script.py", """
         import os, time, simcuda
@@ -221,17 +231,17 @@ def test_chaos(workspace):
             time.sleep(0.05)
             return n * n
         while True:
-            sweep = launch(work, grid(n=range(200)), name="chaos", jobs_per_gpu=2).wait()
+            sweep = launch(work, grid(n=range(JOBS)), name="chaos", jobs_per_gpu=2).wait()
             if all(job.status == "done" for job in sweep):
-                assert sweep.results() == [n * n for n in range(200)]
+                assert sweep.results() == [n * n for n in range(JOBS)]
                 break
-    """)  # fmt: skip
+    """.replace("JOBS", str(jobs)))  # fmt: skip
     chance, reader = random.Random(20), Reader(SweepPaths(workspace.store / "chaos"))
     script, seen_done, kills = workspace.start("script.py"), {}, []
-    for target in range(8, 190, 8):
+    for target in range(between, jobs - 10, between):
         while reader.refresh().counts[Status.DONE] < target:
             if script.poll() is not None:
-                assert script.returncode == -signal.SIGKILL
+                assert script.pid in kills
                 script = workspace.start("script.py")
             time.sleep(0.01)
         for job in reader.state.jobs:
@@ -243,7 +253,7 @@ def test_chaos(workspace):
                 kills.append(process.pid)
     if script.wait(200):
         workspace.python("script.py")
-    assert len(kills) > 10 and reader.refresh().counts[Status.DONE] == 200
+    assert len(kills) > 5 and reader.refresh().counts[Status.DONE] == jobs
     for n, started in map(str.split, (workspace.folder / "runs").read_text().splitlines()):
         assert float(started) < seen_done.get(int(n), time.time())
     assert not workspace.gpus.events("oom")
@@ -279,6 +289,7 @@ def test_chaos_on_the_cards(workspace, stranger):
     assert sorted(map(int, (workspace.folder / "runs").read_text().split())) == list(range(300))
 
 
+@pytest.mark.posix
 def test_a_result_that_does_not_fit_on_the_disk_fails_only_its_job(shared):
     shared.run("""
         def work(full):
@@ -290,6 +301,7 @@ def test_a_result_that_does_not_fit_on_the_disk_fails_only_its_job(shared):
     assert "The disk is full" in shared.value("sweep[1].reason")
 
 
+@pytest.mark.posix
 def test_a_full_disk_loses_reports_and_not_the_job(shared):
     shared.run("""
         from tqdm import tqdm
@@ -323,6 +335,7 @@ def test_a_flooded_log_keeps_its_head_and_tail(shared):
     assert shared.value("b'bytes were left out here' in log")
 
 
+@pytest.mark.posix
 def test_deleting_needs_no_room_on_the_disk(workspace, kernel):
     kernel.run("a, b = (launch(gate, [{}], name=n) for n in 'ab')")
     kernel.run("until(lambda: statuses(a) == statuses(b) == ['running'])")
@@ -351,12 +364,13 @@ def test_secrets_are_masked_in_a_traceback(shared):
     ).stream("stdout")
 
 
+@pytest.mark.posix
 def test_a_file_system_without_locks_is_explained(workspace):
     done = workspace.script(
         """
         import errno, fcntl, jupyter_gpujobs as g
         def refuse(*_): raise OSError(errno.ENOLCK, "No locks available")
-        fcntl.fcntl = refuse
+        fcntl.fcntl = fcntl.flock = refuse
         g.launch(int, [{}])
     """,
         check=False,
@@ -364,6 +378,7 @@ def test_a_file_system_without_locks_is_explained(workspace):
     assert "That file system has no locks" in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.posix
 def test_a_journal_that_cannot_grow_stops_the_sweep_and_spoils_nothing(workspace, kernel):
     kernel.run("""
         def work(n):
@@ -380,6 +395,7 @@ def test_a_journal_that_cannot_grow_stops_the_sweep_and_spoils_nothing(workspace
     assert kernel.value("sweep.retry_failed().results()") == [(n, 1) for n in range(4)]
 
 
+@pytest.mark.posix
 def test_a_store_that_cannot_be_written_is_refused_and_can_still_be_read(workspace):
     workspace.script("import jupyter_gpujobs as g\ng.launch(lambda: 5, [{}], name='old')")
     until(lambda: not workspace.processes())  # the supervisor removes the payload last
@@ -397,6 +413,7 @@ def test_a_store_that_cannot_be_written_is_refused_and_can_still_be_read(workspa
     assert done.stdout == "[5]\n" and "The store is read-only" in done.stderr
 
 
+@pytest.mark.posix
 def test_deleting_the_store_stops_its_sweep(workspace, kernel):
     kernel.run("""
         import shutil

@@ -2,6 +2,8 @@
 
 import pytest
 
+from jupyter_gpujobs.system import CAN_FORK
+
 LIBRARIES = {
     "plain/__init__.py": "import os\nPID, FLAG = os.getpid(), 'off'",
     "plain/lazy.py": "import plain\nplain.FLAG = 'on'",
@@ -18,7 +20,7 @@ LIBRARIES = {
     "reading.py": "FILE = open(__file__)",
     "noisy.py": "import warnings\nprint('a banner')\nwarnings.warn('an old driver')",
     "broken.py": "raise RuntimeError('cannot load')",
-    "crashing.py": "import ctypes\nctypes.string_at(0)",
+    "crashing.py": "import faulthandler\nfaulthandler._read_null()",
     "tidy.py": """
         import atexit, os, shutil, tempfile
         FOLDER = tempfile.mkdtemp(dir=".")
@@ -51,7 +53,7 @@ def test_a_library_is_imported_once_and_no_jobs_imports_reach_another(notebook, 
     """)
     for _ in range(2):
         results = notebook.value("launch(work, grid(load=[False, True, False])).results()")
-        assert results == [(not preload, flag) for flag in ("off", "on", "off")]
+        assert results == [(not (preload and CAN_FORK), flag) for flag in ("off", "on", "off")]
 
 
 def test_a_module_that_initialises_cuda_on_import(notebook, preload):
@@ -61,7 +63,8 @@ def test_a_module_that_initialises_cuda_on_import(notebook, preload):
             simcuda.alloc(1)
             return simcuda.visible(), plain.PID == os.getpid()
     """)
-    assert notebook.value("launch(work, [{}] * 2).results()") == [([0], not preload)] * 2
+    results = notebook.value("launch(work, [{}] * 2).results()")
+    assert results == [([0], not (preload and CAN_FORK))] * 2
 
 
 def test_modules_that_start_threads_or_open_files_on_import(notebook):
@@ -138,7 +141,7 @@ def test_an_import_that_fails_or_crashes_does_so_in_the_job(notebook):
     """)
     error = notebook.value("failed.traceback")
     assert "RuntimeError: cannot load" in error and "import broken" in error
-    assert "SIGSEGV" in notebook.value("crashed.reason")
+    assert "a crash in native code" in notebook.value("crashed.reason")
 
 
 def test_one_jobs_exit_does_not_tidy_away_what_the_next_needs(notebook):

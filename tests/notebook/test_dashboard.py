@@ -3,11 +3,8 @@
 import re
 import time
 
-import nbformat
 import pytest
 from dask_cluster import Cluster
-from nbclient import NotebookClient
-from nbconvert import HTMLExporter
 from page import WIDGET, Page, words
 
 GO = "open('go', 'w').close()"
@@ -57,6 +54,7 @@ def test_without_gpus_or_matplotlib_it_still_has_curves(kernel):
     assert "%pip install matplotlib" in kernel.fails("sweep.plot('loss')")
 
 
+@pytest.mark.forking
 def test_a_card_that_nvml_cannot_see_is_marked(workspace):
     kernel = workspace.kernel(LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="GPU-absent")
     kernel.run("import pynvml; pynvml.nvmlInit = lambda: pynvml._nvmlCheckReturn(9)")
@@ -302,6 +300,10 @@ def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspac
 
 
 def test_a_saved_notebook_keeps_a_summary(shared_workspace):
+    import nbformat  # here, since it does not load under Wine
+    from nbclient import NotebookClient
+    from nbconvert import HTMLExporter
+
     cells = [
         "from jupyter_gpujobs import *\nimport time\n"
         "sweep = launch_widget(lambda x: time.sleep(0.2) or 1 / x, grid(x=[0, 4]), wait=False)",

@@ -200,7 +200,7 @@ def test_other_interrupts_leave_a_sweep_alone(shared, shared_workspace):
                 return any(each.filename.endswith("waiting.py") for each in extract_stack(frame))
             until(waiting); open("started", "w").close()
     """)
-    unrelated = "open('started', 'w').close(); time.sleep(200)"
+    unrelated = "open('started', 'w').close(); gate()"
     assert interrupt_once_started(shared, shared_workspace, unrelated).startswith(
         "KeyboardInterrupt"
     )

@@ -151,9 +151,8 @@ def test_a_lease_with_a_field_from_a_later_release_still_excludes(workspace):
     kernel.run(f"""
         from jupyter_gpujobs import system
         (system.runtime_folder() / "leases").mkdir()
-        lease = open(system.runtime_folder() / "leases/lease-0", "w")
+        lease = open(system.try_lock(system.runtime_folder() / "leases/lease-0"), "w")
         print({lease!r}, file=lease, flush=True)
-        system.try_lock(lease.fileno())
         sweep = launch(int, [{{}}])
         until(lambda: "later" in sweep[0].reason)
         lease.close()

@@ -144,7 +144,7 @@ def test_a_job_exits_as_python_does(notebook):
         def work(fail):
             global table, packed, scratch
             folder = current_job().path
-            signal.signal(signal.SIGUSR1, print)  # only the main thread may
+            signal.signal(signal.SIGINT, print)  # only the main thread may
             table, packed = open(folder / "table", "w"), gzip.open(folder / "packed", "wt")
             table.write("row")
             packed.write("packed")

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import functools
-import shlex
 import sys
 import tokenize
 import warnings
@@ -12,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ...system import split_words
 from ..definitions import main_namespace
 from .places import ATTRIBUTE, ITEM, Step
 
@@ -211,7 +211,7 @@ def _call(block: Block, call: ast.Call) -> None:
                 _read_into(block, tree_of(shell().transform_cell(text) if shell() else text).body)
             elif magic == "run":
                 with contextlib.suppress(ValueError):
-                    block.scripts += [word for word in shlex.split(text) if word.endswith(".py")]
+                    block.scripts += [word for word in split_words(text) if word.endswith(".py")]
         case ast.Call(func=ast.Attribute(value=owner, attr=method)):
             block.called.add(method)
             if method not in MUTATORS:

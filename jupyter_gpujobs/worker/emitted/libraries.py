@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import sys
 from collections import defaultdict
@@ -94,10 +95,10 @@ class _TensorBoard(_Source):
         self, writer: Any, tag: str, scalar_value: Any, global_step: Any = None, *_: Any, **__: Any
     ) -> None:
         # Some programs have a writer for training and one for validation, with the same tags.
-        folder = str(getattr(writer, "logdir", None) or writer.log_dir).rstrip("/")
+        folder = os.path.normpath(str(getattr(writer, "logdir", None) or writer.log_dir))
         if tag == "hp_metric":  # Lightning's placeholder
             return
-        if name := self._names.of(tag, folder, folder.rpartition("/")[2]):
+        if name := self._names.of(tag, folder, os.path.basename(folder)):
             self._emit({name: scalar_value}, global_step)
 
     def _scalars(

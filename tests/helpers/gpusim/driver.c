@@ -1,6 +1,7 @@
 /* A simulated NVIDIA driver: built once as libcuda.so.1 and once, with -DNVML,
  * as libnvidia-ml.so.1. It keeps the books (who initialised CUDA, who holds how
- * much memory on which GPU) and computes nothing. tests/simulator.py has the model. */
+ * much memory on which GPU) and computes nothing. ../simulator.py has the model.
+ * For Windows the two are nvcuda.dll and nvml.dll. */
 #define _GNU_SOURCE
 #include <ctype.h>
 #include <dirent.h>
@@ -8,9 +9,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
+
+#ifdef _WIN32
+#include "posix_on_windows.h"
+#else
+#include <sys/file.h>
+#endif
 
 #define MAX_GPUS 64
 #define MAX_HOLDERS 1024
@@ -45,7 +51,9 @@ static int holders(int gpu, unsigned *pids, u64 *sizes, u64 *used) {
     for (struct dirent *entry; (entry = readdir(dir)) && count < MAX_HOLDERS;) {
         int on; unsigned pid; u64 size;
         if (sscanf(entry->d_name, "%d.%u", &on, &pid) != 2 || on != gpu) continue;
-        int fd = openat(dirfd(dir), entry->d_name, O_RDONLY | O_CLOEXEC);
+        char name[300];
+        snprintf(name, sizeof name, "contexts/%s", entry->d_name);
+        int fd = open(state(name), O_RDONLY | O_CLOEXEC);
         if (fd < 0) continue;
         if (flock(fd, LOCK_SH | LOCK_NB) && pread(fd, &size, sizeof size, 0) == sizeof size) {
             if (pids) pids[count] = pid, sizes[count] = size;
@@ -80,7 +88,7 @@ static void record(const char *event, int gpu, u64 size) {
     clock_gettime(CLOCK_REALTIME, &now);
     int fd = open(state("events.jsonl"), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     dprintf(fd, "{\"event\": \"%s\", \"pid\": %d, \"gpu\": %d, \"bytes\": %llu, \"time\": %ld.%06ld}\n",
-            event, getpid(), gpu, size, now.tv_sec, now.tv_nsec / 1000);
+            event, getpid(), gpu, size, (long)now.tv_sec, now.tv_nsec / 1000);
     close(fd);
 }
 
@@ -202,7 +210,7 @@ enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFF
 
 static pid_t owner;
 static int users;
-typedef long handle;  /* the GPU's index plus one */
+typedef long long handle;  /* the GPU's index plus one */
 
 #define REQUIRE_INIT if (owner != getpid() || !users) return UNINITIALIZED
 #define GPU(h) REQUIRE_INIT; if ((h) < 1 || (h) > gpu_count) return INVALID_ARGUMENT; int gpu = (h) - 1; \

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Mapping
 
-from ..worker import session
+from ...worker import session
 
 
 def follow(before: Mapping[str, str], now: Mapping[str, str]) -> None:

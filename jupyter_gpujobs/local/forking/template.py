@@ -10,30 +10,31 @@ Rejected: preloading what earlier jobs imported, which makes a result depend on 
 import atexit
 import contextlib
 import functools
-import json
 import os
-import socket
 import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from .. import system
-from ..shipping.manifest import Manifest
-from ..store.diagnostics import log_diagnostic
-from ..store.layout import PayloadPaths
-from ..store.records import Record
-from ..worker import session
-from . import keeper, preloading, threads
-from .loop import Link
+from ... import system
+from ...shipping.manifest import Manifest
+from ...store.diagnostics import log_diagnostic
+from ...store.layout import PayloadPaths
+from ...store.records import Record
+from ...system import forking
+from ...worker import session
+from .. import keeper, preloading
+from ..loop import Link
+from . import imports, threads
+from .starter import Forker
 
 # Why a warm process has left an import out: no template may have it, or only one for a set of cards.
 UNSAFE, PER_CARD = "unsafe", "per card"
 
 
 def main() -> None:
-    run(json.loads(sys.argv[1]), dict(os.environ))
+    run(system.started_with()[0], dict(os.environ))
 
 
 def run(options: Record, environment: dict[str, str]) -> NoReturn:
@@ -44,8 +45,6 @@ def run(options: Record, environment: dict[str, str]) -> NoReturn:
     is_warm = options.pop("is_warm", False)
     if is_warm and any(name in sys.modules for name in manifest.modules):  # a local one hides it
         _start_again(options | {"refused": {}}, environment)
-    with contextlib.suppress(OSError):  # each job says so
-        os.chdir(manifest.directory or ".")
     session.prepare_interpreter(manifest, payload)
     _serve(options, environment, manifest, payload)
 
@@ -53,52 +52,30 @@ def run(options: Record, environment: dict[str, str]) -> NoReturn:
 def _serve(
     options: Record, environment: dict[str, str], manifest: Manifest, payload: PayloadPaths
 ) -> NoReturn:
-    with preloading.removals:
-        banned = _preload(manifest, options)
+    left_out = (UNSAFE, PER_CARD) if options["is_base"] else (UNSAFE,)
+    refused = tuple(f"{name}." for name, why in options["refused"].items() if why in left_out)
+    with imports.removals:
+        banned = preloading.preload(manifest, options["banned"], refused, imports.load)
         if not banned and options["is_base"]:
             _fork_templates(options, environment, manifest, payload)
         elif not banned:
             _fork_keepers(options, manifest, payload)
-    if (
-        banned
-    ):  # an import cannot be undone, so start again without it. Requests wait in the socket.
+    # An import cannot be undone, so start again without it. Requests wait in the socket.
+    if banned:
         _start_again(options | {"banned": [*options["banned"], banned]}, environment)
     atexit._run_exitfuncs()
     os._exit(0)
 
 
 def _start_again(options: Record, environment: dict[str, str]) -> NoReturn:
-    for descriptor in (options["link"], *options["held"]):
-        os.set_inheritable(descriptor, True)
-    command = system.python_command("local.template", json.dumps(options))
-    os.execve(command[0], command, environment)
-
-
-def _preload(manifest: Manifest, options: Record) -> str:
-    """Import what the jobs need. Returns the ban on the first import that was unsafe, if any was."""
-    likely = [] if manifest.sets_environment else manifest.likely_imports
-    wanted = [("needed", name) for name in manifest.imports] + [("later", name) for name in likely]
-    left_out = (UNSAFE, PER_CARD) if options["is_base"] else (UNSAFE,)
-    refused = tuple(f"{name}." for name, why in options["refused"].items() if why in left_out)
-    with preloading.batch():
-        for kind, name in wanted if options["preload"] else ():
-            ban, package = f"{kind} {name.partition('.')[0]}", f"needed {name.partition('.')[0]}"
-            is_banned = ban in options["banned"] or package in options["banned"]
-            if name in sys.modules or is_banned or f"{name}.".startswith(refused):
-                continue
-            try:
-                # In a job a later import would come after seeding, and so shift the numbers drawn.
-                if preloading.load(name, manifest.modules) and kind == "later":
-                    return ban
-            except preloading.UnsafeImport:
-                return ban
-    return ""
+    descriptors = [options["link"], *options["held"]]
+    forking.start_again("local.forking.template", options, descriptors, environment)
 
 
 def _fork_templates(
     options: Record, environment: dict[str, str], manifest: Manifest, payload: PayloadPaths
 ) -> None:
-    link, base = Link(socket.socket(fileno=options["link"])), os.getpid()
+    link, base = Link(options["link"]), os.getpid()
 
     def become_template(variables: dict[str, str], descriptor: int) -> None:
         link.close()
@@ -107,9 +84,9 @@ def _fork_templates(
         own = options | {"parent": base, "link": descriptor, "is_base": False}
         whole = environment | variables
         system.die_with_parent(base)
-        if any(whole.get(name) != seen for name, seen in preloading.seen_variables.items()):
+        if any(whole.get(name) != seen for name, seen in imports.seen_variables.items()):
             _start_again(own, whole)
-        preloading.disown_removals()
+        imports.disown_removals()
         os.environ.update({k: v for k, v in variables.items() if v != environment.get(k)})
         threads.follow(environment, whole)
         _serve(own, whole, manifest, payload)
@@ -122,25 +99,26 @@ def _fork_templates(
             os.close(descriptor)
     with contextlib.suppress(ChildProcessError):  # they may still need what we are to remove
         while True:
-            os.wait()
+            os.waitpid(-1, 0)
 
 
 def _fork_keepers(options: Record, manifest: Manifest, payload: PayloadPaths) -> None:
-    link = socket.socket(fileno=options["link"])
+    link = options["link"]
 
     def become_keeper(descriptor: int) -> None:
-        link.close()
-        preloading.disown_removals()
-        keeper.serve(descriptor, manifest, payload, options)
+        os.close(link)
+        imports.disown_removals()
+        keeper.serve(own := Link(descriptor), Forker(own, manifest, payload, options["held"]))
 
-    while (received := socket.recv_fds(link, 1, 1))[0]:
+    while (received := system.receive(link))[0]:
         system.reap()
-        _in_child("A keeper", functools.partial(become_keeper, received[1][0]))
-        os.close(received[1][0])
+        for descriptor in received[1]:
+            _in_child("A keeper", functools.partial(become_keeper, descriptor))
+            os.close(descriptor)
 
 
 def _in_child(who: str, work: Callable[[], None]) -> None:
-    if preloading.fork() == 0:
+    if forking.fork() == 0:
         try:
             work()
             os._exit(0)

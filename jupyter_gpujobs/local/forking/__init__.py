@@ -1,0 +1,1 @@
+"""Starting jobs by forking a process that has imported their libraries. Only Linux can."""

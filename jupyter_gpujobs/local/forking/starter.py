@@ -1,0 +1,51 @@
+"""Starting each job as a fork of its keeper."""
+
+import os
+import signal
+from collections.abc import Callable, Sequence
+
+from ... import system
+from ...shipping.manifest import Manifest
+from ...store.layout import PayloadPaths
+from ...store.records import Record
+from ...system import forking
+from ...worker import entry
+from ...worker.session import Session
+from ..loop import Link, Loop
+from ..protocols import JobProcess
+
+
+class Forker:
+    def __init__(
+        self, link: Link, manifest: Manifest, payload: PayloadPaths, held: Sequence[int]
+    ) -> None:
+        self._link, self._manifest, self._payload, self._held = link, manifest, payload, held
+        self._signals = forking.SignalPipe()
+
+    def prepare(self) -> None:
+        """Do nothing: the template has."""
+
+    def start(self, order: Record) -> JobProcess:
+        # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
+        (output, their_output), (notes, their_notes) = system.pipe(), system.connected_pair()
+        if (pid := self._signals.fork()) == 0:
+            os.dup2(their_output, 1)
+            os.dup2(their_output, 2)
+            self._link.close()
+            for descriptor in (output, their_output, notes, *self._link.descriptors, *self._held):
+                os.close(descriptor)
+            entry.run(Session.ordered(self._manifest, self._payload, order), their_notes)
+        os.close(their_output)
+        os.close(their_notes)
+        return JobProcess(forking.Descendants(pid), output, notes)
+
+    def wait(self, loop: Loop, timeout: float, on_terminate: Callable[[], None]) -> None:
+        def read() -> None:
+            if signal.SIGTERM in os.read(self._signals.descriptor, 512):
+                on_terminate()
+
+        loop.watch(self._signals.descriptor, read)
+        loop.run_once(timeout)
+
+    def close(self) -> None:
+        """Do nothing: no process was started ahead."""

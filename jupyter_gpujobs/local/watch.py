@@ -1,0 +1,249 @@
+"""A keeper's watch over one attempt: its log, its timeout, stopping it, and its outcome."""
+
+import contextlib
+import dataclasses
+import json
+import math
+import os
+import time
+from pathlib import Path
+
+from .. import system
+from ..store import jobfiles
+from ..store.diagnostics import log_diagnostic
+from ..store.layout import JobPaths, explain_write_error
+from ..store.records import RESUME_ADVICE, Attempt, Outcome, Record, Status
+from ..store.reports import LastMetrics
+from ..store.terminal import render
+from ..worker import failures
+from ..worker.emitted.printed import PrintedMetrics
+from ..worker.reporting import Channel, CurrentJob
+from .log_file import LogFile
+from .loop import Link, Loop
+from .protocols import JobProcess, Starter
+
+GRACE = 5.0  # seconds from SIGTERM to SIGKILL
+_LEFTOVER_GRACE = 1.0  # for helpers that tidy up after the job, such as resource trackers
+_QUOTED_BYTES = 1 << 14
+_PIPE_READS = 32  # empty any pipe, though a thread of the job's may print on
+_SUPERVISOR_GONE = (Status.INTERRUPTED, f"The sweep's supervisor ended. {RESUME_ADVICE}")
+
+
+class Watch:
+    process: JobProcess
+
+    def __init__(self, link: Link, starter: Starter, order: Record) -> None:
+        self.is_kept = False  # whether its process waits for another job
+        self.note: Record = {}
+        self._link, self._starter, self._order = link, starter, order
+        self._attempt, self._paths = Attempt(**order["attempt"]), JobPaths(Path(order["folder"]))
+        self._loop = Loop()
+        self._log, self._timeout = LogFile(self._paths.log), self._attempt.timeout
+        self._notes = b""
+        self._stopping: tuple[str, str] | None = None
+        self._kill_at, self._exit_code = math.inf, 0
+        self._last_output = b""
+        job = CurrentJob.of(self._attempt, self._paths)
+        self._channel = Channel(job, self._paths, 0, self._attempt.auto_metrics)
+        self._printed = PrintedMetrics(self._channel)
+
+    def run(self, kept: JobProcess | None, messages: list[Record]) -> Outcome:
+        """Run the attempt, in the kept process if that is still alive."""
+        try:
+            if kept:
+                self.process, self.is_kept = kept, True
+            try:
+                self._prepare_folder()
+            except OSError as error:
+                return Outcome(Status.FAILED, explain_write_error(error, self._paths.folder))
+            if kept and self._is_alive():
+                Link(kept.notes).send(self._order)
+            else:
+                if kept:
+                    self._end_process()
+                self._kill_at, self.process = math.inf, self._starter.start(self._order)
+            self._started = time.monotonic()
+            for message in messages:
+                self._handle(message)
+            return self._watch()
+        finally:
+            self._channel.close()
+            self._log.close()
+
+    def retire(self) -> None:
+        """Have the kept process exit as any job's does. What it prints meanwhile ends the last log."""
+        Link(self.process.notes).send(None)
+        self._loop.forget(self._link.fileno())
+        self._log, deadline = LogFile(self._paths.log), time.monotonic() + GRACE
+        self._attempt = dataclasses.replace(self._attempt, auto_metrics=False)
+        while self._is_alive() and time.monotonic() < deadline:
+            self._wait(deadline)
+        self._end_process()
+        self._log.close()
+
+    def _is_alive(self) -> bool:
+        return self.process.family.exit_code() is None
+
+    def _wait(self, deadline: float) -> None:
+        self._starter.wait(self._loop, deadline - time.monotonic(), self._give_up)
+
+    def _end_process(self) -> None:
+        family = self.process.family
+        self._exit_code = family.exit_code() or 0
+        if family.is_alive():
+            if not self._stopping:
+                family.terminate()
+                self._kill_at = time.monotonic() + _LEFTOVER_GRACE
+            while family.is_alive() and time.monotonic() < self._kill_at:
+                self._wait(self._kill_at)
+        family.kill()
+        while self._read_output() or self._read_notes():
+            pass
+        for descriptor in (self.process.output, self.process.notes):
+            self._loop.forget(descriptor)
+            os.close(descriptor)
+        self.is_kept = False
+
+    def _prepare_folder(self) -> None:
+        # One by one, so that a sweep that was moved does not come back.
+        for folder in (self._paths.folder.parent, self._paths.folder, self._paths.files):
+            folder.mkdir(exist_ok=True)
+        jobfiles.reset(self._paths)
+        if self._attempt.attempt > 1:
+            self._log.write(f"\n--- attempt {self._attempt.attempt} ---\n".encode())
+
+    def _watch(self) -> Outcome:
+        self._loop.watch(self._link.fileno(), self._read_orders)
+        self._loop.watch(self.process.output, self._read_output)
+        self._loop.watch(self.process.notes, self._read_notes)
+        while self._is_alive() and not self._is_free():
+            time_out_at = self._started + (self._timeout or math.inf)
+            if time.monotonic() >= self._kill_at:
+                break
+            if time.monotonic() >= time_out_at and not self._stopping:
+                self._time_out()
+            self._wait(self._kill_at if self._stopping else time_out_at)
+        duration = time.monotonic() - self._started
+        self.is_kept = self._is_free() and self._is_alive()
+        if self.is_kept:
+            for _ in range(_PIPE_READS):
+                if not self._read_output():
+                    break
+        else:
+            self._end_process()
+        self._read_metrics(b"\n")
+        told = [*self.note.get("notices", ()), *jobfiles.read_notes(self._paths, jobfiles.NOTICE)]
+        found: Record = {
+            "notices": [*told, *self._channel.notices()],
+            "written": jobfiles.read_notes(self._paths, jobfiles.WROTE),
+            "peak_gpu_memory": self.note.get("measure") or None,
+        }
+        return dataclasses.replace(self._outcome(duration), **found)
+
+    def _is_free(self) -> bool:
+        return "free" in self.note and not self._stopping
+
+    def _handle(self, message: Record) -> None:
+        if "stop" in message:
+            self._stop(*message["stop"])
+        elif "timeout" in message:
+            self._timeout = message["timeout"]
+        elif "measured" in message:
+            with contextlib.suppress(OSError):
+                system.send(self.process.notes, b".")
+        else:
+            with contextlib.suppress(OSError):
+                self._paths.prune_request.touch()
+
+    def _give_up(self) -> None:
+        self._stop(*_SUPERVISOR_GONE)
+
+    def _read_orders(self) -> None:
+        messages = self._link.receive()
+        if messages is None:
+            self._loop.forget(self._link.fileno())
+            self._give_up()
+        for message in messages or []:
+            self._handle(message)
+
+    def _stop(self, status: str, reason: str, dump_stacks: bool = False) -> None:
+        if not self._stopping:
+            while self._read_notes():  # a result stored by now is whole; a later one may not be
+                pass
+            self._stopping, self._kill_at = (status, reason), time.monotonic() + GRACE
+            if dump_stacks:
+                system.dump_stacks(self.process.family.pid)
+            self.process.family.terminate()
+
+    def _time_out(self) -> None:
+        reason = f"Timed out after {self._timeout:g} s."
+        self._read_output()
+        self._log.write(f"\n{reason} The job was here:\n".encode())
+        self._stop(Status.TIMED_OUT, f"{reason} The log shows where it was.", dump_stacks=True)
+
+    def _read(self, pipe: int) -> bytes:
+        if not system.wait([pipe], 0):
+            return b""
+        try:
+            data = os.read(pipe, 1 << 16)
+        except ConnectionError:  # the job ended without reading our answer
+            data = b""
+        if not data:
+            self._loop.forget(pipe)
+        return data
+
+    def _read_output(self) -> bool:
+        if data := self._read(self.process.output):
+            self._log.write(data)
+            self._last_output = (self._last_output + data)[-_QUOTED_BYTES:]
+            self._read_metrics(data)
+        return bool(data)
+
+    def _read_metrics(self, data: bytes) -> None:
+        if self._attempt.auto_metrics:
+            self._printed.feed(data)
+
+    def _read_notes(self) -> bool:
+        data = self._read(self.process.notes)
+        *lines, self._notes = (self._notes + data).split(b"\n")
+        for note in map(json.loads, lines):
+            self.note |= note
+            if "measure" in note:
+                self._link.send({"measure": True})
+            if "diagnostic" in note:
+                log_diagnostic(f"Job {self._attempt.index} failed: {note['diagnostic']}")
+            if note.get("stored") and not self._stopping:
+                try:
+                    system.replace(self._paths.result_draft, self._paths.result)
+                except OSError as error:
+                    reason = explain_write_error(error, self._paths.folder)
+                    self.note |= {"status": Status.FAILED, "reason": reason}
+        return bool(data)
+
+    def _outcome(self, duration: float) -> Outcome:
+        if outcome := jobfiles.recover(self._paths, self._attempt.attempt, self._attempt.leaves):
+            return outcome
+        with contextlib.suppress(OSError):
+            self._paths.result_draft.unlink()
+        status, reason = self._stopping or (
+            self.note.get("status", Status.FAILED),
+            self.note.get("reason") or system.explain_exit(self._exit_code),
+        )
+        cause, last = self.note.get("cause"), LastMetrics(self._paths, self._attempt.attempt)
+        if self._stopping:
+            cause = None
+        elif self.note.get("see_log"):
+            line, found = failures.read_output(render(self._last_output.decode(errors="replace")))
+            cause = cause or found
+            reason = f"{reason} {line}".strip() if found or "quote_log" in self.note else reason
+        causes: Record = {cause: True} if cause else {}
+        return Outcome(
+            status,
+            reason,
+            duration,
+            jobfiles.read_progress(self._paths).fraction,
+            last.update(),
+            sources=last.sources,
+            **causes,
+            see_diagnostics=not self._stopping and "diagnostic" in self.note,
+        )
