@@ -30,7 +30,6 @@ def assert_points_to_the_bug(kernel, status):
     ("file", "line", "status"),
     [
         ("supervisor.py", "wait = self._dispatch()", "interrupted"),
-        ("local/forking/template.py", "session.prepare_interpreter(manifest, payload)", "failed"),
         ("local/watch.py", "family.kill()", "failed"),
         ("worker/entry.py", "disable_keyboard()", "failed"),
         ("worker/session.py", "display.install()", "failed"),
@@ -40,6 +39,13 @@ def test_a_bug_in_any_of_our_processes(workspace, file, line, status):
     kernel = workspace.kernel(PYTHONPATH=with_a_bug(workspace, file, line))
     kernel.run("sweep = launch(lambda: 1 / 0, [{}])")
     assert_points_to_the_bug(kernel, status)
+
+
+def test_jobs_run_without_a_template_that_has_a_bug(workspace):
+    line = "session.prepare_interpreter(manifest, payload)"
+    kernel = workspace.kernel(PYTHONPATH=with_a_bug(workspace, "local/forking/template.py", line))
+    assert kernel.value("(sweep := launch(int, [{}])).results()") == [0]
+    assert "planted_bug(); " in kernel.value("(sweep.path / 'diagnostics.log').read_text()")
 
 
 @pytest.mark.heavy

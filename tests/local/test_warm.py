@@ -47,7 +47,7 @@ def test_the_notebooks_imports_are_ready_before_the_first_launch_and_serve_every
                 sweep = launch(work, [{}] * 2)
                 until(lambda: statuses(sweep) == ["running"] * 2)
                 open("go", "w").close()
-                yield sweep.results(), sweep[0].log
+                yield sorted(sweep.results(), key=lambda each: each[1]), sweep[0].log
                 os.remove("go")
     """)
     notebook.run("ready()")
