@@ -35,7 +35,8 @@ class Verdicts:
     def why_aside(self, key: str) -> str:
         return (
             f"{self._state.devices[key].label} was set aside, since jobs that failed there then "
-            f"succeeded elsewhere. {self.health.aside[key].reason} It will be tried again later."
+            f"succeeded elsewhere. {self.health.aside[key].reason} "
+            "While a sweep runs, it tries such a card again from time to time."
         )
 
     def _failed(self, job: JobState, outcome: Outcome, end: events.End) -> None:

@@ -136,6 +136,7 @@ def test_a_reload_and_a_restart_are_admitted(workspace, lab):
         notebook.wait_for_kernel()
         notebook.rewrite(1, call)
         expect(notebook.run(1).locator(".gj")).to_contain_text("2 done 1 interrupted")
+        expect(board).to_contain_text("3 jobs in at least")
         lab.button(board, "Retry failed").click()
         expect(board).to_contain_text("2 done 1 running")
         page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")

@@ -43,6 +43,7 @@ def test_the_widget_and_the_plain_view_follow_the_sweep(workspace):
     page.until(lambda: page["leaders"]["best"].get("min:loss") == {"job": 0, "figure": "1"})
     page.act("unpause")
     page.until(lambda: "Lowest loss: 1, job 0, lr=0.1" in words(page.summary))
+    assert "at least" not in page.summary
     assert kernel.pid not in {event["pid"] for event in workspace.gpus.events("init")}
 
 
@@ -297,6 +298,7 @@ def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspac
     page = Page(shared, "attach('lost')")
     page.has(interrupted=1)
     assert page.rows()[0]["values"] == {"loss": 0.5} and page["head"]["canRetry"]
+    assert "1 interrupted in at least" in words(page.summary)
 
 
 def test_a_saved_notebook_keeps_a_summary(shared_workspace):
