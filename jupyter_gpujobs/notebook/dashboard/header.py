@@ -27,8 +27,8 @@ def head(snapshot: Snapshot) -> Record:
         "counts": [[status, counts[status]] for status in ORDER if counts[status]],
         "stopping": sum(job.cancelling for job in snapshot.running),
         "elapsed": round(view.elapsed),
-        # Nothing records when a killed sweep ended, so its time stops at its last record.
-        "atLeast": counts[Status.INTERRUPTED] > 0,
+        # The time stops at the last record, which may be long before a supervisor was killed.
+        "elapsedIsLowerBound": counts[Status.INTERRUPTED] > 0,
         "left": round(snapshot.left[None] or 0) or None,
         "done": snapshot.done,
         "paused": state.paused,

@@ -95,7 +95,7 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
     snapshot, head, order = feed.snapshot, feed.head, feed.snapshot.order
     counts = ", ".join(f"{count:,} {status.words}" for status, count in head["counts"]) or "no jobs"
     name = f" ({_text(head['name'])})" if head["name"] else ""
-    when = f" in {'at least ' * head['atLeast']}{span(head['elapsed'])}"
+    when = f" in {'at least ' * head['elapsedIsLowerBound']}{span(head['elapsed'])}"
     if not snapshot.done:
         when = f", as of {time.strftime('%Y-%m-%d %H:%M:%S %Z')}, after {span(head['elapsed'])}"
     yield f"<p><b>{_text(head['title'])}</b>{name}: {counts}{when}</p>"

@@ -95,7 +95,7 @@ function progress(app, head) {
   const left =
     head.left && !app.isStale ? [" · about ", h("b", null, roughly(head.left)), " left"] : null;
   const times = head.done
-    ? [`${plural(total, "job")} in `, head.atLeast && "at least ", elapsed]
+    ? [`${plural(total, "job")} in `, head.elapsedIsLowerBound && "at least ", elapsed]
     : [`${count(ended)} of ${count(total)} · `, elapsed, " elapsed", left];
   const legend = counts.map(
     ([kind, amount]) => amount > 0 && [status(kind, h("b", null, count(amount)), " "), " "],

@@ -12,7 +12,7 @@
  * @property {Counts} counts
  * @property {number} stopping
  * @property {number} elapsed
- * @property {boolean} atLeast whether `elapsed` is only a lower bound
+ * @property {boolean} elapsedIsLowerBound
  * @property {number | null} left
  * @property {boolean} done
  * @property {boolean} paused
