@@ -58,9 +58,10 @@ def stranger(workspace):
 
     def start(gigabytes, card=0):
         code = f"import simcuda; simcuda.alloc({gigabytes}, {card}); print(flush=True); input()"
-        processes.append(workspace.start("-c", code, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        processes[-1].stdout.readline()
-        return processes[-1].kill
+        process = workspace.start("-c", code, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        processes.append(process)
+        process.stdout.readline()
+        return lambda: (process.kill(), process.wait())
 
     yield start
     for process in processes:

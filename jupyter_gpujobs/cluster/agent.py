@@ -154,7 +154,8 @@ class Agent:
         usages = nvml.usages(self._devices)
         with contextlib.suppress(TimeoutError), self._table.locked() as (leases, _):
             cards = {card.device.key: card for card in self._cards(usages, leases)}
-            shown = {key: vars(usage) | {"processes": None} for key, usage in usages.items()}
+            no_pids = {"processes": None, "local": ()}
+            shown = {key: vars(usage) | no_pids for key, usage in usages.items()}
             busy = [key for key, card in cards.items() if card.busy]
             foreign = {key: card.foreign for key, card in cards.items()}
             self._unsent += frame("usage", usage=shown, busy=busy, foreign=foreign)

@@ -11,12 +11,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .. import system
 from ..store.records import Device
 
 SILENT, LOST, PROHIBITED = "does not answer", "has been lost", "is in prohibited mode"
 _INIT_PATIENCE, _PATIENCE = 20.0, 3.0  # seconds; waking eight idle cards takes many
 _FRESH = 1.0  # seconds for which a late answer is still of use
 _PROHIBITED_MODE = 2
+_READINGS = 8  # the most that are taken of a card whose processes keep changing
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Usage:
     processes: dict[int, int | None] | None = None  # pid: bytes
     graphics: int = 0  # bytes that a desktop holds
     problem: str = ""
+    local: tuple[int, ...] = ()  # the listed pids that named a process in our namespace
 
 
 class _Question(threading.Thread):
@@ -128,19 +131,30 @@ def total_memory(handle: Any) -> int | None:
     return total
 
 
+def _processes(handle: Any) -> dict[int, int | None] | None:
+    computing = _ask("DeviceGetComputeRunningProcesses", handle)
+    return None if computing is None else {p.pid: p.usedGpuMemory for p in computing}
+
+
 def _usage(key: str) -> Usage:
     if (handle := _ask("DeviceGetHandleByUUID", key)) is LOST:
         return Usage(problem=LOST)
-    used, total = _memory(handle)
+    # The total and the list are separate questions. If a job ended or allocated between them, the
+    # difference would pass for somebody else's memory, so the list has to hold on both sides.
+    processes = _processes(handle)
+    for _ in range(_READINGS):
+        local = tuple(pid for pid in processes or () if system.start_time(pid) is not None)
+        used, total = _memory(handle)
+        before, processes = processes, _processes(handle)
+        if processes == before:
+            break
     if used is None and _is_lost(handle):
         return Usage(problem=LOST)
     rates = _ask("DeviceGetUtilizationRates", handle)
-    computing = _ask("DeviceGetComputeRunningProcesses", handle)
-    processes = None if computing is None else {p.pid: p.usedGpuMemory for p in computing}
     drawing = _ask("DeviceGetGraphicsRunningProcesses", handle) or ()
     graphics = sum(p.usedGpuMemory or 0 for p in drawing if p.pid not in (processes or ()))
     problem = PROHIBITED if _ask("DeviceGetComputeMode", handle) == _PROHIBITED_MODE else ""
-    return Usage(used, total, rates.gpu if rates else None, processes, graphics, problem)
+    return Usage(used, total, rates.gpu if rates else None, processes, graphics, problem, local)
 
 
 def _is_lost(handle: Any) -> bool:

@@ -31,9 +31,14 @@ def measure_card(
     device: Device, usage: Usage, slots: int, leases: Sequence[Lease], kernels: Kernels
 ) -> Card:
     key, used, processes = device.key, usage.used or 0, processes_of(usage)
+    lineages = {pid: system.lineage(pid) for pid in processes}
+    # A job that has ended since the reading holds nothing, and no longer has a lease to explain it.
+    for pid in usage.local:
+        if (size := processes.get(pid)) and not lineages[pid]:
+            used = max(0, used - size)
+            del processes[pid], lineages[pid]
     here = [lease for lease in leases if key in lease.shares]
     holders = {lease.holder for lease in here}
-    lineages = {pid: system.lineage(pid) for pid in processes}
     mine = [pid for pid in processes if holders.intersection(lineages[pid])]
     others = [pid for pid in processes if pid not in mine and pid not in kernels]
     unlisted = used - usage.graphics - sum(size or 0 for size in processes.values())

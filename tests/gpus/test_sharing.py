@@ -181,6 +181,29 @@ def test_busy_holds_whatever_the_process_list_shows(workspace, stranger, pids):
     assert kernel.value("statuses(other.wait())") == ["done"]
 
 
+@pytest.mark.parametrize("when", ["during", "after"])
+def test_a_process_that_ends_as_its_card_is_read_is_no_neighbour(workspace, stranger, when):
+    kernel = prepared(workspace, "16")
+    stranger(2)
+    kernel.run("""
+        from concurrent.futures import ThreadPoolExecutor
+        from jupyter_gpujobs.client.sweep import view_of
+        from jupyter_gpujobs.gpus import nvml, occupancy
+        [card] = view_of(launch(int, [{}]).wait()).refresh().devices.values()
+    """)
+    leave = stranger(12)
+    workspace.gpus.fault("slow", 0, when == "during")
+    kernel.run("reading = ThreadPoolExecutor().submit(nvml.usages, [card], patience=90)")
+    if when == "during":
+        until((workspace.gpus.state / "answering").exists)
+    else:
+        kernel.run("reading.result()")
+    leave()
+    workspace.gpus.fault("slow", 0, False)
+    kernel.run("measured = occupancy.measure_card(card, reading.result()[card.key], 1, [], {})")
+    assert kernel.value("measured.foreign, measured.ours") == (2 * 2**30 + 300 * 2**20, 0)
+
+
 def test_jobs_start_under_mps_on_an_exclusive_card(workspace):
     kernel = with_pids(workspace, "16x", "mps")
     assert (

@@ -5,7 +5,8 @@ the second in exclusive mode and the third without NVML figures. It models CUDA_
 CUDA's largest-first order, a fork after cuInit, shared memory with 300 MiB a context, and (with
 `host_pids`) a container. GPUSIM_PIDS=none, one or mps gives the process lists of a newer
 container, of gVisor and of MPS. A "broken" card fails every allocation unseen by NVML, which does
-report a "lost" or "prohibited" one, and blocks on a "hung" one. It does not model MIG or time. Jobs
+report a "lost" or "prohibited" one, and blocks on a "hung" one. On a "slow" one it counts the memory
+in use, creates the file `answering`, and holds that answer back. It does not model MIG or time. Jobs
 use it through `import simcuda`.
 """
 

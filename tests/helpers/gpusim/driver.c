@@ -247,6 +247,8 @@ int nvmlDeviceGetMemoryInfo(handle h, u64 *out) {
     GPU(h);
     if (gpus[gpu].no_figures) return NOT_SUPPORTED;
     holders(gpu, NULL, NULL, &out[2]);
+    if (has_fault("slow", gpu)) close(open(state("answering"), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    while (has_fault("slow", gpu)) usleep(10000);
     out[2] += reserved();  /* the first version counts it as used */
     out[0] = gpus[gpu].memory, out[1] = out[0] - out[2];
     return OK;
