@@ -27,6 +27,7 @@ class SweepState:
         self.started = 0.0
         self.last_event = 0.0
         self.idle = 0.0  # seconds since `started` in which it had no supervisor
+        self.was_interrupted = False  # since `started`, even if its jobs have been retried since
         self.plan = Plan()
         self.fingerprint: versions.Fingerprint = {}  # of the latest launch's code
         self.code_versions: list[versions.Fingerprint] = []  # every one so far
@@ -153,6 +154,7 @@ class SweepState:
             self.counts[job.status] -= 1
             self.counts[status] += 1
         job.status, job.reason, job.cancelling = status, reason, False
+        self.was_interrupted |= status is Status.INTERRUPTED
         if status is Status.RUNNING:
             self.running[job] = None
         else:
@@ -169,6 +171,7 @@ class SweepState:
         self.notices = dict.fromkeys(event.notices)
         self._find_version(versions.with_seed(event.fingerprint, event.plan.base_seed))
         self.payloads[self.code_version], self.idle = event.plan.payload, 0.0
+        self.was_interrupted = False
         self.paused, self.detached, self.kept, self.expected = False, False, 0, event.expected
         if self.plan.study:
             self.kept = self.counts[Status.DONE]

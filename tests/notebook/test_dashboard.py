@@ -288,8 +288,11 @@ def test_interrupting_a_launch_that_waits_cancels_it(shared):
 def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspace):
     script = """
         import os, time
-        from jupyter_gpujobs import launch, report
-        sweep = launch(lambda: report(loss=0.5) or time.sleep(200), [{}], name="lost")
+        from jupyter_gpujobs import current_job, launch, report
+        def work():
+            report(loss=0.5)
+            time.sleep(200 if current_job().attempt == 1 else 0)
+        sweep = launch(work, [{}], name="lost")
         while not sweep[0].metrics:
             time.sleep(0.01)
         os._exit(0)
@@ -299,6 +302,9 @@ def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspac
     page.has(interrupted=1)
     assert page.rows()[0]["values"] == {"loss": 0.5} and page["head"]["canRetry"]
     assert "1 interrupted in at least" in words(page.summary)
+    page.act("retry_failed")
+    page.until(lambda: "1 done in" in words(page.summary))
+    assert "1 done in at least" in words(page.summary)
 
 
 def test_a_saved_notebook_keeps_a_summary(shared_workspace):

@@ -28,7 +28,7 @@ def head(snapshot: Snapshot) -> Record:
         "stopping": sum(job.cancelling for job in snapshot.running),
         "elapsed": round(view.elapsed),
         # The time stops at the last record, which may be long before a supervisor was killed.
-        "elapsedIsLowerBound": counts[Status.INTERRUPTED] > 0,
+        "elapsedIsLowerBound": state.was_interrupted,
         "left": round(snapshot.left[None] or 0) or None,
         "done": snapshot.done,
         "paused": state.paused,
