@@ -271,9 +271,12 @@ def test_a_change_that_cannot_travel_gets_a_notice(shared, kit):
 
 @pytest.mark.parametrize("kit", ["installed"], indirect=True)
 def test_a_call_that_sets_a_library_up_gets_a_notice(shared, kit):
-    shared.run(f"import {kit} as kit\nkit.configure(5)")
-    [notice] = shared.value("launch(kit.fit, [{}]).wait().notices")
-    assert "kit.configure()" in notice and "%%gpu_setup" in notice
+    for _ in range(2):  # the alias is this test's own, since the kernel's history is not
+        shared.run(f"import {kit} as {kit}_alias\n{kit}_alias.configure(5)")
+    cell = shared.value("len(In) - 2")
+    [notice] = shared.value(f"launch({kit}_alias.fit, [{{}}]).wait().notices")
+    assert f"{kit}_alias.configure()" in notice
+    assert f"%%gpu_setup at the top of cell In[{cell}]" in notice
     assert shared.value("launch(int, [{}]).wait().notices") == []
 
 

@@ -27,7 +27,8 @@ class Setter(NamedTuple):
 
 
 def find(entries: list[history.Entry], resolver: Resolver) -> Iterator[Setter]:
-    for cell, block in entries:
+    # A cell that was run again has the same block, and the notebook shows only its latest number.
+    for cell, block in {id(entry.block): entry for entry in entries}.values():
         for name in (path[1][1] for _, path in block.assigned if _is_a_module_entry(path)):
             notice = f"The notebook set sys.modules[{name!r}], and jobs do not get that."
             if name in sys.modules:
