@@ -193,6 +193,8 @@ def test_spawn_with_distributed_data_parallel(notebook):
             if rank == 0:
                 report(gradient=model.module.weight.grad)
                 torch.save(model.module, current_job().path / "net.pt")
+            # As the group's last owner, it would join gloo's threads with the GIL that they await.
+            del model
             dist.destroy_process_group()
         def train():
             torch.multiprocessing.spawn(worker, args=(2,), nprocs=2)
