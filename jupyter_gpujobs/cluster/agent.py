@@ -154,7 +154,7 @@ class Agent:
         usages = nvml.usages(self._devices)
         with contextlib.suppress(TimeoutError), self._table.locked() as (leases, _):
             cards = {card.device.key: card for card in self._cards(usages, leases)}
-            no_pids = {"processes": None, "local": ()}
+            no_pids = {"processes": None, "alive": ()}
             shown = {key: vars(usage) | no_pids for key, usage in usages.items()}
             busy = [key for key, card in cards.items() if card.busy]
             foreign = {key: card.foreign for key, card in cards.items()}

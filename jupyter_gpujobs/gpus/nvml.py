@@ -18,7 +18,7 @@ SILENT, LOST, PROHIBITED = "does not answer", "has been lost", "is in prohibited
 _INIT_PATIENCE, _PATIENCE = 20.0, 3.0  # seconds; waking eight idle cards takes many
 _FRESH = 1.0  # seconds for which a late answer is still of use
 _PROHIBITED_MODE = 2
-_READINGS = 8  # the most that are taken of a card whose processes keep changing
+_MAX_READINGS = 8  # of a card whose processes keep changing
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Usage:
     processes: dict[int, int | None] | None = None  # pid: bytes
     graphics: int = 0  # bytes that a desktop holds
     problem: str = ""
-    local: tuple[int, ...] = ()  # the listed pids that named a process in our namespace
+    alive: tuple[int, ...] = ()  # the listed pids that were alive in our namespace at the time
 
 
 class _Question(threading.Thread):
@@ -139,11 +139,11 @@ def _processes(handle: Any) -> dict[int, int | None] | None:
 def _usage(key: str) -> Usage:
     if (handle := _ask("DeviceGetHandleByUUID", key)) is LOST:
         return Usage(problem=LOST)
-    # The total and the list are separate questions. If a job ended or allocated between them, the
-    # difference would pass for somebody else's memory, so the list has to hold on both sides.
+    # Used memory and the process list are separate questions. What a job freed or took between them
+    # would pass for somebody else's, so the list must be the same before and after the memory.
     processes = _processes(handle)
-    for _ in range(_READINGS):
-        local = tuple(pid for pid in processes or () if system.start_time(pid) is not None)
+    for _ in range(_MAX_READINGS):
+        alive = tuple(pid for pid in processes or () if system.start_time(pid) is not None)
         used, total = _memory(handle)
         before, processes = processes, _processes(handle)
         if processes == before:
@@ -154,7 +154,7 @@ def _usage(key: str) -> Usage:
     drawing = _ask("DeviceGetGraphicsRunningProcesses", handle) or ()
     graphics = sum(p.usedGpuMemory or 0 for p in drawing if p.pid not in (processes or ()))
     problem = PROHIBITED if _ask("DeviceGetComputeMode", handle) == _PROHIBITED_MODE else ""
-    return Usage(used, total, rates.gpu if rates else None, processes, graphics, problem, local)
+    return Usage(used, total, rates.gpu if rates else None, processes, graphics, problem, alive)
 
 
 def _is_lost(handle: Any) -> bool:

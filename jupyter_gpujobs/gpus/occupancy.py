@@ -33,7 +33,7 @@ def measure_card(
     key, used, processes = device.key, usage.used or 0, processes_of(usage)
     lineages = {pid: system.lineage(pid) for pid in processes}
     # A job that has ended since the reading holds nothing, and no longer has a lease to explain it.
-    for pid in usage.local:
+    for pid in usage.alive:
         if (size := processes.get(pid)) and not lineages[pid]:
             used = max(0, used - size)
             del processes[pid], lineages[pid]

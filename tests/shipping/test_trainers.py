@@ -193,7 +193,7 @@ def test_spawn_with_distributed_data_parallel(notebook):
             if rank == 0:
                 report(gradient=model.module.weight.grad)
                 torch.save(model.module, current_job().path / "net.pt")
-            # As the group's last owner, it would join gloo's threads with the GIL that they await.
+            # A model that outlives its gloo group can deadlock on the GIL when it is freed.
             del model
             dist.destroy_process_group()
         def train():
