@@ -19,7 +19,7 @@ from .local.runner import HostRunner
 from .local.shared_files import SharedFiles
 from .local.sources import Base
 from .local.verdicts import Verdicts
-from .store import events
+from .store import events, variables
 from .store.control import Ownership
 from .store.diagnostics import log_diagnostic
 from .store.journal import Reader
@@ -169,7 +169,7 @@ class Supervisor:
             }
             attempt = job.next_attempt(state.plan, self._at_once)
             attempt = self._active[job.number] = replace(
-                attempt, avoid=[*job.failed_on], barred=barred
+                attempt, avoid=[*job.failed_on], barred=barred, room=self._room_for_variables()
             )
             if wait := self._runner.offer(attempt):
                 del self._active[job.number]
@@ -181,6 +181,16 @@ class Supervisor:
         if not first:
             self._runner.withdraw()
         return first or Wait(())
+
+    def _room_for_variables(self) -> int:
+        state = self._state
+        if not state.plan.variable:  # a function has none
+            return 0
+        promised = sum(attempt.room for attempt in self._active.values())
+        waiting = state.unfinished - len(self._active)
+        return variables.share(
+            self._paths.folder, len(state.jobs), waiting, state.variable_bytes, promised
+        )
 
     def _next(self) -> JobState | None:
         queue = self._state.queue

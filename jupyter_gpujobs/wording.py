@@ -24,6 +24,15 @@ def gigabytes(size: float) -> str:
     return f"{size / 2**30:.3g} GB"
 
 
+def size_text(size: float) -> str:
+    """A number of bytes in the unit that suits it."""
+    for unit in ("bytes", "KB", "MB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1024
+    return f"{size:.3g} GB"
+
+
 def span(seconds: float) -> str:
     """A length of time in its two largest units, such as `3m 05s`."""
     minutes, rest = divmod(max(0, round(seconds)), 60)

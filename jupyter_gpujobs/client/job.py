@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ from ..model.configs import config_text
 from ..model.view import Run, SweepView
 from ..store import control, events, jobfiles
 from ..store.following import Follower
+from ..store.layout import JobPaths
 from ..store.records import UNFINISHED, JobState, Status, gpu_ids
 from ..wording import one_line
 from . import notices, submitting, waiting
+from .variables import Variables
 
 _TAIL_LINES = 25
 
@@ -84,7 +86,7 @@ class Job:
     @property
     def seed(self) -> int:
         job = self._current
-        return job.seed_from(self._view.state.plan.base_seed) if job.seed is None else job.seed
+        return job.seed_from(self._view.state.plan) if job.seed is None else job.seed
 
     @property
     def duration(self) -> float | None:
@@ -126,10 +128,24 @@ class Job:
         """Its own folder, for checkpoints: `current_job().path` inside it."""
         return self._view.paths(self._current).files
 
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        """The final values of what its cell assigned or changed, each loaded when it is asked for.
+
+        Using it waits for the job. A name that was not kept raises a `KeyError` that says why.
+        """
+
+        def is_done() -> bool:
+            return self.status is Status.DONE and not self._view.reader.deleted
+
+        return Variables(f"Job {self.index}", is_done, self._finished, self._load)
+
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the job, and load what it returned. Raises `JobError` if it returned nothing."""
-        from ..shipping import results
+        return self._load("result", self._finished(timeout).result)
 
+    def _finished(self, timeout: float | None = None) -> JobPaths:
+        """Wait for the job, and give its files. Raises `JobError` unless it is done."""
         with waiting.interruptible():
             look = waiting.looks(
                 self._view, timeout, lambda: f"Job {self.index} is still {self.status}"
@@ -140,10 +156,15 @@ class Job:
             raise self._error()
         if self._view.reader.deleted:
             raise JobError(f"{self._title()} finished, but its sweep has been deleted.", self)
+        return self._view.paths(self._state)
+
+    def _load(self, what: str, path: Path, offset: int = 0) -> Any:
+        from ..shipping import results
+
         try:
-            value, warnings = results.load(self._view.paths(self._state).result)
+            value, warnings = results.load(path, offset)
         except Exception as error:
-            problem = f"finished, but its result cannot be loaded here: {error!r}"
+            problem = f"finished, but its {what} cannot be loaded here: {error!r}"
             raise JobError(f"{self._title()} {problem}", self) from error
         notices.announce(self._view, warnings)
         return value

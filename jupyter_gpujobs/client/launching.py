@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from .. import system
@@ -40,6 +40,9 @@ class SweptCell(NamedTuple):
     notices: Callable[[packing.Shipment], list[str]]
     title: str
     source: dict[str, str]  # the magics' cells as they were typed
+    save: Sequence[str] = ()  # these three are as in a `Plan`
+    label_keys: Sequence[str] = ()
+    seed_keys: Sequence[str] = ()
 
 
 class StudyPlan(NamedTuple):
@@ -122,6 +125,9 @@ class _Launch:
             metric=study.metric if study else "",
             takes_config=parameters.whole,
             variable=cell.variable if cell else "",
+            save=list(cell.save) if cell else [],
+            label_keys=list(cell.label_keys) if cell else [],
+            seed_keys=list(cell.seed_keys) if cell else [],
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
         self._devices = [] if self._plan.cluster else devices or choose(self._plan)

@@ -95,7 +95,7 @@ class Comparison:
             records += [start] * job.attempts
             end = events.End(number, Status.DONE, job.end_time(), "", *outcome)
             end.sources, end.digest = job.sources, job.digest
-            end.peak_gpu_memory = job.peak_gpu_memory
+            end.peak_gpu_memory, end.variable_bytes = job.peak_gpu_memory, job.variable_bytes
             records.append(end)
         return records
 
@@ -158,9 +158,8 @@ def joining_records(
 
 def ignored_options(running: Plan, wanted: Plan, variable: str) -> list[str]:
     """The notice for a launch that joins a running sweep, if it asked for other options."""
-    names = [
-        n for n in RunOptions.__dataclass_fields__ if getattr(running, n) != getattr(wanted, n)
-    ]
+    compared = [*RunOptions.__dataclass_fields__, "save"]
+    names = [name for name in compared if getattr(running, name) != getattr(wanted, name)]
     if not names:
         return []
     kept = ", ".join(f"{name}={getattr(running, name)!r}" for name in names)

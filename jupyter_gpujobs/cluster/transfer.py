@@ -92,6 +92,8 @@ class Sender:
         for path in (self._paths.error, self._paths.result):
             if path.exists():
                 yield from file_frames(path, self._paths.folder, self._job)
+        with contextlib.suppress(OSError):  # last, so that a disk's last room goes to the result
+            yield from file_frames(self._paths.variables, self._paths.folder, self._job)
 
 
 class Receiver:
@@ -100,6 +102,7 @@ class Receiver:
     def __init__(self, paths: JobPaths) -> None:
         self.error: OSError | None = None
         self._paths, self._arriving = paths, JobPaths(paths.arriving)
+        self._takes_variables = True
 
     def begin(self) -> None:
         paths = self._paths
@@ -120,12 +123,23 @@ class Receiver:
                     file.write(data)
 
     def receive(self, message: Record, data: bytes) -> None:
-        with self._noting_errors():
-            receive_file(self._arriving.folder, message, data)
+        if message["name"] != self._paths.variables.name:
+            with self._noting_errors():
+                receive_file(self._arriving.folder, message, data)
+        elif self._takes_variables:
+            try:
+                receive_file(self._arriving.folder, message, data)
+            except OSError:  # a full disk loses them, not the job
+                self._takes_variables = False
+                with contextlib.suppress(OSError):
+                    self._arriving.variables.unlink()
 
     def commit(self) -> None:
         """Move the files into place: the result last, so that a job with one has the others too."""
         paths, arriving = self._paths, self._arriving
+        with contextlib.suppress(OSError):
+            if self._takes_variables and not self.error:
+                arriving.variables.rename(paths.variables)
         with self._noting_errors():
             if not self.error and arriving.files.exists():
                 with contextlib.suppress(FileNotFoundError):

@@ -16,6 +16,7 @@ from ..store.records import RESUME_ADVICE, Attempt, Outcome, Record, Status
 from ..store.reports import LastMetrics
 from ..store.terminal import render
 from ..worker import failures
+from ..worker.emitted import lists
 from ..worker.emitted.printed import PrintedMetrics
 from ..worker.reporting import Channel, CurrentJob
 from .log_file import LogFile
@@ -42,6 +43,7 @@ class Watch:
         self._notes = b""
         self._stopping: tuple[str, str] | None = None
         self._kill_at, self._exit_code = math.inf, 0
+        self._patient_until = math.inf  # with a process that is storing its variables
         self._last_output = b""
         job = CurrentJob.of(self._attempt, self._paths)
         self._channel = Channel(job, self._paths, 0, self._attempt.auto_metrics)
@@ -122,7 +124,10 @@ class Watch:
                 break
             if time.monotonic() >= time_out_at and not self._stopping:
                 self._time_out()
-            self._wait(self._kill_at if self._stopping else time_out_at)
+            if time.monotonic() >= self._patient_until and not self._stopping:
+                self._log.write(b"\nStoring the job's variables took too long. It was here:\n")
+                self._stop(Status.TIMED_OUT, "Its variables took too long.", dump_stacks=True)
+            self._wait(self._kill_at if self._stopping else min(time_out_at, self._patient_until))
         duration = time.monotonic() - self._started
         self.is_kept = self._is_free() and self._is_alive()
         if self.is_kept:
@@ -132,6 +137,7 @@ class Watch:
         else:
             self._end_process()
         self._read_metrics(b"\n")
+        lists.emit(self.note.pop("curves", []), self._channel)
         told = [*self.note.get("notices", ()), *jobfiles.read_notes(self._paths, jobfiles.NOTICE)]
         found: Record = {
             "notices": [*told, *self._channel.notices()],
@@ -210,6 +216,8 @@ class Watch:
             self.note |= note
             if "measure" in note:
                 self._link.send({"measure": True})
+            if "patience" in note:
+                self._patient_until = time.monotonic() + (note["patience"] or math.inf)
             if "diagnostic" in note:
                 log_diagnostic(f"Job {self._attempt.index} failed: {note['diagnostic']}")
             if note.get("stored") and not self._stopping:

@@ -46,6 +46,8 @@ def gpu_sweep(line: str, cell: str) -> None:
 
     -o VAR
         The variable that gets the sweep; `sweep` by default.
+    --save NAME
+        Keep that variable for job.variables whatever its size. Repeat it, or join names with commas.
     --wait, --no-wait
         Whether the cell blocks, and then raises if a job failed. By default it does so only where
         nobody can click, as under nbconvert.
@@ -53,6 +55,7 @@ def gpu_sweep(line: str, cell: str) -> None:
     shell = get_ipython()
     assert shell is not None
     parsed = magic_line.parse(line, shell.user_ns)
+    magic_line.check_saved(saved := parsed.names["save"], cell, shell.user_ns)
     try:
         with notices.gathering():
             checked = options.check(parsed.options)
@@ -64,7 +67,7 @@ def gpu_sweep(line: str, cell: str) -> None:
             title = magic_title.title(cell, sweeping.statements, varying, shell.user_ns)
             typed = {f"Cell In[{each.number}]": f"%%gpu_setup\n{each.text}" for each in setup.cells}
             typed[f"Cell In[{cell_number(shell)}]"] = f"%%gpu_sweep {line}\n{cell}"
-            extras = SweptCell(parsed.output, sweeping.swept, sweeping.notices, title, typed)
+            extras = SweptCell(parsed.output, sweeping.swept, sweeping.notices, title, typed, saved)
             sweep = start(sweeping.code, listed, checked, cell=extras)
     except (TypeError, ValueError, StoreError) as error:
         raise UsageError(options.in_magic(str(error), parsed.output)) from None

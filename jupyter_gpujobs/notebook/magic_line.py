@@ -17,7 +17,9 @@ from ..wording import suggestion
 from .axes import reading
 
 _SWITCHES = {"wait", *(name for name, each in FIELDS.items() if isinstance(each.default, bool))}
-FLAGS = [flag(name) for name in (*FIELDS, "wait", *(f"no_{each}" for each in sorted(_SWITCHES)))]
+_NAME_LISTS = ("save",)  # the flags that take names of variables, and may be repeated
+_OWN = ("wait", *_NAME_LISTS)
+FLAGS = [flag(name) for name in (*FIELDS, *_OWN, *(f"no_{each}" for each in sorted(_SWITCHES)))]
 _AXIS = re.compile(r"(?s)([^\W\d][\w.-]*(?:\[[^\]]*\][\w.]*)*)=(?!=)(.*)")
 _TEXT = {"name", "if_changed", "gpu_memory", "output"}  # even where it looks like a number
 _STRING = re.compile(r"""(?s)('''|\"\"\"|'|")(?:\\.|(?!\1)[^\\])*\1""")
@@ -31,6 +33,7 @@ class Arguments:
     options: dict[str, Any] = field(default_factory=dict)
     output: str = "sweep"
     wait: bool | None = None
+    names: dict[str, list[str]] = field(default_factory=dict)  # for each of `_NAME_LISTS`
 
 
 def parse(text: str, namespace: dict[str, Any]) -> Arguments:
@@ -70,6 +73,7 @@ def parse(text: str, namespace: dict[str, Any]) -> Arguments:
         )
     line.axes = {name: _evaluate(source, namespace, name) for name, source in expressions.items()}
     line.configs = line.axes.pop("", [{}])
+    line.names = {name: line.options.pop(name, []) for name in _NAME_LISTS}
     line.wait, line.output = line.options.pop("wait", None), line.options.pop("output", "sweep")
     if not str(line.output).isidentifier() or keyword.iskeyword(line.output):
         raise UsageError(f"-o takes the name of a variable, not {line.output!r}.")
@@ -109,6 +113,7 @@ def _axis(word: str) -> tuple[str, str]:
 
 def _refuse_stray(words: list[str], previous: list[str], namespace: dict[str, Any]) -> None:
     """Explain a word that cannot be the configs, and so must belong to what came before it."""
+    takes_names = previous[0].partition("=")[0] in map(flag, _NAME_LISTS)
     try:
         value = eval(words[0].removesuffix(","), dict(namespace))
         first = value[0] if isinstance(value, list | tuple) and value else None
@@ -118,7 +123,7 @@ def _refuse_stray(words: list[str], previous: list[str], namespace: dict[str, An
         )
     except Exception:
         is_misspelt = re.search(r"[(\[]", words[0]) or suggestion(words[0], namespace)
-        is_stray = previous[0].startswith("--name") or not is_misspelt
+        is_stray = previous[0].startswith("--name") or takes_names or not is_misspelt
     if not is_stray:
         return
     rest = itertools.takewhile(
@@ -132,6 +137,8 @@ def _refuse_stray(words: list[str], previous: list[str], namespace: dict[str, An
         raise UsageError(f'Put a name with spaces in quotes: --name "{" ".join(values)}".')
     if name.replace("_", "-") == "--gpu-ids":
         raise UsageError(f"Join the ids with commas: --gpu-ids {','.join(values)}.")
+    if takes_names and all(each.isidentifier() for each in values[1:]):
+        raise UsageError(f"Join the names with commas: {name} {','.join(values)}.")
     if name.startswith("-"):
         if first and re.fullmatch(r"[\d.]+[a-zA-Z]+", joined := "".join(values)):
             raise UsageError(f"Write it without a space: {name} {joined}.")
@@ -179,7 +186,7 @@ def _read_flag(
     if name.startswith("no_") and name[3:] in _SWITCHES and not equals:
         options[name[3:]] = False
         return
-    if name not in {*FIELDS, "wait", "output"}:
+    if name not in {*FIELDS, *_OWN, "output"}:
         hint = suggestion(given_flag.lstrip("-"), [each[2:] for each in FLAGS]).replace(
             "mean ", "mean --"
         )
@@ -198,6 +205,12 @@ def _read_flag(
         value = rest.pop(0)
         while value.endswith(",") and name == "gpu_ids" and rest and rest[0][0].isdigit():
             value += rest.pop(0)
+    if name in _NAME_LISTS:
+        while value.endswith(",") and rest and re.fullmatch(r"[\w,]+", rest[0]):
+            value += rest.pop(0)
+        given_names = [*options.get(name, ()), *_names(given_flag, value, namespace)]
+        options[name] = list(dict.fromkeys(given_names))
+        return
     given = _flag_value(name, value if name == "env" else value.removesuffix(","), namespace)
     variable = value.strip("{}")
     if variable in namespace and name in FIELDS and name not in _TEXT | {"cluster"}:
@@ -210,6 +223,27 @@ def _read_flag(
     if name == "env" and isinstance(given, dict):
         given = options.get("env", {}) | given
     options[name] = given
+
+
+def _names(given_flag: str, text: str, namespace: dict[str, Any]) -> list[str]:
+    value = _flag_value("name", text.removesuffix(","), namespace)
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(
+        isinstance(name, str) and name.isidentifier() for name in names
+    ):
+        raise UsageError(
+            f"{given_flag} takes names of whole variables, as in {given_flag} model,oof, not {text}."
+        )
+    return list(names)
+
+
+def check_saved(names: list[str], cell: str, namespace: dict[str, Any]) -> None:
+    """Refuse a misspelt name now, since the jobs could tell only when they have trained."""
+    known = {*re.findall(r"\w+", cell), *namespace}
+    for name in (name for name in names if name not in known):
+        raise UsageError(
+            f"--save {name} names nothing in this cell or the notebook.{suggestion(name, known)}"
+        )
 
 
 def _flag_value(name: str, text: str, namespace: dict[str, Any]) -> Any:

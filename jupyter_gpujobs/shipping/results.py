@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import numbers
+import os
 import pickle
 import sys
 from collections import deque
@@ -12,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any, BinaryIO
 
 from ..store.records import Record
-from . import definitions, dotted
+from . import definitions, dotted, libraries
 from .buffers import LimitedBuffer
 from .diagnosis import locate
 from .manifest import PYTHON
@@ -26,6 +28,8 @@ _MOST_NESTED = 100_000  # values inside a result's entries; one may hold itself
 _LARGEST_CHECKED = 1 << 30  # bytes; a second copy of more could cost the job its life
 _LARGEST_DIGESTED = 64 << 20
 arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
+first_path: list[str] = []  # in a job: `sys.path` before it has added to it
+_ARRAY_OVERHEAD = 100  # bytes of pickle around an array's data
 
 
 class UnpicklableResult(Exception):
@@ -59,6 +63,47 @@ class _ResultPickler(CodePickler):
         for value in named.values():
             self._serves_a_class[id(value)] = serves and self._serves_a_class.get(id(value), True)
         return super()._left_out(function, named) if serves else []
+
+
+class _MeasuringPickler(_ResultPickler):
+    """Adds up the sizes of arrays in place of writing them, so that none leaves its device."""
+
+    bulk = 0
+
+    def reducer_override(self, obj: Any) -> Any:
+        if (found := _bulk(obj)) is None:
+            return CodePickler.reducer_override(self, obj)  # markers are slow to find, and small
+        self.bulk += found[0] + _ARRAY_OVERHEAD
+        return int, ()
+
+
+def _tensor_bulk(tensor: Any) -> tuple[int] | None:
+    """None for a sparse tensor, a subclass and their like, whose storages are then counted."""
+    torch = sys.modules["torch"]
+    is_usual = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return (tensor.numel() * tensor.element_size(),) if is_usual and not tensor.is_meta else None
+
+
+def _keras_bulk(saveable: Any) -> tuple[int]:
+    owners = (saveable, getattr(saveable, "optimizer", None))
+    values = [each.value for owner in owners for each in getattr(owner, "variables", ())]
+    return (sum(getattr(each, "nbytes", 4 * math.prod(each.shape)) for each in values),)
+
+
+_bulk = libraries.table(
+    [
+        dict.fromkeys(("jax*.Array", "jax*.ArrayImpl", "cupy.ndarray"), lambda a: (a.nbytes,)),
+        {
+            "numpy.ndarray": lambda array: None if array.dtype.hasobject else (array.nbytes,),
+            "torch.Tensor": _tensor_bulk,
+            "torch.storage.UntypedStorage": lambda s: (s.nbytes() * (s.device.type != "meta"),),
+            "torch.jit._script.ScriptModule": lambda module: (
+                sum(each.numel() * each.element_size() for each in module.state_dict().values()),
+            ),
+            "keras.src.saving.keras_saveable.KerasSaveable": _keras_bulk,
+        },
+    ]
+)
 
 
 def _is_unchanged_global(name: str) -> bool:
@@ -120,15 +165,30 @@ def _fields(value: Any) -> dict[Any, Any] | None:
 
 def write(file: BinaryIO, header: Record, value: object) -> None:
     file.write(json.dumps({**header, "python": PYTHON}).encode() + b"\n")
-    pickler = _ResultPickler(file)
+    _dump(_ResultPickler(file), "result", value, "The job's result", "Return plain data, or save")
+
+
+def measure(file: Any, name: str, value: object) -> int:
+    """About how many bytes `write` would take for a variable. `file` gets all but its arrays."""
+    _dump(pickler := _MeasuringPickler(file), name, value, "It", "Keep plain data, or save")
+    return int(file.tell()) + pickler.bulk
+
+
+def import_path() -> Record:
+    """For a header: the folders that the job has added to `sys.path`, which loading may need."""
+    added = [os.path.abspath(each) for each in sys.path if each not in first_path]
+    return {"path": added} if added else {}
+
+
+def _dump(pickler: _ResultPickler, name: str, value: object, subject: str, advice: str) -> None:
     try:
         pickler.dump(value)
     except OSError:
         raise
     except Exception as error:
         raise UnpicklableResult(
-            f"The job's result cannot be pickled: {locate('result', value, pickler.last_seen, error)}"
-            f" ({error}). Return plain data, or save it under current_job().path."
+            f"{subject} cannot be pickled: {locate(name, value, pickler.last_seen, error)}"
+            f" ({error}). {advice} it under current_job().path."
         ) from None
 
 
@@ -164,14 +224,15 @@ def check(path: Path) -> None:
         ) from None
 
 
-def load(path: Path) -> tuple[Any, list[str]]:
-    """Load a result, and return it with what its user should be warned of."""
-    value, loaded = _load(path)
+def load(path: Path, offset: int = 0) -> tuple[Any, list[str]]:
+    """Load what `write` wrote there, and return it with what its user should be warned of."""
+    value, loaded = _load(path, offset)
     return value, rebinding_warnings(loaded.ignored_attributes, loaded.namespace)
 
 
-def _load(path: Path) -> tuple[Any, Any]:
+def _load(path: Path, offset: int = 0) -> tuple[Any, Any]:
     with open(path, "rb") as file, definitions.loading(in_job=False) as loaded:
+        file.seek(offset)
         header = json.loads(file.readline())
         unpickler = _SameCodeOnly(file) if header["python"] != PYTHON else pickle.Unpickler(file)
         # The job may have imported the result's class from a folder that only it had on its path.

@@ -121,6 +121,7 @@ class End(Event):
     sources: Record | None = None
     digest: str = ""
     peak_gpu_memory: int | None = None
+    variable_bytes: int | None = None  # what it took of the sweep's total
     moved: bool = False  # its cards are blamed, and the next attempt is on others
     retry: int = 0  # how many of `retries` that next attempt uses
     alone: bool = False  # it must have its cards to itself

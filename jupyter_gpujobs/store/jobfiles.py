@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import system
+from . import variables
 from .following import Follower
 from .layout import JobPaths
 from .records import Outcome, Record, Status, leaves
@@ -24,7 +25,7 @@ EXPLICIT, IN_ROUNDS = "explicit", "rounds"  # a bar that `progress` moved; one o
 
 def reset(paths: JobPaths) -> None:
     """Remove what the last attempt left, except its log, reports and `job.path`."""
-    outputs = (paths.result, paths.error, paths.progress, paths.outputs)
+    outputs = (paths.result, paths.variables, paths.error, paths.progress, paths.outputs)
     for stale in (*outputs, paths.prune_request, paths.notes):
         system.remove(stale)
     for path in (paths.reports, paths.emitted):
@@ -90,9 +91,18 @@ def recover(paths: JobPaths, attempt: int, config: Record) -> Outcome | None:
     if header is None:
         return None
     last = LastMetrics(paths, attempt)
-    known = (header["duration"], 1.0, last.update(), header["summary"])
+    metrics = last.update()
+    # Not in the job itself, which does not know the metrics that its output gave.
+    header["summary"] |= {k: v for k, v in header.get("numbers", {}).items() if k not in metrics}
     return Outcome(
-        Status.DONE, "", *known, sources=last.sources, digest=_digest(paths, last, header, config)
+        Status.DONE,
+        duration=header["duration"],
+        progress=1.0,
+        metrics=metrics,
+        summary=header["summary"],
+        sources=last.sources,
+        digest=_digest(paths, last, header, config),
+        variable_bytes=variables.counted_bytes(paths.variables) if header.get("pickled") else None,
     )
 
 

@@ -96,6 +96,7 @@ class JobPaths:
     outputs = _Entry("outputs.jsonl")
     result = _Entry("result")
     result_draft = _Entry("result.draft")  # the keeper renames it, unless the job is being stopped
+    variables = _Entry("variables")  # of a cell, apart from its numbers
     error = _Entry("error")
     prune_request = _Entry("prune")
     attempt = _Entry("attempt.json")  # for a process that cannot be told it in any other way

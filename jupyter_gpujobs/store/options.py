@@ -169,6 +169,13 @@ class Plan(RunOptions):
     study: bool = False
     takes_config: str = ""  # the parameter that may take each config whole
     variable: str = ""  # that the magic put the sweep in; empty for a function
+    save: list[str] = dataclasses.field(
+        default_factory=list
+    )  # variables to keep whatever their size
+    label_keys: list[str] = dataclasses.field(
+        default_factory=list
+    )  # that do not enter a job's seed
+    seed_keys: list[str] = dataclasses.field(default_factory=list)  # that only number replicates
     direction: str = ""  # "min" or "max", for a study with one objective
     metric: str = ""  # that a study prunes by
     card_slots: dict[str, int] = dataclasses.field(default_factory=dict)  # by key; 0 is off

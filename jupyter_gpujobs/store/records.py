@@ -120,19 +120,32 @@ class JobState:
     sources: Record | None = None  # of the metrics that it did not report
     summary: Record | None = None  # the result's scalars
     digest: str = ""  # of its result and curves
+    variable_bytes: int | None = None  # what it took of the sweep's total
 
     def end_time(self) -> float:
         return (self.started or 0) + (self.duration or 0)
 
-    def seed_from(self, base_seed: int) -> int:
+    def seed_from(self, plan: Plan) -> int:
         """The config's own `seed`, or that of its config object, or else one derived from it."""
         values = leaves(self.config)
         inner = [v for k, v in values.items() if k.endswith(".seed") and self._is_own_seed(k)]
         chosen = values.get("seed", inner[0] if len(inner) == 1 else None)
         if type(chosen) is int:
             return chosen
-        digest = hashlib.sha256(f"{base_seed} {self.key} {self.occurrence}".encode()).digest()
+        key = self._key_without(plan.label_keys) if plan.label_keys else self.key
+        digest = hashlib.sha256(f"{plan.base_seed} {key} {self.occurrence}".encode()).digest()
         return int.from_bytes(digest[:4], "big") >> 1
+
+    def _key_without(self, keys: list[str]) -> str:
+        """A text that is equal for configs that differ only in those keys."""
+        values = leaves(self.config)
+        for key, entry in self.config.items():
+            exact = entry.get("exact", {}) if isinstance(entry, dict) else {}
+            values |= {f"{key}.{name}".rstrip("."): digest for name, (digest, _) in exact.items()}
+        inside = tuple(f"{key}." for key in keys)
+        return ascii(
+            sorted(each for each in values.items() if not f"{each[0]}.".startswith(inside))
+        )
 
     def _is_own_seed(self, key: str) -> bool:
         """Whether it is the config's, and not, say, a data set's."""
@@ -146,10 +159,12 @@ class JobState:
             k: v | dict.fromkeys(("kept", "fields", "exact")) if isinstance(v, dict) else v
             for k, v in self.stored_config().items()
         }
-        numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan.base_seed))
+        numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan))
         how = (self.alone, plan.timeout, plan.study, at_once)
         echoes = dict(itertools.islice(leaves(self.config).items(), _MOST_ECHOES))
-        return Attempt(*numbers, config, *how, auto_metrics=plan.auto_metrics, leaves=echoes)
+        return Attempt(
+            *numbers, config, *how, auto_metrics=plan.auto_metrics, leaves=echoes, save=plan.save
+        )
 
     def stored_config(self) -> Record:
         return self.config | {WHOLE: self.whole} if self.whole else self.config
@@ -180,6 +195,8 @@ class Attempt:
     auto_metrics: bool = True
     reuse: bool = False  # its process may go on to another job
     leaves: Record = field(default_factory=dict)  # config values that a result may merely repeat
+    save: list[str] = field(default_factory=list)  # the variables to keep whatever their size
+    room: int = 0  # bytes for its other variables
 
 
 @dataclass(frozen=True)
@@ -205,3 +222,4 @@ class Outcome:
     sources: Record | None = None
     digest: str = ""
     written: list[str] | None = None  # paths outside the job's folder
+    variable_bytes: int | None = None

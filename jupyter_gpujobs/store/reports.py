@@ -18,6 +18,8 @@ SOURCES = {
     "tensorboard": "TensorBoard's add_scalar",
     "tqdm": "tqdm's postfix",
     "printed": "printed lines",
+    "list": "lists that the cell filled",
+    "sampled": "evenly spaced items of long lists",
 }
 REPORTED = "report"
 RANKS = {source: rank for rank, source in enumerate([REPORTED, *SOURCES])}

@@ -49,6 +49,7 @@ class SweepState:
         self.counts: Counter[Status] = Counter()
         self.expected = 0  # a study's jobs that are still to be added
         self.kept = 0
+        self.variable_bytes = 0  # that the jobs of every launch have taken of the total
         self.paused = False
         self.detached = False
         self.waiting = ""  # why no job can start, unless it is only that our own fill the slots
@@ -225,6 +226,8 @@ class SweepState:
         job.metrics, job.summary = event.metrics, event.summary
         job.sources, job.digest = event.sources, event.digest
         job.peak_gpu_memory = event.peak_gpu_memory
+        self.variable_bytes += (event.variable_bytes or 0) - (job.variable_bytes or 0)
+        job.variable_bytes = event.variable_bytes
         if job.status in FAILURES or event.retry or event.moved:
             job.failed_on += job.devices
         self.notices |= dict.fromkeys(event.notices or ())

@@ -1,11 +1,13 @@
 """The body of a `%%gpu_sweep` cell, as something that a job can call."""
 
+import dis
 import inspect
+import itertools
 from importlib import import_module
 from types import CodeType, FunctionType
 from typing import Any
 
-from . import axes, reporting
+from . import axes, reporting, variables
 
 
 class Cell:
@@ -37,7 +39,22 @@ class Cell:
                     result = await result
             return result
 
-        if any(code.co_flags & inspect.CO_COROUTINE for code in codes):
-            return import_module("asyncio").run(run_awaiting())
-        exec(codes[0], scope)
-        return eval(codes[1], scope)
+        try:
+            if any(code.co_flags & inspect.CO_COROUTINE for code in codes):
+                return import_module("asyncio").run(run_awaiting())
+            exec(codes[0], scope)
+            return eval(codes[1], scope)
+        finally:
+            variables.keep(_final(codes[0], scope))
+
+
+def _final(code: CodeType, scope: dict[str, Any]) -> variables.Final:
+    """A rough reading of the body, which stands in for that of the analysis."""
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    stores = [(a.opname, b.argval) for a, b in pairs if b.opname in ("STORE_NAME", "STORE_GLOBAL")]
+    grown = [name for name in code.co_names if isinstance(scope.get(name), list | dict)]
+    values = {
+        name: scope[name] for name in [*(name for _, name in stores), *grown] if name in scope
+    }
+    counters = frozenset(name for before, name in stores if before == "FOR_ITER")
+    return variables.Final(values, counters, frozenset(grown))

@@ -19,11 +19,12 @@ from ..shipping import notices, results, shell
 from ..shipping.imports import temporary_hooks
 from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status
-from . import failures, lifetime, reporting, secrets
+from . import failures, lifetime, reporting, secrets, variables
 from .commands import CommandFailed
+from .emitted import lists
 from .reuse.kept import Kept
 from .reuse.resetting import Process
-from .session import Session, disable_keyboard, first_path
+from .session import Session, disable_keyboard
 
 _SYNC_AFTER = 1.0  # seconds of work, above which the result must also survive a power cut
 _EXPLAINED = (StoreError, results.UnpicklableResult)
@@ -121,15 +122,20 @@ def _run(
                 result = session.call(kept=kept)
         finally:
             lifetime.stop_pruning()
+            final = variables.take()
             if os.getpid() == pid and session.attempt.gpu_ids:
                 be_measured()
         if os.getpid() == pid:  # not a child of the job's own fork()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the user's filter must not turn ours into errors
-                _store(result, session, time.monotonic() - started)
+                pickled = _store(result, final, session, time.monotonic() - started)
                 del result
                 results.check(session.paths.result_draft)
             tell({"stored": True, "notices": _notices()})
+            if final and reporting.channel and (curves := lists.offered(final, reporting.channel)):
+                tell({"curves": curves})
+            if pickled:
+                variables.store(pickled, session.attempt, session.paths.variables, tell)
             return True
     except lifetime.Terminated:
         raise
@@ -142,11 +148,15 @@ def _run(
     return False
 
 
-def _store(result: object, session: Session, duration: float) -> None:
+def _store(
+    result: object, final: variables.Final | None, session: Session, duration: float
+) -> dict[str, object]:
+    """Write the result, and return the variables that its first line does not hold."""
     paths = session.paths
-    header = {"summary": results.summarise(result), "nested": True, "duration": duration}
-    if added := [os.path.abspath(each) for each in sys.path if each not in first_path]:
-        header["path"] = added
+    header: Record = {"summary": results.summarise(result), "nested": True, "duration": duration}
+    header |= results.import_path()
+    if final:
+        header |= variables.header(final, session.attempt, result is not None, duration)
     if (digest := results.digest(result)) is not None:
         header["digest"] = digest
     with explained_writes(paths.folder), open(paths.result_draft, "wb") as file:
@@ -154,6 +164,7 @@ def _store(result: object, session: Session, duration: float) -> None:
         if duration > _SYNC_AFTER:
             file.flush()
             os.fsync(file.fileno())
+    return {name: final.values[name] for name in header["pickled"]} if final else {}
 
 
 def _fail(error: BaseException, session: Session) -> Record:

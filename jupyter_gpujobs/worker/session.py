@@ -40,7 +40,6 @@ from .reuse.kept import Kept, ReusingUnpickler
 
 import_output: dict[str, bytes] = {}  # what each preloaded import printed, for the jobs' logs
 first_steps: list[Callable[[], object]] = []  # that a template leaves to each job
-first_path: list[str] = []  # `sys.path` before the job has added to it
 
 
 def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
@@ -54,7 +53,7 @@ def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
 
 
 def resemble_kernel(path: list[str], argv: list[str]) -> None:
-    sys.path[:] = first_path[:] = list(dict.fromkeys([*path, *sys.path]))
+    sys.path[:] = results.first_path[:] = list(dict.fromkeys([*path, *sys.path]))
     sys.argv[:] = argv
     # As in a kernel. Lightning then knows that running the main script again is no way to start
     # more processes.

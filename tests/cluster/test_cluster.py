@@ -348,3 +348,16 @@ def test_a_broken_card_costs_no_job_and_the_plan_can_change(site, kernel):
         site[0].gpus.fault("broken", 1, False)
     assert "GPU 1 was set aside" in " ".join(kernel.value("sweep.notices"))
     assert kernel.value("sweep[0].peak_gpu_memory") == 2**30 + 300 * 2**20
+
+
+def test_a_cells_variables_numbers_and_curves_come_back(kernel):
+    kernel.run("""
+        %%gpu_sweep n=[1, 2] --cluster $client
+        losses, blob = [], bytes([n]) * 1_000_000
+        for step in range(3):
+            losses.append(n / (step + 1))
+        score = 10 * n
+    """)
+    assert kernel.value("[sum(job.variables['blob']) for job in sweep]") == [1_000_000, 2_000_000]
+    assert kernel.value("sweep.best('score', mode='max').variables['losses']") == [2, 1, 2 / 3]
+    assert kernel.value("sweep.history().query('job == 0').losses.tolist()") == [1, 1 / 2, 1 / 3]

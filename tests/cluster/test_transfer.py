@@ -71,6 +71,18 @@ def test_a_file_that_cannot_be_stored_keeps_the_result_out_and_the_old_files_in(
     assert receiver.error and not here.result.exists() and (here.files / "old").exists()
 
 
+def test_variables_that_cannot_be_stored_keep_nothing_else_out(there, here):
+    there.result.write_text("result")
+    there.variables.write_bytes(bytes(2 * transfer.CHUNK))
+    receiver = transfer.Receiver(here)
+    receiver.begin()
+    JobPaths(here.arriving).variables.symlink_to("no/folder")
+    carry(transfer.Sender(there, 0), receiver)
+    receiver.commit()
+    assert not receiver.error and here.result.read_text() == "result"
+    assert not here.variables.exists()
+
+
 def test_a_name_cannot_leave_the_jobs_folder(there):
     for name in ("../outside", str(there.folder / "outside")):
         with pytest.raises(ValueError, match="outside"):
