@@ -19,7 +19,7 @@ from ..store.following import Follower
 from ..store.layout import store_root
 from ..store.records import RETRYABLE, UNFINISHED, JobState, Status
 from ..store.terminal import without_escapes
-from ..wording import gigabytes, one_line, plural, span, suggestion, table
+from ..wording import gigabytes, listed, one_line, plural, span, suggestion, table
 
 
 def list_() -> None:
@@ -53,29 +53,39 @@ def status(name: str, order: ranking.Order | None) -> None:
         rows = [(*row[:-3], peak, *row[-3:]) for row, peak in zip(rows, peaks, strict=True)]
     print(table(rows))
     lines = [text for _, text in notices.current(view, stats, most=None)]
-    order, seeds = (
-        order or leaders.objective(view, stats, stats.names),
-        seed_keys(varying_keys(view.jobs)),
-    )
-    groups = leaders.replicates(view.jobs, seeds)
-    if order and (best := leaders.leader(view.jobs, groups, view.values, order)):
-        who = f"job {best.job.index} ({config_text(best.job)})"
-        lines.append(
-            f"{order.superlative.capitalize()} {'mean ' * bool(groups)}{order.name}"
-            f"{'' if view.done else ' so far'}: {best.figure()}, "
-            f"{Labels(view.jobs, seeds).text(best.job) if groups else who}".removesuffix(", ")
-        )
-        if rival := best.passed_over:
-            words = f"{rival.figure()}, {Labels(view.jobs, seeds).text(rival.job)}"
-            lines.append(
-                f"That is among settings with every seed. Better, but with one missing: {words}"
-            )
+    if order := order or leaders.objective(view, stats, stats.names):
+        lines += _standing(view, order)
     for group in stats.failures:
         lines.append(f"{plural(len(group), 'job')}, first job {group[0].index}: {group[0].reason}")
     if stats.failures:
         lines += ["", *failures.excerpt(view, stats.failures[0][0])]
     if lines:
         print("", *map(one_line, lines), sep="\n")
+
+
+def _standing(view: SweepView, order: ranking.Order) -> list[str]:
+    seeds = seed_keys(varying_keys(view.jobs), view.state.plan.seed_keys)
+    groups = leaders.replicates(view.jobs, seeds)
+    if not (best := leaders.leader(view.jobs, groups, view.values, order)):
+        return []
+    seeds = seeds if groups else []
+    best = leaders.with_ties(best, view.idle_axes(), seeds, view.values, order.name)
+    if best.is_tie:
+        return [best.why_no_winner(order.name)]
+    labels = Labels(view.jobs, [*seeds, *best.idle])
+    who = f"job {best.job.index} ({config_text(best.job)})"
+    if groups or best.idle:
+        who = labels.text(best.job) + f", with any {listed(best.idle)}" * bool(best.idle)
+    lines = [
+        f"{order.superlative.capitalize()} {'mean ' * bool(groups)}{order.name}"
+        f"{'' if view.done else ' so far'}: {best.figure()}, {who}".removesuffix(", ")
+    ]
+    if rival := best.passed_over:
+        words = f"{rival.figure()}, {labels.text(rival.job)}"
+        lines.append(
+            f"That is among settings with every seed. Better, but with one missing: {words}"
+        )
+    return lines
 
 
 def _row(view: SweepView, job: JobState) -> tuple[str, ...]:

@@ -68,7 +68,7 @@ def summary(view: SweepView, metric: str, over: str | Iterable[str]) -> Any:
     jobs, values = list(view.jobs), judging.final_values(view, metric)
     if values and not any(isinstance(each.get(metric), int | float) for each in values.values()):
         judging.require_metric(view, values, metric)
-    seeds = settings.resolve(jobs, over, "over") if jobs else []
+    seeds = settings.resolve(jobs, over, "over", view.state.plan.seed_keys) if jobs else []
     groups = settings.group(jobs, seeds)
     labels = Labels([each[0] for each in groups], without=seeds)
     keys = labels.varying

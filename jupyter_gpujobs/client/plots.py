@@ -50,7 +50,7 @@ def plot(
     require("matplotlib.figure", "plot()")
     view.refresh(0)
     jobs, x = list(view.jobs), "" if x in (None, "step") else str(x)
-    seeds = [] if over is None else settings.resolve(jobs, over, "over")
+    seeds = [] if over is None else settings.resolve(jobs, over, "over", view.state.plan.seed_keys)
     keys = [] if by is None else settings.resolve(jobs, by, "by")
     traces, labels = _read(view, jobs, metric, x), Labels(jobs, seeds)
     lines = [_line(view, job, trace, labels, x) for job, trace in traces.items()]

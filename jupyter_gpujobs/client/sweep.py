@@ -145,8 +145,9 @@ class Sweep(Sequence[Job]):
     def summary(self, metric: str, over: str | Iterable[str] = "seed") -> "pandas.DataFrame":
         """A row per setting, with the `mean`, `std` and `n` of `metric` over its finished jobs.
 
-        A setting is a config without the `over` keys. `missing` counts its jobs that have not
-        finished, or have no number. It never waits.
+        A setting is a config without the `over` keys; "seed" includes an axis that only numbers
+        replicates. `missing` counts its jobs that have not finished, or have no number. It never
+        waits.
         """
         table: pandas.DataFrame = frames.summary(self._view, metric, over)
         return table

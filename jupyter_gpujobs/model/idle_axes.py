@@ -1,49 +1,80 @@
 """Finding the config keys that turned out to make no difference."""
 
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..store.records import FAILURES, JobState, Status
 from .configs import identities, varying_keys
 
 
-def notices(jobs: Sequence[JobState]) -> list[str]:
-    done = [job for job in jobs if job.status is Status.DONE and job.digest]
-    if max(Counter(job.digest for job in done).values(), default=0) < 2:
-        return []
-    keys = varying_keys(done)
-    rows = [(_values(job, keys), job.digest) for job in done]
-    failed = [_values(job, keys) for job in jobs if job.status in (*FAILURES, Status.PRUNED)]
-    return [
-        _notice(key)
-        for at, key in enumerate(keys)
-        # A value with which no job finished has made a difference.
-        if _is_idle(rows, at) and {each[at] for each in failed} <= {each[at] for each, _ in rows}
-    ]
+class IdleAxes:
+    """Compares the jobs of a sweep that has ended, which differ in one key alone."""
+
+    def __init__(self, jobs: Sequence[JobState]) -> None:
+        self._done = [job for job in jobs if job.status is Status.DONE]
+        self._failed = [job for job in jobs if job.status in (*FAILURES, Status.PRUNED)]
+
+    @functools.cached_property
+    def varying(self) -> list[str]:
+        return varying_keys(self._done)
+
+    @functools.cached_property
+    def keys(self) -> list[str]:
+        """Those that made no difference to any result or curve."""
+        digests = {job: job.digest for job in self._done if job.digest}
+        if max(Counter(digests.values()).values(), default=0) < 2:
+            return []
+        return self._idle(digests, digests)
+
+    def keys_for(self, value: Callable[[JobState], object], job: JobState) -> list[str]:
+        """Those too along which that job has a twin, and no twins differ in that one value.
+
+        This finds a key whose effect is hidden among values that always differ, such as a time.
+        """
+        outcomes = {each: value(each) for each in self._done}
+        tied = {each for each, found in outcomes.items() if found == outcomes.get(job)}
+        idle = {*self.keys, *(self._idle(outcomes, {job}) if len(tied) > 1 else ())}
+        return [key for key in self.varying if key in idle] if idle else []
+
+    def notices(self, seed_keys: Collection[str]) -> list[str]:
+        return [_notice(key, key in seed_keys) for key in self.keys]
+
+    @functools.cached_property
+    def _rows(self) -> dict[JobState, list[str]]:
+        found = ((job, identities(job)) for job in (*self._done, *self._failed))
+        return {job: [values.get(key, "") for key in self.varying] for job, values in found}
+
+    def _idle(self, outcomes: Mapping[JobState, object], among: Collection[JobState]) -> list[str]:
+        rows = self._rows
+        return [
+            key
+            for at, key in enumerate(self.varying)
+            if self._is_idle(at, outcomes, among)
+            # A value with which no job finished has made a difference.
+            and {rows[job][at] for job in self._failed} <= {rows[job][at] for job in outcomes}
+        ]
+
+    def _is_idle(
+        self, at: int, outcomes: Mapping[JobState, object], among: Collection[JobState]
+    ) -> bool:
+        """Whether all twins along that key gave the same, and one of `among` has a twin."""
+        firsts: dict[tuple[object, ...], JobState] = {}
+        compared = False
+        for job, outcome in outcomes.items():
+            values = self._rows[job]
+            # Repeats of a config have different seeds, so each is compared with its like.
+            first = firsts.setdefault((job.occurrence, *values[:at], *values[at + 1 :]), job)
+            if first is not job and outcomes[first] != outcome:
+                return False
+            compared |= self._rows[first][at] != values[at] and (job in among or first in among)
+        return compared
 
 
-def _values(job: JobState, keys: list[str]) -> list[str]:
-    values = identities(job)
-    return [values.get(key, "") for key in keys]
-
-
-def _is_idle(rows: list[tuple[list[str], str]], at: int) -> bool:
-    """Whether some jobs differ in that value alone, and all such jobs gave the same."""
-    groups: dict[tuple[str, ...], tuple[str, str]] = {}
-    compared = False
-    for values, digest in rows:
-        others = (*values[:at], *values[at + 1 :])
-        first_value, first_digest = groups.setdefault(others, (values[at], digest))
-        if first_digest != digest:
-            return False
-        compared |= first_value != values[at]
-    return compared
-
-
-def _notice(key: str) -> str:
+def _notice(key: str, is_replicate: bool) -> str:
     advice = (
         f"Check that the code uses {key}, and not a value that was worked out before the sweep."
     )
-    if key.lower().endswith("seed"):
+    if is_replicate or key.lower().endswith("seed"):
         advice = "These are not replicates: the code seeds itself, or draws no random numbers."
     return f"{key} made no difference to any result or metric. {advice}"

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..store.records import JobState
-from ..wording import plural
+from ..wording import listed, plural
 from . import ranking, settings
+from .idle_axes import IdleAxes
 from .ranking import Order, Values
 from .settings import Setting, Spread
 from .stats import SweepStats
@@ -19,6 +20,11 @@ class Leader(NamedTuple):
     spread: Spread | None
     unit: str = "seed"  # "job" where some have the same seed
     passed_over: "Leader | None" = None  # a setting with a better mean, but a seed missing
+    idle: Sequence[str] = ()  # keys that made no difference, and so are no part of what won
+    is_tie: bool = False  # no other key varies, so nothing won
+
+    def why_no_winner(self, name: str) -> str:
+        return f"No winner: {listed(self.idle)} made no difference to {name} ({self.figure()})."
 
     def figure(self) -> str:
         if not self.spread:
@@ -56,6 +62,17 @@ def leader(
         return _of(*first)._replace(passed_over=None if highest is first else _of(*highest))
     job = ranking.best(jobs, values, order)
     return Leader(job, values(job)[order.name], None) if job else None
+
+
+def with_ties(
+    found: Leader, axes: IdleAxes, seeds: Sequence[str], values: Values, name: str
+) -> Leader:
+    """Note the keys along which the leader is only one of several that tie."""
+    idle = axes.keys_for(lambda job: values(job).get(name), found.job)
+    # Seeds are no candidates, so whether they mattered counts only if nothing else varies.
+    rivals = [key for key in axes.varying if key not in seeds] or axes.varying if idle else []
+    idle = [key for key in idle if key in rivals]
+    return found._replace(idle=idle, is_tie=bool(idle) and idle == rivals)
 
 
 def _of(setting: Setting, spread: Spread) -> Leader:

@@ -11,8 +11,8 @@ from ..store.records import JobState, Record, Status
 
 _MODES = {
     "max": "acc accuracy auc auroc auprc score reward return precision recall bleu rouge psnr ssim "
-    "dice iou miou f1 r2 map top1 top5 spearman pearson",
-    "min": "loss err error perplexity ppl mse rmse mae nll fid wer cer brier",
+    "dice iou miou f1 r2 map top1 top5 spearman pearson accs accuracies scores rewards returns",
+    "min": "loss err error perplexity ppl mse rmse mae nll fid wer cer brier losses errors",
     # As in loss_scale, reward_std or neg_log_loss, where the other word misleads.
     "": "std var scale weight weights coef steps count time norm grad threshold neg negative",
 }

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..store.records import JobState, Status
@@ -21,18 +21,25 @@ class Spread(NamedTuple):
     missing: int  # jobs that have not finished, or have no number
 
 
-def seed_keys(varying: Iterable[str]) -> list[str]:
-    return [key for key in varying if _SEED.fullmatch(key)]
+def seed_keys(varying: Iterable[str], declared: Collection[str]) -> list[str]:
+    """The keys that number replicates: by their names, or because the launch `declared` it."""
+    return [key for key in varying if key in declared or _SEED.fullmatch(key)]
 
 
-def resolve(jobs: Sequence[JobState], names: str | Iterable[str], argument: str) -> list[str]:
-    """The config keys that a user means. A nested one may be called by its last part."""
+def resolve(
+    jobs: Sequence[JobState], names: str | Iterable[str], argument: str, seeds: Collection[str] = ()
+) -> list[str]:
+    """The config keys that a user means. A nested one may be called by its last part.
+
+    "seed" also means those `seeds`.
+    """
     known = list(dict.fromkeys(key for job in jobs for key in identities(job)))
     keys = []
     for name in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
         found = [key for key in known if key == name or key.startswith(f"{name}.")]
         if not found and len(found := [key for key in known if key.endswith(f".{name}")]) > 1:
             raise ValueError(f"{argument}={name!r} could mean {listed(found)}. Give the whole key.")
+        found += [key for key in known if name == "seed" and key in seeds and key not in found]
         # Where no key is a seed, each job has one of its own, so equal configs are replicates.
         if not (found or (name == "seed" and not any("seed" in key.lower() for key in known))):
             raise ValueError(

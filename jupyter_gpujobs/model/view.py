@@ -13,7 +13,7 @@ from ..store.layout import JobPaths, StoreError, SweepPaths
 from ..store.records import UNFINISHED, Device, JobState, Record, Status
 from ..store.reports import LastMetrics
 from ..store.state import SweepState
-from . import idle_axes
+from .idle_axes import IdleAxes
 
 Run = tuple[int, float | None, str]  # a job's number, start and status
 _FRESH = 0.01  # seconds; a loop over many jobs need not read the journal for each
@@ -30,7 +30,7 @@ class SweepView:
         self.unstored_notices: dict[str, None] = {}  # about this kernel, not about the sweep
         self.announced: set[str] = set()  # the notices that this kernel has printed
         self._metrics: dict[int, LastMetrics] = {}
-        self._idle: tuple[int, list[str]] = -1, []  # as of that version of the state
+        self._idle = -1, IdleAxes([])  # as of that version of the state
 
     @property
     def state(self) -> SweepState:
@@ -98,12 +98,18 @@ class SweepView:
         several = len(self.state.code_versions) > 1
         return several and any(job.code_version not in current for job in self.jobs)
 
-    def notices(self) -> list[str]:
+    def idle_axes(self) -> IdleAxes:
+        """What made no difference. It finds nothing until every job has ended."""
         with self.reader.lock:
             if self._idle[0] != self.state.version:
                 has_ended = not any(status in UNFINISHED for status in self.counts())
-                self._idle = self.state.version, idle_axes.notices(self.jobs) if has_ended else []
-            return [*self.state.notices | self.unstored_notices, *self._idle[1]]
+                self._idle = self.state.version, IdleAxes(self.jobs if has_ended else [])
+            return self._idle[1]
+
+    def notices(self) -> list[str]:
+        with self.reader.lock:
+            idle = self.idle_axes().notices(self.state.plan.seed_keys)
+            return [*self.state.notices | self.unstored_notices, *idle]
 
     def paths(self, job: JobState) -> JobPaths:
         paths = self.reader.paths

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...model import ranking
+from ...model.leaders import Leader
 from ...store.records import JobState, Record
-from ...wording import cut_middle, one_line, plural, span
+from ...wording import cut_middle, listed, one_line, plural, span
 from . import rows
 from .feed import Feed
 from .renderer import renderer
@@ -104,14 +105,7 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
     if not snapshot.done:  # it may be saved like this, so it names no winner
         yield _cards(feed)
     elif order and (leader := feed.standings.leaders.get(order)):
-        who = f"job {snapshot.position(leader.job)}, " * (not leader.spread)
-        config = _config(snapshot, leader.job, snapshot.seeds if leader.spread else [])
-        what = f"{'mean ' * bool(leader.spread)}{_text(order.name, 60)}"
-        if rival := leader.passed_over:
-            what += " with every seed"
-            config += f". Better, but with a seed missing: {rival.figure()}, "
-            config += _config(snapshot, rival.job, snapshot.seeds)
-        yield f"<p>{order.superlative.capitalize()} {what}: <b>{leader.figure()}</b>, {who}{config}</p>"
+        yield f"<p>{_standing(snapshot, leader, order)}</p>"
     yield from _failures(feed.failures)
     if jobs := snapshot.view.jobs:
         best_first = (
@@ -121,6 +115,21 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
     if len(jobs) > _ROWS:
         yield f"<p>and {plural(len(jobs) - _ROWS, 'more job')}</p>"
     yield f"<p><small>{_THE_REST}</small></p>"
+
+
+def _standing(snapshot: Snapshot, leader: Leader, order: ranking.Order) -> str:
+    if leader.is_tie:
+        return _text(leader.why_no_winner(order.name), 400)
+    without = [*(snapshot.seeds if leader.spread else ()), *leader.idle]
+    who = f"job {snapshot.position(leader.job)}, " * (not (leader.spread or leader.idle))
+    config = _config(snapshot, leader.job, without)
+    config += f", with any {_text(listed(leader.idle))}" * bool(leader.idle)
+    what = f"{'mean ' * bool(leader.spread)}{_text(order.name, 60)}"
+    if rival := leader.passed_over:
+        what += " with every seed"
+        config += f". Better, but with a seed missing: {rival.figure()}, "
+        config += _config(snapshot, rival.job, without)
+    return f"{order.superlative.capitalize()} {what}: <b>{leader.figure()}</b>, {who}{config}"
 
 
 def _config(snapshot: Snapshot, job: JobState, without: list[str]) -> str:

@@ -105,7 +105,7 @@ class Snapshot:
         self._positions = {job: at for at, job in enumerate(jobs) if job.index != at}
         if self._job_count != len(jobs):
             self._job_count, self.labels = len(jobs), Labels(jobs)
-            self.seeds = settings.seed_keys(self.labels.varying)
+            self.seeds = settings.seed_keys(self.labels.varying, self.state.plan.seed_keys)
             self.settings = leaders.replicates(jobs, self.seeds)
             self.setting_of = {job: at for at, each in enumerate(self.settings) for job in each}
         self._objective = leaders.objective(view, self.stats, self.names)

@@ -37,12 +37,17 @@ class Standings:
         orders = [Order(name, mode) for name in snapshot.names for mode in ("min", "max")]
         if len(snapshot.view.jobs) * len(snapshot.names) > _AFFORDABLE:
             orders = [order] if order else []
-        found = {
-            o: leaders.leader(jobs, snapshot.settings, lambda job: values.get(job, {}), o)
-            for o in orders
+        axes, seeds = snapshot.view.idle_axes(), snapshot.seeds if snapshot.settings else []
+
+        def known(job: JobState) -> Record:
+            return values.get(job, {})
+
+        self.leaders = {
+            each: leaders.with_ties(found, axes, seeds, known, each.name)
+            for each in orders
+            if (found := leaders.leader(jobs, snapshot.settings, known, each))
         }
-        self.leaders = {each: leader for each, leader in found.items() if leader}
-        best = {f"{o.mode}:{o.name}": self._described(each) for o, each in self.leaders.items()}
+        best = {f"{o.mode}:{o.name}": self._described(v, o) for o, v in self.leaders.items()}
         sample = list(values.values())[:100]
         texts = {name for each in sample for name, value in each.items() if isinstance(value, str)}
         return {
@@ -52,11 +57,12 @@ class Standings:
             "best": best,
         }
 
-    def _described(self, leader: Leader) -> Record:
+    def _described(self, leader: Leader, order: Order) -> Record:
         found: Record = {"job": self._snapshot.position(leader.job), "figure": leader.figure()}
-        return found | (
-            {"passedOver": self._described(leader.passed_over)} if leader.passed_over else {}
-        )
+        found |= {"idle": leader.idle} if leader.idle else {}
+        found |= {"tie": leader.why_no_winner(order.name)} if leader.is_tie else {}
+        rival = leader.passed_over
+        return found | ({"passedOver": self._described(rival, order)} if rival else {})
 
     def _settings(self, values: dict[JobState, Record]) -> Record:
         snapshot, names = self._snapshot, rows.columns(self._snapshot)

@@ -48,21 +48,24 @@ function winner(app, head, [name, mode]) {
     return h("i", null, `The leader ${app.absence}.`);
   if (!best)
     return h("i", null, `No finished job has a number for ${name}${head.done ? "" : " yet"}.`);
+  if (best.tie) return h("i", null, best.tie);
+  const idle = best.idle ?? [];
   const what = `${mode === "max" ? "Highest" : "Lowest"} ${seeds.length ? "mean " : ""}${name}`;
   const [figure, over] = best.figure.split(/(?= over )/);
   /** @type {(job: number) => Child} */
-  const configOf = (job) => config(app.rows.get(job)?.cells ?? new Map(), seeds);
+  const configOf = (job) => config(app.rows.get(job)?.cells ?? new Map(), [...seeds, ...idle]);
   const rival = best.passedOver;
   const title = `${what}${rival ? " with every seed" : ""}${head.done ? "" : " so far"}: `;
   return [
     h(
       "span.gj-winner",
-      opens(app, best.job),
+      idle.length ? null : opens(app, best.job),
       title,
       h("b", null, figure),
-      over ?? `, job ${best.job}`,
+      over ?? (idle.length ? "" : `, job ${best.job}`),
       " \u2002",
       configOf(best.job),
+      idle.length > 0 && h("i", null, `with any ${idle.join(", ")}`),
     ),
     rival &&
       h(

@@ -63,7 +63,7 @@
  * @typedef {[steps: Value[], values: Value[], momentsOrX?: Value[]]} Points
  * @typedef {{line: Points, replaced?: Points[], means?: Points}} Trace It has means if it is thinned.
  * @typedef {{traces: Record<string, Trace>, partial: boolean, x: string}} Curves
- * @typedef {{job: number, figure: string}} Leader
+ * @typedef {{job: number, figure: string, idle?: string[], tie?: string}} Leader Its job is one of several if some keys are idle, and `tie` says why nothing won.
  * @typedef {[start: number, end: number, text: string]} LogLine
  *
  * @typedef {object} Wishes See wishes.py.

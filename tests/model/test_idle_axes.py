@@ -1,0 +1,97 @@
+"""Keys that share a seed or number replicates, and views that name no winner along an idle one."""
+
+import pytest
+from page import Page, words
+
+# The magic finds these keys by reading the cell. Here they are given, to test what follows from them.
+START = """
+import random
+from jupyter_gpujobs.client.launching import SweptCell, start
+from jupyter_gpujobs.shipping.setup_cells import Swept
+from jupyter_gpujobs.store.options import Options
+def run(function, configs, **keys):
+    cell = SweptCell("sweep", Swept(), lambda shipment: [], "cell", {}, **keys)
+    return start(function, configs, Options(name="x", base_seed=1), cell=cell).wait()
+"""
+TWO_AXES = """
+    %%gpu_sweep lr=[0.1, 0.2] width=[1, 2] --name x --wait
+    print(f"epoch 1 lr={lr}")
+    acc = width / 4
+"""
+
+
+def standings(kernel, workspace):
+    """The plain view's sentence, the command's, and what the page is sent."""
+    page = Page(kernel, "attach('x')")
+    page.until(lambda: page["leaders"].get("best"))
+    lines = workspace.python("-m", "jupyter_gpujobs", "status", "x").stdout.splitlines()
+    return words(page.summary), lines[-1], page["leaders"]["best"]["max:acc"]
+
+
+def test_jobs_that_differ_only_in_a_label_share_a_seed(shared, shared_workspace):
+    shared.run(START)
+    shared.run("""
+        def train(tag, data): return {"tag": tag, "acc": random.random()}
+        configs = grid(data=[list(range(99)), list(range(100))], tag=["a", "b", "a", "b"])
+        sweep = run(train, configs, label_keys=["tag"])
+        sweep.add(grid(data=[list(range(99))], tag=["c"]))
+    """)
+    seeds = shared.value("[job.seed for job in sweep.wait()]")
+    assert [seeds.index(seed) for seed in seeds] == [0, 0, 2, 2, 4, 4, 6, 6, 0]
+    [notice] = shared.value("sweep.notices")
+    assert notice.startswith("tag made no difference")
+    assert (
+        shared.value("launch(int, [{}], base_seed=1)[0].seed") == 1663844744
+    )  # as in release 0.1.0
+
+
+def test_a_key_that_numbers_replicates_is_averaged_over(shared, shared_workspace):
+    shared.run(START)
+    shared.run("""
+        def train(width, run): report(acc=width + run); return {"acc": width + run}
+        sweep = run(train, grid(width=[1, 2], run=range(3)), seed_keys=["run"])
+    """)
+    assert shared.value("sweep.summary('acc')[['width', 'mean', 'n']].values.tolist()") == [
+        *([1, 2, 3], [2, 3, 3])
+    ]
+    plain, command, sent = standings(shared, shared_workspace)
+    assert command == "Highest mean acc: 3 ± 1 over 3 seeds, width=2" and command in plain
+    assert sent == {"job": 3, "figure": "3 ± 1 over 3 seeds"}
+
+
+def test_no_view_names_a_winner_along_an_idle_axis(shared, shared_workspace):
+    shared.run(TWO_AXES)
+    assert any(each.startswith("lr made no difference") for each in shared.value("sweep.notices"))
+    plain, command, sent = standings(shared, shared_workspace)
+    assert command == "Highest acc: 0.5, width=2, with any lr" and command in plain
+    assert sent == {"job": 1, "figure": "0.5", "idle": ["lr"]}
+
+
+@pytest.mark.parametrize(
+    "axes, figure", [("", "0.5"), (", seed=[0, 1]", "1 ± 0.71 over 2 seeds")], ids=["jobs", "means"]
+)
+def test_nothing_wins_if_no_axis_moves_the_value_though_times_differ(
+    shared, shared_workspace, axes, figure
+):
+    shared.run(f"""
+        def train(lr, seed=0): return {{"acc": 0.5 + seed, "took": time.time()}}
+        sweep = launch(train, grid(lr=[0.1, 0.2]{axes}), name="x").wait()
+    """)
+    plain, command, sent = standings(shared, shared_workspace)
+    assert command == sent["tie"] == f"No winner: lr made no difference to acc ({figure})."
+    assert command in plain and "Highest" not in plain
+
+
+@pytest.mark.heavy
+def test_the_exported_page_stars_no_job_that_only_ties(shared, shared_workspace, lab):
+    with lab.browser_page() as page:
+        for widths, text, stars in (
+            ("[1, 2]", "Highest acc: 0.5 width=2 with any lr", 1),
+            ("[2]", "No winner: lr made no difference to acc (0.5).", 0),
+        ):
+            shared.run(TWO_AXES.replace("[1, 2]", widths).replace("--name x", ""))
+            shared.run(f"sweep.to_html('{stars}.html');")
+            page.goto((shared_workspace.folder / f"{stars}.html").as_uri())
+            lab.expect(page.locator(".gj-leader")).to_have_text(text)
+            lab.expect(page.locator(".gj-winner")).to_have_count(stars)
+            lab.expect(page.locator(".gj-winner[data-job]")).to_have_count(0)
