@@ -4,6 +4,9 @@ import contextlib
 import signal
 import subprocess
 import sys
+import zipfile
+from importlib import metadata
+from pathlib import Path
 
 import psutil
 import pytest
@@ -148,6 +151,25 @@ def test_unfit_workers_are_named_and_used_once_they_are_mended(workspace, cluste
     assert all(address in reason for address in kernel.value("list(client.nthreads())"))
     (there / "only_here.py").write_text("VALUE = 7")
     assert kernel.value("job.result(), job.gpu_ids") == (7, [1])
+
+
+def test_a_worker_with_the_last_release_is_refused(workspace, cluster):
+    old = workspace.root / "old"
+    zipfile.ZipFile(Path(__file__).parents[1] / "store/fixtures/release-7fbea71.zip").extractall(
+        old
+    )
+    (info := old / "jupyter_gpujobs-0.1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: jupyter_gpujobs\nVersion: 0.1.0\n")
+    cluster.worker("0", PYTHONPATH=f"{old}:{workspace.env['PYTHONPATH']}")
+    kernel = connect(workspace, cluster, 1)
+    kernel.run("""
+        job = launch(int, [{}], cluster=client)[0]
+        until(lambda: job.attempts or "that can run this sweep" in job.reason)
+    """)
+    ours = metadata.version("jupyter_gpujobs")
+    assert f"has jupyter_gpujobs 0.1.0. Install {ours} there." in kernel.value("job.reason")
+    cluster.worker("1")
+    assert kernel.value("job.result(), job.gpu_ids, job.attempts") == (0, [1], 1)
 
 
 def test_losing_the_scheduler_interrupts_the_sweep(workspace, cluster):

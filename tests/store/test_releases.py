@@ -8,7 +8,8 @@ import pytest
 from harness import until
 
 # Made by `git archive -o FILE COMMIT jupyter_gpujobs`, so that the tests need no history.
-RELEASES = sorted((Path(__file__).parent / "fixtures").glob("release-*.zip"))
+FIXTURES = Path(__file__).parent / "fixtures"
+OLDEST = "8dedc94"  # it stored no source
 NOTEBOOK = """
 import dataclasses, enum, functools, logging, numpy, kit
 from kit import OPTIONS
@@ -47,14 +48,15 @@ configs = grid(scale=[torch.tensor(0.0), torch.tensor(2.0)])
 """
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+@pytest.fixture(params=[pytest.param(OLDEST, marks=pytest.mark.heavy), "7fbea71"])
 def old_kernel(request, workspace):
     workspace.cards("16")
     folder = workspace.root / "site-packages"
-    zipfile.ZipFile(request.param).extractall(folder)
+    zipfile.ZipFile(FIXTURES / f"release-{request.param}.zip").extractall(folder)
     workspace.write("kit.py", "OFFSET = 10\nOPTIONS = {'rate': 100}")
     kernel = workspace.kernel(PYTHONPATH=f"{folder}:{workspace.env['PYTHONPATH']}")
     assert kernel.value("sys.modules['jupyter_gpujobs'].__file__").startswith(str(folder))
+    kernel.release = request.param
     return kernel
 
 
@@ -69,7 +71,9 @@ def test_old_nested_results_count_and_look_alike_settings_are_not_merged(old_ker
     """)
     kernel = workspace.kernel()
     kernel.run("sweep = attach('nested')")
-    assert kernel.value("sweep.best('acc', mode='max').index, sweep.source") == (2, None)
+    assert kernel.value("sweep.best('acc', mode='max').index") == 2
+    source = kernel.value("sweep.source")
+    assert source is None if old_kernel.release == OLDEST else "report(acc=-x)" in source
     assert kernel.value("sweep.summary('test.acc')['mean'].tolist()") == [1.5, 2.5]
     assert kernel.value("attach('alike').summary('result').n.tolist()") == [2, 2]
 
@@ -94,6 +98,7 @@ def test_old_sweeps_open_retry_and_resume(old_kernel, workspace):
     )
     kernel.run(CELL)
     assert kernel.value("sweep.results(), [j.attempts for j in sweep]") == ([0, 2], [2, 1])
+    assert "from release 0.2.0 on" in kernel.fails("sweep[1].variables['n']")
     assert "this has changed: SCALE" in kernel.fails(
         "SCALE = 3; launch(train, configs, name='resumed')"
     )
