@@ -74,9 +74,11 @@ def load_ipython_extension(shell: Any) -> None:
 def _watch_notebook() -> None:
     """Start as early as we can, since a module's state is best recorded as it is imported."""
     from .client import warmth
-    from .shipping.state import baselines
+    from .shipping.state import baselines, history
     from .worker.reporting import INSIDE_A_JOB
 
     if not os.environ.get(INSIDE_A_JOB):
         baselines.watch()
         warmth.follow_notebook()
+        if shell := history.shell():
+            import_module(".notebook.recording", __name__).install(shell)

@@ -21,6 +21,7 @@ LAYERS = [
         "gpus",
         "worker",
         "shipping",
+        "analysis",
         "store",
         "system",
         "extras",

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from .. import system
@@ -19,30 +19,18 @@ from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
 from ..shipping.parameters import Parameters
-from ..shipping.setup_cells import Swept
 from ..store import control, events, journal
 from ..store import options as options_
 from ..store.layout import StoreError, SweepPaths
 from ..store.options import Plan, in_magic
 from ..store.records import Device, Record
+from ..wording import one_line
 from ..worker.reporting import INSIDE_A_JOB
 from . import configs as configs_
-from . import grids, notices, resuming, submitting
+from . import grids, notices, preparing, resuming, submitting
 from .handover import client_record, start_supervisor
+from .preparing import SweptCell
 from .sweep import Sweep
-
-
-class SweptCell(NamedTuple):
-    """What a launch from the magic has beyond its code."""
-
-    variable: str  # that gets the sweep
-    swept: Swept
-    notices: Callable[[packing.Shipment], list[str]]
-    title: str
-    source: dict[str, str]  # the magics' cells as they were typed
-    save: Sequence[str] = ()  # these three are as in a `Plan`
-    label_keys: Sequence[str] = ()
-    seed_keys: Sequence[str] = ()
 
 
 class StudyPlan(NamedTuple):
@@ -126,8 +114,6 @@ class _Launch:
             takes_config=parameters.whole,
             variable=cell.variable if cell else "",
             save=list(cell.save) if cell else [],
-            label_keys=list(cell.label_keys) if cell else [],
-            seed_keys=list(cell.seed_keys) if cell else [],
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
         self._devices = [] if self._plan.cluster else devices or choose(self._plan)
@@ -143,15 +129,17 @@ class _Launch:
         cluster: packing.Files = {}
         if self._plan.cluster:
             cluster[payload.cluster.name] = [json.dumps(describe_cluster(options)).encode()]
-        swept = cell.swept if cell else Swept()
-        how = (options.env or {}, self._plan.cluster, swept)
-        pack = functools.partial(packing.pack, function, title, configs, payload, *how)
-        self._shipment = pack()
+        how = (options.env or {}, self._plan.cluster)
+        pack = functools.partial(packing.pack, title, configs, payload, *how)
+        self._shipment, lines, planned, repack = preparing.prepare(cell or function, configs, pack)
+        if planned:
+            keys: Record = {"label_keys": planned.labels, "seed_keys": planned.replicates}
+            self._plan = dataclasses.replace(self._plan, **keys)
+        for line in lines:
+            print(one_line(line))
         self._shipment.files |= cluster
         self._shipment.source |= cell.source if cell else {}
-        about_keys = (
-            cell.notices(self._shipment) if cell else _name_warnings(configs, self._shipment)
-        )
+        about_keys = [] if cell else _name_warnings(configs, self._shipment)
         for message in self._shipment.warnings + about_keys:
             notices.warn(message)
         if options.detach and (why := system.why_nothing_outlives_us()):
@@ -159,8 +147,8 @@ class _Launch:
         if system.ABOUT_SUBPROCESSES and self._shipment.mentions & {"subprocess", "Popen"}:
             notices.warn(system.ABOUT_SUBPROCESSES)
         fits = functools.partial(configs_.check_signature, parameters, title)
-        check = functools.partial(_check_swept, swept.always) if cell else fits
-        self._cache = submitting.PayloadCache(self._shipment, pack, check)
+        check = functools.partial(_check_swept, cell.request.axes.always) if cell else fits
+        self._cache = submitting.PayloadCache(self._shipment, repack, check)
 
     def submit(self, told: list[str]) -> Sweep:
         """Start, resume or join the sweep. `told` has this launch's notices."""

@@ -7,18 +7,20 @@ from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
+from ..analysis.steps import PlanError
 from ..client import configs, grids, notices
-from ..client.launching import SweptCell, start
+from ..client.launching import start
+from ..client.preparing import SweptCell
 from ..shipping import dotted
 from ..shipping.diagnosis import ShippingError
-from ..shipping.state import setup
 from ..store import options
 from ..store.layout import StoreError
 from ..store.records import RETRYABLE, Record
+from ..wording import one_line
 from . import magic_line, magic_title
-from .axes.sweeping import Sweeping
 from .launching import present, should_wait
 from .magic_body import cell_number
+from .sweeping import Sweeping
 
 
 @no_var_expand
@@ -36,9 +38,9 @@ def gpu_sweep(line: str, cell: str) -> None:
         evaluate(model)
 
     Each name=EXPR is an axis of a grid, and CONFIGS is a list of dicts; given both, they are
-    crossed. A name may be a path, such as CFG.lr or config["optim"]["lr"]. Each job gets the swept
-    values in its copy of the notebook, in place of any default that the cell assigns. The last
-    expression is the job's result. report, progress and current_job need no import.
+    crossed. A name may be a path, such as CFG.lr or config["optim"]["lr"]. A job gives what editing
+    that value and choosing Restart and Run All would: it runs again the statements that the value
+    reaches. The last expression is its result. report, progress and current_job need no import.
 
     Flags
     -----
@@ -46,6 +48,8 @@ def gpu_sweep(line: str, cell: str) -> None:
 
     -o VAR
         The variable that gets the sweep; `sweep` by default.
+    --keep NAME
+        Take the kernel's copy of that variable, where each job would make it again.
     --save NAME
         Keep that variable for job.variables whatever its size. Repeat it, or join names with commas.
     --wait, --no-wait
@@ -60,15 +64,15 @@ def gpu_sweep(line: str, cell: str) -> None:
         with notices.gathering():
             checked = options.check(parsed.options)
             listed = _configs(parsed)
-            sweeping = Sweeping(cell, shell, listed, parsed.axes)
-            for sentence in sweeping.replaced:
-                notices.warn(sentence)
+            sweeping = Sweeping(cell, shell, listed, parsed.axes, parsed.names["keep"])
             varying = [*parsed.axes, *_varying(listed, parsed.axes)]
-            title = magic_title.title(cell, sweeping.statements, varying, shell.user_ns)
-            typed = {f"Cell In[{each.number}]": f"%%gpu_setup\n{each.text}" for each in setup.cells}
-            typed[f"Cell In[{cell_number(shell)}]"] = f"%%gpu_sweep {line}\n{cell}"
-            extras = SweptCell(parsed.output, sweeping.swept, sweeping.notices, title, typed, saved)
-            sweep = start(sweeping.code, listed, checked, cell=extras)
+            title = magic_title.title(cell, sweeping.parsed.statements, varying, shell.user_ns)
+            typed = {f"Cell In[{cell_number(shell)}]": f"%%gpu_sweep {line}\n{cell}"}
+            how = sweeping.request, sweeping.compile, sweeping.check
+            extras = SweptCell(*how, parsed.output, title, typed, saved)
+            sweep = start(sweeping.parsed.compile(), listed, checked, cell=extras)
+    except PlanError as error:
+        raise UsageError(one_line(str(error))) from None
     except (TypeError, ValueError, StoreError) as error:
         raise UsageError(options.in_magic(str(error), parsed.output)) from None
     except ShippingError as error:

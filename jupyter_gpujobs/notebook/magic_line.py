@@ -11,13 +11,13 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
+from ..analysis import syntax
 from ..shipping import dotted
 from ..store.options import FIELDS, check, flag
 from ..wording import suggestion
-from .axes import reading
 
 _SWITCHES = {"wait", *(name for name, each in FIELDS.items() if isinstance(each.default, bool))}
-_NAME_LISTS = ("save",)  # the flags that take names of variables, and may be repeated
+_NAME_LISTS = ("keep", "save")  # the flags that take names of variables, and may be repeated
 _OWN = ("wait", *_NAME_LISTS)
 FLAGS = [flag(name) for name in (*FIELDS, *_OWN, *(f"no_{each}" for each in sorted(_SWITCHES)))]
 _AXIS = re.compile(r"(?s)([^\W\d][\w.-]*(?:\[[^\]]*\][\w.]*)*)=(?!=)(.*)")
@@ -102,7 +102,7 @@ def _axis(word: str) -> tuple[str, str]:
     if name.isidentifier():
         return name, expression
     with contextlib.suppress(SyntaxError):
-        if key := reading.dotted(ast.parse(name, mode="eval").body):
+        if key := syntax.dotted(ast.parse(name, mode="eval").body):
             return key, expression
     if re.fullmatch(r"[\w.]+", name):
         return name, expression

@@ -21,7 +21,7 @@ from .fingerprint import Fingerprinter
 from .libraries import numpy
 from .modules import Snapshot
 from .pickler import Call, Dependencies
-from .setup_cells import SetupCells, Swept, has_identity
+from .prelude import Prelude, has_identity
 from .state import effects, places
 from .state.index import is_standard
 from .state.owners import OwnedPickler, Owners, is_mutable
@@ -37,17 +37,15 @@ class PackAgain(Exception):
 
 
 class Cargo:
-    def __init__(self, configs: Sequence[Record], swept: Swept) -> None:
-        self._survey = survey = Survey()
+    def __init__(self, configs: Sequence[Record], prelude: Prelude) -> None:
+        self._survey = survey = Survey(prelude.effects, prelude.fresh_packages, prelude.text)
         self.owners = Owners(survey.index, survey)
-        self.configs, self._swept, self._main = configs, swept, main_namespace()
-        self.setup = SetupCells(swept)
-        self._cells = self.setup.cells
+        self.configs, self.prelude, self._main = configs, prelude, main_namespace()
         self.owners.note_changes(survey.changes(()).values())
-        self.owners.fixed = {label for cell in self._cells for label in cell.effects.made}
+        self.owners.fixed = {label for each in prelude.effects for label in each.made}
+        self.owners.fixed |= set(prelude.fresh_packages)
         self.imports: list[str] = []
-        self.names: set[str] = set()  # the globals that shipped code has turned out to read
-        self.early_keys: set[str] = set()  # of the configs, which set-up cells read
+        self.early_keys: set[str] = set()  # of the configs, which the plan's steps read
         self._changes: dict[str, Change] = {}  # those that every job gets at once
         self._unneeded: dict[str, Change] = {}
         self._refused: dict[str, str] = {}  # by place, the notice
@@ -56,41 +54,33 @@ class Cargo:
         self._subclasses: dict[str, type] = {}
 
     def leaves_out(self, name: str) -> bool:
-        """Whether a job gets this global from its config or its set-up cells."""
-        return name in self._swept.always or name in self.setup.makers
+        """Whether a job gets this global from its config or its plan."""
+        return name in self.prelude.left_out
 
-    def more_globals(self, names: Collection[str]) -> dict[str, Any]:
+    def more_globals(self) -> dict[str, Any]:
         """The globals to send though no function's pickle holds them."""
-        return self._subclasses | self.setup.rebound_among(names)
+        return self._subclasses | self.prelude.given
 
     def write(self, pickler: OwnedPickler, dump: Dump) -> int:
-        """Pickle the changes and the set-up cells, and return how many pickles that made."""
-        owners, count = self.owners, 1
-        owners.made, self.early_keys = {}, set()
-        late = {k: c for k, c in self._changes.items() if self.setup.precede(k, c)}
-        count += self._write_changes(
+        """Pickle the changes and the plan's steps, and return how many pickles that made."""
+        prelude, self.owners.made, self.early_keys = self.prelude, {}, set()
+        late = {k: c for k, c in self._changes.items() if prelude.precedes(k, c)}
+        count = self._write_changes(
             pickler, {k: c for k, c in self._changes.items() if k not in late}
         )
-        # Refilling one of these later would undo what a set-up cell had done to it.
+        # Refilling one of these later would undo what a step had done to it.
         dump("a module's object", Call(places.last, *self._captured.values(), None))
-        for cell in self._cells:
-            known = pickler.found.names
-            dump(cell.label, Call(places.last, self.setup.code(cell), None))
-            swept = self.setup.keys_needed(cell, known) - self.early_keys
-            self.early_keys.update(swept)
-            given = (
-                config[key] for config in self.configs for key in sorted(swept) if key in config
-            )
+        for step in prelude.steps:
+            keys = sorted(set(step.keys) - self.early_keys)
+            self.early_keys.update(keys)
+            given = (config[key] for config in self.configs for key in keys if key in config)
             values = {id(value): value for value in given if type(value) not in ATOMS}
-            step = self.setup.step(cell, self.early_keys)
-            known.update(self._swept.roots)
-            dump(cell.label, Call(places.last, *values.values(), step))
-            pickled = self.setup.pickled_before[cell] = pickler.memo.copy()
-            for name, value in self.setup.made_by(cell):
-                if id(value) not in pickled and has_identity(value):
-                    owners.made[id(value)] = value, name
-            count += 2
-        return count + self._write_changes(pickler, late)
+            dump("a statement that runs again", Call(places.last, *values.values(), step))
+        pickled = pickler.memo.copy() if prelude.made else {}
+        for name, value in prelude.made.items():
+            if id(value) not in pickled and has_identity(value):
+                self.owners.made[id(value)] = value, name
+        return count + 1 + len(prelude.steps) + self._write_changes(pickler, late)
 
     def _write_changes(self, pickler: OwnedPickler, changes: dict[str, Change]) -> int:
         for label, change in changes.items():
@@ -112,7 +102,6 @@ class Cargo:
         survey, found, before = self._survey, pickler.found, self._choices()
         self._packages |= {name.partition(".")[0] for name in found.modules if name}
         self._packages |= snapshot.packages()
-        self.names |= found.names
         self._unneeded = {}
         for label, change in survey.changes(snapshot.reached).items():
             if label in self._refused:
@@ -128,12 +117,14 @@ class Cargo:
         named = effects.named_submodules(self._packages, snapshot.names())
         wanted |= {name for name in named if name not in found.modules}
         # In the kernel these had all been imported by the time of the changes.
-        if self._cells or any(c.place.module in survey.local for c in self._changes.values()):
+        if self.prelude.steps or any(
+            c.place.module in survey.local for c in self._changes.values()
+        ):
             wanted |= survey.local.keys() & snapshot.reached.keys()
         self.imports = [
             name for name in list(sys.modules) if name in wanted or name in self.imports
         ]
-        if self._cells:
+        if self.prelude.steps:
             self._captured |= pickler.module_objects() | more
         if any("__subclasses__" in each.names for each in snapshot.named):
             self._subclasses = {
@@ -144,7 +135,7 @@ class Cargo:
                 and not self.leaves_out(name)
                 and any(base.__module__ in ("__main__", *survey.local) for base in value.__bases__)
             }
-            if not self._cells:  # ahead of the function, so that they keep their order
+            if not self.prelude.steps:  # ahead of the function, so that they keep their order
                 self._captured |= {id(cls): cls for cls in self._subclasses.values()}
         values = [self._main.get(name) for name in found.names if not self.leaves_out(name)]
         self.owners.views |= numpy.ties(values)
@@ -156,7 +147,6 @@ class Cargo:
         return (
             set(self._changes),
             local,
-            self.names & self.setup.rebound,
             len(self._captured),
             len(self._subclasses),
             len(self.owners.views),
@@ -165,7 +155,7 @@ class Cargo:
     def _is_needed(self, change: Change, found: Dependencies, snapshot: Snapshot) -> bool:
         place = change.place
         if cls := _key_class(change):
-            made = (value for cell in self._cells for _, value in self.setup.made_by(cell))
+            made = self.prelude.made.values()
             if place.module not in self._survey.local:
                 return any(cls is each for each in (*found.classes, *made))
         if place.module in self._survey.local:
@@ -190,8 +180,8 @@ class Cargo:
         for module, targets in self._survey.effect_imports.items():
             if targets & self._packages.difference(for_configs_only):
                 parts.add_strict(f"import {module}", None)
-        for number, cell in enumerate(self._cells, 1):
-            parts.add_strict(f"set-up cell {number}", (self.setup.code(cell), cell.before))
+        for label, (value, is_strict) in self.prelude.compared.items():
+            (parts.add_strict if is_strict else parts.add)(label, value)
 
     def later_imports(self) -> dict[str, list[str]]:
         later: dict[str, list[str]] = {}
@@ -217,12 +207,9 @@ class Cargo:
         notice = self._survey.left_behind(change, "it is large, or cannot be pickled")
         return pickle.dumps(Change(places.report, places.Place(change.place.module), notice))
 
-    def notices(self, pickler: OwnedPickler, snapshot: Snapshot, env: Collection[str]) -> list[str]:
-        found = list(self._refused.values())
-        found += self._survey.notices(self._packages, snapshot, self._changes, env)
-        for cell in self._cells:
-            found += self.setup.notices(cell, pickler)
-        return found
+    def notices(self, snapshot: Snapshot, env: Collection[str]) -> list[str]:
+        found = self._survey.notices(self._packages, snapshot, self._changes, env)
+        return [*self._refused.values(), *found]
 
 
 def _is_cache(change: Change) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -19,6 +19,8 @@ class ShippingError(Exception):
     """The function or a config cannot be sent to a job."""
 
     __module__ = "jupyter_gpujobs"
+    kind: type | None = None  # of the object that could not be pickled
+    names: Collection[str] = ()  # the notebook's globals that the code was known to read by then
 
 
 def locate(label: str, root: object, culprit: object, error: BaseException) -> str:
@@ -49,11 +51,13 @@ def shipping_error(
     path = locate(label, root, culprit, error)
     variable = re.findall(r" -> (\w+)", path)[-1:]
     cell = history.cell_that_binds(variable[0]) if variable else ""
-    return ShippingError(
+    found = ShippingError(
         f"Cannot send this to the jobs: {path} ({error}). "
         f"{remedy(cell or 'the cell that makes it')} Or create it inside the job, or leave it out "
         "with a __getstate__ method."
     )
+    found.kind = type(culprit)
+    return found
 
 
 def _children(obj: Any) -> Iterator[tuple[str, Any]]:

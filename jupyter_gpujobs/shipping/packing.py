@@ -21,16 +21,16 @@ from .bytecode import IDENTIFIER, code_info, leading_imports, looks_names_up
 from .cargo import Cargo, PackAgain
 from .config_values import ConfigPacker, Function
 from .definitions import main_namespace
-from .diagnosis import shipping_error
+from .diagnosis import ShippingError, shipping_error
 from .fingerprint import Fingerprinter
 from .libraries.library import Values
 from .manifest import PYTHON, Manifest
 from .modules import Snapshot, is_installed, is_local, take_snapshot
 from .pickler import Dependencies
-from .setup_cells import Swept
-from .state import setup
+from .prelude import Prelude
 from .state.index import ModuleIndex
 from .state.owners import OwnedPickler, Owners
+from .steps import START
 
 _LARGE_CAPTURE = 100 * 10**6  # bytes
 # A name that shipped code uses, and what the library then imports in the middle of the job.
@@ -45,11 +45,7 @@ class Shipment:
     fingerprint: dict[str, str] = field(default_factory=dict)
     config_fingerprint: dict[str, str] = field(default_factory=dict)  # of code inside configs
     names: set[str] = field(default_factory=set)  # the notebook globals that shipped code reads
-    definitions: set[str] = field(default_factory=set)  # the notebook's, that have code in it
-    mentions: set[str] = field(
-        default_factory=set
-    )  # every name and text in that code and its modules
-    elsewhere: set[str] = field(default_factory=set)  # those that the modules read
+    mentions: set[str] = field(default_factory=set)  # every name and text in its code and modules
     warnings: list[str] = field(default_factory=list)
     source: dict[str, str] = field(default_factory=dict)  # by cell or file, for people to read
 
@@ -94,21 +90,25 @@ def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
 
 @copying_once()
 def pack(
-    function: Callable[..., object],
     title: str,
     configs: Sequence[Record],
     payload: PayloadPaths,
     env: dict[str, str],
     portable: bool,
-    swept: Swept,
+    function: Callable[..., object],
+    prelude: Prelude,
 ) -> Shipment:
     """Capture a launch. `portable` is for other machines."""
-    cargo, digests = Cargo(configs, swept), Digests()
+    cargo, digests = Cargo(configs, prelude), Digests()
     while True:
         packer = _Packer(payload, cargo, digests, portable)
-        with contextlib.suppress(PackAgain):
-            packer.pickle(function, title, configs)
-            return packer.finish(function, title, env)
+        try:
+            with contextlib.suppress(PackAgain):
+                packer.pickle(function, title, configs)
+                return packer.finish(function, title, env)
+        except ShippingError as error:
+            error.names = packer.found.names
+            raise
 
 
 class _Packer:
@@ -123,20 +123,21 @@ class _Packer:
             digests,
             portable,
         )
-        self._shipment, self._found, self._main = Shipment(), Dependencies(), main_namespace()
+        self._shipment, self.found, self._main = Shipment(), Dependencies(), main_namespace()
         self._data, self._extents, self._stream = DataFile(digests), list[Extent](), io.BytesIO()
         collect = self._data.collector(self._extents)
         self._pickler = OwnedPickler(
-            cargo.owners, self._stream, self._found, cargo.leaves_out, collect
+            cargo.owners, self._stream, self.found, cargo.leaves_out, collect
         )
 
     def pickle(self, function: object, title: str, configs: Sequence[Record]) -> None:
         """Pickle the launch, and raise `PackAgain` if it turns out to need more of the kernel."""
-        cargo, found, pickler = self._cargo, self._found, self._pickler
+        cargo, found, pickler = self._cargo, self.found, self._pickler
         self._prelude = cargo.write(pickler, self._dump)
         self._dump(title, function)
-        self._named = self._named_by(configs) | cargo.more_globals(found.names | cargo.names)
-        self._dump("globals()", self._named)
+        self._named = self._named_by(configs) | cargo.more_globals()
+        start = {START: cargo.prelude.start} if cargo.prelude.start else {}
+        self._dump("globals()", self._named | start)
         self._shipped = self._globals(found.names)
         self._needed = list(found.modules)  # not what only some configs need
 
@@ -159,7 +160,7 @@ class _Packer:
         given = (value for config in self._cargo.configs for value in config.values())
         self._scripts = scripts.find(snapshot.named, itertools.chain(given, self._shipped.values()))
         parts = self._fingerprint(function, title, env, values_of)
-        shipment.fingerprint, shipment.names = parts.parts | KNOWS_STRICT, self._found.names
+        shipment.fingerprint, shipment.names = parts.parts | KNOWS_STRICT, self.found.names
         manifest = self._manifest(function, env, values_of)
         files = dict(snapshot.sources[name] for name in snapshot.reached) | self._scripts.files
         shipment.source = sources.for_reading(manifest, files)
@@ -175,13 +176,15 @@ class _Packer:
         shipment.files[payload.manifest.name] = [json.dumps(vars(manifest)).encode()]
         code = [*snapshot.named, *self._scripts.code_info()]
         shipment.mentions = {each for found in code for each in (*found.names, *found.strings)}
-        modules = code[len(self._found.functions) :]
-        shipment.elsewhere = {each for found in modules for each in (*found.loaded, *found.strings)}
-        shipment.definitions = {f.__qualname__.partition(".")[0] for f in self._found.functions}
         shipment.warnings += [
-            *self._cargo.notices(self._pickler, snapshot, env),
+            *self._cargo.notices(snapshot, env),
             *surroundings.notices(snapshot, env, self._portable),
-            *self._found.warnings,
+            # A cell's job is meant to draw what the notebook would.
+            *(
+                text
+                for text in self.found.warnings
+                if not (self._cargo.prelude.is_cell and "random generator" in text)
+            ),
             *_size_warnings(parts.sizes),
         ]
         return shipment
@@ -196,7 +199,7 @@ class _Packer:
         parts.parts["the function"] = parts.parts[label]
         for name, value in self._named.items():
             parts.add(name, value)
-        for name in surroundings.absent_globals(self._found.functions):
+        for name in surroundings.absent_globals(self.found.functions):
             if not cargo.leaves_out(name):
                 parts.parts[name] = "absent"
         for path, source in self._scripts.named.items():
@@ -216,7 +219,7 @@ class _Packer:
             for name, value in surroundings.environment_read(snapshot, env).items():
                 parts.add_strict(f"the environment variable {name}", value)
         packages = [
-            {n.partition(".")[0] for n in each if n} for each in (self._found.modules, self._needed)
+            {n.partition(".")[0] for n in each if n} for each in (self.found.modules, self._needed)
         ]
         cargo.fingerprint(parts, for_configs_only=packages[0] - packages[1])
         return parts
@@ -225,9 +228,9 @@ class _Packer:
         self, function: object, env: dict[str, str], values_of: dict[str, Values]
     ) -> Manifest:
         cargo, snapshot, main, portable = self._cargo, self._snapshot, self._main, self._portable
-        first = next((cell.code for cell in setup.cells), function)
+        first = next((step.code for step in cargo.prelude.steps), function)
         imports = _imports([*self._needed, *cargo.imports], first, snapshot)
-        texts = sources.texts(self._found)
+        texts = sources.texts(self.found)
         frozen, offset = {}, sum(len(source) for _, source in snapshot.sources.values())
         for path, source in self._scripts.files.items():
             frozen[os.path.relpath(path) if portable else path] = offset, len(source)
@@ -246,7 +249,7 @@ class _Packer:
             modules=snapshot.index(),
             sources=texts,
             labels=sources.labels(texts),
-            class_files=sources.class_files(self._found, texts),
+            class_files=sources.class_files(self.found, texts),
             notebook_names=[name for name in main if name not in self._shipped and name[0] != "_"],
             settings={library: settings.encode(values) for library, values in values_of.items()},
             data=self._data.digest,
@@ -257,7 +260,7 @@ class _Packer:
             later_imports=cargo.later_imports(),
             later_changes=cargo.later_changes(portable),
             scripts=frozen,
-            prepares_imports=bool(setup.cells) or _prepares_imports(snapshot),
+            prepares_imports=bool(cargo.prelude.effects) or _prepares_imports(snapshot),
         )
 
     def _dump(self, label: str, value: object) -> None:
@@ -272,7 +275,7 @@ class _Packer:
 
     def _named_by(self, configs: Sequence[Record]) -> dict[str, Any]:
         """What code such as `globals()[model_name]` may reach through a config's strings."""
-        if not any(looks_names_up(each.__code__) for each in self._found.functions):
+        if not any(looks_names_up(each.__code__) for each in self.found.functions):
             return {}
         texts = {value for config in configs for value in config.values() if type(value) is str}
         return self._globals(set(IDENTIFIER.findall(" ".join(texts))))

@@ -6,9 +6,8 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
+from ..analysis.syntax import HARMLESS_MAGICS
 from ..system import PACKAGE_FOLDER, run_shell
-
-HARMLESS_MAGICS = {"matplotlib", "config", "load_ext", "autoreload"}
 
 
 class JobShell:

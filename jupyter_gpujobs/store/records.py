@@ -162,9 +162,8 @@ class JobState:
         numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan))
         how = (self.alone, plan.timeout, plan.study, at_once)
         echoes = dict(itertools.islice(leaves(self.config).items(), _MOST_ECHOES))
-        return Attempt(
-            *numbers, config, *how, auto_metrics=plan.auto_metrics, leaves=echoes, save=plan.save
-        )
+        more: Record = {"leaves": echoes, "save": plan.save, "occurrence": self.occurrence}
+        return Attempt(*numbers, config, *how, auto_metrics=plan.auto_metrics, **more)
 
     def stored_config(self) -> Record:
         return self.config | {WHOLE: self.whole} if self.whole else self.config
@@ -196,6 +195,7 @@ class Attempt:
     reuse: bool = False  # its process may go on to another job
     leaves: Record = field(default_factory=dict)  # config values that a result may merely repeat
     save: list[str] = field(default_factory=list)  # the variables to keep whatever their size
+    occurrence: int = 0  # how many equal configs come before its own
     room: int = 0  # bytes for its other variables
 
 

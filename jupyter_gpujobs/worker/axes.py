@@ -5,26 +5,30 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
+from ..analysis.steps import DRAW, SET
 from ..shipping import dotted
 from ..shipping.definitions import main_namespace
+from . import draws
 
-# The names that a rewritten cell calls. They are built-ins, so that no pickle has to hold them.
-SET_AGAIN, VALUE_OR = "_gpujobs_set", "_gpujobs_value"
 values: dict[str, Any] = {}  # the config, as far as it has been loaded
+paths: dict[str, str] = {}  # that have been set, each with its key
 
 
 def install() -> None:
-    vars(builtins).update({SET_AGAIN: set_one, VALUE_OR: values.get})
+    # Stored payloads call `_gpujobs_value` too.
+    vars(builtins).update({SET: set_one, DRAW: draws.draw, "_gpujobs_value": values.get})
 
 
-def set_one(key: str, must_exist: bool) -> None:
+def set_one(key: str, must_exist: bool, path: str = "") -> None:
+    """Put an axis's value at that path, or else under its own name."""
     if key not in values:  # it is a key of other configs
         return
-    if "." not in key:
-        main_namespace()[key] = values[key]
+    if "." not in (path := path or key):
+        main_namespace()[path] = values[key]
         return
     with contextlib.suppress(*(() if must_exist else (dotted.PathError,))):
-        dotted.assign(main_namespace(), key, values[key])
+        dotted.assign(main_namespace(), path, values[key])
+        paths[path] = key
 
 
 def set_where_possible(keys: Iterable[str]) -> None:
@@ -36,7 +40,7 @@ def set_where_possible(keys: Iterable[str]) -> None:
 def current() -> dict[str, Any]:
     """What the swept paths hold by now."""
     found = {}
-    for key in (key for key in values if "." in key):
+    for key in paths:
         with contextlib.suppress(dotted.PathError):
             found[key] = dotted.get(main_namespace(), key)
     return found

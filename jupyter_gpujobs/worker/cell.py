@@ -1,17 +1,20 @@
-"""The body of a `%%gpu_sweep` cell, as something that a job can call."""
+"""The body of a `%%gpu_sweep` cell, or a step of its plan, as something that a job can call."""
 
-import dis
+import contextlib
 import inspect
-import itertools
+from collections.abc import Iterator
 from importlib import import_module
 from types import CodeType, FunctionType
 from typing import Any
 
-from . import axes, reporting, variables
+from ..analysis.steps import Outline
+from ..analysis.walking import Known, Walk
+from ..shipping.steps import START, Start
+from . import axes, draws, guarding, reporting, restoring, variables
 
 
 class Cell:
-    kept: frozenset[str] = frozenset()  # the keys that set-up cells have assigned
+    kept: frozenset[str] = frozenset()  # the keys that the plan's steps have set
     optional: frozenset[str] = frozenset()  # dotted keys that need not lead anywhere yet
 
     def __init__(self, body: FunctionType, last: FunctionType) -> None:
@@ -30,6 +33,11 @@ class Cell:
         axes.values.update(config)
         for key in (key for key in config if key not in self.kept):
             axes.set_one(key, key.partition(".")[0] in scope and key not in self.optional)
+        start = scope.pop(START, None)
+        with _as_sweeps_cell(start, scope) if start else contextlib.nullcontext():
+            return self._run(scope)
+
+    def _run(self, scope: dict[str, Any]) -> Any:
         codes = self.codes
 
         async def run_awaiting() -> Any:
@@ -39,22 +47,37 @@ class Cell:
                     result = await result
             return result
 
-        try:
-            if any(code.co_flags & inspect.CO_COROUTINE for code in codes):
-                return import_module("asyncio").run(run_awaiting())
-            exec(codes[0], scope)
-            return eval(codes[1], scope)
-        finally:
-            variables.keep(_final(codes[0], scope))
+        if any(code.co_flags & inspect.CO_COROUTINE for code in codes):
+            return import_module("asyncio").run(run_awaiting())
+        exec(codes[0], scope)
+        return eval(codes[1], scope)
 
 
-def _final(code: CodeType, scope: dict[str, Any]) -> variables.Final:
-    """A rough reading of the body, which stands in for that of the analysis."""
-    pairs = itertools.pairwise(dis.get_instructions(code))
-    stores = [(a.opname, b.argval) for a, b in pairs if b.opname in ("STORE_NAME", "STORE_GLOBAL")]
-    grown = [name for name in code.co_names if isinstance(scope.get(name), list | dict)]
-    values = {
-        name: scope[name] for name in [*(name for _, name in stores), *grown] if name in scope
-    }
-    counters = frozenset(name for before, name in stores if before == "FOR_ITER")
-    return variables.Final(values, counters, frozenset(grown))
+@contextlib.contextmanager
+def _as_sweeps_cell(start: Start, scope: dict[str, Any]) -> Iterator[None]:
+    restoring.prepare_axes(start.keys, start.replicates)
+    guarding.refuse_reading(start.stale_files)
+    draws.start_cell(start.draws, follows_steps=bool(restoring.setup_done))
+    outline = start.outline
+    before = {name: _look(scope, name) for name in outline.reached if name in scope}
+    try:
+        yield
+    finally:
+        changed = [name for name, was in before.items() if _has_changed(scope, name, was, outline)]
+        values = {name: scope[name] for name in (*outline.assigned, *changed) if name in scope}
+        variables.keep(
+            variables.Final(values, frozenset(outline.counters), frozenset(outline.grown))
+        )
+
+
+def _look(scope: dict[str, Any], name: str) -> tuple[int, bool]:
+    """A digest of a variable, and whether it left out a part that is too large to hash."""
+    with contextlib.suppress(Exception):
+        found = Walk(Known(scope, lambda package: False, hashes_bulks=False)).run(scope[name])
+        return found.digest, bool(found.bulks)
+    return 0, True
+
+
+def _has_changed(scope: dict[str, Any], name: str, was: tuple[int, bool], outline: Outline) -> bool:
+    digest, is_partial = _look(scope, name)
+    return digest != was[0] or (is_partial and name in outline.likely)

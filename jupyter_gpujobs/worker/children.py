@@ -136,7 +136,8 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
         extents.append(unused.pop(digests.of(view)))
         return False
 
-    steps, main = restoring.setup_done, definitions.main_namespace()
+    steps = [step for step in restoring.setup_done if step.is_for_children]
+    main = definitions.main_namespace()
     made = {name for step in steps for name in step.made}
     owners = Owners(ModuleIndex(with_local=True))
     owners.note_changes(changes := list(_changes_now()))
@@ -146,10 +147,10 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
     paths = axes.current()
     holders = {name: main[name] for name in {key.partition(".")[0] for key in paths}}
     imported = {k: v for k, v in holders.items() if _is_imported(v, owners.index)}
-    early = {key for step in steps for key in step.swept}
+    early = {key for step in steps for key in (*step.swept, *step.keys)}
     pickler.dump((imported, {key: axes.values[key] for key in early & axes.values.keys()}))
     pickler.dump(steps)
-    # The job may have trained what a set-up cell made. What cannot be sent is the child's own.
+    # The job may have trained what a step made. What cannot be sent is the child's own.
     sent = [name for name in made if name in main and not probe(main[name]).error]
     pickler.dump((roots, reporting.channel))
     pickler.dump({name: main[name] for name in sent if name in pickler.found.names})

@@ -1,18 +1,20 @@
-"""Giving a job, or its spawned child, what the notebook did to modules, and its set-up cells."""
+"""Giving a job, or its spawned child, what the notebook did to modules, and the steps of its plan."""
 
 import base64
+import contextlib
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
+from ..analysis.steps import alias
 from ..shipping import definitions, libraries, notices, settings
 from ..shipping.imports import when_imported
 from ..shipping.manifest import Manifest
 from ..shipping.state import places
 from ..shipping.state.owners import OwnedUnpickler
 from ..shipping.steps import SetupStep
-from . import axes
+from . import axes, draws, guarding
 
 setup_done: list[SetupStep] = []
 
@@ -28,13 +30,24 @@ def import_first(manifest: Manifest) -> None:
         _import(name)
 
 
+def prepare_axes(keys: Sequence[str], replicates: Sequence[str]) -> None:
+    """Give edited code the values that it reads."""
+    values = axes.values
+    definitions.main_namespace().update({alias(key): values[key] for key in keys if key in values})
+    draws.set_replicate([values.get(key) for key in replicates])
+
+
 def run_setup(
     step: SetupStep, run: Callable[[SetupStep], object] = lambda step: step.code()
 ) -> None:
     main = definitions.main_namespace()
     main.update(step.before)
     axes.set_where_possible(step.swept)
-    run(step)
+    prepare_axes(step.keys, step.replicates)
+    draws.start(step.draws)
+    with contextlib.nullcontext() if step.may_write else guarding.replaying():
+        run(step)
+    draws.end()
     setup_done.append(step)
     made = (main.get(name) for name in step.made)
     # Their instances must come back as those of the notebook's namesakes.

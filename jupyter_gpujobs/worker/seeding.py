@@ -1,33 +1,23 @@
 """Seeding the generators of a job's processes."""
 
+import functools
 import hashlib
-import sys
+from collections.abc import Iterable
 from typing import Any
 
+from ..analysis.generators import SEEDERS
 from ..shipping.imports import when_imported
 
 
-def seed_libraries(seed: int) -> None:
-    when_imported("random", lambda random: random.seed(seed))
-    when_imported("numpy.random", lambda random: random.seed(seed % 2**32))
-    when_imported("torch", lambda torch: torch.manual_seed(seed % 2**64))
+def seed_libraries(seed: int, names: Iterable[str] = tuple(SEEDERS)) -> None:
+    for name in names:
+        when_imported(name, functools.partial(_seed, name, seed))
 
 
-def state(name: str) -> Any:
-    """The state of one of those libraries' generators."""
-    module = sys.modules[name]
-    if name == "torch":
-        return module.initial_seed(), module.get_rng_state()
-    return module.getstate() if name == "random" else module.get_state()
-
-
-def set_state(name: str, saved: Any) -> None:
-    module = sys.modules[name]
-    if name == "torch":
-        module.manual_seed(saved[0])  # which seeds the GPUs' generators too
-        module.set_rng_state(saved[1])
-    else:
-        (module.setstate if name == "random" else module.set_state)(saved)
+def _seed(name: str, seed: int, module: Any) -> None:
+    seeder = getattr(module, SEEDERS[name])
+    seeder = seeder.__wrapped__ if hasattr(seeder, "_gpujobs_watched") else seeder
+    seeder(seed if name == "random" else seed % 2 ** (64 if name == "torch" else 32))
 
 
 def derived(seed: int, child: object) -> int:

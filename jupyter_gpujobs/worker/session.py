@@ -27,6 +27,8 @@ from . import (
     axes,
     children,
     display,
+    draws,
+    guarding,
     interpreters,
     reporting,
     restoring,
@@ -97,6 +99,8 @@ class Session:
         interpreters.announce(self.payload, paths, attempt, channel)
         commands = Commands(FrozenScripts(self.manifest, self.payload, paths, os.getcwd()))
         shell.current = commands
+        draws.reset(attempt.seed, attempt.occurrence)
+        guarding.reset(self.payload.manifest.stat().st_mtime, str(paths.folder.parents[2]))
         if kept:
             kept.begin(attempt.seed)
         with definitions.loading(in_job=True):
@@ -122,7 +126,7 @@ class Session:
         return result
 
     def _load(self, config: dict[str, Any], kept: Kept | None) -> Any:
-        """Load the function, fill the config, and run the set-up cells on the way."""
+        """Load the function, fill the config, and run the plan's steps on the way."""
         manifest, payload, stored = self.manifest, self.payload, self.attempt.config
         _import_libraries(manifest)
         restoring.import_first(manifest)
@@ -132,7 +136,8 @@ class Session:
             loader = config_values.ConfigLoader(stored, payload, unpickler)
             for _ in range(manifest.prelude):
                 if step := unpickler.load():
-                    axes.values.update(loader.load([key for key in step.swept if key in stored]))
+                    keys = [key for key in (*step.swept, *step.keys) if key in stored]
+                    axes.values.update(loader.load(keys))
                     if not restoring.setup_done:
                         self._begin()
                     if kept:

@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-import re
 import sys
 from typing import Any
 
+from ..analysis import files
 from ..shipping.imports import when_imported
 from ..shipping.modules import is_installed_path
 from ..store.jobfiles import WROTE
@@ -14,11 +14,6 @@ from .emitted import libraries
 from .listening import listen
 from .reporting import Channel
 
-# Libraries share these on purpose.
-_SHARED = re.compile(
-    r"^/(dev|proc|sys|/\.)/|(^|/)(\.\w|wandb/|torchinductor_)|cache[^/]*/|\.(lock|pyc)\b",
-    re.IGNORECASE,
-)
 _MOST_PATHS = 10_000
 _writes: list["_Writes"] = []
 
@@ -68,6 +63,5 @@ class _Writes:
             if path.startswith(self._store) or path in self._seen or len(self._seen) > _MOST_PATHS:
                 return
             self._seen.add(path)
-            short = path.removeprefix(os.path.join(os.getcwd(), "")).replace(os.sep, "/")
-            if not (_SHARED.search(short) or is_installed_path(path)):
+            if files.is_users(path) and not is_installed_path(path):
                 self._channel.append("notes", (WROTE, os.path.realpath(path)))

@@ -104,11 +104,14 @@ class Kernel:
         self.client.wait_for_ready(120)
         self.run(prelude)
 
-    def start(self, code, interactive=True):
-        """`interactive=False` sends the request as nbconvert does."""
-        return self.client.execute(
-            textwrap.dedent(code).strip(), allow_stdin=interactive, stop_on_error=False
-        )
+    def start(self, code, interactive=True, cell=None, deleted=()):
+        """`interactive=False` sends the request as nbconvert does, and a `cell` id as JupyterLab does."""
+        content = {"code": textwrap.dedent(code).strip(), "silent": False, "store_history": True}
+        content |= {"allow_stdin": interactive, "stop_on_error": False, "user_expressions": {}}
+        metadata = {"cellId": cell, "deletedCells": list(deleted)} if cell else {}
+        request = self.client.session.msg("execute_request", content, metadata=metadata)
+        self.client.shell_channel.send(request)
+        return request["header"]["msg_id"]
 
     def finish(self, request):
         reply = Reply()
@@ -130,14 +133,14 @@ class Kernel:
             reply.traceback = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(content.get("traceback", [])))
         return reply
 
-    def run(self, code, interactive=True):
-        reply = self.finish(self.start(code, interactive))
+    def run(self, code, interactive=True, cell=None):
+        reply = self.finish(self.start(code, interactive, cell))
         assert not reply.error, f"{reply.error}\n{reply.traceback}"
         return reply
 
-    def fails(self, code, interactive=True):
+    def fails(self, code, interactive=True, cell=None):
         """The error that the cell must raise."""
-        reply = self.finish(self.start(code, interactive))
+        reply = self.finish(self.start(code, interactive, cell))
         assert reply.error, "the cell did not raise"
         return reply.error
 

@@ -1,5 +1,6 @@
 """The form in which each file of this folder describes its library."""
 
+import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,6 +36,11 @@ class Library:
     registered: Callable[[Any], Iterable[tuple[str, str, Iterable[Any]]]] = lambda module: ()
     # How a class is registered: a function to call with its copy, then any more arguments.
     registration: Callable[[type], tuple[Any, ...] | None] = lambda cls: None
+
+
+def stays(obj: object) -> Reduced:
+    """An entry for an object that pickles, but would not work in another process."""
+    raise pickle.PicklingError("it belongs to the process that made it")
 
 
 def without(*caches: str) -> Callable[[Any], Reduced]:

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ..frameworks import set_up_devices
-from .library import Library, Reduced
+from .library import Library, Reduced, stays
 
 _LEFT_BY_CALLS = ("deprecation_warnings", "_in_target_context_manager", "cache")
 _NO_OPTIONS = {"padding": None, "truncation": None}
@@ -26,6 +26,9 @@ def _tokenizer(tokenizer: Any) -> Reduced:
 
 
 LIBRARY = Library(
-    outgoing={"transformers.training_args.TrainingArguments": _training_arguments},
+    outgoing={
+        "transformers.training_args.TrainingArguments": _training_arguments,
+        "transformers.trainer.Trainer": stays,
+    },
     comparable={"transformers*.*Tokenizer*": _tokenizer},
 )

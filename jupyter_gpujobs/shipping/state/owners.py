@@ -49,8 +49,8 @@ class Owners:
     def __init__(self, index: ModuleIndex, survey: "Survey | None" = None) -> None:
         self.index, self.survey = index, survey
         self.named: dict[int, tuple[object, str]] = {}  # what no copy was made of, for fingerprints
-        self.made: dict[int, tuple[object, str]] = {}  # by set-up cells that a job has run by now
-        self.fixed: set[str] = set()  # the places whose contents set-up cells see to
+        self.made: dict[int, tuple[object, str]] = {}  # by the plan's steps
+        self.fixed: set[str] = set()  # the places and packages whose contents the plan sees to
         self.views: dict[int, tuple[Any, ...]] = {}
         self.namespaces: dict[int, object] = {}  # by the id of their `__dict__`
         self._replaced: set[tuple[str, str]] = set()
@@ -197,7 +197,7 @@ class OwnedPickler(CodePickler):
         label = str(place)
         below = (f"{label}.", f"{label}[")
         fixed = any(each == label or each.startswith(below) for each in self._owners.fixed)
-        return fixed or self._owners.is_stale(place)
+        return fixed or place.package in self._owners.fixed or self._owners.is_stale(place)
 
 
 def from_setup(name: str) -> Any:

@@ -52,6 +52,21 @@ class _Prober(CodePickler):
         return super().reducer_override(obj)
 
 
+class _Nowhere:
+    def write(self, data: object) -> None:
+        return None
+
+
+def culprit(obj: object) -> object:
+    """What stops an object from being pickled, leaving out the globals of its functions, if anything."""
+    pickler = CodePickler(_Nowhere(), None, lambda name: True, lambda buffer: False)  # type: ignore[arg-type]
+    try:
+        pickler.dump(obj)
+    except Exception:
+        return pickler.last_seen
+    return None
+
+
 def probe(obj: object, keep_inside: bool = False) -> Probe:
     """Pickle the object into a digest, without following its classes and functions."""
     prober, error = _Prober(), ""

@@ -26,7 +26,8 @@ class Setter(NamedTuple):
     registers: bool  # so what it was given may have been found in the library, and sent
 
 
-def find(entries: list[history.Entry], resolver: Resolver) -> Iterator[Setter]:
+def find(entries: list[history.Entry], resolver: Resolver, again: str) -> Iterator[Setter]:
+    """Those in the cells, other than in the text that each job runs `again`."""
     # A cell that was run again has the same block, and the notebook shows only its latest number.
     for cell, block in {id(entry.block): entry for entry in entries}.values():
         for name in (path[1][1] for _, path in block.assigned if _is_a_module_entry(path)):
@@ -40,8 +41,8 @@ def find(entries: list[history.Entry], resolver: Resolver) -> Iterator[Setter]:
                 continue
             is_config = name == "update" and any(key == "config" for _, key in target.path)
             writes = set() if found.place.package in libraries.ALL else _writes(found.obj)
-            if _SETS.fullmatch(name) or is_config or writes:
-                call = ".".join([target.name, *(str(key) for _, key in target.path)])
+            call = ".".join([target.name, *(str(key) for _, key in target.path)])
+            if (_SETS.fullmatch(name) or is_config or writes) and f"{call}(" not in again:
                 notice = (
                     f"The notebook called {call}(), and jobs import {found.place.package} afresh, "
                     f"without what that set. {notices.remedy(history.label(cell))}"

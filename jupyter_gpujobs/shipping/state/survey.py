@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from ..definitions import main_namespace
 from ..modules import Snapshot, imported_by
-from . import baselines, doubts, effects, history, patches, places, setters, setup
+from . import baselines, doubts, effects, history, patches, places, setters
 from .assignments import Resolver
 from .index import ModuleIndex
 from .places import Change, Place
@@ -30,7 +30,9 @@ def _without_collecting() -> Iterator[None]:
 
 class Survey:
     @_without_collecting()
-    def __init__(self) -> None:
+    def __init__(self, again: list[baselines.Effects], fresh: Collection[str], text: str) -> None:
+        """Jobs have the effects `again`, change the packages `fresh` themselves, and run that text."""
+        self._again, self._fresh = again, fresh
         baselines.watch()
         self.local, self.index, comparer = baselines.loaded(), ModuleIndex(), Comparer()
         self.cells: dict[str, int] = {}  # by place, the cell whose text assigns it
@@ -46,7 +48,7 @@ class Survey:
             found += patches.find(self.index)
             found += self._assigned(resolver, {str(change.place) for change in found})
             found += self._assigned_by_helpers({str(change.place) for change in found})
-            self._setters = list(setters.find(self._entries, resolver))
+            self._setters = list(setters.find(self._entries, resolver, text))
         self.index.changed = {str(c.place) for c in found if c.action is places.put}
         self._changes = self._without_effects(found)
         self.effect_imports = effects.find(self._entries, self.local)
@@ -75,11 +77,11 @@ class Survey:
                     yield change._replace(certain=False)
 
     def _without_effects(self, found: Iterable[Change]) -> dict[str, Change]:
-        """The changes by place, less those that an import or a set-up cell makes again in a job."""
+        """The changes by place, less those that an import or the plan makes again in a job."""
         again = [known.effects for known in self.local.values()]
-        again += [cell.effects for cell in reversed(setup.cells)]
+        again += self._again[::-1]
         changes = {}
-        for first in found:
+        for first in (each for each in found if each.place.package not in self._fresh):
             change: Change | None = first
             for each in again:
                 change = each.undo(change) if change and each.made else change

@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from ...analysis import generators
+from ...analysis.steps import SET
 from ...shipping import definitions, results
 from ...shipping.imports import when_imported
 from ...shipping.state.owners import OwnedUnpickler, is_mutable
@@ -21,7 +23,6 @@ from ..listening import listen
 from . import reach
 from .training import Training
 
-_SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}
 _load_code = functools.cache(marshal.loads)
 
 
@@ -63,15 +64,13 @@ class Kept:
         reads = reach.names_read(step.code)
         inputs = {name: main[name] for name in reads - set(step.made) if name in main}
         plain = {name: value for name, value in inputs.items() if type(value) in ATOMS}
-        own = {key.partition(".")[0] for key in step.swept} | {
-            "current_job",
-            axes.SET_AGAIN,
-            axes.VALUE_OR,
-        }
-        if own & {*reads, *step.made} or self._fresh & inputs.keys() - plain.keys():
+        own = {key.partition(".")[0] for key in step.swept} | {"current_job", SET}
+        is_own = own & {*reads, *step.made} or not step.is_constant
+        if is_own or self._fresh & inputs.keys() - plain.keys():
             step.code()
             self._fresh.update(step.made)
             return
+        states = generators.states()
         if (made := self._made.get(number)) and made.inputs == plain:
             main.update(made.values)
             for name, contents in made.contents.items():
@@ -85,23 +84,27 @@ class Kept:
                 self._made[number] = made
                 for name, value in made.values.items():
                     self._training.watch(name, value)
+        if step.follows_notebook:  # the plan says where the next step's numbers begin
+            for module, state in states.items():
+                generators.set_state(module, state)
+            return
         # So that a job draws the same numbers whether or not it was the one to run the cell.
         seeding.seed_libraries(seeding.derived(self._seed, number))
         for module, state in made.generators.items():
-            seeding.set_state(module, state)
+            generators.set_state(module, state)
 
     def _run_once(self, step: SetupStep, inputs: dict[str, Any]) -> _Made:
         seeded, main = set[str](), definitions.main_namespace()
 
         def watch(name: str, module: Any) -> None:
-            listen(module, _SEEDERS[name], lambda *_, **__: seeded.add(name))
+            listen(module, generators.SEEDERS[name], lambda *_, **__: seeded.add(name))
 
-        for name in _SEEDERS:
+        for name in generators.SEEDERS:
             when_imported(name, functools.partial(watch, name))
         step.code()
         values = {name: main[name] for name in step.made if name in main}
         contents = {k: copy.copy(v) for k, v in values.items() if type(v) in (list, dict, set)}
-        return _Made(values, contents, inputs, {name: seeding.state(name) for name in seeded})
+        return _Made(values, contents, inputs, {name: generators.state(name) for name in seeded})
 
     def loaded(self) -> None:
         """Note how things stand, just before the job's own code runs."""
@@ -114,12 +117,16 @@ class Kept:
         """Keep the notebook's caches, emptying those whose function reads what this job has set."""
         main, arrived = definitions.main_namespace(), results.arrived
         changed = {name for name in main if name not in arrived or arrived[name] is not main[name]}
-        changed |= {key.partition(".")[0] for key in axes.values} | self._fresh | {"current_job"}
+        changed |= (
+            {key.partition(".")[0] for key in (*axes.values, *axes.paths)}
+            | self._fresh
+            | {"current_job"}
+        )
         made = self._values()
         found = {k: v for k, v in arrived.items() if _is_caching(v) and k not in self._fresh}
         self.caches = {name: value for name, value in found.items() if name not in made}
         stale = [value for value in found.values() if reach.names_read(value) & changed]
-        if any("." in key for key in axes.values):  # it may lead into a module
+        if axes.paths:  # it may lead into a module
             stale += filter(_is_caching, self._in_modules().values())
         for function in stale:
             getattr(function, reach.CACHING[type(function).__name__])()

@@ -61,7 +61,13 @@ class Process:
             if not _COMPILERS.search(name):
                 main.pop(name, None)
         main.update(self._names)
-        for leftover in (results.arrived, axes.values, places.applied, restoring.setup_done):
+        for leftover in (
+            results.arrived,
+            axes.values,
+            axes.paths,
+            places.applied,
+            restoring.setup_done,
+        ):
             leftover.clear()
         buffers.forget_mappings()
         gc.collect()

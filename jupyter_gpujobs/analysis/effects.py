@@ -1,0 +1,242 @@
+"""What a statement could do, whatever it did when it ran: change, seed, show, or write."""
+
+import ast
+import functools
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+
+from . import syntax
+from .code import PURE, Code, of_function
+from .generators import SEEDERS
+from .scope import Scope
+from .snapshots import is_package, name_of
+from .syntax import Function, root
+
+ENVIRONMENT = name_of("the environment")  # with the working directory; any call may read it
+SYSTEM = name_of("the system")  # what a call of the standard library changes, as `os.mkdir` does
+_PLOTTERS = {"matplotlib", "seaborn", "plotly", "bokeh", "altair", "IPython", "torchinfo"}
+_SHOWS = re.compile(
+    r"p?print\w*|display|report|progress|log(_\w+)?|info|debug|warn(ing)?|error|write|flush|sleep|dump"
+    r"|add_(scalar|text|image|histogram|hparam|graph|figure)s?|set_(description|postfix|tag)\w*"
+    r"|(\w+_)?(show|plot)(_\w+)?|imshow|hist|scatter|summary|visuali[sz]e\w*"
+)
+_SAVES = re.compile(
+    r"save(?!_hyper|_for_)\w*|to_(csv|parquet|pickle|hdf|excel|feather|sql|netcdf)|tofile|imsave"
+    r"|imwrite|write_(text|bytes|csv|parquet)|export(_\w+)?|upload\w*|push_to_hub"
+)
+_ALSO_WRITE = re.compile(
+    r"(os|posix|nt)\.(system|popen|remove|unlink|rename|replace)|subprocess\..*"
+    r"|shutil\.(rmtree|move|copy\w*)|joblib\.(\w+\.)?dump|requests\.(\w+\.)?(post|put)"
+)
+_CHANGES = re.compile(  # even where its result is used
+    r"pop(item|left)?|setdefault|(partial_)?fit\w*|step|update|train|learn|load_state_dict"
+    r"|set_\w+|add_\w+|\w*[a-z]_"
+)
+_SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
+_DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice")
+_REARRANGES = re.compile(r"to|cuda|cpu|float|astype|reshape|view|shuffle|permutation|split|fold_in")
+_TRAINS = re.compile(r"(?i)train|fit|optim|run|main|learn|epoch|loop|sgd|descen")
+_PASSES_ON = {"zip", "enumerate", "list", "tuple", "iter", "next", "reversed", "getattr", "vars"}
+
+
+class Effects:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    @functools.cached_property
+    def called(self) -> list[Code]:
+        return self.scope.called()
+
+    @functools.cached_property
+    def _calls(self) -> list[tuple[Code, ast.Call]]:
+        return [(code, call) for code in self.called for call in code.calls]
+
+    def shows(self, call: ast.Call, is_discarded: bool) -> bool:
+        """Whether a call only prints, logs, plots or saves what it is given."""
+        if self.scope.callees(call):
+            return False
+        is_plot = root(self.scope.module_of(call)) in _PLOTTERS
+        is_named = is_discarded and _SHOWS.fullmatch(syntax.callee(call))
+        return bool(is_plot or is_named or _SAVES.fullmatch(syntax.callee(call)))
+
+    def writer(self) -> ast.Call | None:
+        """The first call that writes a file, uploads, or runs a command."""
+        return next((call for _, call in self._calls if self.writes(call)), None)
+
+    def writes(self, call: ast.Call) -> bool:
+        name = syntax.callee(call)
+        if found := syntax.magic(call):
+            return found[0] not in syntax.HARMLESS_MAGICS
+        if syntax.base(call) == "get_ipython" and name in ("system", "getoutput"):
+            return True
+        if name in ("open", "File"):
+            modes = (getattr(each, "value", None) for each in syntax.arguments(call))
+            return any(
+                isinstance(m, str) and re.fullmatch(r"[wax][bt+-]*|r[bt]?\+b?", m) for m in modes
+            )
+        is_named = (
+            _SAVES.fullmatch(name) and syntax.arguments(call) and not self.scope.callees(call)
+        )
+        return bool(is_named or _ALSO_WRITE.fullmatch(self.scope.module_of(call)))
+
+    def seeded_by(self, call: ast.Call) -> set[str]:
+        """The global generators that a call seeds, going by its name."""
+        origin = self.scope.module_of(call)
+        if not (origin and _SEEDS.fullmatch(syntax.callee(call))) or origin.startswith(
+            "torch.cuda"
+        ):
+            return set()
+        return {name for name in SEEDERS if root(name) == root(origin)} or set(SEEDERS)
+
+    def seeds(self) -> set[str]:
+        return {name for _, call in self._calls for name in self.seeded_by(call)}
+
+    def only_seeds(self) -> bool:
+        """Whether it seeds generators, and draws from none."""
+        node = self.scope.code.node
+        calls = [(code, call) for code, call in self._calls if code is self.scope.code]
+        names = (syntax.callee(call) for _, call in calls if not self._is_idle(call))
+        is_simple = isinstance(node, ast.Expr | ast.If) and not self.scope.code.binds
+        return is_simple and bool(self.seeds()) and all("seed" in name.lower() for name in names)
+
+    def could_draw(self) -> bool:
+        """Whether it has a call that goes by a name for drawing random numbers."""
+        names = (self.scope.module_of(call) or syntax.callee(call) for _, call in self._calls)
+        return any(_DRAWS.search(name) for name in names)
+
+    def acts(self) -> bool:
+        """Whether it calls anything that does more than show a value."""
+        calls = ((call, call in code.discarded) for code, call in self._calls)
+        return any(
+            not (self._is_idle(call) or self.shows(call, is_discarded) or syntax.magic(call))
+            for call, is_discarded in calls
+            if syntax.dotted(call.func) != "get_ipython"
+        )
+
+    def _is_idle(self, call: ast.Call) -> bool:
+        return syntax.dotted(call.func) in PURE or syntax.callee(call) == "is_available"
+
+    def changes(self, by_libraries: bool) -> set[str]:
+        """The paths that it could change in place, and the names that its functions assign.
+
+        `by_libraries` adds what it hands to a library's function for no result.
+        """
+        found = self._through(self.scope.code, lambda code: self._changed(code, by_libraries), ())
+        snapshots = [self.scope.snapshot(root(path)) for path in found]
+        packages = {root(each.home) for each in snapshots} - {"", "os"}
+        return (found - {""}) | set(map(name_of, packages))
+
+    def updates(self) -> set[str]:
+        """The paths that it updates from their own values in a loop, as training does to weights."""
+        in_loops = {id(n) for code in self.called for loop in _loops(code) for n in ast.walk(loop)}
+        looped = {f for _, c in self._calls if id(c) in in_loops for f in self.scope.callees(c)}
+
+        def updated(code: Code) -> Iterator[str]:
+            is_training = code is self.scope.code or _TRAINS.search(getattr(code.node, "name", ""))
+            for node in ast.walk(code.node):
+                is_looped = id(node) in in_loops
+                if isinstance(node, ast.AugAssign) and (is_looped or code.node in looped):
+                    yield from self._sources(code, syntax.base(node.target))
+                elif isinstance(node, ast.Assign) and is_looped and is_training:
+                    yield from _carried(node)
+
+        return self._through(self.scope.code, updated, ())
+
+    def _through(
+        self, code: Code, own: Callable[[Code], Iterable[str]], above: tuple[Function, ...]
+    ) -> set[str]:
+        """What `own` finds in the code and in the functions that it calls, under the code's names."""
+        found = set(own(code))
+        for call in code.calls if len(above) < 8 else ():
+            for function in (f for f in self.scope.callees(call) if f not in above):
+                inner, given = of_function(function), dict(self.scope.bound(call, function))
+                for path in self._through(inner, own, (*above, function)):
+                    if root(path) in given:
+                        outer = syntax.dotted(given[root(path)])
+                        paths = [outer + path[len(root(path)) :]] if outer else []
+                        for each in paths or self._origins(given[root(path)]):
+                            found.update(self._sources(code, each))
+                    elif root(path) in inner.binds or self._is_global(inner, root(path)):
+                        found.add(path)
+        return found
+
+    def _is_global(self, function: Code, name: str) -> bool:
+        return is_package(name) or any(root(path) == name for path in function.reads)
+
+    def _changed(self, code: Code, by_libraries: bool) -> Iterator[str]:
+        paths = [*code.stores, *code.edits]
+        for call in code.calls:
+            if not self.scope.callees(call):
+                paths += self._changed_by(call, call in code.discarded, by_libraries)
+        for path in paths:
+            yield from self._sources(code, path)
+            yield ENVIRONMENT * ("environ" in path.split("."))
+        yield from code.binds if code is not self.scope.code else ()
+
+    def _changed_by(self, call: ast.Call, is_discarded: bool, by_libraries: bool) -> Iterator[str]:
+        name, origin = syntax.callee(call), self.scope.module_of(call)
+        if (syntax.magic(call) or [""])[0] in ("env", "set_env", "cd") or name in (
+            "putenv",
+            "chdir",
+        ):
+            yield ENVIRONMENT
+        if self.shows(call, is_discarded) or self.seeded_by(call) or self.writes(call):
+            return
+        yield from (syntax.base(each.value) for each in call.keywords if each.arg == "out")
+        is_method = isinstance(call.func, ast.Attribute) and not origin
+        if is_method or ".environ." in origin:
+            if is_discarded or _CHANGES.fullmatch(name):
+                yield from self._origins(getattr(call.func, "value", call)) or [origin]
+        elif name in ("setattr", "delattr", "next") or (is_discarded and by_libraries):
+            given = [path for each in syntax.arguments(call) for path in self._origins(each)]
+            yield from given
+            takes_data = any(self.scope.snapshot(root(path)).identity for path in given)
+            is_local = self.scope.snapshot(root(syntax.dotted(call.func))).packages
+            if origin and (is_local or not takes_data):
+                yield SYSTEM if root(origin) in sys.stdlib_module_names else name_of(root(origin))
+
+    def _origins(self, node: ast.AST) -> list[str]:
+        """The paths whose values an expression may be a part of."""
+        if isinstance(node, ast.Tuple | ast.List):
+            return [path for each in node.elts for path in self._origins(each)]
+        if isinstance(node, ast.IfExp):
+            return self._origins(node.body) + self._origins(node.orelse)
+        if path := syntax.dotted(node):
+            return [path]
+        if isinstance(node, ast.Call):
+            if syntax.callee(node) in _PASSES_ON or syntax.callee(node) == "tqdm":
+                return [path for each in node.args for path in self._origins(each)]
+            is_method = isinstance(node.func, ast.Attribute) and not self.scope.module_of(node)
+            return self._origins(getattr(node.func, "value", node)) if is_method else []
+        inner = isinstance(node, ast.Attribute | ast.Subscript | ast.Starred)
+        return self._origins(getattr(node, "value", node)) if inner else []
+
+    def _sources(self, code: Code, path: str) -> Iterator[str]:
+        """The path, and those that its first name was taken from within the code."""
+        yield path
+        pending = [root(path)]
+        for name in pending:
+            for node in ast.walk(code.node):
+                value = getattr(node, "iter", None) or getattr(node, "value", None)
+                targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
+                names = (n for each in targets for n, _ in syntax.unpacked(each, None))
+                if value and not isinstance(node, ast.AugAssign) and name in names:
+                    yield from (origins := self._origins(value))
+                    pending += [root(each) for each in origins if root(each) not in pending]
+
+
+def _loops(code: Code) -> list[ast.AST]:
+    return [node for node in ast.walk(code.node) if isinstance(node, syntax.LOOPS)]
+
+
+def _carried(node: ast.Assign) -> set[str]:
+    """The names that an assignment works out from themselves."""
+    value = node.value
+    if isinstance(value, ast.Subscript | ast.Tuple):
+        return set()
+    if isinstance(value, ast.Call) and _REARRANGES.fullmatch(syntax.callee(value)):
+        return set()
+    read = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
+    targets = (part for each in node.targets for part in getattr(each, "elts", [each]))
+    return {name for each in targets if (name := root(syntax.base(each))) in read}

@@ -1,0 +1,97 @@
+"""The files that a statement names, and those that it writes.
+
+Rejected: an audit hook, which misses native writers, cannot be removed, and slows every `id()`.
+"""
+
+import ast
+import contextlib
+import os
+import pathlib
+import re
+import stat
+from collections.abc import Iterable, Iterator
+
+from . import syntax
+from .code import Code
+from .scope import Scope
+
+_MOST_NAMED, _MOST_SEARCHED = 64, 400
+_LONGEST = 260  # characters of a path
+_JOINERS = {"os.path.join", "Path", "pathlib.Path", "str"}
+_TOOLS: dict[str, object] = {"os": os, "Path": pathlib.Path, "pathlib": pathlib, "str": str}
+# Libraries keep their own files in these.
+_SHARED = re.compile(
+    r"^/(dev|proc|sys|/\.)/|(^|/)(\.\w|wandb/|torchinductor_)|cache[^/]*/|\.(lock|pyc)\b",
+    re.IGNORECASE,
+)
+Stamps = dict[str, tuple[int, int] | None]
+
+
+def named(scope: Scope, called: Iterable[Code], without: set[int] | None = None) -> list[str]:
+    """The paths that its texts and variables may stand for. `without` has ids of texts to pass over."""
+    values = {k: each.snapshot.atom[0] for k, each in scope.bindings.items() if each.snapshot.atom}
+    found: dict[str, None] = {}
+    for code in called:
+        nodes = [each for each in code.texts if id(each) not in (without or ())]
+        texts = [_value(node, values) for node in nodes]
+        texts += [values.get(path) for path in code.reads]
+        for text in (os.fspath(each) for each in texts if isinstance(each, str | pathlib.PurePath)):
+            words = [text, *text.split()] if "get_ipython" in code.reads else [text]
+            found |= dict.fromkeys(w for w in words if 0 < len(w) < _LONGEST and w.isprintable())
+    paths = sorted(found, key=lambda text: not re.search(r"\.\w+$", text))[:_MOST_NAMED]
+    return [os.path.abspath(each) for each in paths if each.strip("./\\ ")]
+
+
+def _value(node: ast.expr, values: dict[str, object]) -> object:
+    """The value of an expression that only puts texts together."""
+    if isinstance(node, ast.Constant):
+        return node.value
+    parts = list(ast.walk(node))
+    if not any(isinstance(getattr(each, "value", 0), str) for each in parts):
+        return None
+    for each in parts:
+        is_call = isinstance(each, ast.Call) and syntax.dotted(each.func) not in _JOINERS
+        is_unknown = isinstance(each, ast.Name) and each.id not in values and each.id not in _TOOLS
+        if is_call or is_unknown or isinstance(each, ast.Mult | ast.Pow | ast.LShift):
+            return None
+    with contextlib.suppress(Exception):
+        return eval(compile(ast.Expression(node), "<path>", "eval"), _TOOLS | values)
+    return None
+
+
+def stamps(paths: Iterable[str]) -> Stamps:
+    """The time and size of each file. A folder has none, since libraries fill those with downloads."""
+    found: Stamps = {}
+    for path in paths:
+        found[path] = None
+        with contextlib.suppress(OSError, ValueError):
+            if stat.S_ISREG((file := os.stat(path)).st_mode):
+                found[path] = file.st_mtime_ns, file.st_size
+    return found
+
+
+def changed(before: Stamps) -> set[str]:
+    now = stamps(before)
+    return {path for path in before if now[path] != before[path] and is_users(path)}
+
+
+def written_since(moment: float) -> Iterator[str]:
+    """The files near the working directory that are newer than that."""
+    folders, room = [os.getcwd()], _MOST_SEARCHED
+    for folder in folders:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if (room := room - 1) < 0:
+                    return
+                if entry.is_dir(follow_symlinks=False):
+                    folders += [entry.path] * is_users(os.path.join(entry.path, ""))
+                elif entry.stat().st_mtime >= moment and is_users(entry.path):
+                    yield entry.path
+
+
+def is_users(path: str) -> bool:
+    return not _SHARED.search(path.removeprefix(os.path.join(os.getcwd(), "")).replace(os.sep, "/"))
+
+
+def is_inside(path: str, other: str) -> bool:
+    return os.path.join(path, "").startswith(os.path.join(other, ""))

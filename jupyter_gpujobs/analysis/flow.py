@@ -1,0 +1,451 @@
+"""Following values through the notebook as Run All would run it, to see which differ from the record."""
+
+import ast
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from . import files, syntax
+from .code import of_function
+from .effects import ENVIRONMENT, Effects
+from .record import Record, Statement, Ties
+from .scope import Binding, Scope
+from .snapshots import DEFINITION, MODULE, Snapshot, is_package, name_of, token
+from .steps import Level, Step
+from .streams import Start, Streams
+from .syntax import Function, named_values, overlap, root
+from .timeline import State, Timeline, are_alike
+from .uses import Use, Uses
+
+HOLDER = "."  # ends a path that stands for an object itself, and for none of its fields
+
+
+class Write(NamedTuple):
+    step: Step
+    paths: tuple[str, ...]
+    level: Level
+    is_seen: bool  # or else it only could have changed the value
+
+
+@dataclass(eq=False)
+class Value:
+    """What one name stands for, from the step that binds it to the next that does."""
+
+    name: str
+    binder: Step | None
+    level: Level = Level.SAME
+    fixed: frozenset[str] = frozenset()  # the fields that the binder gives whatever it reads
+    writes: list[Write] = field(default_factory=list)
+
+
+class Version(NamedTuple):
+    """A value after some of its writes."""
+
+    value: Value
+    state: State | None  # as recorded
+    count: int = 0
+    levels: tuple[tuple[str, Level], ...] = ()  # by path
+    fixed: frozenset[str] = frozenset()  # the paths that none of those applies to
+    functions: tuple[Function, ...] = ()  # that it may hold in a job, beyond the recorded ones
+
+    def level_at(self, path: str) -> Level:
+        if self.fixed and any(syntax.is_within(path, each) for each in self.fixed):
+            return Level.SAME
+        return max(
+            (level for each, level in self.levels if overlap(path, each)), default=Level.SAME
+        )
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.state.snapshot if self.state else Snapshot()
+
+
+@dataclass(eq=False)
+class Visit:
+    """What one step needs, and how far what it makes is from the record."""
+
+    effects: Effects
+    level: Level
+    inputs: dict[str, Version] = field(default_factory=dict)  # by path
+    spare: dict[str, Version] = field(default_factory=dict)  # needed only if a loop never runs
+    missing: list[str] = field(default_factory=list)  # that it read, and no cell above it binds
+    outputs: set[str] = field(default_factory=set)
+    start: Start = field(default_factory=Start)
+    stale_file: tuple[str, Step] | None = None  # that it reads, and the step that saved it
+
+
+class Flow:
+    """One pass over the steps. `again` are those that a job is known to run."""
+
+    def __init__(
+        self,
+        record: Record,
+        timeline: Timeline,
+        again: Collection[Step] = (),
+        kept: Collection[str] = (),
+        *,
+        is_run_all: bool = True,
+        is_survey: bool = False,
+    ) -> None:
+        """Unless `is_run_all`, the kernel's values are right. A survey notes all that could change."""
+        self._record, self._timeline, self._again, self._kept = record, timeline, again, kept
+        self._is_run_all, self._is_survey = is_run_all, is_survey
+        self.names = {n: Version(Value(n, None), State(each)) for n, each in record.first.items()}
+        self.visits: dict[Step, Visit] = {}
+        self.ties, self.streams = Ties(), Streams(record)
+        self.stale_files: dict[str, Step] = {}  # saved from values that differ
+        self.kept: set[str] = set()  # those of `kept` whose last binder has been passed
+
+    def run(self, steps: list[Step]) -> "Flow":
+        last = {n: s for s in steps if s.statement for n in s.statement.bound if n in self._kept}
+        self.kept = set(self._kept) - last.keys()
+        for step in steps:
+            self.kept |= {name for name, binder in last.items() if binder is step}
+            self.visits[step] = (
+                self._visit(step, step.statement) if step.statement else self._set(step)
+            )
+        self.streams.end_unobserved()
+        return self
+
+    def binding(self, name: str) -> Binding | None:
+        if name in self.kept and (now := self._timeline.now(name)):
+            return Binding(now.snapshot)
+        found = self.names.get(name)
+        return Binding(found.snapshot, found.functions) if found else None
+
+    def ancestors(self, versions: Iterable[Version], steps: Iterable[Step] = ()) -> set[Step]:
+        """Those steps, the ones that made these values, and so on up."""
+        pending, found, counts = [*steps], set[Step](), dict[Value, int]()
+
+        def add(each: Version) -> None:
+            value, done = each.value, counts.get(each.value, 0)
+            pending.extend(filter(None, [value.binder]))
+            pending.extend(write.step for write in value.writes[done : each.count])
+            counts[value] = max(done, each.count)
+
+        for version in versions:
+            add(version)
+        for step in pending:
+            if step not in found:
+                found.add(step)
+                for version in self.visits[step].inputs.values():
+                    add(version)
+        return found
+
+    def _version(self, name: str) -> Version | None:
+        if name not in self.names and is_package(name):
+            self.names[name] = Version(Value(name, None), None)
+        return self.names.get(name)
+
+    def _set(self, step: Step) -> Visit:
+        assert step.sets
+        path, name = step.sets[1], root(step.sets[1])
+        scope = Scope(step.code, self.binding, self._record.definitions)
+        visit, old = Visit(Effects(scope), Level.DIFFERS, outputs={name}), self.names.get(name)
+        if path == name:
+            visit.inputs = {name: old} if old and step.is_optional else {}
+            self._bind(step, name, old and old.state, Level.DIFFERS, step.functions)
+        elif old:
+            visit.inputs = {path if step.is_optional else path.rpartition(".")[0] + HOLDER: old}
+            self._write(name, Write(step, (path,), Level.DIFFERS, True), old.state, step.functions)
+            homes = {*old.snapshot.packages, root(old.snapshot.home)} - {""}
+            packages = map(name_of, homes) if old.snapshot.kind in (MODULE, DEFINITION) else ()
+            for other in {*self.ties[name], *packages}:
+                self._could_write(other, Write(step, (other,), Level.DIFFERS, False))
+        return visit
+
+    def _visit(self, step: Step, statement: Statement) -> Visit:
+        scope = Scope(step.code, self.binding, self._record.definitions)
+        scope.freeze()
+        visit, after = Visit(Effects(scope), step.level), self._timeline.after[statement]
+        stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
+        stale = self._read(visit, statement, stored)
+        self._read_files(visit, statement)
+        is_kept = not self.kept.isdisjoint(after)
+        if self._is_run_all:
+            visit.start = self.streams.start(step, statement, visit.effects, visit.level)
+            visit.level = max(visit.level, Level.DIFFERS if visit.start.differs else Level.SAME)
+        if step in self._again:
+            is_repeatable = step.code.is_plain or not self._is_run_all
+            visit.level = max(visit.level, Level.EQUAL if is_repeatable else Level.REMADE)
+        self._change(step, visit, after, stored, stale)
+        self._bind_all(step, visit, after)
+        if self._is_run_all:
+            differs = visit.level is Level.DIFFERS and not (is_kept or step.is_redrawn)
+            self.streams.end(step, statement, visit.start, differs, step in self._again)
+        for path in statement.written:
+            self.stale_files.pop(path, None)
+            if visit.level is Level.DIFFERS and not (statement.run.is_setup or is_kept):
+                self.stale_files[path] = step
+        return visit
+
+    def _stored(
+        self, step: Step, scope: Scope, name: str, after: dict[str, State | None]
+    ) -> tuple[str, ...]:
+        """The fields that a step assigns, if that is all that it can do to that name's value."""
+        paths = tuple(sorted(path for path in step.code.stores if root(path) == name))
+        old = self.names.get(name)
+        state = after.get(name, old and old.state)
+        if not state or name in scope.paths or step.code.has_branch or step.code.has_loop:
+            return ()
+        is_exact = all(path.partition(".")[2] in state.snapshot.fields for path in paths)
+        return paths if is_exact or state.snapshot.kind == MODULE else ()
+
+    def _read(
+        self, visit: Visit, statement: Statement, stored: dict[str, tuple[str, ...]]
+    ) -> set[str]:
+        """Note a step's inputs. Returns the names that were otherwise when it ran."""
+        scope, stale = visit.effects.scope, set()
+        paths = [*scope.paths, *map(name_of, scope.packages)]
+        paths += [ENVIRONMENT] * bool(scope.code.calls and ENVIRONMENT in self.names)
+        for name, fields in stored.items():
+            paths += [path.rpartition(".")[0] + HOLDER for path in fields] or [name]
+        if scope.looks_up:
+            paths += [name for name, each in self.names.items() if each.snapshot.atom]
+        for path in paths:
+            name, _, rest = path.partition(".")
+            version, seen = self.names.get(name), self._timeline.before(name, statement.serial)
+            if version:
+                visit.inputs[path] = version
+            if name in self.kept:
+                continue
+            if version and not is_package(name):
+                visit.level = max(visit.level, version.level_at(path))
+            elif version and version.level_at(path) is Level.DIFFERS:
+                visit.level = Level.DIFFERS
+            if not version and seen:
+                visit.missing.append(name)
+            if not (path.endswith(HOLDER) or are_alike(version and version.state, seen, rest)):
+                stale.add(name)
+                visit.level = Level.DIFFERS
+        return stale
+
+    def _read_files(self, visit: Visit, statement: Statement) -> None:
+        if self.stale_files and (
+            found := self.stale_among(set(statement.named) - statement.written)
+        ):
+            visit.stale_file, visit.level = found, Level.DIFFERS
+
+    def stale_among(self, named: Iterable[str]) -> tuple[str, Step] | None:
+        pairs = ((path, each) for path in sorted(named) for each in self.stale_files)
+        return next(((b, self.stale_files[b]) for a, b in pairs if files.is_inside(b, a)), None)
+
+    def _level_of(self, step: Step, visit: Visit, name: str) -> Level:
+        """The level of one thing that a step makes."""
+        if is_package(name) and visit.level is Level.REMADE:
+            return Level.EQUAL
+        if visit.level is not Level.EQUAL or step in self._again or step.level:
+            return visit.level
+        assert step.statement
+        held = {root(path) for path, each in visit.inputs.items() if each.level_at(path)}
+        holds = name in held or any((each, name) in step.statement.links for each in held)
+        return Level.EQUAL if holds else Level.SAME
+
+    def _change(
+        self,
+        step: Step,
+        visit: Visit,
+        after: dict[str, State | None],
+        stored: dict[str, tuple[str, ...]],
+        stale: set[str],
+    ) -> None:
+        assert (statement := step.statement)
+        changed = after.keys() - statement.bound
+        is_stored = any(stored.values()) and not step.code.calls
+        for name in sorted(changed | {name for name in stored if stored[name]}):
+            if not (old := self._version(name)):
+                continue
+            paths, level = stored.get(name) or (name,), self._level_of(step, visit, name)
+            if not (stored.get(name) or is_stored):
+                visit.inputs[name] = old
+                level = max(level, old.level_at(name))
+            seen = self._timeline.before(name, statement.serial)
+            if name not in self.kept and not are_alike(old.state, seen):
+                self._part_ways(step, name, seen)
+            self._write(
+                name, Write(step, paths, level, True), after.get(name, seen), self._held(visit)
+            )
+            visit.outputs.add(name)
+        could = self._could_change(step, visit, bool(changed), stale)
+        level = visit.level if visit.level is Level.DIFFERS else Level(min(1, step in self._again))
+        differing = {n for n in visit.outputs if visit.level is Level.DIFFERS}
+        tied = {n for name in could | differing for n in self.ties[root(name)]}
+        # In Run All a value may share with one that the kernel had no tie to.
+        apart = {n for name in changed for n in self.ties[name] if self._is_apart(n)}
+        for path in sorted(could | tied | apart):
+            if root(path) not in visit.outputs and (path not in step.code.sure or path in tied):
+                reached = Level.DIFFERS if path in apart else level
+                write = Write(
+                    step,
+                    (path if "." in path and self._is_module(path) else root(path),),
+                    reached,
+                    False,
+                )
+                if self._could_write(root(path), write):
+                    visit.outputs.add(root(path))
+
+    def _is_module(self, path: str) -> bool:
+        return root(path) in self.names and self.names[root(path)].snapshot.kind == MODULE
+
+    def _is_apart(self, name: str) -> bool:
+        return name in self.names and self.names[name].value.level is Level.DIFFERS
+
+    def _could_change(
+        self, step: Step, visit: Visit, has_changed: bool, stale: set[str]
+    ) -> set[str]:
+        """What a step might change in a job, though it did not when it ran."""
+        assert step.statement
+        if not (visit.level is Level.DIFFERS or self._is_survey or step in self._again):
+            return set()
+        effects, code = visit.effects, step.code
+        if step.statement.run.is_sweep and not step.statement.can_run:
+            return set()
+        found = effects.changes(by_libraries=not has_changed or code.has_branch)
+        if not code.has_branch and (step.statement.written or effects.writer()):
+            return {*code.stores, *code.edits, *(found & {ENVIRONMENT})}
+        if stale and not has_changed and code.calls:  # its first run may have done its work
+            uses = Uses([effects])
+            found |= {name for name in stale if uses.of(name) is Use.REAL}
+        return found
+
+    def _part_ways(self, step: Step, name: str, seen: State | None) -> None:
+        """Note that a step changed a value that was not as Run All would have had it."""
+        old = self.names[name]
+        alike = {f"{name}.{k}" for k in old.snapshot.fields if are_alike(old.state, seen, k)}
+        fixed = frozenset(path for path in alike if not old.level_at(path))
+        self.names[name] = old._replace(levels=((name, Level.DIFFERS),), fixed=fixed)
+        old.value.writes.append(Write(step, (name,), Level.DIFFERS, False))
+
+    def _could_write(self, name: str, write: Write) -> bool:
+        old = self._version(name)
+        if not old or not (
+            old.snapshot.identity or old.snapshot.kind or old.levels or is_package(name)
+        ):
+            return False  # a plain value cannot change
+        self._write(name, write, old.state, ())
+        return True
+
+    def _write(
+        self, name: str, write: Write, state: State | None, functions: tuple[Function, ...]
+    ) -> None:
+        old = self.names[name]
+        old.value.writes.append(write)
+        levels, fixed = dict(old.levels), old.fixed
+        if write.level and name not in self.kept:
+            levels |= {path: max(write.level, levels.get(path, Level.SAME)) for path in write.paths}
+            fixed = frozenset(p for p in fixed if not any(overlap(p, each) for each in write.paths))
+        elif write.is_seen and write.paths != (name,):
+            fixed |= frozenset(write.paths)
+        held = tuple(dict.fromkeys((*old.functions, *functions)))
+        count = len(old.value.writes)
+        self.names[name] = Version(old.value, state, count, tuple(levels.items()), fixed, held)
+
+    def _held(self, visit: Visit) -> tuple[Function, ...]:
+        """The functions that what a step makes may hold, if that is not what was recorded."""
+        scope = visit.effects.scope
+        is_unknown = visit.level is Level.DIFFERS and not isinstance(
+            scope.code.node, syntax.DEFINITIONS
+        )
+        return (*scope.functions, *scope.code.functions) if is_unknown else ()
+
+    def _bind_all(self, step: Step, visit: Visit, after: dict[str, State | None]) -> None:
+        assert (statement := step.statement)
+        code, differs = step.code, visit.level is Level.DIFFERS
+        possible = code.binds.union(
+            *(
+                of_function(f).binds
+                for f in visit.effects.scope.functions
+                if of_function(f) in visit.effects.called
+            )
+        )
+        shared = {root(path) for path, each in visit.inputs.items() if each.snapshot.identity}
+        near = self.ties.around(shared)
+        for name in sorted(statement.bound | possible):
+            old, level = self.names.get(name), self._level_of(step, visit, name)
+            state = after.get(name, self._timeline.before(name, statement.serial))
+            if name not in statement.bound:  # a branch may not have run, or have changed nothing
+                if old and (old.level_at(name) or not are_alike(old.state, state)):
+                    level = Level.DIFFERS
+                elif not (differs or self._is_survey or (state and not old)):
+                    continue
+                elif not (old or differs):
+                    level = Level.DIFFERS
+            if (
+                old
+                and name not in code.sure
+                and (level is Level.DIFFERS or name not in statement.bound)
+            ):
+                is_in_branch = code.has_branch or name not in statement.bound
+                (visit.inputs if is_in_branch else visit.spare)[name] = old
+            if name in statement.bound:
+                self.ties.cut(name)
+            visit.outputs.add(name)
+            if state or level is Level.DIFFERS:
+                functions = self._held(visit) or (
+                    () if statement.is_observed else tuple(code.functions)
+                )
+                fixed = (
+                    _literal_fields(step, visit, name, state) if level and state else frozenset()
+                )
+                self._bind(step, name, state, level, functions, fixed)
+            else:
+                self.names.pop(name, None)
+        self.ties.link(statement.links)
+        for name in statement.bound if differs else ():  # it may have chosen another of its inputs
+            is_choice = code.has_branch or not statement.is_observed
+            others = (near if is_choice else self.ties.around(self.ties[name])) - {name}
+            if (
+                name in self.names
+                and self.names[name].snapshot.identity
+                and (code.has_subscript or is_choice)
+            ):
+                others = {
+                    n
+                    for n in others
+                    if n in self.names and self.names[n].snapshot.kind != DEFINITION
+                }
+                self.ties.link(pair for other in others for pair in ((name, other), (other, name)))
+
+    def _bind(
+        self,
+        step: Step,
+        name: str,
+        state: State | None,
+        level: Level,
+        functions: tuple[Function, ...],
+        fixed: frozenset[str] = frozenset(),
+    ) -> None:
+        level = Level.SAME if name in self.kept else level
+        levels = ((name, level),) if level else ()
+        self.names[name] = Version(
+            Value(name, step, level, fixed), state, 0, levels, fixed, functions
+        )
+
+
+def _literal_fields(step: Step, visit: Visit, name: str, state: State) -> frozenset[str]:
+    """The fields of settings that the code gives one literal value, whatever it reads."""
+    if not state.snapshot.fields or any(c.has_branch or c.has_loop for c in visit.effects.called):
+        return frozenset()
+    inputs = visit.inputs.values()
+    makers = [each.value.binder for each in inputs if each.snapshot.kind == DEFINITION]
+    if any(
+        each.level_at(path) and each.snapshot.fields and each.snapshot.kind != DEFINITION
+        for path, each in visit.inputs.items()
+    ):
+        return frozenset()  # other settings may override them
+    given: dict[str, list[object]] = {}
+    for each in filter(None, [step, *makers]):
+        for word, value in (pair for node in ast.walk(each.node) for pair in named_values(node)):
+            is_fixed = isinstance(value, ast.Constant) and value not in each.edits
+            given.setdefault(word, []).append(
+                token(getattr(value, "value", 0)) if is_fixed else None
+            )
+    return frozenset(
+        f"{name}.{path}"
+        for path, recorded in state.snapshot.fields.items()
+        if recorded in (tokens := given.get(syntax.leaf(path), [])) and None not in tokens
+        if not any(
+            overlap(f"{name}.{path}", key) or syntax.leaf(key) == syntax.leaf(path)
+            for key in step.keys
+        )
+    )

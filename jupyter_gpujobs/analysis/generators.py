@@ -1,0 +1,112 @@
+"""Random generators and their states: the global ones of three libraries, and a notebook's own."""
+
+import ctypes
+import functools
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any
+
+SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}  # by module
+States = dict[str, bytes]
+
+
+def states() -> States:
+    """Those of the modules that are imported."""
+    return {name: state(name) for name, seeder in SEEDERS.items() if _has(name, seeder)}
+
+
+def _has(module: str, name: str) -> bool:
+    return name in getattr(sys.modules.get(module), "__dict__", ())
+
+
+def state(name: str) -> bytes:
+    module = sys.modules[name]
+    if name == "random":
+        return pickle.dumps(module.getstate())
+    if name == "numpy.random":
+        return pickle.dumps(module.get_state(legacy=False))
+    # These exist only once the notebook has started CUDA, and keep their states on the host.
+    used = [each for each in module.cuda.default_generators if each.get_offset()]
+    on_card = _as_bytes(used[0].get_state()) if used else b""
+    return pickle.dumps((module.initial_seed(), _as_bytes(module.get_rng_state()), on_card))
+
+
+def _as_bytes(tensor: Any) -> bytes:
+    return ctypes.string_at(tensor.data_ptr(), tensor.numel())
+
+
+def set_state(name: str, saved: bytes) -> None:
+    module, value = sys.modules[name], pickle.loads(saved)
+    if name != "torch":
+        (module.setstate if name == "random" else module.set_state)(value)
+        return
+    seed, on_host, on_card = value
+    module.random.manual_seed(seed)  # which seeds the GPUs' generators too
+    module.set_rng_state(module.frombuffer(bytearray(on_host), dtype=module.uint8))
+    if on_card:
+        module.cuda.set_rng_state(module.frombuffer(bytearray(on_card), dtype=module.uint8))
+
+
+def is_fresh(name: str, saved: bytes) -> bool:
+    """Whether the state is one that seeding leaves, with nothing drawn since."""
+    value = pickle.loads(saved)
+    if name == "random":
+        return bool(value[1][0] == 1 << 31 and value[1][-1] == 624)
+    if name == "torch":
+        fresh = sys.modules[name].Generator().manual_seed(value[0])
+        return bool(_as_bytes(fresh.get_state()) == value[1] and not value[2])
+    return bool(value["state"].get("pos") == 624 and _follows_seed(*value["state"]["key"][:2]))
+
+
+def _follows_seed(seed: int, second: int) -> bool:
+    """Whether these begin the state that the Mersenne Twister makes from a seed."""
+    return (1812433253 * (int(seed) ^ int(seed) >> 30) + 1) % 2**32 == second
+
+
+def was_seeded(name: str, before: bytes | None, after: bytes) -> bool:
+    """Whether a change of state shows a seeding."""
+    if name == "torch" and before and pickle.loads(before)[0] != pickle.loads(after)[0]:
+        return True
+    return is_fresh(name, after)
+
+
+def own_state(generator: Any) -> bytes:
+    """The state of a generator object, of any of those libraries."""
+    if hasattr(generator, "manual_seed"):
+        return _as_bytes(generator.get_state())
+    if hasattr(generator, "getstate"):
+        return repr(generator.getstate()).encode()
+    bits = getattr(generator, "bit_generator", None)
+    state = bits.state if bits else generator.get_state(legacy=False)
+    return b"".join(map(_plain_bytes, _leaves(state)))
+
+
+def _leaves(state: Any) -> list[Any]:
+    return [x for each in state.values() for x in _leaves(each)] if type(state) is dict else [state]
+
+
+def _plain_bytes(value: Any) -> bytes:
+    return bytes(value.tobytes() if hasattr(value, "tobytes") else repr(value).encode())
+
+
+def is_jax_key(obj: Any) -> bool:
+    if not type(obj).__module__.startswith("jax") or not hasattr(type(obj), "dtype"):
+        return False
+    return type(obj).__name__ == "PRNGKeyArray" or (obj.shape == (2,) and obj.dtype == "uint32")
+
+
+def reseed(generator: Any, seed: int) -> Callable[[], object]:
+    """Seed a generator object in place. Returns what puts it back."""
+    if hasattr(generator, "manual_seed"):
+        undo = functools.partial(generator.set_state, generator.get_state())
+        generator.manual_seed(seed)
+    elif bits := getattr(generator, "bit_generator", None):
+        undo = functools.partial(setattr, bits, "state", bits.state)
+        bits.state = type(bits)(seed).state
+    else:
+        is_pythons = hasattr(generator, "getstate")
+        saved = generator.getstate() if is_pythons else generator.get_state(legacy=False)
+        undo = functools.partial(generator.setstate if is_pythons else generator.set_state, saved)
+        generator.seed(seed)
+    return undo

@@ -1,0 +1,299 @@
+"""Where each axis lands: the edit that a user would make by hand, before choosing Run All."""
+
+import ast
+import difflib
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ..wording import listed
+from . import places, syntax
+from .code import Code
+from .defaults import Default, Defaults, overwritten
+from .places import Place
+from .settings import Settings
+from .signatures import Signatures
+from .snapshots import name_of
+from .steps import Level, PlanError, Step, alias, set_call
+from .survey import Survey
+from .syntax import Function, leaf, root
+from .uses import Use
+
+
+@dataclass
+class Axes:
+    """The keys of a sweep's configs."""
+
+    keys: list[str]
+    always: Collection[str]  # that every config has
+    ranges: Collection[str] = ()  # that were given as a `range`
+    paths: Collection[str] = ()  # the dotted ones that lead somewhere
+    texts: Collection[str] = ()  # the words in their values
+    functions: dict[str, tuple[Function, ...]] = field(default_factory=dict)  # among their values
+
+
+class Landing:
+    def __init__(self, survey: Survey, axes: Axes) -> None:
+        self.said: list[str] = []  # where each landed, if that is not obvious
+        self.uses: dict[str, Use] = {}
+        self.variables: set[str] = set()  # the keys that the notebook or the cell assigns
+        self.in_body: set[str] = set()  # those that the cell assigns, or whose holder it makes
+        self.signatures = Signatures(survey)
+        self._survey, self._axes = survey, axes
+        self._settings = Settings(survey, self.signatures, axes.keys)
+        self._after: dict[Step | None, list[Step]] = {}
+        self._anchors: dict[str, Step | None] = {}
+        every = [*survey.influences]
+        self._is_looked_up = any(survey.effects(step).scope.looks_up for step in survey.job.body)
+        self._reads_config = any(_reads_config(step) for step in every)
+        self._has_flags = any("--" in text for step in every for text in _texts(survey, step))
+        for key in sorted(axes.keys, key=lambda key: key.count(".")):
+            self._land(key)
+
+    def steps(self) -> list[Step]:
+        """The notebook's steps, with those that set the axes."""
+        steps = self._survey.job.steps
+        return [
+            *self._after.get(None, ()),
+            *(s for each in steps for s in (each, *self._after.get(each, ()))),
+        ]
+
+    def _land(self, key: str) -> None:
+        if "." in key and key not in self._axes.paths:  # a config's key may be any text
+            self.uses[key] = Use.REAL if self._reads_config else Use.NONE
+            return
+        use = self._on_path(key, key) if "." in key else self._on_variable(key)
+        if self._is_looked_up and key in self._axes.texts:
+            use = Use.REAL
+        if (self._has_flags and use is not Use.REAL) or self._is_in_command(key):
+            for flag in places.flags(self._survey.sources, key):
+                raise PlanError(
+                    f"{key} is swept, but the code has {flag}. Put {key} in place of that value, in braces if it is a command."
+                )
+        is_unsettled = use is Use.NONE or (use is not Use.REAL and key not in self.variables)
+        if is_unsettled and "." not in key and key != "seed":
+            use = self._on_place(key, use)
+        self.uses[key] = (
+            Use.REAL
+            if self._reads_config and use is Use.NONE and key not in (*self._axes.ranges, "seed")
+            else use
+        )
+
+    def _is_in_command(self, key: str) -> bool:
+        commands = (step for step in self._survey.job.body if "get_ipython" in step.code.reads)
+        return any(True for _ in places.flags(commands, key))
+
+    def _set_after(self, step: Step | None, key: str, path: str) -> None:
+        anchor = (
+            step.node if step else ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+        )
+        source = (step or self._survey.job.body[0]).source
+        new = Step(source, Code(syntax.statement(set_call(key, path), anchor)), sets=(key, path))
+        new.is_optional, new.functions = (
+            key not in self._axes.always,
+            self._axes.functions.get(key, ()),
+        )
+        new.keys.add(key)
+        self._after.setdefault(step, []).append(new)
+        self._anchors[key] = step
+
+    def _replace(self, defaults: list[Default], key: str, path: str) -> None:
+        for each in defaults:
+            each.step.add_after(each.node, set_call(key, path, must_exist=each is defaults[-1]))
+            each.step.keys |= {key} if each.step.statement or key != path else set()
+            each.step.level = Level.DIFFERS
+            if each.target != path:
+                self._edit_holder(each.step, each.node, key, path)
+
+    def _edit_holder(self, step: Step, node: ast.stmt, key: str, path: str) -> None:
+        if place := self._settings.place_to_edit(step, node, key, path):
+            self._fill(place, key)
+
+    def _fill(self, place: Place, key: str) -> None:
+        name = alias(key)
+
+        def value(old: ast.expr) -> ast.expr:
+            if key in self._axes.always:
+                return ast.Name(name, ast.Load())
+            lookup = ast.parse(f"globals().get({name!r})", mode="eval").body
+            assert isinstance(lookup, ast.Call)
+            syntax.located(lookup, place.shown)
+            lookup.args.append(old)
+            return lookup
+
+        if key not in self._axes.always and not place.value:
+            raise PlanError(
+                f"Only some configs have {key}, and {place.quote()} has no value for the rest. Give it one."
+            )
+        place.fill(value)
+        place.step.keys.add(key)
+        place.step.level = Level.DIFFERS
+
+    def _in_body(self, key: str, path: str) -> Defaults:
+        """Replace the defaults of the sweep's own cell."""
+        found = Defaults(self._survey, self._survey.job.body, path)
+        is_known = bool(found.found) or root(path) in self._survey.flow.names
+        for place in found.overwrites:
+            raise overwritten(key, place)
+        for each in found.later if "." in path or not is_known else ():
+            raise overwritten(key, each.quote())
+        self._replace(found.found, key, path)
+        self.in_body |= {key} if found.found else set()
+        self.said += [
+            f"{key} replaces {each.quote()}" for each in found.found[-1:] if key == each.target
+        ]
+        return found
+
+    def _on_variable(self, key: str) -> Use:
+        survey = self._survey
+        in_body, sources = self._in_body(key, key), set(survey.influences)
+        binders = [
+            s
+            for s in survey.job.steps
+            if s.statement
+            and key in survey.flow.visits[s].outputs
+            and key in s.statement.bound | s.code.binds
+        ]
+        # A set-up cell's `lr = lr * 2` runs as written, as it does in the sweep's own cell.
+        binders = [
+            s
+            for s in binders
+            if not (s.statement and s.statement.run.is_setup and key in s.code.reads)
+        ]
+        self.variables |= {key} if binders or in_body.found else set()
+        used = [step for step in binders if step in sources]
+        binder = None if in_body.found else (used or binders or [None])[-1]
+        if not in_body.found:
+            self._set_after(binder, key, key)
+        if (binder and syntax.blocks(binder.node)) or (binder and key not in binder.code.binds):
+            self._inside(binder, key, key)
+        at = (
+            survey.position[in_body.found[0].step]
+            if in_body.found
+            else survey.position[binder]
+            if binder
+            else -1
+        )
+        is_inside = bool(in_body.found or (binder and binder.edits))
+        use = survey.uses(at - is_inside).of(key)
+        if (
+            use < Use.REAL
+            and used
+            and survey.uses(survey.position[used[0]], at).of(key) is Use.REAL
+        ):
+            landed = in_body.found[0].quote() if in_body.found else binder and binder.quote()
+            raise PlanError(
+                f"{key} is assigned twice. The job computes with {used[0].quote()}, and not with "
+                f"{landed}, which the sweep would replace. Remove that second line."
+            )
+        is_unread = (
+            not in_body.found
+            and binder not in sources
+            and key not in survey.body.needs
+            and not survey.reads(key)
+        )
+        return Use.NONE if is_unread else use
+
+    def _inside(self, step: Step, key: str, path: str) -> None:
+        """Replace what a block of the notebook assigns, if the same block goes on to read it."""
+        found = Defaults(self._survey, [step], path)
+        if found.is_read and found.found:
+            self._replace(found.found, key, path)
+        elif found.is_read and found.overwrites and key not in step.code.binds:
+            raise overwritten(key, found.overwrites[0])
+
+    def _on_path(self, key: str, path: str) -> Use:
+        survey, name = self._survey, root(path)
+        in_body = self._in_body(key, path)
+        if name in self._axes.keys:
+            if name in self._anchors:
+                self._set_after(self._anchors[name], key, path)
+        elif name in survey.flow.names and not in_body.found:
+            first = self._settings.earliest_name(path)
+            setter = self._settings.setter(first)
+            self._set_after(setter, key, first)
+            if setter and syntax.blocks(setter.node):
+                self._inside(setter, key, first)
+            elif setter and first not in dict(syntax.assignments(setter.node)):
+                self._edit_holder(setter, setter.node, key, first)
+        version = survey.flow.names.get(name)
+        near = (
+            survey.flow.ties.around([name])
+            | {*map(name_of, [*version.snapshot.packages, root(version.snapshot.home)])}
+            if version
+            else {name}
+        )
+        if any(survey.reads(each) for each in near - {name}):
+            return Use.REAL
+        is_used = survey.reads(name) or survey.uses().of(name) > Use.SHOWN
+        return max(survey.uses().of(path), Use.NAMED if is_used else Use.NONE)
+
+    def _on_place(self, key: str, use: Use) -> Use:
+        survey = self._survey
+        fields = self._settings.fields(key)
+        found = places.find(survey.sources, key, self.signatures)
+        found = [
+            p for p in found if not any(self._settings.belongs(p, *each) for each in fields.items())
+        ]
+        real = [p for p in found if not p.value or survey.uses().of_node(p.value) > Use.SHOWN]
+        shown = [p for p in found if use is Use.NONE or p.step.statement]
+        found = real if real or fields else shown
+        options = [
+            *(f"{path} (sweep it as {path}=[...])" for path in fields),
+            *(p.quote() for p in found),
+        ]
+        if not options or (len(options) > 1 and self._reads_config):
+            return use
+        if len(options) > 1:
+            raise PlanError(
+                f"{key} is no variable that the job reads, and the code gives it a value in "
+                f"{len(options)} places: {'; '.join(options[:8])}. Write {key} in place of the value "
+                "at each one that is to follow the sweep."
+            )
+        if use is Use.NAMED:
+            raise PlanError(
+                f"{key} goes only into a text, while the code has a value of its own: {options[0]}. "
+                f"Write {key} in place of that value, or give the axis another name."
+            )
+        if found:
+            self._fill(found[0], key)
+            self.said.append(f"{key} replaces the value in {found[0].quote()}")
+        for path in fields:
+            self._on_path(key, path)
+            self.in_body.discard(key)
+            self.said.append(f"{key} replaces {path}")
+        return Use.REAL
+
+    def unread(self, key: str) -> str:
+        """Says that nothing reads an axis, and what may have been meant."""
+        survey = self._survey
+        paths = {p for step in survey.sources for p in survey.effects(step).scope.paths}
+        fields = {
+            f"{n}.{f}"
+            for n in {*map(root, paths)} & survey.flow.names.keys()
+            for f in survey.flow.names[n].snapshot.fields
+        }
+        known = {
+            root(p) for p in paths if root(p) not in vars(__import__("builtins"))
+        } | places.words(survey.sources)
+        names = sorted((known | (fields if "." in key else {*map(leaf, fields)})) - {key, ""})
+        near = difflib.get_close_matches(key, names, 3, 0.5)
+        near += [
+            name for name in names if key in ("".join(w[:1] for w in name.split("_")), name.lower())
+        ]
+        advice = f" Did you mean {listed(near)}?" if near else ""
+        for step in survey.sources:
+            for call in (node for node in ast.walk(step.node) if isinstance(node, ast.Call)):
+                if (signature := self.signatures.of(call)) and signature.lacks(call, key):
+                    advice = f" To give it to {step.source.quote(call)}, add {key}={key} there."
+        return f"Nothing that the job depends on reads {key}, so its values would make no difference.{advice}"
+
+
+def _texts(survey: Survey, step: Step) -> list[str]:
+    return [text for code in survey.effects(step).called for text in code.strings]
+
+
+def _reads_config(step: Step) -> bool:
+    nodes = list(ast.walk(step.node))
+    return any(getattr(n, "attr", "") == "config" for n in nodes) and places.mentions(
+        step.node, "current_job"
+    )

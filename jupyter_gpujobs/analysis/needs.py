@@ -1,0 +1,106 @@
+"""Choosing the steps that a job runs, so that each value it needs is as Run All would have it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from .body import Body
+from .flow import HOLDER, Flow, Value, Version
+from .record import Record
+from .snapshots import Has, is_package
+from .steps import Step
+from .syntax import is_within, overlap, root
+from .timeline import Timeline, are_alike
+
+
+@dataclass
+class Job:
+    """What a job is to do."""
+
+    steps: list[Step]  # of the notebook
+    body: list[Step] = field(default_factory=list)
+    marked: Collection[Step] = ()  # that run whatever is needed
+    more: set[str] = field(default_factory=set)  # names that the body needs beyond its text
+    kept: Collection[str] = ()
+    unpicklable: set[str] = field(default_factory=set)
+    is_run_all: bool = True
+
+
+class Needs:
+    """Goes round until running a step again calls for no other."""
+
+    def __init__(self, record: Record, timeline: Timeline, job: Job) -> None:
+        self._timeline, self._job, self._is_local = timeline, job, record.known.is_local
+        self.again: dict[Step, str] = dict.fromkeys(job.marked, "")  # with a name that needs each
+        self.remade: set[tuple[str, Step | None]] = set()  # values, by name and binder
+        while True:
+            known = len(self.again), len(self.remade)
+            self.flow = Flow(record, timeline, set(self.again), job.kept, is_run_all=job.is_run_all)
+            self.body = Body(self.flow.run(job.steps), job.body, record.definitions, job.more)
+            self.copies: dict[Step | None, dict[str, Version]] = {}  # None stands for the body
+            self._meet_all()
+            if known == (len(self.again), len(self.remade)):
+                break
+
+    def is_remade(self, value: Value) -> bool:
+        return value.binder in self.again or (value.name, value.binder) in self.remade
+
+    def _meet_all(self) -> None:
+        flow = self.flow
+        # What a cell sets in a library or the environment can matter to code that never names it.
+        packages = [name for name, each in flow.names.items() if is_package(name) and each.levels]
+        for name in sorted({*self.body.needs, *packages} & flow.names.keys()):
+            self._meet(None, name, flow.names[name], name)
+        for stream in flow.streams.seeded.values():
+            self._add(stream.pending, "")
+        for step in reversed(self._job.steps):
+            if step not in self.again:
+                continue
+            visit, why = flow.visits[step], self.again[step]
+            self._add(visit.start.after, why)
+            for path, version in visit.inputs.items():
+                self._meet(step, path, version, why)
+            for name, version in visit.spare.items():
+                if not version.levels and self._is_at_hand(name, version):
+                    self._meet(step, name, version, why)
+
+    def _add(self, steps: Iterable[Step], why: str) -> None:
+        for step in steps:
+            self.again.setdefault(step, why)
+
+    def _meet(self, step: Step | None, path: str, version: Version, why: str) -> None:
+        value, name = version.value, root(path)
+        writes = value.writes[: version.count]
+        why = name if is_package(why) or not why else why
+        if name in self._job.kept and value is self.flow.names.get(name, version).value:
+            self.copies.setdefault(step, {})[name] = version._replace(
+                state=self._timeline.now(name)
+            )
+            return
+        is_bound_alike = not value.level or any(is_within(path, each) for each in value.fixed)
+        if self.is_remade(value) or not (is_bound_alike and self._is_at_hand(path, version)):
+            self.remade.add((name, value.binder))
+            self._add([value.binder] if value.binder else [], why)
+            self._add((each.step for each in writes if each.is_seen or each.level), why)
+            return
+        self.copies.setdefault(step, {})[name] = version
+        replayed: list[str] = []  # what is put into the copy, and so also whatever overwrote that
+        for write in writes:
+            is_wanted = write.level and any(overlap(path, each) for each in write.paths)
+            is_later = write.is_seen and any(overlap(a, b) for a in replayed for b in write.paths)
+            if is_wanted or is_later or write.step in self.again:
+                self._add([write.step], why)
+                replayed += write.paths
+
+    def _is_at_hand(self, path: str, version: Version) -> bool:
+        """Whether the kernel or the record has that value."""
+        name, _, field = path.partition(".")
+        state, now = version.state, self._timeline.now(name)
+        if is_package(name) and not (state and self._is_local(name[1:-1])):
+            return not version.snapshot.has & Has.HIDDEN
+        if state and state.snapshot.atom:
+            return True
+        if not (state and now) or name in self._job.unpicklable:
+            return False
+        if path.endswith(HOLDER):
+            return state.origin == now.origin or not state.snapshot.identity
+        return are_alike(state, now, field) and (state.origin == now.origin or not field)

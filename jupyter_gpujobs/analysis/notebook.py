@@ -1,0 +1,147 @@
+"""The notebook that Run All would run: each cell in its latest version, in the order of first runs."""
+
+import ast
+from collections.abc import Iterable
+
+from .record import Record, Run, Statement
+from .snapshots import is_package
+from .timeline import Timeline
+
+
+def cells_of(record: Record, without: Run | None = None) -> dict[str, list[Run]]:
+    """The runs of each cell that has not been deleted, in order."""
+    cells: dict[str, list[Run]] = {}
+    for run in record.runs:
+        if run.key not in record.deleted and run is not without:
+            cells.setdefault(run.key, []).append(run)
+    return cells
+
+
+def latest(runs: list[Run]) -> Run | None:
+    """The last run of a cell that did not raise."""
+    return next((run for run in reversed(runs) if not run.raised), None)
+
+
+def setup_cells(record: Record) -> list[Run]:
+    """Those in force."""
+    runs = filter(None, map(latest, cells_of(record).values()))
+    return [run for run in runs if run.is_setup and not run.is_dropped]
+
+
+class Notebook:
+    """The cells above a sweep's. An earlier run of its own cell is a trial, and no part of them."""
+
+    def __init__(self, record: Record, timeline: Timeline, own: Run, body: list[ast.stmt]) -> None:
+        self._record, self._timeline = record, timeline
+        self._index = {run: at for at, run in enumerate(record.runs)}
+        self._own, self._body = own, [ast.dump(node) for node in body]
+        self.trials = [run for run in record.runs if run is not own and self._is_trial(run)]
+        cells = cells_of(record)
+        for key in {own.key, *(run.key for run in self.trials)}:
+            cells.pop(key, None)
+        self.broken: set[Run] = set()  # the versions before an edit that raised
+        self.late: set[Run] = set()  # first run after the sweep's cell was
+        runs = self._in_order(cells)
+        self.statements = [
+            each for run in (*runs, own) for each in run.statements if each.made or each.can_run
+        ]
+        self._drop_outside_changes()
+
+    def _is_trial(self, run: Run) -> bool:
+        if run.has_id and self._own.has_id:
+            return run.key == self._own.key
+        nodes = [each.code.node for each in run.statements]
+        is_alike = len(nodes) == len(self._body) and list(map(ast.dump, nodes)) == self._body
+        return is_alike and not run.is_setup
+
+    def _in_order(self, cells: dict[str, list[Run]]) -> list[Run]:
+        began = min((self._index[run] for run in self.trials if _tells_place(run)), default=None)
+        runs, texts = list[Run](), set[str]()
+        for each in cells.values():
+            if not (run := latest(each)):
+                continue
+            runs.append(run)
+            if each[-1].text.strip() != run.text.strip() and run.has_id:
+                self.broken.add(run)
+            is_late = began is not None and self._index[each[0]] > began
+            # Without ids, a cell that is run again looks like a new one with the same text.
+            if is_late and not (
+                run.is_setup or run.is_outside or (not run.has_id and run.text in texts)
+            ):
+                self.late.add(run)
+            texts.add(run.text)
+        runs = self._after_run_all(runs)
+        below = self._below(runs)
+        return self._binders_first([run for run in runs if run not in below])
+
+    def _after_run_all(self, runs: list[Run]) -> list[Run]:
+        """The order of the latest pass, if that began at the top and has run every cell once."""
+        cells = [run for run in runs if run.has_id]
+        since = self._record.runs[self._index[cells[0]] :] if cells else []
+        passed = [run for run in since if run.has_id and run is not self._own]
+        is_whole = len({run.key for run in passed}) == len(passed) and set(cells) == set(passed)
+        if (
+            not is_whole
+            or sum(run.key == each.key for each in cells[:1] for run in self._index) < 2
+        ):
+            return runs
+        self.late.clear()
+        return sorted(runs, key=self._index.__getitem__)
+
+    def _below(self, runs: list[Run]) -> set[Run]:
+        """The cells that read what only the sweep's cell makes, or only another such cell."""
+        bound = {n for run in runs if run not in self.late for s in run.statements for n in s.bound}
+        below = set(self.trials)
+        for run in (run for run in runs if run in self.late):
+            sources = (binder for name, binder in self._binders_read(run) if name not in bound)
+            below |= {run} if any(each.run in below for each in sources) else set()
+        return below
+
+    def _binders_read(self, run: Run) -> Iterable[tuple[str, Statement]]:
+        for statement in run.statements:
+            for name in statement.effects.scope.bindings:
+                state = self._timeline.before(name, statement.serial)
+                if state and (binder := self._timeline.binder(state)) and binder.run is not run:
+                    yield name, binder
+
+    def _binders_first(self, runs: list[Run]) -> list[Run]:
+        """Move a cell above one that reads a name which no cell before that binds."""
+        by_key, ordered, bound = {run.key: run for run in runs}, dict[Run, None](), set[str]()
+        for first in runs:
+            pending = [first]
+            while pending:
+                run = pending[-1]
+                needed = (
+                    by_key.get(b.run.key) for n, b in self._binders_read(run) if n not in bound
+                )
+                if above := next(
+                    (r for r in needed if r and r not in ordered and r not in pending), None
+                ):
+                    self.late -= set() if run in self.late else {above}
+                    pending.append(above)
+                    continue
+                ordered[pending.pop()] = None
+                bound.update(name for statement in run.statements for name in statement.bound)
+        return list(ordered)
+
+    def _drop_outside_changes(self) -> None:
+        """Take a change that no statement was seen to make as a trial's, if one has run since."""
+        kept = set(self.statements)
+        others = [s.serial for s in self._record.statements if s not in kept and s.can_run]
+        self.statements = [
+            each
+            for each in self.statements
+            if not each.run.is_outside
+            or each.bound
+            or not any(
+                self._timeline.last_change(name, each.serial) <= serial < each.serial
+                for name in each.made
+                for serial in others
+                if not is_package(name)
+            )
+        ]
+
+
+def _tells_place(trial: Run) -> bool:
+    """Whether the cells that first ran after it may lie below it. Not so for a launch that raised."""
+    return not (trial.is_sweep and trial.raised)

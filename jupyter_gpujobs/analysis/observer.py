@@ -1,0 +1,99 @@
+"""Taking the snapshot of a notebook's value."""
+
+import argparse
+import dataclasses
+import types
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+from .snapshots import (
+    ATOMS,
+    DATA_SET,
+    DEFINITION,
+    MODULE,
+    Bulk,
+    Has,
+    Package,
+    Snapshot,
+    token,
+    variables,
+)
+from .walking import MOST_WORK, Known, Walk
+
+_LONGEST_ATOM = 2000  # characters
+_DEEPEST_FIELD = 4
+_HOOKS = {"__getattr__", "__getattribute__", "__setattr__", "__getitem__", "__setitem__"}
+
+
+def take(known: Known, value: Any) -> Snapshot:
+    """Look at a value. One that does not let us counts as holding hidden state."""
+    try:
+        found = Walk(known).run(value)
+        if found.work > MOST_WORK and id(value) not in known.objects:
+            known.objects[id(value)] = Bulk.of(found)
+            found = Walk(known).run(value)
+        _describe(known, value, found)
+    except Exception:
+        return Snapshot(id(value), id(value), Has.HIDDEN | Has.OBJECT, parts={id(value)})
+    if type(value) is Package and not (value.is_local or found.has & Has.HIDDEN):
+        return Snapshot()  # whatever else has changed in it, a job can be given
+    return found
+
+
+def check(known: Known, value: object, checked: set[Bulk]) -> None:
+    """Hash the value's bulks again, other than those `checked`, and mark those that differ."""
+    try:
+        Walk(known, checked).run(value)
+    except Exception:
+        return
+
+
+def _describe(known: Known, value: Any, found: Snapshot) -> None:
+    cls = type(value)
+    if cls in ATOMS or issubclass(cls, PurePath):
+        is_long = cls in (str, bytes) and len(value) > _LONGEST_ATOM
+        found.atom = () if is_long else (value,)
+    elif issubclass(cls, types.ModuleType):
+        found.kind, found.home = MODULE, str(variables(value).get("__name__"))
+    elif issubclass(cls, type | types.FunctionType | types.BuiltinFunctionType):
+        module = value.__module__ or type(getattr(value, "__self__", None)).__module__
+        found.kind, found.home = DEFINITION, "" if module == "__main__" else str(module)
+        found.defines = id(value)
+    elif any("__getitem__" in variables(base) for base in cls.__mro__) or hasattr(cls, "__iter__"):
+        found.kind = DATA_SET
+    if id(value) not in known.objects:
+        found.fields = dict(_fields(known, value, _DEEPEST_FIELD))
+
+
+def _fields(known: Known, value: Any, depth: int) -> Iterator[tuple[str, object]]:
+    for name, part in settings_of(known, value).items() if depth else ():
+        if type(part) in ATOMS:
+            yield name, token(part)
+            continue
+        inside = Walk(known).run(part)
+        if not (inside.bulks or inside.code or inside.has & (Has.HIDDEN | Has.DEVICE)):
+            yield name, inside.digest
+            yield from ((f"{name}.{k}", v) for k, v in _fields(known, part, depth - 1))
+
+
+def settings_of(known: Known, value: Any) -> dict[str, Any]:
+    """The entries of an object that only holds settings, so that reading one reads no other."""
+    cls = type(value)
+    if issubclass(cls, dict):
+        return {k: v for k, v in dict.items(value) if type(k) is str and "." not in k}
+    classes = (value if issubclass(cls, type) else cls).__mro__[:-1]
+    for each in classes:
+        package = str(each.__module__).partition(".")[0]
+        is_own = package == "__main__" or known.is_local(package)
+        if not issubclass(each, argparse.Namespace | types.SimpleNamespace) and not (
+            each.__module__ == "argparse"
+            or (is_own and (dataclasses.is_dataclass(each) or _HOOKS.isdisjoint(variables(each))))
+        ):
+            return {}
+    found = {k: v for owner in (*classes[::-1], value) for k, v in variables(owner).items()}
+    return {
+        name: part
+        for name, part in found.items()
+        if not (name.startswith("_") or hasattr(type(part), "__get__"))
+    }

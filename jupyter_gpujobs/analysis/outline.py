@@ -1,0 +1,55 @@
+"""Which variables a sweep's cell ends with, as far as its text tells."""
+
+import ast
+
+from . import syntax
+from .snapshots import DEFINITION, Has, is_package
+from .steps import Outline
+from .survey import Survey
+from .syntax import root
+
+
+def outline(survey: Survey, trained: set[str]) -> Outline:
+    flow, body = survey.flow, survey.body
+    nodes = [node for step in survey.job.body for node in syntax.flattened([step.node])]
+    imported = {
+        n for each in nodes if isinstance(each, syntax.IMPORTS) for n, _ in syntax.assignments(each)
+    }
+    reached = [
+        name
+        for name in sorted(flow.ties.around(body.needs) & flow.names.keys())
+        if flow.names[name].snapshot.identity and flow.names[name].snapshot.kind != DEFINITION
+        if not (is_package(name) or flow.names[name].snapshot.has & Has.HIDDEN)
+    ]
+    changed = {root(path) for each in body.effects.values() for path in each.changes(False)}
+    counters, grown = set[str](), set[str]()
+    for loop in (node for node in nodes if isinstance(node, syntax.LOOPS)):
+        counters |= {name for name, _ in syntax.assignments(loop)}
+        tested = {
+            n.id for n in ast.walk(getattr(loop, "test", ast.Pass())) if isinstance(n, ast.Name)
+        }
+        for node in syntax.flattened(loop.body):
+            if isinstance(node, ast.AugAssign) and isinstance(node.value, ast.Constant):
+                counters |= (
+                    {syntax.dotted(node.target)} & tested if node.value.value == 1 else set()
+                )
+    for step, effects in body.effects.items():
+        looped = [
+            n
+            for each in syntax.flattened([step.node])
+            if isinstance(each, syntax.LOOPS)
+            for n in ast.walk(each)
+        ]
+        called = [node for code in effects.called[1:] for node in ast.walk(code.node)]
+        grown |= {root(path) for node in looped if (path := _lengthened(node))}
+        if any(map(_lengthened, called)):  # under the function's own name for it
+            grown |= {*map(root, effects.changes(False)), *step.code.binds}
+    groups = (body.binds - imported, reached, changed | trained, counters, grown)
+    return Outline(*(tuple(sorted(each)) for each in groups))
+
+
+def _lengthened(node: ast.AST) -> str:
+    if isinstance(node, ast.Call) and syntax.callee(node) in ("append", "extend"):
+        return syntax.base(node.func)
+    is_added = isinstance(node, ast.AugAssign) and isinstance(node.value, ast.List)
+    return syntax.base(node.target) if is_added and isinstance(node, ast.AugAssign) else ""

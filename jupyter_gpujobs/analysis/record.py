@@ -1,0 +1,346 @@
+"""The record: what each top-level statement bound, changed, drew and wrote when it ran."""
+
+import ast
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from . import files, generators, observer, syntax
+from .code import Code, Definitions, of_function
+from .effects import Effects
+from .scope import Binding, Scope
+from .snapshots import MODULE, Bulk, Has, Package, Snapshot, is_package, name_of
+from .syntax import Source
+from .walking import Known
+
+_WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell ends
+_SMALL = 20  # work, of a value that is looked at after each statement all the same
+_INERT_CALLS = {"print", "len", "type", "isinstance", "range", "int", "float", "round"}
+_IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|open|_[iod]h|__\w+__")
+_HISTORY = re.compile(r"_+|_i*\d*")
+_CLOCK_TICK = 0.02  # seconds by which a file's time may lag
+MISSING: Any = object()
+_UNSEEN = Has.HIDDEN | Has.DEVICE
+
+
+@dataclass(eq=False)
+class Run:
+    """One run of a cell."""
+
+    number: int
+    text: str  # as it was typed, without a `%%gpu_setup` or `%%gpu_sweep` line
+    key: str  # the same for each run of one cell, as far as that is known
+    has_id: bool = False  # the key is the front end's
+    statements: list["Statement"] = field(default_factory=list)
+    raised: bool = False
+    is_sweep: bool = False
+    is_outside: bool = False  # it stands for what a thread, a widget or a front end did
+    is_setup: bool = False
+    is_dropped: bool = False  # as a set-up cell
+    name: str = ""  # of a set-up cell
+    effects: Any = None  # of a set-up cell on modules, as shipping keeps them
+
+    @property
+    def label(self) -> str:
+        return f"cell In[{self.number}]"
+
+
+@dataclass(eq=False)
+class Statement:
+    run: Run
+    source: Source
+    effects: Effects
+    serial: int
+    is_observed: bool = True  # False if it ran before the record began
+    can_run: bool = True  # False if it stands for something that has no text
+    seconds: float = 0.0
+    made: dict[str, Snapshot | None] = field(default_factory=dict)  # None for a deleted name
+    bound: set[str] = field(default_factory=set)  # of those; it changed the rest in place
+    unsure: set[str] = field(default_factory=set)  # what it or a neighbour changed
+    # The values that it could change without a look showing it, each with the names that lead there.
+    unseen: dict[str, set[str]] = field(default_factory=dict)
+    links: set[tuple[str, str]] = field(default_factory=set)  # for `Ties`
+    draws: dict[str, tuple[bytes | None, bytes]] = field(default_factory=dict)  # before and after
+    seeds: set[str] = field(default_factory=set)
+    named: list[str] = field(default_factory=list)  # files
+    written: set[str] = field(default_factory=set)
+
+    @property
+    def code(self) -> Code:
+        return self.effects.scope.code
+
+
+class Ties:
+    """For each name, the names whose values may change when its value does."""
+
+    def __init__(self) -> None:
+        self._to: dict[str, set[str]] = {}
+        self._from: dict[str, set[str]] = {}
+
+    def __getitem__(self, name: str) -> set[str]:
+        return self._to.get(name) or set()
+
+    def around(self, names: Iterable[str]) -> set[str]:
+        return {each for name in names for each in (name, *self[name])}
+
+    def link(self, pairs: Iterable[tuple[str, str]]) -> None:
+        for name, other in pairs:
+            self._to.setdefault(name, set()).add(other)
+            self._from.setdefault(other, set()).add(name)
+
+    def cut(self, name: str) -> None:
+        for other in self._to.pop(name, ()):
+            self._from[other].discard(name)
+        for other in self._from.pop(name, ()):
+            self._to[other].discard(name)
+
+
+class _Running(NamedTuple):
+    statement: Statement
+    stamps: files.Stamps
+    started: float
+    size: int  # of the namespace
+
+
+class Record:
+    def __init__(self, namespace: dict[str, Any], is_local: Callable[[str], bool]) -> None:
+        self.known, self.definitions = Known(namespace, is_local), Definitions()
+        self.runs: list[Run] = []
+        self.statements: list[Statement] = []
+        self.deleted: set[str] = set()  # the ids of cells
+        self.first: dict[str, Snapshot] = {}  # of the values that no statement made
+        self.latest: dict[str, Snapshot] = {}
+        self.handles: dict[str, list[str]] = {}  # the files that a value may have open
+        self.failure = ""  # the traceback, if keeping the record has failed
+        self.begin_now: Callable[[], None] = lambda: None  # if that has not happened yet
+        self.first_states: generators.States = {}
+        self.states: generators.States = {}
+        self._ties = Ties()
+        self._addresses: dict[str, int] = {}
+        self._made_at: dict[str, int] = {}  # by name, the last statement to bind or change it
+        self._packages: dict[str, Package] = {}
+        self._unlooked: dict[str, list[Statement]] = {}  # that could reach it since its last look
+        self._running: _Running | None = None
+        self._work = 0
+
+    def value(self, name: str) -> Any:
+        """The value of a variable, or the state of a package."""
+        if not is_package(name):
+            return MISSING if _IPYTHONS.fullmatch(name) else self.known.namespace.get(name, MISSING)
+        package = name[1:-1]
+        if package in sys.stdlib_module_names or package not in sys.modules:
+            return MISSING
+        if package not in self._packages:
+            self._packages[package] = Package(package, self.known.is_local(package))
+        return self._packages[package]
+
+    def variables(self) -> list[str]:
+        names = (name for name in list(self.known.namespace) if type(name) is str)
+        return [n for n in names if not (_IPYTHONS.fullmatch(n) or _HISTORY.fullmatch(n))]
+
+    def add(self, run: Run, source: Source, scope: Scope) -> Statement:
+        scope.freeze()
+        self.statements.append(
+            new := Statement(run, source, Effects(scope), len(self.statements) + 1)
+        )
+        run.statements.append(new)
+        return new
+
+    def begin_cell(self, run: Run) -> None:
+        self.runs.append(run)
+        self.states, self._work = generators.states(), 0
+
+    def begin(self, run: Run, source: Source, code: Code) -> Statement:
+        """Note that a statement is about to run, and so that the one before has ended."""
+        self.end()
+        for name in sorted(code.binds & self._unlooked.keys()):
+            self._look(name)
+        scope = Scope(code, self.binding, self.definitions)
+        for name in map(name_of, scope.packages):
+            self.binding(name)
+        statement = self.add(run, source, scope)
+        statement.named = files.named(scope, statement.effects.called) if code.calls else []
+        held = [path for name in scope.bindings for path in self.handles.get(name, ())]
+        stamps = files.stamps([*statement.named, *held])
+        self._running = _Running(statement, stamps, time.time(), len(self.known.namespace))
+        return statement
+
+    def end(self) -> None:
+        """Note what the running statement has done."""
+        if not self._running:
+            return
+        (statement, stamps, started, size), self._running = self._running, None
+        statement.seconds, effects = time.time() - started, statement.effects
+        reached = effects.scope.names & self.latest.keys()
+        near, is_inert = self._ties.around(reached), _is_inert(statement.code)
+        if not is_inert and statement.can_run:
+            self.note_unseen(
+                statement, reached, lambda found: bool(found.bulks or found.has & _UNSEEN)
+            )
+        # A look at one of these would not show what it has done to the values that share with it.
+        opaque = (
+            n for n in reached if self.latest[n].has & Has.UNLISTED or n in statement.code.binds
+        )
+        watched = set() if is_inert else reached | self._ties.around(opaque)
+        self._note_bindings(statement, len(self.known.namespace) - size)
+        for name in (watched := watched & self.latest.keys() - statement.bound):
+            self._unlooked.setdefault(name, []).append(statement)
+        for name in sorted(watched, key=lambda name: (self.latest[name].work, name)):
+            if self._work < _WORK_OF_A_CELL or self.latest[name].work < _SMALL:
+                self._look(name)
+        self.tie(statement, near)
+        if is_inert:
+            return
+        self._note_draws(statement)
+        statement.written = files.changed(stamps)
+        if not statement.written and statement.can_run and effects.writer():
+            statement.written = set(files.written_since(started - _CLOCK_TICK))
+        for name in statement.bound & self.latest.keys():
+            is_handle = self.latest[name].has & Has.HIDDEN
+            self.handles[name] = [path for path in stamps if is_handle and os.path.isfile(path)]
+
+    def end_cell(self) -> None:
+        self.end()
+        while self._unlooked:
+            self._look(min(self._unlooked))
+
+    def settle(self) -> None:
+        """Bring the record up to date for a launch, which comes in the middle of a statement."""
+        self.begin_now()
+        if running := self._running and self._running.statement:
+            running.can_run = False
+            self.end_cell()
+            self.begin(running.run, running.source, running.code).can_run = False
+
+    def refresh(self, names: Iterable[str], checked: set[Bulk]) -> bool:
+        """Look at these values as they are now, bulks too. Returns whether there was any news."""
+        count, changed = len(self.statements), {bulk for bulk in checked if bulk.has_changed}
+        for name in (name for name in sorted(names) if self.binding(name)):
+            observer.check(self.known, value := self.value(name), checked)
+            if observer.take(self.known, value).digest != self.latest[name].digest:
+                self._note_outside(name)
+        return len(self.statements) > count or any(b.has_changed for b in checked - changed)
+
+    def binding(self, name: str) -> Binding | None:
+        """What is known of a name, once anything that has bound it outside any cell is noted."""
+        if (value := self.value(name)) is MISSING:
+            return None
+        if name not in self.latest and is_package(name):
+            self.first[name] = self.take(name, value)
+        elif self._addresses.get(name) != id(value):
+            self._ties.cut(name)
+            self._note_outside(name).bound.add(name)
+        return Binding(self.latest[name])
+
+    def take(self, name: str, value: object) -> Snapshot:
+        if old := self.latest.get(name):
+            old.forget_parts()
+        snapshot = self.latest[name] = observer.take(self.known, value)
+        self._addresses[name] = id(value)
+        self._work += snapshot.work
+        return snapshot
+
+    def _note_outside(self, name: str) -> Statement:
+        number = self.runs[-1].number if self.runs else 0
+        run = Run(number, "", f"outside {len(self.statements)}", is_outside=True)
+        self.runs.insert(len(self.runs) - 1, run)
+        scope = Scope(Code(ast.Pass()), self.binding, self.definitions)
+        statement = self.add(run, Source("no cell", "", ""), scope)
+        statement.can_run, statement.made[name] = False, self.take(name, self.value(name))
+        return statement
+
+    def note_unseen(
+        self, statement: Statement, reached: set[str], is_unseen: Callable[[Snapshot], bool]
+    ) -> None:
+        for way in reached:
+            for name in self._ties.around([way]):
+                if is_unseen(self.latest[name]):
+                    statement.unseen.setdefault(name, set()).add(way)
+
+    def _note_bindings(self, statement: Statement, growth: int) -> None:
+        code, scope, namespace = statement.code, statement.effects.scope, self.known.namespace
+        names = code.binds.union(*(of_function(each).binds for each in scope.functions))
+        expected = sum((name in namespace) - (name in self.latest) for name in names)
+        if code.binds_unnamed or scope.looks_up or growth != expected:
+            names |= {*self.variables(), *(n for n in self.latest if n not in namespace)}
+        had_bulks = False
+        for name in sorted(name for name in names if not is_package(name)):
+            value = self.value(name)
+            is_sure = name in code.sure and statement.can_run and value is not MISSING
+            if self._addresses.get(name, id(MISSING)) == id(value) and not is_sure:
+                continue
+            for earlier in self._unlooked.pop(name, ()):  # its old value can no longer be looked at
+                earlier.unsure.add(name)
+            self._ties.cut(name)
+            had_bulks |= name in self.latest and bool(self.latest[name].bulks)
+            statement.bound.add(name)
+            self._made_at[name] = statement.serial
+            statement.made[name] = None if value is MISSING else self.take(name, value)
+            if value is MISSING:
+                del self.latest[name], self._addresses[name]
+        if had_bulks:
+            self.known.keep_only({bulk for each in self.latest.values() for bulk in each.bulks})
+
+    def _look(self, name: str) -> None:
+        """Look at a value again, and blame any change on the statements that could reach it."""
+        suspects, old, value = self._unlooked.pop(name, []), self.latest[name], self.value(name)
+        if not suspects or old.kind == MODULE or old.atom or id(value) != self._addresses[name]:
+            return
+        if (new := self.take(name, value)).digest == old.digest:
+            return
+        suspects[-1].made[name], self._made_at[name] = new, suspects[-1].serial
+        for each in suspects if len(suspects) > 1 else ():
+            each.unsure.add(name)
+        sharers = sorted(self._ties[name])
+        self.tie(suspects[-1], {n for each in suspects for n in each.effects.scope.names}, [name])
+        for other in sharers:
+            since = self._made_at.get(other, 0)
+            earlier = {*self._unlooked.get(other, ()), *(s for s in suspects if s.serial > since)}
+            self._unlooked[other] = sorted(earlier, key=lambda each: each.serial)
+            self._look(other)
+
+    def tie(self, statement: Statement, near: set[str], made: Iterable[str] | None = None) -> None:
+        """Note which of the values `near` share objects with those that a statement has made."""
+        found = {
+            n: self.latest[n]
+            for n in statement.made
+            if made is None or n in made
+            if n in self.latest
+        }
+        packages = statement.code.imports.union(*(each.packages for each in found.values()))
+        near = near | {name for name in map(name_of, packages) if self.binding(name)}
+        sharing = {name for name, each in found.items() if each.parts or each.definitions}
+        for other in self._ties.around(near | sharing) & self.latest.keys() if sharing else ():
+            for name in sharing - {other}:
+                pairs = ((name, other), (other, name))
+                statement.links |= {
+                    (a, b) for a, b in pairs if self.latest[a].shares_with(self.latest[b])
+                }
+        self._ties.link((a, b) for a, b in statement.links if a in sharing or b in sharing)
+
+    def _note_draws(self, statement: Statement) -> None:
+        before, self.states = self.states, generators.states()
+        said = statement.effects.seeds()
+        for name, after in self.states.items():
+            has_changed = before.get(name, after) != after
+            if (name in said and (has_changed or generators.is_fresh(name, after))) or (
+                has_changed and generators.was_seeded(name, before[name], after)
+            ):
+                statement.seeds.add(name)
+            if has_changed or name in statement.seeds:
+                statement.draws[name] = before.get(name), after
+
+
+def _is_inert(code: Code) -> bool:
+    """Whether its text shows that it changes nothing and draws nothing."""
+    acts = code.stores or code.edits or code.imports or code.has_subscript or code.has_loop
+    is_decorated = getattr(code.node, "decorator_list", None) or isinstance(code.node, ast.ClassDef)
+    calls = {syntax.dotted(call.func) for call in code.calls}
+    return not (acts or is_decorated or isinstance(code.node, ast.With)) and calls <= _INERT_CALLS
+
+
+current: Record | None = None  # of this kernel's notebook

@@ -1,0 +1,183 @@
+"""The reasons why a job cannot be made to give what the notebook would."""
+
+import ast
+import os
+from collections.abc import Collection
+
+from . import files, syntax
+from .needs import Job, Needs
+from .notebook import Notebook
+from .snapshots import MODULE, is_package
+from .steps import PlanError, Step
+from .syntax import root
+from .timeline import Timeline
+
+_LOAD_FIRST = (
+    "Put %load_ext jupyter_gpujobs in a cell of its own at the top, restart the kernel, and run the "
+    "cells again."
+)
+_RESTART = "restart the kernel, and run only the cells above the sweep's"
+
+
+class Refusals:
+    def __init__(self, needs: Needs, job: Job, timeline: Timeline) -> None:
+        self._needs, self._job, self._timeline = needs, job, timeline
+
+    def check_steps(self) -> None:
+        """Raise unless each step that a job needs can run again, and harm nothing."""
+        for step in (step for step in self._job.steps if step in self._needs.again):
+            if not (statement := step.statement):
+                continue
+            visit, needed = self._needs.flow.visits[step], self._needed(step)
+            if statement.run.is_outside:
+                raise PlanError(
+                    f"{needed} what happened to {', '.join(statement.made)} outside any cell, which it "
+                    f"cannot do again. Do that in a cell.{self._or_keep(step)}"
+                )
+            if not statement.is_observed and not step.code.is_plain:
+                raise PlanError(
+                    f"{needed} {step.quote()} to run again, but that ran before this extension was "
+                    f"loaded, so what it did is not known. {_LOAD_FIRST}{self._or_keep(step)}"
+                )
+            if not statement.can_run:
+                raise PlanError(
+                    f"{needed} {step.quote()} to run again, but that launches a sweep, which a job "
+                    f"cannot do. Move the rest out of that statement.{self._or_keep(step)}"
+                )
+            if visit.stale_file:
+                raise self._stale(*visit.stale_file, reader=step.quote())
+            if not statement.run.is_setup and (harm := self._harm(step)):
+                raise PlanError(
+                    f"{needed} {step.quote()} to run again, but that {harm}. Move that to a statement "
+                    f"of its own, or put %%gpu_setup at the top of {statement.run.label} to let each "
+                    f"job do it.{self._or_keep(step)}"
+                )
+            for name in (name for name in visit.missing if name not in step.code.binds):
+                self._refuse_missing(name, step.quote())
+
+    def _needed(self, step: Step) -> str:
+        name = self._needs.again[step]
+        return (
+            f"To make {name}, each job needs" if name and not is_package(name) else "Each job needs"
+        )
+
+    def _or_keep(self, step: Step) -> str:
+        name, statement = self._needs.again[step], step.statement
+        made = sorted(each for each in statement.made if not is_package(each)) if statement else []
+        name = name if name and not is_package(name) else "".join(made[:1])
+        can_keep = name and self._job.is_run_all and name not in self._job.unpicklable
+        return f" Or add --keep {name}, to take the kernel's copy." if can_keep else ""
+
+    def _harm(self, step: Step) -> str:
+        assert step.statement
+        effects = self._needs.flow.visits[step].effects
+        if step.statement.written:
+            return f"wrote {_nearby(min(step.statement.written))}"
+        if call := effects.writer():
+            return f"writes files, uploads or runs a command, by `{_brief(call)}`"
+        for node in (each for each in syntax.flattened([step.node]) if not syntax.blocks(each)):
+            code = type(step.code)(node)
+            paths = [p for p in code.stores if any(syntax.overlap(p, each) for each in code.reads)]
+            paths += [
+                syntax.base(call.func).rpartition(".")[0]
+                for call in code.discarded
+                if syntax.callee(call) in ("append", "extend", "insert")
+            ]
+            for path in (each for each in paths if "." in each and "environ" not in each):
+                found = effects.scope.snapshot(root(path))
+                if found.kind == MODULE and not found.packages and found.home != "sys":
+                    return f"changes {path} in a library, which a job would then change twice"
+        return ""
+
+    def check_files(self) -> None:
+        """Raise if the sweep's cell names a file that was saved from a value that differs."""
+        for step, effects in (
+            self._needs.body.effects.items() if self._needs.flow.stale_files else ()
+        ):
+            calls = (call for code in effects.called for call in code.calls)
+            saving = [
+                call
+                for call in calls
+                if effects.writes(call) and "get_ipython" not in syntax.base(call)
+            ]
+            written = {id(node) for call in saving for node in ast.walk(call)}
+            own = set(files.named(effects.scope, effects.called)) - set(
+                files.named(effects.scope, effects.called, written)
+            )
+            named = files.named(effects.scope, effects.called, written)
+            if found := self._needs.flow.stale_among(named):
+                raise self._stale(*found, reader=step.quote())
+            for path in own:  # from here on the file is the job's own
+                self._needs.flow.stale_files.pop(path, None)
+
+    @staticmethod
+    def _stale(path: str, writer: Step, reader: str) -> PlanError:
+        assert writer.statement
+        return PlanError(
+            f"{reader} reads {_nearby(path)}, which {writer.quote()} saved from a value that differs "
+            "in a job, and a save does not run again. Use the value instead of the file, or save it "
+            "under current_job().path in the sweep's cell."
+        )
+
+    def check_notebook(self, notebook: Notebook, trained: Collection[str]) -> None:
+        """Raise unless it is clear which cells the job's values come from."""
+        needs, flow = self._needs, self._needs.flow
+        for name in sorted(needs.body.needs - flow.names.keys() - needs.body.binds):
+            self._refuse_missing(name, "this cell")
+        versions = [
+            flow.names[n] for n in needs.body.needs - set(self._job.kept) if n in flow.names
+        ]
+        for step in flow.ancestors(versions, needs.again) if notebook.broken else ():
+            if step.statement and step.statement.run in notebook.broken:
+                raise PlanError(
+                    f"The job depends on {step.quote()}, but that cell has since been edited, and "
+                    "raised. Fix it, and run it again."
+                )
+        tried = [each for run in notebook.trials if not run.is_sweep for each in run.statements]
+        changed = {name for each in tried for name in self._timeline.after[each]}
+        late = []
+        for version in (each for each in versions if each.value.name in {*changed, *trained}):
+            writes = (w.step for w in version.value.writes if w.is_seen or w.step in needs.again)
+            late += [(step, version.value.name) for step in (version.value.binder, *writes)]
+        for name, stream in flow.streams.seeded.items():
+            drew = any(name in each.draws for each in tried)
+            late += [(step, "the random numbers") for step in stream.pending if drew]
+        for step, name in late:
+            if (
+                step
+                and step.statement
+                and step.statement.run in notebook.late
+                and not is_package(name)
+            ):
+                raise PlanError(
+                    f"{step.quote()} first ran after this cell did, and changed {name} as this cell "
+                    f"does, so it may lie below it. If it does, {_RESTART}. If it lies above, put "
+                    "%%gpu_setup at its top, and run it again."
+                )
+
+    def _refuse_missing(self, name: str, reader: str) -> None:
+        """Raise if the kernel has a value for a name that no cell above the sweep's binds."""
+        state = self._timeline.now(name)
+        if not state or name in self._job.kept or is_package(name):
+            return
+        binder = self._timeline.binder(state)
+        where = binder.source.quote(binder.code.node) if binder else "a cell"
+        raise PlanError(
+            f"{reader[0].upper()}{reader[1:]} needs {name}, which comes from {where}. Run All would not have it by then: "
+            "that run raised, was replaced or deleted, or is this cell's own or below it. Assign it in "
+            f"a cell above, or add --keep {name}, to take the kernel's copy."
+        )
+
+
+def _nearby(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def _brief(call: ast.Call) -> str:
+    if found := syntax.magic(call):
+        return f"%{found[0]}"
+    return (
+        f"!{getattr(call.args[0], 'value', '')}"[:60]
+        if syntax.base(call) == "get_ipython"
+        else f"{ast.unparse(call.func)}()"
+    )

@@ -1,0 +1,261 @@
+"""Sweeping a path, such as `cfg.lr`: where it is set, and whether its holder works anything out from it."""
+
+import ast
+import contextlib
+import dataclasses
+import inspect
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from . import places, syntax
+from .code import PURE, Code, of_function
+from .places import Place
+from .record import MISSING
+from .signatures import Signatures, resolve
+from .snapshots import DEFINITION, variables
+from .steps import PlanError, Step
+from .survey import Survey
+from .syntax import Source, is_within, leaf, overlap, root
+from .timeline import are_alike
+
+_ONLY_HOLD = {*PURE, "Namespace", "SimpleNamespace", "parse_args", "parse_known_args", "field"}
+
+
+class Settings:
+    def __init__(self, survey: Survey, signatures: Signatures, keys: Collection[str]) -> None:
+        self._survey, self._signatures, self._keys = survey, signatures, keys
+
+    def setter(self, path: str) -> Step | None:
+        """The last step of the notebook to give the path its value."""
+        timeline, (name, _, field) = self._survey.timeline, path.partition(".")
+        for step in reversed(self._survey.job.steps):
+            assert (statement := step.statement)
+            old, new = timeline.before(name, statement.serial), timeline.after[statement].get(name)
+            is_named = name in statement.bound | step.code.holders or new
+            if not is_named or (statement.run.is_setup and path in step.code.reads):
+                continue
+            assigned = (
+                each
+                for node in syntax.flattened([step.node])
+                for each, _ in syntax.assignments(node)
+            )
+            if any(is_within(path, each) and each != name for each in assigned):
+                return step
+            if (
+                new
+                and not (old and old.origin == new.origin and statement.is_observed)
+                and name in statement.bound
+            ):
+                return step
+            if new and field in new.snapshot.fields and not are_alike(old, new, field):
+                return step
+            if new and any(p.value for p in places.written(step, leaf(path), self._signatures)):
+                return step  # as `clf.set_params(C=1)` is
+        return None
+
+    def earliest_name(self, path: str) -> str:
+        """The path to the same setting, from the name that its holder had first."""
+        owner = self._owner(path)
+        others = [
+            other
+            for name, version in self._survey.flow.names.items()
+            for field in version.snapshot.fields
+            if leaf(field) == leaf(path) and _is_one(self._owner(other := f"{name}.{field}"), owner)
+        ]
+        if len(others) < 2:
+            return path
+        return min([path, *others], key=lambda each: self._bound_at(root(each)))
+
+    def _bound_at(self, name: str) -> int:
+        version = self._survey.flow.names.get(name)
+        return (
+            self._survey.position[version.value.binder] if version and version.value.binder else -1
+        )
+
+    def _owner(self, path: str) -> Any:
+        with contextlib.suppress(Exception):
+            return resolve(self._survey.namespace, path.rpartition(".")[0])
+        return MISSING
+
+    def fields(self, name: str) -> dict[str, Step | None]:
+        """The settings of that name that the job's code may read, each with its setter."""
+        survey, readers = self._survey, dict[str, list[Step]]()
+        candidates = [
+            f"{holder}.{field}"
+            for holder, version in survey.flow.names.items()
+            for field in version.snapshot.fields
+            if leaf(field) == name and holder not in survey.body.replaces
+        ]
+        for path in candidates:
+            steps = [
+                s
+                for s in survey.sources
+                if any(overlap(path, p) for p in survey.effects(s).scope.paths)
+            ]
+            readers.setdefault(self.earliest_name(path), []).extend(steps)
+        found = {path: self.setter(path) for path in readers if readers[path]}
+        own = {p for p, step in found.items() if step and self._chooses(step, name)}
+        for path in list(found):  # a class's default, where its one instance is given another
+            is_class = survey.flow.names[root(path)].snapshot.kind == DEFINITION
+            if is_class and set(readers[path]) <= {found.get(each) for each in own - {path}}:
+                del found[path]
+        return {
+            path: step
+            for path, step in found.items()
+            if path in own or not any(step in readers[other] for other in found if other != path)
+        }
+
+    def _chooses(self, step: Step, name: str) -> bool:
+        return bool(places.find([step], name, self._signatures))
+
+    def belongs(self, place: Place, path: str, setter: Step | None) -> bool:
+        """Whether a place is only where that setting's value is written."""
+        if not setter or place.step is setter or places.is_option(place.shown, leaf(path)):
+            return bool(setter)
+        effects = self._survey.effects(setter)
+        makers = [effects.scope.code, *effects.called]
+        classes = {syntax.callee(call) for code in makers for call in code.calls}
+        if isinstance(place.step.node, ast.ClassDef) and place.shown in place.step.node.body:
+            return place.step.node.name in classes or root(path) == place.step.node.name
+        is_inside = any(place.shown in set(ast.walk(code.node)) for code in effects.called[1:])
+        return is_inside and not self._is_argument(place)
+
+    def _is_argument(self, place: Place) -> bool:
+        """Whether it is given to something that computes with it."""
+        calls = (n for n in ast.walk(place.step.node) if isinstance(n, ast.Call))
+        call = next((n for n in calls if place.value in syntax.arguments(n)), None)
+        return bool(call and not self._only_holds(call))
+
+    def _only_holds(self, call: ast.Call) -> bool:
+        target = self._signatures.callee(call)
+        is_plain = dataclasses.is_dataclass(target) and not hasattr(target, "__post_init__")
+        return is_plain or syntax.callee(call) in _ONLY_HOLD | {"add_argument", "ArgumentParser"}
+
+    def place_to_edit(self, step: Step, node: ast.stmt, key: str, path: str) -> Place | None:
+        """Where the statement that makes a holder is to get the value, if setting it later is too late."""
+        name, effects = leaf(path), self._survey.effects(step)
+        inside = set(ast.walk(node))
+        own = [
+            each for each in places.written(step, name, self._signatures) if each.shown in inside
+        ]
+        if isinstance(node, ast.ClassDef):
+            lines = [each for each in own if each.shown in node.body]
+            return lines[-1] if lines and name in Code(node).mentions else None
+        call = self._maker(node, path)
+        if call and not self._only_holds(call):
+            signature = self._signatures.of(call)
+            given = [each for each in own if each.value in syntax.arguments(call)]
+            if (callees := effects.scope.callees(call)) and not self._is_read(callees, name):
+                return None
+            if given or (signature and signature.lacks(call, name)):
+                return given[0] if given else Place(step, call, None, name)
+            ancestors = [s for s in self._survey.sources if set(callees) & {*s.code.functions}]
+            inner = places.find(ancestors, name, self._signatures)
+            if len(inner) == 1:
+                return inner[0]
+        self._refuse_derived(key, path)
+        return None
+
+    @staticmethod
+    def _maker(node: ast.stmt, path: str) -> ast.Call | None:
+        """The call whose result holds the path's last part."""
+        for target, value in syntax.assignments(node):
+            if path.startswith(f"{target}."):
+                for word in path[len(target) + 1 :].split(".")[:-1]:
+                    parts = getattr(value, "keywords", None) or [value]
+                    value = dict(
+                        p for part in parts if part for p in syntax.named_values(part)
+                    ).get(word)
+                return value if isinstance(value, ast.Call) else None
+        return None
+
+    @staticmethod
+    def _is_read(functions: list[syntax.Function], name: str) -> bool:
+        """Whether they do more with a value of that name than keep it."""
+        nodes = [node for each in functions for node in ast.walk(each)]
+        kept = {
+            v
+            for node in nodes
+            for word, v in syntax.named_values(node)
+            if word == name and isinstance(node, ast.Assign)
+        }
+        reads = (
+            n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Load) and n not in kept
+        )
+        passes_all = any(c.calls and "super" in c.reads for c in map(of_function, functions))
+        return passes_all or any(leaf(syntax.dotted(node)) == name for node in reads)
+
+    def _refuse_derived(self, key: str, path: str) -> None:
+        for source, node in self._derived(path):
+            targets = [leaf(each) for each, _ in syntax.assignments(node)]
+            if not (targets and all(any(leaf(k) == each for k in self._keys) for each in targets)):
+                raise PlanError(
+                    f"{key} is swept, but {source.quote(node)} has already used it, and a job cannot "
+                    "run that line again with the swept value. Compute that value where it is used, "
+                    "or sweep it too."
+                )
+
+    def _derived(self, path: str) -> Iterator[tuple[Source, ast.stmt]]:
+        """What the holder's own class or module, or another of the user's, has worked out from it."""
+        owner, name = self._owner(path), leaf(path)
+        cls = owner if isinstance(owner, type) else type(owner)
+        for module, source, body in self._sources(name):
+            for node in syntax.flattened(body):
+                for scope, line in _lines(
+                    node, cls.__name__ if cls.__module__ == module else "", owner is cls
+                ):
+                    reads = Code(line).mentions if not syntax.blocks(line) else {}
+                    own = (
+                        {name, f"self.{name}"}
+                        if scope
+                        else {name}
+                        if sys.modules[module] is owner
+                        else set()
+                    )
+                    is_copy = any(leaf(t) == name for t, _ in syntax.assignments(line)) and scope
+                    if not is_copy and any(
+                        p in own or self._leads_to(module, p, owner, name) for p in reads
+                    ):
+                        yield source, line
+                if isinstance(node, ast.ImportFrom) and sys.modules.get(node.module or "") is owner:
+                    yield from ((source, node) for each in node.names if each.name == name)
+
+    def _leads_to(self, module: str, path: str, owner: Any, name: str) -> bool:
+        holder = path.rpartition(".")[0]
+        is_named = module != "__main__" and holder and leaf(path) == name
+        return bool(is_named and resolve(variables(sys.modules[module]), holder) is owner)
+
+    def _sources(self, name: str) -> Iterator[tuple[str, Source, list[ast.stmt]]]:
+        for step in self._survey.sources:
+            if isinstance(step.node, ast.ClassDef):
+                yield "__main__", step.source, [step.node]
+        for module, loaded in list(sys.modules.items()):
+            if isinstance(loaded, ModuleType) and self._survey.record.known.is_local(root(module)):
+                with contextlib.suppress(OSError, TypeError, SyntaxError, ValueError):
+                    if name in (text := Path(inspect.getfile(loaded)).read_text("utf-8")):
+                        yield module, Source(f"the module {module}", text, ""), ast.parse(text).body
+
+
+def _lines(node: ast.stmt, owner: str, is_class: bool) -> Iterator[tuple[bool, ast.stmt]]:
+    """The lines that run at once, each with whether it belongs to the class called `owner`."""
+    if not isinstance(node, ast.ClassDef):
+        yield False, node
+        return
+    for line in node.body:
+        is_constructor = getattr(line, "name", "") in syntax.CONSTRUCTORS and node.name == owner
+        inner = (
+            syntax.flattened(getattr(line, "body", []))
+            if is_constructor and not is_class
+            else [line]
+        )
+        yield from ((node.name == owner, each) for each in inner)
+
+
+def _is_one(one: Any, other: Any) -> bool:
+    """Whether they are one object, or one is what `vars` gives of the other."""
+    return one is not MISSING and (
+        one is other or variables(one) is other or variables(other) is one
+    )

@@ -1,0 +1,140 @@
+"""Snapshots of values: enough to tell later whether one has changed, without keeping it alive.
+
+A small value is hashed at every look. A large buffer, container or object is a `Bulk`: it is hashed
+when it is first seen, and again when a launch asks.
+"""
+
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType, ModuleType
+from typing import Any
+
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
+Span = tuple[int, int]  # of addresses
+MODULE, DEFINITION, DATA_SET = "module", "definition", "data set"  # kinds of value
+
+
+class Has:
+    """What a value holds, as bits."""
+
+    LEARNER = 1  # weights that take a gradient, or an object that can be fitted
+    GENERATOR = 2  # of random numbers
+    OBJECT = 4  # anything but containers, arrays and plain values
+    HIDDEN = 8  # state that cannot be read, as an open connection has
+    DEVICE = 16  # memory on a GPU
+    UNLISTED = 32  # mutable objects that `parts` does not list
+    ITERATOR = 64  # hidden state that any reader may advance
+
+
+@dataclass(eq=False)
+class Bulk:
+    digest: int
+    has: int = 0
+    inner: frozenset["Bulk"] = frozenset()
+    code: frozenset[CodeType] = frozenset()
+    packages: frozenset[str] = frozenset()
+    definitions: frozenset[int] = frozenset()
+    span: Span = (0, 0)  # of a buffer
+    owner: Callable[[], Any] = type(None)  # gives that buffer, while it lives
+    has_changed: bool = False
+
+    @classmethod
+    def of(cls, inside: "Snapshot") -> "Bulk":
+        has = inside.has | Has.UNLISTED * (len(inside.parts) > 1)
+        held = frozenset(inside.bulks), frozenset(inside.code), frozenset(inside.packages)
+        return cls(inside.digest, has, *held, frozenset(inside.definitions))
+
+
+@dataclass(slots=True, eq=False)
+class Snapshot:
+    digest: int = 0
+    identity: int = 0  # the object's id; 0 if an equal one is as good
+    has: int = 0
+    kind: str = ""
+    home: str = ""  # the module that it is, or that defines it, if it was imported
+    atom: tuple[Any, ...] = ()  # the value itself, if it is small and plain
+    fields: dict[str, object] = field(default_factory=dict)  # of settings: a token for each path
+    bulks: set[Bulk] = field(default_factory=set)
+    code: set[CodeType] = field(default_factory=set)  # of the notebook's functions in it
+    packages: set[str] = field(default_factory=set)  # the user's own, whose code it holds
+    # The rest serves only while this is the latest snapshot of its value.
+    parts: set[int] = field(default_factory=set)  # the addresses of the mutable things in it
+    definitions: set[int] = field(default_factory=set)  # and of the notebook's definitions
+    defines: int = 0  # its own address, if it is one of those
+    spans: list[Span] = field(default_factory=list)
+    borrowed: list[Span] = field(default_factory=list)  # memory that another library's object owns
+    work: int = 0
+
+    def shares_with(self, other: "Snapshot") -> bool:
+        """Whether a change to this value may be one to the other."""
+        if self.defines in other.definitions:
+            return True
+        if not (self.parts and other.parts):
+            return False
+        if (self.has | other.has) & Has.UNLISTED or self.has & other.has & Has.HIDDEN:
+            return True  # as a cursor does with its connection
+        if not self.bulks.isdisjoint(other.bulks):
+            return True
+        pairs = itertools.chain(
+            itertools.product(self.borrowed, other.spans),
+            itertools.product(self.spans, other.borrowed),
+        )
+        return not self.parts.isdisjoint(other.parts) or any(
+            one[0] < two[1] and two[0] < one[1] for one, two in pairs
+        )
+
+    def forget_parts(self) -> None:
+        self.parts, self.definitions, self.spans, self.borrowed = set(), set(), [], []
+
+
+def token(value: object) -> object:
+    """What `fields` has for a plain value."""
+    return type(value), hash(value) if isinstance(value, str | bytes) else repr(value)
+
+
+def variables(obj: Any) -> dict[Any, Any]:
+    """An object's `__dict__`, without waking a lazy module or a proxy."""
+    base: Any = type if issubclass(type(obj), type) else object
+    try:
+        return base.__getattribute__(obj, "__dict__")  # type: ignore[no-any-return]
+    except AttributeError:
+        return {}
+
+
+def name_of(package: str) -> str:
+    """The name under which the record keeps a package's state, as if that were a variable."""
+    return f"<{package}>"
+
+
+def is_package(name: str) -> bool:
+    return name.startswith("<")
+
+
+class Package:
+    """The state that statements leave in a package's modules, as one value.
+
+    Of an installed package that is only the top-level objects that were replaced, as `wandb.run` is.
+    """
+
+    def __init__(self, name: str, is_local: bool) -> None:
+        self.name, self.is_local = name, is_local
+        self._first = list(map(id, variables(sys.modules.get(name)).values()))
+
+    def contents(self) -> list[object]:
+        top = variables(sys.modules.get(self.name))
+        if not self.is_local:
+            now = list(top.values())[: len(self._first)]
+            if list(map(id, now)) == self._first:
+                return []
+            return [each for each, was in zip(now, self._first, strict=False) if id(each) != was]
+        below = [n for n in list(sys.modules) if n.startswith(f"{self.name}.")] * (
+            "__path__" in top
+        )
+        return [
+            (name, value)
+            for module in (self.name, *below)
+            for name, value in list(variables(sys.modules.get(module)).items())
+            if not (name.startswith("__") or isinstance(value, ModuleType))
+        ]

@@ -1,0 +1,114 @@
+"""A statement that a job may run, with the edits that a sweep makes to it."""
+
+import ast
+import copy
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from . import syntax
+from .code import Code
+from .record import Statement
+from .syntax import Function, Source
+
+# The names that edited code calls. They are built-ins of a job, so that no pickle has to hold them.
+SET, DRAW, MIX = "_gpujobs_set", "_gpujobs_draw", "_gpujobs_mix"
+
+
+class PlanError(Exception):
+    """A job cannot be made to give what the notebook would."""
+
+
+class Level(enum.IntEnum):
+    """How far a job's value is from the one that was recorded."""
+
+    SAME = 0
+    EQUAL = 1  # but another object, so that whatever holds it must be made again too
+    REMADE = 2  # by code that may not give the same twice, so whatever came from it must be too
+    DIFFERS = 3
+
+
+@dataclass(eq=False)
+class Step:
+    source: Source
+    code: Code
+    statement: Statement | None = None  # None in the sweep's cell, and for one that sets an axis
+    level: Level = Level.SAME  # that its edits give what it makes
+    sets: tuple[str, str] | None = None  # the axis that it only sets, and where
+    is_optional: bool = False  # some configs lack that axis
+    functions: tuple[Function, ...] = ()  # the notebook's, among that axis's values
+    is_redrawn: bool = False  # for each replicate
+    keys: set[str] = field(default_factory=set)  # the axes that its edits use
+    edits: dict[ast.AST, Callable[[Any], Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, statement: Statement) -> "Step":
+        return cls(statement.source, statement.code, statement)
+
+    @property
+    def node(self) -> ast.stmt:
+        assert isinstance(self.code.node, ast.stmt)
+        return self.code.node
+
+    def quote(self) -> str:
+        return self.source.quote(self.node)
+
+    def edit(self, node: ast.AST, change: Callable[[Any], Any]) -> None:
+        """Have `change` turn a copy of that node into a node, or a statement into several."""
+        earlier = self.edits.get(node, lambda same: same)
+        self.edits[node] = lambda new: change(earlier(new))
+
+    def add_after(self, node: ast.stmt, text: str) -> None:
+        added = syntax.statement(text, node)
+        self.edit(node, lambda new: [*(new if isinstance(new, list) else [new]), added])
+
+    def edited(self) -> list[ast.stmt]:
+        if not self.edits:
+            return [self.node]
+        new = self._copy(self.node)
+        return [ast.fix_missing_locations(each) for each in (new if type(new) is list else [new])]
+
+    def _copy(self, node: Any) -> Any:
+        if isinstance(node, list):
+            copies = [self._copy(each) for each in node]
+            return [one for each in copies for one in (each if type(each) is list else [each])]
+        if not isinstance(node, ast.AST):
+            return node
+        new = copy.copy(node)
+        for name, value in ast.iter_fields(node):
+            setattr(new, name, self._copy(value))
+        return self.edits[node](new) if node in self.edits else new
+
+
+def alias(key: str) -> str:
+    """The global that holds an axis's value for the places that it lands on."""
+    return "_gpujobs_axis_" + "".join(c if c.isalnum() else f"_{ord(c):x}" for c in key)
+
+
+def set_call(key: str, path: str, must_exist: bool = True) -> str:
+    return f"{SET}({key!r}, {must_exist}{f', {path!r}' * (path != key)})"
+
+
+TRAINS, MAKES_DATA, SEEDS, BORROWS = "trains", "makes data", "seeds", "borrows"
+
+
+class Draws(NamedTuple):
+    """What a job does to its random generators before a statement. Stored payloads hold these."""
+
+    marks: dict[str, tuple[int, bytes]] | None = None  # to set: a count of seedings, and a state
+    watched: tuple[str, ...] = ()  # the generators that the plan counts on it to leave alone
+    role: str = ""  # one that borrows them puts them back
+    fixed: tuple[str, ...] = ()  # those that would give every replicate the same numbers
+    names: tuple[str, ...] = ()  # the variables that may hold generators of their own
+    mixes: bool = False  # whatever seed a library gives them is to follow the replicate
+
+
+class Outline(NamedTuple):
+    """Which variables a sweep's cell ends with, as far as its text tells."""
+
+    assigned: tuple[str, ...] = ()
+    reached: tuple[str, ...] = ()  # the notebook's values that it may change in place
+    likely: tuple[str, ...] = ()  # those to count as changed, where a look would cost too much
+    counters: tuple[str, ...] = ()
+    grown: tuple[str, ...] = ()  # the lists, or dicts of lists, that it adds to in a loop

@@ -1,0 +1,57 @@
+"""The code that a sweep's jobs depend on, before any axis is set."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from .body import Body
+from .effects import Effects
+from .flow import Flow, Version
+from .needs import Job
+from .record import Record
+from .snapshots import is_package
+from .steps import Step
+from .syntax import root
+from .timeline import Timeline
+from .uses import Uses
+
+
+class Survey:
+    def __init__(self, record: Record, timeline: Timeline, job: Job) -> None:
+        self.record, self.timeline, self.job = record, timeline, job
+        self.namespace: dict[str, Any] = record.known.namespace
+        self.flow = flow = Flow(record, timeline, kept=job.kept, is_survey=True).run(job.steps)
+        self.body = Body(flow, job.body, record.definitions, job.more)
+        self.position = {step: at for at, step in enumerate([*job.steps, *job.body])}
+        values = self.ancestors(self.versions(self.body.needs))
+        self.sources = [*(step for step in job.steps if step in values), *job.body]
+        # These make no value that the job reads, but may change what it computes.
+        others = [step for stream in flow.streams.seeded.values() for step in stream.drawers]
+        settings = self.versions(name for name in flow.names if is_package(name))
+        every = self.ancestors(settings, [*values, *others, *job.marked])
+        self.influences = [*(step for step in job.steps if step in every), *job.body]
+        self.uses = functools.cache(self._uses)
+
+    def versions(self, names: Iterable[str]) -> list[Version]:
+        """Those of the names that the notebook has when the sweep's cell begins."""
+        known = (name for name in names if name in self.flow.names and name not in self.job.kept)
+        return [self.flow.names[name] for name in known]
+
+    def ancestors(self, versions: Iterable[Version], steps: Iterable[Step] = ()) -> set[Step]:
+        return self.flow.ancestors(versions, steps)
+
+    def effects(self, step: Step) -> Effects:
+        return self.body.effects.get(step) or self.flow.visits[step].effects
+
+    def reads(self, name: str) -> bool:
+        return name in self.body.needs or any(
+            name == root(path)
+            for step in self.influences
+            for path in self.effects(step).scope.paths
+        )
+
+    def _uses(self, after: int = -1, before: int | None = None) -> Uses:
+        """What the code between two positions does with each value."""
+        within = range(after + 1, len(self.position) if before is None else before)
+        steps = [step for step in self.influences if self.position[step] in within]
+        return Uses(map(self.effects, steps), self.job.body[-1].node if self.job.body else None)

@@ -1,0 +1,192 @@
+"""Small questions about syntax trees. A path is a dotted name, such as `config.optim.lr`."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..wording import cut_middle
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+IMPORTS = (ast.Import, ast.ImportFrom)
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+CONSTRUCTORS = ("__init__", "__post_init__")
+HARMLESS_MAGICS = {"matplotlib", "config", "load_ext", "autoreload"}  # which a job passes over
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+class Source(NamedTuple):
+    """The text that some statements were parsed from."""
+
+    label: str  # such as "this cell" or "cell In[3]"
+    text: str
+    filename: str
+
+    def excerpt(self, node: ast.AST, most: int = 70) -> str:
+        code = ast.get_source_segment(self.text, node) or "get_ipython()"
+        if "get_ipython()" in code:  # it is under a magic, and has no text of its own
+            code = ast.unparse(node)
+        return f"`{cut_middle(code.splitlines()[0], most)}`"
+
+    def quote(self, node: ast.AST) -> str:
+        """Such as "`lr = 0.1` on line 2 of this cell"."""
+        return f"{self.excerpt(node)} on line {getattr(node, 'lineno', 1)} of {self.label}"
+
+
+def dotted(node: ast.AST | None) -> str:
+    """The path that an expression spells out, or nothing."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case (
+            ast.Attribute(value=owner, attr=key)
+            | ast.Subscript(value=owner, slice=ast.Constant(value=key))
+            | ast.Call(
+                func=ast.Attribute(value=owner, attr="get"),
+                args=[ast.Constant(value=key)] | [ast.Constant(value=key), ast.Constant()],
+            )
+        ):
+            return f"{start}.{key!s}" if (start := dotted(owner)) else ""
+    return ""
+
+
+def base(node: ast.AST) -> str:
+    """The path that an expression starts from: `a.b` for `a.b[i].c()`."""
+    while not (path := dotted(node)) and isinstance(
+        node, ast.Attribute | ast.Subscript | ast.Call | ast.Starred | ast.Await
+    ):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return path
+
+
+def callee(call: ast.Call) -> str:
+    """The last word of what is called."""
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def root(path: str) -> str:
+    return path.partition(".")[0]
+
+
+def leaf(path: str) -> str:
+    return path.rpartition(".")[2]
+
+
+def is_within(path: str, holder: str) -> bool:
+    return f"{path}.".startswith(f"{holder}.")
+
+
+def overlap(one: str, other: str) -> bool:
+    return is_within(one, other) or is_within(other, one)
+
+
+def is_literal(node: ast.AST | None) -> bool:
+    kinds = (ast.Constant, ast.Tuple, ast.List, ast.Dict, ast.Set, ast.UnaryOp, ast.BinOp)
+    parts = ast.walk(node) if node else [ast.Name("")]
+    return all(isinstance(each, kinds) for each in parts if isinstance(each, ast.expr))
+
+
+def arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(each.value for each in call.keywords)]
+
+
+def parameters(function: Function) -> list[str]:
+    return [each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)]
+
+
+def assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
+    """The paths that one statement assigns, each with its value if that stands alone."""
+    match node:
+        case ast.Assign(targets=targets, value=value):
+            for target in targets:
+                yield from unpacked(target, value)
+        case ast.AnnAssign(target=target, value=ast.expr() as value):
+            yield from unpacked(target, value)
+        case ast.AugAssign(target=target) | ast.For(target=target):
+            yield from unpacked(target, None)
+        case ast.With(items=items):
+            for item in items:
+                yield from unpacked(item.optional_vars, None)
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            yield name, None
+        case ast.Import() | ast.ImportFrom():
+            yield from ((name, None) for name, _ in imports(node))
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner, attr="update")) as call):
+            pairs = [(each.arg, each.value) for each in call.keywords]
+            for each in (each for each in call.args if isinstance(each, ast.Dict)):
+                keys = (getattr(key, "value", None) for key in each.keys)
+                pairs += zip(keys, each.values, strict=True)
+            if holder := dotted(owner):
+                yield from ((f"{holder}.{k}", v) for k, v in pairs if type(k) is str)
+
+
+def imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
+    """The names that an import binds, each with the dotted name of what it stands for."""
+    module = getattr(node, "module", None)
+    for each in node.names:
+        whole = each.name if each.asname else root(each.name)
+        yield each.asname or root(each.name), f"{module}.{each.name}" if module else whole
+
+
+def unpacked(
+    target: ast.expr | None, value: ast.expr | None
+) -> Iterator[tuple[str, ast.expr | None]]:
+    if isinstance(target, ast.Tuple | ast.List):
+        values = getattr(value, "elts", [])
+        is_paired = len(values) == len(target.elts) and not any(
+            isinstance(each, ast.Starred) for each in (*values, *target.elts)
+        )
+        for at, part in enumerate(target.elts):
+            inner = part.value if isinstance(part, ast.Starred) else part
+            yield from unpacked(inner, values[at] if is_paired else None)
+    elif path := dotted(target):
+        yield path, value
+
+
+def named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
+    """The values that one node gives a name: as a keyword, a dict's entry, or an assignment."""
+    if isinstance(node, ast.keyword):
+        yield node.arg or "", node.value
+    elif isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        yield from ((str(getattr(key, "value", "")), value) for key, value in pairs)
+    elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        yield from ((leaf(path), value) for path, value in assignments(node))
+
+
+def blocks(node: ast.AST) -> list[list[ast.stmt]]:
+    """The lists of statements directly inside an `if`, a loop, a `with` or a `try`."""
+    if isinstance(node, DEFINITIONS):
+        return []
+    clauses = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    found = [getattr(node, "body", []), *(each.body for each in clauses)]
+    return list(filter(None, [*found, getattr(node, "orelse", []), getattr(node, "finalbody", [])]))
+
+
+def flattened(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    for node in statements:
+        yield node
+        for block in blocks(node):
+            yield from flattened(block)
+
+
+def located(new: ast.AST, at: ast.AST) -> None:
+    """Give new code the position of other code, for tracebacks."""
+    for part in ast.walk(new):
+        ast.copy_location(part, at)
+
+
+def statement(text: str, at: ast.AST) -> ast.stmt:
+    located(new := ast.parse(text).body[0], at)
+    return new
+
+
+def magic(node: ast.AST | None) -> tuple[str, str, str] | None:
+    """The name, line and cell of the magic that an expression or a statement calls, if any."""
+    match node.value if isinstance(node, ast.Expr) else node:
+        case ast.Call(
+            func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
+            args=[ast.Constant(value=str(name)), ast.Constant(value=str(line)), *rest],
+        ):
+            return name, line, "".join(str(getattr(each, "value", "")) for each in rest)
+    return None

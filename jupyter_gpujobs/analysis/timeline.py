@@ -1,0 +1,109 @@
+"""What each name stood for in the kernel, before and after each statement of the record."""
+
+import bisect
+from typing import NamedTuple
+
+from .record import Record, Statement
+from .snapshots import Has, Snapshot
+from .syntax import root
+from .uses import Use, Uses
+
+
+class State(NamedTuple):
+    snapshot: Snapshot
+    origin: int = 0  # the serial of the statement that gave the name this object
+    stamp: int = 0  # that of the last one that may have changed it unseen
+
+
+def are_alike(one: State | None, other: State | None, field: str = "") -> bool:
+    """Whether two states are of the same value, or have the same in that field."""
+    if not (one and other):
+        return one is other
+    if one.stamp != other.stamp:
+        return False
+    if field in one.snapshot.fields and field in other.snapshot.fields:
+        return one.snapshot.fields[field] == other.snapshot.fields[field]
+    is_same_object = one.origin == other.origin or not one.snapshot.identity
+    return is_same_object and one.snapshot.digest == other.snapshot.digest
+
+
+class Timeline:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._serials: dict[str, list[int]] = {name: [0] for name in record.first}
+        self._states: dict[str, list[State | None]] = {
+            name: [State(snapshot)] for name, snapshot in record.first.items()
+        }
+        self.after: dict[Statement, dict[str, State | None]] = {}  # of what it bound or changed
+        for statement in record.statements:
+            self.after[statement] = found = self._changes(statement)
+            for name, state in found.items():
+                self._serials.setdefault(name, []).append(statement.serial)
+                self._states.setdefault(name, []).append(state)
+
+    def now(self, name: str) -> State | None:
+        return self._states[name][-1] if name in self._states else None
+
+    def before(self, name: str, serial: int) -> State | None:
+        at = bisect.bisect_left(self._serials.get(name, []), serial)
+        return self._states[name][at - 1] if at else None
+
+    def last_change(self, name: str, serial: int) -> int:
+        """The serial of the last statement before that one to bind or change the name."""
+        at = bisect.bisect_left(self._serials.get(name, []), serial)
+        return self._serials[name][at - 1] if at else 0
+
+    def binder(self, state: State) -> Statement | None:
+        return self._record.statements[state.origin - 1] if state.origin else None
+
+    def _changes(self, statement: Statement) -> dict[str, State | None]:
+        found: dict[str, State | None] = {}
+        for name, snapshot in statement.made.items():
+            old = self.now(name)
+            if not snapshot:
+                found[name] = None
+            elif old and (name not in statement.bound or 0 != snapshot.identity == old[0].identity):
+                found[name] = old._replace(snapshot=snapshot)
+            else:
+                found[name] = State(snapshot, statement.serial)
+        for name in statement.unsure | self._unseen(statement):
+            state = found.get(name, self.now(name))
+            if state and state.origin != statement.serial:
+                found[name] = state._replace(stamp=statement.serial)
+        return found
+
+    def _unseen(self, statement: Statement) -> set[str]:
+        """What it may have changed where no look would show it."""
+        if not statement.unseen:
+            return set()
+        found, code = set(), statement.code
+        uses: Uses | None = None
+        changes: set[str] | None = None
+        for name, ways in statement.unseen.items():
+            if not (state := self.now(name)) or self._lives_in_a_file(name, state):
+                continue
+            snapshot = state.snapshot
+            is_open = snapshot.has & Has.ITERATOR or any(b.has_changed for b in snapshot.bulks)
+            if is_open or not statement.is_observed:
+                uses = uses or Uses([statement.effects])
+                is_suspect = any(_may_advance(uses, statement, way) for way in ways)
+            elif snapshot.has & (Has.HIDDEN | Has.DEVICE):
+                if changes is None:
+                    changes = set(map(root, statement.effects.changes(by_libraries=True)))
+                is_suspect = not ways.isdisjoint(changes)
+            else:  # the change may since have been undone
+                is_suspect = name in map(root, code.edits)
+            found |= {name} if is_suspect else set()
+        return found
+
+    def _lives_in_a_file(self, name: str, state: State) -> bool:
+        """Whether a set-up cell opened it on a file, where a job finds what later cells did to it."""
+        binder = self.binder(state)
+        is_handle = self._record.handles.get(name) and not state.snapshot.has & Has.ITERATOR
+        return bool(binder and binder.run.is_setup and is_handle)
+
+
+def _may_advance(uses: Uses, statement: Statement, name: str) -> bool:
+    """Whether a statement does more with a value than show or save it."""
+    scope = statement.effects.scope
+    return uses.of(name) >= Use.NAMED or name in scope.code.holders or name not in scope.bindings

@@ -1,0 +1,483 @@
+"""Walking over all that a value holds, to take its snapshot. Nothing here reads a device's memory."""
+
+import collections
+import contextlib
+import ctypes
+import enum
+import functools
+import gc
+import itertools
+import marshal
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from . import generators
+from .snapshots import ATOMS, Bulk, Has, Package, Snapshot, Span, variables
+
+MOST_WORK = 400  # objects, or their worth in memory, in a value that is hashed at every look
+_WORTH = 1 << 14  # bytes that take as long as one object
+_LARGE = 1 << 18  # bytes of a buffer that is a bulk
+_CHUNK = 2000  # items of a long container that are hashed at once
+_MEMORY = ctypes.c_char * (sys.maxsize >> 16)  # one type for any length; making one is slow
+_NUMBERS = frozenset({type(None), bool, int, float, complex})
+# Their objects serve the kernel, or cannot change.
+_LEFT_ALONE = {
+    *("IPython", "ipykernel", "jupyter_gpujobs", "zmq", "comm", "traitlets", "asyncio", "logging"),
+    *("threading", "_thread", "typing", "_abc", "pyarrow", "tqdm"),
+}
+_WRAPPERS = (
+    *(types.MethodType, types.CellType, types.MappingProxyType, property, staticmethod),
+    *(classmethod, functools.partial, *map(type, ({}.keys(), {}.values(), {}.items()))),
+)
+_NO_STATE = (
+    *(weakref.ref, *weakref.ProxyTypes, types.CodeType, types.FrameType, types.TracebackType),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType, types.WrapperDescriptorType),
+)
+_SEQUENCES = (list, tuple, set, frozenset, collections.deque)
+_MAPPINGS = (collections.OrderedDict, dict)
+_GLOBAL_GENERATORS = (
+    ("random", "_inst"),
+    ("numpy.random.mtrand", "_rand"),
+    ("torch", "default_generator"),
+)
+
+
+@dataclass
+class Known:
+    """What walks know of a notebook, and the bulks that they have met there."""
+
+    namespace: dict[str, Any]
+    is_local: Callable[[str], bool]  # whether a package is the user's own, and not installed
+    hashes_bulks: bool = True
+    objects: dict[int, Bulk] = field(default_factory=dict)  # by id
+    buffers: list[Bulk] = field(default_factory=list)
+
+    def keep_only(self, held: set[Bulk]) -> None:
+        """Forget the other bulks, whose addresses new objects may get."""
+        for bulk in {*self.objects.values(), *self.buffers} - held:
+            bulk.has_changed = True  # there is no telling any more
+        self.objects = {key: bulk for key, bulk in self.objects.items() if bulk in held}
+        self.buffers = [bulk for bulk in self.buffers if bulk in held]
+
+
+class Walk:
+    """One pass over a value. With `checked`, it hashes the other bulks again, and adds them to that."""
+
+    def __init__(
+        self, known: Known, checked: set[Bulk] | None = None, within: Bulk | None = None
+    ) -> None:
+        self._known, self._checked, self._within = known, checked, within
+        self.found, self.generators = Snapshot(), list[Any]()
+        self._marks: list[Any] = []
+        self._seen: dict[int, Any] = {}  # which also keeps the temporary ones alive
+        self._pending: list[Any] = []
+        self._opened = 0  # the id of the bulk that is being hashed
+        self._is_temporary = self._is_copy = False
+
+    def run(self, value: object, opens: bool = False) -> Snapshot:
+        self._opened = id(value) * opens
+        self._follow([value])
+        found = self.found
+        found.digest = xxh3_64_intdigest(marshal.dumps(self._marks, 2))
+        found.identity = id(value) if found.parts or issubclass(type(value), type) else 0
+        return found
+
+    def add(self, value: object) -> None:
+        """Walk over one more value, for what it holds."""
+        self._follow([value])
+
+    def _follow(self, pending: list[Any]) -> None:
+        outer, self._pending = self._pending, pending
+        marks, seen, bulks = self._marks, self._seen, self._known.objects
+        for obj in pending:
+            if (cls := type(obj)) in _NUMBERS:
+                marks.append(obj)
+            elif cls in ATOMS:
+                marks.append(hash(obj))
+                if self._is_copy and cls is bytes:
+                    self.found.work += len(obj) // _WORTH
+            elif (key := id(obj)) in seen:
+                marks.append(0 if self._is_temporary else key)
+            else:
+                seen[key] = obj
+                marks.append(id(cls))
+                if not (key in bulks and self._meets_bulk(obj, 0)):
+                    _way_into(cls)(self, obj)
+        self.found.work += len(pending) // 4
+        self._pending = outer
+
+    def _temporarily(self, values: list[Any]) -> None:
+        """Follow objects that may have been made for this look, and so have new ids each time."""
+        was, self._is_temporary = self._is_temporary, True
+        self._follow(values)
+        self._is_temporary = was
+
+    def _part(self, obj: object) -> None:
+        self.found.work += 1
+        if not self._is_temporary:
+            self.found.parts.add(id(obj))
+            self._marks.append(id(obj))
+
+    def _meets_bulk(self, obj: object, size: int) -> bool:
+        """Stop at an object that is a bulk, or is a container long enough to become one."""
+        known, found = self._known, self.found
+        if id(obj) == self._opened or self._is_temporary:
+            return False
+        bulk = known.objects.get(id(obj))
+        if bulk and self._within and bulk not in self._within.inner:
+            bulk = None  # it was not one when the outer bulk was first hashed
+        if not bulk and size <= MOST_WORK:
+            return False
+        if not bulk:
+            inside = Walk(known).run(obj, opens=True) if known.hashes_bulks else Snapshot()
+            bulk = known.objects[id(obj)] = Bulk.of(inside)
+        elif self._checked is not None and bulk not in self._checked:
+            self._checked.add(bulk)
+            now = Walk(known, self._checked, bulk).run(obj, opens=True)
+            bulk.has_changed |= now.digest != bulk.digest
+            bulk.code |= now.code
+        self._part(obj)
+        found.bulks |= bulk.inner | {bulk}
+        found.code |= bulk.code
+        found.packages |= bulk.packages
+        found.definitions |= bulk.definitions
+        found.has |= bulk.has
+        return True
+
+    def _items(self, size: int, items: Iterable[Any]) -> None:
+        self._marks.append(size)
+        if size <= MOST_WORK:
+            self._pending += items
+            return
+        self.found.work += size
+        rest = iter(items)
+        while self._known.hashes_bulks and (chunk := list(itertools.islice(rest, _CHUNK))):
+            self._chunk(chunk)
+
+    def _chunk(self, chunk: list[Any]) -> None:
+        """Hash plain data at C's speed, and leave anything else to be looked at one by one."""
+        layer, is_nested = chunk, False
+        for _ in range(6):
+            kinds = set(map(type, layer)) - ATOMS
+            if not kinds:
+                try:  # the last version that does not record which objects are the same
+                    self._marks.append(xxh3_64_intdigest(marshal.dumps(chunk, 2)))
+                except ValueError:
+                    break
+                self.found.has |= Has.UNLISTED * is_nested
+                return
+            if not kinds <= {list, tuple, dict} or len(layer) > 1000 * _CHUNK:
+                break
+            layer, is_nested = gc.get_referents(*layer), is_nested or kinds != {tuple}
+        self._pending += chunk
+
+    def sequence(self, obj: Any) -> None:
+        base: Any = next(each for each in _SEQUENCES if issubclass(type(obj), each))
+        if not self._meets_bulk(obj, size := base.__len__(obj)):
+            self._items(size, base.__iter__(obj))
+            if base not in (tuple, frozenset):
+                self._part(obj)
+            if type(obj) is not base:
+                self._pending += [type(obj), *_state_of(obj).values()]
+
+    def mapping(self, obj: Any) -> None:
+        if (
+            not (size := dict.__len__(obj)) and type(obj) in _MAPPINGS
+        ):  # a layer has a dozen of these
+            self.found.parts.update(() if self._is_temporary else [id(obj)])
+        elif not self._meets_bulk(obj, size):
+            base: Any = next(each for each in _MAPPINGS if issubclass(type(obj), each))
+            self._items(size, itertools.chain(base.keys(obj), base.values(obj)))
+            self._part(obj)
+            if type(obj) is not base:
+                self._pending += [type(obj), *_state_of(obj).values()]
+
+    def instance(self, obj: Any) -> None:
+        state = _state_of(obj)
+        self._part(obj)
+        if state and not self._is_temporary:
+            self.found.parts.add(id(variables(obj) or obj))  # which `vars` may have given away
+        self.found.has |= _layout(type(obj)).has
+        self._marks.append(hash(tuple(state)))
+        self._pending += [type(obj), *state.values()]
+
+    def package(self, obj: Package) -> None:
+        self._part(obj)
+        self._pending += obj.contents()
+
+    def wrapper(self, obj: Any) -> None:
+        self._pending += gc.get_referents(obj)
+
+    def wrapped(self, obj: Any) -> None:
+        """A cached or compiled function, whose cache is no part of its value."""
+        self._pending.append(variables(obj).get("__wrapped__"))
+
+    def built_in(self, obj: Any) -> None:
+        self._marks.append(hash(obj.__name__))
+        self._pending += [] if isinstance(obj.__self__, types.ModuleType) else [obj.__self__]
+
+    def function(self, obj: types.FunctionType) -> None:
+        if obj.__globals__ is self._known.namespace:
+            self.found.code.add(obj.__code__)
+            self.found.definitions.add(id(obj))
+            self._marks.append(_digest_of_code(obj.__code__))
+            self._pending += [obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
+            self._pending += vars(obj).values()
+        else:
+            self._marks.append(id(obj.__code__))
+            self._is_local(obj.__globals__.get("__name__"))
+        self._pending += obj.__closure__ or ()
+
+    def definition(self, cls: type) -> None:
+        self._marks.append(id(cls))
+        module = variables(cls).get("__module__")
+        if module == "__main__" or self._is_local(module):
+            self.found.definitions.add(id(cls))
+            own = {k: v for k, v in variables(cls).items() if not _is_bookkeeping(k, v)}
+            self._marks.append(hash(tuple(own)))
+            self._pending += [*own.values(), *cls.__bases__]
+
+    def module(self, obj: types.ModuleType) -> None:
+        self._marks.append(id(obj))
+        self._is_local(variables(obj).get("__name__"))
+
+    def _is_local(self, module: object) -> bool:
+        if is_local := self._known.is_local(package := str(module).partition(".")[0]):
+            self.found.packages.add(package)
+        return is_local
+
+    def value(self, obj: Any) -> None:
+        self._marks.append(hash(obj) if obj == obj else 0)  # each NaN has a hash of its own
+
+    def constant(self, obj: Any) -> None:
+        self._marks.append(0 if self._is_temporary else id(obj))
+
+    def hidden(self, obj: Any) -> None:
+        self._part(obj)
+        self.found.has |= Has.HIDDEN | Has.OBJECT | Has.ITERATOR * hasattr(type(obj), "__next__")
+
+    def on_device(self, obj: Any) -> None:
+        self._part(obj)
+        self.found.has |= Has.DEVICE
+
+    def generator(self, obj: Any) -> None:
+        is_global = (getattr(sys.modules.get(m), n, 0) is obj for m, n in _GLOBAL_GENERATORS)
+        if any(is_global) or type(obj).__name__ == "SystemRandom":
+            return
+        self.generators.append(obj)
+        self.found.has |= Has.GENERATOR
+        self._part(obj)
+        self._marks.append(xxh3_64_intdigest(generators.own_state(obj)))
+
+    def jax_array(self, obj: Any) -> None:
+        self._part(obj)
+        self.found.has |= Has.GENERATOR * generators.is_jax_key(obj)
+
+    def reduced(self, obj: Any, copies: bool = True) -> None:
+        """An object whose state is in C, and shows only in its pickle."""
+        try:
+            parts = obj.__reduce_ex__(5)
+        except Exception:
+            return self.hidden(obj)
+        if isinstance(parts, str):
+            return self.constant(obj)
+        self._part(obj)
+        self.found.has |= Has.OBJECT * copies
+        was, self._is_copy = self._is_copy, copies
+        self._temporarily([*parts[1:3], *(list(more or ()) for more in parts[3:5])])
+        self._is_copy = was
+
+    def table(self, obj: Any) -> None:
+        """One of pandas's objects, which fill caches whenever they are read."""
+        if (manager := variables(obj).get("_mgr")) is None:
+            return self.reduced(obj, copies=False)
+        self._part(obj)
+        blocks = [(each.values, each.mgr_locs.as_array.tobytes()) for each in manager.blocks]
+        has = self.found.has
+        self._temporarily([*manager.axes, *blocks, obj.attrs])
+        self.found.has = has
+
+    def array(self, obj: Any) -> None:
+        numpy, whole = sys.modules["numpy"], obj
+        self._part(obj)
+        self._marks += [obj.shape, hash(obj.dtype)]
+        while isinstance(whole.base, numpy.ndarray):
+            whole = whole.base
+        if isinstance(whole, numpy.memmap):  # which is a data file
+            return
+        if type(obj) is not numpy.ndarray:
+            self._pending += _state_of(obj).values()
+        if whole.flags.forc and not whole.dtype.hasobject:
+            start = whole.__array_interface__["data"][0]
+            return self._buffer(whole, (start, start + whole.nbytes), whole.base is not None)
+        self._part(whole)
+        if not self._meets_bulk(whole, whole.size):
+            plain = numpy.asarray(whole)
+            items = plain.flat if plain.dtype == object else plain.astype(object).flat
+            self._items(whole.size, items)
+
+    def tensor(self, obj: Any) -> None:
+        self._part(obj)
+        is_weight = obj.requires_grad and obj.is_leaf
+        self.found.has |= Has.LEARNER * is_weight
+        self._marks += [obj.requires_grad, len(obj._backward_hooks or ())]
+        self._pending += [obj.grad] if is_weight else []
+        try:
+            version = 0 if obj.is_inference() else obj._version
+            self._marks += [version, tuple(obj.shape), id(obj.dtype)]
+            start, size = (storage := obj.untyped_storage()).data_ptr(), storage.nbytes()
+        except (RuntimeError, ValueError):  # it is sparse, lazy, or a wrapper of others
+            self.found.has |= Has.DEVICE
+            return
+        if obj.is_cpu:
+            return self._buffer(storage, (start, start + size), not storage.resizable())
+        self._marks.append(start)
+        self.found.parts.add(start)
+        self.found.has |= Has.DEVICE
+
+    def byte_array(self, obj: Any) -> None:
+        self._part(obj)
+        view = memoryview(obj)
+        self.found.work += view.nbytes // _WORTH
+        self._marks.append(xxh3_64_intdigest(view if view.c_contiguous else view.tobytes()))
+
+    def _buffer(self, owner: object, span: Span, is_borrowed: bool) -> None:
+        found, known, size = self.found, self._known, span[1] - span[0]
+        if size and not self._is_copy:
+            found.parts.add(span[0])
+            found.spans.append(span)
+            found.borrowed += [span] * is_borrowed
+        if size >= _LARGE and not known.hashes_bulks:
+            return found.bulks.add(Bulk(0))
+        if size < _LARGE or self._is_copy:
+            found.work += size // _WORTH
+            return self._marks.append(_digest_of_memory(span))
+        holding = (b for b in known.buffers if b.span[0] <= span[0] and span[1] <= b.span[1])
+        if not (bulk := next(filter(_is_in_place, holding), None)):
+            bulk = Bulk(_digest_of_memory(span), span=span, owner=weakref.ref(owner))
+            known.buffers.append(bulk)
+        elif self._checked is not None and bulk not in self._checked:
+            self._checked.add(bulk)
+            bulk.has_changed = bulk.has_changed or _digest_of_memory(bulk.span) != bulk.digest
+        found.bulks.add(bulk)
+        self._marks.append(id(bulk))
+
+
+def _is_in_place(bulk: Bulk) -> bool:
+    """Whether a buffer's memory is still its own. Resizing an array may move it."""
+    if (owner := bulk.owner()) is None:
+        return False
+    is_array = hasattr(owner, "__array_interface__")
+    start = owner.__array_interface__["data"][0] if is_array else owner.data_ptr()
+    return (start, start + (owner.nbytes if is_array else owner.nbytes())) == bulk.span
+
+
+def _digest_of_memory(span: Span) -> int:
+    start, end = span
+    return xxh3_64_intdigest(memoryview(_MEMORY.from_address(start))[: end - start]) if start else 0
+
+
+@functools.lru_cache(maxsize=4096)
+def _digest_of_code(code: types.CodeType) -> int:
+    """The same for a function that has only moved within its cell."""
+    constants = [
+        _digest_of_code(c) if type(c) is types.CodeType else repr(c) for c in code.co_consts
+    ]
+    return hash((code.co_code, code.co_names, code.co_varnames, code.co_argcount, *constants))
+
+
+def _is_bookkeeping(name: str, value: object) -> bool:
+    """Whether a class's attribute is Python's own bookkeeping, and none of the user's doing."""
+    is_special = name.startswith(("__", "_abc_", "_value2member"))
+    return is_special and not isinstance(value, types.FunctionType | classmethod | staticmethod)
+
+
+class _Layout(NamedTuple):
+    slots: list[Any]
+    caches: set[str]  # its cached properties
+    has: int
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(cls: type) -> _Layout:
+    own = {name: value for base in cls.__mro__[::-1] for name, value in variables(base).items()}
+    slots = [v for k, v in own.items() if type(v) is types.MemberDescriptorType and k[:2] != "__"]
+    caches = {name for name, value in own.items() if isinstance(value, functools.cached_property)}
+    learns = any(callable(own.get(name)) for name in ("fit", "learn", "train", "init"))
+    return _Layout(slots, caches, Has.OBJECT | Has.LEARNER * learns)
+
+
+def _state_of(obj: object) -> dict[str, Any]:
+    """An object's attributes, without what a library remembers there when the object is read."""
+    state, (slots, caches, _) = variables(obj), _layout(type(obj))
+    for slot in slots:
+        with contextlib.suppress(AttributeError):
+            state = state | {slot.__name__: slot.__get__(obj)}
+    if type(obj).__module__ == "__main__":
+        return state
+    return {k: v for k, v in state.items() if k not in caches and "cache" not in str(k)}
+
+
+_BY_NAME = {
+    "numpy.ndarray": Walk.array,
+    "torch.Tensor": Walk.tensor,
+    "_random.Random": Walk.generator,
+    "torch._C.Generator": Walk.generator,
+    "numpy.random._generator.Generator": Walk.generator,
+    "numpy.random.mtrand.RandomState": Walk.generator,
+    "functools._lru_cache_wrapper": Walk.wrapped,
+    "array.array": Walk.byte_array,
+    "pickle.PickleBuffer": Walk.byte_array,
+}
+_BY_BASE: list[tuple[Any, Callable[[Walk, Any], None]]] = [
+    (type, Walk.definition),
+    (Package, Walk.package),
+    (types.FunctionType, Walk.function),
+    (types.BuiltinFunctionType, Walk.built_in),
+    (types.ModuleType, Walk.module),
+    ((enum.Enum, *_NO_STATE), Walk.constant),
+    ((PurePath, str, bytes, int, float), Walk.value),
+    (dict, Walk.mapping),
+    (_SEQUENCES, Walk.sequence),
+    (_WRAPPERS, Walk.wrapper),
+    ((bytearray, memoryview), Walk.byte_array),
+    (types.SimpleNamespace, Walk.instance),
+]
+
+
+@functools.lru_cache(maxsize=4096)
+def _way_into(cls: Any) -> Callable[[Walk, Any], None]:
+    names = [f"{base.__module__}.{base.__name__}" for base in cls.__mro__]
+    library = names[0].partition(".")[0]
+    found = [_BY_NAME[name] for name in names if name in _BY_NAME]
+    found += [way for bases, way in _BY_BASE if issubclass(cls, bases)]
+    if found:
+        return found[0]
+    if library in _LEFT_ALONE:
+        return Walk.constant
+    if library in ("jax", "jaxlib") and any(name.endswith(".Array") for name in names):
+        return Walk.jax_array
+    if cls.__name__ == "PjitFunction":
+        return Walk.wrapped
+    if library == "matplotlib":  # a figure is too large to look at after each stroke
+        return Walk.hidden
+    if library == "pandas" and hasattr(cls, "ndim"):
+        return Walk.table
+    in_c = [base for base in cls.__mro__[:-1] if _has_state_in_c(base)]
+    if not in_c:
+        return Walk.instance
+    if hasattr(cls, "__cuda_array_interface__") or hasattr(cls, "__dlpack_device__"):
+        return Walk.on_device
+    return Walk.reduced if cls.__hash__ in (None, object.__hash__) else Walk.value
+
+
+def _has_state_in_c(cls: Any) -> bool:
+    is_pythons = {"__slots__", "__weakref__"} & variables(cls).keys()
+    return not is_pythons and cls.__basicsize__ > cls.__base__.__basicsize__

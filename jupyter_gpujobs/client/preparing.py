@@ -1,0 +1,267 @@
+"""Planning a launch and packing it, until the plan covers all that packing finds."""
+
+import ast
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ..analysis import notebook, planning, record
+from ..analysis.plan import Part, Plan
+from ..analysis.planning import CellPlan, Planner, Request
+from ..analysis.snapshots import ATOMS, Bulk, Snapshot, is_package
+from ..analysis.steps import PlanError
+from ..analysis.walking import Known, Walk
+from ..shipping import packing
+from ..shipping.definitions import main_namespace
+from ..shipping.diagnosis import ShippingError
+from ..shipping.prelude import Compared, Prelude
+from ..shipping.state.probe import culprit
+from ..shipping.steps import SetupStep, Start
+from ..store.records import Record
+from .compiling import also_reads, compile_cell
+
+Pack = Callable[[Callable[..., object], Prelude], packing.Shipment]
+
+
+class Prepared(NamedTuple):
+    shipment: packing.Shipment
+    lines: list[str]  # that tell the user of the plan
+    cell: CellPlan | None
+    repack: Callable[[], packing.Shipment]  # with the same plan, and the values as they are by then
+
+
+class SweptCell(NamedTuple):
+    """What a launch from the magic has in place of a function."""
+
+    request: Request
+    compile: Callable[[CellPlan, Plan], Callable[..., object]]
+    check: Callable[[CellPlan, packing.Shipment], None]  # raises for an axis that nothing reads
+    variable: str  # that gets the sweep
+    title: str
+    source: dict[str, str]  # the cell as it was typed
+    save: Sequence[str] = ()
+
+
+def prepare(what: Callable[..., object] | SweptCell, configs: list[Record], pack: Pack) -> Prepared:
+    if not (current := record.current):
+        assert not isinstance(what, SweptCell)
+        return _unplanned(what, pack)
+    current.settle()
+    return _Preparation(current, what, configs).run(pack)
+
+
+def _unplanned(function: Callable[..., object], pack: Pack) -> Prepared:
+    repack = functools.partial(pack, function, Prelude())
+    return Prepared(repack(), [], None, repack)
+
+
+class _Preparation:
+    def __init__(
+        self, current: record.Record, what: Callable[..., object] | SweptCell, configs: list[Record]
+    ) -> None:
+        self._record, self._what, self._configs = current, what, configs
+        self._planner = Planner(current, what.request if isinstance(what, SweptCell) else None)
+        self._failure: ShippingError | None = None
+
+    def run(self, pack: Pack) -> Prepared:
+        what, planner = self._what, self._planner
+        if not isinstance(what, SweptCell) and not notebook.setup_cells(self._record):
+            try:  # nothing runs again unless something cannot be pickled
+                return _unplanned(what, pack)
+            except ShippingError as error:
+                self._learn(error, self._held())
+        held, packed = self._held(), None
+        planner.more |= held
+        while True:
+            plan, cell = self._plan()
+            if not packed or packed[0] != _outline(plan):
+                function = (
+                    what.compile(cell, plan) if isinstance(what, SweptCell) and cell else what
+                )
+                self._check_ties(plan)
+                repack = functools.partial(pack, function, self._prelude(plan, cell))  # type: ignore[arg-type]
+                try:
+                    packed = _outline(plan), repack()
+                except ShippingError as error:
+                    self._learn(error, held | plan.needed)
+                    packed = None
+                    continue
+            shipment = packed[1]
+            if not (
+                found := shipment.names & self._record.latest.keys() - plan.seen - planner.more
+            ):
+                break
+            planner.more |= found
+        if isinstance(what, SweptCell) and cell:
+            what.check(cell, shipment)
+        for part in plan.parts:
+            runs = {step.statement.run for step in part.steps if step.statement}
+            shipment.source |= {
+                f"Cell In[{r.number}]": "%%gpu_setup\n" * r.is_setup + r.text for r in runs
+            }
+        shipment.source |= plan.listing() if any(not part.setup for part in plan.parts) else {}
+        return Prepared(shipment, planning.describe(plan, cell), cell, repack)
+
+    def _plan(self) -> tuple[Plan, CellPlan | None]:
+        try:
+            return self._planner.plan()
+        except PlanError as error:
+            if not self._failure:
+                raise
+            problem = str(self._failure).partition("). ")[0]
+            raise ShippingError(f"{problem}). {error}") from None
+
+    def _learn(self, error: ShippingError, names: set[str]) -> None:
+        """Note which variables hold what could not be pickled, or raise if none that can be made does."""
+        main, planner = main_namespace(), self._planner
+        suspects = (
+            {*error.names, *names} & main.keys() & self._record.latest.keys()
+        ) - planner.unpicklable
+        kept = self._what.request.kept if isinstance(self._what, SweptCell) else ()
+        found = {name for name in suspects if type(culprit(main[name])) is error.kind}
+        if not found or found & (self._record.first.keys() | set(kept)):
+            raise error
+        self._failure = self._failure or error
+        planner.unpicklable |= found
+        planner.more |= set() if isinstance(self._what, SweptCell) else suspects
+
+    def _values(self, keys: Iterable[str] | None = None) -> list[Any]:
+        """The objects that a launch is given, other than through the notebook's names."""
+        given = [] if isinstance(self._what, SweptCell) or keys is not None else [self._what]
+        wanted = None if keys is None else set(keys)
+        given += [
+            v
+            for c in self._configs
+            for k, v in c.items()
+            if type(v) not in ATOMS and (wanted is None or k in wanted)
+        ]
+        return list({id(each): each for each in given}.values())
+
+    def _inside(self, values: list[Any], without: Iterable[object] = ()) -> Snapshot:
+        """What those hold, short of the objects `without`."""
+        stops = {id(each): Bulk(0) for each in without}
+        walk = Walk(Known(main_namespace(), lambda package: False, False, stops))
+        for value in values:
+            with contextlib.suppress(Exception):
+                walk.add(value)
+        return walk.found
+
+    def _held(self) -> set[str]:
+        inside = self._inside(self._values())
+        latest = self._record.latest.items()
+        return {
+            name
+            for name, each in latest
+            if not is_package(name)
+            and (
+                each.identity in inside.parts
+                or each.defines in inside.definitions
+                or not each.parts.isdisjoint(inside.parts)
+            )
+        }
+
+    def _check_ties(self, plan: Plan) -> None:
+        """Refuse a config that holds the kernel's copy of something that each job makes for itself."""
+        main = main_namespace()
+        remade = {n: main[n] for n in sorted(plan.remade & self._planner.more & main.keys())}
+        copies = (
+            self._inside([main[n] for n in plan.needed & main.keys() - plan.remade])
+            if remade
+            else Snapshot()
+        )
+        early = self._inside(self._values(key for part in plan.parts for key in part.keys))
+        rest = self._inside(self._values(), without=remade.values()) if remade else Snapshot()
+        for name, value in remade.items():
+            own = self._inside([value]).parts - copies.parts
+            if own & (early.parts | rest.parts - set(map(id, remade.values()))):
+                raise PlanError(
+                    f"A config holds the kernel's {name}, or a part of it, while each job makes its own "
+                    f"{name}. Sweep a name for the choice, and make the object from that in the job's "
+                    "code."
+                )
+
+    def _prelude(self, plan: Plan, cell: CellPlan | None) -> Prelude:
+        main, request = main_namespace(), getattr(self._what, "request", None)
+        prelude = Prelude(given=plan.given, is_cell=bool(cell))
+        prelude.left_out = plan.left_out | set(request.axes.always if request else ())
+        prelude.made = {name: main[name] for name in sorted(plan.made & plan.remade & main.keys())}
+        prelude.fresh_packages = {name[1:-1] for name in plan.remade if is_package(name)}
+        prelude.effects = [run.effects for run in notebook.setup_cells(self._record)]
+        prelude.text = "\n".join(ast.unparse(step.node) for step in plan.steps)
+        for part in plan.parts:
+            prelude.steps.append(step := _step(part, plan, cell))
+            prelude.compared |= _compared(part, step, cell, prelude.compared)
+        if cell:
+            stale = {
+                k: (os.path.getmtime(k), v)
+                for k, v in cell.stale_files.items()
+                if os.path.isfile(k)
+            }
+            prelude.start = Start(
+                sorted(cell.keys), cell.draws, cell.replicates, cell.outline, stale
+            )
+            prelude.compared |= {
+                f"how {k} is made": Compared(v, False) for k, v in cell.recipes.items()
+            }
+            if marks := cell.draws[0].marks:
+                prelude.compared["the notebook's random numbers"] = Compared(
+                    sorted(marks.items()), True
+                )
+        return prelude
+
+
+def _step(part: Part, plan: Plan, cell: CellPlan | None) -> SetupStep:
+    nodes, result = part.nodes, None
+    if isinstance(last := nodes[-1], ast.Expr) and last is part.steps[-1].node:
+        nodes, result = nodes[:-1], last.value
+    code = compile_cell(nodes, part.source.filename, result)
+    if sets := [step for step in part.steps if step.sets]:
+        also_reads(code, {name for step in sets for name in plan.copied(step)})
+    return SetupStep(
+        code,
+        part.given,
+        [],
+        sorted(part.made),
+        sorted(part.keys),
+        part.draws,
+        cell.replicates if cell and any(step.is_redrawn for step in part.steps) else (),
+        may_write=any(step.statement and step.statement.run.is_setup for step in part.steps),
+        is_constant=part.is_constant,
+        is_for_children=part.is_for_children,
+        follows_notebook=bool(cell),
+    )
+
+
+def _compared(
+    part: Part, step: SetupStep, cell: CellPlan | None, known: dict[str, Compared]
+) -> dict[str, Compared]:
+    if part.setup:
+        number = 1 + sum(label.startswith("set-up cell") for label in known)
+        return {f"set-up cell {number}": Compared((step.code, step.before), True)}
+    label = f"the line `{ast.unparse(part.steps[0].node).splitlines()[0][:60]}`"
+    label += f" ({sum(each.startswith(label) for each in known) + 1})" * (label in known)
+    # Whether it runs again may depend on a trial, which is no change. `recipes` covers its text.
+    if cell and part.steps[0] in cell.trains:
+        return {label: Compared(step.code, False)}
+    is_trained = any(each.is_redrawn for each in part.steps) or bool(
+        cell and part.made & cell.recipes.keys()
+    )
+    marks = [
+        (k, v)
+        for each in part.draws
+        for k, v in sorted((each.marks or {}).items())
+        if v[0] or not is_trained
+    ]
+    return {label: Compared((step.code, step.before, marks), True)}
+
+
+def _outline(plan: Plan) -> tuple[object, ...]:
+    """What tells whether two plans need the same payload."""
+    steps = [(step.statement, step.sets) for step in plan.steps]
+    return (
+        steps,
+        plan.left_out,
+        [sorted(each) for each in (plan.given, *(p.given for p in plan.parts))],
+    )

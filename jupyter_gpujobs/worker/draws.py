@@ -1,0 +1,183 @@
+"""Putting the random generators where Run All would have them, and giving each replicate its own."""
+
+import contextlib
+import functools
+import numbers
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..analysis import generators
+from ..analysis.steps import BORROWS, MIX, SEEDS, TRAINS, Draws
+from ..analysis.walking import Known, Walk
+from ..shipping.definitions import main_namespace
+from ..shipping.imports import when_imported
+from . import seeding
+
+_REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too
+
+
+class _Job:
+    def __init__(self, seed: int = 0, occurrence: int = 0) -> None:
+        self.seed, self.occurrence = seed, occurrence
+        self.table: Sequence[Draws] = ()
+        self.current = Draws(role=TRAINS)  # as in a spawned child
+        self.count = 0  # of the statements that have had numbers of their own
+        self.fixed: set[str] = set()  # the generators that would give every replicate the same
+        self.before: generators.States = {}
+        self.borrowed: generators.States = {}
+        self.undo: list[Callable[[], object]] = []
+        self.moved: dict[str, tuple[int, bytes]] = {}  # from that mark, against the plan
+
+
+_job = _Job()
+
+
+def reset(seed: int, occurrence: int) -> None:
+    global _job
+    _job = _Job(seed, occurrence)
+    os.environ.pop(_REPLICATE, None)
+
+
+def set_replicate(values: Sequence[object]) -> None:
+    if values and _REPLICATE not in os.environ:
+        os.environ[_REPLICATE] = str(seeding.derived(0, list(values)))
+        main_namespace()[MIX] = mix
+        for name in generators.SEEDERS:
+            when_imported(name, functools.partial(_watch_seeder, name))
+
+
+def mix(seed: Any) -> Any:
+    """A seed that the code gives, made a function of itself and the replicate while that trains."""
+    salt = os.environ.get(_REPLICATE)
+    if salt and _job.current.role == TRAINS and isinstance(seed, numbers.Integral):
+        return seeding.derived(int(seed), salt) >> 1
+    return seed
+
+
+def _watch_seeder(name: str, module: Any) -> None:
+    """Hear of the seeding that no cell's text shows, as a `Trainer`'s."""
+    seeder = getattr(module, generators.SEEDERS[name])
+
+    @functools.wraps(seeder)
+    def watched(*arguments: Any, **options: Any) -> Any:
+        if _job.current.role == TRAINS:
+            _job.fixed.discard(name)
+            _job.borrowed.pop(name, None)
+        else:
+            _job.fixed.add(name)
+        if _job.current.mixes and arguments and _is_another_seed(arguments[0]):
+            arguments = (mix(arguments[0]), *arguments[1:])
+        return seeder(*arguments, **options)
+
+    if not hasattr(seeder, "_gpujobs_watched"):
+        vars(watched)["_gpujobs_watched"] = True
+        setattr(module, generators.SEEDERS[name], watched)
+
+
+def _is_another_seed(seed: object) -> bool:
+    return isinstance(seed, numbers.Integral) and seed != _job.seed
+
+
+def start(table: Sequence[Draws]) -> None:
+    """Begin a step, or the cell, whose statements refer to this table."""
+    _job.table = table
+    if table:
+        draw(0)
+
+
+def start_cell(table: Sequence[Draws], follows_steps: bool) -> None:
+    first = table[0]
+    unseeded = [name for name in generators.SEEDERS if name not in first.watched]
+    if follows_steps:
+        seeding.seed_libraries(_job.seed, unseeded)
+    _job.fixed = set()
+    _set_marks(first)
+    for name in first.watched if _job.occurrence else ():
+        _perturb(name, f"repeat {_job.occurrence}")
+    start([first._replace(marks=None, watched=()), *table[1:]])
+
+
+def draw(number: int) -> None:
+    """Prepare for a statement."""
+    end()
+    job, draws = _job, _job.table[number]
+    if draws.role == BORROWS:
+        job.borrowed = generators.states()
+    _set_marks(draws)
+    job.fixed |= set(draws.fixed)
+    job.before = generators.states() if draws.watched or draws.role == SEEDS else {}
+    if draws.role == TRAINS:
+        job.count += 1
+        salt = f"{os.environ.get(_REPLICATE)} {job.count}"
+        for name in sorted(job.fixed & sys.modules.keys()):
+            job.borrowed[name] = generators.state(name)
+            _perturb(name, salt)
+        _perturb_own(draws.names, salt)
+    job.current = draws
+
+
+def end() -> None:
+    """Put back what the last statement borrowed, and note what it did to the rest."""
+    job, draws = _job, _job.current
+    if draws.watched or draws.role == SEEDS:
+        moved = {
+            name for name, state in generators.states().items() if state != job.before.get(name)
+        }
+        job.fixed |= moved if draws.role == SEEDS else set()
+        marks = draws.marks or {}
+        job.moved |= {name: marks[name] for name in moved.intersection(draws.watched)}
+    job.current = Draws()
+    for name, state in job.borrowed.items():
+        generators.set_state(name, state)
+    for undo in reversed(job.undo):
+        undo()
+    job.borrowed, job.undo = {}, []
+
+
+def _set_marks(draws: Draws) -> None:
+    for name, (seedings, state) in (draws.marks or {}).items():
+        moved = _job.moved.get(name)
+        if moved and moved[0] == seedings and moved[1] != state:
+            raise RuntimeError(
+                f"With these values, a statement that runs again drew from {name}'s generator, which "
+                "it did not in the notebook, so what later cells drew is not what Run All would give. "
+                "Seed the generator again after that statement."
+            )
+        if not (moved and moved[0] == seedings):
+            when_imported(name, functools.partial(_set_state, name, state))
+
+
+def _set_state(name: str, state: bytes, module: object) -> None:
+    generators.set_state(name, state)
+
+
+def _perturb(name: str, salt: str) -> None:
+    when_imported(
+        name, lambda _: seeding.seed_libraries(_seed_from(generators.state(name), salt), [name])
+    )
+
+
+def _seed_from(state: bytes, salt: str) -> int:
+    return seeding.derived(0, (salt, state.hex()))
+
+
+def _perturb_own(names: Sequence[str], salt: str) -> None:
+    """Give the generators in those variables other states, until the statement ends."""
+    main = main_namespace()
+    values = {name: main[name] for name in names if name in main}
+    walk = Walk(Known(main, lambda package: False, hashes_bulks=False))
+    with contextlib.suppress(Exception):
+        walk.run(list(values.values()))
+    for each in walk.generators:
+        _job.undo.append(generators.reseed(each, _seed_from(generators.own_state(each), salt)))
+    for name, key in values.items():
+        if generators.is_jax_key(key):
+            main[name] = sys.modules["jax"].random.fold_in(key, seeding.derived(0, salt) >> 1)
+            _job.undo.append(functools.partial(_put_back, name, main[name], key))
+
+
+def _put_back(name: str, folded: object, key: object) -> None:
+    if main_namespace().get(name) is folded:
+        main_namespace()[name] = key

@@ -1,0 +1,108 @@
+"""Stopping a job where a statement that runs again would harm a file, or a stale one would be read."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ..analysis import files
+from ..shipping.imports import when_imported
+from ..shipping.modules import is_installed_path
+
+_WRITING = os.O_WRONLY | os.O_RDWR
+
+
+class _Guard:
+    launched = 0.0  # files that are older are the user's
+    store = ""
+    is_replaying = is_installed = False
+    stale: dict[str, tuple[float, str]] | None = None
+
+
+_guard = _Guard()
+
+
+def reset(launched: float, store: str) -> None:
+    _guard.launched, _guard.store, _guard.stale = launched, store, None
+
+
+@contextlib.contextmanager
+def replaying() -> Iterator[None]:
+    """Meanwhile, refuse to overwrite or remove a file that was there at launch."""
+    _install()
+    _guard.is_replaying = True
+    try:
+        yield
+    finally:
+        _guard.is_replaying = False
+
+
+def refuse_reading(stale: dict[str, tuple[float, str]]) -> None:
+    if stale:
+        _install()
+        _guard.stale = stale
+
+
+def _install() -> None:
+    if not _guard.is_installed:  # a hook cannot be removed, so one serves every job of a process
+        _guard.is_installed = True
+        sys.addaudithook(_audit)
+    when_imported("torch", _watch_torch)
+
+
+def _watch_torch(torch: Any) -> None:
+    """`torch.save` opens its file in C++."""
+    save = torch.save
+
+    @functools.wraps(save)
+    def guarded(obj: object, f: Any, *arguments: Any, **options: Any) -> Any:
+        _check_write(f)
+        return save(obj, f, *arguments, **options)
+
+    if not hasattr(save, "_gpujobs_guarded"):
+        vars(guarded)["_gpujobs_guarded"] = True
+        torch.save = guarded
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        flags = arguments[2]
+        if flags & _WRITING and flags & os.O_TRUNC:
+            _check_write(arguments[0])
+        elif _guard.stale and not flags & _WRITING:
+            _check_read(arguments[0])
+    elif event == "os.remove":
+        _check_write(arguments[0])
+    elif event == "os.rename":
+        _check_write(arguments[0])
+        _check_write(arguments[1])
+
+
+def _found(file: Any) -> tuple[str, float]:
+    with contextlib.suppress(TypeError, OSError, ValueError):  # a descriptor, a stream, or no file
+        path = os.path.abspath(os.fsdecode(file))
+        return path, os.path.getmtime(path)
+    return "", 0.0
+
+
+def _check_write(file: Any) -> None:
+    path, time = _found(file) if _guard.is_replaying else ("", 0.0)
+    is_users = path and time < _guard.launched and os.path.isfile(path) and files.is_users(path)
+    if is_users and not (path.startswith(_guard.store) or is_installed_path(path)):
+        raise RuntimeError(
+            f"A statement of the notebook that each job runs again was about to overwrite or remove "
+            f"{path}. Move that to a statement of its own, put %%gpu_setup at the top of its cell to "
+            "allow it, or take the kernel's value with --keep NAME."
+        )
+
+
+def _check_read(file: Any) -> None:
+    path, time = _found(file)
+    saved, line = (_guard.stale or {}).get(path, (None, ""))
+    if time == saved:
+        raise RuntimeError(
+            f"The job reads {path}, which {line} saved from a value that differs in this job. Use the "
+            "value instead of the file, or save it under current_job().path in the sweep's cell."
+        )

@@ -1,0 +1,163 @@
+"""Random notebooks with untidy histories, and what a plain interpreter makes of their edited text."""
+
+import json
+import random
+from dataclasses import dataclass
+
+PRELUDE = """\
+import random, threading
+import numpy as np
+class Box:
+    scale = 1
+    def __init__(self, items): self.items, self.n = items, i1
+    def grow(self, by): self.items.append(by * self.scale)
+    def total(self): return sum(self.items) + self.n + i0
+def bump(items, by):
+    if by % 2: items[0] += by
+def f0(): return 0
+def f1(): return 1
+"""
+VALUES = """\
+i0, i1, i2 = 1, 2, 3
+l0, l1, l2 = [1], [2, 3], list(range(500))
+d0, d1 = {"p": [4], "n": 5}, {"p": [6], "n": 7}
+o0 = Box([8])
+x0, x1 = np.ones(3), np.ones(40_000)
+rng = random.Random(5)
+"""
+# For each way to give the swept value: the axis, the line that has it, and an expression for it.
+AXES = [
+    ("a", "a = @", "a"),
+    ("a", "a, other = @, 0", "a"),
+    ('cfg["a"]', 'cfg = {"a": @, "b": 3}', 'cfg["a"]'),
+    ("a", 'cfg = {"a": @, "b": 3}', 'cfg["a"]'),
+    ("C.a", "class C:\n    a = @\n    twice = a * 2", "C.twice"),
+    ("a", "def get(a=@): return a", "get()"),
+    ("a", "def get(a): return a\ngot = get(@)", "got"),
+]
+NUMBERS = [
+    *("<i>", "<i>", "<a>", "<a>", "<k>", "<k>", "len(<l>)", "<l>[0]", "sum(<l>)", '<d>["n"]'),
+    *("<f>()", "o0.total()", "o0.n", "int(<x>[0])", "random.randrange(100)", "rng.randrange(100)"),
+    "int(np.random.randint(100))",
+]
+STATEMENTS = [
+    *("<i> = <n>", "<i> = <n> + <n>", "<i> += <n>", "<i>, <i> = <n>, <n>"),
+    *("<l> = <l>", "<l> = [<n>, <n>]", "<l> = list(<l>)", "<l> += [<n>]", '<l> = <d>["p"]'),
+    *("<l>.append(<n>)", "<l>[0] = <n>", "<l>.sort()", "<l>.reverse()", "bump(<l>, <n>)"),
+    *("<l> = <l> if <n> % 2 else <l>", "random.shuffle(<l>)", "<l> = o0.items"),
+    *('<d> = {"p": <l>, "n": <n>}', '<d>["n"] = <n>', '<d>["p"] = <l>', "<d> = <d>"),
+    *('<d>["p"].append(<n>)', "<d>.update(n=<n>)"),
+    *("o0 = Box(<l>)", "o0.grow(<n>)", "o0.n = <n>", "Box.scale = <n> % 5"),
+    *("<x> = <x>", "<x> = <x> + <n>", "<x> += <n>", "<x>[0] = <n>", "<x> = <x>[:2]"),
+    "np.add(<x>, <n>, out=<same>)",
+    *("def <f>(): return <i> + len(<l>)", "def <f>(by=<n>): return by", "<f> = lambda: <i>"),
+    "def change():\n    global i2\n    i2 += <n>\n    <l>.append(1)\nchange()",
+    *("if <n> % 2:\n    <s>", "if <n> % 2:\n    <s>\nelse:\n    <s>"),
+    *("for _ in range(<n> % 3):\n    <s>", "for each in (<l>, <l>):\n    each.append(<n>)"),
+    *("random.seed(<n>)", "np.random.seed(<n> % 99)", "rng = random.Random(<n>)"),
+    *("print(<n>)", "%time <i> = <n>", "<d> = dict(<d>, lock=threading.Lock())"),
+]
+SHOWN = ["<i>", "<l>[:3]", "sum(<l>)", '<d>["p"][-3:]', "<n>", "<n>", "<l> is <l>", "float(<x>.sum())"]
+POOLS = {
+    "i": ["i0", "i1", "i2"],
+    "l": ["l0", "l1", "l2"],
+    "d": ["d0", "d1"],
+    "x": ["x0", "x1"],
+    "f": ["f0", "f1"],
+    "k": ["0", "1", "2", "7"],
+}
+
+
+@dataclass
+class Notebook:
+    history: list[tuple[str, str]]  # each run's cell id and text
+    deleted: list[str]
+    line: str  # after %%gpu_sweep
+    body: str
+    edited: list[str]  # for each swept value, the text that Run All would run
+
+    def __str__(self):
+        runs = [*self.history, ("body", f"%%gpu_sweep {self.line}\n{self.body}")]
+        return "\n---\n".join(f"#id {key}\n{text}" for key, text in runs)
+
+
+def generate(seed):
+    draw = random.Random(seed)
+    axis, setting, use = draw.choice(AXES)
+
+    def fill(text, depth=0):
+        while "<" in text:
+            before, _, rest = text.partition("<")
+            kind, _, after = rest.partition(">")
+            if kind == "s":
+                simple = [s for s in STATEMENTS if "\n" not in s and s[:3] not in ("def", "%ti")]
+                word = draw.choice(simple)
+            elif kind == "same":
+                word = before.rpartition("np.add(")[2][:2]
+            else:
+                word = use if kind == "a" else draw.choice(POOLS.get(kind, NUMBERS))
+            text = before + word + after
+        return text
+
+    def cell():
+        text = "\n".join(fill(draw.choice(STATEMENTS)) for _ in range(draw.randint(1, 3)))
+        return draw.choice([""] * 8 + ["%%time\n", "%%gpu_setup\n"]) + text
+
+    cells = {"top": PRELUDE + "random.seed(1)\nnp.random.seed(1)", "values": VALUES}
+    cells["axis"] = setting.replace("@", "2")
+    cells |= {f"c{number}": cell() for number in range(draw.randint(1, 5))}
+    work = [fill(draw.choice(STATEMENTS)) for _ in range(draw.randint(0, 2))]
+    shown = [fill(draw.choice(SHOWN)) for _ in range(draw.randint(1, 4))]
+    body = "\n".join([*work, f"[{', '.join(shown)}, {use} + 0]"])
+    history, deleted = list(cells.items()), []
+    for number in range(draw.randint(0, 3)):
+        key, event = draw.choice(list(cells)[2:]), draw.random()
+        if event < 0.35:
+            history.append(("body", body))
+        elif event < 0.6:
+            history.append((key, cells[key]))
+        elif event < 0.8 and key != "axis":
+            cells[key] = cell()
+            history.append((key, cells[key]))
+        elif event < 0.9:
+            history.append((f"raised{number}", f"{fill(draw.choice(STATEMENTS))}\n1 / 0"))
+        else:
+            history.append((f"gone{number}", fill(draw.choice(STATEMENTS))))
+            deleted.append(f"gone{number}")
+    edited = []
+    for value in (2, 5):
+        texts = [*(cells | {"axis": setting.replace("@", str(value))}).values(), *work]
+        text = "\n".join([*texts, f"result = {body.splitlines()[-1]}"])
+        edited.append(text.replace("%%time\n", "").replace("%time ", "").replace("%%gpu_setup\n", ""))
+    return Notebook(history, deleted, f"{axis}=[2, 5]", body, edited)
+
+
+RUN_ALL = """
+import contextlib, io, json, sys
+results = []
+for text in json.load(sys.stdin):
+    with contextlib.redirect_stdout(io.StringIO()):
+        exec(text, names := {"__name__": "__main__"})
+    results.append(names["result"])
+print(json.dumps(results))
+"""
+
+
+def run_all(workspace, notebooks):
+    """For each notebook, what each of its edited texts gives."""
+    texts = json.dumps([text for each in notebooks for text in each.edited])
+    results = json.loads(workspace.python("-c", RUN_ALL, input=texts).stdout)
+    return [results[at : at + 2] for at in range(0, len(results), 2)]
+
+
+def sweep(kernel, notebook, flags=""):
+    """Play a notebook's history, and give the results of its sweep, or else the error."""
+    kernel.run("%reset -f")
+    for key, text in notebook.history:
+        reply = kernel.finish(kernel.start(text, cell=key))
+        assert not reply.error or key.startswith("raised"), f"{reply.error}\n{notebook}"
+    text = f"%%gpu_sweep {notebook.line} {flags}\n{notebook.body}"
+    reply = kernel.finish(kernel.start(text, cell="body", deleted=notebook.deleted))
+    if not reply.error:
+        reply = kernel.finish(kernel.start("print(__import__('json').dumps(sweep.results()))"))
+    return reply.error or json.loads(reply.stream("stdout"))
