@@ -113,11 +113,10 @@ class Planner:
         landing, trained = Landing(survey, axes), replicates.trained(survey)
         uses = landing.uses
         keys = [k for k in axes.keys if k == "seed" or (k in axes.ranges and uses[k] <= Use.SHOWN)]
-        is_read = (
-            uses.get("seed") is Use.REAL
-            or (any("current_job" in survey.effects(s).scope.paths for s in survey.influences)
+        is_read = uses.get("seed") is Use.REAL or (
+            any("current_job" in survey.effects(s).scope.paths for s in survey.influences)
             and "seed" in uses
-            and _reads_seed(survey))
+            and _reads_seed(survey)
         )
         is_variable = keys == ["seed"] and "seed" in landing.variables and uses["seed"] is Use.REAL
         drawn = keys and replicates.Replicates(

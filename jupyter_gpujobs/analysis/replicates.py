@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from . import syntax
 from .code import Code, of_function
 from .effects import Effects
+from .flow import Version
 from .places import Place, mentions
 from .signatures import Signatures
 from .snapshots import DATA_SET, Has, Snapshot, is_package
@@ -23,48 +24,48 @@ _MAKES_DATA = re.compile(
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
+_MODEL = Has.LEARNER | Has.OBJECT
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
 
-def is_data(found: Snapshot) -> bool:
+def _is_data(found: Snapshot) -> bool:
     return not found.has & Has.LEARNER and (found.kind == DATA_SET or not found.has & Has.OBJECT)
+
+
+def _is_value(name: str, found: Snapshot) -> bool:
+    """Whether it is something that can be trained or be data, which a generator is not."""
+    return bool(found.identity) and not is_package(name) and found.has != Has.GENERATOR
+
+
+def _data_makers(survey: Survey, others: set[str]) -> set[Step]:
+    """The steps behind the data that the sweep's cell reads, leaving out those names."""
+    versions = survey.versions(survey.body.needs - others)
+    return survey.flow.ancestors(
+        each
+        for each in versions
+        if _is_value(each.value.name, each.snapshot) and _is_data(each.snapshot)
+    )
 
 
 def trained(survey: Survey) -> set[str]:
     """The names whose values the sweep's cell trains, going by its text."""
-    names, body = survey.flow.names, survey.body.effects.values()
-    needs = survey.body.needs & names.keys()
-    updated = {root(path) for each in body for path in each.updates()}
+    body, names = survey.body.effects.values(), survey.flow.names
+    values = {name: each.snapshot for name, each in names.items() if _is_value(name, each.snapshot)}
+    needs = survey.body.needs & values.keys()
     changed = {root(path) for each in body for path in each.changes(by_libraries=True)}
-    codes = [c for each in body for c in (each.scope.code, *map(of_function, each.scope.functions))]
-    found = {name for name in updated - needs} | {
-        name
-        for name in survey.flow.ties.around(changed & needs) & names.keys()
-        if not (
-            is_data(names[name].snapshot) or is_package(name) or _is_generator(names[name].snapshot)
-        )
+    found = {
+        n
+        for n in survey.flow.ties.around(changed & needs) & values.keys()
+        if not _is_data(values[n])
     }
     # A network that is only called, as a teacher is, stays as it is.
-    learners = (name for name in needs if names[name].snapshot.has & Has.LEARNER)
+    codes = [c for each in body for c in (each.scope.code, *map(of_function, each.scope.functions))]
+    learners = (name for name in needs if values[name].has & Has.LEARNER)
     found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
-    data = [
-        n
-        for n in needs - updated - found
-        if names[n].snapshot.identity
-        and is_data(names[n].snapshot)
-        and not _is_generator(names[n].snapshot)
-    ]
-    data_makers = survey.ancestors(survey.versions(data))
-    arrays = (
-        n
-        for n in updated & needs
-        if names[n].snapshot.identity and not _is_generator(names[n].snapshot)
-    )
-    return found | {name for name in arrays if names[name].value.binder not in data_makers}
-
-
-def _is_generator(found: Snapshot) -> bool:
-    return found.has == Has.GENERATOR
+    updated = {root(path) for each in body for path in each.updates()}
+    data_makers = _data_makers(survey, updated | found)
+    found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
+    return found | (updated - survey.body.needs)
 
 
 def _is_more_than_called(code: Code, name: str) -> bool:
@@ -72,38 +73,27 @@ def _is_more_than_called(code: Code, name: str) -> bool:
     return sum(count for path, count in code.mentions.items() if root(path) == name) > called
 
 
-def makers(survey: Survey, names: set[str]) -> list[Step]:
+def _makers(survey: Survey, names: set[str]) -> list[Step]:
     """The steps of the notebook that made those values, other than by making their data."""
-    flow, found = survey.flow, dict[Step, None]()
-    kept = [
-        n for n in survey.body.needs - names if n in flow.names and is_data(flow.names[n].snapshot)
-    ]
-    kept = [
-        n
-        for n in kept
-        if flow.names[n].snapshot.identity and not _is_generator(flow.names[n].snapshot)
-    ]
-    data_makers = survey.ancestors(survey.versions(kept))
+    data_makers, found = _data_makers(survey, names), set[Step]()
+
+    def is_part(version: Version, of_model: bool) -> bool:
+        binder, snapshot = version.value.binder, version.snapshot
+        if snapshot.has & Has.LEARNER:
+            return True
+        is_initial = binder and any("init" in syntax.callee(call) for call in binder.code.calls)
+        return binder not in data_makers and bool(
+            is_initial or not (of_model and _is_data(snapshot))
+        )
+
     pending = survey.versions(sorted(names))
     for version in pending:
-        value, is_model = (
-            version.value,
-            version.snapshot.has & Has.LEARNER and version.snapshot.has & Has.OBJECT,
-        )
-        steps = [
-            value.binder,
-            *(each.step for each in value.writes[: version.count] if each.is_seen),
-        ]
-        for step in (step for step in steps if step and step not in found):
-            found[step] = None
-            for path, each in flow.visits[step].inputs.items():
-                is_part = each.snapshot.has & Has.LEARNER or not (
-                    each.value.binder in data_makers or (is_model and is_data(each.snapshot))
-                )
-                is_value = each.snapshot.identity and not (
-                    is_package(path) or _is_generator(each.snapshot)
-                )
-                pending += [each] if is_part and is_value else []
+        is_model = version.snapshot.has & _MODEL == _MODEL  # whose plain inputs are its data
+        writes = (each.step for each in version.value.writes[: version.count] if each.is_seen)
+        for step in {*filter(None, [version.value.binder, *writes])} - found:
+            found.add(step)
+            inputs = survey.flow.visits[step].inputs.items()
+            pending += [v for k, v in inputs if _is_value(k, v.snapshot) and is_part(v, is_model)]
     return [step for step in survey.job.steps if step in found]
 
 
@@ -130,7 +120,7 @@ class Replicates:
         self._seeded = tuple(sorted(survey.flow.streams.seeded))
         self._is_variable = is_variable
         self.draws: dict[Step, Draws] = {}
-        for step in makers(survey, trained_names):
+        for step in _makers(survey, trained_names):
             self._redraw(step, keys)
         if not is_variable:
             self._edit_body()
@@ -138,10 +128,8 @@ class Replicates:
     def _redraw(self, step: Step, keys: list[str]) -> None:
         assert (statement := step.statement)
         effects, visit = self._survey.effects(step), self._survey.flow.visits[step]
-        if (
-            (effects.scope.code.only_defines
-            and not step.code.calls)
-            or isinstance(step.node, syntax.DEFINITIONS)
+        if (effects.scope.code.only_defines and not step.code.calls) or isinstance(
+            step.node, syntax.DEFINITIONS
         ):
             return
         drawn = {*statement.draws} - (set(self._seeded) if self._is_variable else set())

@@ -19,6 +19,7 @@ from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
 from ..shipping.parameters import Parameters
+from ..shipping.state import history
 from ..store import control, events, journal
 from ..store import options as options_
 from ..store.layout import StoreError, SweepPaths
@@ -135,8 +136,8 @@ class _Launch:
         if planned:
             keys: Record = {"label_keys": planned.labels, "seed_keys": planned.replicates}
             self._plan = dataclasses.replace(self._plan, **keys)
-        for line in lines:
-            print(one_line(line))
+        if text := "\n".join(map(one_line, lines)):  # a function's caller may be reading stdout
+            print(text) if cell else history.shell().display_pub.publish({"text/plain": text})
         self._shipment.files |= cluster
         self._shipment.source |= cell.source if cell else {}
         about_keys = [] if cell else _name_warnings(configs, self._shipment)

@@ -57,7 +57,16 @@ STATEMENTS = [
     *("random.seed(<n>)", "np.random.seed(<n> % 99)", "rng = random.Random(<n>)"),
     *("print(<n>)", "%time <i> = <n>", "<d> = dict(<d>, lock=threading.Lock())"),
 ]
-SHOWN = ["<i>", "<l>[:3]", "sum(<l>)", '<d>["p"][-3:]', "<n>", "<n>", "<l> is <l>", "float(<x>.sum())"]
+SHOWN = [
+    "<i>",
+    "<l>[:3]",
+    "sum(<l>)",
+    '<d>["p"][-3:]',
+    "<n>",
+    "<n>",
+    "<l> is <l>",
+    "float(<x>.sum())",
+]
 POOLS = {
     "i": ["i0", "i1", "i2"],
     "l": ["l0", "l1", "l2"],
@@ -128,7 +137,9 @@ def generate(seed):
     for value in (2, 5):
         texts = [*(cells | {"axis": setting.replace("@", str(value))}).values(), *work]
         text = "\n".join([*texts, f"result = {body.splitlines()[-1]}"])
-        edited.append(text.replace("%%time\n", "").replace("%time ", "").replace("%%gpu_setup\n", ""))
+        edited.append(
+            text.replace("%%time\n", "").replace("%time ", "").replace("%%gpu_setup\n", "")
+        )
     return Notebook(history, deleted, f"{axis}=[2, 5]", body, edited)
 
 
