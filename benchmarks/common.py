@@ -13,15 +13,19 @@ import psutil
 from jupyter_client.manager import KernelManager
 
 
+def environment(**more: str) -> dict[str, str]:
+    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    return {**os.environ, "PATH": path, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", **more}
+
+
 @contextlib.contextmanager
 def fresh_kernel(**env: str) -> Iterator[Callable[[str], Any]]:
     """Gives a function that runs a cell, and returns the JSON on the last line that it prints."""
     with tempfile.TemporaryDirectory() as folder:
         manager = KernelManager(ip="127.0.0.1")
         manager.kernel_spec.argv[0] = sys.executable
-        variables = {**os.environ, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", **env}
         with open(os.devnull, "w") as nowhere:
-            manager.start_kernel(cwd=folder, env=variables, stderr=nowhere)
+            manager.start_kernel(cwd=folder, env=environment(**env), stderr=nowhere)
         client = manager.client()
         client.start_channels()
 
@@ -35,7 +39,8 @@ def fresh_kernel(**env: str) -> Iterator[Callable[[str], Any]]:
             reply = client.execute_interactive(code, output_hook=collect, allow_stdin=False)
             if reply["content"]["status"] != "ok":
                 raise RuntimeError("\n".join(reply["content"]["traceback"]))
-            return json.loads("".join(printed).splitlines()[-1]) if printed else None
+            last = "".join(printed).rstrip().rpartition("\n")[2]
+            return None if not last or last.endswith(".") else json.loads(last)  # not a sentence
 
         try:
             client.wait_for_ready(120)

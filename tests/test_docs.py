@@ -19,7 +19,6 @@ ROOT = Path(__file__).parent.parent
 def test_the_examples_run(shared, page):
     for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         shared.run(example, interactive=False)
-    shared.run("%gpu_setup clear")
     statuses = shared.value("[str(job.status) for each in list_sweeps() for job in each.wait()]")
     assert statuses and set(statuses) <= {"done", "pruned"}
 

@@ -68,7 +68,7 @@ class Effects:
         name = syntax.callee(call)
         if found := syntax.magic(call):
             return found[0] not in syntax.HARMLESS_MAGICS
-        if syntax.base(call) == "get_ipython" and name in ("system", "getoutput"):
+        if syntax.base(call) == "get_ipython" and name != "get_ipython":
             return True
         if name in ("open", "File"):
             modes = (getattr(each, "value", None) for each in syntax.arguments(call))

@@ -10,7 +10,7 @@ from .code import of_function
 from .effects import ENVIRONMENT, Effects
 from .record import Record, Statement, Ties
 from .scope import Binding, Scope
-from .snapshots import DEFINITION, MODULE, Snapshot, is_package, name_of, token
+from .snapshots import DEFINITION, MODULE, Has, Snapshot, is_package, name_of, token
 from .steps import Level, Step
 from .streams import Start, Streams
 from .syntax import Function, named_values, overlap, root
@@ -113,7 +113,9 @@ class Flow:
         found = self.names.get(name)
         return Binding(found.snapshot, found.functions) if found else None
 
-    def ancestors(self, versions: Iterable[Version], steps: Iterable[Step] = ()) -> set[Step]:
+    def ancestors(
+        self, versions: Iterable[Version], steps: Iterable[Step] = (), by_generators: bool = True
+    ) -> set[Step]:
         """Those steps, the ones that made these values, and so on up."""
         pending, found, counts = [*steps], set[Step](), dict[Value, int]()
 
@@ -129,7 +131,8 @@ class Flow:
             if step not in found:
                 found.add(step)
                 for version in self.visits[step].inputs.values():
-                    add(version)
+                    if by_generators or version.snapshot.has != Has.GENERATOR:
+                        add(version)
         return found
 
     def _version(self, name: str) -> Version | None:

@@ -20,6 +20,24 @@ def _has(module: str, name: str) -> bool:
     return name in getattr(sys.modules.get(module), "__dict__", ())
 
 
+def glance() -> list[object]:
+    """What differs whenever `states` does, at a tenth of its cost."""
+    found: list[object] = []
+    if _has("random", "seed"):
+        python = sys.modules["random"]._inst
+        found += [_memory(python, type(python).__base__), python.gauss_next]
+    if _has("numpy.random", "seed"):
+        legacy = sys.modules["numpy.random"].mtrand._rand
+        found += [_memory(each, type(each)) for each in (legacy, legacy._bit_generator)]
+    return [*found, state("torch")] if _has("torch", "manual_seed") else found
+
+
+def _memory(obj: object, cls: Any) -> bytes:
+    """An object's own fields, which for these generators include their states."""
+    header = object.__basicsize__
+    return ctypes.string_at(id(obj) + header, cls.__basicsize__ - header)
+
+
 def state(name: str) -> bytes:
     module = sys.modules[name]
     if name == "random":

@@ -67,7 +67,7 @@ class Landing:
         if (self._has_flags and use is not Use.REAL) or self._is_in_command(key):
             for flag in places.flags(self._survey.sources, key):
                 raise PlanError(
-                    f"{key} is swept, but the code has {flag}. Put {key} in place of that value, in braces if it is a command."
+                    f"{key} is swept, but the code has {flag}. Put {{{key}}} in place of that value, or str({key}) in a list."
                 )
         is_unsettled = use is Use.NONE or (use is not Use.REAL and key not in self.variables)
         if is_unsettled and "." not in key and key != "seed":
@@ -238,7 +238,10 @@ class Landing:
         shown = [p for p in found if use is Use.NONE or p.step.statement]
         found = real if real or fields else shown
         options = [
-            *(f"{path} (sweep it as {path}=[...])" for path in fields),
+            *(
+                f"{step.quote() if step else path} (or sweep {path}=[...])"
+                for path, step in fields.items()
+            ),
             *(p.quote() for p in found),
         ]
         if not options or (len(options) > 1 and self._reads_config):

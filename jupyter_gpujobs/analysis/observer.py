@@ -23,13 +23,21 @@ from .walking import MOST_WORK, Known, Walk
 
 _LONGEST_ATOM = 2000  # characters
 _DEEPEST_FIELD = 4
+_NO_NEWS = Snapshot()  # of an installed package
 _HOOKS = {"__getattr__", "__getattribute__", "__setattr__", "__getitem__", "__setitem__"}
 
 
-def take(known: Known, value: Any) -> Snapshot:
-    """Look at a value. One that does not let us counts as holding hidden state."""
+def take(known: Known, value: Any, last: Snapshot | None = None) -> Snapshot:
+    """Look at a value, and give `last` if it is still so. One that does not let us counts as hidden."""
     try:
+        is_long = type(value) in (str, bytes) and len(value) > _LONGEST_ATOM
+        if type(value) in ATOMS and not is_long:
+            return Snapshot(hash(token(value)), atom=(value,))
+        if type(value) is Package and not (value.is_local or value.contents()):
+            return _NO_NEWS
         found = Walk(known).run(value)
+        if last and found.digest == last.digest:
+            return last
         if found.work > MOST_WORK and id(value) not in known.objects:
             known.objects[id(value)] = Bulk.of(found)
             found = Walk(known).run(value)
@@ -37,7 +45,7 @@ def take(known: Known, value: Any) -> Snapshot:
     except Exception:
         return Snapshot(id(value), id(value), Has.HIDDEN | Has.OBJECT, parts={id(value)})
     if type(value) is Package and not (value.is_local or found.has & Has.HIDDEN):
-        return Snapshot()  # whatever else has changed in it, a job can be given
+        return _NO_NEWS  # whatever else has changed in it, a job can be given
     return found
 
 
@@ -51,16 +59,15 @@ def check(known: Known, value: object, checked: set[Bulk]) -> None:
 
 def _describe(known: Known, value: Any, found: Snapshot) -> None:
     cls = type(value)
-    if cls in ATOMS or issubclass(cls, PurePath):
-        is_long = cls in (str, bytes) and len(value) > _LONGEST_ATOM
-        found.atom = () if is_long else (value,)
+    if issubclass(cls, PurePath):
+        found.atom = (value,)
     elif issubclass(cls, types.ModuleType):
         found.kind, found.home = MODULE, str(variables(value).get("__name__"))
     elif issubclass(cls, type | types.FunctionType | types.BuiltinFunctionType):
         module = value.__module__ or type(getattr(value, "__self__", None)).__module__
         found.kind, found.home = DEFINITION, "" if module == "__main__" else str(module)
         found.defines = id(value)
-    elif any("__getitem__" in variables(base) for base in cls.__mro__) or hasattr(cls, "__iter__"):
+    elif hasattr(cls, "__getitem__") or hasattr(cls, "__iter__"):
         found.kind = DATA_SET
     if id(value) not in known.objects:
         found.fields = dict(_fields(known, value, _DEEPEST_FIELD))

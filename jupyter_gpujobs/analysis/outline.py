@@ -44,8 +44,12 @@ def outline(survey: Survey, trained: set[str]) -> Outline:
         grown |= {root(path) for node in looped if (path := _lengthened(node))}
         if any(map(_lengthened, called)):  # under the function's own name for it
             grown |= {*map(root, effects.changes(False)), *step.code.binds}
-    groups = (body.binds - imported, reached, changed | trained, counters, grown)
-    return Outline(*(tuple(sorted(each)) for each in groups))
+    in_order = dict.fromkeys(name for node in nodes for name, _ in syntax.assignments(node))
+    assigned = [
+        n for n in (*in_order, *sorted(body.binds - in_order.keys())) if n in body.binds - imported
+    ]
+    groups = (reached, changed | trained, counters, grown)
+    return Outline(tuple(assigned), *(tuple(sorted(each)) for each in groups))
 
 
 def _lengthened(node: ast.AST) -> str:

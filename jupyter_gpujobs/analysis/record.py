@@ -126,6 +126,7 @@ class Record:
         self._unlooked: dict[str, list[Statement]] = {}  # that could reach it since its last look
         self._running: _Running | None = None
         self._work = 0
+        self._glance: list[object] = []
 
     def value(self, name: str) -> Any:
         """The value of a variable, or the state of a package."""
@@ -152,7 +153,8 @@ class Record:
 
     def begin_cell(self, run: Run) -> None:
         self.runs.append(run)
-        self.states, self._work = generators.states(), 0
+        self._work = 0
+        self._read_generators()
 
     def begin(self, run: Run, source: Source, code: Code) -> Statement:
         """Note that a statement is about to run, and so that the one before has ended."""
@@ -237,9 +239,11 @@ class Record:
         return Binding(self.latest[name])
 
     def take(self, name: str, value: object) -> Snapshot:
-        if old := self.latest.get(name):
+        old = self.latest.get(name)
+        is_same = self._addresses.get(name) == id(value)
+        snapshot = self.latest[name] = observer.take(self.known, value, old if is_same else None)
+        if old and old is not snapshot:
             old.forget_parts()
-        snapshot = self.latest[name] = observer.take(self.known, value)
         self._addresses[name] = id(value)
         self._work += snapshot.work
         return snapshot
@@ -322,9 +326,13 @@ class Record:
                 }
         self._ties.link((a, b) for a, b in statement.links if a in sharing or b in sharing)
 
+    def _read_generators(self) -> None:
+        if (glance := generators.glance()) != self._glance:
+            self.states, self._glance = generators.states(), glance
+
     def _note_draws(self, statement: Statement) -> None:
-        before, self.states = self.states, generators.states()
-        said = statement.effects.seeds()
+        before, said = self.states, statement.effects.seeds()
+        self._read_generators()
         for name, after in self.states.items():
             has_changed = before.get(name, after) != after
             if (name in said and (has_changed or generators.is_fresh(name, after))) or (

@@ -178,6 +178,6 @@ def _brief(call: ast.Call) -> str:
         return f"%{found[0]}"
     return (
         f"!{getattr(call.args[0], 'value', '')}"[:60]
-        if syntax.base(call) == "get_ipython"
+        if syntax.callee(call) in ("system", "getoutput") and syntax.base(call) == "get_ipython"
         else f"{ast.unparse(call.func)}()"
     )

@@ -40,11 +40,8 @@ def _is_value(name: str, found: Snapshot) -> bool:
 def _data_makers(survey: Survey, others: set[str]) -> set[Step]:
     """The steps behind the data that the sweep's cell reads, leaving out those names."""
     versions = survey.versions(survey.body.needs - others)
-    return survey.flow.ancestors(
-        each
-        for each in versions
-        if _is_value(each.value.name, each.snapshot) and _is_data(each.snapshot)
-    )
+    data = (v for v in versions if _is_value(v.value.name, v.snapshot) and _is_data(v.snapshot))
+    return survey.flow.ancestors(data, by_generators=False)
 
 
 def trained(survey: Survey) -> set[str]:

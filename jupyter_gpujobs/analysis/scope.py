@@ -19,6 +19,9 @@ class Binding(NamedTuple):
     functions: tuple[Function, ...] = ()  # that it may hold, beyond those in the snapshot
 
 
+_UNKNOWN = Binding()
+
+
 class Scope:
     """One statement, with the functions that it may call and the paths that all of them read."""
 
@@ -107,26 +110,26 @@ class Scope:
         return self.bindings.get(name) or self._look(name)
 
     def snapshot(self, name: str) -> Snapshot:
-        return (self.binding(name) or Binding()).snapshot
+        return (self.binding(name) or _UNKNOWN).snapshot
 
     def held(self, name: str) -> list[Function]:
         """The notebook's functions in the value of that name."""
-        found = self.binding(name) or Binding()
+        found = self.binding(name) or _UNKNOWN
         codes = sorted(found.snapshot.code, key=lambda code: (code.co_name, code.co_firstlineno))
         return [*(f for code in codes for f in self.definitions.of(code)), *found.functions]
 
     def module_of(self, call: ast.Call) -> str:
         """The dotted name of what is called, from its module, if it was imported."""
         path = syntax.dotted(call.func)
-        found = self.snapshot(root(path))
+        found = self.snapshot(name := root(path))
         if found.kind == MODULE:
-            return found.home + path[len(root(path)) :]
+            return found.home + path[len(name) :]
         return f"{found.home}.{path}" if found.home else ""
 
     def callees(self, call: ast.Call) -> list[Function]:
         """The notebook's functions that a call may run. None for a library's."""
         name, classes = syntax.callee(call), self.definitions.classes
-        if self.module_of(call):
+        if not self.functions or self.module_of(call):
             return []
         if not isinstance(call.func, ast.Name):
             return [f for f in self.functions if f in classes and getattr(f, "name", "") == name]
@@ -160,7 +163,7 @@ class Scope:
     def called(self) -> list[Code]:
         """The statement, and the notebook's functions that it calls by name, directly or not."""
         found = [self.code]
-        for code in found:
+        for code in found if self.functions else ():
             inner = [f for call in code.calls for f in self.callees(call)]
             inner += [] if code is self.code and code.only_defines else code.functions
             found += [each for each in map(of_function, dict.fromkeys(inner)) if each not in found]

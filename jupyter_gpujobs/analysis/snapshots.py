@@ -4,6 +4,7 @@ A small value is hashed at every look. A large buffer, container or object is a 
 when it is first seen, and again when a launch asks.
 """
 
+import contextlib
 import itertools
 import sys
 from collections.abc import Callable
@@ -91,7 +92,11 @@ class Snapshot:
 
 def token(value: object) -> object:
     """What `fields` has for a plain value."""
-    return type(value), hash(value) if isinstance(value, str | bytes) else repr(value)
+    return type(value), hash(value) if isinstance(value, str | bytes) else _exact(value)
+
+
+def _exact(value: object) -> str:
+    return hex(value) if type(value) is int else repr(value)  # a long integer has no `repr`
 
 
 def variables(obj: Any) -> dict[Any, Any]:
@@ -120,15 +125,16 @@ class Package:
 
     def __init__(self, name: str, is_local: bool) -> None:
         self.name, self.is_local = name, is_local
-        self._first = list(map(id, variables(sys.modules.get(name)).values()))
+        self._first = [] if is_local else list(variables(sys.modules.get(name)).values())
 
     def contents(self) -> list[object]:
         top = variables(sys.modules.get(self.name))
         if not self.is_local:
             now = list(top.values())[: len(self._first)]
-            if list(map(id, now)) == self._first:
-                return []
-            return [each for each, was in zip(now, self._first, strict=False) if id(each) != was]
+            with contextlib.suppress(Exception):  # quick, as it passes over the same objects
+                if now == self._first:
+                    return []
+            return [each for each, was in zip(now, self._first, strict=False) if each is not was]
         below = [n for n in list(sys.modules) if n.startswith(f"{self.name}.")] * (
             "__path__" in top
         )

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..wording import cut_middle
 
@@ -35,19 +35,24 @@ class Source(NamedTuple):
 
 def dotted(node: ast.AST | None) -> str:
     """The path that an expression spells out, or nothing."""
-    match node:
-        case ast.Name(id=name):
-            return name
-        case (
-            ast.Attribute(value=owner, attr=key)
-            | ast.Subscript(value=owner, slice=ast.Constant(value=key))
-            | ast.Call(
-                func=ast.Attribute(value=owner, attr="get"),
-                args=[ast.Constant(value=key)] | [ast.Constant(value=key), ast.Constant()],
-            )
-        ):
-            return f"{start}.{key!s}" if (start := dotted(owner)) else ""
-    return ""
+    kind = type(node)  # this is asked of every node of every cell, and `match` is slow
+    parts: Any = node
+    if kind is ast.Name:
+        return parts.id  # type: ignore[no-any-return]
+    if kind is ast.Attribute:
+        owner, key = parts.value, parts.attr
+    elif kind is ast.Subscript and type(parts.slice) is ast.Constant:
+        owner, key = parts.value, parts.slice.value
+    elif kind is ast.Call and _gets_item(parts):
+        owner, key = parts.func.value, parts.args[0].value
+    else:
+        return ""
+    return f"{start}.{key!s}" if (start := dotted(owner)) else ""
+
+
+def _gets_item(call: ast.Call) -> bool:
+    is_get = getattr(call.func, "attr", "") == "get" and 1 <= len(call.args) <= 2
+    return is_get and not call.keywords and all(type(each) is ast.Constant for each in call.args)
 
 
 def base(node: ast.AST) -> str:
@@ -183,10 +188,10 @@ def statement(text: str, at: ast.AST) -> ast.stmt:
 
 def magic(node: ast.AST | None) -> tuple[str, str, str] | None:
     """The name, line and cell of the magic that an expression or a statement calls, if any."""
-    match node.value if isinstance(node, ast.Expr) else node:
-        case ast.Call(
-            func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
-            args=[ast.Constant(value=str(name)), ast.Constant(value=str(line)), *rest],
-        ):
-            return name, line, "".join(str(getattr(each, "value", "")) for each in rest)
-    return None
+    call: Any = node.value if isinstance(node, ast.Expr) else node
+    if type(call) is not ast.Call or callee(call) not in ("run_line_magic", "run_cell_magic"):
+        return None
+    texts = [getattr(each, "value", None) for each in call.args]
+    if len(texts) < 2 or not all(isinstance(each, str) for each in texts):
+        return None
+    return str(texts[0]), str(texts[1]), "".join(map(str, texts[2:]))

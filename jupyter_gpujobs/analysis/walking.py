@@ -395,7 +395,7 @@ def _digest_of_code(code: types.CodeType) -> int:
 
 def _is_bookkeeping(name: str, value: object) -> bool:
     """Whether a class's attribute is Python's own bookkeeping, and none of the user's doing."""
-    is_special = name.startswith(("__", "_abc_", "_value2member"))
+    is_special = name.startswith(("__", "_abc_", "_value2member_map_"))
     return is_special and not isinstance(value, types.FunctionType | classmethod | staticmethod)
 
 

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..analysis import notebook, planning, record
@@ -188,11 +188,12 @@ class _Preparation:
         prelude.left_out = plan.left_out | set(request.axes.always if request else ())
         prelude.made = {name: main[name] for name in sorted(plan.made & plan.remade & main.keys())}
         prelude.fresh_packages = {name[1:-1] for name in plan.remade if is_package(name)}
-        prelude.effects = [run.effects for run in notebook.setup_cells(self._record)]
+        marked = notebook.setup_cells(self._record)
+        prelude.effects = [run.effects for run in marked]
         prelude.text = "\n".join(ast.unparse(step.node) for step in plan.steps)
         for part in plan.parts:
             prelude.steps.append(step := _step(part, plan, cell))
-            prelude.compared |= _compared(part, step, cell, prelude.compared)
+            prelude.compared |= _compared(part, step, cell, prelude.compared, marked)
         if cell:
             stale = {
                 k: (os.path.getmtime(k), v)
@@ -235,10 +236,14 @@ def _step(part: Part, plan: Plan, cell: CellPlan | None) -> SetupStep:
 
 
 def _compared(
-    part: Part, step: SetupStep, cell: CellPlan | None, known: dict[str, Compared]
+    part: Part,
+    step: SetupStep,
+    cell: CellPlan | None,
+    known: Collection[str],
+    marked: list[record.Run],
 ) -> dict[str, Compared]:
     if part.setup:
-        number = 1 + sum(label.startswith("set-up cell") for label in known)
+        number = 1 + marked.index(part.setup)
         return {f"set-up cell {number}": Compared((step.code, step.before), True)}
     label = f"the line `{ast.unparse(part.steps[0].node).splitlines()[0][:60]}`"
     label += f" ({sum(each.startswith(label) for each in known) + 1})" * (label in known)

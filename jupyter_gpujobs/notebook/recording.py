@@ -45,7 +45,7 @@ def _quietly(hook: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-class Recorder(ast.NodeTransformer):
+class Recorder:
     def __init__(self, shell: Any) -> None:
         self.shell, self.thread = shell, threading.get_ident()
         self.record = self._new_record()
@@ -153,7 +153,9 @@ class Recorder(ast.NodeTransformer):
             self.record.end_cell()
             self.run = outer
 
-    def visit(self, node: Any) -> Any:
+    def transform(self, original: Callable[[Any], Any], tree: Any) -> Any:
+        """Takes the place of the shell's `transform_ast`, which `%%time` and `%%capture` call too."""
+        node = original(tree)
         if self._is_armed and threading.get_ident() == self.thread:
             source, shift = self._inner or (None, 0)
             node.body = self.marked(node.body, source, shift)
@@ -165,7 +167,7 @@ class Recorder(ast.NodeTransformer):
         self._is_armed, self._inner, found = False, None, []
         for node in nodes:
             if getattr(node, "module", "") != "__future__":  # which must come first
-                found.append(syntax.statement(f"{_MARK}({len(self._marks)})", node))
+                found.append(_mark(len(self._marks), node))
                 self._marks.append((node, source, shift))
             found.append(node)
         return found
@@ -219,13 +221,21 @@ def install(shell: Any) -> Recorder:
     if not recorder:
         recorder = Recorder(shell)
         vars(builtins)[_MARK] = recorder.mark
-        shell.ast_transformers.append(recorder)
+        # With one of `ast_transformers`, IPython would walk each cell again, at twice our cost.
+        shell.transform_ast = functools.partial(recorder.transform, shell.transform_ast)
         shell.events.register("pre_run_cell", recorder.before_cell)
         shell.events.register("post_run_cell", recorder.after_cell)
         recorder.record.begin_now = recorder.begin
         for name in generators.SEEDERS.keys() - sys.modules.keys():
             when_imported(name, functools.partial(recorder.note_state, name))
     return recorder
+
+
+def _mark(number: int, before: ast.stmt) -> ast.stmt:
+    at: dict[str, Any] = {"lineno": before.lineno, "col_offset": 0}
+    at |= {"end_lineno": before.lineno, "end_col_offset": 0}
+    call = ast.Call(ast.Name(_MARK, ast.Load(), **at), [ast.Constant(number, **at)], [], **at)
+    return ast.Expr(call, **at)
 
 
 def untimed(node: ast.stmt, shell: Any) -> ast.stmt:

@@ -3,16 +3,6 @@
 import pytest
 from page import Page, words
 
-# The magic finds these keys by reading the cell. Here they are given, to test what follows from them.
-START = """
-import random
-from jupyter_gpujobs.client.launching import SweptCell, start
-from jupyter_gpujobs.shipping.setup_cells import Swept
-from jupyter_gpujobs.store.options import Options
-def run(function, configs, **keys):
-    cell = SweptCell("sweep", Swept(), lambda shipment: [], "cell", {}, **keys)
-    return start(function, configs, Options(name="x", base_seed=1), cell=cell).wait()
-"""
 TWO_AXES = """
     %%gpu_sweep lr=[0.1, 0.2] width=[1, 2] --name x --wait
     print(f"epoch 1 lr={lr}")
@@ -29,13 +19,12 @@ def standings(kernel, workspace):
 
 
 def test_jobs_that_differ_only_in_a_label_share_a_seed(shared, shared_workspace):
-    shared.run(START)
+    shared.run("import random")
     shared.run("""
-        def train(tag, data): return {"tag": tag, "acc": random.random()}
-        configs = grid(data=[list(range(99)), list(range(100))], tag=["a", "b", "a", "b"])
-        sweep = run(train, configs, label_keys=["tag"])
-        sweep.add(grid(data=[list(range(99))], tag=["c"]))
+        %%gpu_sweep data=[list(range(99)), list(range(100))] tag=["a", "b", "a", "b"] --base-seed 1
+        {"tag": tag, "acc": random.random() / len(data)}
     """)
+    shared.run('sweep.add(grid(data=[list(range(99))], tag=["c"]));')
     seeds = shared.value("[job.seed for job in sweep.wait()]")
     assert [seeds.index(seed) for seed in seeds] == [0, 0, 2, 2, 4, 4, 6, 6, 0]
     [notice] = shared.value("sweep.notices")
@@ -46,10 +35,9 @@ def test_jobs_that_differ_only_in_a_label_share_a_seed(shared, shared_workspace)
 
 
 def test_a_key_that_numbers_replicates_is_averaged_over(shared, shared_workspace):
-    shared.run(START)
     shared.run("""
-        def train(width, run): report(acc=width + run); return {"acc": width + run}
-        sweep = run(train, grid(width=[1, 2], run=range(3)), seed_keys=["run"])
+        %%gpu_sweep width=[1, 2] run=range(3) --name x --wait
+        report(acc=width + current_job().index % 3)
     """)
     assert shared.value("sweep.summary('acc')[['width', 'mean', 'n']].values.tolist()") == [
         *([1, 2, 3], [2, 3, 3])

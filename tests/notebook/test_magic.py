@@ -56,9 +56,7 @@ def test_a_traceback_counts_lines_as_the_cell_does(shared):
     assert "line 4, in <module>\n    y = x / n" in traceback and "jupyter_gpujobs" not in traceback
 
 
-def test_unread_and_shadowed_names_get_a_warning(shared):
-    warned = shared.run("%%gpu_sweep rate=[1] seed=[1] n=[1]\nn").stream("stderr")
-    assert "reads 'rate'" in warned and "'seed'" not in warned and "'n'" not in warned
+def test_a_config_key_that_a_function_also_reads_as_a_global_gets_a_warning(shared):
     shared.run("lr = 1\ndef helper(): return lr\ndef train(lr): return helper()")
     assert "'lr' is a config key" in shared.run("launch(train, grid(lr=[2]))").stream("stderr")
 
@@ -100,7 +98,9 @@ def test_unread_and_shadowed_names_get_a_warning(shared):
         ("a=[1] --jobs-per-gpu n", "a", "write --jobs-per-gpu $n."),
         ("a=[1] --if-changed x", "a", "--if-changed must be"),
         ("a=[1] --timeout x", "a", "--timeout must be"),
-        ("a=[1]", "%%time\na", "%%time on line 2 is not needed"),
+        ("a=[1]", "%timeit a", "%timeit on line 2 is not needed"),
+        ("a=[1] --keep lr", "a", "Did you mean lrs?"),
+        ("n=[1] --keep n", "n", "both swept and given to --keep"),
         ("a=[1]", "%run -d x.py", "no other flag"),
     ],
 )

@@ -1,5 +1,7 @@
 """`%%gpu_setup`: a cell that runs in the notebook, and again in each job."""
 
+import random
+
 import pytest
 from cells import compare, play
 
@@ -11,12 +13,6 @@ DATABASE = """
         def __init__(self, n):
             self.value = db.execute("select ? * ?", (n, factor)).fetchone()[0]
 """
-
-
-@pytest.fixture(autouse=True)
-def _no_setup_cells_are_left(shared):
-    yield
-    shared.run("%gpu_setup clear")
 
 
 def test_what_it_binds_is_made_in_each_job(notebook, shared_workspace):
@@ -77,12 +73,7 @@ def test_it_is_replaced_listed_dropped_and_frozen(shared, shared_workspace):
 
 def test_the_front_ends_cell_id_says_which_cell_was_edited(shared):
     for cell_id, text in [("a", "x = 1"), ("b", "x = 2"), ("a", "y = 3")]:
-        content = {"code": f"%%gpu_setup\n{text}", "silent": False}
-        request = shared.client.session.msg(
-            "execute_request", content, metadata={"cellId": cell_id}
-        )
-        shared.client.shell_channel.send(request)
-        shared.finish(request["header"]["msg_id"])
+        shared.run(f"%%gpu_setup\n{text}", cell=cell_id)
     listed = shared.run("%gpu_setup").stream("stdout").splitlines()
     assert len(listed) == 2 and "y = 3" in listed[0] and "x = 2" in listed[1]
 
@@ -111,25 +102,40 @@ def test_spawned_children_run_it_too(notebook):
 
 
 @pytest.mark.parametrize(
-    ("setup", "later", "told"),
+    ("setup", "later"),
     [
-        ("made = {'n': [n]}", "made = {'n': 7}", "made was assigned again"),
-        ("made = {'n': [n]}", "made['m'] = 7", "made has changed since"),
-        ("made = {'n': [n]}", "n = 2", "n has changed since"),
-        ("made = {'n': [n]}", "part = made['n']", "capture a part of made"),
-        ("made = part.append(1)", "pass", "change it in the same way again"),
+        ("made = {'n': [n]}", "made = {'n': 7}"),
+        ("made = {'n': [n]}", "made['m'] = 7"),
+        ("made = {'n': [n]}", "n = 2"),
+        ("made = {'n': [n]}", "part = made['n']"),
+        ("made = {'n': part.append(1)}", "pass"),
     ],
 )
-def test_where_a_job_would_differ_there_is_a_notice(shared, setup, later, told):
-    shared.run("n, part = 1, []")
-    shared.run(f"%%gpu_setup\n{setup}")
-    shared.run(later)
-    [notice] = shared.value("launch(lambda: (made, part), [{}]).wait().notices")
-    assert told in notice and "%%gpu_setup" in notice
+def test_a_function_sees_what_later_cells_made_of_it(notebook, shared_workspace, setup, later):
+    notebook.run("n, part = 1, []")
+    notebook.run(f"%%gpu_setup\n{setup}")
+    notebook.run(f"{later}\nwork = lambda: (made, part, part is made['n'])")
+    assert notebook.value("in_job(work)") == notebook.value("work()")
 
 
-def test_a_shipping_error_names_the_remedy_and_the_cell(shared):
-    shared.run("import threading\nlock = threading.Lock()")
-    cell = shared.value("len(In) - 2")
-    error = shared.fails("launch(lambda: lock.locked(), [{}])")
-    assert f"%%gpu_setup at the top of cell In[{cell}]" in error
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_it_runs_in_the_notebooks_order_and_leaves_the_plan_without_its_magic(shared, has_ids):
+    def run(cell, text):
+        return shared.run(text, cell=cell if has_ids else None)
+
+    run("a", "lr, args = 0, {}")
+    run("b", "args['lr'] = lr; print('b')")
+    run("c", "%%gpu_setup\nopt = dict(args); print('c')")
+    run("b", "%%gpu_setup\nargs['lr'] = lr; print('b')")
+    run("c", "%%gpu_setup\nopt = dict(args); print('c')")
+    run("d", "%%gpu_sweep lr=[1]\nopt")
+    assert shared.value("sweep.results(), sweep[0].log") == ([{"lr": 1}], "b\nc\n")
+    run("b", "args['lr'] = lr; print('b')")
+    run("d", "%%gpu_sweep lr=[2]\nopt")
+    assert shared.value("sweep.results(), sweep[0].log") == ([{"lr": 2}], "c\n")
+
+
+def test_it_may_write_files_and_draws_from_a_launched_jobs_seed(shared):
+    shared.run("%%gpu_setup\nimport random\nlog, x = open('log', 'a'), random.random()")
+    results = shared.value("launch(lambda seed: (log.name, x), grid(seed=[1, 2])).results()")
+    assert results == [("log", random.Random(seed).random()) for seed in (1, 2)]

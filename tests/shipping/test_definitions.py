@@ -227,7 +227,7 @@ def test_ipythons_own_builtins_do_not_drag_it_into_the_job(notebook):
         ),
         (
             "def train(x): pass\nconfigs = [{'x': 1}, {'x': dataset}]",
-            "configs[1]['x'].db: sqlite3.",
+            "configs[0]['x'].db: sqlite3.",
         ),
     ],
 )
@@ -240,8 +240,13 @@ def test_what_cannot_ship_is_named_at_launch(shared, setup, path):
         dataset, configs = Dataset(), [{}]
     """)
     shared.run(setup)
+    # As if no cell had made them, so that no job can make them again.
+    shared.run(
+        "get_ipython().run_cell('dataset = Dataset(); rows = (x for x in [1])', silent=True)"
+    )
+    shared.run("parts, configs = {'a': [dataset]}, [c and c | {'x': dataset} for c in configs]")
     error = shared.fails("launch(train, configs)")
-    assert error.startswith("ShippingError") and path in error and "inside the job" in error
+    assert error.startswith("ShippingError") and path in error
     assert shared.value("len(list_sweeps())") == 0
 
 

@@ -194,7 +194,7 @@ def test_one_bar_per_epoch_is_not_taken_for_the_whole(shared, body, fraction):
         def hold(*at):
             if at == (2, 5): print("holding"); gate()
     """)
-    shared.run(f"%%gpu_sweep n=[4]\n{body}")
+    shared.run(f"%%gpu_sweep n=[4]\nprint(n)\n{body}")
     until(lambda: "holding" in shared.value("sweep[0].log"))
     until(lambda: shared.value("sweep[0].progress") == fraction, timeout=20)
 

@@ -1,7 +1,7 @@
-"""An axis takes effect where the author put the value, or the sweep says why it cannot."""
+"""An axis lands where the author put the value, or the launch says why it cannot."""
 
 import pytest
-from cells import play
+from cells import play, play_notebook, refused, swept
 
 
 @pytest.fixture
@@ -12,8 +12,7 @@ def run(shared, shared_workspace):
         play(shared, shared_workspace, text)
         return shared.value("sweep.results(), sweep.notices")
 
-    yield run
-    shared.run("%gpu_setup clear")
+    return run
 
 
 def test_a_path_is_set_on_the_jobs_copy(run, shared):
@@ -92,8 +91,7 @@ def test_an_axis_replaces_the_cells_defaults(run):
         lr, other, n, act, CFG.size, CFG.double, args.gamma, config["a"], scale
     """)
     assert results == [(lr, 0.5, 3, "abs", 4, 8, 5, 6, 14) for lr in (1, 2)]
-    assert "lr is swept, in place of `lr = 1e-3` on line 3 of this cell." in notices
-    assert [each for each in notices if " is swept, in place of " not in each] == []
+    assert notices == []
 
 
 def test_an_axis_replaces_a_set_up_cells_default_and_keeps_its_changes(run):
@@ -110,117 +108,166 @@ def test_an_axis_replaces_a_set_up_cells_default_and_keeps_its_changes(run):
         lr, step, scale
     """)
     assert results == [(1, (10, 3), 8), (2, (20, 3), 8)]
-    assert "`lr = 0.1` on line 3 of the set-up cell In[" in " ".join(notices)
+    assert notices == []
 
 
-CANNOT_WORK = {
-    "earlier cell": (
-        "lr = 1\nopt = dict(rate=lr * 2)\ndef make(): return [opt]\nschedule = make()",
-        "lr=[2, 3]\nschedule, lr + 0",
-        [
-            "schedule was computed from lr by `schedule = make()` on line 4 of cell In[",
-            "%%gpu_setup",
-        ],
+# Each has the notebook, the sweep's line and cell, and its results.
+LANDS = {
+    "a keyword": ("def fit():\n    return dict(lr=0.03)", "lr=[2]\nfit()", [{"lr": 2}]),
+    "a keyword that has another name's value": (
+        "rate = 1\nopt = dict(lr=rate)",
+        "lr=[2]\nprint(lr)\nopt['lr'] * 1, rate",
+        [(2, 1)],
     ),
-    "default argument": (
-        "steps = 1\ndef fit(n=steps): return n",
-        "steps=[2]\nfit() + steps",
-        ["fit was computed from steps by `def fit(n=steps): return n`"],
+    "a default that is passed on": (
+        "def train(rate): return dict(lr=rate)\ndef main(lr=0.1): return train(lr)",
+        "lr=[2]\nmain()",
+        [{"lr": 2}],
     ),
-    "built in a loop": (
-        "depth, layers = 1, []\nfor _ in range(depth):\n    layers.append(0)",
-        "depth=[2]\nlayers",
-        ["layers was computed from depth by `layers.append(0)` on line 3"],
+    "a keyword over a default": ("def main(lr=0.1): return -lr", "lr=[2]\nmain(lr=5)", [-2]),
+    "a positional literal": ("def fit(decay): return -decay\nx = fit(3)", "decay=[2]\nx", [-2]),
+    "a library's positional": (
+        "import textwrap",
+        "width=[2]\ntextwrap.wrap('abc', 9)",
+        [["ab", "c"]],
     ),
-    "passed whole": (
-        "class C: lr = 1\nclass Net:\n    def __init__(self, c): self.rate = c.lr\nnet = Net(C)",
-        "C.lr=[2]\nnet.rate",
-        ["net was computed from C.lr"],
+    "a local variable": ("def main():\n    lr = 5\n    return -lr", "lr=[2]\nmain()", [-2]),
+    "a module's default": (
+        "# axis_fit.py\ndef fit(lr=1): return -lr\n---\nimport axis_fit",
+        "lr=[2]\naxis_fit.fit()",
+        [-2],
     ),
-    "class body": (
-        "class CFG:\n    lr = 1\n    least = lr / 10",
-        "CFG.lr=[2]\nCFG.lr, CFG.least",
-        ["CFG.least was computed from CFG.lr by `least = lr / 10` on line 3", "%%gpu_setup"],
+    "a class's field": ("class CFG:\n    lr = 1\n    least = lr * 10", "lr=[2]\nCFG.least", [20]),
+    "an option's field": (
+        "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--lr', default=1)\n"
+        "args = parser.parse_args([])\nopt = dict(lr=args.lr)",
+        "lr=[2]\nopt, args.lr",
+        [({"lr": 2}, 2)],
     ),
-    "constructor": (
+    "a field that a dataclass works from": (
+        "import dataclasses\n@dataclasses.dataclass\nclass C:\n    lr: int = 1\n"
+        "    def __post_init__(self): self.least = self.lr * 10\na, b = C(), C()",
+        "a.lr=[2]\na.least, b.least",
+        [(20, 10)],
+    ),
+    "a constructor's own": (
         "class C:\n    def __init__(self):\n        self.n = 1\n        self.m = self.n\nc = C()",
         "c.n=[2]\nc.n, c.m",
-        ["c.m was computed from c.n by `self.m = self.n`"],
+        [(2, 2)],
     ),
-    "overwritten": ("", "lr=[2]\nfor lr in [5]: pass\nlr", ["`for lr in [5]: pass` on line 2"]),
-    "computed": ("", "lr=[2]\nlr = float(5)\nlr", ["`lr = float(5)` on line 2", "overwrites it"]),
+    "a path through a later name": (
+        "optim = {'lr': 1}\nstep = optim['lr'] * 10\nconfig = {'optim': optim}",
+        "config.optim.lr=[2]\nstep",
+        [20],
+    ),
+    "the cell's computed default": ("", "lr=[2]\nprint('x')\nlr = float(5)\n-lr", [-2]),
+    "both branches": (
+        "big = True\nif big:\n    lr = 1\n    s = -lr\nelse: lr = 3",
+        "lr=[2]\ns",
+        [-2],
+    ),
+    "the last of two assignments": (
+        "lr = 1\nfirst = -lr\nlr = 5\nsecond = -lr",
+        "lr=[2]\nfirst, second, lr + 0",
+        [(-1, -2, 2)],
+    ),
+    "before a schedule": (
+        "lr = 1",
+        "lr=[2]\nseen = []\nfor n in range(2):\n    if n: lr = 9\n    seen.append(lr)\nseen",
+        [[2, 9]],
+    ),
+    "only in some configs": ("def f(lr=1): return -lr", "[{'lr': 2}, {}]\nf()", [-2, -1]),
+    "the job's config": ("", "lr=[2]\ncurrent_job().config", [{"lr": 2}]),
+    "a path into an object that is used": ("class C: lr = n = 1", "C.lr=[2]\nC.n", [1]),
+}
+
+
+@pytest.mark.parametrize(("earlier", "cell", "results"), LANDS.values(), ids=LANDS)
+def test_an_axis_lands_on_its_one_place(shared, shared_workspace, earlier, cell, results):
+    text = f"{earlier or 'pass'}\n---\n%%gpu_sweep {cell}"
+    assert swept(shared, shared_workspace, text) == results
+
+
+def test_the_cell_says_where_an_axis_landed(shared, shared_workspace):
+    text = "opt = [dict(lr=0.1)]\ncfg = {'n': 1}\n---\n%%gpu_sweep lr=[2] n=[3]\nopt, cfg['n'] * 2"
+    said = play_notebook(shared, shared_workspace, text).stream("stdout")
+    assert "lr replaces the value in `lr=0.1` on line 1 of cell In[" in said
+    assert "n replaces cfg.n." in said
+
+
+CANNOT_LAND = {
+    "two places": (
+        "a = dict(size=64)\nb = dict(size=1000)",
+        "size=[2]\na['size'] + b['size']",
+        ["2 places", "(size=64)` on line 1", "(size=1000)` on line 2"],
+    ),
+    "two objects": (
+        "a, b = {'lr': 1}, {'lr': 1}",
+        "lr=[2]\na['lr'] + b['lr']",
+        ["a.lr=[...]", "b.lr=[...]"],
+    ),
+    "a default that is overwritten": (
+        "def main(lr=1):\n    lr = 5\n    return -lr",
+        "lr=[2]\nmain()",
+        ["2 places", "`lr = 5`"],
+    ),
+    "a loop's variable": (
+        "",
+        "lr=[2]\nfor lr in [5]: pass\nlr",
+        ["`for lr in [5]: pass` on line 2"],
+    ),
     "after a helper": (
         "def fit(): return lr",
         "lr=[2]\nfirst = fit()\nlr = 5\nfirst, fit()",
         ["`lr = 5` on line 3 of this cell overwrites it"],
     ),
-    "literal": (
-        "def fit():\n    return dict(lr=0.03)",
-        "lr=[2]\nfit()",
-        ["No code in this sweep reads 'lr'", "`lr=0.03` on line 2 of cell In["],
-    ),
-    "literal, shown": (
-        "opt = dict(learning_rate=0.03)",
-        "lr=[2]\nprint(f'{lr=}')\n{'lr': lr, 'opt': opt}",
-        ["may not be used", "`learning_rate=0.03` on line 1"],
-    ),
-    "in an object": ("class CFG: lr = 1", "lr=[2]\nCFG.lr", ["write CFG.lr=[...]"]),
-    "unread path": ("class CFG: lr = n = 1", "CFG.lr=[2]\nCFG.n", ["reads 'CFG.lr'"]),
-    "globals()": ("", "lr=[2]\n'x' in globals()", ["No code in this sweep reads 'lr'"]),
-    "seeds itself": (
-        "import random",
-        "seed=range(2)\nrandom.seed(42)\nrandom.random()",
-        ["`random.seed(42)` on line 2 of this cell seeds the job again", "seed made no difference"],
-    ),
-    "a flag": (
-        "",
-        "size=[2]\n!echo --size 64 --out run_{size}",
-        ["`--size 64` on line 2", "Put {size}"],
-    ),
-    "chosen": (
-        "kind = 'a'\nif kind == 'a': opt = [1]\nelse: opt = [2]",
-        "kind=['b']\nprint(kind); opt",
-        ["opt was computed from kind by `if kind == 'a'"],
-    ),
-    "put in by a loop": (
-        "lr, groups = 1, [{}]\nfor g in groups: g['lr'] = lr",
-        "lr=[2]\ngroups",
-        ["groups was computed from lr"],
-    ),
-    "by a helper": (
-        "lr = 1\ndef make():\n    global opt\n    opt = [lr]\nmake()",
-        "lr=[2]\nopt",
-        ["opt was computed from lr by `make()`"],
-    ),
-    "only a label": (
-        "c = {'lr': 1, 'n': 2}\ndef fit(c): return dict(lr=0.03), c['n']",
-        "c['lr']=[2]\nname = f'run_{c[\"lr\"]}'\nfit(c)",
-        ["`lr=0.03`", "put c['lr'] in place"],
-    ),
-    "a function's own": (
-        "def get(): return {'lr': 1}\nargs = get()\n"
-        "def main():\n    args = get()\n    return args['lr']",
-        "args['lr']=[2]\nmain()",
-        ["makes its own args, by `args = get()` on line 4"],
-    ),
     "in a function": (
         "def main():\n    global lr\n    lr = 5\n    return -lr",
         "lr=[2]\nmain()",
-        ["`lr = 5`"],
+        ["`lr = 5` on line 3"],
     ),
-    "a namesake": (
-        "lr = 1\nclass CFG:\n    lr = 3\n    least = lr / 10",
-        "lr=[2]\nCFG.lr",
-        ["write CFG.lr=[...]"],
+    "the assignment that is not used": (
+        "lr = 1\nstep = -lr",
+        "lr=[2]\nlr = 1\nprint(lr)\nstep + 0",
+        ["assigned twice", "`lr = 1` on line 2 of this cell"],
+    ),
+    "misspelt": ("momentum = 1", "momentun=[2]\n-momentum", ["Did you mean momentum?"]),
+    "abbreviated": ("learning_rate = 1", "lr=[2]\n-learning_rate", ["Did you mean learning_rate?"]),
+    "read by nothing that is needed": ("lr = 1\nopt = [lr]", "lr=[2]\n5", ["Nothing that the job"]),
+    "a library's default": (
+        "import textwrap",
+        "width=[2]\ntextwrap.wrap('a')",
+        ["add width=width"],
+    ),
+    "globals()": ("", "lr=[2]\n'x' in globals()", ["reads lr"]),
+    "a flag": (
+        "",
+        "size=[2]\n!echo --size 64 --out run_{size}",
+        ["`--size 64` on line 2", "{size}"],
+    ),
+    "a name, beside a value": (
+        "def fit(name): return [name, dict(lr=0.03)['lr'] * 2]",
+        "lr=[2]\nlen(fit(f'run_{lr}'))",
+        ["only into a text", "`lr=0.03`"],
+    ),
+    "an object that the job does not use": (
+        "def get(): return {'lr': 1}\nargs = get()\ndef main():\n    args = get()\n    return args",
+        "args['lr']=[2]\nmain()",
+        ["reads args.lr"],
+    ),
+    "worked out by its module": (
+        "# axis_derived.py\nRATE = 1\nLEAST = RATE / 10\n---\nimport axis_derived",
+        "axis_derived.RATE=[2]\naxis_derived.LEAST",
+        ["`LEAST = RATE / 10` on line 2 of the module axis_derived"],
     ),
     "an option": ("", "n=[2] detach=True\nn", ["write --detach."]),
 }
 
 
-@pytest.mark.parametrize(("earlier", "cell", "parts"), CANNOT_WORK.values(), ids=CANNOT_WORK)
-def test_an_axis_that_cannot_work_gets_a_notice(run, earlier, cell, parts):
-    _, notices = run(f"{earlier or 'pass'}\n---\n%%gpu_sweep {cell}")
-    assert [part for part in parts if part not in " ".join(notices)] == [], notices
+@pytest.mark.parametrize(("earlier", "cell", "parts"), CANNOT_LAND.values(), ids=CANNOT_LAND)
+def test_an_axis_that_cannot_land_is_refused(shared, shared_workspace, earlier, cell, parts):
+    error = refused(shared, shared_workspace, f"{earlier or 'pass'}\n---\n%%gpu_sweep {cell}")
+    assert [part for part in parts if part not in error] == [], error
 
 
 ORDINARY = {

@@ -1,0 +1,281 @@
+"""Each job has what Run All would give it, or the launch is refused."""
+
+import pytest
+from cells import play_notebook, refused, swept
+
+import notebooks
+
+# Each is a notebook that ends in a sweep, and that sweep's results.
+RIGHT = {
+    "worked out earlier": ("lr = 3; step = lr * 10\n---\n%%gpu_sweep lr=[1, 2]\nstep", [10, 20]),
+    "a default argument and a class body": (
+        "n = 1\ndef fit(k=n): return k\nclass C: k = -n\n---\n%%gpu_sweep n=[2]\nfit(), C.k",
+        [(2, -2)],
+    ),
+    "a branch that was not taken": (
+        "freeze, layers = False, [{'on': 1}]\n"
+        "if freeze:\n    for each in layers: each['on'] = 0\nn = layers[0]['on']\n---\n"
+        "%%gpu_sweep freeze=[False, True]\nn",
+        [1, 0],
+    ),
+    "by a helper's global": (
+        "lr = 1\ndef make():\n    global opt\n    opt = [lr]\nmake()\n---\n%%gpu_sweep lr=[2]\nopt",
+        [[2]],
+    ),
+    "through a method's global": (
+        "t = 1\nclass Net:\n    def __call__(self): return -t\nnet = Net()\nfirst = net()\n---\n"
+        "%%gpu_sweep t=[2]\nfirst",
+        [-2],
+    ),
+    "under magics": (
+        "a = 1\n%time b = a + 1\nc = %time b + 1\n---\n%%time\nd = c + 1\n---\n%%capture\ne = d + 1\n"
+        "---\n%%gpu_sweep a=[10]\n%%time\n%time f = e + 1\nf",
+        [15],
+    ),
+    "through globals()": (
+        "lr = 1\nconfig = {k: globals()[k] for k in ['lr']}\n---\n%%gpu_sweep lr=[2]\nconfig['lr'] * 1",
+        [2],
+    ),
+    "through the environment": (
+        "n = 1\nos.environ['PLAN_N'] = str(n)\nseen = os.getenv('PLAN_N')\n---\n%%gpu_sweep n=[2]\nseen",
+        ["2"],
+    ),
+    "through a module, which a trial changed too": (
+        "# plan_kit.py\nlog = []\n---\nimport plan_kit\nlr = 1\nplan_kit.log.append(lr)\n---\n"
+        "plan_kit.log.append(0)\nplan_kit.log\n---\n"
+        "%%gpu_sweep lr=[5]\nplan_kit.log.append(0)\nplan_kit.log",
+        [[5, 0]],
+    ),
+    "a trial with the same text": (
+        "w, lr, best = [0], 1, 0\n---\nw[0] += lr; best += 1\nw, best\n---\n"
+        "%%gpu_sweep lr=[2, 3]\nw[0] += lr; best += 1  # edited\nw, best",
+        [([2], 1), ([3], 1)],
+    ),
+    "a trial with the same id": (
+        "#a\nw = [0]\n---\n#b\nw[0] += 7\n---\n#b\n%%gpu_sweep lr=[2]\nw[0] += lr\nw",
+        [[2]],
+    ),
+    "a trial on large values": (
+        "#a\nimport numpy\nx, rows = numpy.zeros(10**5), [[0] for _ in range(999)]\nrow = rows[5]\n"
+        "---\n#b\nx[7] += 1; rows[5][0] += 1\n---\n#b\n%%gpu_sweep n=[2]\nint(x[7]) + n, row",
+        [(2, [0])],
+    ),
+    "a cell that was run twice, and one that was not run again": (
+        "#a\nk = 1\n---\n#b\nx = [k]\n---\n#c\nx.append(2)\n---\n#c\nx.append(2)\n---\n#a\nk = 5\n---\n"
+        "#s\n%%gpu_sweep n=[1]\nx * n",
+        [[5, 2]],
+    ),
+    "a cell that was added above one that needs it": (
+        "#a\nx = 1\n---\n#b\ny = x\n---\n#new\nz = 5\n---\n#b\ny = x + z\n---\n#s\n%%gpu_sweep x=[2]\ny",
+        [7],
+    ),
+    "a cell that was added, and then Run All": (
+        "#a\nx = [1]\n---\n#b\ny = sum(x)\n---\n#new\nx.append(5)\n---\n"
+        "#a\nx = [1]\n---\n#new\nx.append(5)\n---\n#b\ny = sum(x)\n---\n#s\n%%gpu_sweep n=[1]\ny * n",
+        [6],
+    ),
+    "a cell below, which reads what the trial made": (
+        "#a\nw = [0]\n---\n#b\nw[0] += 1; loss = 1\n---\n#c\nw[0] = loss * 50\n---\n"
+        "#b\n%%gpu_sweep n=[2]\nw[0] += n; loss = 1\nw",
+        [[2]],
+    ),
+    "a cell that raised": (
+        "x = [1]\n---\nx.append(2)\n1 / 0\n---\n%%gpu_sweep n=[1]\nx * n",
+        [[1]],
+    ),
+    "half a split is no split": (
+        "import random\ndef split():\n    rows = random.SystemRandom().sample(range(99), 99)\n"
+        "    return rows[:50], rows[50:]\ntrain, test = split()\nfirst = test[0]\n---\n"
+        "train.pop()\nlen({*train, *test}), first == test[0]\n---\n"
+        "%%gpu_sweep run=range(1)\ntrain.pop()\nlen({*train, *test}), first == test[0]",
+        [(98, True)],
+    ),
+    "a connection": (
+        "import sqlite3\ndb = sqlite3.connect(':memory:')\ncursor = db.cursor()\n"
+        "cursor.execute('create table t(x)')\ncursor.execute('insert into t values (5)')\n---\n"
+        "%%gpu_sweep n=[2]\ndb.execute('select x * ? from t', (n,)).fetchone()",
+        [(10,)],
+    ),
+    "a generator that has begun": (
+        "rows = (x for x in range(9))\nheader = next(rows)\n---\n%%gpu_sweep n=[2]\nnext(rows) * n",
+        [2],
+    ),
+    "a config's object, which a trial changed": (
+        "#a\nnet = [0]\n---\n#b\nnet[0] += 1\n---\n#b\n%%gpu_sweep model=[net]\nmodel[0] += 1\nmodel",
+        [[1]],
+    ),
+    "--keep": (
+        "#a\nlr = 1\nw = [lr]\nv = [-lr]\n---\n#b\nw[0] += 7\n---\n#b\n%%gpu_sweep lr=[2] --keep w\nw, v",
+        [([8], [-2])],
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "results"), RIGHT.values(), ids=RIGHT)
+def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, results):
+    assert swept(shared, shared_workspace, text) == results
+
+
+REFUSED = {
+    "a file that was saved from the axis": (
+        "import pickle\nlr = 1\nwith open(f'opt{lr}.pkl', 'wb') as f: pickle.dump(lr, f)\n---\n"
+        "%%gpu_sweep lr=[2]\npickle.load(open('opt1.pkl', 'rb')) + lr",
+        ["reads opt1.pkl", "on line 3 of cell"],
+    ),
+    "a value that was loaded from such a file": (
+        "import numpy\nlr = 1\nnumpy.save('w.npy', [lr])\nw = numpy.load('w.npy')\n---\n"
+        "%%gpu_sweep lr=[2]\nw + lr",
+        ["`w = numpy.load('w.npy')` on line 4", "reads w.npy"],
+    ),
+    "a file that is open for writing": (
+        "log = open('log.txt', 'w')\n---\n%%gpu_sweep n=[2]\nlog.write(str(n))",
+        ["wrote log.txt", "%%gpu_setup"],
+    ),
+    "a statement that also saves": (
+        "import numpy\nlr = 1\ndef fit():\n    numpy.save('fit.npy', [lr])\n    return [lr]\nw = fit()"
+        "\n---\n%%gpu_sweep lr=[2]\nw",
+        ["`w = fit()` on line 6", "wrote fit.npy", "%%gpu_setup", "--keep w"],
+    ),
+    "a command": ("n = 1\nout = !echo {n}\n---\n%%gpu_sweep n=[2]\nlist(out)", ["runs a command"]),
+    "a cell that may lie below": (
+        "#a\nw = [0]\n---\n#b\nw[0] += 1\n---\n#c\nw[0] = 50\n---\n#b\n%%gpu_sweep n=[2]\nw[0] += n\nw",
+        ["`w[0] = 50` on line 1", "may lie below"],
+    ),
+    "a value from a cell that raised": (
+        "x = [1]\n1 / 0\n---\n%%gpu_sweep n=[2]\nx * n",
+        ["needs x", "--keep x"],
+    ),
+    "a cell whose edit raised": (
+        "#a\nx = [1]\n---\n#b\nx.append(2)\n---\n#b\nx.append(3)\n1 / 0\n---\n#s\n%%gpu_sweep n=[2]\nx * n",
+        ["`x.append(2)`", "edited, and raised"],
+    ),
+    "half of what belongs together": (
+        "#a\nw = [0]\nopt = {'w': w}\n---\n#b\nw[0] += 1\n---\n#b\n%%gpu_sweep n=[2] --keep opt\nopt, w * n",
+        ["--keep opt", "Keep that too"],
+    ),
+    "a config that holds a part": (
+        "#a\nnet = [[0]]\n---\n#b\nnet[0][0] += 1\n---\n#b\n%%gpu_sweep layer=[net[0]]\nlayer, net",
+        ["A config holds the kernel's net"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "parts"), REFUSED.values(), ids=REFUSED)
+def test_what_cannot_be_made_right_is_refused(shared, shared_workspace, text, parts):
+    error = refused(shared, shared_workspace, text)
+    assert [part for part in parts if part not in error] == [], error
+
+
+def test_data_is_copied_and_nothing_is_saved_or_plotted_again(shared, shared_workspace):
+    text = """
+        import numpy, pandas, pathlib, matplotlib.pyplot as plt
+        class CFG:
+            lr, size = 1, 10**5
+        def load(cfg):
+            print("loading")
+            return numpy.ones(cfg.size), pandas.DataFrame({"text": ["a"] * 999})
+        x, frame = load(CFG)
+        CFG.rows = len(frame.describe())
+        w = x[:2] * CFG.lr
+        plt.plot(w)
+        numpy.save("w.npy", w)
+        pathlib.Path("lr.txt").write_text(str(CFG.lr))
+        ---
+        w += x[0] * len(frame.head()) * CFG.rows
+        w.tolist()
+        ---
+        %%gpu_sweep lr=[2]
+        w += x[0] * len(frame.head()) * CFG.rows
+        w.tolist()
+    """
+    said = play_notebook(shared, shared_workspace, text).stream("stdout")
+    assert shared.value("sweep.results(), sweep[0].log, sweep[0].outputs") == ([[22, 22]], "", [])
+    assert "runs 1 statement of In[" in said and "second here: `w = x[:2] * CFG.lr`." in said
+    assert shared.value("numpy.load('w.npy').tolist(), open('lr.txt').read()") == ([1, 1], "1")
+
+
+def test_a_write_that_no_cell_shows_stops_the_job(shared, shared_workspace):
+    text = """
+        # plan_maker.py
+        def make(n):
+            with open("made.txt", "w") as file: file.write(str(n))
+            return [n]
+        ---
+        import plan_maker
+        n = 1
+        made = plan_maker.make(n)
+        ---
+        %%gpu_sweep n=[2]
+        made
+    """
+    play_notebook(shared, shared_workspace, text)
+    assert "about to overwrite" in shared.value("sweep.wait()[0].reason")
+    assert (shared_workspace.folder / "made.txt").read_text() == "1"
+
+
+def test_the_plan_is_frozen_compared_and_shown(shared):
+    shared.run("n = 1", cell="a")
+    shared.run("ratio = 6 // n", cell="b")
+    cell = "%%gpu_sweep n=[0, 2] --name x\nratio"
+    shared.run(cell, cell="s")
+    assert "line 1, in <module>\n    ratio = 6 // n" in shared.value("sweep.wait()[0].traceback")
+    assert "# Each job first runs\n# cell In[" in shared.value("sweep.source")
+    shared.run("ratio = 8 // n", cell="b")
+    assert shared.value("sweep.add([{'n': 3}])[0].result()") == 2
+    assert "has changed: the line `ratio = 8 // n`" in shared.fails(cell, cell="s")
+
+
+def test_a_resume_does_not_take_a_trial_for_a_change(shared):
+    cells = {"a": "import random\nrandom.seed(1)", "b": "w = [random.random()]"}
+    body = "for _ in range(2): w[0] += n\nw"
+    for trials in (["n = 1\n" + body], []):
+        shared.run("%reset -f")
+        for key, text in [*cells.items(), *(("s", each) for each in trials)]:
+            shared.run(text, cell=key)
+        shared.run(f"%%gpu_sweep n=[2] --name x --wait\n{body}", cell="s")
+    assert shared.value("sweep[0].attempts") == 1
+    shared.run("from jupyter_gpujobs import list_sweeps")
+
+
+def test_a_function_gets_only_what_cannot_be_pickled_made_again(notebook):
+    notebook.run("""
+        import multiprocessing, sqlite3
+        db = sqlite3.connect(":memory:")
+        db.execute("create table t as select 5")
+        def load(): return print("loading") or db.execute("select * from t").fetchone()
+        rows = load()
+        holder = {"db": db}
+        def child(): return holder["db"].execute("select * from t").fetchone()
+        def work():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return rows, holder["db"] is db, pool.apply(child)
+    """)
+    for _ in range(2):
+        notebook.run("sweep = launch(work, [{}])")
+        assert notebook.value("sweep.results(), sweep[0].log") == ([((5,), True, (5,))], "")
+
+
+def test_cells_before_the_extension_are_planned_from_their_text_or_refused(workspace):
+    kernel = workspace.kernel(prelude="lr, n = 1, 2\nstep = lr * 10\nsizes = [n]\nsizes.append(n)")
+    kernel.run("%load_ext jupyter_gpujobs")
+    kernel.run("%%gpu_sweep lr=[3]\nstep, sizes")
+    assert kernel.value("sweep.results()") == [(30, [2, 2])]
+    error = kernel.fails("%%gpu_sweep n=[3]\nsizes")
+    assert "`sizes.append(n)` on line 4 of cell In[1]" in error and "%load_ext" in error
+
+
+def check_random_notebooks(shared, workspace, seeds, flags=""):
+    generated = [notebooks.generate(seed) for seed in seeds]
+    for notebook, expected in zip(generated, notebooks.run_all(workspace, generated), strict=True):
+        assert notebooks.sweep(shared, notebook, flags) == expected, str(notebook)
+    shared.run("from jupyter_gpujobs import list_sweeps")
+
+
+def test_random_notebooks_give_what_a_plain_interpreter_does(shared, shared_workspace):
+    check_random_notebooks(shared, shared_workspace, range(15))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("seeds", "flags"), [((15, 100), ""), ((100, 130), "--reuse --gpu-ids 0")])
+def test_more_random_notebooks_do(shared, shared_workspace, seeds, flags):
+    check_random_notebooks(shared, shared_workspace, range(*seeds), flags)
