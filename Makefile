@@ -54,6 +54,7 @@ lint: .venv/has-test .venv/has-lint node_modules
 bench: .venv/has-test-all
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/record.py
 	$(BIN)/python benchmarks/pruning.py
 	$(BIN)/python benchmarks/gpu.py
 

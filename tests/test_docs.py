@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 @pytest.mark.parametrize(
     "page",
     [
-        *("docs/api.md", "docs/magic.md", "docs/resuming.md", "docs/short-jobs.md"),
+        *("docs/api.md", "docs/magic.md", "docs/plan.md", "docs/resuming.md", "docs/short-jobs.md"),
         pytest.param("README.md", marks=pytest.mark.heavy),
         pytest.param("docs/studies.md", marks=pytest.mark.heavy),
     ],
@@ -24,7 +24,7 @@ def test_the_examples_run(shared, page):
 
 
 def test_links_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
     links = [
         (page, link)
         for page in pages
