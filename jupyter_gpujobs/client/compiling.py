@@ -3,8 +3,8 @@
 import ast
 from types import CodeType, FunctionType
 
-from ..analysis.code import Code, of_function
-from ..analysis.syntax import root
+from ..analysis.reading.code import Code, of_function
+from ..analysis.reading.syntax import root
 from ..shipping import bytecode, scripts
 from ..shipping.definitions import main_namespace
 from ..shipping.state import history

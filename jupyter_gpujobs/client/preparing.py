@@ -7,12 +7,13 @@ import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..analysis import notebook, planning, record
-from ..analysis.plan import Part, Plan
-from ..analysis.planning import CellPlan, Planner, Request
+from ..analysis.observing import record
+from ..analysis.observing.walking import Known, Walk
+from ..analysis.planner import CellPlan, Planner, Request, describe
+from ..analysis.planning import notebook
+from ..analysis.planning.plan import Part, Plan
+from ..analysis.planning.steps import PlanError
 from ..analysis.snapshots import ATOMS, Bulk, Snapshot, is_package
-from ..analysis.steps import PlanError
-from ..analysis.walking import Known, Walk
 from ..shipping import packing
 from ..shipping.definitions import main_namespace
 from ..shipping.diagnosis import ShippingError
@@ -102,7 +103,7 @@ class _Preparation:
                 f"Cell In[{r.number}]": "%%gpu_setup\n" * r.is_setup + r.text for r in runs
             }
         shipment.source |= plan.listing() if any(not part.setup for part in plan.parts) else {}
-        return Prepared(shipment, planning.describe(plan, cell), cell, repack)
+        return Prepared(shipment, describe(plan, cell), cell, repack)
 
     def _plan(self) -> tuple[Plan, CellPlan | None]:
         try:

@@ -7,7 +7,7 @@ from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
-from ..analysis.steps import PlanError
+from ..analysis.planning.steps import PlanError
 from ..client import configs, grids, notices
 from ..client.launching import start
 from ..client.preparing import SweptCell

@@ -9,8 +9,8 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from ..analysis import syntax
-from ..analysis.syntax import Source
+from ..analysis.reading import syntax
+from ..analysis.reading.syntax import Source
 from ..client.compiling import compile_cell
 from ..worker.cell import Cell
 from .recording import untimed

@@ -11,7 +11,7 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from ..analysis import syntax
+from ..analysis.reading import syntax
 from ..shipping import dotted
 from ..store.options import FIELDS, check, flag
 from ..wording import suggestion

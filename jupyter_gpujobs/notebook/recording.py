@@ -17,10 +17,12 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..analysis import generators, record, syntax, unobserved
-from ..analysis.code import Code
-from ..analysis.record import Record, Run
-from ..analysis.syntax import Source
+from ..analysis import generators
+from ..analysis.observing import record, unobserved
+from ..analysis.observing.record import Record, Run
+from ..analysis.reading import syntax
+from ..analysis.reading.code import Code
+from ..analysis.reading.syntax import Source
 from ..shipping.imports import when_imported
 from ..shipping.modules import is_installed_path
 from ..shipping.state import history

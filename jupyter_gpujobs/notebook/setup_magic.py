@@ -10,10 +10,11 @@ from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
-from ..analysis import notebook, syntax
-from ..analysis.code import Code
-from ..analysis.record import Record, Run
-from ..analysis.syntax import root
+from ..analysis.observing.record import Record, Run
+from ..analysis.planning import notebook
+from ..analysis.reading import syntax
+from ..analysis.reading.code import Code
+from ..analysis.reading.syntax import root
 from ..shipping.state import baselines, patches
 from ..shipping.state.index import ModuleIndex
 from ..shipping.state.places import Change

@@ -3,17 +3,17 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..analysis import syntax
-from ..analysis.code import IDENTIFIER
-from ..analysis.landing import Axes
-from ..analysis.plan import Plan
-from ..analysis.planning import CellPlan, Request
-from ..analysis.record import Run
+from ..analysis.axes.landing import Axes
+from ..analysis.observing.record import Run
+from ..analysis.observing.walking import Known, Walk
+from ..analysis.planner import CellPlan, Request
+from ..analysis.planning.plan import Plan
+from ..analysis.planning.steps import PlanError
+from ..analysis.reading import syntax
+from ..analysis.reading.code import IDENTIFIER
+from ..analysis.reading.syntax import Function, root
+from ..analysis.reading.uses import Use
 from ..analysis.snapshots import ATOMS
-from ..analysis.steps import PlanError
-from ..analysis.syntax import Function, root
-from ..analysis.uses import Use
-from ..analysis.walking import Known, Walk
 from ..client import compiling
 from ..shipping import dotted
 from ..shipping.packing import Shipment

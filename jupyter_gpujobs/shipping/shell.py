@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-from ..analysis.syntax import HARMLESS_MAGICS
+from ..analysis.reading.syntax import HARMLESS_MAGICS
 from ..system import PACKAGE_FOLDER, run_shell
 
 

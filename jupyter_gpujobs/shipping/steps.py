@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..analysis.steps import Draws, Outline
+from ..analysis.instructions import Draws, Outline
 
 START = "_gpujobs_start"  # the global that brings a cell its `Start`
 

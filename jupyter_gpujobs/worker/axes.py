@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from ..analysis.steps import DRAW, SET
+from ..analysis.instructions import DRAW, SET
 from ..shipping import dotted
 from ..shipping.definitions import main_namespace
 from . import draws

@@ -7,8 +7,8 @@ from importlib import import_module
 from types import CodeType, FunctionType
 from typing import Any
 
-from ..analysis.steps import Outline
-from ..analysis.walking import Known, Walk
+from ..analysis.instructions import Outline
+from ..analysis.observing.walking import Known, Walk
 from ..shipping.steps import START, Start
 from . import axes, draws, guarding, reporting, restoring, variables
 

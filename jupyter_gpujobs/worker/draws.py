@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..analysis import generators
-from ..analysis.steps import BORROWS, MIX, SEEDS, TRAINS, Draws
-from ..analysis.walking import Known, Walk
+from ..analysis.instructions import BORROWS, MIX, SEEDS, TRAINS, Draws
+from ..analysis.observing.walking import Known, Walk
 from ..shipping.definitions import main_namespace
 from ..shipping.imports import when_imported
 from . import seeding

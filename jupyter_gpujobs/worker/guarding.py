@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ..analysis import files
+from ..analysis.reading import files
 from ..shipping.imports import when_imported
 from ..shipping.modules import is_installed_path
 

@@ -7,7 +7,7 @@ import io
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from ..analysis.steps import alias
+from ..analysis.instructions import alias
 from ..shipping import definitions, libraries, notices, settings
 from ..shipping.imports import when_imported
 from ..shipping.manifest import Manifest

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from ..analysis import files
+from ..analysis.reading import files
 from ..shipping.imports import when_imported
 from ..shipping.modules import is_installed_path
 from ..store.jobfiles import WROTE

@@ -7,8 +7,9 @@ import numpy
 import pandas
 import pytest
 
-from jupyter_gpujobs.analysis import generators, observer
-from jupyter_gpujobs.analysis.walking import Known
+from jupyter_gpujobs.analysis import generators
+from jupyter_gpujobs.analysis.observing import observer
+from jupyter_gpujobs.analysis.observing.walking import Known
 
 CELLS = [
     '"""A docstring."""\nfrom __future__ import annotations\nx = 1\nx',

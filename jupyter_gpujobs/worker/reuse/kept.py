@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from ...analysis import generators
-from ...analysis.steps import SET
+from ...analysis.instructions import SET
 from ...shipping import definitions, results
 from ...shipping.imports import when_imported
 from ...shipping.state.owners import OwnedUnpickler, is_mutable

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from ..observing.record import Record
+from ..observing.timeline import Timeline, are_alike
+from ..reading.syntax import is_within, overlap, root
+from ..snapshots import Has, is_package
 from .body import Body
 from .flow import HOLDER, Flow, Value, Version
-from .record import Record
-from .snapshots import Has, is_package
 from .steps import Step
-from .syntax import is_within, overlap, root
-from .timeline import Timeline, are_alike
 
 
 @dataclass

@@ -6,11 +6,11 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
+from ..generators import SEEDERS
+from ..snapshots import is_package, name_of
 from . import syntax
 from .code import PURE, Code, of_function
-from .generators import SEEDERS
 from .scope import Scope
-from .snapshots import is_package, name_of
 from .syntax import Function, root
 
 ENVIRONMENT = name_of("the environment")  # with the working directory; any call may read it

@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from . import files, generators, observer, syntax
-from .code import Code, Definitions, of_function
-from .effects import Effects
-from .scope import Binding, Scope
-from .snapshots import MODULE, Bulk, Has, Package, Snapshot, is_package, name_of
-from .syntax import Source
+from .. import generators
+from ..reading import files, syntax
+from ..reading.code import Code, Definitions, of_function
+from ..reading.effects import Effects
+from ..reading.scope import Binding, Scope
+from ..reading.syntax import Source
+from ..snapshots import MODULE, Bulk, Has, Package, Snapshot, is_package, name_of
+from . import observer
 from .walking import Known
 
 _WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell ends

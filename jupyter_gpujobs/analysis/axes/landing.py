@@ -5,18 +5,20 @@ import difflib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..wording import listed
-from . import places, syntax
-from .code import Code
+from ...wording import listed
+from ..instructions import alias
+from ..planning.steps import Level, PlanError, Step, set_call
+from ..reading import syntax
+from ..reading.code import Code
+from ..reading.syntax import Function, leaf, root
+from ..reading.uses import Use
+from ..snapshots import name_of
+from . import places
 from .defaults import Default, Defaults, overwritten
 from .places import Place
 from .settings import Settings
 from .signatures import Signatures
-from .snapshots import name_of
-from .steps import Level, PlanError, Step, alias, set_call
 from .survey import Survey
-from .syntax import Function, leaf, root
-from .uses import Use
 
 
 @dataclass

@@ -2,12 +2,13 @@
 
 import ast
 
-from . import generators, syntax
-from .code import Code
+from .. import generators
+from ..reading import syntax
+from ..reading.code import Code
+from ..reading.scope import Binding, Scope
+from ..reading.syntax import Source
+from ..snapshots import Snapshot, is_package
 from .record import Record, Run, Statement
-from .scope import Binding, Scope
-from .snapshots import Snapshot, is_package
-from .syntax import Source
 
 
 def adopt(record: Record, cells: list[tuple[Run, Source, list[ast.stmt]]]) -> None:

@@ -5,22 +5,24 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ..wording import listed, plural
-from . import notebook as notebook_
-from . import replicates, syntax
-from .code import Code
-from .landing import Axes, Landing
-from .needs import Job, Needs
-from .notebook import Notebook
-from .outline import outline
-from .plan import Plan
-from .record import Record, Run
-from .refusals import Refusals
+from .axes import replicates
+from .axes.landing import Axes, Landing
+from .axes.outline import outline
+from .axes.survey import Survey
+from .instructions import Draws, Outline
+from .observing.record import Record, Run
+from .observing.timeline import Timeline
+from .planning import notebook as notebook_
+from .planning.needs import Job, Needs
+from .planning.notebook import Notebook
+from .planning.plan import Plan
+from .planning.refusals import Refusals
+from .planning.steps import Level, PlanError, Step
+from .reading import syntax
+from .reading.code import Code
+from .reading.syntax import Source, root
+from .reading.uses import Use
 from .snapshots import Bulk, is_package
-from .steps import Draws, Level, Outline, PlanError, Step
-from .survey import Survey
-from .syntax import Source, root
-from .timeline import Timeline
-from .uses import Use
 
 _MOST_QUOTED = 4
 

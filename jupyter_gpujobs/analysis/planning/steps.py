@@ -5,15 +5,13 @@ import copy
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import syntax
-from .code import Code
-from .record import Statement
-from .syntax import Function, Source
-
-# The names that edited code calls. They are built-ins of a job, so that no pickle has to hold them.
-SET, DRAW, MIX = "_gpujobs_set", "_gpujobs_draw", "_gpujobs_mix"
+from ..instructions import SET
+from ..observing.record import Statement
+from ..reading import syntax
+from ..reading.code import Code
+from ..reading.syntax import Function, Source
 
 
 class PlanError(Exception):
@@ -81,34 +79,5 @@ class Step:
         return self.edits[node](new) if node in self.edits else new
 
 
-def alias(key: str) -> str:
-    """The global that holds an axis's value for the places that it lands on."""
-    return "_gpujobs_axis_" + "".join(c if c.isalnum() else f"_{ord(c):x}" for c in key)
-
-
 def set_call(key: str, path: str, must_exist: bool = True) -> str:
     return f"{SET}({key!r}, {must_exist}{f', {path!r}' * (path != key)})"
-
-
-TRAINS, MAKES_DATA, SEEDS, BORROWS = "trains", "makes data", "seeds", "borrows"
-
-
-class Draws(NamedTuple):
-    """What a job does to its random generators before a statement. Stored payloads hold these."""
-
-    marks: dict[str, tuple[int, bytes]] | None = None  # to set: a count of seedings, and a state
-    watched: tuple[str, ...] = ()  # the generators that the plan counts on it to leave alone
-    role: str = ""  # one that borrows them puts them back
-    fixed: tuple[str, ...] = ()  # those that would give every replicate the same numbers
-    names: tuple[str, ...] = ()  # the variables that may hold generators of their own
-    mixes: bool = False  # whatever seed a library gives them is to follow the replicate
-
-
-class Outline(NamedTuple):
-    """Which variables a sweep's cell ends with, as far as its text tells."""
-
-    assigned: tuple[str, ...] = ()
-    reached: tuple[str, ...] = ()  # the notebook's values that it may change in place
-    likely: tuple[str, ...] = ()  # those to count as changed, where a look would cost too much
-    counters: tuple[str, ...] = ()
-    grown: tuple[str, ...] = ()  # the lists, or dicts of lists, that it adds to in a loop

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterable
 
-from .record import Record, Run, Statement
-from .snapshots import is_package
-from .timeline import Timeline
+from ..observing.record import Record, Run, Statement
+from ..observing.timeline import Timeline
+from ..snapshots import is_package
 
 
 def cells_of(record: Record, without: Run | None = None) -> dict[str, list[Run]]:

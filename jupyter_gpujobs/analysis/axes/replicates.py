@@ -4,16 +4,17 @@ import ast
 import re
 from collections.abc import Iterator
 
-from . import syntax
-from .code import Code, of_function
-from .effects import Effects
-from .flow import Version
+from ..instructions import DRAW, MAKES_DATA, MIX, SEEDS, TRAINS, Draws
+from ..planning.flow import Version
+from ..planning.steps import Level, Step
+from ..reading import syntax
+from ..reading.code import Code, of_function
+from ..reading.effects import Effects
+from ..reading.syntax import root
+from ..snapshots import DATA_SET, Has, Snapshot, is_package
 from .places import Place, mentions
 from .signatures import Signatures
-from .snapshots import DATA_SET, Has, Snapshot, is_package
-from .steps import DRAW, MAKES_DATA, MIX, SEEDS, TRAINS, Draws, Level, Step
 from .survey import Survey
-from .syntax import root
 
 _TAKES_A_SEED = re.compile(
     r"(\w+_)?seed(_\w+)?|default_rng|Random(State)?|PRNGKey|key|Rngs|SeedSequence|PCG64|MT19937|Philox"

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from . import files, syntax
-from .code import of_function
-from .effects import ENVIRONMENT, Effects
-from .record import Record, Statement, Ties
-from .scope import Binding, Scope
-from .snapshots import DEFINITION, MODULE, Has, Snapshot, is_package, name_of, token
+from ..observing.record import Record, Statement, Ties
+from ..observing.timeline import State, Timeline, are_alike
+from ..reading import files, syntax
+from ..reading.code import of_function
+from ..reading.effects import ENVIRONMENT, Effects
+from ..reading.scope import Binding, Scope
+from ..reading.syntax import Function, named_values, overlap, root
+from ..reading.uses import Use, Uses
+from ..snapshots import DEFINITION, MODULE, Has, Snapshot, is_package, name_of, token
 from .steps import Level, Step
 from .streams import Start, Streams
-from .syntax import Function, named_values, overlap, root
-from .timeline import State, Timeline, are_alike
-from .uses import Use, Uses
 
 HOLDER = "."  # ends a path that stands for an object itself, and for none of its fields
 

@@ -4,16 +4,16 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from .body import Body
-from .effects import Effects
-from .flow import Flow, Version
-from .needs import Job
-from .record import Record
-from .snapshots import is_package
-from .steps import Step
-from .syntax import root
-from .timeline import Timeline
-from .uses import Uses
+from ..observing.record import Record
+from ..observing.timeline import Timeline
+from ..planning.body import Body
+from ..planning.flow import Flow, Version
+from ..planning.needs import Job
+from ..planning.steps import Step
+from ..reading.effects import Effects
+from ..reading.syntax import root
+from ..reading.uses import Uses
+from ..snapshots import is_package
 
 
 class Survey:

@@ -4,14 +4,15 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import syntax
+from ..instructions import BORROWS, DRAW, Draws
+from ..observing.record import Record, Run
+from ..observing.timeline import Timeline, are_alike
+from ..reading import syntax
+from ..reading.syntax import Source, root
+from ..snapshots import Has, is_package
 from .flow import Version
 from .needs import Job, Needs
-from .record import Record, Run
-from .snapshots import Has, is_package
-from .steps import BORROWS, DRAW, Draws, Level, Step
-from .syntax import Source, root
-from .timeline import Timeline, are_alike
+from .steps import Level, Step
 
 
 @dataclass

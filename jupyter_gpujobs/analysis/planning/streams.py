@@ -3,8 +3,8 @@
 import ast
 from dataclasses import dataclass, field
 
-from .effects import Effects
-from .record import Record, Statement
+from ..observing.record import Record, Statement
+from ..reading.effects import Effects
 from .steps import Level, Step
 
 Mark = tuple[int, bytes]  # how many seedings came before, and a state

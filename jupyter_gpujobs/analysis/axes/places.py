@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from . import syntax
+from ..planning.steps import Step
+from ..reading import syntax
+from ..reading.syntax import Function, leaf
 from .signatures import Signatures, defaults_of
-from .steps import Step
-from .syntax import Function, leaf
 
 
 class Place(NamedTuple):

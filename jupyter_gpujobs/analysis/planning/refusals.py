@@ -4,13 +4,13 @@ import ast
 import os
 from collections.abc import Collection
 
-from . import files, syntax
+from ..observing.timeline import Timeline
+from ..reading import files, syntax
+from ..reading.syntax import root
+from ..snapshots import MODULE, is_package
 from .needs import Job, Needs
 from .notebook import Notebook
-from .snapshots import MODULE, is_package
 from .steps import PlanError, Step
-from .syntax import root
-from .timeline import Timeline
 
 _LOAD_FIRST = (
     "Put %load_ext jupyter_gpujobs in a cell of its own at the top, restart the kernel, and run the "

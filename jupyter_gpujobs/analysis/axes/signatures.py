@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from . import syntax
-from .record import MISSING
+from ..observing.record import MISSING
+from ..reading import syntax
+from ..reading.syntax import Function
 from .survey import Survey
-from .syntax import Function
 
 
 class Signature(NamedTuple):

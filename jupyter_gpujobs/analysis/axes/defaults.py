@@ -8,13 +8,13 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import syntax
-from .code import Code, of_function
-from .effects import Effects
-from .scope import Scope
-from .steps import PlanError, Step
+from ..planning.steps import PlanError, Step
+from ..reading import syntax
+from ..reading.code import Code, of_function
+from ..reading.effects import Effects
+from ..reading.scope import Scope
+from ..reading.syntax import is_within, overlap
 from .survey import Survey
-from .syntax import is_within, overlap
 
 
 class Default(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from .snapshots import (
+from ..snapshots import (
     ATOMS,
     DATA_SET,
     DEFINITION,

@@ -3,14 +3,14 @@
 import ast
 from collections.abc import Iterable
 
-from . import syntax
-from .code import Code, Definitions
-from .effects import Effects
+from ..reading import syntax
+from ..reading.code import Code, Definitions
+from ..reading.effects import Effects
+from ..reading.scope import Binding, Scope
+from ..reading.syntax import Function, root
+from ..snapshots import DEFINITION, MODULE, Snapshot, name_of
 from .flow import Flow
-from .scope import Binding, Scope
-from .snapshots import DEFINITION, MODULE, Snapshot, name_of
 from .steps import Step
-from .syntax import Function, root
 
 
 class Body:

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ..snapshots import DEFINITION, MODULE, Snapshot, name_of
 from . import syntax
 from .code import Code, Definitions, of_function
-from .snapshots import DEFINITION, MODULE, Snapshot, name_of
 from .syntax import Function, root
 
 _NOTHING = Snapshot()

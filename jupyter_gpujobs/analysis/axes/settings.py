@@ -10,16 +10,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import places, syntax
-from .code import PURE, Code, of_function
+from ..observing.record import MISSING
+from ..observing.timeline import are_alike
+from ..planning.steps import PlanError, Step
+from ..reading import syntax
+from ..reading.code import PURE, Code, of_function
+from ..reading.syntax import Source, is_within, leaf, overlap, root
+from ..snapshots import DEFINITION, variables
+from . import places
 from .places import Place
-from .record import MISSING
 from .signatures import Signatures, resolve
-from .snapshots import DEFINITION, variables
-from .steps import PlanError, Step
 from .survey import Survey
-from .syntax import Source, is_within, leaf, overlap, root
-from .timeline import are_alike
 
 _ONLY_HOLD = {*PURE, "Namespace", "SimpleNamespace", "parse_args", "parse_known_args", "field"}
 

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from . import generators
-from .snapshots import ATOMS, Bulk, Has, Package, Snapshot, Span, variables
+from .. import generators
+from ..snapshots import ATOMS, Bulk, Has, Package, Snapshot, Span, variables
 
 MOST_WORK = 400  # objects, or their worth in memory, in a value that is hashed at every look
 _WORTH = 1 << 14  # bytes that take as long as one object

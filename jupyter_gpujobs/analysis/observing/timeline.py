@@ -3,10 +3,10 @@
 import bisect
 from typing import NamedTuple
 
+from ..reading.syntax import root
+from ..reading.uses import Use, Uses
+from ..snapshots import Has, Snapshot
 from .record import Record, Statement
-from .snapshots import Has, Snapshot
-from .syntax import root
-from .uses import Use, Uses
 
 
 class State(NamedTuple):

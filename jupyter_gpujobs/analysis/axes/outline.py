@@ -2,11 +2,11 @@
 
 import ast
 
-from . import syntax
-from .snapshots import DEFINITION, Has, is_package
-from .steps import Outline
+from ..instructions import Outline
+from ..reading import syntax
+from ..reading.syntax import root
+from ..snapshots import DEFINITION, Has, is_package
 from .survey import Survey
-from .syntax import root
 
 
 def outline(survey: Survey, trained: set[str]) -> Outline:

@@ -1,0 +1,1 @@
+"""What each axis of a sweep means, as edits to the steps."""

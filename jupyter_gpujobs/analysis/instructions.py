@@ -1,0 +1,33 @@
+"""What a plan tells a job, beyond its code. Stored payloads name these: keep them."""
+
+from typing import NamedTuple
+
+# The names that edited code calls. A job defines them, so that no payload has to hold them.
+SET, DRAW, MIX = "_gpujobs_set", "_gpujobs_draw", "_gpujobs_mix"
+TRAINS, MAKES_DATA, SEEDS, BORROWS = "trains", "makes data", "seeds", "borrows"
+
+
+class Draws(NamedTuple):
+    """What a job does to its random generators before a statement."""
+
+    marks: dict[str, tuple[int, bytes]] | None = None  # to set: a count of seedings, and a state
+    watched: tuple[str, ...] = ()  # the generators that the plan counts on it to leave alone
+    role: str = ""  # one that borrows them puts them back
+    fixed: tuple[str, ...] = ()  # those that would give every replicate the same numbers
+    names: tuple[str, ...] = ()  # the variables that may hold generators of their own
+    mixes: bool = False  # whatever seed a library gives them is to follow the replicate
+
+
+class Outline(NamedTuple):
+    """Which variables a sweep's cell ends with, as far as its text tells."""
+
+    assigned: tuple[str, ...] = ()
+    reached: tuple[str, ...] = ()  # the notebook's values that it may change in place
+    likely: tuple[str, ...] = ()  # those to count as changed, where a look would cost too much
+    counters: tuple[str, ...] = ()
+    grown: tuple[str, ...] = ()  # the lists, or dicts of lists, that it adds to in a loop
+
+
+def alias(key: str) -> str:
+    """The global that holds an axis's value for the places that it lands on."""
+    return "_gpujobs_axis_" + "".join(c if c.isalnum() else f"_{ord(c):x}" for c in key)

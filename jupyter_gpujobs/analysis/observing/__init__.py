@@ -1,0 +1,1 @@
+"""What each statement did when it ran."""

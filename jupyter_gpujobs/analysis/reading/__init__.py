@@ -1,0 +1,1 @@
+"""What code reads, binds, changes and calls, from its text."""
