@@ -1,4 +1,4 @@
-"""What keeping the record adds to a cell, what planning adds to a launch, and a sweep beside papermill."""
+"""What the record adds to a cell, what planning adds to a launch, and a sweep beside papermill."""
 
 import json
 import statistics
@@ -44,7 +44,8 @@ shell.events.register("post_run_cell", note)
 """
 NOTEBOOK = [
     "lr = 0.1",
-    "import torch\nfrom torch import nn\ntorch.manual_seed(0)\nx, y = torch.randn(256, 32), torch.randn(256, 1)",
+    "import torch\nfrom torch import nn\ntorch.manual_seed(0)\n"
+    "x, y = torch.randn(256, 32), torch.randn(256, 1)",
     "model = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 1))\n"
     "optimiser = torch.optim.Adam(model.parameters(), lr=lr)",
     "for _ in range(100):\n    optimiser.zero_grad()\n    loss = nn.functional.mse_loss(model(x), y)\n"

@@ -1,10 +1,15 @@
 """What a plan tells a job, beyond its code. Stored payloads name these: keep them."""
 
+import re
 from typing import NamedTuple
 
 # The names that edited code calls. A job defines them, so that no payload has to hold them.
-SET, DRAW, MIX = "_gpujobs_set", "_gpujobs_draw", "_gpujobs_mix"
+SET, DRAW, MIX, AS_DATA = "_gpujobs_set", "_gpujobs_draw", "_gpujobs_mix", "_gpujobs_as_data"
 TRAINS, MAKES_DATA, SEEDS, BORROWS = "trains", "makes data", "seeds", "borrows"
+SEED = re.compile(r"(random_|rng_)?seed|random_state")  # as a parameter or a key
+USE_THE_VALUE = (
+    "Use the value instead of the file, or save it under current_job().path in the sweep's cell."
+)
 
 
 class Draws(NamedTuple):

@@ -2,27 +2,28 @@
 
 import ast
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ..wording import listed, plural
-from .axes import replicates
+from .axes import training
 from .axes.landing import Axes, Landing
 from .axes.outline import outline
+from .axes.replicates import Replicates
 from .axes.survey import Survey
 from .instructions import Draws, Outline
 from .observing.record import Record, Run
 from .observing.timeline import Timeline
 from .planning import notebook as notebook_
+from .planning.flow import Flow
 from .planning.needs import Job, Needs
 from .planning.notebook import Notebook
 from .planning.plan import Plan
 from .planning.refusals import Refusals
 from .planning.steps import Level, PlanError, Step
-from .reading import syntax
 from .reading.code import Code
 from .reading.syntax import Source, root
 from .reading.uses import Use
-from .snapshots import Bulk, is_package
+from .snapshots import Bulk
 
 _MOST_QUOTED = 4
 
@@ -47,13 +48,12 @@ class CellPlan:
     landing: Landing
     outline: Outline
     draws: list[Draws]  # the first is for its start
-    replicates: list[str] = field(default_factory=list)  # keys
-    labels: list[str] = field(default_factory=list)  # the keys whose jobs share a seed
-    recipes: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # the text that makes what it trains
-    trains: set[Step] = field(default_factory=set)  # the steps of that text
-    stale_files: dict[str, str] = field(default_factory=dict)  # each with the line that saved it
+    replicates: list[str]  # keys
+    labels: list[str]  # the keys whose jobs share a seed
+    recipes: dict[str, list[str]]  # the text that makes what it trains
+    trains: set[Step]  # the steps of that text
+    stale_files: dict[str, str]  # each with the cause
+    known: list[str] | None  # the keys that a config which is added later may have
 
 
 class Planner:
@@ -112,18 +112,8 @@ class Planner:
             record.definitions.add(step.code, request.source, request.source.filename)
         job = replace(self._job([*map(Step.of, notebook.statements)]), body=body, kept=request.kept)
         survey = Survey(record, timeline, job)
-        landing, trained = Landing(survey, axes), replicates.trained(survey)
-        uses = landing.uses
-        keys = [k for k in axes.keys if k == "seed" or (k in axes.ranges and uses[k] <= Use.SHOWN)]
-        is_read = uses.get("seed") is Use.REAL or (
-            any("current_job" in survey.effects(s).scope.paths for s in survey.influences)
-            and "seed" in uses
-            and _reads_seed(survey)
-        )
-        is_variable = keys == ["seed"] and "seed" in landing.variables and uses["seed"] is Use.REAL
-        drawn = keys and replicates.Replicates(
-            survey, landing.signatures, keys, trained, is_read=is_read, is_variable=is_variable
-        )
+        landing, trained = Landing(survey, axes), training.trained(survey)
+        replicates = Replicates(survey, landing, axes, trained)
         roots = {root(key) for key in axes.paths if key not in landing.in_body}
         job = replace(job, steps=landing.steps(), more=job.more | roots)
         if not (needs := self._needs(timeline, job)):
@@ -132,72 +122,53 @@ class Planner:
         refusals.check_notebook(notebook, trained)
         refusals.check_steps()
         refusals.check_files()
-        self._check_kept(needs, request.kept)
-        plan = Plan(record, timeline, job, needs, drawn.draws if drawn else None)
-        seeded = needs.flow.streams.seeded
-        marks = {k: (v.seedings, v.state) for k, v in seeded.items() if v.state and not v.pending}
-        first, *rest = (drawn and drawn.body) or [Draws()]
-        names = sorted(name for name in trained if name in survey.flow.names)
-        makers = {name: survey.ancestors(survey.versions([name])) for name in names}
-        return plan, CellPlan(
-            [node for step in body for node in step.edited()],
-            {*keys, *(key for step in body for key in step.keys)},
-            landing,
-            outline(survey, trained),
-            [first._replace(marks=marks or None, watched=tuple(sorted(seeded))), *rest],
-            keys,
-            [key for key in axes.keys if uses[key] < Use.REAL and key not in keys],
-            {
-                n: [ast.dump(s.node) for s in survey.job.steps if s in steps]
-                for n, steps in makers.items()
-            },
-            {
-                s
-                for s in set().union(*makers.values())
-                if needs.flow.visits[s].level < Level.DIFFERS
-            },
-            {path: step.quote() for path, step in needs.flow.stale_files.items()},
-        )
-
-    @staticmethod
-    def _check_kept(needs: Needs, kept: Collection[str]) -> None:
-        flow = needs.flow
-        for name in kept:
-            tied = [n for n in flow.ties[name] if n in flow.names and not is_package(n)]
-            binder = flow.names[name].value.binder if name in flow.names else None
-            inputs = flow.visits[binder].inputs if binder else {}
-            parts = [n for n in tied if n in inputs and needs.is_remade(flow.names[n].value)]
-            if parts and name in needs.body.needs:
-                raise PlanError(
-                    f"--keep {name} takes the kernel's copy, which holds the kernel's {parts[0]}, while "
-                    f"each job makes its own {parts[0]}. Keep that too, or neither."
-                )
+        refusals.check_kept()
+        plan = Plan(record, timeline, job, needs, replicates.draws)
+        return plan, _cell_plan(survey, landing, replicates, trained, needs.flow)
 
 
-def _reads_seed(survey: Survey) -> bool:
-    nodes = (node for step in survey.influences for node in ast.walk(step.node))
-    return any(
-        isinstance(n, ast.Attribute)
-        and n.attr in ("seed", "config")
-        and syntax.base(n) == "current_job"
-        for n in nodes
+def _cell_plan(
+    survey: Survey, landing: Landing, replicates: Replicates, trained: set[str], flow: Flow
+) -> CellPlan:
+    body, seeded, keys = survey.job.body, flow.streams.seeded, replicates.keys
+    marks = {k: (v.seedings, v.state) for k, v in seeded.items() if v.state and not v.pending}
+    first, *rest = replicates.body or [Draws()]
+    makers = {
+        name: survey.ancestors(survey.versions([name]))
+        for name in sorted(trained & survey.flow.names.keys())
+    }
+    known = landing.known_keys()
+    if known is not None and not (seeded or makers):
+        known.add("seed")  # the job's own then decides all that it draws
+    return CellPlan(
+        nodes=[node for step in body for node in step.edited()],
+        keys={*keys, *(key for step in body for key in step.keys)},
+        landing=landing,
+        outline=outline(survey, trained),
+        draws=[first._replace(marks=marks or None, watched=tuple(sorted(seeded))), *rest],
+        replicates=keys,
+        labels=[key for key, use in landing.uses.items() if use < Use.REAL and key not in keys],
+        recipes={
+            name: [ast.dump(step.node) for step in survey.job.steps if step in steps]
+            for name, steps in makers.items()
+        },
+        trains={
+            s for steps in makers.values() for s in steps if flow.visits[s].level < Level.DIFFERS
+        },
+        stale_files=flow.saved.stale,
+        known=None if known is None else sorted(known),
     )
 
 
 def describe(plan: Plan, cell: CellPlan | None) -> list[str]:
     """A line on where the axes land, and one on what each job runs again."""
     lines = [f"{'; '.join(cell.landing.said)}."] if cell and cell.landing.said else []
-    ran = [step for step in plan.steps if step.statement]
-    statements = [step.statement for step in ran if step.statement]
-    if statements and (cell or any(not part.setup for part in plan.parts)):
-        slowest = sorted(
-            ran, key=lambda step: -round(step.statement.seconds if step.statement else 0)
-        )
-        quoted = [
-            step.source.excerpt(step.node, 40) for step in ran if step in slowest[:_MOST_QUOTED]
-        ]
-        cells = listed([f"In[{each.run.number}]" for each in statements], 6)
-        seconds = sum(each.seconds for each in statements)
+    ran = {step: step.statement for step in plan.steps if step.statement}
+    if ran and (cell or any(not part.setup for part in plan.parts)):
+        slowest = sorted(ran, key=lambda step: -round(ran[step].seconds))[:_MOST_QUOTED]
+        quoted = [step.source.excerpt(step.node, 40) for step in ran if step in slowest]
+        cells = listed([f"In[{each.run.number}]" for each in ran.values()], 6)
+        seconds = sum(each.seconds for each in ran.values())
         time = f"{seconds:,.0f} s" if seconds >= 1 else "under a second"
         lines.append(
             f"Each job first runs {plural(len(ran), 'statement')} of {cells} again, which took {time} "

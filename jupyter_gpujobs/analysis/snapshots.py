@@ -7,7 +7,6 @@ when it is first seen, and again when a launch asks.
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType, ModuleType
 from typing import Any
@@ -24,7 +23,7 @@ class Has:
     GENERATOR = 2  # of random numbers
     OBJECT = 4  # anything but containers, arrays and plain values
     HIDDEN = 8  # state that cannot be read, as an open connection has
-    DEVICE = 16  # memory on a GPU
+    DEVICE = 16  # memory on a GPU, or in a file that it writes to
     UNLISTED = 32  # mutable objects that `parts` does not list
     ITERATOR = 64  # hidden state that any reader may advance
 
@@ -38,7 +37,6 @@ class Bulk:
     packages: frozenset[str] = frozenset()
     definitions: frozenset[int] = frozenset()
     span: Span = (0, 0)  # of a buffer
-    owner: Callable[[], Any] = type(None)  # gives that buffer, while it lives
     has_changed: bool = False
 
     @classmethod

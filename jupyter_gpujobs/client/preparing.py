@@ -115,7 +115,7 @@ class _Preparation:
             raise ShippingError(f"{problem}). {error}") from None
 
     def _learn(self, error: ShippingError, names: set[str]) -> None:
-        """Note which variables hold what could not be pickled, or raise if none that can be made does."""
+        """Note which variables hold what could not be pickled. Raises if a job can make none."""
         main, planner = main_namespace(), self._planner
         suspects = (
             {*error.names, *names} & main.keys() & self._record.latest.keys()
@@ -196,13 +196,9 @@ class _Preparation:
             prelude.steps.append(step := _step(part, plan, cell))
             prelude.compared |= _compared(part, step, cell, prelude.compared, marked)
         if cell:
-            stale = {
-                k: (os.path.getmtime(k), v)
-                for k, v in cell.stale_files.items()
-                if os.path.isfile(k)
-            }
+            stale = _with_times(cell.stale_files)
             prelude.start = Start(
-                sorted(cell.keys), cell.draws, cell.replicates, cell.outline, stale
+                sorted(cell.keys), cell.draws, cell.replicates, cell.outline, stale, cell.known
             )
             prelude.compared |= {
                 f"how {k} is made": Compared(v, False) for k, v in cell.recipes.items()
@@ -233,7 +229,12 @@ def _step(part: Part, plan: Plan, cell: CellPlan | None) -> SetupStep:
         is_constant=part.is_constant,
         is_for_children=part.is_for_children,
         follows_notebook=bool(cell),
+        stale_files=_with_times(part.stale_files),
     )
+
+
+def _with_times(files: dict[str, str]) -> dict[str, tuple[float, str]]:
+    return {k: (os.path.getmtime(k), v) for k, v in files.items() if os.path.isfile(k)}
 
 
 def _compared(

@@ -28,12 +28,9 @@ class ParsedCell:
         body, result = list(self.statements if statements is None else statements), None
         last = self.statements[-1] if self.statements else None
         is_last = isinstance(last, ast.Expr) and _place(body[-1]) == _place(last)
-        if (
-            is_last
-            and isinstance(body[-1], ast.Expr)
-            and not _is_silenced(self.source.text, body[-1])
-        ):
-            body, result = body[:-1], body[-1].value
+        end = body[-1] if is_last else None
+        if isinstance(end, ast.Expr) and not _is_silenced(self.source.text, end):
+            body, result = body[:-1], end.value
         with _explaining_syntax():
             return compile_cell(body, self.source.filename, result)
 

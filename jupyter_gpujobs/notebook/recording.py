@@ -77,6 +77,7 @@ class Recorder:
 
     def _by_text(self, number: int, text: str) -> tuple[Run, Source, list[ast.stmt]]:
         run, lines = Run(number, text, f"run {number}"), 0
+        run.raised = number in getattr(self.shell.history_manager, "exceptions", ())  # IPython 9
         while found := re.match(r"\s*%%(time|capture)\b.*\n", text):
             text, lines = text[found.end() :], lines + found[0].count("\n")
         source = self.source(run, text, lines)

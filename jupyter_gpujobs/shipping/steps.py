@@ -1,6 +1,6 @@
 """What a job does between loading one pickle and the next. Stored payloads hold these."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..analysis.instructions import Draws, Outline
@@ -22,6 +22,7 @@ class SetupStep(NamedTuple):
     is_constant: bool = True  # so that a process that is reused may keep what it makes
     is_for_children: bool = True
     follows_notebook: bool = False  # in its random numbers, and not the job's seed
+    stale_files: dict[str, tuple[float, str]] | None = None
 
 
 class Start(NamedTuple):
@@ -31,4 +32,5 @@ class Start(NamedTuple):
     draws: Sequence[Draws]
     replicates: Sequence[str]
     outline: Outline
-    stale_files: dict[str, tuple[float, str]]  # each with its time, and the line that saved it
+    stale_files: dict[str, tuple[float, str]]  # each with its time, and the cause
+    known: Collection[str] | None  # the keys that the plan is right for; None for any

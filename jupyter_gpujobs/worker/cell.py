@@ -55,6 +55,11 @@ class Cell:
 
 @contextlib.contextmanager
 def _as_sweeps_cell(start: Start, scope: dict[str, Any]) -> Iterator[None]:
+    for key in () if start.known is None else sorted(axes.values.keys() - set(start.known)):
+        raise ValueError(
+            f"{key} was not swept at launch, so the job's plan would leave it out. Run the cell again "
+            f"with {key} among its axes."
+        )
     restoring.prepare_axes(start.keys, start.replicates)
     guarding.refuse_reading(start.stale_files)
     draws.start_cell(start.draws, follows_steps=bool(restoring.setup_done))

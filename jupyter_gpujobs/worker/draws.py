@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..analysis import generators
-from ..analysis.instructions import BORROWS, MIX, SEEDS, TRAINS, Draws
+from ..analysis.instructions import AS_DATA, BORROWS, MAKES_DATA, MIX, SEED, SEEDS, TRAINS, Draws
 from ..analysis.observing.walking import Known, Walk
 from ..shipping.definitions import main_namespace
 from ..shipping.imports import when_imported
@@ -27,6 +27,8 @@ class _Job:
         self.fixed: set[str] = set()  # the generators that would give every replicate the same
         self.before: generators.States = {}
         self.borrowed: generators.States = {}
+        self.plain: generators.States = {}  # as they would be without the replicate, for data
+        self.unmixed: dict[int, int] = {}  # by what `mix` made of each seed
         self.undo: list[Callable[[], object]] = []
         self.moved: dict[str, tuple[int, bytes]] = {}  # from that mark, against the plan
 
@@ -43,7 +45,7 @@ def reset(seed: int, occurrence: int) -> None:
 def set_replicate(values: Sequence[object]) -> None:
     if values and _REPLICATE not in os.environ:
         os.environ[_REPLICATE] = str(seeding.derived(0, list(values)))
-        main_namespace()[MIX] = mix
+        main_namespace().update({MIX: mix, AS_DATA: as_data})
         for name in generators.SEEDERS:
             when_imported(name, functools.partial(_watch_seeder, name))
 
@@ -51,9 +53,39 @@ def set_replicate(values: Sequence[object]) -> None:
 def mix(seed: Any) -> Any:
     """A seed that the code gives, made a function of itself and the replicate while that trains."""
     salt = os.environ.get(_REPLICATE)
-    if salt and _job.current.role == TRAINS and isinstance(seed, numbers.Integral):
-        return seeding.derived(int(seed), salt) >> 1
-    return seed
+    if not salt or _job.current.role != TRAINS:
+        return seed
+    if type(seed) is dict:
+        return {k: mix(v) if SEED.fullmatch(str(k)) else v for k, v in seed.items()}
+    if not isinstance(seed, numbers.Integral):
+        return seed
+    mixed = seeding.derived(int(seed), salt) >> 1
+    _job.unmixed[mixed] = int(seed)
+    return mixed
+
+
+def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a function that makes or splits data draw what it would in any replicate."""
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        job, draws = _job, _job.current
+        if draws.role != TRAINS:
+            return function(*arguments, **options)
+        own, fixed = {name: generators.state(name) for name in job.plain}, set(job.fixed)
+        for name in own:
+            generators.set_state(name, job.plain[name])
+        job.current = draws._replace(role=MAKES_DATA)
+        try:
+            return function(*arguments, **options)
+        finally:
+            job.current = draws
+            for name, state in own.items():
+                job.plain[name] = generators.state(name)
+                generators.set_state(name, state)
+            for name in sorted(job.fixed - fixed - own.keys()):  # which the function has seeded
+                _perturb_fixed(name)
+
+    return call
 
 
 def _watch_seeder(name: str, module: Any) -> None:
@@ -69,6 +101,12 @@ def _watch_seeder(name: str, module: Any) -> None:
             _job.fixed.add(name)
         if _job.current.mixes and arguments and _is_another_seed(arguments[0]):
             arguments = (mix(arguments[0]), *arguments[1:])
+        _job.plain.pop(name, None)
+        if arguments and type(seed := arguments[0]) is int and seed in _job.unmixed:
+            while seed in _job.unmixed:
+                seed = _job.unmixed[seed]
+            seeder(seed)
+            _job.plain[name] = generators.state(name)
         return seeder(*arguments, **options)
 
     if not hasattr(seeder, "_gpujobs_watched"):
@@ -110,12 +148,19 @@ def draw(number: int) -> None:
     job.before = generators.states() if draws.watched or draws.role == SEEDS else {}
     if draws.role == TRAINS:
         job.count += 1
-        salt = f"{os.environ.get(_REPLICATE)} {job.count}"
         for name in sorted(job.fixed & sys.modules.keys()):
-            job.borrowed[name] = generators.state(name)
-            _perturb(name, salt)
-        _perturb_own(draws.names, salt)
+            _perturb_fixed(name)
+        _perturb_own(draws.names, _salt())
     job.current = draws
+
+
+def _salt() -> str:
+    return f"{os.environ.get(_REPLICATE)} {_job.count}"
+
+
+def _perturb_fixed(name: str) -> None:
+    _job.borrowed[name] = _job.plain[name] = generators.state(name)
+    _perturb(name, _salt())
 
 
 def end() -> None:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from ..analysis.instructions import USE_THE_VALUE
 from ..analysis.reading import files
 from ..shipping.imports import when_imported
 from ..shipping.modules import is_installed_path
@@ -30,7 +31,7 @@ def reset(launched: float, store: str) -> None:
 
 @contextlib.contextmanager
 def replaying() -> Iterator[None]:
-    """Meanwhile, refuse to overwrite or remove a file that was there at launch."""
+    """Meanwhile, refuse to write to or remove a file that was there at launch."""
     _install()
     _guard.is_replaying = True
     try:
@@ -39,10 +40,10 @@ def replaying() -> Iterator[None]:
         _guard.is_replaying = False
 
 
-def refuse_reading(stale: dict[str, tuple[float, str]]) -> None:
+def refuse_reading(stale: dict[str, tuple[float, str]] | None) -> None:
     if stale:
         _install()
-        _guard.stale = stale
+    _guard.stale = stale
 
 
 def _install() -> None:
@@ -69,9 +70,9 @@ def _watch_torch(torch: Any) -> None:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
         flags = arguments[2]
-        if flags & _WRITING and flags & os.O_TRUNC:
+        if flags & _WRITING:
             _check_write(arguments[0])
-        elif _guard.stale and not flags & _WRITING:
+        elif _guard.stale:
             _check_read(arguments[0])
     elif event == "os.remove":
         _check_write(arguments[0])
@@ -100,9 +101,6 @@ def _check_write(file: Any) -> None:
 
 def _check_read(file: Any) -> None:
     path, time = _found(file)
-    saved, line = (_guard.stale or {}).get(path, (None, ""))
+    saved, cause = (_guard.stale or {}).get(path, (None, ""))
     if time == saved:
-        raise RuntimeError(
-            f"The job reads {path}, which {line} saved from a value that differs in this job. Use the "
-            "value instead of the file, or save it under current_job().path in the sweep's cell."
-        )
+        raise RuntimeError(f"The job reads {path}, which {cause}. {USE_THE_VALUE}")

@@ -45,6 +45,7 @@ def run_setup(
     axes.set_where_possible(step.swept)
     prepare_axes(step.keys, step.replicates)
     draws.start(step.draws)
+    guarding.refuse_reading(step.stale_files)
     with contextlib.nullcontext() if step.may_write else guarding.replaying():
         run(step)
     draws.end()

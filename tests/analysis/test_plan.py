@@ -92,7 +92,7 @@ RIGHT = {
     ),
     "a connection": (
         "import sqlite3\ndb = sqlite3.connect(':memory:')\ncursor = db.cursor()\n"
-        "cursor.execute('create table t(x)')\ncursor.execute('insert into t values (5)')\n---\n"
+        "cursor.execute('create table t(x)')\nr = db.execute('insert into t values (5)')\n---\n"
         "%%gpu_sweep n=[2]\ndb.execute('select x * ? from t', (n,)).fetchone()",
         [(10,)],
     ),
@@ -104,8 +104,68 @@ RIGHT = {
         "#a\nnet = [0]\n---\n#b\nnet[0] += 1\n---\n#b\n%%gpu_sweep model=[net]\nmodel[0] += 1\nmodel",
         [[1]],
     ),
+    "a module's function, which changed nothing": (
+        "# plan_freeze.py\ndef freeze(on, n):\n    on[:n] = [0] * n\n    return n\n---\n"
+        "import plan_freeze\nn, on = 0, [1, 1]\ncount = plan_freeze.freeze(on, n)\n---\n"
+        "%%gpu_sweep n=[1]\non",
+        [[0, 1]],
+    ),
+    "a table of functions, a callback, and a call that works in place": (
+        "import numpy\nn, a, b, x = 0, [], [], numpy.zeros(1)\n"
+        "def add(v): b.append(v)\nways = [len, lambda v: v.append(7)]\n"
+        "r = ways[n](a)\ns = list(map(add, range(n)))\ny = numpy.add(x, n, x)\n---\n"
+        "%%gpu_sweep n=[1]\na, b, x.tolist()",
+        [([7], [0], [1])],
+    ),
+    "a large value that was changed and changed back": (
+        "rows, n = list(range(999)), 1\nrows.reverse()\nfirst = rows[0] * n\nrows.sort()\n---\n"
+        "%%gpu_sweep n=[2]\nfirst",
+        [1996],
+    ),
+    "a module's cache, and a property that keeps its value": (
+        "# plan_cache.py\nclass Data:\n    cache = None\n    def get(self, n):\n"
+        "        self.cache = self.cache or n\n        return self.cache\n---\n"
+        "import functools, plan_cache\nclass C:\n    v = functools.cached_property(lambda _: n)\n"
+        "n, data, c = 3, plan_cache.Data(), C()\nprint(data.get(n))\nprint(c.v)\n---\n"
+        "%%gpu_sweep n=[1]\ndata.get(5), c.v",
+        [(1, 1)],
+    ),
+    "a query in a variable": (
+        "import pandas\nt, q = 0, 'a > @t'\nrows = pandas.DataFrame({'a': [1, 2]}).query(q)\n---\n"
+        "%%gpu_sweep t=[1]\nlen(rows)",
+        [1],
+    ),
+    "lines that work on the axis, or did not run": (
+        "n = 3\na = n * 10\nif not a: n = 1\nn *= 2\nseen = []\n"
+        "for _ in 'ab': seen.append(n); n += 1\n---\n%%gpu_sweep n=[5]\na, seen",
+        [(50, [10, 11])],
+    ),
+    "a function that has the name of argparse's": (
+        "import argparse\ndef parse_args():\n    parser = argparse.ArgumentParser()\n"
+        "    parser.add_argument('--n', default=1)\n    args = parser.parse_args([])\n"
+        "    args.total = args.n * 10\n    return args\nargs = parse_args()\n---\n"
+        "%%gpu_sweep n=[2]\nargs.n, args.total",
+        [(2, 20)],
+    ),
+    "a file that each job saves": (
+        "n = 1\n---\n%%gpu_setup\nwith open('n.txt', 'w') as f: f.write(str(n))\n---\n"
+        "with open('n.txt') as f: x = f.read()\n---\n%%gpu_sweep n=[2]\nx",
+        ["2"],
+    ),
+    "a cell below, which only looks at what the trial changed": (
+        "#a\nw = []\n---\n#b\nw.append(1)\n---\n#c\nprint(w[-1]); best = min(w)\n---\n"
+        "#b\n%%gpu_sweep n=[2]\nw.append(n)\nw",
+        [[2]],
+    ),
+    "a cell below, which Run All Above leaves out": (
+        "#a\nw = [0]\n---\n#b\nw[0] += 1\n---\n#c\nw[0] = 50\n---\n#new\nk = 3\n---\n"
+        "#a\nw = [0]\n---\n#new\nk = 3\n---\n#b\nw[0] += 1\n---\n#c\nw[0] = 50\n---\n"
+        "#b\n%%gpu_sweep n=[2]\nw[0] += n\nw * k",
+        [[2, 2, 2]],
+    ),
     "--keep": (
-        "#a\nlr = 1\nw = [lr]\nv = [-lr]\n---\n#b\nw[0] += 7\n---\n#b\n%%gpu_sweep lr=[2] --keep w\nw, v",
+        "#a\nlr = 1\nw = [lr]\nv = [-lr]\n---\n#b\nw[0] += 7\n---\n"
+        "#b\n%%gpu_sweep lr=[2] --keep w\nw, v",
         [([8], [-2])],
     ),
 }
@@ -141,16 +201,42 @@ REFUSED = {
         "#a\nw = [0]\n---\n#b\nw[0] += 1\n---\n#c\nw[0] = 50\n---\n#b\n%%gpu_sweep n=[2]\nw[0] += n\nw",
         ["`w[0] = 50` on line 1", "may lie below"],
     ),
+    "a cell that may lie below, and assigns what the trial read": (
+        "#a\nk = 2\n---\n#b\nk\n---\n#c\nfor k in range(9): pass\n---\n#b\n%%gpu_sweep n=[2]\nk * n",
+        ["`for k in range(9): pass`", "Run All Above"],
+    ),
+    "a file that was overwritten later": (
+        "import numpy\nn = 1\nnumpy.save('t.npy', [1])\nx = numpy.load('t.npy') * n\n"
+        "numpy.save('t.npy', [9])\n---\n%%gpu_sweep n=[2]\nx",
+        ["reads t.npy", "`numpy.save('t.npy', [9])` on line 5"],
+    ),
+    "a file in a folder called cache": (
+        "import numpy\nn = 1\nos.mkdir('cache')\nnumpy.save('cache/f.npy', [n])\n---\n"
+        "%%gpu_sweep n=[2]\nnumpy.load('cache/f.npy') + n",
+        ["reads cache"],
+    ),
+    "a mapped file": (
+        "import numpy\nn = 3\nx = numpy.lib.format.open_memmap('m.npy', 'w+', shape=(1,))\nx += n\n"
+        "---\n%%gpu_sweep n=[2]\nx[0]",
+        ["wrote m.npy"],
+    ),
+    "a variable of the environment that was set later": (
+        "n = 1\nx = os.getenv('PLAN_LATER', 'a') * n\nos.environ['PLAN_LATER'] = 'b'\n---\n"
+        "%%gpu_sweep n=[2]\nx",
+        ["environment variable PLAN_LATER has changed"],
+    ),
     "a value from a cell that raised": (
         "x = [1]\n1 / 0\n---\n%%gpu_sweep n=[2]\nx * n",
         ["needs x", "--keep x"],
     ),
     "a cell whose edit raised": (
-        "#a\nx = [1]\n---\n#b\nx.append(2)\n---\n#b\nx.append(3)\n1 / 0\n---\n#s\n%%gpu_sweep n=[2]\nx * n",
+        "#a\nx = [1]\n---\n#b\nx.append(2)\n---\n#b\nx.append(3)\n1 / 0\n---\n"
+        "#s\n%%gpu_sweep n=[2]\nx * n",
         ["`x.append(2)`", "edited, and raised"],
     ),
     "half of what belongs together": (
-        "#a\nw = [0]\nopt = {'w': w}\n---\n#b\nw[0] += 1\n---\n#b\n%%gpu_sweep n=[2] --keep opt\nopt, w * n",
+        "#a\nw = [0]\nopt = {'w': w}\n---\n#b\nw[0] += 1\n---\n"
+        "#b\n%%gpu_sweep n=[2] --keep opt\nopt, w * n",
         ["--keep opt", "Keep that too"],
     ),
     "a config that holds a part": (
@@ -176,6 +262,7 @@ def test_data_is_copied_and_nothing_is_saved_or_plotted_again(shared, shared_wor
             return numpy.ones(cfg.size), pandas.DataFrame({"text": ["a"] * 999})
         x, frame = load(CFG)
         CFG.rows = len(frame.describe())
+        if not CFG.rows: CFG.size = 1
         w = x[:2] * CFG.lr
         plt.plot(w)
         numpy.save("w.npy", w)
@@ -211,6 +298,28 @@ def test_a_write_that_no_cell_shows_stops_the_job(shared, shared_workspace):
     play_notebook(shared, shared_workspace, text)
     assert "about to overwrite" in shared.value("sweep.wait()[0].reason")
     assert (shared_workspace.folder / "made.txt").read_text() == "1"
+
+
+def test_a_stale_file_stops_the_job_whatever_names_it(shared, shared_workspace):
+    text = """
+        import numpy
+        n = 1
+        for k in "ab": numpy.save(f"{k}.npy", [n])
+        parts = [numpy.load(f"{k}.npy") for k in "ab"]
+        ---
+        %%gpu_sweep n=[2]
+        parts * n
+    """
+    play_notebook(shared, shared_workspace, text)
+    assert "a.npy, which `for k in" in shared.value("sweep.wait()[0].reason")
+
+
+def test_an_added_config_cannot_bring_a_key_that_the_plan_left_out(shared, shared_workspace):
+    text = "n, b, c = 1, 4, 0\ns = n * 10 + b\n---\n%%gpu_sweep n=[2]\ns + c, b"
+    assert swept(shared, shared_workspace, text) == [(24, 4)]
+    shared.run("right, wrong = sweep.add([{'n': 5, 'c': 100}, {'n': 5, 'b': 0}]); sweep.wait();")
+    assert shared.value("right.result()") == (154, 4)
+    assert "b was not swept at launch" in shared.value("wrong.reason")
 
 
 def test_the_plan_is_frozen_compared_and_shown(shared):

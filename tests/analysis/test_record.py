@@ -18,9 +18,14 @@ CELLS = [
     "%%capture out\nprint(x)",
     "out.stdout, _",
     "import asyncio\nawait asyncio.sleep(0, 5)",
-    "class Odd(type):\n    def __eq__(self, other): raise ValueError\nodd = Odd('A', (), {})()\nlen([odd])",
+    "class Odd(type):\n    def __eq__(self, other): raise ValueError\n"
+    "odd = Odd('A', (), {})()\nlen([odd])",
     "class Loud:\n    def __getattr__(self, name): print(name)\nloud = Loud()\nbool([loud])",
     "class Big: __del__ = lambda self: print('freed')\nbig = [Big()]\nlen(big)\ndel big",
+    "import numpy\na = numpy.ones(10**5)",
+    "a.resize(2 * 10**5)\nlen(a)",
+    "import mmap\nm = mmap.mmap(-1, 80_000)\nb = numpy.ndarray(10_000, buffer=m)",
+    "m.close()\nint(numpy.prod(b.shape))",
     "globals()[1] = 2\nx = 1 / 0",
     "def f(:",
 ]

@@ -71,6 +71,22 @@ REPLICATES = {
         f"{GLOBAL}\ndef make(seed=0): return np.random.default_rng(seed).random(2)\nw = make()",
         "",
     ),
+    "a seed among settings": (
+        "# seeds_net.py\nimport numpy\ndef Net(random_state):\n"
+        "    return numpy.random.default_rng(random_state).random(2)\n---\n"
+        f"import seeds_net\n{GLOBAL}\nsettings = dict(random_state=0)",
+        "w = seeds_net.Net(**settings)",
+    ),
+    "a split inside the function that trains": (
+        "def random_split(): return np.random.rand(50), np.random.permutation(50)\n"
+        "def main():\n    np.random.seed(0)\n    x, rows = random_split()\n"
+        "    return x, rows, np.random.rand(2)",
+        "x, rows, w = main()",
+    ),
+    "a function that loads a model": (
+        f"np.random.seed(0)\n{GLOBAL}\ndef load_model(): return np.random.rand(2)",
+        "w = load_model()",
+    ),
     "a module that seeds itself": (
         "# seeds_kit.py\nimport numpy\ndef start():\n    numpy.random.seed(42)\n"
         f"    return numpy.random.rand(2)\n---\nimport seeds_kit\n{GLOBAL}",
@@ -81,7 +97,8 @@ REPLICATES = {
 
 @pytest.mark.parametrize(("earlier", "start"), REPLICATES.values(), ids=REPLICATES)
 def test_replicates_differ_in_their_weights_alone(shared, shared_workspace, earlier, start):
-    text = f"import numpy as np\n---\n{earlier or 'pass'}\n---\n%%gpu_sweep seed=range(3)\n{start}\n{TRAIN}"
+    text = f"import numpy as np\n---\n{earlier or 'pass'}\n---\n"
+    text += f"%%gpu_sweep seed=range(3)\n{start}\n{TRAIN}"
     weights, sums, splits = zip(*swept(shared, shared_workspace, text), strict=True)
     assert len(set(weights)) == 3 and len(set(sums)) == 1 and splits[0] == splits[1] == splits[2]
 

@@ -105,7 +105,7 @@ class Kernel:
         self.run(prelude)
 
     def start(self, code, interactive=True, cell=None, deleted=()):
-        """`interactive=False` sends the request as nbconvert does, and a `cell` id as JupyterLab does."""
+        """`interactive=False` asks as nbconvert does. `cell` is an id, as JupyterLab sends."""
         content = {"code": textwrap.dedent(code).strip(), "silent": False, "store_history": True}
         content |= {"allow_stdin": interactive, "stop_on_error": False, "user_expressions": {}}
         metadata = {"cellId": cell, "deletedCells": list(deleted)} if cell else {}

@@ -6,7 +6,7 @@ Each such line stays, and is followed by a call that sets the swept value again.
 
 import ast
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..planning.steps import PlanError, Step
 from ..reading import syntax
@@ -51,7 +51,7 @@ class Defaults:
             heads = [
                 n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr | ast.withitem)
             ]
-            parts = [
+            parts: list[Any] = [
                 getattr(each, "context_expr", each)
                 for each in heads
                 if each is not getattr(node, "target", 0)

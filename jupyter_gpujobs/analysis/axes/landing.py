@@ -1,6 +1,7 @@
 """Where each axis lands: the edit that a user would make by hand, before choosing Run All."""
 
 import ast
+import builtins
 import difflib
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -44,7 +45,7 @@ class Landing:
         self._settings = Settings(survey, self.signatures, axes.keys)
         self._after: dict[Step | None, list[Step]] = {}
         self._anchors: dict[str, Step | None] = {}
-        every = [*survey.influences]
+        every = survey.influences
         self._is_looked_up = any(survey.effects(step).scope.looks_up for step in survey.job.body)
         self._reads_config = any(_reads_config(step) for step in every)
         self._has_flags = any("--" in text for step in every for text in _texts(survey, step))
@@ -59,6 +60,14 @@ class Landing:
             *(s for each in steps for s in (each, *self._after.get(each, ()))),
         ]
 
+    def known_keys(self) -> set[str] | None:
+        """The axes, and the variables that only the cell reads. None if the code reads its config."""
+        survey = self._survey
+        above = (step for step in survey.influences if step.statement)
+        read = {root(path) for step in above for path in survey.effects(step).scope.paths}
+        only_here = survey.body.needs - read - survey.body.binds
+        return None if self._reads_config else {*self._axes.keys, *only_here}
+
     def _land(self, key: str) -> None:
         if "." in key and key not in self._axes.paths:  # a config's key may be any text
             self.uses[key] = Use.REAL if self._reads_config else Use.NONE
@@ -69,7 +78,8 @@ class Landing:
         if (self._has_flags and use is not Use.REAL) or self._is_in_command(key):
             for flag in places.flags(self._survey.sources, key):
                 raise PlanError(
-                    f"{key} is swept, but the code has {flag}. Put {{{key}}} in place of that value, or str({key}) in a list."
+                    f"{key} is swept, but the code has {flag}. Put {{{key}}} in place of that value, "
+                    f"or str({key}) in a list."
                 )
         is_unsettled = use is Use.NONE or (use is not Use.REAL and key not in self.variables)
         if is_unsettled and "." not in key and key != "seed":
@@ -124,7 +134,8 @@ class Landing:
 
         if key not in self._axes.always and not place.value:
             raise PlanError(
-                f"Only some configs have {key}, and {place.quote()} has no value for the rest. Give it one."
+                f"Only some configs have {key}, and {place.quote()} has no value for the rest. "
+                "Give it one."
             )
         place.fill(value)
         place.step.keys.add(key)
@@ -145,55 +156,56 @@ class Landing:
         ]
         return found
 
+    def _binders(self, key: str) -> list[Step]:
+        """The notebook's steps that may give a variable a value of its own."""
+        found = []
+        for step in self._survey.job.steps:
+            if not step.statement or key not in self._survey.flow.visits[step].outputs:
+                continue
+            # These work on the value, so they run as written, as they do in the sweep's own cell.
+            works = step.statement.run.is_setup or not isinstance(step.node, ast.Assign)
+            if key in step.statement.bound | step.code.binds and not (
+                works and key in step.code.reads
+            ):
+                found.append(step)
+        return found
+
     def _on_variable(self, key: str) -> Use:
         survey = self._survey
         in_body, sources = self._in_body(key, key), set(survey.influences)
-        binders = [
-            s
-            for s in survey.job.steps
-            if s.statement
-            and key in survey.flow.visits[s].outputs
-            and key in s.statement.bound | s.code.binds
-        ]
-        # A set-up cell's `lr = lr * 2` runs as written, as it does in the sweep's own cell.
-        binders = [
-            s
-            for s in binders
-            if not (s.statement and s.statement.run.is_setup and key in s.code.reads)
-        ]
+        binders = self._binders(key)
         self.variables |= {key} if binders or in_body.found else set()
         used = [step for step in binders if step in sources]
-        binder = None if in_body.found else (used or binders or [None])[-1]
-        if not in_body.found:
-            self._set_after(binder, key, key)
-        if (binder and syntax.blocks(binder.node)) or (binder and key not in binder.code.binds):
-            self._inside(binder, key, key)
-        at = (
-            survey.position[in_body.found[0].step]
-            if in_body.found
-            else survey.position[binder]
-            if binder
-            else -1
-        )
-        is_inside = bool(in_body.found or (binder and binder.edits))
-        use = survey.uses(at - is_inside).of(key)
-        if (
-            use < Use.REAL
-            and used
-            and survey.uses(survey.position[used[0]], at).of(key) is Use.REAL
-        ):
-            landed = in_body.found[0].quote() if in_body.found else binder and binder.quote()
-            raise PlanError(
-                f"{key} is assigned twice. The job computes with {used[0].quote()}, and not with "
-                f"{landed}, which the sweep would replace. Remove that second line."
-            )
-        is_unread = (
-            not in_body.found
-            and binder not in sources
-            and key not in survey.body.needs
-            and not survey.reads(key)
-        )
-        return Use.NONE if is_unread else use
+        binder, at = None, -1
+        if in_body.found:
+            at = survey.position[in_body.found[0].step] - 1
+        elif binder := self._set_variable(key, used or binders):
+            at = survey.position[binder] - bool(binder.edits)
+        use = survey.uses(at).of(key)
+        last = in_body.found[0] if in_body.found else binder
+        if use < Use.REAL and used and last:
+            until = survey.position[in_body.found[0].step if in_body.found else used[-1]]
+            if survey.uses(survey.position[used[0]], until).of(key) is Use.REAL:
+                raise PlanError(
+                    f"{key} is assigned twice. The job computes with {used[0].quote()}, and not "
+                    f"with {last.quote()}, which the sweep would replace. Remove that second line."
+                )
+        is_read = in_body.found or binder in sources or survey.reads(key)
+        return use if is_read else Use.NONE
+
+    def _set_variable(self, key: str, binders: list[Step]) -> Step | None:
+        """Set it after the last step that did assign it, and after later ones that might."""
+        done = [at for at, s in enumerate(binders) if s.statement and key in s.statement.bound]
+        chosen = binders[done[-1] if done else -1 :]
+        for step in chosen:
+            self._set_after(step, key, key)
+            if syntax.blocks(step.node) or key not in step.code.binds:
+                self._inside(step, key, key)
+        if not chosen:
+            self._set_after(None, key, key)
+        elif len(done) > 1:
+            self.said.append(f"{key} replaces {chosen[0].quote()}")
+        return chosen[0] if chosen else None
 
     def _inside(self, step: Step, key: str, path: str) -> None:
         """Replace what a block of the notebook assigns, if the same block goes on to read it."""
@@ -252,7 +264,7 @@ class Landing:
             raise PlanError(
                 f"{key} is no variable that the job reads, and the code gives it a value in "
                 f"{len(options)} places: {'; '.join(options[:8])}. Write {key} in place of the value "
-                "at each one that is to follow the sweep."
+                f"at each one that is to follow the sweep, and assign {key} above them."
             )
         if use is Use.NAMED:
             raise PlanError(
@@ -277,9 +289,9 @@ class Landing:
             for n in {*map(root, paths)} & survey.flow.names.keys()
             for f in survey.flow.names[n].snapshot.fields
         }
-        known = {
-            root(p) for p in paths if root(p) not in vars(__import__("builtins"))
-        } | places.words(survey.sources)
+        known = {root(p) for p in paths if root(p) not in vars(builtins)} | places.words(
+            survey.sources
+        )
         names = sorted((known | (fields if "." in key else {*map(leaf, fields)})) - {key, ""})
         near = difflib.get_close_matches(key, names, 3, 0.5)
         near += [
@@ -290,7 +302,10 @@ class Landing:
             for call in (node for node in ast.walk(step.node) if isinstance(node, ast.Call)):
                 if (signature := self.signatures.of(call)) and signature.lacks(call, key):
                     advice = f" To give it to {step.source.quote(call)}, add {key}={key} there."
-        return f"Nothing that the job depends on reads {key}, so its values would make no difference.{advice}"
+        return (
+            f"Nothing that the job depends on reads {key}, so its values would make no "
+            f"difference.{advice}"
+        )
 
 
 def _texts(survey: Survey, step: Step) -> list[str]:

@@ -4,127 +4,85 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ..instructions import DRAW, MAKES_DATA, MIX, SEEDS, TRAINS, Draws
-from ..planning.flow import Version
+from ..instructions import AS_DATA, DRAW, MAKES_DATA, MIX, SEED, SEEDS, TRAINS, Draws
 from ..planning.steps import Level, Step
 from ..reading import syntax
-from ..reading.code import Code, of_function
+from ..reading.code import of_function
 from ..reading.effects import Effects
 from ..reading.syntax import root
-from ..snapshots import DATA_SET, Has, Snapshot, is_package
+from ..reading.uses import Use
+from ..snapshots import Has
+from . import training
+from .landing import Axes, Landing
 from .places import Place, mentions
-from .signatures import Signatures
 from .survey import Survey
 
 _TAKES_A_SEED = re.compile(
     r"(\w+_)?seed(_\w+)?|default_rng|Random(State)?|PRNGKey|key|Rngs|SeedSequence|PCG64|MT19937|Philox"
 )
-_SEED = re.compile(r"(random_|rng_)?seed|random_state")
 _MAKES_DATA = re.compile(
-    r"(?i)split|fold|data(?!loader)|^(load|fetch|read)|^(re)?sample$|^shuffle$"
+    r"(?i)split|fold|data(?!loader)|^(load|fetch|read)(?!.*(model|net|pretrained|backbone))|^(re)?sample$|^shuffle$"
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
+# Those that give data for good, unlike an epoch's `shuffle`, even inside code that trains.
+_SPLITS = re.compile(
+    r"(random|train_\w+)_split|split_data\w*|(get|load|make|build|prepare|create)_?\w*data(sets?)?"
+)
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
-_MODEL = Has.LEARNER | Has.OBJECT
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
 
-def _is_data(found: Snapshot) -> bool:
-    return not found.has & Has.LEARNER and (found.kind == DATA_SET or not found.has & Has.OBJECT)
+def _is_for_data(call: ast.Call) -> bool:
+    name = syntax.callee(call)
+    return bool(_MAKES_DATA.search(name)) and not (name == "split" and mentions(call, "random"))
 
 
-def _is_value(name: str, found: Snapshot) -> bool:
-    """Whether it is something that can be trained or be data, which a generator is not."""
-    return bool(found.identity) and not is_package(name) and found.has != Has.GENERATOR
+def _seeds_in(value: ast.expr | None) -> list[ast.expr]:
+    """The seeds among a dict's entries."""
+    parts: list[ast.AST] = [value] if isinstance(value, ast.Dict) else []
+    if isinstance(value, ast.Call) and syntax.callee(value) == "dict":
+        parts += value.keywords
+    pairs = (pair for part in parts for pair in syntax.named_values(part))
+    return [seed for word, seed in pairs if seed and SEED.fullmatch(word)]
 
 
-def _data_makers(survey: Survey, others: set[str]) -> set[Step]:
-    """The steps behind the data that the sweep's cell reads, leaving out those names."""
-    versions = survey.versions(survey.body.needs - others)
-    data = (v for v in versions if _is_value(v.value.name, v.snapshot) and _is_data(v.snapshot))
-    return survey.flow.ancestors(data, by_generators=False)
-
-
-def trained(survey: Survey) -> set[str]:
-    """The names whose values the sweep's cell trains, going by its text."""
-    body, names = survey.body.effects.values(), survey.flow.names
-    values = {name: each.snapshot for name, each in names.items() if _is_value(name, each.snapshot)}
-    needs = survey.body.needs & values.keys()
-    changed = {root(path) for each in body for path in each.changes(by_libraries=True)}
-    found = {
-        n
-        for n in survey.flow.ties.around(changed & needs) & values.keys()
-        if not _is_data(values[n])
-    }
-    # A network that is only called, as a teacher is, stays as it is.
-    codes = [c for each in body for c in (each.scope.code, *map(of_function, each.scope.functions))]
-    learners = (name for name in needs if values[name].has & Has.LEARNER)
-    found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
-    updated = {root(path) for each in body for path in each.updates()}
-    data_makers = _data_makers(survey, updated | found)
-    found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
-    return found | (updated - survey.body.needs)
-
-
-def _is_more_than_called(code: Code, name: str) -> bool:
-    called = sum(syntax.dotted(call.func) == name for call in code.calls)
-    return sum(count for path, count in code.mentions.items() if root(path) == name) > called
-
-
-def _makers(survey: Survey, names: set[str]) -> list[Step]:
-    """The steps of the notebook that made those values, other than by making their data."""
-    data_makers, found = _data_makers(survey, names), set[Step]()
-
-    def is_part(version: Version, of_model: bool) -> bool:
-        binder, snapshot = version.value.binder, version.snapshot
-        if snapshot.has & Has.LEARNER:
-            return True
-        is_initial = binder and any("init" in syntax.callee(call) for call in binder.code.calls)
-        return binder not in data_makers and bool(
-            is_initial or not (of_model and _is_data(snapshot))
-        )
-
-    pending = survey.versions(sorted(names))
-    for version in pending:
-        is_model = version.snapshot.has & _MODEL == _MODEL  # whose plain inputs are its data
-        writes = (each.step for each in version.value.writes[: version.count] if each.is_seen)
-        for step in {*filter(None, [version.value.binder, *writes])} - found:
-            found.add(step)
-            inputs = survey.flow.visits[step].inputs.items()
-            pending += [v for k, v in inputs if _is_value(k, v.snapshot) and is_part(v, is_model)]
-    return [step for step in survey.job.steps if step in found]
+def _reads_jobs_seed(survey: Survey) -> bool:
+    nodes = (node for step in survey.influences for node in ast.walk(step.node))
+    asked = (n for n in nodes if isinstance(n, ast.Attribute) and n.attr in ("seed", "config"))
+    return any(syntax.base(node) == "current_job" for node in asked)
 
 
 class Replicates:
     """Edits the steps for the axes that number replicates."""
 
-    def __init__(
-        self,
-        survey: Survey,
-        signatures: Signatures,
-        keys: list[str],
-        trained_names: set[str],
-        *,
-        is_read: bool,
-        is_variable: bool,
-    ) -> None:
-        """Code that reads its `seed` keeps what follows from that. A variable's seeds stay as written."""
-        self.mixes_all = not is_read
+    def __init__(self, survey: Survey, landing: Landing, axes: Axes, trained: set[str]) -> None:
+        uses = landing.uses
+        self.keys = keys = [
+            k for k in axes.keys if k == "seed" or (k in axes.ranges and uses[k] <= Use.SHOWN)
+        ]
+        is_read = uses.get("seed") is Use.REAL
+        # Code that reads its `seed` keeps what follows from that. A variable's others stay as written.
+        self.mixes_all = not (is_read or ("seed" in uses and _reads_jobs_seed(survey)))
+        is_variable = is_read and keys == ["seed"] and "seed" in landing.variables
         self.body: list[Draws] = []  # the first is for the cell's start
-        self._survey, self._signatures, self._trained = survey, signatures, trained_names
+        self._survey, self._signatures, self._trained = survey, landing.signatures, trained
         self._derived = {*keys, "current_job"}  # the names that follow the swept seed
         self._owners = {f: step for step in survey.influences for f in step.code.functions}
+        nodes = (node for step in survey.sources if keys for node in ast.walk(step.node))
+        pairs = (pair for node in nodes for pair in syntax.assignments(node))
+        self._settings = {path: seeds for path, value in pairs if (seeds := _seeds_in(value))}
         self._mixed: set[ast.AST] = set()
         self._seeded = tuple(sorted(survey.flow.streams.seeded))
         self._is_variable = is_variable
         self.draws: dict[Step, Draws] = {}
-        for step in _makers(survey, trained_names):
+        for step in training.makers(survey, trained) if keys else ():
             self._redraw(step, keys)
-        if not is_variable:
+        if keys and not is_variable:
             self._edit_body()
 
     def _redraw(self, step: Step, keys: list[str]) -> None:
-        assert (statement := step.statement)
+        statement = step.statement
+        assert statement
         effects, visit = self._survey.effects(step), self._survey.flow.visits[step]
         if (effects.scope.code.only_defines and not step.code.calls) or isinstance(
             step.node, syntax.DEFINITIONS
@@ -185,10 +143,7 @@ class Replicates:
             return
         self.body = [Draws(role=MAKES_DATA, fixed=self._seeded)]
         for step, draws in entries:
-            call = syntax.statement(f"{DRAW}({len(self.body)})", step.node)
-            step.edit(
-                step.node, lambda new, call=call: [call, *(new if type(new) is list else [new])]
-            )  # type: ignore[misc]
+            step.add_before(step.node, f"{DRAW}({len(self.body)})")
             self.body.append(draws)
 
     def _trains(self, step: Step) -> bool:
@@ -208,15 +163,15 @@ class Replicates:
 
     @staticmethod
     def _learns(effects: Effects, call: ast.Call) -> bool:
-        name, scope = syntax.callee(call), effects.scope
+        name = syntax.callee(call)
         if (
             _MAKES_DATA.search(name)
             or _TAKES_A_SEED.fullmatch(name)
             or name in ("Generator", "Tensor")
         ):
             return False
-        is_local = scope.module_of(call) and scope.snapshot(root(syntax.dotted(call.func))).packages
-        return bool(is_local or _LEARNS.search(name) or mentions_keyword(call, "requires_grad"))
+        has_weights = any(each.arg == "requires_grad" for each in call.keywords)
+        return bool(effects.is_local(call) or _LEARNS.search(name) or has_weights)
 
     def _makes_data(self, step: Step) -> bool:
         code = step.code
@@ -235,40 +190,49 @@ class Replicates:
                 self._mixed.add(place.shown)
                 place.fill(lambda old: ast.Call(ast.Name(MIX, ast.Load()), [old], []), default)
                 place.step.level = max(place.step.level, Level.EQUAL)
+        for owner, _, call in self._calls(step, effects):
+            if _SPLITS.fullmatch(syntax.callee(call)) and call.func not in self._mixed:
+                self._mixed.add(call.func)
+                owner.edit(
+                    call.func, lambda old: ast.Call(ast.Name(AS_DATA, ast.Load()), [old], [])
+                )
+                owner.level = max(owner.level, Level.EQUAL)
         return bool(sites)
 
-    def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Place, object]]:
+    def _calls(self, step: Step, effects: Effects) -> Iterator[tuple[Step, ast.AST, ast.Call]]:
+        """Those in the step and its functions, each with its step and tree. None within data's."""
         functions = [
             f for f in effects.scope.functions if f in self._owners and f not in step.code.functions
         ]
-        trees = [(step, step.node), *((self._owners[f], f) for f in functions)]
-        for owner, tree in trees:
+        for owner, tree in [(step, step.node), *((self._owners[f], f) for f in functions)]:
             pending: list[ast.AST] = [tree]
             for node in pending:
-                name = (
-                    syntax.callee(node) if isinstance(node, ast.Call) else getattr(node, "name", "")
-                )
-                if (
-                    name
-                    and _MAKES_DATA.search(name)
-                    and not (name == "split" and mentions(node, "random"))
-                ):
-                    pending += [node.func] if isinstance(node, ast.Call) else []
-                    continue
-                pending += ast.iter_child_nodes(node)
-                if (
-                    isinstance(node, ast.Call)
-                    and name not in _ONLY_HOLD
-                    and not effects.shows(node, True)
-                ):
-                    yield from self._in_call(owner, tree, node)
+                if isinstance(node, ast.Call):
+                    yield owner, tree, node
+                    pending += [node.func] if _is_for_data(node) else ast.iter_child_nodes(node)
+                elif not _MAKES_DATA.search(getattr(node, "name", None) or ""):
+                    pending += ast.iter_child_nodes(node)
+
+    def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Place, object]]:
+        for owner, tree, call in self._calls(step, effects):
+            if syntax.callee(call) in _ONLY_HOLD or _is_for_data(call) or effects.shows(call, True):
+                continue
+            yield from self._in_call(owner, tree, call)
+            if _LEARNS.search(syntax.callee(call)) and not effects.scope.callees(call):
+                given = (a for a in syntax.arguments(call) if self._holds_seed(tree, a))
+                yield from ((Place(owner, each, each), None) for each in given)
+
+    def _holds_seed(self, tree: ast.AST, value: ast.expr) -> bool:
+        """Whether it is a dict of settings, with a seed that is to be mixed."""
+        seeds = _seeds_in(value) or self._settings.get(syntax.dotted(value), [])
+        return any(self.mixes_all or self._is_fixed(tree, each) for each in seeds)
 
     def _in_call(self, step: Step, tree: ast.AST, call: ast.Call) -> Iterator[tuple[Place, object]]:
-        given = [each.value for each in call.keywords if _SEED.fullmatch(each.arg or "")]
+        given = [each.value for each in call.keywords if SEED.fullmatch(each.arg or "")]
         given += call.args[:1] if _TAKES_A_SEED.fullmatch(syntax.callee(call)) else []
         signature = self._signatures.of(call)
         if signature and not given:
-            given = [value for name, value in signature.given(call) if _SEED.fullmatch(name)]
+            given = [value for name, value in signature.given(call) if SEED.fullmatch(name)]
         for value in given[:1]:
             if not isinstance(value, ast.Starred) and (
                 self.mixes_all or self._is_fixed(tree, value)
@@ -277,7 +241,7 @@ class Replicates:
         for name, default in signature.defaults.items() if signature and not given else ():
             if (
                 signature
-                and _SEED.fullmatch(name)
+                and SEED.fullmatch(name)
                 and type(default) is int
                 and signature.lacks(call, name)
             ):
@@ -298,7 +262,3 @@ class Replicates:
         """What the cell's blocks bind, which may come from the swept seed without that showing."""
         steps = (step for step in self._survey.job.body if self._trains(step))
         return {name for step in steps for name in step.code.binds}
-
-
-def mentions_keyword(call: ast.Call, name: str) -> bool:
-    return any(each.arg == name for each in call.keywords)

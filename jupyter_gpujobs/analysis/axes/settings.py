@@ -1,4 +1,4 @@
-"""Sweeping a path, such as `cfg.lr`: where it is set, and whether its holder works anything out from it."""
+"""Sweeping a path, such as `cfg.lr`: where it is set, and what its holder works out from it."""
 
 import ast
 import contextlib
@@ -22,7 +22,10 @@ from .places import Place
 from .signatures import Signatures, resolve
 from .survey import Survey
 
-_ONLY_HOLD = {*PURE, "Namespace", "SimpleNamespace", "parse_args", "parse_known_args", "field"}
+_ONLY_HOLD = {
+    *(*PURE, "Namespace", "SimpleNamespace", "field"),
+    *("ArgumentParser", "add_argument", "parse_args", "parse_known_args"),
+}
 
 
 class Settings:
@@ -33,7 +36,8 @@ class Settings:
         """The last step of the notebook to give the path its value."""
         timeline, (name, _, field) = self._survey.timeline, path.partition(".")
         for step in reversed(self._survey.job.steps):
-            assert (statement := step.statement)
+            statement = step.statement
+            assert statement
             old, new = timeline.before(name, statement.serial), timeline.after[statement].get(name)
             is_named = name in statement.bound | step.code.holders or new
             if not is_named or (statement.run.is_setup and path in step.code.reads):
@@ -133,10 +137,11 @@ class Settings:
     def _only_holds(self, call: ast.Call) -> bool:
         target = self._signatures.callee(call)
         is_plain = dataclasses.is_dataclass(target) and not hasattr(target, "__post_init__")
-        return is_plain or syntax.callee(call) in _ONLY_HOLD | {"add_argument", "ArgumentParser"}
+        is_notebooks = getattr(target, "__module__", "") == "__main__"
+        return is_plain or (syntax.callee(call) in _ONLY_HOLD and not is_notebooks)
 
     def place_to_edit(self, step: Step, node: ast.stmt, key: str, path: str) -> Place | None:
-        """Where the statement that makes a holder is to get the value, if setting it later is too late."""
+        """Where the statement that makes a holder must get the value, if afterwards is too late."""
         name, effects = leaf(path), self._survey.effects(step)
         inside = set(ast.walk(node))
         own = [

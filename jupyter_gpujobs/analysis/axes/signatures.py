@@ -64,6 +64,7 @@ class Signatures:
     def _add_class(self, node: ast.ClassDef) -> None:
         methods = {each.name: each for each in node.body if isinstance(each, syntax.FUNCTIONS)}
         self._own |= {f".{name}": _of_text(each, 1) for name, each in methods.items()}
+        self._own.pop(".__init__", None)  # `super().__init__()` is another class's
         if "__init__" in methods:
             self._own[node.name] = _of_text(methods["__init__"], 1)
         elif node.decorator_list and not node.bases:  # a dataclass

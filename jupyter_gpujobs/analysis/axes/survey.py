@@ -7,9 +7,10 @@ from typing import Any
 from ..observing.record import Record
 from ..observing.timeline import Timeline
 from ..planning.body import Body
-from ..planning.flow import Flow, Version
+from ..planning.flow import Flow
 from ..planning.needs import Job
 from ..planning.steps import Step
+from ..planning.values import Version
 from ..reading.effects import Effects
 from ..reading.syntax import root
 from ..reading.uses import Uses

@@ -16,7 +16,9 @@ from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
 from ..snapshots import MODULE, Bulk, Has, Package, Snapshot, is_package, name_of
-from . import observer
+from . import observer, surroundings
+from .surroundings import Surroundings
+from .ties import Ties
 from .walking import Known
 
 _WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell ends
@@ -70,35 +72,14 @@ class Statement:
     seeds: set[str] = field(default_factory=set)
     named: list[str] = field(default_factory=list)  # files
     written: set[str] = field(default_factory=set)
+    surroundings: Surroundings | None = None  # that it ran in, unless it changed them
 
     @property
     def code(self) -> Code:
         return self.effects.scope.code
 
-
-class Ties:
-    """For each name, the names whose values may change when its value does."""
-
-    def __init__(self) -> None:
-        self._to: dict[str, set[str]] = {}
-        self._from: dict[str, set[str]] = {}
-
-    def __getitem__(self, name: str) -> set[str]:
-        return self._to.get(name) or set()
-
-    def around(self, names: Iterable[str]) -> set[str]:
-        return {each for name in names for each in (name, *self[name])}
-
-    def link(self, pairs: Iterable[tuple[str, str]]) -> None:
-        for name, other in pairs:
-            self._to.setdefault(name, set()).add(other)
-            self._from.setdefault(other, set()).add(name)
-
-    def cut(self, name: str) -> None:
-        for other in self._to.pop(name, ()):
-            self._from[other].discard(name)
-        for other in self._from.pop(name, ()):
-            self._to[other].discard(name)
+    def quote(self) -> str:
+        return self.source.quote(self.code.node)
 
 
 class _Running(NamedTuple):
@@ -121,6 +102,7 @@ class Record:
         self.begin_now: Callable[[], None] = lambda: None  # if that has not happened yet
         self.first_states: generators.States = {}
         self.states: generators.States = {}
+        self._surroundings: Surroundings | None = None
         self._ties = Ties()
         self._addresses: dict[str, int] = {}
         self._made_at: dict[str, int] = {}  # by name, the last statement to bind or change it
@@ -167,6 +149,7 @@ class Record:
         for name in map(name_of, scope.packages):
             self.binding(name)
         statement = self.add(run, source, scope)
+        statement.surroundings = self._surroundings = surroundings.now(self._surroundings)
         statement.named = files.named(scope, statement.effects.called) if code.calls else []
         held = [path for name in scope.bindings for path in self.handles.get(name, ())]
         stamps = files.stamps([*statement.named, *held])
@@ -200,6 +183,8 @@ class Record:
         if is_inert:
             return
         self._note_draws(statement)
+        if surroundings.now(statement.surroundings) is not statement.surroundings:
+            statement.surroundings = None
         statement.written = files.changed(stamps)
         if not statement.written and statement.can_run and effects.writer():
             statement.written = set(files.written_since(started - _CLOCK_TICK))
@@ -246,6 +231,7 @@ class Record:
         snapshot = self.latest[name] = observer.take(self.known, value, old if is_same else None)
         if old and old is not snapshot:
             old.forget_parts()
+            self._forget_bulks(old.bulks - snapshot.bulks)
         self._addresses[name] = id(value)
         self._work += snapshot.work
         return snapshot
@@ -273,7 +259,6 @@ class Record:
         expected = sum((name in namespace) - (name in self.latest) for name in names)
         if code.binds_unnamed or scope.looks_up or growth != expected:
             names |= {*self.variables(), *(n for n in self.latest if n not in namespace)}
-        had_bulks = False
         for name in sorted(name for name in names if not is_package(name)):
             value = self.value(name)
             is_sure = name in code.sure and statement.can_run and value is not MISSING
@@ -282,14 +267,16 @@ class Record:
             for earlier in self._unlooked.pop(name, ()):  # its old value can no longer be looked at
                 earlier.unsure.add(name)
             self._ties.cut(name)
-            had_bulks |= name in self.latest and bool(self.latest[name].bulks)
             statement.bound.add(name)
             self._made_at[name] = statement.serial
             statement.made[name] = None if value is MISSING else self.take(name, value)
             if value is MISSING:
-                del self.latest[name], self._addresses[name]
-        if had_bulks:
-            self.known.keep_only({bulk for each in self.latest.values() for bulk in each.bulks})
+                del self._addresses[name]
+                self._forget_bulks(self.latest.pop(name).bulks)
+
+    def _forget_bulks(self, dropped: set[Bulk]) -> None:
+        if dropped:
+            self.known.forget(dropped.difference(*(each.bulks for each in self.latest.values())))
 
     def _look(self, name: str) -> None:
         """Look at a value again, and blame any change on the statements that could reach it."""
@@ -350,6 +337,8 @@ def _is_inert(code: Code) -> bool:
     acts = code.stores or code.edits or code.imports or code.has_subscript or code.has_loop
     is_decorated = getattr(code.node, "decorator_list", None) or isinstance(code.node, ast.ClassDef)
     calls = {syntax.dotted(call.func) for call in code.calls}
+    # An attribute may be a property that keeps what it works out.
+    acts = acts or any("." in path for path in code.reads) or any(c.keywords for c in code.calls)
     return not (acts or is_decorated or isinstance(code.node, ast.With)) and calls <= _INERT_CALLS
 
 

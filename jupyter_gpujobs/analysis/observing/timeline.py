@@ -1,6 +1,8 @@
 """What each name stood for in the kernel, before and after each statement of the record."""
 
+import ast
 import bisect
+import functools
 from typing import NamedTuple
 
 from ..reading.syntax import root
@@ -53,6 +55,18 @@ class Timeline:
         at = bisect.bisect_left(self._serials.get(name, []), serial)
         return self._serials[name][at - 1] if at else 0
 
+    def changed_by(self, node: ast.AST) -> set[str]:
+        """What any run of that line has changed in place."""
+        return self._changed_by_text.get(ast.dump(node), set())
+
+    @functools.cached_property
+    def _changed_by_text(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for each, after in self.after.items():
+            if changed := after.keys() - each.bound:
+                found.setdefault(ast.dump(each.code.node), set()).update(changed)
+        return found
+
     def binder(self, state: State) -> Statement | None:
         return self._record.statements[state.origin - 1] if state.origin else None
 
@@ -76,23 +90,22 @@ class Timeline:
         """What it may have changed where no look would show it."""
         if not statement.unseen:
             return set()
-        found, code = set(), statement.code
-        uses: Uses | None = None
-        changes: set[str] | None = None
+        found, effects = set(), statement.effects
+        uses = functools.cache(lambda: Uses([effects]))
+        changes = functools.cache(lambda: {*map(root, effects.changes(by_libraries=True))})
         for name, ways in statement.unseen.items():
             if not (state := self.now(name)) or self._lives_in_a_file(name, state):
                 continue
             snapshot = state.snapshot
             is_open = snapshot.has & Has.ITERATOR or any(b.has_changed for b in snapshot.bulks)
             if is_open or not statement.is_observed:
-                uses = uses or Uses([statement.effects])
-                is_suspect = any(_may_advance(uses, statement, way) for way in ways)
+                is_suspect = any(_may_advance(uses(), statement, way) for way in ways)
+            elif snapshot.has & Has.HIDDEN and not self._record.handles.get(name):
+                is_suspect = not ways.isdisjoint({*changes(), *map(root, effects.receivers())})
             elif snapshot.has & (Has.HIDDEN | Has.DEVICE):
-                if changes is None:
-                    changes = set(map(root, statement.effects.changes(by_libraries=True)))
-                is_suspect = not ways.isdisjoint(changes)
+                is_suspect = not ways.isdisjoint(changes())
             else:  # the change may since have been undone
-                is_suspect = name in map(root, code.edits)
+                is_suspect = name in map(root, effects.plain_changes)
             found |= {name} if is_suspect else set()
         return found
 

@@ -1,9 +1,10 @@
 """Beginning the record with the cells that ran before it did, of which only the text is known."""
 
 import ast
+import os
 
 from .. import generators
-from ..reading import syntax
+from ..reading import files, syntax
 from ..reading.code import Code
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
@@ -36,7 +37,10 @@ def adopt(record: Record, cells: list[tuple[Run, Source, list[ast.stmt]]]) -> No
         record.tie(statement, earlier, final)
         earlier |= {name for name in final if now[name].parts or now[name].definitions}
     for statement in (each for each in record.statements if not each.code.is_plain):
-        reached = set(statement.effects.scope.bindings)
+        reached, effects = set(statement.effects.scope.bindings), statement.effects
+        statement.named = files.named(effects.scope, effects.called)
+        if effects.writer():
+            statement.written = {path for path in statement.named if os.path.isfile(path)}
         changed = statement.effects.changes(by_libraries=True)
         local = (name for name in filter(is_package, changed) if record.known.is_local(name[1:-1]))
         statement.unsure |= {name for name in local if record.binding(name)}

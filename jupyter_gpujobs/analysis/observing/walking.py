@@ -1,8 +1,6 @@
 """Walking over all that a value holds, to take its snapshot. Nothing here reads a device's memory."""
 
 import collections
-import contextlib
-import ctypes
 import enum
 import functools
 import gc
@@ -14,18 +12,18 @@ import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from .. import generators
 from ..snapshots import ATOMS, Bulk, Has, Package, Snapshot, Span, variables
+from . import attributes, memory
 
 MOST_WORK = 400  # objects, or their worth in memory, in a value that is hashed at every look
 _WORTH = 1 << 14  # bytes that take as long as one object
 _LARGE = 1 << 18  # bytes of a buffer that is a bulk
 _CHUNK = 2000  # items of a long container that are hashed at once
-_MEMORY = ctypes.c_char * (sys.maxsize >> 16)  # one type for any length; making one is slow
 _NUMBERS = frozenset({type(None), bool, int, float, complex})
 # Their objects serve the kernel, or cannot change.
 _LEFT_ALONE = {
@@ -59,12 +57,12 @@ class Known:
     objects: dict[int, Bulk] = field(default_factory=dict)  # by id
     buffers: list[Bulk] = field(default_factory=list)
 
-    def keep_only(self, held: set[Bulk]) -> None:
-        """Forget the other bulks, whose addresses new objects may get."""
-        for bulk in {*self.objects.values(), *self.buffers} - held:
+    def forget(self, gone: set[Bulk]) -> None:
+        """Drop bulks that no name holds, since new objects may get their addresses."""
+        for bulk in gone:
             bulk.has_changed = True  # there is no telling any more
-        self.objects = {key: bulk for key, bulk in self.objects.items() if bulk in held}
-        self.buffers = [bulk for bulk in self.buffers if bulk in held]
+        self.objects = {key: bulk for key, bulk in self.objects.items() if bulk not in gone}
+        self.buffers = [bulk for bulk in self.buffers if bulk not in gone]
 
 
 class Walk:
@@ -78,6 +76,7 @@ class Walk:
         self._marks: list[Any] = []
         self._seen: dict[int, Any] = {}  # which also keeps the temporary ones alive
         self._pending: list[Any] = []
+        self._is_users = {"__main__": True}  # by package
         self._opened = 0  # the id of the bulk that is being hashed
         self._is_temporary = self._is_copy = False
 
@@ -97,7 +96,8 @@ class Walk:
         outer, self._pending = self._pending, pending
         marks, seen, bulks = self._marks, self._seen, self._known.objects
         for obj in pending:
-            if (cls := type(obj)) in _NUMBERS:
+            cls: Any = type(obj)
+            if cls in _NUMBERS:
                 marks.append(obj)
             elif cls in ATOMS:
                 marks.append(hash(obj))
@@ -185,26 +185,33 @@ class Walk:
             if base not in (tuple, frozenset):
                 self._part(obj)
             if type(obj) is not base:
-                self._pending += [type(obj), *_state_of(obj).values()]
+                self._pending += [type(obj), *self._state_of(obj).values()]
 
     def mapping(self, obj: Any) -> None:
-        if (
-            not (size := dict.__len__(obj)) and type(obj) in _MAPPINGS
-        ):  # a layer has a dozen of these
+        size = dict.__len__(obj)
+        if not size and type(obj) in _MAPPINGS:  # a layer has a dozen of these
             self.found.parts.update(() if self._is_temporary else [id(obj)])
         elif not self._meets_bulk(obj, size):
             base: Any = next(each for each in _MAPPINGS if issubclass(type(obj), each))
             self._items(size, itertools.chain(base.keys(obj), base.values(obj)))
             self._part(obj)
             if type(obj) is not base:
-                self._pending += [type(obj), *_state_of(obj).values()]
+                self._pending += [type(obj), *self._state_of(obj).values()]
+
+    def _state_of(self, obj: object) -> dict[str, Any]:
+        cls: Any = type(obj)
+        package = (layout := attributes.layout(cls)).package
+        if package not in self._is_users:
+            self._is_users[package] = self._known.is_local(package)
+        return attributes.of_object(obj, layout, self._is_users[package])
 
     def instance(self, obj: Any) -> None:
-        state = _state_of(obj)
+        cls: Any = type(obj)
+        state = self._state_of(obj)
         self._part(obj)
         if state and not self._is_temporary:
             self.found.parts.add(id(variables(obj) or obj))  # which `vars` may have given away
-        self.found.has |= _layout(type(obj)).has
+        self.found.has |= attributes.layout(cls).has
         self._marks.append(hash(tuple(state)))
         self._pending += [type(obj), *state.values()]
 
@@ -240,7 +247,7 @@ class Walk:
         module = variables(cls).get("__module__")
         if module == "__main__" or self._is_local(module):
             self.found.definitions.add(id(cls))
-            own = {k: v for k, v in variables(cls).items() if not _is_bookkeeping(k, v)}
+            own = attributes.of_class(cls)
             self._marks.append(hash(tuple(own)))
             self._pending += [*own.values(), *cls.__bases__]
 
@@ -310,13 +317,14 @@ class Walk:
         self._marks += [obj.shape, hash(obj.dtype)]
         while isinstance(whole.base, numpy.ndarray):
             whole = whole.base
-        if isinstance(whole, numpy.memmap):  # which is a data file
+        if isinstance(whole, numpy.memmap):  # which is a data file, and too slow to read
+            self.found.has |= Has.DEVICE * whole.flags.writeable
             return
         if type(obj) is not numpy.ndarray:
-            self._pending += _state_of(obj).values()
+            self._pending += self._state_of(obj).values()
         if whole.flags.forc and not whole.dtype.hasobject:
             start = whole.__array_interface__["data"][0]
-            return self._buffer(whole, (start, start + whole.nbytes), whole.base is not None)
+            return self._buffer((start, start + whole.nbytes), whole.base is not None)
         self._part(whole)
         if not self._meets_bulk(whole, whole.size):
             plain = numpy.asarray(whole)
@@ -337,7 +345,7 @@ class Walk:
             self.found.has |= Has.DEVICE
             return
         if obj.is_cpu:
-            return self._buffer(storage, (start, start + size), not storage.resizable())
+            return self._buffer((start, start + size), not storage.resizable())
         self._marks.append(start)
         self.found.parts.add(start)
         self.found.has |= Has.DEVICE
@@ -348,8 +356,10 @@ class Walk:
         self.found.work += view.nbytes // _WORTH
         self._marks.append(xxh3_64_intdigest(view if view.c_contiguous else view.tobytes()))
 
-    def _buffer(self, owner: object, span: Span, is_borrowed: bool) -> None:
+    def _buffer(self, span: Span, is_borrowed: bool) -> None:
         found, known, size = self.found, self._known, span[1] - span[0]
+        if is_borrowed and not memory.is_readable(span):
+            return None
         if size and not self._is_copy:
             found.parts.add(span[0])
             found.spans.append(span)
@@ -358,30 +368,16 @@ class Walk:
             return found.bulks.add(Bulk(0))
         if size < _LARGE or self._is_copy:
             found.work += size // _WORTH
-            return self._marks.append(_digest_of_memory(span))
+            return self._marks.append(memory.digest(span))
         holding = (b for b in known.buffers if b.span[0] <= span[0] and span[1] <= b.span[1])
-        if not (bulk := next(filter(_is_in_place, holding), None)):
-            bulk = Bulk(_digest_of_memory(span), span=span, owner=weakref.ref(owner))
-            known.buffers.append(bulk)
+        if not (bulk := next((b for b in holding if is_borrowed or b.span == span), None)):
+            known.buffers.append(bulk := Bulk(memory.digest(span), span=span))
         elif self._checked is not None and bulk not in self._checked:
             self._checked.add(bulk)
-            bulk.has_changed = bulk.has_changed or _digest_of_memory(bulk.span) != bulk.digest
+            is_there = not bulk.has_changed and memory.is_readable(bulk.span)
+            bulk.has_changed = not is_there or memory.digest(bulk.span) != bulk.digest
         found.bulks.add(bulk)
         self._marks.append(id(bulk))
-
-
-def _is_in_place(bulk: Bulk) -> bool:
-    """Whether a buffer's memory is still its own. Resizing an array may move it."""
-    if (owner := bulk.owner()) is None:
-        return False
-    is_array = hasattr(owner, "__array_interface__")
-    start = owner.__array_interface__["data"][0] if is_array else owner.data_ptr()
-    return (start, start + (owner.nbytes if is_array else owner.nbytes())) == bulk.span
-
-
-def _digest_of_memory(span: Span) -> int:
-    start, end = span
-    return xxh3_64_intdigest(memoryview(_MEMORY.from_address(start))[: end - start]) if start else 0
 
 
 @functools.lru_cache(maxsize=4096)
@@ -391,38 +387,6 @@ def _digest_of_code(code: types.CodeType) -> int:
         _digest_of_code(c) if type(c) is types.CodeType else repr(c) for c in code.co_consts
     ]
     return hash((code.co_code, code.co_names, code.co_varnames, code.co_argcount, *constants))
-
-
-def _is_bookkeeping(name: str, value: object) -> bool:
-    """Whether a class's attribute is Python's own bookkeeping, and none of the user's doing."""
-    is_special = name.startswith(("__", "_abc_", "_value2member_map_"))
-    return is_special and not isinstance(value, types.FunctionType | classmethod | staticmethod)
-
-
-class _Layout(NamedTuple):
-    slots: list[Any]
-    caches: set[str]  # its cached properties
-    has: int
-
-
-@functools.lru_cache(maxsize=1024)
-def _layout(cls: type) -> _Layout:
-    own = {name: value for base in cls.__mro__[::-1] for name, value in variables(base).items()}
-    slots = [v for k, v in own.items() if type(v) is types.MemberDescriptorType and k[:2] != "__"]
-    caches = {name for name, value in own.items() if isinstance(value, functools.cached_property)}
-    learns = any(callable(own.get(name)) for name in ("fit", "learn", "train", "init"))
-    return _Layout(slots, caches, Has.OBJECT | Has.LEARNER * learns)
-
-
-def _state_of(obj: object) -> dict[str, Any]:
-    """An object's attributes, without what a library remembers there when the object is read."""
-    state, (slots, caches, _) = variables(obj), _layout(type(obj))
-    for slot in slots:
-        with contextlib.suppress(AttributeError):
-            state = state | {slot.__name__: slot.__get__(obj)}
-    if type(obj).__module__ == "__main__":
-        return state
-    return {k: v for k, v in state.items() if k not in caches and "cache" not in str(k)}
 
 
 _BY_NAME = {
@@ -456,7 +420,9 @@ _BY_BASE: list[tuple[Any, Callable[[Walk, Any], None]]] = [
 def _way_into(cls: Any) -> Callable[[Walk, Any], None]:
     names = [f"{base.__module__}.{base.__name__}" for base in cls.__mro__]
     library = names[0].partition(".")[0]
-    found = [_BY_NAME[name] for name in names if name in _BY_NAME]
+    found: list[Callable[[Walk, Any], None]] = [
+        _BY_NAME[name] for name in names if name in _BY_NAME
+    ]
     found += [way for bases, way in _BY_BASE if issubclass(cls, bases)]
     if found:
         return found[0]
@@ -470,14 +436,9 @@ def _way_into(cls: Any) -> Callable[[Walk, Any], None]:
         return Walk.hidden
     if library == "pandas" and hasattr(cls, "ndim"):
         return Walk.table
-    in_c = [base for base in cls.__mro__[:-1] if _has_state_in_c(base)]
+    in_c = [base for base in cls.__mro__[:-1] if attributes.is_kept_in_c(base)]
     if not in_c:
         return Walk.instance
     if hasattr(cls, "__cuda_array_interface__") or hasattr(cls, "__dlpack_device__"):
         return Walk.on_device
     return Walk.reduced if cls.__hash__ in (None, object.__hash__) else Walk.value
-
-
-def _has_state_in_c(cls: Any) -> bool:
-    is_pythons = {"__slots__", "__weakref__"} & variables(cls).keys()
-    return not is_pythons and cls.__basicsize__ > cls.__base__.__basicsize__

@@ -2,76 +2,20 @@
 
 import ast
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from ..observing.record import Record, Statement, Ties
+from ..observing.record import Record, Statement
+from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
-from ..reading import files, syntax
+from ..reading import syntax
 from ..reading.code import of_function
 from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, named_values, overlap, root
-from ..reading.uses import Use, Uses
-from ..snapshots import DEFINITION, MODULE, Has, Snapshot, is_package, name_of, token
+from ..snapshots import DEFINITION, MODULE, Has, is_package, name_of, token
+from .saved import Saved
 from .steps import Level, Step
-from .streams import Start, Streams
-
-HOLDER = "."  # ends a path that stands for an object itself, and for none of its fields
-
-
-class Write(NamedTuple):
-    step: Step
-    paths: tuple[str, ...]
-    level: Level
-    is_seen: bool  # or else it only could have changed the value
-
-
-@dataclass(eq=False)
-class Value:
-    """What one name stands for, from the step that binds it to the next that does."""
-
-    name: str
-    binder: Step | None
-    level: Level = Level.SAME
-    fixed: frozenset[str] = frozenset()  # the fields that the binder gives whatever it reads
-    writes: list[Write] = field(default_factory=list)
-
-
-class Version(NamedTuple):
-    """A value after some of its writes."""
-
-    value: Value
-    state: State | None  # as recorded
-    count: int = 0
-    levels: tuple[tuple[str, Level], ...] = ()  # by path
-    fixed: frozenset[str] = frozenset()  # the paths that none of those applies to
-    functions: tuple[Function, ...] = ()  # that it may hold in a job, beyond the recorded ones
-
-    def level_at(self, path: str) -> Level:
-        if self.fixed and any(syntax.is_within(path, each) for each in self.fixed):
-            return Level.SAME
-        return max(
-            (level for each, level in self.levels if overlap(path, each)), default=Level.SAME
-        )
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.state.snapshot if self.state else Snapshot()
-
-
-@dataclass(eq=False)
-class Visit:
-    """What one step needs, and how far what it makes is from the record."""
-
-    effects: Effects
-    level: Level
-    inputs: dict[str, Version] = field(default_factory=dict)  # by path
-    spare: dict[str, Version] = field(default_factory=dict)  # needed only if a loop never runs
-    missing: list[str] = field(default_factory=list)  # that it read, and no cell above it binds
-    outputs: set[str] = field(default_factory=set)
-    start: Start = field(default_factory=Start)
-    stale_file: tuple[str, Step] | None = None  # that it reads, and the step that saved it
+from .streams import Streams
+from .values import HOLDER, Value, Version, Visit, Write
 
 
 class Flow:
@@ -93,7 +37,7 @@ class Flow:
         self.names = {n: Version(Value(n, None), State(each)) for n, each in record.first.items()}
         self.visits: dict[Step, Visit] = {}
         self.ties, self.streams = Ties(), Streams(record)
-        self.stale_files: dict[str, Step] = {}  # saved from values that differ
+        self.saved = Saved(record)
         self.kept: set[str] = set()  # those of `kept` whose last binder has been passed
 
     def run(self, steps: list[Step]) -> "Flow":
@@ -122,8 +66,8 @@ class Flow:
         def add(each: Version) -> None:
             value, done = each.value, counts.get(each.value, 0)
             pending.extend(filter(None, [value.binder]))
-            pending.extend(write.step for write in value.writes[done : each.count])
-            counts[value] = max(done, each.count)
+            pending.extend(write.step for write in value.writes[done : each.done])
+            counts[value] = max(done, each.done)
 
         for version in versions:
             add(version)
@@ -163,7 +107,10 @@ class Flow:
         visit, after = Visit(Effects(scope), step.level), self._timeline.after[statement]
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
         stale = self._read(visit, statement, stored)
-        self._read_files(visit, statement)
+        if self._is_run_all and self.saved.may_reach(statement, visit.effects):
+            visit.level = Level.DIFFERS
+        if self._is_run_all and step in self._again:
+            visit.stale_files = self.saved.stale
         is_kept = not self.kept.isdisjoint(after)
         if self._is_run_all:
             visit.start = self.streams.start(step, statement, visit.effects, visit.level)
@@ -176,10 +123,7 @@ class Flow:
         if self._is_run_all:
             differs = visit.level is Level.DIFFERS and not (is_kept or step.is_redrawn)
             self.streams.end(step, statement, visit.start, differs, step in self._again)
-        for path in statement.written:
-            self.stale_files.pop(path, None)
-            if visit.level is Level.DIFFERS and not (statement.run.is_setup or is_kept):
-                self.stale_files[path] = step
+        self.saved.note(statement, visit.level is Level.DIFFERS and not is_kept)
         return visit
 
     def _stored(
@@ -189,7 +133,7 @@ class Flow:
         paths = tuple(sorted(path for path in step.code.stores if root(path) == name))
         old = self.names.get(name)
         state = after.get(name, old and old.state)
-        if not state or name in scope.paths or step.code.has_branch or step.code.has_loop:
+        if not state or name in scope.paths or step.code.has_loop:
             return ()
         is_exact = all(path.partition(".")[2] in state.snapshot.fields for path in paths)
         return paths if is_exact or state.snapshot.kind == MODULE else ()
@@ -203,6 +147,7 @@ class Flow:
         paths += [ENVIRONMENT] * bool(scope.code.calls and ENVIRONMENT in self.names)
         for name, fields in stored.items():
             paths += [path.rpartition(".")[0] + HOLDER for path in fields] or [name]
+            paths += fields if scope.code.has_branch else ()  # which may keep their old values
         if scope.looks_up:
             paths += [name for name, each in self.names.items() if each.snapshot.atom]
         for path in paths:
@@ -223,16 +168,6 @@ class Flow:
                 visit.level = Level.DIFFERS
         return stale
 
-    def _read_files(self, visit: Visit, statement: Statement) -> None:
-        if self.stale_files and (
-            found := self.stale_among(set(statement.named) - statement.written)
-        ):
-            visit.stale_file, visit.level = found, Level.DIFFERS
-
-    def stale_among(self, named: Iterable[str]) -> tuple[str, Step] | None:
-        pairs = ((path, each) for path in sorted(named) for each in self.stale_files)
-        return next(((b, self.stale_files[b]) for a, b in pairs if files.is_inside(b, a)), None)
-
     def _level_of(self, step: Step, visit: Visit, name: str) -> Level:
         """The level of one thing that a step makes."""
         if is_package(name) and visit.level is Level.REMADE:
@@ -252,7 +187,8 @@ class Flow:
         stored: dict[str, tuple[str, ...]],
         stale: set[str],
     ) -> None:
-        assert (statement := step.statement)
+        statement = step.statement
+        assert statement
         changed = after.keys() - statement.bound
         is_stored = any(stored.values()) and not step.code.calls
         for name in sorted(changed | {name for name in stored if stored[name]}):
@@ -306,9 +242,14 @@ class Flow:
         found = effects.changes(by_libraries=not has_changed or code.has_branch)
         if not code.has_branch and (step.statement.written or effects.writer()):
             return {*code.stores, *code.edits, *(found & {ENVIRONMENT})}
-        if stale and not has_changed and code.calls:  # its first run may have done its work
-            uses = Uses([effects])
-            found |= {name for name in stale if uses.of(name) is Use.REAL}
+        statement, names = step.statement, self.names
+        found |= {p for p in effects.given_to_modules() if effects.scope.snapshot(root(p)).identity}
+        # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
+        made = {each.identity for each in statement.made.values() if each and code.calls} - {0}
+        read = effects.scope.bindings.keys() & names.keys()
+        found |= {name for name in read if names[name].snapshot.identity in made}
+        if stale and not has_changed:  # an earlier run of the line may have done its work
+            found |= stale & self._timeline.changed_by(code.node)
         return found
 
     def _part_ways(self, step: Step, name: str, seen: State | None) -> None:
@@ -352,7 +293,8 @@ class Flow:
         return (*scope.functions, *scope.code.functions) if is_unknown else ()
 
     def _bind_all(self, step: Step, visit: Visit, after: dict[str, State | None]) -> None:
-        assert (statement := step.statement)
+        statement = step.statement
+        assert statement
         code, differs = step.code, visit.level is Level.DIFFERS
         possible = code.binds.union(
             *(

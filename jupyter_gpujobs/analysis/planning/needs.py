@@ -8,8 +8,9 @@ from ..observing.timeline import Timeline, are_alike
 from ..reading.syntax import is_within, overlap, root
 from ..snapshots import Has, is_package
 from .body import Body
-from .flow import HOLDER, Flow, Value, Version
+from .flow import Flow
 from .steps import Step
+from .values import HOLDER, Value, Version
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Needs:
 
     def _meet(self, step: Step | None, path: str, version: Version, why: str) -> None:
         value, name = version.value, root(path)
-        writes = value.writes[: version.count]
+        writes = value.writes[: version.done]
         why = name if is_package(why) or not why else why
         if name in self._job.kept and value is self.flow.names.get(name, version).value:
             self.copies.setdefault(step, {})[name] = version._replace(

@@ -75,18 +75,23 @@ class Notebook:
         return self._binders_first([run for run in runs if run not in below])
 
     def _after_run_all(self, runs: list[Run]) -> list[Run]:
-        """The order of the latest pass, if that began at the top and has run every cell once."""
+        """Go by the latest pass from the top to the sweep's cell, if it ran each cell known to be above.
+
+        That shows the cells' order, and that the older ones which it left out are below.
+        """
         cells = [run for run in runs if run.has_id]
-        since = self._record.runs[self._index[cells[0]] :] if cells else []
-        passed = [run for run in since if run.has_id and run is not self._own]
-        is_whole = len({run.key for run in passed}) == len(passed) and set(cells) == set(passed)
-        if (
-            not is_whole
-            or sum(run.key == each.key for each in cells[:1] for run in self._index) < 2
-        ):
+        if not cells or sum(run.key == cells[0].key for run in self._index) < 2:
             return runs
-        self.late.clear()
-        return sorted(runs, key=self._index.__getitem__)
+        since = [run for run in self._record.runs[self._index[cells[0]] :] if run.has_id]
+        keys = [run.key for run in since]
+        end = keys.index(self._own.key) if self._own.key in keys else len(keys)
+        passed = {run.key: self._index[run] for run in since[:end]}
+        if len(passed) < end or any(run.key not in passed for run in set(cells) - self.late):
+            return runs
+        older = {run.key for run in self._record.runs[: self._index[cells[0]]] if run.has_id}
+        runs = [run for run in runs if run.key in passed or run.key not in older]
+        self.late = {run for run in self.late if run.key not in passed}
+        return sorted(runs, key=lambda run: passed.get(run.key, self._index[run]))
 
     def _below(self, runs: list[Run]) -> set[Run]:
         """The cells that read what only the sweep's cell makes, or only another such cell."""

@@ -10,9 +10,9 @@ from ..observing.timeline import Timeline, are_alike
 from ..reading import syntax
 from ..reading.syntax import Source, root
 from ..snapshots import Has, is_package
-from .flow import Version
 from .needs import Job, Needs
 from .steps import Level, Step
+from .values import Version
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Part:
     keys: set[str] = field(default_factory=set)  # the axes that it uses
     made: set[str] = field(default_factory=set)
     draws: list[Draws] = field(default_factory=list)  # the first is for its start
+    stale_files: dict[str, str] = field(default_factory=dict)
     is_constant: bool = False  # every job makes the same, and no later part changes it
     is_for_children: bool = False  # a job's spawned children cannot be sent what it makes
 
@@ -132,6 +133,7 @@ class Plan:
         last.steps.append(step)
         last.nodes += step.edited()
         last.keys |= step.keys
+        last.stale_files |= self._flow.visits[step].stale_files
         last.made |= self._bound(step)
 
     def _draws_of(self, step: Step) -> Draws:
@@ -146,7 +148,7 @@ class Plan:
         return self._draws.get(step, Draws())._replace(marks=marks or None, watched=watched)
 
     def _classify(self) -> None:
-        flow, again = self._flow, set(self.steps)
+        flow = self._flow
         hidden = [
             version
             for name, version in flow.names.items()
@@ -161,10 +163,7 @@ class Plan:
         for part in reversed(self.parts):
             visits = [flow.visits[step] for step in part.steps]
             part.is_for_children = not for_children.isdisjoint(part.steps)
-            is_same = all(visit.level < Level.DIFFERS for visit in visits) and again
+            is_same = all(visit.level < Level.DIFFERS for visit in visits)
             part.is_constant = bool(part.setup and is_same and not part.made & changed_later)
-            changed_later |= (
-                {n for visit in visits for n in visit.outputs} - part.made
-                if not (part.setup and is_same)
-                else set()
-            )
+            if not (part.setup and is_same):
+                changed_later |= {name for visit in visits for name in visit.outputs} - part.made

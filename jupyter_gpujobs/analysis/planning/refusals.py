@@ -2,8 +2,10 @@
 
 import ast
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
+from ..instructions import USE_THE_VALUE
+from ..observing import surroundings
 from ..observing.timeline import Timeline
 from ..reading import files, syntax
 from ..reading.syntax import root
@@ -11,17 +13,18 @@ from ..snapshots import MODULE, is_package
 from .needs import Job, Needs
 from .notebook import Notebook
 from .steps import PlanError, Step
+from .values import Version
 
 _LOAD_FIRST = (
     "Put %load_ext jupyter_gpujobs in a cell of its own at the top, restart the kernel, and run the "
     "cells again."
 )
-_RESTART = "restart the kernel, and run only the cells above the sweep's"
 
 
 class Refusals:
     def __init__(self, needs: Needs, job: Job, timeline: Timeline) -> None:
         self._needs, self._job, self._timeline = needs, job, timeline
+        self._now = surroundings.now(None)
 
     def check_steps(self) -> None:
         """Raise unless each step that a job needs can run again, and harm nothing."""
@@ -44,16 +47,26 @@ class Refusals:
                     f"{needed} {step.quote()} to run again, but that launches a sweep, which a job "
                     f"cannot do. Move the rest out of that statement.{self._or_keep(step)}"
                 )
-            if visit.stale_file:
-                raise self._stale(*visit.stale_file, reader=step.quote())
+            _refuse_stale(step, set(statement.named) - statement.written, visit.stale_files)
             if not statement.run.is_setup and (harm := self._harm(step)):
                 raise PlanError(
                     f"{needed} {step.quote()} to run again, but that {harm}. Move that to a statement "
                     f"of its own, or put %%gpu_setup at the top of {statement.run.label} to let each "
                     f"job do it.{self._or_keep(step)}"
                 )
+            if changed := self._changed_around(step):
+                raise PlanError(
+                    f"{needed} {step.quote()} to run again, but {changed} has changed since that ran. "
+                    f"Make that change above it, or only in the sweep's cell.{self._or_keep(step)}"
+                )
             for name in (name for name in visit.missing if name not in step.code.binds):
                 self._refuse_missing(name, step.quote())
+
+    def _changed_around(self, step: Step) -> str:
+        statement, effects = step.statement, self._needs.flow.visits[step].effects
+        if not (statement and statement.surroundings) or statement.run.is_setup:
+            return ""
+        return next(surroundings.changes(statement.surroundings, self._now, effects), "")
 
     def _needed(self, step: Step) -> str:
         name = self._needs.again[step]
@@ -90,34 +103,30 @@ class Refusals:
         return ""
 
     def check_files(self) -> None:
-        """Raise if the sweep's cell names a file that was saved from a value that differs."""
-        for step, effects in (
-            self._needs.body.effects.items() if self._needs.flow.stale_files else ()
-        ):
-            calls = (call for code in effects.called for call in code.calls)
-            saving = [
-                call
-                for call in calls
-                if effects.writes(call) and "get_ipython" not in syntax.base(call)
-            ]
-            written = {id(node) for call in saving for node in ast.walk(call)}
-            own = set(files.named(effects.scope, effects.called)) - set(
-                files.named(effects.scope, effects.called, written)
-            )
+        """Raise if the sweep's cell names a file that is not as Run All would have it."""
+        saved = self._needs.flow.saved
+        for step, effects in self._needs.body.effects.items() if saved.stale else ():
+            saving = (c for c in effects.calls if effects.writes(c))
+            written = {
+                id(n) for c in saving if syntax.base(c) != "get_ipython" for n in ast.walk(c)
+            }
             named = files.named(effects.scope, effects.called, written)
-            if found := self._needs.flow.stale_among(named):
-                raise self._stale(*found, reader=step.quote())
-            for path in own:  # from here on the file is the job's own
-                self._needs.flow.stale_files.pop(path, None)
+            _refuse_stale(step, named, saved.stale)
+            for path in set(files.named(effects.scope, effects.called)) - set(named):
+                saved.forget(path)  # from here on the file is the job's own
 
-    @staticmethod
-    def _stale(path: str, writer: Step, reader: str) -> PlanError:
-        assert writer.statement
-        return PlanError(
-            f"{reader} reads {_nearby(path)}, which {writer.quote()} saved from a value that differs "
-            "in a job, and a save does not run again. Use the value instead of the file, or save it "
-            "under current_job().path in the sweep's cell."
-        )
+    def check_kept(self) -> None:
+        """Raise if a kept value holds one that each job makes for itself."""
+        needs, flow = self._needs, self._needs.flow
+        for name in (n for n in self._job.kept if n in needs.body.needs and n in flow.names):
+            binder = flow.names[name].value.binder
+            inputs = flow.visits[binder].inputs if binder else {}
+            for part in sorted(flow.ties[name] & flow.names.keys() & inputs.keys()):
+                if not is_package(part) and needs.is_remade(flow.names[part].value):
+                    raise PlanError(
+                        f"--keep {name} takes the kernel's copy, which holds the kernel's {part}, "
+                        f"while each job makes its own {part}. Keep that too, or neither."
+                    )
 
     def check_notebook(self, notebook: Notebook, trained: Collection[str]) -> None:
         """Raise unless it is clear which cells the job's values come from."""
@@ -133,27 +142,33 @@ class Refusals:
                     f"The job depends on {step.quote()}, but that cell has since been edited, and "
                     "raised. Fix it, and run it again."
                 )
-        tried = [each for run in notebook.trials if not run.is_sweep for each in run.statements]
-        changed = {name for each in tried for name in self._timeline.after[each]}
-        late = []
-        for version in (each for each in versions if each.value.name in {*changed, *trained}):
-            writes = (w.step for w in version.value.writes if w.is_seen or w.step in needs.again)
-            late += [(step, version.value.name) for step in (version.value.binder, *writes)]
-        for name, stream in flow.streams.seeded.items():
-            drew = any(name in each.draws for each in tried)
-            late += [(step, "the random numbers") for step in stream.pending if drew]
-        for step, name in late:
-            if (
-                step
-                and step.statement
-                and step.statement.run in notebook.late
-                and not is_package(name)
-            ):
+        for step, name in self._doubts(notebook, versions, trained) if notebook.late else ():
+            if step.statement and step.statement.run in notebook.late:
                 raise PlanError(
-                    f"{step.quote()} first ran after this cell did, and changed {name} as this cell "
-                    f"does, so it may lie below it. If it does, {_RESTART}. If it lies above, put "
-                    "%%gpu_setup at its top, and run it again."
+                    f"{step.quote()} changed {name}, but first ran after this cell did, so it may lie "
+                    "below it. To show which cells are above, run them all from the top, as Run All "
+                    "Above does, and then this one. Or, if it lies above, put %%gpu_setup at its top."
                 )
+
+    def _doubts(
+        self, notebook: Notebook, versions: list[Version], trained: Collection[str]
+    ) -> Iterator[tuple[Step, str]]:
+        """The steps whose place matters, since they change what this cell had when it ran before."""
+        needs, timeline = self._needs, self._timeline
+        tried = [each for run in notebook.trials if not run.is_sweep for each in run.statements]
+        changed = {*trained, *(name for each in tried for name in timeline.after[each])}
+        # Only an id shows that the sweep stands where its trial did.
+        placed = [each.serial for run in notebook.trials if run.has_id for each in run.statements]
+        for value in (each.value for each in versions if not is_package(each.value.name)):
+            if value.name in changed or (placed and timeline.before(value.name, placed[0])):
+                binders = (
+                    s for s in self._job.steps if s.statement and value.name in s.statement.bound
+                )
+                writes = (w.step for w in value.writes if w.is_seen or w.step in needs.again)
+                yield from ((step, value.name) for step in (*binders, *writes))
+        for name, stream in needs.flow.streams.seeded.items():
+            if any(name in each.draws for each in tried):
+                yield from ((step, "the random numbers") for step in stream.pending)
 
     def _refuse_missing(self, name: str, reader: str) -> None:
         """Raise if the kernel has a value for a name that no cell above the sweep's binds."""
@@ -161,11 +176,18 @@ class Refusals:
         if not state or name in self._job.kept or is_package(name):
             return
         binder = self._timeline.binder(state)
-        where = binder.source.quote(binder.code.node) if binder else "a cell"
+        where = binder.quote() if binder else "a cell"
         raise PlanError(
-            f"{reader[0].upper()}{reader[1:]} needs {name}, which comes from {where}. Run All would not have it by then: "
-            "that run raised, was replaced or deleted, or is this cell's own or below it. Assign it in "
-            f"a cell above, or add --keep {name}, to take the kernel's copy."
+            f"{reader[0].upper()}{reader[1:]} needs {name}, which comes from {where}. Run All would "
+            "not have it by then: that run raised, was replaced or deleted, or is this cell's own or "
+            f"below it. Assign it in a cell above, or add --keep {name}, to take the kernel's copy."
+        )
+
+
+def _refuse_stale(reader: Step, named: Collection[str], stale: dict[str, str]) -> None:
+    for path in (each for each in stale if any(files.is_inside(each, n) for n in named)):
+        raise PlanError(
+            f"{reader.quote()} reads {_nearby(path)}, which {stale[path]}. {USE_THE_VALUE}"
         )
 
 

@@ -61,6 +61,10 @@ class Step:
         added = syntax.statement(text, node)
         self.edit(node, lambda new: [*(new if isinstance(new, list) else [new]), added])
 
+    def add_before(self, node: ast.stmt, text: str) -> None:
+        added = syntax.statement(text, node)
+        self.edit(node, lambda new: [added, *(new if isinstance(new, list) else [new])])
+
     def edited(self) -> list[ast.stmt]:
         if not self.edits:
             return [self.node]

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 
 from ..generators import SEEDERS
-from ..snapshots import is_package, name_of
+from ..snapshots import DEFINITION, Has, is_package, name_of
 from . import syntax
 from .code import PURE, Code, of_function
 from .scope import Scope
@@ -33,6 +33,7 @@ _CHANGES = re.compile(  # even where its result is used
     r"pop(item|left)?|setdefault|(partial_)?fit\w*|step|update|train|learn|load_state_dict"
     r"|set_\w+|add_\w+|\w*[a-z]_"
 )
+_REORDERS = re.compile(r"eval|sort|reverse|shuffle|fill|append|extend|insert|remove|clear|copyto")
 _SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
 _DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice")
 _REARRANGES = re.compile(r"to|cuda|cpu|float|astype|reshape|view|shuffle|permutation|split|fold_in")
@@ -52,6 +53,10 @@ class Effects:
     def _calls(self) -> list[tuple[Code, ast.Call]]:
         return [(code, call) for code in self.called for call in code.calls]
 
+    @property
+    def calls(self) -> list[ast.Call]:
+        return [call for _, call in self._calls]
+
     def shows(self, call: ast.Call, is_discarded: bool) -> bool:
         """Whether a call only prints, logs, plots or saves what it is given."""
         if self.scope.callees(call):
@@ -59,6 +64,20 @@ class Effects:
         is_plot = root(self.scope.module_of(call)) in _PLOTTERS
         is_named = is_discarded and _SHOWS.fullmatch(syntax.callee(call))
         return bool(is_plot or is_named or _SAVES.fullmatch(syntax.callee(call)))
+
+    def is_local(self, call: ast.Call) -> bool:
+        """Whether it calls into a module of the user's, whose text is not followed."""
+        packages = self.scope.snapshot(root(syntax.dotted(call.func))).packages
+        return bool(packages and self.scope.module_of(call))
+
+    def given_to_modules(self) -> set[str]:
+        """The paths that it hands to the user's modules, which may do anything with them."""
+
+        def given(code: Code) -> Iterator[str]:
+            for call in (c for c in code.calls if self.is_local(c) and not self.shows(c, True)):
+                yield from (path for each in syntax.arguments(call) for path in self._origins(each))
+
+        return self._through(self.scope.code, given, ())
 
     def writer(self) -> ast.Call | None:
         """The first call that writes a file, uploads, or runs a command."""
@@ -101,9 +120,12 @@ class Effects:
         return is_simple and bool(self.seeds()) and all("seed" in name.lower() for name in names)
 
     def could_draw(self) -> bool:
-        """Whether it has a call that goes by a name for drawing random numbers."""
-        names = (self.scope.module_of(call) or syntax.callee(call) for _, call in self._calls)
-        return any(_DRAWS.search(name) for name in names)
+        """Whether it calls a network, or something that goes by a name for drawing numbers."""
+        return any(
+            _DRAWS.search(self.scope.module_of(call) or syntax.callee(call))
+            or self.scope.snapshot(syntax.dotted(call.func)).has & Has.LEARNER
+            for call in self.calls
+        )
 
     def acts(self) -> bool:
         """Whether it calls anything that does more than show a value."""
@@ -127,6 +149,29 @@ class Effects:
         packages = {root(each.home) for each in snapshots} - {"", "os"}
         return (found - {""}) | set(map(name_of, packages))
 
+    @functools.cached_property
+    def plain_changes(self) -> set[str]:
+        """The paths that its words say it changes in place."""
+
+        def changed(code: Code) -> Iterator[str]:
+            yield from (*code.edits, *code.stores)
+            for call in code.calls:
+                name = syntax.callee(call)
+                is_said = _CHANGES.fullmatch(name) or _REORDERS.fullmatch(name)
+                yield from self._changed_by(call, bool(is_said and call in code.discarded), True)
+
+        return self._through(self.scope.code, changed, ())
+
+    def receivers(self) -> set[str]:
+        """The paths whose methods it calls, other than to show them or to select rows."""
+
+        def received(code: Code) -> Iterator[str]:
+            for call in (c for c in code.calls if not (self.shows(c, True) or _selects(c))):
+                if isinstance(call.func, ast.Attribute) and not self.scope.module_of(call):
+                    yield from self._origins(call.func.value)
+
+        return self._through(self.scope.code, received, ())
+
     def updates(self) -> set[str]:
         """The paths that it updates from their own values in a loop, as training does to weights."""
         in_loops = {id(n) for code in self.called for loop in _loops(code) for n in ast.walk(loop)}
@@ -138,7 +183,10 @@ class Effects:
                 is_looped = id(node) in in_loops
                 if isinstance(node, ast.AugAssign) and (is_looped or code.node in looped):
                     yield from self._sources(code, syntax.base(node.target))
-                elif isinstance(node, ast.Assign) and is_looped and is_training:
+                elif isinstance(node, ast.Assign) and (
+                    (is_looped and is_training)
+                    or (code.node in looped and isinstance(node.targets[0], ast.Subscript))
+                ):
                     yield from _carried(node)
 
         return self._through(self.scope.code, updated, ())
@@ -149,8 +197,10 @@ class Effects:
         """What `own` finds in the code and in the functions that it calls, under the code's names."""
         found = set(own(code))
         for call in code.calls if len(above) < 8 else ():
-            for function in (f for f in self.scope.callees(call) if f not in above):
-                inner, given = of_function(function), dict(self.scope.bound(call, function))
+            callees = self.scope.callees(call)
+            for function in (f for f in callees or self._callbacks(call) if f not in above):
+                inner = of_function(function)
+                given = dict(self.scope.bound(call, function)) if callees else {}
                 for path in self._through(inner, own, (*above, function)):
                     if root(path) in given:
                         outer = syntax.dotted(given[root(path)])
@@ -159,6 +209,16 @@ class Effects:
                             found.update(self._sources(code, each))
                     elif root(path) in inner.binds or self._is_global(inner, root(path)):
                         found.add(path)
+        return found
+
+    def _callbacks(self, call: ast.Call) -> list[Function]:
+        """The notebook's functions that a library is given to call."""
+        found: list[Function] = []
+        for each in syntax.arguments(call):
+            if isinstance(each, ast.Lambda):
+                found.append(each)
+            elif isinstance(each, ast.Name) and self.scope.snapshot(each.id).kind == DEFINITION:
+                found += [f for f in self.scope.held(each.id) if getattr(f, "name", "") == each.id]
         return found
 
     def _is_global(self, function: Code, name: str) -> bool:
@@ -185,6 +245,7 @@ class Effects:
             return
         yield from (syntax.base(each.value) for each in call.keywords if each.arg == "out")
         is_method = isinstance(call.func, ast.Attribute) and not origin
+        is_local = self.is_local(call)
         if is_method or ".environ." in origin:
             if is_discarded or _CHANGES.fullmatch(name):
                 yield from self._origins(getattr(call.func, "value", call)) or [origin]
@@ -192,7 +253,6 @@ class Effects:
             given = [path for each in syntax.arguments(call) for path in self._origins(each)]
             yield from given
             takes_data = any(self.scope.snapshot(root(path)).identity for path in given)
-            is_local = self.scope.snapshot(root(syntax.dotted(call.func))).packages
             if origin and (is_local or not takes_data):
                 yield SYSTEM if root(origin) in sys.stdlib_module_names else name_of(root(origin))
 
@@ -224,6 +284,11 @@ class Effects:
                 if value and not isinstance(node, ast.AugAssign) and name in names:
                     yield from (origins := self._origins(value))
                     pending += [root(each) for each in origins if root(each) not in pending]
+
+
+def _selects(call: ast.Call) -> bool:
+    texts = (str(getattr(node, "value", "")) for node in ast.walk(call))
+    return any(re.match(r"(?i)\s*select\s", text) for text in texts)
 
 
 def _loops(code: Code) -> list[ast.AST]:

@@ -21,8 +21,11 @@ _JOINERS = {"os.path.join", "Path", "pathlib.Path", "str"}
 _TOOLS: dict[str, object] = {"os": os, "Path": pathlib.Path, "pathlib": pathlib, "str": str}
 # Libraries keep their own files in these.
 _SHARED = re.compile(
-    r"^/(dev|proc|sys|/\.)/|(^|/)(\.\w|wandb/|torchinductor_)|cache[^/]*/|\.(lock|pyc)\b",
+    r"^/(dev|proc|sys|/\.)/|(^|/)(\.\w|wandb/|torchinductor_)|^(\w:)?/.*cache[^/]*/|\.(lock|pyc)\b",
     re.IGNORECASE,
+)
+_READS = re.compile(
+    r"(\w+_)?(load|read|open|i?glob)(?!_state_dict)\w*|imread|genfromtxt|from_?file"
 )
 Stamps = dict[str, tuple[int, int] | None]
 
@@ -40,6 +43,11 @@ def named(scope: Scope, called: Iterable[Code], without: set[int] | None = None)
             found |= dict.fromkeys(w for w in words if 0 < len(w) < _LONGEST and w.isprintable())
     paths = sorted(found, key=lambda text: not re.search(r"\.\w+$", text))[:_MOST_NAMED]
     return [os.path.abspath(each) for each in paths if each.strip("./\\ ")]
+
+
+def is_read_by(call: ast.Call) -> bool:
+    """Whether a call goes by a name for reading a file."""
+    return bool(_READS.fullmatch(syntax.callee(call)))
 
 
 def _value(node: ast.expr, values: dict[str, object]) -> object:

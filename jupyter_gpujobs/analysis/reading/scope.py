@@ -1,6 +1,7 @@
 """What a statement reaches, given what the notebook's names stand for at that point."""
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Scope:
         self.paths: dict[str, None] = {}  # whole names, or the fields of settings
         self.functions: dict[Function, None] = {}
         self.packages: set[str] = set()
+        self.queried: set[str] = set()  # the names that it reads through a variable's text
         self.looks_up = code.looks_up
         self._look = look
         self._opened: set[str] = set()
@@ -60,7 +62,8 @@ class Scope:
 
     def _follow(self, code: Code, known: frozenset[str]) -> None:
         self.packages |= code.imports
-        for path, assigned in code.reads.items():
+        self.queried |= (queried := self._queried(code)).keys()
+        for path, assigned in (code.reads | queried).items():
             if root(path) in known:
                 continue
             if not (found := self._bind(root(path))):
@@ -73,6 +76,12 @@ class Scope:
                     self.packages |= found.snapshot.packages
                     for function in self.held(narrow):
                         self._enter(function, known | assigned)
+
+    def _queried(self, code: Code) -> dict[str, frozenset[str]]:
+        """The names after `@` in a variable that a DataFrame's query is given."""
+        calls = (call for call in code.calls if syntax.callee(call) in ("query", "eval"))
+        texts = (v for c in calls for a in c.args for v in self.snapshot(syntax.dotted(a)).atom)
+        return {name: frozenset() for text in texts for name in re.findall(r"@(\w+)", str(text))}
 
     @staticmethod
     def _narrow(path: str, snapshot: Snapshot) -> str:
@@ -131,6 +140,8 @@ class Scope:
         name, classes = syntax.callee(call), self.definitions.classes
         if not self.functions or self.module_of(call):
             return []
+        if isinstance(call.func, ast.Subscript):  # one of a table of functions
+            return [f for f in self.held(root(syntax.base(call))) if f not in classes]
         if not isinstance(call.func, ast.Name):
             return [f for f in self.functions if f in classes and getattr(f, "name", "") == name]
         held = self.held(name)

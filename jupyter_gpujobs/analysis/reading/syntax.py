@@ -4,8 +4,6 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ...wording import cut_middle
-
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
@@ -26,7 +24,8 @@ class Source(NamedTuple):
         code = ast.get_source_segment(self.text, node) or "get_ipython()"
         if "get_ipython()" in code:  # it is under a magic, and has no text of its own
             code = ast.unparse(node)
-        return f"`{cut_middle(code.splitlines()[0], most)}`"
+        line = code.splitlines()[0]
+        return f"`{line if len(line) <= most else line[: most - 3] + '...'}`"
 
     def quote(self, node: ast.AST) -> str:
         """Such as "`lr = 0.1` on line 2 of this cell"."""

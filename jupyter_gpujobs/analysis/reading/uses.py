@@ -40,7 +40,9 @@ class Uses:
             scope, self._function = self._effects.scope, None
             self._statement(scope.code.node, scope.code.node is result)
             for code in (scope.code, *map(of_function, scope.functions)):
-                for path in code.reads.keys() - code.mentions.keys() - code.stores:
+                for path in (
+                    code.reads.keys() - code.mentions.keys() - code.stores
+                ) | scope.queried:
                     self._note(path, _REAL)  # a command or `eval` reads it
             for function in [each for each in scope.functions if each not in self._entered]:
                 self._enter(function)

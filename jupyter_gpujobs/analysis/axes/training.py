@@ -1,0 +1,77 @@
+"""Telling what a sweep's cell trains from the data that it trains on."""
+
+from ..planning.steps import Step
+from ..planning.values import Version
+from ..reading import syntax
+from ..reading.code import Code, of_function
+from ..reading.syntax import root
+from ..snapshots import DATA_SET, Has, Snapshot, is_package
+from .survey import Survey
+
+_MODEL = Has.LEARNER | Has.OBJECT
+
+
+def _is_data(found: Snapshot) -> bool:
+    return not found.has & Has.LEARNER and (found.kind == DATA_SET or not found.has & Has.OBJECT)
+
+
+def _is_value(name: str, found: Snapshot) -> bool:
+    """Whether it is something that can be trained or be data, which a generator is not."""
+    return bool(found.identity) and not is_package(name) and found.has != Has.GENERATOR
+
+
+def _data_makers(survey: Survey, others: set[str]) -> set[Step]:
+    """The steps behind the data that the sweep's cell reads, leaving out those names."""
+    versions = survey.versions(survey.body.needs - others)
+    data = (v for v in versions if _is_value(v.value.name, v.snapshot) and _is_data(v.snapshot))
+    return survey.flow.ancestors(data, by_generators=False)
+
+
+def trained(survey: Survey) -> set[str]:
+    """The names whose values the sweep's cell trains, going by its text."""
+    body, names = survey.body.effects.values(), survey.flow.names
+    values = {name: each.snapshot for name, each in names.items() if _is_value(name, each.snapshot)}
+    needs = survey.body.needs & values.keys()
+    changed = {root(path) for each in body for path in each.changes(by_libraries=True)}
+    found = {
+        n
+        for n in survey.flow.ties.around(changed & needs) & values.keys()
+        if not _is_data(values[n])
+    }
+    # A network that is only called, as a teacher is, stays as it is.
+    codes = [c for each in body for c in (each.scope.code, *map(of_function, each.scope.functions))]
+    learners = (name for name in needs if values[name].has & Has.LEARNER)
+    found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
+    updated = {root(path) for each in body for path in each.updates()}
+    data_makers = _data_makers(survey, updated | found)
+    found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
+    return found | (updated - survey.body.needs)
+
+
+def _is_more_than_called(code: Code, name: str) -> bool:
+    called = sum(syntax.dotted(call.func) == name for call in code.calls)
+    return sum(count for path, count in code.mentions.items() if root(path) == name) > called
+
+
+def makers(survey: Survey, names: set[str]) -> list[Step]:
+    """The steps of the notebook that made those values, other than by making their data."""
+    data_makers, found = _data_makers(survey, names), set[Step]()
+
+    def is_part(version: Version, of_model: bool) -> bool:
+        binder, snapshot = version.value.binder, version.snapshot
+        if snapshot.has & Has.LEARNER:
+            return True
+        is_initial = binder and any("init" in syntax.callee(call) for call in binder.code.calls)
+        return binder not in data_makers and bool(
+            is_initial or not (of_model and _is_data(snapshot))
+        )
+
+    pending = survey.versions(sorted(names))
+    for version in pending:
+        is_model = version.snapshot.has & _MODEL == _MODEL  # whose plain inputs are its data
+        writes = (each.step for each in version.value.writes[: version.done] if each.is_seen)
+        for step in {*filter(None, [version.value.binder, *writes])} - found:
+            found.add(step)
+            inputs = survey.flow.visits[step].inputs.items()
+            pending += [v for k, v in inputs if _is_value(k, v.snapshot) and is_part(v, is_model)]
+    return [step for step in survey.job.steps if step in found]

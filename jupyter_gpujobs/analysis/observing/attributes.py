@@ -1,0 +1,52 @@
+"""Which of an object's attributes are its state, found without running any of its code."""
+
+import contextlib
+import functools
+import types
+from typing import Any, NamedTuple
+
+from ..snapshots import Has, variables
+
+
+class Layout(NamedTuple):
+    slots: list[Any]
+    caches: set[str]  # its cached properties
+    has: int
+    package: str
+
+
+@functools.lru_cache(maxsize=1024)
+def layout(cls: Any) -> Layout:
+    own = {name: value for base in cls.__mro__[::-1] for name, value in variables(base).items()}
+    slots = [v for k, v in own.items() if type(v) is types.MemberDescriptorType and k[:2] != "__"]
+    caches = {name for name, value in own.items() if isinstance(value, functools.cached_property)}
+    learns = any(callable(own.get(name)) for name in ("fit", "learn", "train", "init"))
+    package = str(cls.__module__).partition(".")[0]
+    return Layout(slots, caches, Has.OBJECT | Has.LEARNER * learns, package)
+
+
+def of_object(obj: object, found: Layout, is_users: bool) -> dict[str, Any]:
+    """Without what an installed library remembers there when the object is read."""
+    state = variables(obj)
+    for slot in found.slots:
+        with contextlib.suppress(AttributeError):
+            state = state | {slot.__name__: slot.__get__(obj)}
+    if is_users:
+        return state
+    return {k: v for k, v in state.items() if k not in found.caches and "cache" not in str(k)}
+
+
+def of_class(cls: type) -> dict[str, Any]:
+    """Without Python's own bookkeeping."""
+    return {
+        name: value
+        for name, value in variables(cls).items()
+        if not name.startswith(("__", "_abc_", "_value2member_map_"))
+        or isinstance(value, types.FunctionType | classmethod | staticmethod)
+    }
+
+
+def is_kept_in_c(cls: Any) -> bool:
+    """Whether a class adds fields that are no attributes."""
+    is_pythons = {"__slots__", "__weakref__"} & variables(cls).keys()
+    return not is_pythons and cls.__basicsize__ > cls.__base__.__basicsize__

@@ -1,0 +1,60 @@
+"""The files that the notebook saves, and whether the disk has them as Run All would."""
+
+import ast
+import os
+
+from ..observing.record import Record, Statement
+from ..reading import files, syntax
+from ..reading.effects import Effects
+
+
+class Saved:
+    def __init__(self, record: Record) -> None:
+        self.differing: dict[str, str] = {}  # with a cause, unless each job saves it again
+        self.overwritten: dict[str, str] = {}  # by a later statement, with a cause
+        self._last = {path: each for each in record.statements for path in each.written}
+
+    @property
+    def stale(self) -> dict[str, str]:
+        """The files that no job may read, each with the cause."""
+        return {path: cause for path, cause in (self.overwritten | self.differing).items() if cause}
+
+    def note(self, statement: Statement, differs: bool) -> None:
+        for path in statement.written:
+            self.forget(path)
+            if statement.run.is_setup:
+                self.differing |= {path: ""} if differs else {}
+            elif differs:
+                self.differing[path] = (
+                    f"{statement.quote()} saved from a value that differs in a job, and a save does "
+                    "not run again"
+                )
+            elif (last := self._last[path]) is not statement:
+                self.overwritten[path] = (
+                    f"{last.quote()} has overwritten since a cell above saved it"
+                )
+
+    def forget(self, path: str) -> None:
+        self.differing.pop(path, None)
+        self.overwritten.pop(path, None)
+
+    def may_reach(self, statement: Statement, effects: Effects) -> bool:
+        """Whether a statement may read a file that differs. If so it runs again, and the job sees."""
+        if not self.differing:
+            return False
+        named = set(statement.named) - statement.written
+        modules = {os.path.basename(path).removesuffix(".py") for path in self.differing}
+        return (
+            any(files.is_inside(each, path) for path in named for each in self.differing)
+            or not modules.isdisjoint(statement.code.imports)
+            or any(_reads_unnamed(call, effects) for call in effects.calls)
+        )
+
+
+def _reads_unnamed(call: ast.Call, effects: Effects) -> bool:
+    if effects.writes(call) or effects.scope.callees(call):
+        return False
+    first = call.args[0] if call.args else None
+    is_named = isinstance(first, ast.Constant) or effects.scope.snapshot(syntax.dotted(first)).atom
+    is_pattern = "glob" in syntax.callee(call)
+    return effects.is_local(call) or (files.is_read_by(call) and (is_pattern or not is_named))
