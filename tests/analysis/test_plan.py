@@ -117,6 +117,16 @@ RIGHT = {
         "%%gpu_sweep n=[1]\na, b, x.tolist()",
         [([7], [0], [1])],
     ),
+    "a choice from a table of classes": (
+        "kind = 'a'\nmade = {'a': list, 'b': tuple}[kind]('x')\n---\n%%gpu_sweep kind=['b']\nmade",
+        [("x",)],
+    ),
+    "a keyword that overrides a class's default": (
+        "import dataclasses\n@dataclasses.dataclass\nclass C:\n    n: int = 3\n"
+        "    def __post_init__(self): self.total = self.n * 10\nc = C(n=4)\n---\n"
+        "%%gpu_sweep n=[2]\nc.total",
+        [20],
+    ),
     "a large value that was changed and changed back": (
         "rows, n = list(range(999)), 1\nrows.reverse()\nfirst = rows[0] * n\nrows.sort()\n---\n"
         "%%gpu_sweep n=[2]\nfirst",
@@ -215,13 +225,19 @@ REFUSED = {
         "%%gpu_sweep n=[2]\nnumpy.load('cache/f.npy') + n",
         ["reads cache"],
     ),
+    "a module that was written from the axis": (
+        "n = 1\nwith open('plan_made.py', 'w') as f: f.write(f'N = {n}')\n"
+        "__import__('importlib').invalidate_caches()\nimport plan_made\n---\n"
+        "%%gpu_sweep n=[2]\nplan_made.N + n",
+        ["reads plan_made.py"],
+    ),
     "a mapped file": (
         "import numpy\nn = 3\nx = numpy.lib.format.open_memmap('m.npy', 'w+', shape=(1,))\nx += n\n"
         "---\n%%gpu_sweep n=[2]\nx[0]",
         ["wrote m.npy"],
     ),
     "a variable of the environment that was set later": (
-        "n = 1\nx = os.getenv('PLAN_LATER', 'a') * n\nos.environ['PLAN_LATER'] = 'b'\n---\n"
+        "n = 1\nx = os.environ.get('PLAN_LATER', 'a') * n\nos.environ['PLAN_LATER'] = 'b'\n---\n"
         "%%gpu_sweep n=[2]\nx",
         ["environment variable PLAN_LATER has changed"],
     ),

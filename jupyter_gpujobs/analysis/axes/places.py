@@ -90,18 +90,22 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Place]:
     pairs += [pair for call, each in calls if each.function for pair in each.given(call)]
     carriers = {word for word, value in pairs if mentions(value, name)} | {name}
 
-    def is_overridden(function: Function) -> bool:
-        callers = [dict(each.given(call)) for call, each in calls if each.function is function]
+    def is_overridden(place: Place) -> bool:
+        """Whether it is the default of a function or a class, and each call gives another value."""
+        owner = place.step.node
+        is_field = isinstance(owner, ast.ClassDef) and place.shown in owner.body
+        callers = [
+            dict(each.given(call))
+            for call, each in calls
+            if (place.function and each.function is place.function)
+            or (is_field and syntax.callee(call) == getattr(owner, "name", ""))
+        ]
         return bool(callers) and all(name in given for given in callers)
 
     def passes_on(value: ast.expr | None) -> bool:
         return mentions(value, name) or leaf(syntax.dotted(value)) in carriers
 
-    return [
-        place
-        for place in found
-        if not (passes_on(place.value) or (place.function and is_overridden(place.function)))
-    ]
+    return [place for place in found if not (passes_on(place.value) or is_overridden(place))]
 
 
 def flags(steps: Iterable[Step], name: str) -> Iterator[str]:

@@ -105,13 +105,22 @@ class Settings:
         own = {p for p, step in found.items() if step and self._chooses(step, name)}
         for path in list(found):  # a class's default, where its one instance is given another
             is_class = survey.flow.names[root(path)].snapshot.kind == DEFINITION
-            if is_class and set(readers[path]) <= {found.get(each) for each in own - {path}}:
+            others = {found.get(each) for each in own - {path}}
+            if is_class and all(s in others or self._gives(s, path) for s in readers[path]):
                 del found[path]
         return {
             path: step
             for path, step in found.items()
             if path in own or not any(step in readers[other] for other in found if other != path)
         }
+
+    def _gives(self, step: Step, path: str) -> bool:
+        """Whether each call of a class in the step has its own value for that default."""
+        calls = [call for call in step.code.calls if syntax.dotted(call.func) == root(path)]
+        given = [call for call in calls if any(each.arg == leaf(path) for each in call.keywords)]
+        return (
+            len(given) == sum(n for p, n in step.code.mentions.items() if root(p) == root(path)) > 0
+        )
 
     def _chooses(self, step: Step, name: str) -> bool:
         return bool(places.find([step], name, self._signatures))

@@ -163,7 +163,7 @@ class Record:
         (statement, stamps, started, size), self._running = self._running, None
         statement.seconds, effects = time.time() - started, statement.effects
         reached = effects.scope.names & self.latest.keys()
-        near, is_inert = self._ties.around(reached), _is_inert(statement.code)
+        near, is_inert = self._ties.around(reached), _is_inert(effects.scope)
         if not is_inert and statement.can_run:
             self.note_unseen(
                 statement, reached, lambda found: bool(found.bulks or found.has & _UNSEEN)
@@ -332,14 +332,15 @@ class Record:
                 statement.draws[name] = before.get(name), after
 
 
-def _is_inert(code: Code) -> bool:
+def _is_inert(scope: Scope) -> bool:
     """Whether its text shows that it changes nothing and draws nothing."""
+    code, node = scope.code, scope.code.node
     acts = code.stores or code.edits or code.imports or code.has_subscript or code.has_loop
-    is_decorated = getattr(code.node, "decorator_list", None) or isinstance(code.node, ast.ClassDef)
-    calls = {syntax.dotted(call.func) for call in code.calls}
     # An attribute may be a property that keeps what it works out.
-    acts = acts or any("." in path for path in code.reads) or any(c.keywords for c in code.calls)
-    return not (acts or is_decorated or isinstance(code.node, ast.With)) and calls <= _INERT_CALLS
+    may_run_code = scope.functions or any("." in path for path in code.reads)
+    is_wrapped = getattr(node, "decorator_list", None) or isinstance(node, ast.ClassDef | ast.With)
+    calls = (syntax.dotted(c.func) in _INERT_CALLS and not c.keywords for c in code.calls)
+    return not (acts or may_run_code or is_wrapped) and all(calls)
 
 
 current: Record | None = None  # of this kernel's notebook

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..reading import files
 from ..reading.effects import Effects
+from ..reading.syntax import leaf
 from ..snapshots import Has, variables
 
 
@@ -40,8 +41,8 @@ def changes(then: Surroundings, later: Surroundings, effects: Effects) -> Iterat
     if then.folder != later.folder and any(map(files.is_read_by, effects.calls)):
         yield "the working directory"
     keys = {os.fsdecode(key) for key, _ in then.environment.items() ^ later.environment.items()}
-    named = {text for code in effects.called for text in code.strings}
+    named = {text for code in effects.called for text in (*code.strings, *map(leaf, code.reads))}
     yield from (f"the environment variable {key}" for key in sorted(keys & named))
     learns = any(each.snapshot.has & Has.LEARNER for each in effects.scope.bindings.values())
-    if effects.acts() and (learns or "torch" in effects.scope.packages):
+    if learns or (effects.acts() and "torch" in effects.scope.packages):
         yield from (f"PyTorch's {k}" for k, v in then.torch.items() if later.torch.get(k) != v)

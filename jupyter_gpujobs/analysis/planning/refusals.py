@@ -12,6 +12,7 @@ from ..reading.syntax import root
 from ..snapshots import MODULE, is_package
 from .needs import Job, Needs
 from .notebook import Notebook
+from .saved import read_by
 from .steps import PlanError, Step
 from .values import Version
 
@@ -47,7 +48,7 @@ class Refusals:
                     f"{needed} {step.quote()} to run again, but that launches a sweep, which a job "
                     f"cannot do. Move the rest out of that statement.{self._or_keep(step)}"
                 )
-            _refuse_stale(step, set(statement.named) - statement.written, visit.stale_files)
+            _refuse_stale(step, read_by(statement), visit.stale_files)
             if not statement.run.is_setup and (harm := self._harm(step)):
                 raise PlanError(
                     f"{needed} {step.quote()} to run again, but that {harm}. Move that to a statement "

@@ -1,6 +1,7 @@
 """The files that the notebook saves, and whether the disk has them as Run All would."""
 
 import ast
+import itertools
 import os
 
 from ..observing.record import Record, Statement
@@ -42,13 +43,16 @@ class Saved:
         """Whether a statement may read a file that differs. If so it runs again, and the job sees."""
         if not self.differing:
             return False
-        named = set(statement.named) - statement.written
-        modules = {os.path.basename(path).removesuffix(".py") for path in self.differing}
-        return (
-            any(files.is_inside(each, path) for path in named for each in self.differing)
-            or not modules.isdisjoint(statement.code.imports)
-            or any(_reads_unnamed(call, effects) for call in effects.calls)
+        pairs = itertools.product(self.differing, read_by(statement))
+        return any(files.is_inside(*pair) for pair in pairs) or any(
+            _reads_unnamed(call, effects) for call in effects.calls
         )
+
+
+def read_by(statement: Statement) -> set[str]:
+    """The files and folders that it names, and did not write."""
+    modules = (os.path.abspath(f"{name}.py") for name in statement.code.imports)
+    return {*statement.named, *modules} - statement.written
 
 
 def _reads_unnamed(call: ast.Call, effects: Effects) -> bool:

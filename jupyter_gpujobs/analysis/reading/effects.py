@@ -35,7 +35,7 @@ _CHANGES = re.compile(  # even where its result is used
 )
 _REORDERS = re.compile(r"eval|sort|reverse|shuffle|fill|append|extend|insert|remove|clear|copyto")
 _SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
-_DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice")
+_DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice|dropout|bernoul")
 _REARRANGES = re.compile(r"to|cuda|cpu|float|astype|reshape|view|shuffle|permutation|split|fold_in")
 _TRAINS = re.compile(r"(?i)train|fit|optim|run|main|learn|epoch|loop|sgd|descen")
 _PASSES_ON = {"zip", "enumerate", "list", "tuple", "iter", "next", "reversed", "getattr", "vars"}

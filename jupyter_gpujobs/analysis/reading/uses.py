@@ -149,7 +149,7 @@ class Uses:
         else:
             target = (target[0], True) if name in _MAKE_TEXT else target
             target = target if name in _MAKE_TEXT | _KEEP_AS_IS else _REAL
-            given.append(getattr(call.func, "value", call.func))
+            given.append(call.func.value if isinstance(call.func, ast.Attribute) else call.func)
         for each in given:
             self._expression(each, target)
 
