@@ -19,6 +19,7 @@ nbval.kernel.KernelManager = _manager
 
 
 def pytest_collectstart(collector):
-    """A sweep's static summary shows times, and a figure's pixels vary. Text is still compared."""
+    """A sweep's summary and its plan show times, and a figure's pixels vary. Other text is compared."""
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += ("text/html", "image/png")
+        collector.sanitize_patterns[r"which took [\w ]+ here"] = "which took some time here"
