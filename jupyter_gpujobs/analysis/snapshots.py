@@ -26,6 +26,7 @@ class Has:
     DEVICE = 16  # memory on a GPU, or in a file that it writes to
     UNLISTED = 32  # mutable objects that `parts` does not list
     ITERATOR = 64  # hidden state that any reader may advance
+    THREAD = 128  # or a queue, by which it changes while no statement runs
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 import pytest
 from cells import play_notebook, refused, swept
+from harness import until
 
 import notebooks
 
@@ -336,6 +337,25 @@ def test_an_added_config_cannot_bring_a_key_that_the_plan_left_out(shared, share
     shared.run("right, wrong = sweep.add([{'n': 5, 'c': 100}, {'n': 5, 'b': 0}]); sweep.wait();")
     assert shared.value("right.result()") == (154, 4)
     assert "b was not swept at launch" in shared.value("wrong.reason")
+
+
+def test_what_an_objects_own_thread_does_is_no_change(shared, shared_workspace):
+    shared.run("""
+        import queue, threading
+        class Log:
+            def __init__(self):
+                self.rows, self.written = queue.Queue(), []
+                threading.Thread(target=self.write, daemon=True).start()
+            def write(self):
+                while not os.path.exists("go"): time.sleep(0.01)
+                self.written.append(1)
+                open("written", "w").close()
+        log = Log()
+    """)
+    shared_workspace.write("go")
+    until((shared_workspace.folder / "written").exists)
+    shared.run("%%gpu_sweep n=[2]\nlog.rows.qsize() + n")
+    assert shared.value("sweep.results()") == [2]
 
 
 def test_the_plan_is_frozen_compared_and_shown(shared):

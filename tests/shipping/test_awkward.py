@@ -120,6 +120,16 @@ SAME = {
         """,
         (["Z", "A"], ["Z", "A"], 2),
     ),
+    "a variable of the environment that overrides a set-up cell": (
+        """
+        %%gpu_setup
+        os.environ["MODE"] = "a"
+        ---
+        os.environ["MODE"] = "b"
+        work = lambda: os.environ["MODE"]
+        """,
+        "b",
+    ),
     "a cell that overrides a set-up cell": (
         """
         # kit.py
@@ -189,13 +199,6 @@ TOLD = {
         sys.modules["wave"] = type(sys)("wave")
         def work():
             import wave
-    """,
-    "variable MODE has changed": """
-        %%gpu_setup
-        os.environ["MODE"] = "a"
-        ---
-        os.environ["MODE"] = "b"
-        work = lambda: os.environ["MODE"]
     """,
 }
 

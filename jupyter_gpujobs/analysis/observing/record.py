@@ -210,7 +210,8 @@ class Record:
         count, changed = len(self.statements), {bulk for bulk in checked if bulk.has_changed}
         for name in (name for name in sorted(names) if self.binding(name)):
             observer.check(self.known, value := self.value(name), checked)
-            if observer.take(self.known, value).digest != self.latest[name].digest:
+            now = observer.take(self.known, value)
+            if now.digest != self.latest[name].digest and not now.has & Has.THREAD:
                 self._note_outside(name)
         return len(self.statements) > count or any(b.has_changed for b in checked - changed)
 

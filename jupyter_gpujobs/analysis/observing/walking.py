@@ -270,6 +270,10 @@ class Walk:
         self._part(obj)
         self.found.has |= Has.HIDDEN | Has.OBJECT | Has.ITERATOR * hasattr(type(obj), "__next__")
 
+    def threaded(self, obj: Any) -> None:
+        self.hidden(obj)
+        self.found.has |= Has.THREAD
+
     def on_device(self, obj: Any) -> None:
         self._part(obj)
         self.found.has |= Has.DEVICE
@@ -397,6 +401,9 @@ _BY_NAME = {
     "numpy.random._generator.Generator": Walk.generator,
     "numpy.random.mtrand.RandomState": Walk.generator,
     "functools._lru_cache_wrapper": Walk.wrapped,
+    "threading.Thread": Walk.threaded,
+    "queue.Queue": Walk.threaded,
+    "multiprocessing.queues.Queue": Walk.threaded,
     "array.array": Walk.byte_array,
     "pickle.PickleBuffer": Walk.byte_array,
 }
