@@ -80,6 +80,12 @@ RIGHT = {
         "#b\n%%gpu_sweep n=[2]\nw[0] += n; loss = 1\nw",
         [[2]],
     ),
+    "a cell that was run twice, and binds names that it does not show": (
+        "# plan_script.py\nk = 3\n---\n"
+        + "#a\nfrom math import *\n%run plan_script.py\n---\n" * 2
+        + "#s\n%%gpu_sweep n=[4]\nsqrt(n) * k",
+        [6],
+    ),
     "a cell that raised": (
         "x = [1]\n---\nx.append(2)\n1 / 0\n---\n%%gpu_sweep n=[1]\nx * n",
         [[1]],

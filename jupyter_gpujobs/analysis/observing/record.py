@@ -15,7 +15,7 @@ from ..reading.code import Code, Definitions, of_function
 from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
-from ..snapshots import MODULE, Bulk, Has, Package, Snapshot, is_package, name_of
+from ..snapshots import MODULE, Bulk, Has, Package, Snapshot, is_package, name_of, variables
 from . import observer, surroundings
 from .surroundings import Surroundings
 from .ties import Ties
@@ -106,6 +106,7 @@ class Record:
         self._ties = Ties()
         self._addresses: dict[str, int] = {}
         self._made_at: dict[str, int] = {}  # by name, the last statement to bind or change it
+        self._bound_by_text: dict[str, set[str]] = {}  # by the lines that do not name them
         self._packages: dict[str, Package] = {}
         self._unlooked: dict[str, list[Statement]] = {}  # that could reach it since its last look
         self._running: _Running | None = None
@@ -258,11 +259,15 @@ class Record:
         code, scope, namespace = statement.code, statement.effects.scope, self.known.namespace
         names = code.binds.union(*(of_function(each).binds for each in scope.functions))
         expected = sum((name in namespace) - (name in self.latest) for name in names)
+        sure = {*code.sure}
+        if code.binds_unnamed or scope.looks_up:
+            # A line that is run again may bind the very objects that it did before.
+            sure |= self._bound_by_text.get(ast.dump(code.node), set()) | self._starred(code)
         if code.binds_unnamed or scope.looks_up or growth != expected:
             names |= {*self.variables(), *(n for n in self.latest if n not in namespace)}
         for name in sorted(name for name in names if not is_package(name)):
             value = self.value(name)
-            is_sure = name in code.sure and statement.can_run and value is not MISSING
+            is_sure = name in sure and statement.can_run and value is not MISSING
             if self._addresses.get(name, id(MISSING)) == id(value) and not is_sure:
                 continue
             for earlier in self._unlooked.pop(name, ()):  # its old value can no longer be looked at
@@ -274,6 +279,19 @@ class Record:
             if value is MISSING:
                 del self._addresses[name]
                 self._forget_bulks(self.latest.pop(name).bulks)
+        if statement.bound and (code.binds_unnamed or scope.looks_up):
+            made = ((name, statement.made[name]) for name in statement.bound)
+            constant = {name for name, each in made if each and (each.atom or each.home)}
+            self._bound_by_text[ast.dump(code.node)] = constant
+
+    def _starred(self, code: Code) -> set[str]:
+        """The names that a `from ... import *` has bound."""
+        is_star = isinstance(code.node, ast.ImportFrom) and code.binds_unnamed
+        module = (
+            variables(sys.modules.get(getattr(code.node, "module", None) or "")) if is_star else {}
+        )
+        names = module.get("__all__") or (name for name in module if not name.startswith("_"))
+        return set(names)
 
     def _forget_bulks(self, dropped: set[Bulk]) -> None:
         if dropped:

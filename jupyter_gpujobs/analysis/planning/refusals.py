@@ -60,7 +60,7 @@ class Refusals:
                     f"{needed} {step.quote()} to run again, but {changed} has changed since that ran. "
                     f"Make that change above it, or only in the sweep's cell.{self._or_keep(step)}"
                 )
-            for name in (name for name in visit.missing if name not in step.code.binds):
+            for name in sorted(set(visit.missing) - step.code.binds - statement.bound):
                 self._refuse_missing(name, step.quote())
 
     def _changed_around(self, step: Step) -> str:
