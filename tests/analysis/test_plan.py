@@ -1,10 +1,9 @@
 """Each job has what Run All would give it, or the launch is refused."""
 
 import pytest
+import random_notebooks
 from cells import play_notebook, refused, swept
 from harness import until
-
-import notebooks
 
 # Each is a notebook that ends in a sweep, and that sweep's results.
 RIGHT = {
@@ -416,9 +415,11 @@ def test_cells_before_the_extension_are_planned_from_their_text_or_refused(works
 
 
 def check_random_notebooks(shared, workspace, seeds, flags=""):
-    generated = [notebooks.generate(seed) for seed in seeds]
-    for notebook, expected in zip(generated, notebooks.run_all(workspace, generated), strict=True):
-        assert notebooks.sweep(shared, notebook, flags) == expected, str(notebook)
+    generated = [random_notebooks.generate(seed) for seed in seeds]
+    for notebook, expected in zip(
+        generated, random_notebooks.run_all(workspace, generated), strict=True
+    ):
+        assert random_notebooks.sweep(shared, notebook, flags) == expected, str(notebook)
     shared.run("from jupyter_gpujobs import list_sweeps")
 
 
