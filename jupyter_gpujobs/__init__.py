@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .client.sweep import Sweep as Sweep
     from .notebook.launching import launch_study as launch_study
     from .notebook.launching import launch_widget as launch_widget
-    from .shipping.diagnosis import ShippingError as ShippingError
+    from .shipping.values.diagnosis import ShippingError as ShippingError
     from .worker.reporting import current_job as current_job
     from .worker.reporting import progress as progress
     from .worker.reporting import report as report
@@ -27,7 +27,7 @@ _MODULES = {
     "Job": "client.job",
     "JobError": "client.job",
     "MultiJobHandler": "client.multi_job_handler",
-    "ShippingError": "shipping.diagnosis",
+    "ShippingError": "shipping.values.diagnosis",
     "Sweep": "client.sweep",
     "attach": "client.stored",
     "current_job": "worker.reporting",

@@ -25,15 +25,7 @@ from .store.diagnostics import log_diagnostic
 from .store.journal import Reader
 from .store.layout import SweepPaths, explain_write_error
 from .store.options import in_magic
-from .store.records import (
-    RESUME_ADVICE,
-    UNFINISHED,
-    Attempt,
-    Device,
-    JobState,
-    Outcome,
-    Status,
-)
+from .store.records import RESUME_ADVICE, UNFINISHED, Attempt, Device, JobState, Outcome, Status
 
 _TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
 _POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not

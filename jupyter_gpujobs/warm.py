@@ -21,7 +21,7 @@ from .local.forking import imports, template
 from .local.forking.freshness import Freshness
 from .local.loop import Link, Loop
 from .local.sources import Base, template_options
-from .shipping.modules import is_installed_path
+from .shipping.modules.freezing import is_installed_path
 from .store.diagnostics import log_diagnostic
 from .store.records import Record
 from .system import forking

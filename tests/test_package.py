@@ -13,7 +13,17 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "jupyter_gpujobs"
 LAYERS = [
-    *("__main__", "huggingface", "lightning", "notebook", "cli", "client", "model", "warm"),
+    *(
+        "__main__",
+        "huggingface",
+        "lightning",
+        "notebook",
+        "dashboard",
+        "cli",
+        "client",
+        "model",
+        "warm",
+    ),
     *(
         "supervisor",
         "cluster",
@@ -21,6 +31,7 @@ LAYERS = [
         "gpus",
         "worker",
         "shipping",
+        "configs",
         "analysis",
         "store",
         "system",

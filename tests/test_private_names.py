@@ -14,7 +14,8 @@ import concurrent.futures.process, functools
 import cloudpickle, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
 import gymnasium, keras, matplotlib, omegaconf, tokenizers, triton
 from sklearn.feature_extraction.text import CountVectorizer
-from jupyter_gpujobs.shipping import libraries, reducers
+from jupyter_gpujobs.shipping import libraries
+from jupyter_gpujobs.shipping.values import reducers
 
 def double(x: int): return 2 * x
 compiled, scripted = torch.compile(double), torch.jit.script(double)

@@ -3,10 +3,11 @@
 import ast
 from types import CodeType, FunctionType
 
+from ..analysis.reading import bytecode
 from ..analysis.reading.code import Code, of_function
 from ..analysis.reading.syntax import root
-from ..shipping import bytecode, scripts
-from ..shipping.definitions import main_namespace
+from ..shipping.definitions.loading import main_namespace
+from ..shipping.modules import scripts
 from ..shipping.state import history
 from ..worker.cell import Cell
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..shipping import dotted
-from ..shipping.parameters import Parameters
+from ..configs import dotted
+from ..configs.parameters import Parameters
 from ..store.records import MAX_JOBS, WHOLE, Record
 from ..wording import suggestion
 from .notices import warn

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
 
+from ..configs import dotted
 from ..extras import require
 from ..model import settings
 from ..model.configs import identities, shown, varying_keys
 from ..model.labels import Labels
 from ..model.view import SweepView
-from ..shipping import dotted
-from ..shipping.config_copies import NotStored
+from ..shipping.values.config_copies import NotStored
 from ..store import reports
 from ..store.records import JobState, Record, leaves
 from . import judging

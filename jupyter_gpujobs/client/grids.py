@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Set
 from typing import Any
 
-from ..shipping import dotted
+from ..configs import dotted
 from ..store.records import MAX_JOBS, WHOLE, Record
 from ..wording import suggestion
 from . import configs as configs_

@@ -159,7 +159,7 @@ class Job:
         return self._view.paths(self._state)
 
     def _load(self, what: str, path: Path, offset: int = 0) -> Any:
-        from ..shipping import results
+        from ..shipping.values import results
 
         try:
             value, warnings = results.load(path, offset)
@@ -210,7 +210,7 @@ class Job:
         return one_line(f"{title} on {where}" if where else title)
 
     def _error(self) -> JobError:
-        from ..shipping import results
+        from ..shipping.values import results
 
         paths, status = self._view.paths(self._state), self._state.status
         details = self.traceback
@@ -229,7 +229,7 @@ class Job:
 
     def _value(self, entry: Any, *launched: Any) -> Any:
         """The object that was launched if we have it, unless that may since have been edited."""
-        from ..shipping import config_copies
+        from ..shipping.values import config_copies
 
         if not isinstance(entry, dict):
             return entry

@@ -4,7 +4,7 @@ import contextlib
 
 from ..model.ranking import is_number
 from ..model.view import SweepView
-from ..shipping import results
+from ..shipping.values import results
 from ..store import jobfiles
 from ..store.records import JobState, Record, Status
 from ..wording import listed, suggestion

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from .. import system
 from ..cluster.address import describe_cluster
+from ..configs.parameters import Parameters
 from ..gpus.devices import choose, devices_event, faults
 from ..model import provenance
 from ..model.view import SweepView
 from ..shipping import packing
-from ..shipping.definitions import main_namespace
-from ..shipping.parameters import Parameters
+from ..shipping.definitions.loading import main_namespace
 from ..shipping.state import history
 from ..store import control, events, journal
 from ..store import options as options_

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..configs.parameters import Parameters
 from ..gpus.devices import discover
-from ..shipping.parameters import Parameters
 from ..store import options
 from ..store.following import Follower
 from ..store.records import UNFINISHED, JobState, Status

@@ -15,11 +15,11 @@ from ..analysis.planning.plan import Part, Plan
 from ..analysis.planning.steps import PlanError
 from ..analysis.snapshots import ATOMS, Bulk, Snapshot, is_package
 from ..shipping import packing
-from ..shipping.definitions import main_namespace
-from ..shipping.diagnosis import ShippingError
+from ..shipping.definitions.loading import main_namespace
 from ..shipping.prelude import Compared, Prelude
-from ..shipping.state.probe import culprit
 from ..shipping.steps import SetupStep, Start
+from ..shipping.values.diagnosis import ShippingError
+from ..shipping.values.probe import culprit
 from ..store.records import Record
 from .compiling import also_reads, compile_cell
 

@@ -5,8 +5,8 @@ import time
 from collections import Counter
 
 from .. import system
-from ..shipping.config_values import refers_to_function
 from ..shipping.packing import Shipment
+from ..shipping.values.config_values import refers_to_function
 from ..store import events, journal, versions
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes

@@ -7,10 +7,8 @@ from ..model.view import SweepView
 from ..store.journal import Reader
 from ..store.layout import StoreError, SweepPaths, store_root
 from ..wording import date, listed, suggestion, table
-from .job import reopen_job as reopen_job  # stored pickles look for both of these here
 from .notices import warn
 from .sweep import Sweep, view_of
-from .sweep import reopen as reopen
 
 
 class SweepList(list[Sweep]):

@@ -54,7 +54,7 @@ class Sweep(Sequence[Job]):
     @property
     def widget(self) -> Any:
         """The dashboard, as an ipywidgets widget."""
-        return _notebook("display").widget_of(self)
+        return _dashboard("display").widget_of(self)
 
     def __len__(self) -> int:
         self._view.refresh()
@@ -182,7 +182,7 @@ class Sweep(Sequence[Job]):
 
     def to_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the dashboard as one page that opens without Python, and return its path."""
-        written: Path = _notebook("dashboard.report").write(self._view, Path(path).expanduser())
+        written: Path = _dashboard("report").write(self._view, Path(path).expanduser())
         return written
 
     def add(self, configs: Any) -> list[Job]:
@@ -242,12 +242,12 @@ class Sweep(Sequence[Job]):
         return reopen, self._view.identity(self._view.jobs)
 
     def _ipython_display_(self) -> None:
-        _notebook("display").show(self)
+        _dashboard("display").show(self)
 
 
-def _notebook(module: str) -> Any:
-    """A module of the notebook layer. That lies above this one, so it is looked up on use."""
-    return import_module(f"jupyter_gpujobs.notebook.{module}")
+def _dashboard(module: str) -> Any:
+    """A module of the dashboard. That lies above this layer, so it is looked up on use."""
+    return import_module(f"jupyter_gpujobs.dashboard.{module}")
 
 
 def reopen(folder: str, created: float, runs: list[Run]) -> Sweep:

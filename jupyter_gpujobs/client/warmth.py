@@ -15,10 +15,10 @@ from .. import system
 from ..local.environment import common_environment, thread_variables
 from ..local.loop import Link
 from ..shipping.manifest import Manifest
-from ..shipping.modules import is_installed
+from ..shipping.modules.freezing import is_installed
+from ..shipping.modules.index import is_standard
 from ..shipping.packing import LAZY_IMPORTS
 from ..shipping.state import history
-from ..shipping.state.index import is_standard
 from ..store.layout import PayloadPaths, SweepPaths
 from ..store.records import Record
 from ..worker.reporting import INSIDE_A_JOB

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..shipping.manifest import Manifest
-from ..shipping.modules import is_installed_path
+from ..shipping.modules.freezing import is_installed_path
 from ..store import jobfiles
 from ..store.records import FAILURES, JobState
 from ..store.terminal import render

@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from ..shipping.definitions import main_namespace
+from ..shipping.definitions.loading import main_namespace
 from ..store.layout import SweepPaths, explained_writes
 from .view import SweepView
 

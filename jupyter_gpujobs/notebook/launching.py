@@ -59,7 +59,7 @@ def present(sweep: Sweep, wait: bool) -> Sweep:
     """Show the sweep, and wait for it if asked. An interrupt at any point of that cancels it."""
     try:
         if waiting.in_kernel():
-            from . import display
+            from ..dashboard import display
 
             display.show_launch(sweep, wait)
         elif wait:

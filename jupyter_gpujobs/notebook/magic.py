@@ -11,8 +11,8 @@ from ..analysis.planning.steps import PlanError
 from ..client import configs, grids, notices
 from ..client.launching import start
 from ..client.preparing import SweptCell
-from ..shipping import dotted
-from ..shipping.diagnosis import ShippingError
+from ..configs import dotted
+from ..shipping.values.diagnosis import ShippingError
 from ..store import options
 from ..store.layout import StoreError
 from ..store.records import RETRYABLE, Record

@@ -12,7 +12,7 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from ..analysis.reading import syntax
-from ..shipping import dotted
+from ..configs import dotted
 from ..store.options import FIELDS, check, flag
 from ..wording import suggestion
 

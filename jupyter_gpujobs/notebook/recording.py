@@ -19,14 +19,14 @@ from typing import Any
 
 from ..analysis import generators
 from ..analysis.observing import record, unobserved
+from ..analysis.observing.imports import when_imported
 from ..analysis.observing.record import Record, Run
 from ..analysis.reading import syntax
 from ..analysis.reading.code import Code
 from ..analysis.reading.syntax import Source
-from ..shipping.imports import when_imported
-from ..shipping.modules import is_installed_path
+from ..shipping.modules.freezing import is_installed_path
+from ..shipping.modules.index import is_kernel_machinery, source_file
 from ..shipping.state import history
-from ..shipping.state.index import is_kernel_machinery, source_file
 
 _MARK = "_gpujobs_statement"
 _WRAPPERS = ("time", "capture")  # cell magics that run their cell's text

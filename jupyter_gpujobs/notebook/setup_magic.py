@@ -15,9 +15,9 @@ from ..analysis.planning import notebook
 from ..analysis.reading import syntax
 from ..analysis.reading.code import Code
 from ..analysis.reading.syntax import root
+from ..shipping.modules.index import ModuleIndex
+from ..shipping.modules.places import Change
 from ..shipping.state import baselines, patches
-from ..shipping.state.index import ModuleIndex
-from ..shipping.state.places import Change
 from ..wording import cut_middle, one_line
 from . import magic_body, recording
 

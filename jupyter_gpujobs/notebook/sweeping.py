@@ -15,7 +15,7 @@ from ..analysis.reading.syntax import Function, root
 from ..analysis.reading.uses import Use
 from ..analysis.snapshots import ATOMS
 from ..client import compiling
-from ..shipping import dotted
+from ..configs import dotted
 from ..shipping.packing import Shipment
 from ..store.options import FIELDS, flag
 from ..store.records import Record

@@ -14,19 +14,20 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ..store.records import Record
-from .buffers import LimitedBuffer
-from .definitions import main_namespace
-from .diagnosis import locate
+from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
 from .libraries import numpy
-from .modules import Snapshot
-from .pickler import Call, Dependencies
+from .modules import places
+from .modules.freezing import Snapshot
+from .modules.index import is_standard
+from .modules.owners import OwnedPickler, Owners, is_mutable
+from .modules.places import ATOMS, DISPATCH, ITEM, Change
 from .prelude import Prelude, has_identity
-from .state import effects, places
-from .state.index import is_standard
-from .state.owners import OwnedPickler, Owners, is_mutable
-from .state.places import ATOMS, DISPATCH, ITEM, Change
+from .state import effects
 from .state.survey import Survey
+from .values.buffers import LimitedBuffer
+from .values.diagnosis import locate
+from .values.pickler import Call, Dependencies
 
 Dump = Callable[[str, object], None]
 _LATER_LIMIT = 1 << 20  # bytes of changes to one module that jobs may never import

@@ -18,12 +18,15 @@ from typing import Any
 
 import cloudpickle
 
+from ..analysis.reading import annotations
+from ..analysis.reading.bytecode import global_names
 from ..store.versions import STRICT
-from . import annotations, libraries, reducers
-from .buffers import Digests
-from .bytecode import global_names
-from .definitions import is_named_by_its_module, main_namespace
-from .pickler import is_importable, was_reloaded
+from . import libraries
+from .definitions.loading import is_named_by_its_module, main_namespace
+from .moved import first_module
+from .values import reducers
+from .values.buffers import Digests
+from .values.pickler import is_importable, was_reloaded
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, type(Ellipsis)}
 _HEAP_TYPE = 1 << 9  # in a class's flags
@@ -33,11 +36,6 @@ _IGNORED_ATTRIBUTES = (
     *("_abc_", "__pydantic_", "_value2member_map_", "__annotat", "__static_attributes__"),
     "__classdictcell__",
 )
-# Stored digests include the names of our functions, so one that moves keeps its first module here.
-_RELEASED_IN = {
-    ("jupyter_gpujobs.client.sweep", "reopen"): "jupyter_gpujobs.client.stored",
-    ("jupyter_gpujobs.client.job", "reopen_job"): "jupyter_gpujobs.client.stored",
-}
 _comparable = libraries.table([each.comparable for each in libraries.ALL.values()], inherited=False)
 
 
@@ -168,7 +166,7 @@ class Fingerprinter:
         built_in = isinstance(obj, type) and not obj.__flags__ & _HEAP_TYPE
         by_value = obj.__module__ in cloudpickle.list_registry_pickle_by_value()
         if built_in or (is_named_by_its_module(obj) and not by_value) or was_reloaded(obj):
-            module = _RELEASED_IN.get((obj.__module__, obj.__qualname__), obj.__module__)
+            module = first_module(obj.__module__, obj.__qualname__)
             return _hash(b"imported", _atom((module, obj.__qualname__)))
         if isinstance(obj, type):
             attributes = {

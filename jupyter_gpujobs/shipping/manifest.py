@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..store.layout import PayloadPaths
 from ..store.records import from_record
-from .buffers import Extent
+from .values.buffers import Extent
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 

@@ -12,25 +12,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..analysis.reading.bytecode import IDENTIFIER, code_info, leading_imports, looks_names_up
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.records import Record
 from ..store.versions import KNOWS_STRICT
-from . import libraries, scripts, settings, sources, surroundings
-from .buffers import DataFile, Digests, Extent, copying_once
-from .bytecode import IDENTIFIER, code_info, leading_imports, looks_names_up
+from . import libraries, settings, surroundings
 from .cargo import Cargo, PackAgain
-from .config_values import ConfigPacker, Function
-from .definitions import main_namespace
-from .diagnosis import ShippingError, shipping_error
+from .definitions import sources
+from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
 from .libraries.library import Values
 from .manifest import PYTHON, Manifest
-from .modules import Snapshot, is_installed, is_local, take_snapshot
-from .pickler import Dependencies
+from .modules import scripts
+from .modules.freezing import Snapshot, is_installed, is_local, take_snapshot
+from .modules.index import ModuleIndex
+from .modules.owners import OwnedPickler, Owners
 from .prelude import Prelude
-from .state.index import ModuleIndex
-from .state.owners import OwnedPickler, Owners
 from .steps import START
+from .values.buffers import DataFile, Digests, Extent, copying_once
+from .values.config_values import ConfigPacker, Function
+from .values.diagnosis import ShippingError, shipping_error
+from .values.pickler import Dependencies
 
 _LARGE_CAPTURE = 100 * 10**6  # bytes
 # A name that shipped code uses, and what the library then imports in the middle of the job.

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from .definitions import is_named_by_its_module
+from .definitions.loading import is_named_by_its_module
+from .modules.owners import is_mutable
+from .modules.places import Change
 from .state.baselines import Effects
-from .state.owners import is_mutable
-from .state.places import Change
-from .state.probe import probe
 from .steps import SetupStep, Start
+from .values.probe import probe
 
 
 class Compared(NamedTuple):

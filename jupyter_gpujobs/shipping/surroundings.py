@@ -6,10 +6,10 @@ import sys
 from collections.abc import Collection, Iterator
 from types import FunctionType
 
-from .bytecode import code_info
-from .definitions import main_namespace
-from .modules import Snapshot
-from .scripts import RUNS_COMMANDS
+from ..analysis.reading.bytecode import code_info
+from .definitions.loading import main_namespace
+from .modules.freezing import Snapshot
+from .modules.scripts import RUNS_COMMANDS
 
 # These differ from one kernel to the next, or are each job's own.
 _PER_PROCESS = re.compile(r"CUDA_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")

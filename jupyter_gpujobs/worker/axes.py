@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..analysis.instructions import DRAW, SET
-from ..shipping import dotted
-from ..shipping.definitions import main_namespace
+from ..configs import dotted
+from ..shipping.definitions.loading import main_namespace
 from . import draws
 
 values: dict[str, Any] = {}  # the config, as far as it has been loaded

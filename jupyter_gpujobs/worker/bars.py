@@ -6,7 +6,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from ..shipping.imports import when_imported
+from ..analysis.observing.imports import when_imported
 from ..store.jobfiles import IN_ROUNDS
 from . import stack
 from .emitted import lines

@@ -11,16 +11,17 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..shipping import buffers, definitions, frozen
-from ..shipping.buffers import Extent
-from ..shipping.imports import when_imported
+from ..analysis.observing.imports import when_imported
+from ..shipping.definitions import loading
 from ..shipping.libraries.library import ON_IMPORT, ONCE_LOADED
 from ..shipping.manifest import Manifest
-from ..shipping.pickler import Call, CodePickler
-from ..shipping.state import places
-from ..shipping.state.index import ModuleIndex
-from ..shipping.state.owners import OwnedPickler, OwnedUnpickler, Owners
-from ..shipping.state.probe import probe
+from ..shipping.modules import finder, places
+from ..shipping.modules.index import ModuleIndex
+from ..shipping.modules.owners import OwnedPickler, OwnedUnpickler, Owners
+from ..shipping.values import buffers
+from ..shipping.values.buffers import Extent
+from ..shipping.values.pickler import Call, CodePickler
+from ..shipping.values.probe import probe
 from ..store.layout import PayloadPaths
 from ..system import IMPORT_OURSELVES
 from . import axes, bars, reporting, restoring, seeding, watching
@@ -103,7 +104,7 @@ def _pickle_unnamed_by_value(reduction: Any) -> None:
 
     def reducer_override(self: object, obj: Any) -> Any:
         in_main = isinstance(obj, type | FunctionType) and obj.__module__ == "__main__"
-        if not in_main or definitions.is_named_by_main(obj):
+        if not in_main or loading.is_named_by_main(obj):
             return NotImplemented
         stream = io.BytesIO()
         CodePickler(stream).dump(obj)
@@ -114,7 +115,7 @@ def _pickle_unnamed_by_value(reduction: Any) -> None:
 
 def _child_state(manifest: Manifest, payload: PayloadPaths, seed: int, fill: bool) -> Call:
     """What makes a new child like the job as it is now. Unpickling it is the child's first act."""
-    main = dict(definitions.main_namespace())
+    main = dict(loading.main_namespace())
     roots = {k: v for k, v in main.items() if fill and _is_definition(v)}
     try:
         dumped = _dump(manifest, roots, set())
@@ -137,7 +138,7 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
         return False
 
     steps = [step for step in restoring.setup_done if step.is_for_children]
-    main = definitions.main_namespace()
+    main = loading.main_namespace()
     made = {name for step in steps for name in step.made}
     owners = Owners(ModuleIndex(with_local=True))
     owners.note_changes(changes := list(_changes_now()))
@@ -198,22 +199,22 @@ def _restore(
     sys.path[:] = path
     print_utf8()
     replace_main(manifest.main_file)
-    frozen.install(manifest, payload)
+    finder.install(manifest, payload)
     prepare_process(manifest, payload)
     seed_children(seed)
     restoring.import_first(manifest)
     restoring.watch_later_imports(manifest)
     views = buffers.views(payload.data(manifest.data), extents)
     unpickler = OwnedUnpickler(io.BytesIO(stream), buffers=views)
-    with definitions.loading(in_job=True):
+    with loading.directed(in_job=True):
         unpickler.load()  # the changes
         imported, early = unpickler.load()
-        definitions.main_namespace().update(imported)
+        loading.main_namespace().update(imported)
         axes.values.update(early)
         for step in unpickler.load():
             restoring.run_setup(step)
         roots, reporting.channel = unpickler.load()
-        definitions.main_namespace().update(unpickler.load() | roots)
+        loading.main_namespace().update(unpickler.load() | roots)
         axes.values.update(paths := unpickler.load())
     if not restoring.setup_done:
         places.apply_again()

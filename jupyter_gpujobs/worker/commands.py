@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import system
 from ..shipping import notices, shell
-from ..shipping.definitions import main_namespace
+from ..shipping.definitions.loading import main_namespace
 from ..store import jobfiles
 from ..wording import cut_middle
 from . import axes, reporting, stack

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from .. import system
-from ..shipping.describing import describe
+from ..configs.describing import describe
 from ..shipping.manifest import Manifest
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import Attempt

@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import Any
 
-from ..shipping.imports import when_imported
+from ..analysis.observing.imports import when_imported
 from ..store.jobfiles import CLEAR, CLEAR_LATER
 from . import reporting
 

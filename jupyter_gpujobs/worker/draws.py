@@ -10,9 +10,9 @@ from typing import Any
 
 from ..analysis import generators
 from ..analysis.instructions import AS_DATA, BORROWS, MAKES_DATA, MIX, SEED, SEEDS, TRAINS, Draws
+from ..analysis.observing.imports import when_imported
 from ..analysis.observing.walking import Known, Walk
-from ..shipping.definitions import main_namespace
-from ..shipping.imports import when_imported
+from ..shipping.definitions.loading import main_namespace
 from . import seeding
 
 _REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too

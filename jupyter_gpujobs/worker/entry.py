@@ -15,8 +15,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from .. import system
-from ..shipping import notices, results, shell
-from ..shipping.imports import temporary_hooks
+from ..analysis.observing.imports import temporary_hooks
+from ..shipping import notices, shell
+from ..shipping.values import results
 from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status
 from . import failures, lifetime, reporting, secrets, variables

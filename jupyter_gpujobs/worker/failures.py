@@ -4,7 +4,7 @@ import re
 import traceback
 from types import FrameType, ModuleType
 
-from ..shipping.describing import describe
+from ..configs.describing import describe
 from ..shipping.manifest import Manifest
 from ..system import PACKAGE_FOLDER
 from . import secrets

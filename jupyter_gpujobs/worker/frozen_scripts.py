@@ -10,9 +10,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from ..shipping.frozen import remember_source
 from ..shipping.manifest import Manifest
-from ..shipping.scripts import module_files
+from ..shipping.modules.finder import remember_source
+from ..shipping.modules.scripts import module_files
 from ..store import jobfiles
 from ..store.layout import JobPaths, PayloadPaths
 

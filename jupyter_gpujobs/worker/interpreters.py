@@ -12,7 +12,7 @@ from typing import Any
 from .. import system
 from ..shipping import notices
 from ..shipping.manifest import PYTHON, Manifest
-from ..shipping.modules import is_installed_path
+from ..shipping.modules.freezing import is_installed_path
 from ..store import jobfiles
 from ..store.layout import JobPaths, PayloadPaths, explained_writes
 from ..store.records import WHOLE, Attempt, from_record
@@ -99,12 +99,13 @@ def _fill_config(channel: reporting.Channel, attempt: Attempt) -> None:
 
 def _load(key: str, attempt: Attempt) -> Any:
     """A config's object or, if it needs the notebook's code, a placeholder that says so."""
-    from ..shipping import config_copies, config_values, definitions
+    from ..shipping.definitions import loading
+    from ..shipping.values import config_copies, config_values
 
     payload = PayloadPaths(Path(_job().payload))
     try:
         if Manifest.read(payload).python == PYTHON:
-            with definitions.loading(in_job=False):
+            with loading.directed(in_job=False):
                 return config_values.ConfigLoader(attempt.config, payload, None).load([key])[key]
     except Exception:
         pass

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from ..analysis.instructions import alias
-from ..shipping import definitions, libraries, notices, settings
-from ..shipping.imports import when_imported
+from ..analysis.observing.imports import when_imported
+from ..shipping import libraries, notices, settings
+from ..shipping.definitions import loading
 from ..shipping.manifest import Manifest
-from ..shipping.state import places
-from ..shipping.state.owners import OwnedUnpickler
+from ..shipping.modules import places
+from ..shipping.modules.owners import OwnedUnpickler
 from ..shipping.steps import SetupStep
 from . import axes, draws, guarding
 
@@ -33,14 +34,14 @@ def import_first(manifest: Manifest) -> None:
 def prepare_axes(keys: Sequence[str], replicates: Sequence[str]) -> None:
     """Give edited code the values that it reads."""
     values = axes.values
-    definitions.main_namespace().update({alias(key): values[key] for key in keys if key in values})
+    loading.main_namespace().update({alias(key): values[key] for key in keys if key in values})
     draws.set_replicate([values.get(key) for key in replicates])
 
 
 def run_setup(
     step: SetupStep, run: Callable[[SetupStep], object] = lambda step: step.code()
 ) -> None:
-    main = definitions.main_namespace()
+    main = loading.main_namespace()
     main.update(step.before)
     axes.set_where_possible(step.swept)
     prepare_axes(step.keys, step.replicates)
@@ -52,7 +53,7 @@ def run_setup(
     setup_done.append(step)
     made = (main.get(name) for name in step.made)
     # Their instances must come back as those of the notebook's namesakes.
-    definitions.notebook_classes.update(
+    loading.notebook_classes.update(
         each for each in made if isinstance(each, type) and each.__module__ == "__main__"
     )
 
@@ -84,7 +85,7 @@ def _import(name: str) -> None:
 def _change(module: str, encoded: str) -> None:
     stream = io.BytesIO(data := base64.b64decode(encoded))
     try:
-        with definitions.loading(in_job=True):
+        with loading.directed(in_job=True):
             while stream.tell() < len(data):
                 places.apply(OwnedUnpickler(stream).load())
     except Exception as error:

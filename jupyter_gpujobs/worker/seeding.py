@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..analysis.generators import SEEDERS
-from ..shipping.imports import when_imported
+from ..analysis.observing.imports import when_imported
 
 
 def seed_libraries(seed: int, names: Iterable[str] = tuple(SEEDERS)) -> None:

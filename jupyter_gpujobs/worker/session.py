@@ -14,13 +14,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import system
-from ..shipping import buffers, config_values, definitions, frozen, notices, results, shell
-from ..shipping.imports import when_imported
+from ..analysis.observing.imports import when_imported
+from ..configs.parameters import Parameters
+from ..shipping import notices, shell
+from ..shipping.definitions import loading
 from ..shipping.libraries.library import ONCE_LOADED
 from ..shipping.manifest import Manifest
-from ..shipping.parameters import Parameters
-from ..shipping.state import places
-from ..shipping.state.owners import OwnedUnpickler
+from ..shipping.modules import finder, places
+from ..shipping.modules.owners import OwnedUnpickler
+from ..shipping.values import buffers, config_values, results
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import WHOLE, Attempt, Record
 from . import (
@@ -51,7 +53,7 @@ def prepare_interpreter(manifest: Manifest, payload: PayloadPaths) -> None:
     children.print_utf8()
     resemble_kernel(manifest.path, manifest.argv)
     children.replace_main(manifest.main_file)
-    frozen.install(manifest, payload)
+    finder.install(manifest, payload)
 
 
 def resemble_kernel(path: list[str], argv: list[str]) -> None:
@@ -103,10 +105,10 @@ class Session:
         guarding.reset(self.payload.manifest.stat().st_mtime, str(paths.folder.parents[2]))
         if kept:
             kept.begin(attempt.seed)
-        with definitions.loading(in_job=True):
+        with loading.directed(in_job=True):
             function = self._load(job.config, kept)
         commands.settle()
-        results.arrived.update(definitions.main_namespace())
+        results.arrived.update(loading.main_namespace())
         if kept:
             kept.loaded()
         positional, named = Parameters(function).arguments(job.config)
@@ -147,7 +149,7 @@ class Session:
                     else:
                         restoring.run_setup(step)
             function, named = unpickler.load(), unpickler.load()
-        definitions.main_namespace().update(named | (kept.caches if kept else {}))
+        loading.main_namespace().update(named | (kept.caches if kept else {}))
         config.update(loader.load(stored))
         if not restoring.setup_done:
             self._begin()

@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from ..shipping import notices, results
+from ..shipping import notices
+from ..shipping.values import results
 from ..store import variables as stored
 from ..store.records import Attempt, Record
 from ..wording import cut_middle, size_text

@@ -95,7 +95,7 @@ def test_a_local_file_that_no_code_imports_does_not_travel(workspace):
     workspace.write("tokens.py", "TOKEN = 'secret'")
     done = workspace.script("""
         import used
-        from jupyter_gpujobs.shipping.modules import take_snapshot
+        from jupyter_gpujobs.shipping.modules.freezing import take_snapshot
         print([sorted(take_snapshot(["used"], [], portable).sources.keys() & {"used", "tokens"})
                for portable in (True, False)])
     """)

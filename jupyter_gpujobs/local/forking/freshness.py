@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...shipping.modules import is_installed_path
+from ...shipping.modules.freezing import is_installed_path
 
 
 class Freshness:

@@ -6,7 +6,7 @@ import pkgutil
 from collections.abc import Iterator
 from typing import Any
 
-from ..modules import is_local
+from ..modules.freezing import is_local
 from .library import Library, Reduced
 
 

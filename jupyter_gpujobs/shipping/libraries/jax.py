@@ -4,7 +4,7 @@ import inspect
 import sys
 from typing import Any
 
-from ..frameworks import register_dataclass, register_pytree
+from ..values.rebuilding import register_dataclass, register_pytree
 from .library import Library, Reduced
 
 _OPTIONS = (

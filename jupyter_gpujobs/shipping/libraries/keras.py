@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from ..frameworks import load_keras
+from ..values.rebuilding import load_keras
 from .library import Library, Reduced, Values
 
 _OPTIONS = ("floatx", "epsilon", "image_data_format")

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ... import system
-from ..buffers import LARGE
-from ..frameworks import part_of_map, view_of
+from ..values.buffers import LARGE
+from ..values.rebuilding import part_of_map, view_of
 from .library import Library, Reduced, Values
 
 

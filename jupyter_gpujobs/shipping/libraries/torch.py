@@ -12,8 +12,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from ..buffers import LARGE, host_copies
-from ..frameworks import (
+from ..values.buffers import LARGE, host_copies
+from ..values.rebuilding import (
     call,
     find_operator,
     load_script,

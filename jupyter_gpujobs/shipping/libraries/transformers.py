@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ..frameworks import set_up_devices
+from ..values.rebuilding import set_up_devices
 from .library import Library, Reduced, stays
 
 _LEFT_BY_CALLS = ("deprecation_warnings", "_in_target_context_manager", "cache")

@@ -4,8 +4,8 @@ import functools
 import sys
 from typing import Any
 
-from ..definitions import is_named_by_its_module
-from ..frameworks import call
+from ..definitions.loading import is_named_by_its_module
+from ..values.rebuilding import call
 from .library import Library, Reduced
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from .. import reducers
-from ..definitions import is_named_by_its_module
-from . import places, shapes
+from ..definitions.loading import is_named_by_its_module
+from ..modules import places
+from ..modules.index import ModuleIndex, is_kernel_machinery
+from ..modules.places import ATOMS, ATTRIBUTE, ITEM, MISSING, VARIABLE, Change, Place
+from ..values import reducers
+from . import shapes
 from .history import Entry, Target
-from .index import ModuleIndex, is_kernel_machinery
-from .places import ATOMS, ATTRIBUTE, ITEM, MISSING, VARIABLE, Change, Place
 
 
 class Found(NamedTuple):

@@ -14,11 +14,12 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from .. import imports
-from ..modules import is_installed_path
-from . import history, places
-from .index import is_kernel_machinery, source_file
-from .places import Change, Place
+from ...analysis.observing import imports
+from ..modules import places
+from ..modules.freezing import is_installed_path
+from ..modules.index import is_kernel_machinery, source_file
+from ..modules.places import Change, Place
+from . import history
 from .shapes import Comparer, Recorder, Shape
 
 MOST_MODULES = 200  # with more, looking into each of them would slow imports and launches down

@@ -9,13 +9,14 @@ from collections.abc import Collection, Iterator
 from types import FunctionType
 from typing import Any
 
+from ...analysis.reading.bytecode import code_info
 from .. import notices
-from ..bytecode import code_info
-from . import places, shapes, statements
+from ..modules import places
+from ..modules.index import source_file
+from ..modules.places import ATTRIBUTE, ITEM, MISSING, VARIABLE, Change, Place
+from . import shapes, statements
 from .baselines import Baseline
 from .history import MUTATORS, Entry
-from .index import source_file
-from .places import ATTRIBUTE, ITEM, MISSING, VARIABLE, Change, Place
 from .shapes import Comparer, Shape
 
 

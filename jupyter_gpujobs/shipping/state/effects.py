@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import places, statements
+from ..modules import places
+from ..modules.index import is_kernel_machinery, is_standard
+from . import statements
 from .baselines import MOST_MODULES, Baseline
 from .history import Entry
-from .index import is_kernel_machinery, is_standard
 
 # Of a larger package only the imported file is read, so that looking takes no time to speak of.
 _SMALL_PACKAGE = 150_000  # bytes of loaded source

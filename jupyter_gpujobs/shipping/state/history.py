@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...system import split_words
-from ..definitions import main_namespace
-from .places import ATTRIBUTE, ITEM, Step
+from ..definitions.loading import main_namespace
+from ..modules.places import ATTRIBUTE, ITEM, Step
 
 MUTATORS = frozenset(
     {"append", "extend", "insert", "remove", "pop", "popitem", "clear", "sort", "reverse"}

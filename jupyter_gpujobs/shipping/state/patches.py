@@ -10,10 +10,10 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .. import libraries
-from ..definitions import main_namespace
-from . import places
-from .index import ModuleIndex, is_standard
-from .places import ATTRIBUTE, DISPATCH, ITEM, VARIABLE, Change, Place
+from ..definitions.loading import main_namespace
+from ..modules import places
+from ..modules.index import ModuleIndex, is_standard
+from ..modules.places import ATTRIBUTE, DISPATCH, ITEM, VARIABLE, Change, Place
 
 _REGISTRIES = {dict, list, collections.OrderedDict, collections.defaultdict}
 _WRAPPED = {

@@ -8,10 +8,10 @@ from types import FunctionType
 from typing import NamedTuple
 
 from .. import libraries, notices
+from ..modules.index import is_standard
+from ..modules.places import ATTRIBUTE, Place, Step
 from . import history
 from .assignments import Resolver
-from .index import is_standard
-from .places import ATTRIBUTE, Place, Step
 
 _SETS = re.compile(r"(set|enable|disable|register|configure)([_A-Z].*)?|setlocale|field_size_limit")
 # What these set changes no result, or is the job's own to choose.

@@ -8,10 +8,22 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .. import libraries, reducers
-from . import places
-from .places import ATOMS, ATTRIBUTE, CELL, DISPATCH, ITEM, MISSING, VARIABLE, Change, Place, Step
-from .probe import probe
+from .. import libraries
+from ..modules import places
+from ..modules.places import (
+    ATOMS,
+    ATTRIBUTE,
+    CELL,
+    DISPATCH,
+    ITEM,
+    MISSING,
+    VARIABLE,
+    Change,
+    Place,
+    Step,
+)
+from ..values import reducers
+from ..values.probe import probe
 
 # Past these, an object is compared and sent whole.
 _DEPTH, _WIDTH, _BUDGET = 8, 1000, 20_000

@@ -6,13 +6,14 @@ import gc
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 
-from ..definitions import main_namespace
-from ..modules import Snapshot, imported_by
-from . import baselines, doubts, effects, history, patches, places, setters
+from ..definitions.loading import main_namespace
+from ..modules import places
+from ..modules.freezing import Snapshot, imported_by
+from ..modules.index import ModuleIndex
+from ..modules.places import Change, Place
+from ..values.probe import probe
+from . import baselines, doubts, effects, history, patches, setters
 from .assignments import Resolver
-from .index import ModuleIndex
-from .places import Change, Place
-from .probe import probe
 from .shapes import Comparer
 
 

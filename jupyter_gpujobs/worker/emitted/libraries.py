@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from ...shipping.imports import when_imported
+from ...analysis.observing.imports import when_imported
 from ..listening import is_first_process, listen
 from ..reporting import Channel, numbers_in
 from . import lines

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 from ...analysis import generators
 from ...analysis.instructions import SET
-from ...shipping import definitions, results
-from ...shipping.imports import when_imported
-from ...shipping.state.owners import OwnedUnpickler, is_mutable
-from ...shipping.state.places import ATOMS
+from ...analysis.observing.imports import when_imported
+from ...shipping.definitions import loading
+from ...shipping.modules.owners import OwnedUnpickler, is_mutable
+from ...shipping.modules.places import ATOMS
 from ...shipping.steps import SetupStep
+from ...shipping.values import results
 from .. import axes, restoring, seeding
 from ..listening import listen
 from . import reach
@@ -56,11 +57,11 @@ class Kept:
 
     def begin(self, seed: int) -> None:
         self._fresh, self._seed = set(), seed
-        definitions.main_namespace().update(self.caches)
+        loading.main_namespace().update(self.caches)
 
     def run_setup(self, step: SetupStep, unpickler: OwnedUnpickler) -> None:
         """Run the cell, unless it has run here before and nothing that it reads is another job's."""
-        main, number = definitions.main_namespace(), len(restoring.setup_done)
+        main, number = loading.main_namespace(), len(restoring.setup_done)
         reads = reach.names_read(step.code)
         inputs = {name: main[name] for name in reads - set(step.made) if name in main}
         plain = {name: value for name, value in inputs.items() if type(value) in ATOMS}
@@ -94,7 +95,7 @@ class Kept:
             generators.set_state(module, state)
 
     def _run_once(self, step: SetupStep, inputs: dict[str, Any]) -> _Made:
-        seeded, main = set[str](), definitions.main_namespace()
+        seeded, main = set[str](), loading.main_namespace()
 
         def watch(name: str, module: Any) -> None:
             listen(module, generators.SEEDERS[name], lambda *_, **__: seeded.add(name))
@@ -108,14 +109,14 @@ class Kept:
 
     def loaded(self) -> None:
         """Note how things stand, just before the job's own code runs."""
-        classes = set(definitions.known_classes.values())
+        classes = set(loading.known_classes.values())
         self._classes = {cls: self._classes.get(cls) or set(vars(cls)) for cls in classes}
         self._training.watch_fitting(self._values())
         self.on_loaded()
 
     def end(self) -> None:
         """Keep the notebook's caches, emptying those whose function reads what this job has set."""
-        main, arrived = definitions.main_namespace(), results.arrived
+        main, arrived = loading.main_namespace(), results.arrived
         changed = {name for name in main if name not in arrived or arrived[name] is not main[name]}
         changed |= (
             {key.partition(".")[0] for key in (*axes.values, *axes.paths)}
@@ -133,7 +134,7 @@ class Kept:
         for cls, names in self._classes.items():
             for name in vars(cls).keys() - names:
                 type.__delattr__(cls, name)
-        definitions.worn_classes.update(self._classes)
+        loading.worn_classes.update(self._classes)
 
     def trained(self) -> str | None:
         return self._training.trained(self._in_modules() | self.caches | self._values())

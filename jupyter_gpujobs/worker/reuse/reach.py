@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ...shipping import bytecode
-from ...shipping.definitions import main_namespace
+from ...analysis.reading import bytecode
+from ...shipping.definitions.loading import main_namespace
 from ..cell import Cell
 
 CACHING = {"_lru_cache_wrapper": "cache_clear", "PjitFunction": "clear_cache"}  # by type

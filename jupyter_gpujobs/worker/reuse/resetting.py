@@ -9,9 +9,11 @@ import threading
 import warnings
 from typing import Any
 
-from ...shipping import buffers, definitions, libraries, notices, results
-from ...shipping.modules import is_installed_path
-from ...shipping.state import places
+from ...shipping import libraries, notices
+from ...shipping.definitions import loading
+from ...shipping.modules import places
+from ...shipping.modules.freezing import is_installed_path
+from ...shipping.values import buffers, results
 from .. import axes, lifetime, restoring
 from ..listening import stop_listening
 from .kept import Kept
@@ -30,7 +32,7 @@ _NUMERICAL = (
 class Process:
     def __init__(self, kept: Kept) -> None:
         self.kept = kept
-        self._names, self._argv = dict(definitions.main_namespace()), sys.argv[:]
+        self._names, self._argv = dict(loading.main_namespace()), sys.argv[:]
         self._streams = sys.stdin, sys.stdout, sys.stderr
         self._python_path = os.environ.get("PYTHONPATH")
         self._settings: dict[str, Any] = {}
@@ -53,7 +55,7 @@ class Process:
             if hasattr(handler, "baseFilename") or not _is_a_librarys(logger.name):
                 logger.removeHandler(handler)
                 handler.close()
-        main = definitions.main_namespace()
+        main = loading.main_namespace()
         # What finalizers may need goes last.
         for name in sorted(
             main, key=lambda name: callable(main[name]) or type(main[name]) is type(sys)

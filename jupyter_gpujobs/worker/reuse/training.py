@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from ...shipping.imports import when_imported
+from ...analysis.observing.imports import when_imported
 from ..listening import listen
 from . import reach
 

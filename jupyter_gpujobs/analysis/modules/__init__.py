@@ -1,0 +1,1 @@
+"""Finding what has changed inside modules since they were imported, and which statement did it."""

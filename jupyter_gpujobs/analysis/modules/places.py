@@ -1,0 +1,67 @@
+"""Where in a module an object lives, and reaching it there."""
+
+import contextlib
+import functools
+from collections.abc import Container
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from ..snapshots import ATOMS, variables
+
+# The kinds of step. A variable is an entry of `__dict__`, reached without any code of its owner's.
+VARIABLE, ATTRIBUTE, ITEM, CELL, DISPATCH = "variable", "attribute", "item", "cell", "dispatch"
+Step = tuple[str, Any]
+MISSING: Any = object()
+
+
+class Place(NamedTuple):
+    module: str
+    path: tuple[Step, ...] = ()
+
+    def then(self, step: Step) -> "Place":
+        return Place(self.module, (*self.path, step))
+
+    @property
+    def parent(self) -> "Place":
+        return Place(self.module, self.path[:-1])
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+    def is_within(self, labels: Container[str]) -> bool:
+        """Whether one of the labels is this place's, or that of a place that holds it."""
+        paths = (self.path[: length + 1] for length in range(len(self.path)))
+        return any(str(Place(self.module, path)) in labels for path in paths)
+
+    def __str__(self) -> str:
+        return self.module + "".join(map(_step_text, self.path))
+
+
+def _step_text(step: Step) -> str:
+    kind, key = step
+    if kind in (VARIABLE, ATTRIBUTE):
+        return f".{key}"
+    is_plain = type(key) in ATOMS or type(key) is tuple
+    return f"[{key!r:.60}]" if is_plain else f"[{getattr(key, '__name__', type(key).__name__)}]"
+
+
+def child(owner: Any, step: Step) -> Any:
+    """What one step leads to, or `MISSING`."""
+    kind, key = step
+    with contextlib.suppress(Exception):
+        if kind == VARIABLE:
+            return variables(owner)[key]
+        if kind == ATTRIBUTE:
+            return getattr(owner, key)
+        if kind == CELL:
+            return owner.__closure__[key].cell_contents
+        if kind == DISPATCH:
+            return owner.registry[key]
+        return dict.get(owner, key, MISSING) if isinstance(owner, dict) else owner[key]
+    return MISSING
+
+
+def look(place: Place) -> Any:
+    """The object at a place, or `MISSING`."""
+    return functools.reduce(child, place.path, import_module(place.module))

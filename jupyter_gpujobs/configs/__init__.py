@@ -1,0 +1,1 @@
+"""What a config means: its dotted keys, its texts, and how a function takes it."""

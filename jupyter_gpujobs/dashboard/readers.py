@@ -1,0 +1,133 @@
+"""What is read from one job's folder for the page: its curves, its log and its outputs."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ..model import failures
+from ..model.configs import shown
+from ..model.curves import FINEST, Curves, Trace
+from ..model.logs import LogTail
+from ..model.thinning import Point
+from ..store.layout import JobPaths
+from ..store.records import FAILURES, JobState, Record, Status
+from ..store.terminal import render
+from ..wording import cut_middle, gigabytes
+from . import outputs
+from .rows import safe
+from .snapshot import Snapshot
+
+_PIECE = 1 << 18  # bytes of reports, which take some hundredths of a second
+
+
+class Reader(Protocol):
+    @property
+    def behind(self) -> bool:
+        """Whether there is more to read than one look took."""
+
+    def look(self, has_ended: bool) -> bool:
+        """Read a little, and return whether the part may have changed."""
+
+    def part(self) -> Record: ...
+
+
+class CurveReader:
+    def __init__(self, paths: JobPaths, points: int, only: str = "", x: str = "") -> None:
+        self._curves, self._about = Curves(paths, points, only, x), {"x": x}
+        self.behind = False
+        self.coarse: set[str] = set()  # the metrics that it could draw more finely on their own
+
+    def look(self, has_ended: bool) -> bool:
+        if before := self._curves.unread():
+            self._curves.read(_PIECE)
+        self.behind = before > _PIECE and self._curves.unread() > 0
+        if has_ended and not self.behind:
+            self._curves.finish()
+        return bool(before) or has_ended
+
+    def part(self) -> Record:
+        traces = self._curves.traces()
+        if self._curves.most < FINEST:
+            self.coarse = {name for name, trace in traces.items() if trace.means}
+        lines = {name: _trace(trace) for name, trace in traces.items()}
+        return {"traces": lines, "partial": self.behind, **self._about}
+
+
+def _trace(trace: Trace) -> Record:
+    found: Record = {"line": _columns(trace.points)}
+    if trace.replaced:
+        found["replaced"] = [_columns(each) for each in trace.replaced]
+    if trace.means:
+        found["means"] = _columns(trace.means)
+    return found
+
+
+def _columns(points: Sequence[Point]) -> list[Any]:
+    """Steps, values, and moments or x unless those are the steps again."""
+    _, steps, values, last = zip(*points, strict=True)
+    return [steps, values] if last == steps else [steps, values, last]
+
+
+class LogReader:
+    def __init__(self, paths: JobPaths, lines: int, end: int | None = None) -> None:
+        self._tail, self._room = LogTail(paths.log, lines, end), lines * 160
+
+    @property
+    def behind(self) -> bool:
+        return self._tail.behind
+
+    def look(self, has_ended: bool) -> bool:
+        return self._tail.read(_PIECE)
+
+    def part(self) -> Record:
+        lines = self._tail.lines(self._room)
+        return {"lines": [line._replace(text=cut_middle(line.text, 8000)) for line in lines]}
+
+
+class OutputReader:
+    behind = False
+
+    def __init__(self, paths: JobPaths, room: int) -> None:
+        self._path, self._room = paths.outputs, room
+        self._seen: tuple[int, ...] | None = None
+
+    def look(self, has_ended: bool) -> bool:
+        before, self._seen = self._seen, ()
+        with contextlib.suppress(OSError):  # a retry's file can be as long as the last attempt's
+            info = self._path.stat()
+            self._seen = info.st_size, info.st_mtime_ns
+        return before != self._seen
+
+    def part(self) -> Record:
+        return outputs.latest(self._path, self._room)
+
+
+class FactReader:
+    """The job's whole config, all its values, and why it is as it is."""
+
+    behind = False
+
+    def __init__(self, snapshot: Snapshot, job: JobState) -> None:
+        self._snapshot, self._job = snapshot, job
+
+    def look(self, has_ended: bool) -> bool:
+        return True
+
+    def part(self) -> Record:
+        view, job = self._snapshot.view, self._job
+        trace = render(cut_middle(view.traceback(job) or "", 20_000)).rstrip()
+        if not trace and job.status in FAILURES:
+            trace = "\n".join(failures.excerpt(view, job))
+        reason = "" if job.status in (Status.RUNNING, Status.DONE) else view.reason(job)
+        facts = [
+            f"attempt {job.attempts}" if job.attempts > 1 else "",
+            f"{gigabytes(job.peak_gpu_memory)} of GPU memory" if job.peak_gpu_memory else "",
+            "" if job.seed is None else f"seed {job.seed}",
+        ]
+        return {
+            "config": [[key, str(value)] for key, value in shown(job).items()],
+            "values": [[name, safe(value)] for name, value in self._snapshot.values(job).items()],
+            "facts": list(filter(None, facts)),
+            "reason": "" if reason in trace else cut_middle(reason, 2000),
+            "traceback": trace,
+        }

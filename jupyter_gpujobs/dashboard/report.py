@@ -1,0 +1,62 @@
+"""The dashboard as one HTML file."""
+
+import html
+import time
+from pathlib import Path
+
+from ..model.view import SweepView
+from ..store.layout import StoreError, atomic_write
+from ..wording import one_line
+from . import bundle
+from .feed import Feed
+from .following import EXPORTED
+from .parts import Parts
+from .wishes import Wishes
+
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' blob:; style-src 'unsafe-inline'; img-src data:"
+)
+_PATIENCE = 60.0  # seconds, for running jobs that report faster than we read
+
+
+def write(view: SweepView, path: Path) -> Path:
+    if path.is_dir() or not path.parent.is_dir():
+        problem = "is a folder" if path.is_dir() else "is in a folder that does not exist"
+        raise FileNotFoundError(f"{path} {problem}. Give the path of a file, such as sweep.html.")
+    view.refresh(0)
+    if view.reader.deleted:
+        raise StoreError(f"The sweep {view.state.name!r} was deleted, with its curves and logs.")
+    page = _page(view)
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))
+    return path
+
+
+def _page(view: SweepView) -> str:
+    parts, began = Parts(), time.monotonic()
+    feed = Feed(view, parts, EXPORTED)
+    feed.update(Wishes(), 0, 0)
+    order = feed.snapshot.order if feed.snapshot.done else None
+    wishes = (
+        Wishes(sort=f"value:{order.name}", descending=order.mode == "max") if order else Wishes()
+    )
+    feed.update(wishes, _PATIENCE, 1 << 40)
+    while feed.behind and (feed.snapshot.done or time.monotonic() - began < _PATIENCE):
+        feed.update(wishes, _PATIENCE, 1 << 40)
+    if not feed.snapshot.done:  # a snapshot names no winner
+        parts.put("leaders", feed.standings.part | {"best": {}})
+    parts.put("head", feed.head | {"behind": None})
+    parts.put("exported", {"time": time.strftime("%Y-%m-%d %H:%M:%S %Z"), "wishes": vars(wishes)})
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{html.escape(one_line(view.title))}</title>
+<style>{bundle.style()}</style>
+<body class="gj-report">
+<noscript>This page needs JavaScript.</noscript>
+<script type="application/json" id="parts">{bundle.in_script(parts.whole())}</script>
+<script type="module">{bundle.script("report.js")}</script>
+</html>
+"""

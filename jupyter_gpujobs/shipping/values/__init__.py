@@ -1,0 +1,1 @@
+"""Pickling values, on their way to a job and back."""
