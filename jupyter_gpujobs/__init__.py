@@ -73,12 +73,13 @@ def load_ipython_extension(shell: Any) -> None:
 
 def _watch_notebook() -> None:
     """Start as early as we can, since a module's state is best recorded as it is imported."""
+    from .analysis.modules import origins
     from .client import warmth
-    from .shipping.state import baselines, history
-    from .worker.reporting import INSIDE_A_JOB
+    from .shipping.modules import watching
+    from .store.layout import INSIDE_A_JOB
 
     if not os.environ.get(INSIDE_A_JOB):
-        baselines.watch()
+        watching.start()
         warmth.follow_notebook()
-        if shell := history.shell():
+        if shell := origins.shell():
             import_module(".notebook.recording", __name__).install(shell)

@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import supervisor, system
+from .analysis.modules.origins import is_installed_path
 from .local import preloading
 from .local.forking import imports, template
 from .local.forking.freshness import Freshness
 from .local.loop import Link, Loop
 from .local.sources import Base, template_options
-from .shipping.modules.freezing import is_installed_path
 from .store.diagnostics import log_diagnostic
 from .store.records import Record
 from .system import forking
@@ -73,14 +73,18 @@ class _Warm:
         system.die_with_parent(self._options["parent"])  # an import may hang
         with preloading.batch(), _giving_way():
             for name in names:
-                if name not in sys.modules and not f"{name}.".startswith(refused):
+                if not (name in sys.modules or f"{name}.".startswith(refused)):
                     self._import_one(name)
+                elif name not in sys.modules and not self._options["follows_notebook"]:
+                    break  # a sweep's jobs must import the rest after it
         forking.outlive_parent()
         self._ends_at = time.monotonic() + self._options["lifetime"]
         changes = {k: v for k, v in os.environ.items() if self._environment.get(k) != v}
         if self._told != len(names):
             self._told = len(names)
-            self._link.send({"asked": len(names), "seconds": self._seconds, "variables": changes})
+            loaded = [name for name in names if name in sys.modules]
+            status = {"asked": len(names), "loaded": loaded, "seconds": self._seconds}
+            self._link.send(status | {"variables": changes})
 
     def _import_one(self, name: str) -> None:
         began, before = time.process_time(), set(sys.modules)

@@ -11,6 +11,7 @@ from .axes.outline import outline
 from .axes.replicates import Replicates
 from .axes.survey import Survey
 from .instructions import Draws, Outline
+from .modules.history import Actor
 from .observing.record import Record, Run
 from .observing.timeline import Timeline
 from .planning import notebook as notebook_
@@ -62,6 +63,7 @@ class Planner:
     def __init__(self, record: Record, request: Request | None) -> None:
         self.more: set[str] = set()  # names that the job needs, though no cell's text shows it
         self.unpicklable: set[str] = set()
+        self.for_modules: set[Actor] = set()  # whose changes cannot be sent
         self._record, self._request = record, request
         self._checked: set[Bulk] = set()
 
@@ -84,9 +86,8 @@ class Planner:
     def _job(self, steps: list[Step]) -> Job:
         cells = set(notebook_.setup_cells(self._record))
         marked = [step for step in steps if step.statement and step.statement.run in cells]
-        return Job(
-            steps, marked=dict.fromkeys(marked), more=self.more, unpicklable=self.unpicklable
-        )
+        wanted = [s for s in steps if s.statement and s.statement.actor in self.for_modules]
+        return Job(steps, [], dict.fromkeys(marked), wanted, self.more, (), self.unpicklable)
 
     def _needs(self, timeline: Timeline, job: Job) -> Needs | None:
         """Choose the steps. None if a closer look at the values that they use has changed the record."""

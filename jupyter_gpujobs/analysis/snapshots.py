@@ -5,8 +5,10 @@ when it is first seen, and again when a launch asks.
 """
 
 import contextlib
+import functools
 import itertools
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType, ModuleType
 from typing import Any
@@ -105,6 +107,11 @@ def variables(obj: Any) -> dict[Any, Any]:
         return base.__getattribute__(obj, "__dict__")  # type: ignore[no-any-return]
     except AttributeError:
         return {}
+
+
+def by_class(question: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """Remember the answer for each class, since it is asked of every object."""
+    return functools.lru_cache(maxsize=4096)(question)
 
 
 def name_of(package: str) -> str:

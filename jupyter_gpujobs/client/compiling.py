@@ -3,18 +3,18 @@
 import ast
 from types import CodeType, FunctionType
 
+from ..analysis.modules.origins import shell
 from ..analysis.reading import bytecode
 from ..analysis.reading.code import Code, of_function
 from ..analysis.reading.syntax import root
 from ..shipping.definitions.loading import main_namespace
 from ..shipping.modules import scripts
-from ..shipping.state import history
 from ..worker.cell import Cell
 
 
 def compile_cell(statements: list[ast.stmt], filename: str, result: ast.expr | None = None) -> Cell:
     """`result` is an expression to end with."""
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | history.shell().compile.flags
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | shell().compile.flags
     last = ast.Expression(result or ast.parse("None", mode="eval").body)
     codes = (
         compile(ast.Module(statements, []), filename, "exec", flags, dont_inherit=True),

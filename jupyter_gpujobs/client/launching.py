@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from .. import system
+from ..analysis.modules.origins import shell
 from ..cluster.address import describe_cluster
 from ..configs.parameters import Parameters
 from ..gpus.devices import choose, devices_event, faults
@@ -19,14 +20,12 @@ from ..model import provenance
 from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions.loading import main_namespace
-from ..shipping.state import history
 from ..store import control, events, journal
 from ..store import options as options_
-from ..store.layout import StoreError, SweepPaths
+from ..store.layout import INSIDE_A_JOB, StoreError, SweepPaths
 from ..store.options import Plan, in_magic
 from ..store.records import Device, Record
 from ..wording import one_line
-from ..worker.reporting import INSIDE_A_JOB
 from . import configs as configs_
 from . import grids, notices, preparing, resuming, submitting
 from .handover import client_record, start_supervisor
@@ -137,7 +136,7 @@ class _Launch:
             keys: Record = {"label_keys": planned.labels, "seed_keys": planned.replicates}
             self._plan = dataclasses.replace(self._plan, **keys)
         if text := "\n".join(map(one_line, lines)):  # a function's caller may be reading stdout
-            print(text) if cell else history.shell().display_pub.publish({"text/plain": text})
+            print(text) if cell else shell().display_pub.publish({"text/plain": text})
         self._shipment.files |= cluster
         self._shipment.source |= cell.source if cell else {}
         about_keys = [] if cell else _name_warnings(configs, self._shipment)

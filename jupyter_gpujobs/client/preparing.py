@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ..analysis.modules import choosing
 from ..analysis.observing import record
 from ..analysis.observing.walking import Known, Walk
 from ..analysis.planner import CellPlan, Planner, Request, describe
@@ -14,7 +15,7 @@ from ..analysis.planning import notebook
 from ..analysis.planning.plan import Part, Plan
 from ..analysis.planning.steps import PlanError
 from ..analysis.snapshots import ATOMS, Bulk, Snapshot, is_package
-from ..shipping import packing
+from ..shipping import packing, progress
 from ..shipping.definitions.loading import main_namespace
 from ..shipping.prelude import Compared, Prelude
 from ..shipping.steps import SetupStep, Start
@@ -46,16 +47,13 @@ class SweptCell(NamedTuple):
 
 
 def prepare(what: Callable[..., object] | SweptCell, configs: list[Record], pack: Pack) -> Prepared:
-    if not (current := record.current):
+    with progress.shown_if_slow():
+        if current := record.current:
+            current.settle()
+            return _Preparation(current, what, configs).run(pack)
         assert not isinstance(what, SweptCell)
-        return _unplanned(what, pack)
-    current.settle()
-    return _Preparation(current, what, configs).run(pack)
-
-
-def _unplanned(function: Callable[..., object], pack: Pack) -> Prepared:
-    repack = functools.partial(pack, function, Prelude())
-    return Prepared(repack(), [], None, repack)
+        repack = functools.partial(pack, what, Prelude())
+        return Prepared(repack(), [], None, repack)
 
 
 class _Preparation:
@@ -69,32 +67,27 @@ class _Preparation:
     def run(self, pack: Pack) -> Prepared:
         what, planner = self._what, self._planner
         if not isinstance(what, SweptCell) and not notebook.setup_cells(self._record):
-            try:  # nothing runs again unless something cannot be pickled
-                return _unplanned(what, pack)
-            except ShippingError as error:
-                self._learn(error, self._held())
-        held, packed = self._held(), None
+            # A function needs no plan, unless something cannot be sent.
+            repack = functools.partial(pack, what, Prelude(self._notebook(None)))
+            if shipment := self._attempt(repack, self._held):
+                return Prepared(shipment, [], None, repack)
+        held, shipment, outline = self._held(), None, None
         planner.more |= held
         while True:
+            progress.doing("Planning what each job runs again")
             plan, cell = self._plan()
-            if not packed or packed[0] != _outline(plan):
+            if not shipment or outline != _outline(plan):
                 function = (
                     what.compile(cell, plan) if isinstance(what, SweptCell) and cell else what
                 )
                 self._check_ties(plan)
                 repack = functools.partial(pack, function, self._prelude(plan, cell))  # type: ignore[arg-type]
-                try:
-                    packed = _outline(plan), repack()
-                except ShippingError as error:
-                    self._learn(error, held | plan.needed)
-                    packed = None
-                    continue
-            shipment = packed[1]
-            if not (
-                found := shipment.names & self._record.latest.keys() - plan.seen - planner.more
-            ):
-                break
-            planner.more |= found
+                shipment, outline = self._attempt(repack, (held | plan.needed).copy), _outline(plan)
+            if shipment:
+                found = shipment.names & self._record.latest.keys() - plan.seen - planner.more
+                if not found:
+                    break
+                planner.more |= found
         if isinstance(what, SweptCell) and cell:
             what.check(cell, shipment)
         for part in plan.parts:
@@ -104,6 +97,42 @@ class _Preparation:
             }
         shipment.source |= plan.listing() if any(not part.setup for part in plan.parts) else {}
         return Prepared(shipment, describe(plan, cell), cell, repack)
+
+    def _attempt(
+        self, pack: Callable[[], packing.Shipment], needed: Callable[[], set[str]]
+    ) -> packing.Shipment | None:
+        """Pack, or tell the planner of what cannot be sent."""
+        try:
+            shipment = pack()
+        except ShippingError as error:
+            self._learn(error, needed())
+            return None
+        self._planner.for_modules |= shipment.to_run_again
+        if shipment.to_run_again and not isinstance(self._what, SweptCell):
+            self._planner.more |= shipment.names & self._record.latest.keys()
+        return None if shipment.to_run_again else shipment
+
+    def _notebook(self, plan: Plan | None) -> choosing.Notebook:
+        """The statements, for choosing among the changes that they made to modules."""
+        statements, found = self._record.statements, choosing.Notebook()
+        found.nodes = {s.actor: s.code.node for s in statements if s.actor and s.can_run}
+        order = [step.statement for step in plan.positions] if plan else statements
+        actors = enumerate(each and each.actor for each in order)
+        found.positions = {actor: at for at, actor in actors if actor and actor in found.nodes}
+        if plan:
+            found.again = {
+                s.statement.actor for s in plan.steps if s.statement and s.statement.actor
+            }
+            found.fresh_packages = {name[1:-1] for name in plan.remade if is_package(name)}
+        if not isinstance(self._what, SweptCell):
+            own = self._inside([self._what]).code
+            found.trials = {
+                each.actor
+                for each in statements
+                if each.actor and each.can_run and each.code.calls
+                if any(own & b.snapshot.code for b in each.effects.scope.bindings.values())
+            }
+        return found
 
     def _plan(self) -> tuple[Plan, CellPlan | None]:
         try:
@@ -185,15 +214,13 @@ class _Preparation:
 
     def _prelude(self, plan: Plan, cell: CellPlan | None) -> Prelude:
         main, request = main_namespace(), getattr(self._what, "request", None)
-        prelude = Prelude(given=plan.given, is_cell=bool(cell))
+        prelude = Prelude(self._notebook(plan), given=plan.given)
         prelude.left_out = plan.left_out | set(request.axes.always if request else ())
         prelude.made = {name: main[name] for name in sorted(plan.made & plan.remade & main.keys())}
-        prelude.fresh_packages = {name[1:-1] for name in plan.remade if is_package(name)}
         marked = notebook.setup_cells(self._record)
-        prelude.effects = [run.effects for run in marked]
-        prelude.text = "\n".join(ast.unparse(step.node) for step in plan.steps)
         for part in plan.parts:
             prelude.steps.append(step := _step(part, plan, cell))
+            prelude.positions.append(plan.positions[part.steps[0]])
             prelude.compared |= _compared(part, step, cell, prelude.compared, marked)
         if cell:
             stale = _with_times(cell.stale_files)

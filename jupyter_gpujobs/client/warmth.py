@@ -12,22 +12,21 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .. import system
+from ..analysis.modules.history import Import
+from ..analysis.modules.origins import is_kernel_machinery, is_standard, shell
 from ..local.environment import common_environment, thread_variables
 from ..local.loop import Link
 from ..shipping.manifest import Manifest
-from ..shipping.modules.freezing import is_installed
-from ..shipping.modules.index import is_standard
-from ..shipping.packing import LAZY_IMPORTS
-from ..shipping.state import history
-from ..store.layout import PayloadPaths, SweepPaths
+from ..shipping.modules import watching
+from ..shipping.packing import LAZY_IMPORTS, import_path
+from ..store.layout import INSIDE_A_JOB, PayloadPaths, SweepPaths
 from ..store.records import Record
-from ..worker.reporting import INSIDE_A_JOB
+from ..system import forking
 from . import waiting
 
 _MOST = 2
 _LIFETIME = 900.0  # seconds without a cell or a launch
 _PATIENCE = 2.0  # seconds for one that says that it is ready
-_NOTEBOOKS_OWN = {"jupyter_gpujobs", "IPython", "ipykernel", "ipywidgets", "anywidget"}
 _LAZY = {lazy for _, lazy in LAZY_IMPORTS.values()}
 Ending = Callable[[], tuple[bytes, int | None]]  # waits for a supervisor's last words and exit code
 
@@ -36,17 +35,19 @@ class _Surroundings(NamedTuple):
     environment: dict[str, str]
     path: list[str]
     directory: str
+    inherited: object  # the rest that a child has from its parent
 
 
 class _Warm:
     def __init__(self, surroundings: _Surroundings, follows_notebook: bool) -> None:
         self.surroundings, self.follows_notebook = surroundings, follows_notebook
         self.asked: dict[str, None] = {}
-        self._status: Record = {"asked": -1, "seconds": {}, "variables": {}}
-        environment, path, directory = surroundings
+        self._status: Record = {"asked": -1, "loaded": [], "seconds": {}, "variables": {}}
+        environment, path, directory, _ = surroundings
         ours, theirs = system.connected_pair()
         options = {"parent": os.getpid(), "link": theirs, "path": path}
         options |= {"names": [], "refused": {}, "lifetime": _lifetime()}
+        options["follows_notebook"] = follows_notebook
         self._link, self.is_alive = Link(ours, _PATIENCE), True
         with contextlib.closing(Link(theirs)):
             self._process = system.spawn(
@@ -88,7 +89,11 @@ class _Warm:
         return wanted == (environment | alike, *rest)
 
     def may_serve(self, manifest: Manifest) -> bool:
-        """Whether it has imported only what the jobs need, or what the notebook has too."""
+        """Whether it has imported what the jobs begin with, and no more than the notebook has too."""
+        order = _libraries(_needs(manifest))
+        had = _libraries(self._status["loaded"] if self.is_ready else self.asked)
+        if (had := [name for name in had if name in order]) != order[: len(had)]:
+            return False
         needed = [f"{name}." for name in _needs(manifest)]
         extras = [n for n in self.asked if not any(each.startswith(f"{n}.") for each in needed)]
         if self.is_ready:  # the rest were refused, or came with another
@@ -160,13 +165,18 @@ def _package(name: str) -> str:
     return name.partition(".")[0]
 
 
+def _libraries(names: Iterable[str]) -> list[str]:
+    packages = dict.fromkeys(map(_package, names))
+    return [name for name in packages if not (is_standard(name) or is_kernel_machinery(name))]
+
+
 def _needs(manifest: Manifest) -> list[str]:
     return [*manifest.imports, *([] if manifest.sets_environment else manifest.likely_imports)]
 
 
 def _current() -> bool:
     """Drop those that have ended. Returns whether this process should have any."""
-    is_on = waiting.in_kernel() or bool(history.shell() and waiting.is_interactive())
+    is_on = waiting.in_kernel() or bool(shell() and waiting.is_interactive())
     is_on = is_on and system.CAN_FORK and not os.environ.get(INSIDE_A_JOB) and _lifetime() > 0
     for warm in _warm:
         warm.listen() if is_on else warm.close()
@@ -189,7 +199,9 @@ def start_supervisor(
         if not _current() or (manifest := Manifest.read(payload)).argv != [""]:
             return None
         environment = common_environment(manifest.inherited_env, manifest.env)
-        wanted = _Surroundings(environment, manifest.path, manifest.directory or ".")
+        wanted = _Surroundings(
+            environment, manifest.path, manifest.directory or ".", forking.inherited()
+        )
         usable = [each for each in _warm if each.suits(wanted) and each.may_serve(manifest)]
         usable = [each for each in usable if each.worth(manifest) > 0]
         warm = max(usable, key=lambda each: (each.is_ready, each.worth(manifest)), default=None)
@@ -203,17 +215,16 @@ def start_supervisor(
 
 def follow_notebook() -> None:
     """From now on, after each cell, have what the notebook has imported imported in the background."""
-    shell = history.shell()
-    if shell and _after_cell not in shell.events.callbacks["post_run_cell"]:
-        shell.events.register("post_run_cell", _after_cell)
+    if shell() and _after_cell not in shell().events.callbacks["post_run_cell"]:
+        shell().events.register("post_run_cell", _after_cell)
 
 
 def _after_cell(result: object) -> None:
-    with _lock, contextlib.suppress(OSError, ValueError):  # a launch says what is wrong
+    with _lock, contextlib.suppress(Exception):  # a launch says what is wrong
         if not _current():
             return
-        path = [os.path.abspath(entry) for entry in sys.path]
-        here = _Surroundings(common_environment(None, {}), path, os.getcwd())
+        environment = common_environment(None, {})
+        here = _Surroundings(environment, import_path(), os.getcwd(), forking.inherited())
         for warm in _warm:
             warm.close() if warm.follows_notebook and not warm.suits(here) else warm.ask([])
         _current()
@@ -226,14 +237,8 @@ def _after_cell(result: object) -> None:
 
 
 def _notebooks_imports() -> list[str]:
-    named = dict.fromkeys(name for _, block in history.cells() for name, _ in block.imports)
-    loaded = [n if n in sys.modules else n.rpartition(".")[0] for n in named]
-    names = [
-        name for name in loaded if name in sys.modules and _is_worth_preloading(_package(name))
-    ]
-    return names + [lazy for top, (_, lazy) in LAZY_IMPORTS.items() if top in map(_package, names)]
-
-
-@functools.cache
-def _is_worth_preloading(package: str) -> bool:
-    return not (is_standard(package) or package in _NOTEBOOKS_OWN) and is_installed(package)
+    events = (each for each in watching.start().watch.history if isinstance(each, Import))
+    names = [each.name for each in events if not (each.is_local or each.is_lazy)]
+    packages = _libraries(names)
+    names = [name for name in names if _package(name) in packages and name in sys.modules]
+    return names + [lazy for top, (_, lazy) in LAZY_IMPORTS.items() if top in packages]

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 
 from ..shipping.manifest import Manifest
+from ..store.layout import INSIDE_A_JOB
 from ..store.records import Device
-from ..worker.reporting import INSIDE_A_JOB
 
 _THREAD_COUNTS = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "NUMEXPR")]
 _OWN_THREAD_COUNTS = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS")  # these ignore OMP_NUM_THREADS

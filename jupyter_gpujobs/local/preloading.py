@@ -32,7 +32,8 @@ def load(name: str, local_modules: Collection[str] = ()) -> bool:
         with _capturing_output(name):
             import_module(name)
     except BaseException as error:  # the job will raise it, with a traceback
-        raise UnsafeImport from error
+        if not (isinstance(error, ModuleNotFoundError) and error.name == name.partition(".")[0]):
+            raise UnsafeImport from error
     if any(module in sys.modules for module in absent) or system.cuda_is_initialised():
         raise UnsafeImport
     return any(_generator_states()[key] != value for key, value in generators.items())
@@ -44,15 +45,18 @@ def preload(
     refused: tuple[str, ...] = (),
     load: Callable[[str, Collection[str]], bool] = load,
 ) -> str:
-    """Import what the jobs need. Returns the ban on the first import that was unsafe, if any was."""
+    """Import what the jobs need. Returns the ban on the first import that was unsafe, if any was.
+
+    Nothing after one that is left out is imported, since that may have to come first to patch it.
+    """
     likely = [] if manifest.sets_environment else manifest.likely_imports
     wanted = [("needed", name) for name in manifest.imports] + [("later", name) for name in likely]
     with batch():
         for kind, name in wanted:
-            ban, package = f"{kind} {name.partition('.')[0]}", f"needed {name.partition('.')[0]}"
-            is_banned = ban in banned or package in banned
-            if name in sys.modules or is_banned or f"{name}.".startswith(refused):
+            if name in sys.modules:
                 continue
+            if (ban := f"{kind} {name}") in banned or f"{name}.".startswith(refused):
+                break
             try:
                 # In a job a later import would come after seeding, and so shift the numbers drawn.
                 if load(name, manifest.modules) and kind == "later":

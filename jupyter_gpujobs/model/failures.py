@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..analysis.modules.origins import is_installed_path
 from ..shipping.manifest import Manifest
-from ..shipping.modules.freezing import is_installed_path
 from ..store import jobfiles
 from ..store.records import FAILURES, JobState
 from ..store.terminal import render

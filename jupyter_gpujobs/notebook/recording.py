@@ -24,9 +24,7 @@ from ..analysis.observing.record import Record, Run
 from ..analysis.reading import syntax
 from ..analysis.reading.code import Code
 from ..analysis.reading.syntax import Source
-from ..shipping.modules.freezing import is_installed_path
-from ..shipping.modules.index import is_kernel_machinery, source_file
-from ..shipping.state import history
+from ..shipping.modules import watching
 
 _MARK = "_gpujobs_statement"
 _WRAPPERS = ("time", "capture")  # cell magics that run their cell's text
@@ -62,7 +60,7 @@ class Recorder:
         self._was_reset = False
 
     def _new_record(self) -> Record:
-        record.current = Record(self.shell.user_ns, _is_local)
+        record.current = Record(self.shell.user_ns, watching.start().watch)
         return record.current
 
     def begin(self) -> None:
@@ -84,7 +82,7 @@ class Recorder:
         return (
             run,
             source,
-            [untimed(node, self.shell) for node in history.tree_of(source.text).body],
+            [untimed(node, self.shell) for node in syntax.parsed(source.text).body],
         )
 
     def source(self, run: Run, text: str, lines: int) -> Source:
@@ -256,7 +254,7 @@ class _Untimer(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> Any:
         name, line, cell = syntax.magic(node) or ("", "", "")
         inner = (
-            history.tree_of(self._shell.transform_cell(line)).body
+            syntax.parsed(self._shell.transform_cell(line)).body
             if name == "time" and not cell
             else []
         )
@@ -281,17 +279,3 @@ def _request(shell: Any) -> dict[str, Any]:
 def _cell_id(shell: Any) -> str:
     request = _request(shell)
     return str(request.get("cellId") or (request.get("colab") or {}).get("cell_id") or "")
-
-
-def _is_local(package: str) -> bool:
-    module = sys.modules.get(package)
-    if package == "__main__" or not module or is_kernel_machinery(package):
-        return False
-    return bool(source_file(module) or _is_local_folder(module))
-
-
-def _is_local_folder(module: Any) -> bool:
-    """Whether it is a package of the user's that has no `__init__.py`."""
-    variables = getattr(module, "__dict__", {})
-    folders = [] if variables.get("__file__") else list(variables.get("__path__", ()))
-    return any(not is_installed_path(each) for each in folders)

@@ -15,9 +15,6 @@ from ..analysis.planning import notebook
 from ..analysis.reading import syntax
 from ..analysis.reading.code import Code
 from ..analysis.reading.syntax import root
-from ..shipping.modules.index import ModuleIndex
-from ..shipping.modules.places import Change
-from ..shipping.state import baselines, patches
 from ..wording import cut_middle, one_line
 from . import magic_body, recording
 
@@ -31,7 +28,7 @@ def gpu_setup(line: str, cell: str | None = None) -> Any:
     It is for what a job would not get otherwise, and for a statement that may write a file:
 
         %%gpu_setup
-        locale.setlocale(locale.LC_ALL, "de_DE")
+        engine.start(workers=4)
         log = open("log.txt", "a")
 
     Each job makes the cell's variables itself. Under %%gpu_sweep it sees the swept values.
@@ -89,12 +86,9 @@ def _run(words: list[str], text: str, recorder: recording.Recorder) -> Any:
             "A set-up cell cannot use await at its top level. Await in the job's code."
         )
     with recorder.as_own_cell(text) as run:
-        run.is_setup, run.name, run.effects = True, "".join(words), baselines.Effects()
+        run.is_setup, run.name = True, "".join(words)
         earlier = _earlier_version(run, [Code(node) for node in parsed.statements], recorder.record)
-        if earlier and earlier.effects:
-            run.effects.made |= earlier.effects.made
-        with run.effects.recording(_module_changes):
-            result = parsed.compile(recorder.marked(parsed.statements, parsed.source))()
+        result = parsed.compile(recorder.marked(parsed.statements, parsed.source))()
     if earlier and earlier.key != run.key:
         if earlier.text.strip() != text.strip() and not run.name:  # we only took it to be meant
             print(
@@ -147,8 +141,3 @@ def _acts(codes: list[Code]) -> set[str]:
     """What a cell calls and assigns to, whatever the values, or failing that what it imports."""
     found = {p for code in codes for p in (*code.stores, *(syntax.base(c) for c in code.discarded))}
     return found or {package for code in codes for package in code.imports}
-
-
-def _module_changes() -> list[Change]:
-    baselines.watch()
-    return [*baselines.changes(), *patches.find(ModuleIndex())]

@@ -10,7 +10,7 @@ from ..analysis.planner import CellPlan, Request
 from ..analysis.planning.plan import Plan
 from ..analysis.planning.steps import PlanError
 from ..analysis.reading import syntax
-from ..analysis.reading.code import IDENTIFIER
+from ..analysis.reading.bytecode import IDENTIFIER
 from ..analysis.reading.syntax import Function, root
 from ..analysis.reading.uses import Use
 from ..analysis.snapshots import ATOMS

@@ -11,7 +11,6 @@ import marshal
 import os
 import pickle
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -23,8 +22,8 @@ from ..analysis.reading.bytecode import global_names
 from ..store.versions import STRICT
 from . import libraries
 from .definitions.loading import is_named_by_its_module, main_namespace
-from .moved import first_module
-from .values import reducers
+from .moved import first_name
+from .values import reducers, whole
 from .values.buffers import Digests
 from .values.pickler import is_importable, was_reloaded
 
@@ -36,6 +35,7 @@ _IGNORED_ATTRIBUTES = (
     *("_abc_", "__pydantic_", "_value2member_map_", "__annotat", "__static_attributes__"),
     "__classdictcell__",
 )
+_modules: dict[object, str] = {}
 _comparable = libraries.table([each.comparable for each in libraries.ALL.values()], inherited=False)
 
 
@@ -59,8 +59,6 @@ class Fingerprinter:
         """`named` has, by id, the objects that a job gets by name, and whose contents do not count."""
         self._named = named
         self.parts: dict[str, str] = {}
-        self.sizes: Counter[str] = Counter()  # bytes, roughly
-        self.size = 0  # of the value being digested
         self._digests, self._leave_out = digests, leave_out
         self._main = main_namespace()
         self._pending: list[str] = []
@@ -68,10 +66,16 @@ class Fingerprinter:
         self._unordered = False
 
     def add(self, name: str, value: object) -> None:
-        self.size, self._seen = 0, {}
+        self._seen = {}
         self.parts[name] = self._digest_or_random(value, self._expand).hex()
-        self.sizes[name] = self.size
         self.follow_globals()
+
+    def add_module(self, name: str, code: CodeType | bytes) -> None:
+        """Add a file's code, which a later launch is likely to have too."""
+        if (key := (code, getattr(code, "co_filename", ""))) not in _modules:
+            self.add(name, code)
+            _modules[key] = self.parts[name]
+        self.parts[name] = _modules[key]
 
     def add_strict(self, name: str, value: object) -> None:
         """Add a part whose absence is a change too."""
@@ -80,7 +84,7 @@ class Fingerprinter:
 
     def config_value(self, value: object) -> bytes:
         """Digest a config's value. Equal dicts count as the same here, whatever their order."""
-        self.size, self._seen, self._unordered = 0, {}, True
+        self._seen, self._unordered = {}, True
         try:
             return self._digest_or_random(value, self._digest)
         finally:
@@ -120,7 +124,6 @@ class Fingerprinter:
         cls = type(obj)
         if cls in _ATOMS or (cls in (list, tuple) and set(map(type, obj)) <= _ATOMS):
             data = _atom(obj)
-            self.size += len(data)
             return data if len(data) < 64 else _hash(data)
         if id(obj) in self._named:
             return _hash(b"named", _atom(self._named[id(obj)][1]))
@@ -132,7 +135,6 @@ class Fingerprinter:
             return self._all("dict", (list(obj), list(obj.values())))
         if cls in (pickle.PickleBuffer, bytearray):
             view = pickle.PickleBuffer(obj).raw()
-            self.size += view.nbytes
             return self._digests.of(view).encode()
         if cls is CodeType:
             return self._code(obj)
@@ -140,17 +142,20 @@ class Fingerprinter:
             return _hash(b"module", _atom(reducers.module_name(obj) or os.urandom(8)))
         if essentials := _comparable(obj):
             return self._all(cls.__name__, essentials)
-        reduced = reducers.reduce(obj, False, {})
+        reduced, extras = reducers.reduce(obj, False), list[object]()
         if reduced is None and isinstance(obj, type | FunctionType):
             return self._definition(obj)
         if reduced is None:
             special = cloudpickle.Pickler.dispatch_table.get(cls)
             reduced = special(obj) if special else obj.__reduce_ex__(5)
+            if not (special or isinstance(reduced, str)) and whole.has_own_way(cls):
+                extras = [more] if (more := whole.compared(obj, reduced)) else []
         if isinstance(reduced, str):
             return _hash(b"name", _atom(reduced))
         if cls.__module__ == "typing":
             return _atom(repr(obj))
-        return self._all("object", [*reduced[:3], *(list(more or ()) for more in reduced[3:5])])
+        items = (list(each or ()) for each in reduced[3:5])
+        return self._all("object", [*reduced[:3], *items, *extras])
 
     def _code(self, code: CodeType) -> bytes:
         shape = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
@@ -166,8 +171,7 @@ class Fingerprinter:
         built_in = isinstance(obj, type) and not obj.__flags__ & _HEAP_TYPE
         by_value = obj.__module__ in cloudpickle.list_registry_pickle_by_value()
         if built_in or (is_named_by_its_module(obj) and not by_value) or was_reloaded(obj):
-            module = first_module(obj.__module__, obj.__qualname__)
-            return _hash(b"imported", _atom((module, obj.__qualname__)))
+            return _hash(b"imported", _atom(first_name(obj.__module__, obj.__qualname__)))
         if isinstance(obj, type):
             attributes = {
                 k: v for k, v in sorted(vars(obj).items()) if not k.startswith(_IGNORED_ATTRIBUTES)

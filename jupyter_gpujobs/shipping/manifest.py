@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..store.layout import PayloadPaths
 from ..store.records import from_record
@@ -20,7 +21,7 @@ class Manifest:
     main_file: str | None
     inherited_env: dict[str, str] | None  # None on a cluster
     env: dict[str, str]
-    imports: list[str]  # installed modules that every job needs at once
+    imports: list[str]  # installed modules that every job imports first, in this order
     likely_imports: list[str]  # and those that they are known to import later
     sets_environment: bool  # so an import that is made early might miss a variable
     modules: dict[str, tuple[str, int, int]]  # name: path, and offset and size in `modules`
@@ -32,8 +33,10 @@ class Manifest:
     data: str
     extents: list[Extent]  # the function pickle's buffers, in order
     contents: dict[str, Extent]  # the same, by digest
-    first_imports: list[str] = field(default_factory=list)  # for their effect, or to be changed
-    prelude: int = 0  # how many pickles come before the function's: changes, and set-up cells
+    first_imports: list[str] = field(default_factory=list)  # in payloads of 0.1.0
+    # The notebook's other imports: for each, how many pickles come before it, and how to make it.
+    ordered_imports: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
+    prelude: int = 0  # how many pickles come before the function's: updates, and steps
     # For modules that a job may never import: what to import after each, and its changes in base64.
     later_imports: dict[str, list[str]] = field(default_factory=dict)
     later_changes: dict[str, str] = field(default_factory=dict)

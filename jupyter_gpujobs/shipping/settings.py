@@ -4,9 +4,12 @@ import base64
 import pickle
 import sys
 import warnings
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from . import libraries
+from .fingerprint import Fingerprinter
 from .libraries.library import Values
 
 
@@ -17,11 +20,18 @@ def read_all() -> dict[str, Values]:
         if module := sys.modules.get(name):
             with warnings.catch_warnings():
                 if name != "warnings":
-                    warnings.simplefilter(
-                        "ignore"
-                    )  # reading a deprecated flag is not the user's doing
+                    warnings.simplefilter("ignore")  # a deprecated flag is not the user's doing
                 found[name] = library.read_settings(module)
     return {name: values for name, values in found.items() if values}
+
+
+def fingerprint(parts: Fingerprinter, values_of: dict[str, Values]) -> None:
+    for library, known in libraries.ALL.items():
+        values = values_of.get(library, {})
+        for name, default in known.compared_defaults.items():
+            parts.add(f"{library} setting {name}", values.get(name, default))
+        for name in known.compared(values):
+            parts.add_strict(f"{library} setting {name}", None)
 
 
 def encode(values: Values) -> str:
@@ -29,4 +39,32 @@ def encode(values: Values) -> str:
 
 
 def apply(library: str, encoded: str, module: Any) -> None:
-    libraries.ALL[library].apply_settings(module, pickle.loads(base64.b64decode(encoded)))
+    values = pickle.loads(base64.b64decode(encoded))
+    _STORED.get(library, libraries.ALL[library].apply_settings)(module, values)
+
+
+def _set_pandas(pandas: Any, values: Values) -> None:
+    if values.pop("tqdm.pandas()", False):
+        import_module("tqdm").tqdm.pandas()
+    for name, value in values.items():
+        pandas.set_option(name, value)
+
+
+def _set_matplotlib(matplotlib: Any, values: Values) -> None:
+    for name, pickled in values.pop("colour maps", {}).items():
+        matplotlib.colormaps.register(pickle.loads(pickled), name=name, force=True)
+    matplotlib.rcParams.update(values)
+
+
+def _set_keras(keras: Any, values: Values) -> None:
+    for name, value in values.items():
+        getattr(keras.config, f"set_{name.replace('policy', 'dtype_policy')}")(value)
+
+
+# The payloads of format 1 that 0.1.0 stored have settings for these too.
+_STORED: dict[str, Callable[[Any, Values], object]] = {
+    "pandas": _set_pandas,
+    "matplotlib": _set_matplotlib,
+    "keras": _set_keras,
+    "sklearn": lambda sklearn, values: sklearn.set_config(**values),
+}

@@ -8,18 +8,18 @@ from types import FunctionType
 
 from ..analysis.reading.bytecode import code_info
 from .definitions.loading import main_namespace
-from .modules.freezing import Snapshot
+from .modules.freezing import Frozen
 from .modules.scripts import RUNS_COMMANDS
 
 # These differ from one kernel to the next, or are each job's own.
 _PER_PROCESS = re.compile(r"CUDA_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
 
 
-def environment_read(snapshot: Snapshot, given: Collection[str]) -> dict[str, str]:
+def environment_read(frozen: Frozen, given: Collection[str]) -> dict[str, str]:
     """The kernel's environment variables that the code may read, other than those `given`."""
-    reads_any = bool(snapshot.names() & {"environ", "getenv"})
+    reads_any = bool(frozen.names() & {"environ", "getenv"})
     names: set[str] = set()
-    for found in snapshot.named:
+    for found in frozen.named:
         names.update(set(found.strings) - found.keys_written if reads_any else ())
         if found.names & RUNS_COMMANDS:
             names.update(re.findall(r"\$\{?(\w+)", " ".join(found.strings)))
@@ -37,14 +37,14 @@ def absent_globals(functions: Collection[FunctionType]) -> set[str]:
     return {name for name in names if name.isidentifier() and name not in main}
 
 
-def notices(snapshot: Snapshot, env: dict[str, str], portable: bool) -> Iterator[str]:
-    if portable and (unsent := environment_read(snapshot, env)):
+def notices(frozen: Frozen, env: dict[str, str], portable: bool) -> Iterator[str]:
+    if portable and (unsent := environment_read(frozen, env)):
         yield (
             f"The code reads {', '.join(unsent)} from the environment, where a cluster's workers have "
             "their own values. Pass the notebook's with env= or --env, or set them under %%gpu_setup."
         )
     seed = env.get("PYTHONHASHSEED") or (not portable and os.getenv("PYTHONHASHSEED")) or "0"
-    if any(found.calls_hash for found in snapshot.named) and not _hashes_with(seed):
+    if any(found.calls_hash for found in frozen.named) and not _hashes_with(seed):
         yield (
             "The code calls hash(), which gives other numbers for text in a job than in this session, "
             "so a split or a bucket that it chooses differs. Use zlib.crc32(text.encode()), or start "

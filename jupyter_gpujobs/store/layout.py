@@ -13,6 +13,8 @@ from typing import Any, BinaryIO
 
 from .. import system
 
+INSIDE_A_JOB = "GPUJOBS_INSIDE_JOB"  # a variable, so that the job's subprocesses know too
+
 
 class StoreError(OSError):
     """The store cannot be read or written."""

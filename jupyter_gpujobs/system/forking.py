@@ -70,6 +70,14 @@ def outlive_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, 0)
 
 
+def inherited() -> object:
+    """What a child has from this process beyond its variables and folder: limits, priority and so on."""
+    status = Path("/proc/self/status").read_text().splitlines()
+    lines = [each for each in status if each.startswith(("Umask", "Uid", "Gid", "Groups"))]
+    priority = os.getpriority(os.PRIO_PROCESS, 0)
+    return lines, Path("/proc/self/limits").read_text(), priority, os.sched_getaffinity(0)
+
+
 def is_busy() -> bool:
     """Whether more threads want to run, ours among them, than there are cores."""
     with contextlib.suppress(OSError, IndexError, ValueError):

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ..analysis.modules.places import MISSING, look
 from ..analysis.observing.imports import when_imported
 from ..shipping.definitions import loading
 from ..shipping.libraries.library import ON_IMPORT, ONCE_LOADED
 from ..shipping.manifest import Manifest
-from ..shipping.modules import finder, places
+from ..shipping.modules import finder, updates
 from ..shipping.modules.index import ModuleIndex
 from ..shipping.modules.owners import OwnedPickler, OwnedUnpickler, Owners
 from ..shipping.values import buffers
@@ -140,10 +141,11 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
     steps = [step for step in restoring.setup_done if step.is_for_children]
     main = loading.main_namespace()
     made = {name for step in steps for name in step.made}
-    owners = Owners(ModuleIndex(with_local=True))
-    owners.note_changes(changes := list(_changes_now()))
+    changes = list(_updates_now())
+    replaced = [each.place for each in changes if each.action is updates.put]
+    owners = Owners(ModuleIndex(None, set(map(str, replaced))), replaced)
     pickler = OwnedPickler(owners, stream, None, (stay | made).__contains__, in_band)
-    pickler.dump([Call(places.apply, change) for change in changes])
+    pickler.dump([Call(updates.apply, change) for change in changes])
     # An imported object is made afresh in the child, and so needs its swept values again.
     paths = axes.current()
     holders = {name: main[name] for name in {key.partition(".")[0] for key in paths}}
@@ -164,15 +166,20 @@ def _is_imported(value: object, index: ModuleIndex) -> bool:
     return is_class or isinstance(value, ModuleType) or bool(index.home(value))
 
 
-def _changes_now() -> Iterator[places.Change]:
-    """The changes that this process was given, each with the value that it has by now."""
-    for change in places.applied:
-        if change.place.module in sys.modules and change.action in (places.put, places.refill):
-            if (value := places.look(change.place)) is places.MISSING or probe(value).error:
-                continue
-            is_refill = change.action is places.refill
-            change = change._replace(value=places.contents(value) if is_refill else value)
-        yield change
+def _updates_now() -> Iterator[updates.Update]:
+    """The updates that this process was given, each with the value that it has by now."""
+    for update in updates.applied:
+        if update.place.module not in sys.modules or update.action is updates.remove:
+            yield update
+        elif (value := look(update.place)) is MISSING or probe(value).error:
+            continue
+        elif update.action in (updates.append, updates.set_items):
+            yield update._replace(action=updates.set_items, value=list(value))
+        elif update.action is updates.toggle:
+            yield update._replace(value=(list(value), None))
+        else:
+            is_refill = update.action is updates.refill
+            yield update._replace(value=updates.contents(value) if is_refill else value)
 
 
 def _is_definition(value: object) -> bool:
@@ -202,7 +209,7 @@ def _restore(
     finder.install(manifest, payload)
     prepare_process(manifest, payload)
     seed_children(seed)
-    restoring.import_first(manifest)
+    restoring.import_in_order(manifest)
     restoring.watch_later_imports(manifest)
     views = buffers.views(payload.data(manifest.data), extents)
     unpickler = OwnedUnpickler(io.BytesIO(stream), buffers=views)
@@ -217,7 +224,7 @@ def _restore(
         loading.main_namespace().update(unpickler.load() | roots)
         axes.values.update(paths := unpickler.load())
     if not restoring.setup_done:
-        places.apply_again()
+        updates.apply_again()
     axes.set_where_possible(paths)
     restoring.apply_settings(manifest, ONCE_LOADED)
     if reporting.channel:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..analysis.instructions import USE_THE_VALUE
+from ..analysis.modules.origins import is_installed_path
 from ..analysis.observing.imports import when_imported
 from ..analysis.reading import files
-from ..shipping.modules.freezing import is_installed_path
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import system
+from ..analysis.modules.origins import is_installed_path
 from ..shipping import notices
 from ..shipping.manifest import PYTHON, Manifest
-from ..shipping.modules.freezing import is_installed_path
 from ..store import jobfiles
 from ..store.layout import JobPaths, PayloadPaths, explained_writes
 from ..store.records import WHOLE, Attempt, from_record

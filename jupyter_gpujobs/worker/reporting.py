@@ -19,7 +19,6 @@ from ..store.layout import JobPaths
 from ..store.records import Attempt
 from ..store.reports import ReportFollower
 
-INSIDE_A_JOB = "GPUJOBS_INSIDE_JOB"  # a variable, so that the job's subprocesses know too
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 

@@ -4,15 +4,18 @@ import base64
 import contextlib
 import functools
 import io
-from collections.abc import Callable, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 
+from ..analysis import generators
 from ..analysis.instructions import alias
 from ..analysis.observing.imports import when_imported
-from ..shipping import libraries, notices, settings
+from ..shipping import libraries, settings
 from ..shipping.definitions import loading
 from ..shipping.manifest import Manifest
-from ..shipping.modules import places
+from ..shipping.modules import updates
 from ..shipping.modules.owners import OwnedUnpickler
 from ..shipping.steps import SetupStep
 from . import axes, draws, guarding
@@ -26,9 +29,36 @@ def apply_settings(manifest: Manifest, when: str) -> None:
             when_imported(library, functools.partial(settings.apply, library, values))
 
 
-def import_first(manifest: Manifest) -> None:
-    for name in manifest.first_imports:
+def import_in_order(manifest: Manifest, after: int | None = None) -> None:
+    """Make the notebook's imports that come after so many pickles, or all of them."""
+    for name in () if after else manifest.first_imports:
         _import(name)
+    for count, how in manifest.ordered_imports:
+        if after in (count, None) and how["name"] not in sys.modules:
+            with _as_it_was(how["environment"], how["draws"]):
+                _import(how["name"], how["is_needed"])
+
+
+@contextlib.contextmanager
+def _as_it_was(environment: dict[str, list[str | None]], draws: dict[str, str]) -> Iterator[None]:
+    """Give an import the variables and the random numbers that it had in the notebook."""
+    # A variable that the job has another value for, as by `env=`, keeps that.
+    changed = {name: both for name, both in environment.items() if os.getenv(name) == both[1]}
+    _set_variables({name: then for name, (then, _) in changed.items()})
+    for name in draws:
+        import_module(name)
+    states = {name: generators.state(name) for name in draws}
+    for name, state in draws.items():
+        generators.set_state(name, base64.b64decode(state))
+    yield
+    for name, own in states.items():
+        generators.set_state(name, own)
+    _set_variables({k: now for k, (then, now) in changed.items() if os.getenv(k) == then})
+
+
+def _set_variables(values: dict[str, str | None]) -> None:
+    for name, value in values.items():
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
 
 
 def prepare_axes(keys: Sequence[str], replicates: Sequence[str]) -> None:
@@ -62,9 +92,9 @@ def watch_later_imports(manifest: Manifest) -> None:
     """Arrange for what the notebook did to the modules that a job may never import."""
     for package, names in manifest.later_imports.items():
         for name in names:
-            _after_package(package, functools.partial(_import, name))
+            _after_package(package, functools.partial(_import, name, False))
     for module, encoded in manifest.later_changes.items():
-        _after_package(module, functools.partial(_change, module, encoded))
+        _after_package(module, functools.partial(_update, encoded))
 
 
 def _after_package(module: str, act: Callable[[], None]) -> None:
@@ -72,22 +102,16 @@ def _after_package(module: str, act: Callable[[], None]) -> None:
     when_imported(module.partition(".")[0], lambda _: when_imported(module, lambda _: act()))
 
 
-def _import(name: str) -> None:
+def _import(name: str, is_needed: bool = True) -> None:
     try:
         import_module(name)
-    except Exception as error:
-        notice = (
-            f"The notebook imported {name}, but a job cannot ({type(error).__name__}: {error})."
-        )
-        notices.in_job[notice] = None
+    except ModuleNotFoundError as error:  # a cluster's worker may lack what the job does not use
+        if is_needed or error.name != name.partition(".")[0]:
+            raise
 
 
-def _change(module: str, encoded: str) -> None:
+def _update(encoded: str) -> None:
     stream = io.BytesIO(data := base64.b64decode(encoded))
-    try:
-        with loading.directed(in_job=True):
-            while stream.tell() < len(data):
-                places.apply(OwnedUnpickler(stream).load())
-    except Exception as error:
-        reason = f"{type(error).__name__}: {error}"
-        notices.in_job[places.left_behind(places.Place(module), reason)] = None
+    with loading.directed(in_job=True):
+        while stream.tell() < len(data):
+            updates.apply(OwnedUnpickler(stream).load())

@@ -20,7 +20,7 @@ from ..shipping import notices, shell
 from ..shipping.definitions import loading
 from ..shipping.libraries.library import ONCE_LOADED
 from ..shipping.manifest import Manifest
-from ..shipping.modules import finder, places
+from ..shipping.modules import finder, updates
 from ..shipping.modules.owners import OwnedUnpickler
 from ..shipping.values import buffers, config_values, results
 from ..store.layout import JobPaths, PayloadPaths
@@ -131,12 +131,12 @@ class Session:
         """Load the function, fill the config, and run the plan's steps on the way."""
         manifest, payload, stored = self.manifest, self.payload, self.attempt.config
         _import_libraries(manifest)
-        restoring.import_first(manifest)
         views = buffers.views(payload.data(manifest.data), manifest.extents)
         with open(payload.function, "rb") as file:
             unpickler = (ReusingUnpickler if kept else OwnedUnpickler)(file, buffers=views)
             loader = config_values.ConfigLoader(stored, payload, unpickler)
-            for _ in range(manifest.prelude):
+            for count in range(manifest.prelude):
+                restoring.import_in_order(manifest, count)
                 if step := unpickler.load():
                     keys = [key for key in (*step.swept, *step.keys) if key in stored]
                     axes.values.update(loader.load(keys))
@@ -148,6 +148,7 @@ class Session:
                         )
                     else:
                         restoring.run_setup(step)
+            restoring.import_in_order(manifest, manifest.prelude)
             function, named = unpickler.load(), unpickler.load()
         loading.main_namespace().update(named | (kept.caches if kept else {}))
         config.update(loader.load(stored))
@@ -157,7 +158,7 @@ class Session:
 
     def _begin(self) -> None:
         """Do what must come after loading, and before the first line of the user's code."""
-        places.apply_again()
+        updates.apply_again()
         restoring.apply_settings(self.manifest, ONCE_LOADED)
         restoring.watch_later_imports(self.manifest)
         seeding.seed_libraries(self.attempt.seed)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
-from ..shipping.modules.freezing import is_installed_path
+from ..analysis.modules.origins import is_installed_path
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 

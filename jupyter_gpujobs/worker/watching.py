@@ -5,9 +5,9 @@ import os
 import sys
 from typing import Any
 
+from ..analysis.modules.origins import is_installed_path
 from ..analysis.observing.imports import when_imported
 from ..analysis.reading import files
-from ..shipping.modules.freezing import is_installed_path
 from ..store.jobfiles import WROTE
 from . import bars
 from .emitted import libraries

@@ -95,8 +95,9 @@ def test_a_local_file_that_no_code_imports_does_not_travel(workspace):
     workspace.write("tokens.py", "TOKEN = 'secret'")
     done = workspace.script("""
         import used
-        from jupyter_gpujobs.shipping.modules.freezing import take_snapshot
-        print([sorted(take_snapshot(["used"], [], portable).sources.keys() & {"used", "tokens"})
-               for portable in (True, False)])
+        from jupyter_gpujobs.shipping.modules.freezing import Frozen
+        both = [Frozen(portable) for portable in (True, False)]
+        for each in both: each.add(["used"], [])
+        print([sorted(each.sources.keys() & {"used", "tokens"}) for each in both])
     """)
     assert done.stdout == "[['used'], ['tokens', 'used']]\n"

@@ -136,7 +136,7 @@ def test_no_job_gets_a_model_that_another_has_trained(kernel):
         import functools, torch
         from sklearn.linear_model import SGDRegressor
         captured = torch.nn.Linear(1, 1)
-        cached = functools.cache(lambda: torch.nn.Linear(1, 1))
+        cached = functools.cache(lambda: torch.manual_seed(0) and torch.nn.Linear(1, 1))
         def train(model):
             before = model.bias.item()
             optimiser = torch.optim.SGD(model.parameters(), lr=1)
@@ -154,7 +154,7 @@ def test_no_job_gets_a_model_that_another_has_trained(kernel):
         "fitted.partial_fit([[1]], [1]).t_": "fitted",
     }.items():
         kernel.run(
-            f"%%gpu_sweep n=range(2) seed=[1] --reuse --wait\nreport(pid=os.getpid() + 0 * n)\n{body}"
+            f"%%gpu_sweep n=range(2) --reuse --wait\nreport(pid=os.getpid() + 0 * n)\n{body}"
         )
         first, second = kernel.value("sweep.results()")
         assert first == second, body

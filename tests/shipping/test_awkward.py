@@ -1,7 +1,7 @@
 """Notebooks as people really write them. Each changes its kernel, so each has its own."""
 
 import pytest
-from cells import compare, play
+from cells import compare
 
 pytestmark = pytest.mark.heavy
 SAME = {
@@ -172,34 +172,79 @@ SAME = {
         """,
         5,
     ),
-}
-TOLD = {
-    "read MODE from the environment": """
-        # kit.py
-        import os
-        MODE = os.environ.get("MODE", "a")
-        ---
-        import kit
-        os.environ["MODE"] = "b"
-        work = lambda: kit.MODE
-    """,
-    "called library.start()": """
-        # ../site-packages/library.py
-        scale = 1
-        def start(value):
-            global scale
-            scale = value
-        ---
-        sys.path.append(os.path.abspath("../site-packages"))
-        import library
-        library.start(4)
-        work = lambda: library.scale
-    """,
-    "sys.modules['wave']": """
+    "an entry of sys.modules, and the program's arguments": (
+        """
         sys.modules["wave"] = type(sys)("wave")
+        sys.modules["wave"].RATE = 8
+        sys.argv = ["train.py", "--epochs", "7"]
         def work():
             import wave
-    """,
+            return wave.RATE, sys.argv[1:]
+        """,
+        (8, ["--epochs", "7"]),
+    ),
+    "the last item of a large array, set by the module": (
+        """
+        # kit.py
+        import numpy
+        TABLE = numpy.zeros(2 << 20)
+        def mark(): TABLE[-1] = 3
+        ---
+        import kit
+        kit.mark()
+        work = lambda: float(kit.TABLE[-1])
+        """,
+        3,
+    ),
+    "a class that has no hash, and a path that is no text": (
+        """
+        # kit.py
+        class Meta(type):
+            def __eq__(cls, other): return cls is other
+        class Odd(metaclass=Meta): pass
+        ODD, RATE = Odd(), 1
+        ---
+        sys.path.append(None)
+        import kit
+        kit.RATE = 2
+        ---
+        work = lambda: kit.RATE
+        """,
+        2,
+    ),
+    "an optimiser's hook, and a subclass of Parameter": (
+        """
+        import torch
+        class Packed(torch.nn.Parameter): pass
+        weight = Packed(torch.zeros(1))
+        weight.bits = 4
+        optimiser = torch.optim.SGD([weight], lr=8)
+        schedule = torch.optim.lr_scheduler.StepLR(optimiser, 5)
+        optimiser.register_step_post_hook(lambda *_: weight.data.clamp_(-1, 1))
+        def work():
+            weight.sum().backward()
+            optimiser.step()
+            return weight.item(), type(weight).__name__, weight.bits
+        """,
+        (-1, "Packed", 4),
+    ),
+    "an object that opens again what its pickle leaves out": (
+        """
+        import pandas
+        class Reader:
+            _is_open = False
+            def read(self):
+                if not self._is_open:
+                    self._file, self._is_open = open(os.devnull), True
+                return self._file.read(), self.scale
+            def __getstate__(self): return {"path": 1}
+        reader, frame = Reader(), pandas.DataFrame({"a": [1]})
+        reader.scale, frame.title = 3, "mine"
+        reader.read()
+        work = lambda: (reader.read(), frame.title)
+        """,
+        (("", 3), "mine"),
+    ),
 }
 
 
@@ -207,13 +252,6 @@ TOLD = {
 def test_a_job_gives_what_the_cell_gives(kernel, workspace, case):
     text, expected = SAME[case]
     compare(kernel, workspace, text, [expected])
-
-
-@pytest.mark.parametrize("words", TOLD)
-def test_or_the_sweep_says_why_not(kernel, workspace, words):
-    play(kernel, workspace, TOLD[words])
-    [notice] = kernel.value("launch(work, [{}]).wait().notices")
-    assert words in notice
 
 
 def test_a_trial_run_that_fills_a_cache_is_no_change(kernel, workspace):

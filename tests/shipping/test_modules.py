@@ -1,7 +1,10 @@
 """A job's modules are as the notebook left them, and their objects are the ones that it names."""
 
+import random
+
 import pytest
-from cells import compare, play
+import random_changes
+from cells import compare, play, swept
 from harness import PRELUDE
 
 KIT = """
@@ -260,31 +263,160 @@ def test_a_resume_compares_changes_to_modules(shared, shared_workspace, kit):
 
 
 @pytest.mark.parametrize("kit", ["local", "installed"], indirect=True)
-def test_a_change_that_cannot_travel_gets_a_notice(shared, kit):
-    shared.run(f"import {kit} as kit, sqlite3")
-    shared.run("kit.db = sqlite3.connect(':memory:')")
-    cell = shared.value("len(In) - 2")
-    [notice] = shared.value("launch(kit.fit, [{}]).wait().notices")
-    assert f"{kit}.db" in notice and "sqlite3.Connection" in notice
-    assert f"%%gpu_setup at the top of cell In[{cell}]" in notice
+def test_a_change_that_cannot_be_sent_is_made_again(shared, shared_workspace, kit):
+    text = f"""
+        import {kit} as kit, sqlite3
+        ---
+        kit.db = sqlite3.connect(":memory:")
+        kit.configure(5)
+        work = lambda: (kit.db.execute("select 2").fetchone(), kit.RATE)
+    """
+    compare(shared, shared_workspace, text, [((2,), 5)])
+    assert "kit.db = sqlite3" in shared.value("sweep.source")
+
+
+def test_a_script_is_told_of_a_change_that_cannot_be_sent(workspace):
+    workspace.write("kit.py", KIT)
+    lines = "import kit", "from jupyter_gpujobs import launch", "kit.log = open('log', 'w')"
+    done = workspace.script("\n".join([*lines, "launch(kit.fit, [{}])"]), check=False)
+    assert "ShippingError: kit.log was changed" in done.stderr and "TextIOWrapper" in done.stderr
+
+
+def test_a_change_that_no_longer_fits_the_file_fails_the_job(shared, shared_workspace, kit):
+    shared.run(f"import {kit} as kit\nkit.Settings.rate = 5")
+    shared_workspace.write(f"{kit}.py", KIT.replace("class Settings", "class Renamed"))
+    error = shared.fails("launch(kit.fit, [{}]).results()")
+    assert f"{kit}.Settings.rate" in error and "reload it" in error
+
+
+LIBRARY = """
+import threading
+LEVEL, STEPS, COUNT, _runs, _pool, _is_started = 1, [], 0, [], None, False
+def set_level(level):
+    global LEVEL
+    LEVEL = level
+def scaled(x): return x * LEVEL
+def start_run(): _runs.append("run")
+def compute():
+    global _pool, _is_started
+    if not _is_started:
+        _pool, _is_started = threading.Lock(), True
+    with _pool:
+        return [LEVEL]
+"""
+RUN_ALL = {
+    "what a trial did stays behind": (
+        "lib.STEPS.append(0)\n---\n#t\nn = 9; lib.start_run(); lib.STEPS.append(n); lib.set_level(n)"
+        "\n---\n#t\n%%gpu_sweep n=[2]\nlib.STEPS.append(n)\nlib.STEPS, lib._runs, lib.LEVEL",
+        [([0, 2], [], 1)],
+    ),
+    "a cell that was run twice": (
+        "#a\nlib.set_level(5); lib.STEPS.append(1); lib.COUNT += 1\n---\n" * 2
+        + "#s\n%%gpu_sweep n=[2]\nlib.scaled(n), lib.STEPS, lib.COUNT",
+        [(10, [1], 1)],
+    ),
+    "an edited cell that sets what its first version did": (
+        "#a\nlib.set_level(5)\n---\n#a\nlevel = 5\nlib.set_level(level)\n---\n"
+        "#s\n%%gpu_sweep n=[2]\nlib.scaled(n)",
+        [10],
+    ),
+    "a statement that runs again sees the setting of its time": (
+        "n = 1\nlib.set_level(3)\nfirst = lib.scaled(n)\nlib.set_level(4)\n---\n"
+        "%%gpu_sweep n=[2]\nfirst, lib.scaled(n)",
+        [(6, 8)],
+    ),
+    "an axis reaches a setting": (
+        "n = 1\nlib.STEPS.append(0)\nlib.STEPS.append(n)\nlib.STEPS.append(5)\nlib.set_level(n)\n---\n"
+        "%%gpu_sweep n=[2]\nlib.STEPS, lib.LEVEL",
+        [([0, 2, 5], 2)],
+    ),
+    "a value that was put there, and that a trial changed": (
+        "lib.STEPS = [0]\n---\n#t\nlib.STEPS.append(9)\n---\n"
+        "#t\n%%gpu_sweep n=[2]\nlib.STEPS.append(n)\nlib.STEPS",
+        [[0, 2]],
+    ),
+    "what use started is each job's own": (
+        "data = lib.compute()\n---\n%%gpu_sweep n=[2]\nlib._is_started, lib.compute() * n",
+        [(False, [1, 1])],
+    ),
+    "a setting in compiled code": (
+        "import csv\ncsv.field_size_limit(77);\n---\n%%gpu_sweep n=[2]\ncsv.field_size_limit() + n",
+        [79],
+    ),
+}
 
 
 @pytest.mark.parametrize("kit", ["installed"], indirect=True)
-def test_a_call_that_sets_a_library_up_gets_a_notice(shared, kit):
-    for _ in range(2):  # the alias is this test's own, since the kernel's history is not
-        shared.run(f"import {kit} as {kit}_alias\n{kit}_alias.configure(5)")
-    cell = shared.value("len(In) - 2")
-    [notice] = shared.value(f"launch({kit}_alias.fit, [{{}}]).wait().notices")
-    assert f"{kit}_alias.configure()" in notice
-    assert f"%%gpu_setup at the top of cell In[{cell}]" in notice
-    assert shared.value("launch(int, [{}]).wait().notices") == []
+@pytest.mark.parametrize("case", RUN_ALL)
+def test_a_library_is_as_run_all_would_leave_it(shared, shared_workspace, kit, case):
+    shared_workspace.write(f"../site-packages/{kit}.py", LIBRARY)
+    text, expected = RUN_ALL[case]
+    assert swept(shared, shared_workspace, f"import {kit} as lib\n---\n{text}") == expected
 
 
-def test_a_change_that_no_longer_fits_the_file_gets_a_notice_from_the_job(
-    shared, shared_workspace, kit
+@pytest.mark.parametrize("kit", ["installed"], indirect=True)
+def test_what_a_trial_call_left_in_a_library_is_not_sent_or_compared(shared, shared_workspace, kit):
+    shared_workspace.write(f"../site-packages/{kit}.py", LIBRARY)
+    shared.run(f"""
+        import {kit} as lib
+        def work():
+            lib.start_run()
+            return len(lib._runs), lib.compute()
+        run = lambda *more: launch(work, [{{}}, *more], name="x").results()
+    """)
+    shared.run("run();")
+    shared.run("work();")
+    assert shared.value("run({})") == [(1, [1])] * 2
+
+
+def test_an_import_has_the_variables_and_the_random_numbers_of_its_time(
+    notebook, shared_workspace, kit
 ):
-    shared.run(f"import {kit} as kit\nkit.Settings.rate = 5")
-    shared_workspace.write(f"{kit}.py", KIT.replace("class Settings", "class Renamed"))
-    told = shared.run("sweep = launch(kit.fit, [{}]).wait()").stream("stderr")
-    assert f"{kit}.Settings.rate" in told
-    assert f"{kit}.Settings.rate" in shared.value("attach(sweep.name).notices")[0]
+    text = f"""
+        # {kit}.py
+        import os, random
+        MODE, DRAWN = os.environ.get("{kit}", "a"), random.random()
+        ---
+        import random
+        random.seed(1)
+        import {kit} as kit
+        os.environ["{kit}"] = "b"
+        work = lambda: (kit.MODE, kit.DRAWN, os.environ["{kit}"])
+    """
+    compare(notebook, shared_workspace, text, [("a", random.Random(1).random(), "b")])
+
+
+def check_random_changes(kernel, workspace, seeds, options=""):
+    site = str(workspace.root / "site-packages")
+    kernel.run(f"sys.path[:] = dict.fromkeys([*sys.path, {site!r}])")
+    for seed in seeds:
+        name = f"random{seed}"
+        folder = "../site-packages/" * (seed % 2)
+        workspace.write(f"{folder}{name}.py", random_changes.MODULE)
+        kernel.run("__import__('importlib').invalidate_caches()")
+        for cell in (cells := random_changes.generate(seed, name)):
+            kernel.run(cell)
+        found, direct = kernel.value(f"launch(work, [{{}}] * 2, {options}).results(), work()")
+        assert found == [direct] * 2, "\n---\n".join(cells)
+
+
+def test_random_changes_arrive(shared, shared_workspace):
+    check_random_changes(shared, shared_workspace, range(8))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("reuse", [False, True])
+def test_more_random_changes_arrive(kernel, workspace, reuse):
+    check_random_changes(kernel, workspace, range(100 + 50 * reuse, 130 + 50 * reuse), f"{reuse=}")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", range(8))
+def test_random_changes_arrive_from_a_script_that_imports_us_first_or_last(workspace, seed):
+    workspace.write(f"{'../site-packages/' * (seed % 2)}kit.py", random_changes.MODULE)
+    lines = random_changes.generate(seed, "kit")
+    lines.insert(len(lines) * (seed // 2 % 2), "from jupyter_gpujobs import launch")
+    lines.append("print(launch(work, [{}]).results()[0]); print(work())")
+    path = f"{workspace.root / 'site-packages'}:{workspace.env['PYTHONPATH']}"
+    found, direct = workspace.script("\n".join(lines), PYTHONPATH=path).stdout.splitlines()
+    assert found == direct, "\n".join(lines)

@@ -110,15 +110,14 @@ def test_seeds_are_independent_recorded_and_reproducible(notebook):
     assert notebook.value("len({*one.results(), *other.results()}), one[2].seed") == (4, 7)
 
 
-def test_bound_generators_are_the_jobs_own_and_captured_ones_warn(notebook):
-    reply = notebook.run("""
+def test_bound_generators_are_the_jobs_own_and_captured_ones_are_copied(notebook):
+    notebook.run("""
         import numpy
         from numpy.random import rand
         rng = numpy.random.default_rng(0)
         (a, b), (c, d) = launch(lambda: (rand(), rng.random()), [{}, {}]).results()
-        assert a != c and b == d
     """)
-    assert reply.stream("stderr").count("capture a random generator") == 1
+    assert notebook.value("a != c, b == d == rng.random()") == (True, True)
 
 
 def test_the_kernels_own_variables_do_no_harm(notebook):

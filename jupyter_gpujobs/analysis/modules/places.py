@@ -10,6 +10,7 @@ from ..snapshots import ATOMS, variables
 
 # The kinds of step. A variable is an entry of `__dict__`, reached without any code of its owner's.
 VARIABLE, ATTRIBUTE, ITEM, CELL, DISPATCH = "variable", "attribute", "item", "cell", "dispatch"
+CONTEXT = "context"  # the value of a `ContextVar`
 Step = tuple[str, Any]
 MISSING: Any = object()
 
@@ -29,10 +30,13 @@ class Place(NamedTuple):
     def package(self) -> str:
         return self.module.partition(".")[0]
 
+    def holders(self) -> list["Place"]:
+        """The places on the way to it, from its module down."""
+        return [Place(self.module, self.path[:length]) for length in range(len(self.path))]
+
     def is_within(self, labels: Container[str]) -> bool:
         """Whether one of the labels is this place's, or that of a place that holds it."""
-        paths = (self.path[: length + 1] for length in range(len(self.path)))
-        return any(str(Place(self.module, path)) in labels for path in paths)
+        return any(str(each) in labels for each in (*self.holders()[1:], self))
 
     def __str__(self) -> str:
         return self.module + "".join(map(_step_text, self.path))
@@ -42,7 +46,9 @@ def _step_text(step: Step) -> str:
     kind, key = step
     if kind in (VARIABLE, ATTRIBUTE):
         return f".{key}"
-    is_plain = type(key) in ATOMS or type(key) is tuple
+    if kind == CONTEXT:
+        return ".get()"
+    is_plain = any(type(key) is each for each in (*ATOMS, tuple))
     return f"[{key!r:.60}]" if is_plain else f"[{getattr(key, '__name__', type(key).__name__)}]"
 
 
@@ -56,6 +62,8 @@ def child(owner: Any, step: Step) -> Any:
             return getattr(owner, key)
         if kind == CELL:
             return owner.__closure__[key].cell_contents
+        if kind == CONTEXT:
+            return owner.get()
         if kind == DISPATCH:
             return owner.registry[key]
         return dict.get(owner, key, MISSING) if isinstance(owner, dict) else owner[key]

@@ -27,13 +27,19 @@ def layout(cls: Any) -> Layout:
 
 def of_object(obj: object, found: Layout, is_users: bool) -> dict[str, Any]:
     """Without what an installed library remembers there when the object is read."""
-    state = variables(obj)
-    for slot in found.slots:
-        with contextlib.suppress(AttributeError):
-            state = state | {slot.__name__: slot.__get__(obj)}
+    state = variables(obj) | in_slots(obj) if found.slots else variables(obj)
     if is_users:
         return state
     return {k: v for k, v in state.items() if k not in found.caches and "cache" not in str(k)}
+
+
+def in_slots(obj: Any) -> dict[str, Any]:
+    state = {}
+    cls: Any = type(obj)
+    for slot in layout(cls).slots:
+        with contextlib.suppress(AttributeError):
+            state[slot.__name__] = slot.__get__(obj)
+    return state
 
 
 def of_class(cls: type) -> dict[str, Any]:

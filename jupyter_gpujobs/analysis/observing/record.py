@@ -10,12 +10,26 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .. import generators
+from ..modules import aims
+from ..modules.history import Actor
+from ..modules.origins import is_users
+from ..modules.watch import ModuleWatch
 from ..reading import files, syntax
 from ..reading.code import Code, Definitions, of_function
 from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
-from ..snapshots import MODULE, Bulk, Has, Package, Snapshot, is_package, name_of, variables
+from ..snapshots import (
+    DEFINITION,
+    MODULE,
+    Bulk,
+    Has,
+    Package,
+    Snapshot,
+    is_package,
+    name_of,
+    variables,
+)
 from . import observer, surroundings
 from .surroundings import Surroundings
 from .ties import Ties
@@ -46,7 +60,6 @@ class Run:
     is_setup: bool = False
     is_dropped: bool = False  # as a set-up cell
     name: str = ""  # of a set-up cell
-    effects: Any = None  # of a set-up cell on modules, as shipping keeps them
 
     @property
     def label(self) -> str:
@@ -73,6 +86,7 @@ class Statement:
     named: list[str] = field(default_factory=list)  # files
     written: set[str] = field(default_factory=set)
     surroundings: Surroundings | None = None  # that it ran in, unless it changed them
+    actor: Actor | None = None  # None if it could change no module
 
     @property
     def code(self) -> Code:
@@ -90,8 +104,8 @@ class _Running(NamedTuple):
 
 
 class Record:
-    def __init__(self, namespace: dict[str, Any], is_local: Callable[[str], bool]) -> None:
-        self.known, self.definitions = Known(namespace, is_local), Definitions()
+    def __init__(self, namespace: dict[str, Any], watch: ModuleWatch) -> None:
+        self.known, self.definitions, self.watch = Known(namespace, is_users), Definitions(), watch
         self.runs: list[Run] = []
         self.statements: list[Statement] = []
         self.deleted: set[str] = set()  # the ids of cells
@@ -154,8 +168,22 @@ class Record:
         statement.named = files.named(scope, statement.effects.called) if code.calls else []
         held = [path for name in scope.bindings for path in self.handles.get(name, ())]
         stamps = files.stamps([*statement.named, *held])
+        if not _is_inert(scope):
+            statement.actor = self._actor(statement)
+            self.watch.begin(statement.actor)
         self._running = _Running(statement, stamps, time.time(), len(self.known.namespace))
         return statement
+
+    def _actor(self, statement: Statement) -> Actor:
+        effects = statement.effects
+
+        def is_for_nothing(call: ast.Call) -> bool:
+            return bool(effects.shows(call, True) or effects.seeded_by(call))
+
+        names = effects.scope.bindings
+        return aims.actor_of(
+            self.watch, effects.called, names, self.known.namespace, is_for_nothing
+        )
 
     def end(self) -> None:
         """Note what the running statement has done."""
@@ -184,6 +212,7 @@ class Record:
         if is_inert:
             return
         self._note_draws(statement)
+        self.watch.end(_is_pure(statement))
         if surroundings.now(statement.surroundings) is not statement.surroundings:
             statement.surroundings = None
         statement.written = files.changed(stamps)
@@ -349,6 +378,14 @@ class Record:
                 statement.seeds.add(name)
             if has_changed or name in statement.seeds:
                 statement.draws[name] = before.get(name), after
+
+
+def _is_pure(statement: Statement) -> bool:
+    """Whether it drew nothing, and made and changed no object of the notebook's but definitions."""
+    made = (each for name, each in statement.made.items() if each and not is_package(name))
+    makes_objects = any(not (each.atom or each.kind in (MODULE, DEFINITION)) for each in made)
+    is_definition = isinstance(statement.code.node, syntax.DEFINITIONS)
+    return statement.draws.keys() <= statement.seeds and (is_definition or not makes_objects)
 
 
 def _is_inert(scope: Scope) -> bool:

@@ -88,6 +88,11 @@ class Walk:
         found.identity = id(value) if found.parts or issubclass(type(value), type) else 0
         return found
 
+    def contents(self, value: object) -> int:
+        """Hash it whole, with no regard to which objects its parts are."""
+        self._is_temporary = self._is_copy = True
+        return self.run(value).digest
+
     def add(self, value: object) -> None:
         """Walk over one more value, for what it holds."""
         self._follow([value])
@@ -449,3 +454,31 @@ def _way_into(cls: Any) -> Callable[[Walk, Any], None]:
     if hasattr(cls, "__cuda_array_interface__") or hasattr(cls, "__dlpack_device__"):
         return Walk.on_device
     return Walk.reduced if cls.__hash__ in (None, object.__hash__) else Walk.value
+
+
+def is_array(cls: type) -> bool:
+    return _way_into(cls) in (Walk.array, Walk.tensor, Walk.byte_array, Walk.generator)
+
+
+def is_opaque(cls: type) -> bool:
+    """Whether its objects have state that is no attribute or item, and that a walk can read."""
+    return is_array(cls) or _way_into(cls) in (Walk.reduced, Walk.table)
+
+
+def is_left_alone(cls: type) -> bool:
+    """Whether its objects serve the kernel or a thread."""
+    return str(cls.__module__).partition(".")[0] in _LEFT_ALONE or cls.__name__ == "Queue"
+
+
+def is_resource(cls: type) -> bool:
+    """Whether its objects may stand for something of this process's, as a file or a lock does."""
+    is_native = _way_into(cls) in (Walk.reduced, Walk.hidden, Walk.threaded, Walk.on_device)
+    return is_native or is_left_alone(cls) or issubclass(cls, (weakref.ref, *weakref.ProxyTypes))
+
+
+def digest(value: object) -> int:
+    """A hash of all that a value holds, in this process. It is 0 for one that does not let us look."""
+    try:
+        return Walk(Known({}, lambda package: False)).contents(value)
+    except Exception:
+        return 0

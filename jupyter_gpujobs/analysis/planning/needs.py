@@ -20,6 +20,7 @@ class Job:
     steps: list[Step]  # of the notebook
     body: list[Step] = field(default_factory=list)
     marked: Collection[Step] = ()  # that run whatever is needed
+    for_modules: Collection[Step] = ()  # that run for what they do to modules
     more: set[str] = field(default_factory=set)  # names that the body needs beyond its text
     kept: Collection[str] = ()
     unpicklable: set[str] = field(default_factory=set)
@@ -31,7 +32,8 @@ class Needs:
 
     def __init__(self, record: Record, timeline: Timeline, job: Job) -> None:
         self._timeline, self._job, self._is_local = timeline, job, record.known.is_local
-        self.again: dict[Step, str] = dict.fromkeys(job.marked, "")  # with a name that needs each
+        # Each with a name that needs it.
+        self.again: dict[Step, str] = dict.fromkeys([*job.marked, *job.for_modules], "")
         self.remade: set[tuple[str, Step | None]] = set()  # values, by name and binder
         while True:
             known = len(self.again), len(self.remade)

@@ -44,6 +44,7 @@ class Plan:
         self._record, self._timeline, self._job, self._needs = record, timeline, job, needs
         self._flow, self._draws = needs.flow, draws or {}
         self.steps = [step for step in job.steps if step in needs.again]
+        self.positions = {step: at for at, step in enumerate(job.steps)}
         self._drop_needless_sets()
         self.needed = {name for step in (None, *self.steps) for name in self.copied(step)}
         # The names whose place in the plan is settled, whatever turns out to read them.
@@ -158,12 +159,13 @@ class Plan:
                 or (version.snapshot.has & Has.HIDDEN and not is_package(name))
             )
         ]
-        for_children = flow.ancestors(hidden, self._job.marked)
+        for_children = flow.ancestors(hidden, [*self._job.marked, *self._job.for_modules])
         changed_later: set[str] = set()
         for part in reversed(self.parts):
             visits = [flow.visits[step] for step in part.steps]
             part.is_for_children = not for_children.isdisjoint(part.steps)
             is_same = all(visit.level < Level.DIFFERS for visit in visits)
-            part.is_constant = bool(part.setup and is_same and not part.made & changed_later)
-            if not (part.setup and is_same):
+            is_set_up = is_same and bool(part.setup or part.steps[0] in self._job.for_modules)
+            part.is_constant = is_set_up and not part.made & changed_later
+            if not is_set_up:
                 changed_later |= {name for visit in visits for name in visit.outputs} - part.made

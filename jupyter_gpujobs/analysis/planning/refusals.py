@@ -8,8 +8,7 @@ from ..instructions import USE_THE_VALUE
 from ..observing import surroundings
 from ..observing.timeline import Timeline
 from ..reading import files, syntax
-from ..reading.syntax import root
-from ..snapshots import MODULE, is_package
+from ..snapshots import is_package
 from .needs import Job, Needs
 from .notebook import Notebook
 from .saved import read_by
@@ -89,18 +88,6 @@ class Refusals:
             return f"wrote {_nearby(min(step.statement.written))}"
         if call := effects.writer():
             return f"writes files, uploads or runs a command, by `{_brief(call)}`"
-        for node in (each for each in syntax.flattened([step.node]) if not syntax.blocks(each)):
-            code = type(step.code)(node)
-            paths = [p for p in code.stores if any(syntax.overlap(p, each) for each in code.reads)]
-            paths += [
-                syntax.base(call.func).rpartition(".")[0]
-                for call in code.discarded
-                if syntax.callee(call) in ("append", "extend", "insert")
-            ]
-            for path in (each for each in paths if "." in each and "environ" not in each):
-                found = effects.scope.snapshot(root(path))
-                if found.kind == MODULE and not found.packages and found.home != "sys":
-                    return f"changes {path} in a library, which a job would then change twice"
         return ""
 
     def check_files(self) -> None:

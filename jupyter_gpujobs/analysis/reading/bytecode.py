@@ -1,9 +1,14 @@
 """What code refers to, read from its bytecode, which exists even where the source does not."""
 
+import contextlib
 import dis
 import functools
-import itertools
+import importlib.util
+import marshal
+import os
 import re
+import struct
+import warnings
 from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -15,80 +20,140 @@ _IMPORT_OPS = {
     *("RESUME", "NOP", "LOAD_CONST", "LOAD_SMALL_INT", "IMPORT_NAME", "IMPORT_FROM", "POP_TOP"),
     *("STORE_FAST", "STORE_NAME", "STORE_DEREF", "MAKE_CELL", "COPY_FREE_VARS", "SWAP", "ROT_TWO"),
 }
-_ATTRIBUTE_READS = {"LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"}
+_READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_GLOBAL", "DELETE_NAME"}
 _ITEM_STORES = {"STORE_SUBSCR", "DELETE_SUBSCR"}
-_NAME_STORES = {"STORE_GLOBAL", "STORE_ATTR"}
+_IMPORT, _EXTENDED = dis.opmap["IMPORT_NAME"], dis.EXTENDED_ARG
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 SHELL_FIELD = re.compile(r"\{[^{}]*\}|\$\w+")
 
 
-class Import(NamedTuple):
+class Imported(NamedTuple):
     module: str
     level: int
     names: tuple[str, ...]
 
 
-class CodeInfo(NamedTuple):
-    globals: frozenset[str]
-    names: frozenset[str]  # attributes too
-    loaded: frozenset[str]  # those of `names` whose value is used
-    stored: frozenset[str]  # globals and attributes
-    looked_up: frozenset[str]  # the texts that are used to look in `globals()`
-    strings: tuple[str, ...]
-    imports: tuple[Import, ...]
-    sets_environment: bool
-    stores_items: bool
-    calls_hash: bool
-    keys_written: frozenset[str]
+class CodeInfo:
+    """What some code, and all that is nested in it, refers to.
+
+    Going through the instructions is slow, and a local package has millions. So that is done on
+    demand, and only for code whose names show that it could matter.
+    """
+
+    def __init__(self, code: CodeType) -> None:
+        self._codes = [code]
+        for each in self._codes:
+            self._codes += [inner for inner in each.co_consts if type(inner) is CodeType]
+        self.names = frozenset[str]().union(
+            *(each.co_names for each in self._codes)
+        )  # attributes too
+
+    def _steps(self, *names: str) -> Iterator[list[dis.Instruction]]:
+        """The instructions of each part that has one of the names, or of all."""
+        for code in self._codes if not names or self.names.intersection(names) else ():
+            if not names or any(name in code.co_names for name in names):
+                yield [step for step in dis.get_instructions(code) if step.opcode != _EXTENDED]
+
+    def _arguments(self, operations: Collection[str]) -> frozenset[str]:
+        return frozenset(
+            s.argval for steps in self._steps() for s in steps if s.opname in operations
+        )
+
+    @functools.cached_property
+    def globals(self) -> frozenset[str]:
+        return self._arguments(_READS)
+
+    @functools.cached_property
+    def stored(self) -> frozenset[str]:
+        """Globals and attributes."""
+        return self._arguments({"STORE_GLOBAL", "STORE_ATTR"})
+
+    @functools.cached_property
+    def strings(self) -> tuple[str, ...]:
+        return tuple(text for code in self._codes for text in _strings(code.co_consts))
+
+    @functools.cached_property
+    def looked_up(self) -> frozenset[str]:
+        """The texts that are used to look in `globals()`."""
+        near = (
+            each
+            for steps in self._steps("globals")
+            for at, step in enumerate(steps)
+            if step.argval == "globals"
+            for each in steps[max(0, at - 1) : at + 6]
+        )
+        return frozenset(_strings(tuple(s.argval for s in near if s.opname == "LOAD_CONST")))
+
+    @functools.cached_property
+    def imports(self) -> tuple[Imported, ...]:
+        return tuple(found for code in self._codes for found in _imports(code))
+
+    @functools.cached_property
+    def keys_written(self) -> frozenset[str]:
+        """Those that may be the environment's."""
+        keys = (
+            steps[at - 1]
+            for steps in self._steps("environ")
+            for at, step in enumerate(steps)
+            if step.opname in _ITEM_STORES
+        )
+        return frozenset(_strings(tuple(s.argval for s in keys if s.opname == "LOAD_CONST")))
+
+    @functools.cached_property
+    def sets_environment(self) -> bool:
+        writes = {"update", "setdefault", "pop"}
+        steps = (step for each in self._steps("environ") for step in each)
+        return bool(self.names & {"putenv", "load_dotenv"}) or any(
+            s.opname in _ITEM_STORES or (type(s.argval) is str and s.argval in writes)
+            for s in steps
+        )
+
+    @functools.cached_property
+    def calls_hash(self) -> bool:
+        codes = (c for c in self._codes if "hash" in c.co_names and c.co_name != "__hash__")
+        steps = (step for code in codes for step in dis.get_instructions(code))
+        return any(step.opname in _READS and step.argval == "hash" for step in steps)
+
+
+code_info = functools.lru_cache(maxsize=4096)(CodeInfo)
+
+
+def _imports(code: CodeType) -> Iterator[Imported]:
+    """Each import comes straight after its two constants."""
+    operations, arguments = code.co_code[::2], code.co_code[1::2]
+    at = -1
+    while (at := operations.find(_IMPORT, at + 1)) >= 0:
+        found, back = list[Any](), at
+        for _ in range(3):
+            operation, number, shift = dis.opname[operations[back]], arguments[back], 8
+            while (back := back - 1) >= 0 and operations[back] == _EXTENDED:
+                number, shift = number | arguments[back] << shift, shift + 8
+            found.append(code.co_consts[number] if operation == "LOAD_CONST" else number)
+        yield Imported(code.co_names[found[0]], found[2], found[1] or ())
+
+
+def imported(found: CodeInfo, package: str) -> Iterator[str]:
+    """The modules that code in that package may import."""
+    for module, level, names in found.imports:
+        with contextlib.suppress(ImportError):
+            base = importlib.util.resolve_name("." * level + module, package)
+            yield from (base, *(f"{base}.{name}" for name in names))
 
 
 @functools.lru_cache(maxsize=4096)
-def code_info(code: CodeType) -> CodeInfo:
-    """What this code, and all that is nested in it, refers to."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    read = {s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL")}
-    read |= {s.argval for s in steps if s.opname in ("LOAD_FROM_DICT_OR_GLOBALS", "DELETE_NAME")}
-    imports = [
-        Import(step.argval, steps[at - 2].argval, steps[at - 1].argval or ())
-        for at, step in enumerate(steps)
-        if step.opname == "IMPORT_NAME"
-    ]
-    names = set(code.co_names)
-    loaded = read | {s.argval for s in steps if s.opname in _ATTRIBUTE_READS}
-    item_stores = [at for at, step in enumerate(steps) if step.opname in _ITEM_STORES]
-    writes = names & {"update", "setdefault", "pop"} or item_stores
-    near_globals = [
-        near.argval
-        for at, step in enumerate(steps)
-        if step.argval == "globals"
-        for near in steps[max(0, at - 1) : at + 6]
-        if near.opname == "LOAD_CONST"
-    ]
-    own = CodeInfo(
-        globals=frozenset(read),
-        names=frozenset(names),
-        loaded=frozenset(loaded),
-        stored=frozenset(step.argval for step in steps if step.opname in _NAME_STORES),
-        looked_up=frozenset(_strings(tuple(near_globals))),
-        strings=tuple(_strings(code.co_consts)),
-        imports=tuple(imports),
-        sets_environment=bool(names & {"putenv", "load_dotenv"} or ("environ" in names and writes)),
-        stores_items=bool(item_stores),
-        calls_hash="hash" in read and code.co_name != "__hash__",
-        keys_written=frozenset(
-            _strings(
-                tuple(s.argval for at in item_stores if (s := steps[at - 1]).opname == "LOAD_CONST")
-            )
-        ),
-    )
-    nested = [code_info(const) for const in code.co_consts if isinstance(const, CodeType)]
-    return CodeInfo(*map(_merge, zip(own, *nested, strict=True))) if nested else own
-
-
-def _merge(values: tuple[Any, ...]) -> Any:
-    if isinstance(values[0], frozenset):
-        return frozenset().union(*values)
-    return tuple(itertools.chain(*values)) if isinstance(values[0], tuple) else any(values)
+def compiled(source: bytes, path: str) -> CodeType | None:
+    """A file's code, from Python's own cache if that was written after the file."""
+    with contextlib.suppress(OSError, ValueError, EOFError):
+        cached, now = importlib.util.cache_from_source(path), os.stat(path)
+        header = struct.pack("<III", 0, int(now.st_mtime) % 2**32, len(source) % 2**32)
+        if os.stat(cached).st_mtime_ns > max(now.st_mtime_ns, now.st_ctime_ns):
+            with open(cached, "rb") as file:
+                if file.read(16) == importlib.util.MAGIC_NUMBER + header:
+                    return marshal.loads(file.read())  # type: ignore[no-any-return]
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compile(source, path, "exec", dont_inherit=True)
+    return None  # the job that imports it will show why
 
 
 def looks_names_up(code: CodeType) -> bool:

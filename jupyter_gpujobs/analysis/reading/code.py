@@ -1,16 +1,15 @@
 """What one statement or function reads, binds and calls, from its text."""
 
 import ast
-import dis
 import functools
 import re
 from collections.abc import Iterable
 from types import CodeType
 
 from . import syntax
+from .bytecode import IDENTIFIER, code_info
 from .syntax import Function, Source, root
 
-IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _FIELD = re.compile(r"\{[^{}]*\}|[$@]\w+")  # in a shell command, or a DataFrame's query
 _PATH = re.compile(r"[^\W\d][\w.]*")
 _LOOKUPS = {"globals", "locals", "eval", "exec"}
@@ -282,11 +281,7 @@ class Definitions:
 
 def _stand_in(code: CodeType) -> list[Function]:
     """For other code, such as a closure's: a function that reads the globals that it does."""
-    pending, names = [code], set[str]()
-    for each in pending:
-        steps = dis.get_instructions(each)
-        names.update(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-        pending += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
+    names = code_info(code).globals
     used = ast.Tuple([ast.Name(name, ast.Load()) for name in sorted(names)], ast.Load())
     return [
         ast.fix_missing_locations(ast.Lambda(ast.arguments([], [], None, [], [], None, []), used))

@@ -1,6 +1,8 @@
 """Small questions about syntax trees. A path is a dotted name, such as `config.optim.lr`."""
 
 import ast
+import contextlib
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -30,6 +32,14 @@ class Source(NamedTuple):
     def quote(self, node: ast.AST) -> str:
         """Such as "`lr = 0.1` on line 2 of this cell"."""
         return f"{self.excerpt(node)} on line {getattr(node, 'lineno', 1)} of {self.label}"
+
+
+def parsed(text: str) -> ast.Module:
+    """Empty if the text is no code."""
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text)
+    return ast.Module([], [])
 
 
 def dotted(node: ast.AST | None) -> str:

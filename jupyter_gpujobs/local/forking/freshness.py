@@ -1,12 +1,13 @@
 """Telling whether what a process has imported would still be imported alike."""
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...shipping.modules.freezing import is_installed_path
+from ...analysis.modules.origins import is_installed_path
 
 
 class Freshness:
@@ -22,10 +23,19 @@ class Freshness:
     def recording(self) -> Iterator[None]:
         """Note the files that are read meanwhile, such as a library's settings, or looked for."""
         opened = self._opened = list[str]()
+        stat = os.stat
+
+        @functools.wraps(stat)
+        def noting(path: Any, *arguments: Any, **options: Any) -> Any:
+            if self._opened is not None and not isinstance(path, int):
+                self._opened.append(os.path.abspath(os.fsdecode(path)))
+            return stat(path, *arguments, **options)
+
+        os.stat = noting  # which Python does not audit
         try:
             yield
         finally:
-            self._opened = None
+            self._opened, os.stat = None, stat
         self.add(path for path in opened if not path.startswith(("/proc/", "/sys/", "/dev/")))
 
     def add(self, paths: Iterable[str]) -> None:

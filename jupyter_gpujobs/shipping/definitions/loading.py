@@ -17,7 +17,7 @@ Setter = Callable[[Any, Any], object]
 known_classes: "weakref.WeakValueDictionary[str, type]" = weakref.WeakValueDictionary()
 class_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary()
 notebook_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # those that came from the kernel
-worn_classes: set[type] = set()  # an earlier job in this process may have changed their attributes
+used_classes: set[type] = set()  # an earlier job in this process may have changed their attributes
 _rebuilt_classes: "weakref.WeakSet[type]" = (
     weakref.WeakSet()
 )  # for classes that the kernel did not have
@@ -107,8 +107,8 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
         class_tokens[cls] = token
         load.unfilled.add(id(cls))
         _rebuilt_classes.add(cls)
-    if load.in_job and cls in worn_classes:
-        worn_classes.remove(cls)
+    if load.in_job and cls in used_classes:
+        used_classes.remove(cls)
         load.unfilled.add(id(cls))
     if name and load.in_job:
         notebook_classes.add(cls)
@@ -156,7 +156,7 @@ def new_class(
         cls = _run_metaclass(meta, name, bases, least)
         notices.in_job[
             f"The class {name} could not be built from its fields ({type(error).__name__}: {error}), "
-            f"so its base classes may not know of them. {notices.remedy('the cell that defines it')}"
+            "so its base classes may not know of them. Put %%gpu_setup at the top of its cell."
         ] = None
         return cls
 

@@ -4,10 +4,9 @@ import inspect
 import linecache
 import os
 import re
-import sys
 
+from ...analysis.modules.origins import is_installed_path, shell
 from ..manifest import Manifest
-from ..modules.freezing import is_installed_path
 from ..values.pickler import Dependencies
 from .loading import main_namespace
 
@@ -35,8 +34,7 @@ def class_files(found: Dependencies, sources: dict[str, str]) -> dict[str, str]:
 
 
 def labels(sources: dict[str, str]) -> dict[str, str]:
-    ipython = sys.modules.get("IPython")
-    compiler = getattr(ipython and ipython.get_ipython(), "compile", None)
+    compiler = getattr(shell(), "compile", None)
     describe = getattr(compiler, "format_code_name", lambda name: None)
     return {name: " ".join(label) for name in sources if (label := describe(name))}
 

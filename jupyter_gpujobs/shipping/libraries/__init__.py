@@ -23,6 +23,15 @@ def registrations_of(cls: type) -> list[tuple[Any, ...]]:
     return [found for library in loaded if (found := library.registration(cls))]
 
 
+def has_settings(package: str) -> bool:
+    return package in ALL and ALL[package].read_settings is not Library.read_settings
+
+
+def is_cosmetic(label: str) -> bool:
+    library = ALL.get(label.partition(".")[0])
+    return bool(library and label.startswith(library.cosmetic))
+
+
 def table(reducers: list[Reducers], inherited: bool = True) -> Callable[[Any], Reduced]:
     """A function that reduces an object by the entry for its type, or an `inherited` one."""
     entries = {name: reducer for each in reducers for name, reducer in each.items()}

@@ -1,19 +1,11 @@
-"""The environments that were registered with Gymnasium, beyond its own."""
+"""Gymnasium's entries for environments, which name their classes by text."""
 
 import contextlib
-import inspect
 import pkgutil
-from collections.abc import Iterator
 from typing import Any
 
 from ..modules.freezing import is_local
 from .library import Library, Reduced
-
-
-def _registered(gymnasium: Any) -> Iterator[tuple[str, str, list[str]]]:
-    own = inspect.getsource(gymnasium.envs)
-    added = [name for name in gymnasium.registry if f'"{name}"' not in own]
-    yield "gymnasium.envs.registration", "registry", added
 
 
 def _spec(spec: Any) -> Reduced:
@@ -27,8 +19,4 @@ def _spec(spec: Any) -> Reduced:
     return object.__new__, (type(spec),), state
 
 
-LIBRARY = Library(
-    outgoing={"gymnasium.envs.registration.EnvSpec": _spec},
-    registered=_registered,
-    setters="register.*",
-)
+LIBRARY = Library(outgoing={"gymnasium.envs.registration.EnvSpec": _spec})

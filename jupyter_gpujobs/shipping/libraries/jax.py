@@ -12,6 +12,7 @@ _OPTIONS = (
     *("jax_threefry_partitionable", "jax_debug_nans", "jax_debug_infs", "jax_disable_jit"),
     *("jax_numpy_rank_promotion", "jax_numpy_dtype_promotion"),
 )
+_OWN = ("config", "tree_util", "xla_bridge", "compilation_cache", "distributed")
 
 
 def _returned_array(array: Any) -> Reduced:
@@ -46,8 +47,7 @@ LIBRARY = Library(
         "jax._src.custom_derivatives.custom_vjp": lambda f: (object.__new__, (type(f),), vars(f))
     },
     registration=_registration,
-    managed=lambda jax: [jax.config, _pytrees()],
-    setters="update|register.*",
+    own=tuple(f"jax._src.{name}." for name in _OWN),
     returning=dict.fromkeys(("jax*.Array", "jax*.ArrayImpl"), _returned_array),
     comparable={"jax*.PjitFunction": _jitted},
     read_settings=lambda jax: {k: v for k, v in jax.config.values.items() if k in _OPTIONS},

@@ -23,17 +23,17 @@ class Library:
     classes: Callable[[Any], Reduced] = lambda cls: None  # for its own classes, on the way to a job
     # What a fingerprint takes in place of an object, to leave out the caches that using it fills.
     comparable: Reducers = field(default_factory=dict)
+    # For the settings that comparing modules cannot carry, as compiled code or a process holds them.
     read_settings: Callable[[Any], Values] = lambda module: {}
     apply_settings: Callable[[Any, Values], object] = lambda module, values: None
     # The settings that a resume compares, with their values in a kernel that lacks the library.
     compared_defaults: Values = field(default_factory=dict)
     compared: Callable[[Values], Iterable[str]] = lambda values: ()  # or words for those in force
     applies: tuple[str, ...] = (ON_IMPORT,)
-    # The objects whose contents are those settings, or are each process's own.
-    managed: Callable[[Any], Iterable[object]] = lambda module: ()
-    setters: str = ""  # a pattern for the names of functions whose effect reaches a job
-    # What users added to registries: for each, its module, its attribute there, and the keys.
-    registered: Callable[[Any], Iterable[tuple[str, str, Iterable[Any]]]] = lambda module: ()
+    # How the names of places in its modules begin:
+    own: tuple[str, ...] = ()  # that belong to a process or a device, or hold those settings
+    compiled: tuple[str, ...] = ()  # that mirror a state in compiled code, so a copy would not do
+    cosmetic: tuple[str, ...] = ()  # that change no result
     # How a class is registered: a function to call with its copy, then any more arguments.
     registration: Callable[[type], tuple[Any, ...] | None] = lambda cls: None
 

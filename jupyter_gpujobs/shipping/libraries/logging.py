@@ -36,8 +36,6 @@ def _apply(logging: Any, values: Values) -> None:
 
 LIBRARY = Library(
     comparable={"logging.Logger": lambda logger: (logger.name,)},
-    managed=lambda logging: [logging.root],
-    setters=".*",
     applies=(ON_IMPORT, ONCE_LOADED),  # a library sets its logger's level as it is imported
     read_settings=_read,
     apply_settings=_apply,

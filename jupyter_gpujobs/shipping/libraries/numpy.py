@@ -75,6 +75,7 @@ def _apply(numpy: Any, values: Values) -> None:
 
 LIBRARY = Library(
     outgoing={"numpy.ndarray": _array},
+    own=("numpy._core.", "numpy.core."),
     read_settings=_read,
     apply_settings=_apply,
     compared=lambda values: [f"{kind}='raise'" for kind, how in values.items() if how == "raise"],

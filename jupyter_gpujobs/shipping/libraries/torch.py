@@ -21,6 +21,7 @@ from ..values.rebuilding import (
     make_typed_storage,
     set_gradient,
 )
+from ..values.whole import rebuild
 from .library import Library, Reduced, Values
 
 _FLAGS = (
@@ -31,6 +32,7 @@ _FLAGS = (
     *("fp32_precision", "cuda.matmul.fp32_precision", "cudnn.fp32_precision"),
     *("cudnn.conv.fp32_precision", "cudnn.rnn.fp32_precision"),
 )
+_OWN = ("cuda", "xpu", "mps", "mtia", "distributed", "backends", "_GLOBAL_DEVICE_CONTEXT")
 _ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
 
 
@@ -75,15 +77,17 @@ def _tensor(tensor: Any, returning: bool = False) -> Reduced:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "backward hook")  # PyTorch says that it drops them
         reduced = _loadable(torch, returning, *whole.__reduce_ex__(5))
+    if isinstance(tensor, torch.nn.Parameter) and type(tensor) is not torch.nn.Parameter:
+        reduced = rebuild, (type(tensor), False, reduced[0], *reduced[1]), *reduced[2:]
     if not has_more or len(reduced) > 2:
         return reduced
     return *reduced, (gradient, hooks), None, None, set_gradient
 
 
 def _loadable(
-    torch: Any, returning: bool, rebuild: Any, arguments: Any, *rest: Any
+    torch: Any, returning: bool, make: Any, arguments: Any, *rest: Any
 ) -> tuple[Any, ...]:
-    name = getattr(rebuild, "__name__", "")
+    name = getattr(make, "__name__", "")
     if name == "_rebuild_from_type_v2":  # a subclass, or a tensor with attributes
         inner, cls, given, state = arguments
         arguments = (inner, cls, _loadable(torch, returning, inner, given)[1], state)
@@ -95,7 +99,7 @@ def _loadable(
         arguments = tuple(
             cpu if moved else a for a, moved in zip(arguments, is_on_card, strict=True)
         )
-    return rebuild, arguments, *rest
+    return make, arguments, *rest
 
 
 def _without_its_base(tensor: Any, torch: Any) -> Any:
@@ -234,8 +238,9 @@ LIBRARY = Library(
     read_settings=_read,
     apply_settings=_apply,
     compared=lambda values: [] if values.get("grad_enabled", True) else ["grad_enabled"],
-    setters=r"set_(default_(dtype|device|tensor_type)|float32_matmul_precision|deterministic\w*|\w+_enabled|detect_anomaly)"
-    r"|enable_\w+_sdp|set_device|set_sharing_strategy|register_pytree_node",
+    own=tuple(f"torch.{name}." for name in _OWN),
+    compiled=("torch.library.", "torch._library.", "torch._ops.", "torch.ops."),
+    cosmetic=("torch._tensor_str.",),
     compared_defaults=dict(
         default_dtype="float32", default_device=None, matmul_precision="highest", deterministic=0
     ),

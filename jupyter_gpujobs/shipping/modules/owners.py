@@ -2,7 +2,7 @@
 
 import enum
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import PurePath
 from types import (
     BuiltinFunctionType,
@@ -12,31 +12,29 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ...analysis.modules.origins import is_standard
+from ...analysis.modules.places import ATTRIBUTE, Place, look
+from ...analysis.snapshots import ATOMS, by_class
 from ..definitions.loading import main_namespace
 from ..moved import Unpickler
-from ..state import shapes
 from ..values import reducers
 from ..values.pickler import Call, CodePickler
-from ..values.probe import Probe, probe
-from . import places
-from .index import ModuleIndex, is_standard
-from .places import ATOMS, Change, Place
-
-if TYPE_CHECKING:  # a job uses this module too, and would pay for the import
-    from ..state.survey import Survey
+from ..values.probe import probe
+from . import updates
+from .index import ModuleIndex
 
 Met = dict[int, tuple[object, Call | None]]  # by id: an object, and the reference to it if any
 _VALUES = (*ATOMS, frozenset, PurePath, enum.Enum, CodeType, MethodType, BuiltinFunctionType)
 
 
-@places.by_class
-def _may_be_owned(cls: type) -> bool:
+@by_class
+def _may_be_owned(cls: Any) -> bool:
     return not issubclass(cls, (*_VALUES, type, FunctionType, ModuleType, Call))
 
 
-@places.by_class
+@by_class
 def is_mutable(cls: Any) -> bool:
     """Whether two copies of such an object could come to differ."""
     is_torch = any(f"{c.__module__}.{c.__name__}" == "torch.Tensor" for c in cls.__mro__)
@@ -44,45 +42,38 @@ def is_mutable(cls: Any) -> bool:
     return _may_be_owned(cls) and (cls.__hash__ is None or has_state or is_torch)
 
 
+def can_be_refilled(obj: Any) -> bool:
+    cls = type(obj)
+    return cls in (dict, list, set) or (updates.is_plain(cls) and not reducers.has_reducer(obj))
+
+
 class Owners:
     """What a launch knows of the modules' objects, shared by its picklers."""
 
-    def __init__(self, index: ModuleIndex, survey: "Survey | None" = None) -> None:
-        self.index, self.survey = index, survey
+    def __init__(self, index: ModuleIndex, changed: Iterable[Place] = ()) -> None:
+        self.index = index
         self.named: dict[int, tuple[object, str]] = {}  # what no copy was made of, for fingerprints
         self.made: dict[int, tuple[object, str]] = {}  # by the plan's steps
-        self.fixed: set[str] = set()  # the places and packages whose contents the plan sees to
+        self.rewritten: set[int] = set()  # the arrays and the like that have changed in place
+        # Whether a job's own import, with the updates, gives the object there its right contents.
+        self.is_settled: Callable[[Place], bool] = lambda place: False
         self.views: dict[int, tuple[Any, ...]] = {}
         self.namespaces: dict[int, object] = {}  # by the id of their `__dict__`
-        self._replaced: set[tuple[str, str]] = set()
-        self._probes: dict[int, tuple[object, Probe]] = {}
-        self.holders: dict[int, object] = {}  # for a part of a closed object, that object
-        for key, (obj, homes) in index.local.items():
-            is_closed = survey and key not in survey.opened and not shapes.is_definition(obj)
-            if is_closed and not self.probe(obj).error and not self.is_stale(homes[0]):
-                parts = self.probe(obj).inside.items()
-                self.holders |= {k: obj for k, part in parts if k != key and is_mutable(type(part))}
+        self._replaced = set(map(updates.dotted_name, changed))
+        self._errors: dict[int, tuple[object, str]] = {}
 
-    def probe(self, obj: object) -> Probe:
-        if id(obj) not in self._probes:
-            self._probes[id(obj)] = obj, probe(obj, keep_inside=id(obj) in self.index.local)
-        return self._probes[id(obj)][1]
-
-    def is_stale(self, place: Place) -> bool:
-        return bool(self.survey and self.survey.is_stale(place.module))
-
-    def note_changes(self, changes: Iterable[Change]) -> None:
-        self._replaced = {places.dotted_name(change.place) for change in changes}
+    def error(self, obj: object) -> str:
+        """Why it cannot be pickled, if it cannot."""
+        if id(obj) not in self._errors:
+            self._errors[id(obj)] = obj, probe(obj).error
+        return self._errors[id(obj)][1]
 
     def tie_namespaces(self, values: list[Any]) -> None:
         """Keep `vars(namespace)` tied to it, which can be done only from the dict's side."""
         dicts = {id(each) for each in values if type(each) is dict}
         for each in values:
-            if (
-                type(each) is SimpleNamespace
-                and id(vars(each)) in dicts
-                and not self.index.home(each)
-            ):
+            is_tied = type(each) is SimpleNamespace and id(vars(each)) in dicts
+            if is_tied and not self.index.home(each):
                 self.views[id(each)] = SimpleNamespace, (), dict(vars(each))
                 self.namespaces[id(vars(each))] = each
 
@@ -100,28 +91,27 @@ class Owners:
             return None
         if type(obj) is FunctionType and obj.__globals__ is not vars(sys.modules[module]):
             return None  # a wrapper that took its name
-        steps = tuple((places.ATTRIBUTE, each) for each in name.split("."))
-        if places.look(Place(module, steps)) is obj:
+        if look(Place(module, tuple((ATTRIBUTE, each) for each in name.split(".")))) is obj:
             return None
         self.named[id(obj)] = obj, f"{module}.{name}"
         return module, name
 
 
 class OwnedPickler(CodePickler):
-    """Sends a module's object as a reference, with the contents that it has in the notebook.
+    """Sends a module's object as a reference.
 
-    An object that cannot be refilled is copied, and the copy takes its place in the module.
+    A local module's gets the contents that it has in the notebook too, as an import may read a file or
+    the clock. One that cannot be refilled is copied, and the copy takes its place in the module.
     """
 
     def __init__(self, owners: Owners, *arguments: Any, refer_only: bool = False) -> None:
         super().__init__(*arguments)
         self.met: Met = {}
         self.met_before: Met = {}  # by a pickle that is loaded before this one
-        self.copied: dict[int, object] = {}
+        self.filled: dict[int, tuple[object, Place]] = {}  # or copied
         self.named = owners.named
         self.refers = False
         self._owners, self._refer_only = owners, refer_only
-        self._parts: dict[int, Place] = {}  # of the installed modules' objects that were met
 
     def persistent_id(self, obj: Any) -> object:
         if type(obj) in ATOMS:
@@ -138,67 +128,53 @@ class OwnedPickler(CodePickler):
             return self.met_before[key][1]
         if key in owners.namespaces:
             return Call(vars, owners.namespaces[key])
-        if key in owners.made and key not in owners.index.local:
+        place = owners.index.home(obj) if _may_be_owned(type(obj)) else None
+        if key in owners.made and not (place and owners.index.is_local(place)):
             self.refers = True
             owners.named[key] = owners.made[key]
             return Call(from_setup, owners.made[key][1])
-        if _may_be_owned(type(obj)):
-            if place := owners.index.home(obj) or self._parts.get(key):
-                return self._owned(obj, place)
-            if key in owners.holders and id(holder := owners.holders[key]) not in self.met:
-                self.met[key] = obj, None
-                return None if self._refer_only else Call(places.last, holder, obj)
-        return None
-
-    def module_objects(self) -> dict[int, object]:
-        return self.copied | {key: obj for key, (obj, reference) in self.met.items() if reference}
+        return self._owned(obj, place) if place else None
 
     def reducer_override(self, obj: Any) -> Any:
         if name := self._owners.original(obj):
             self.found.modules[name[0]] = None
-            return places.original, name
+            return updates.original, name
         return self._owners.views.get(id(obj)) or super().reducer_override(obj)
 
     def _owned(self, obj: Any, place: Place) -> Call | None:
         owners, key, cls = self._owners, id(obj), type(obj)
-        is_local = key in owners.index.local
+        is_local, is_rewritten = owners.index.is_local(place), key in owners.rewritten
         self.met[key] = obj, None
-        if not is_local and self._travels_by_itself(obj):
+        if not (is_local or is_rewritten) and self._travels_by_itself(obj, place):
             return None
-        is_opened = bool(owners.survey and key in owners.survey.opened and shapes.is_open(obj))
-        error = "" if is_opened else owners.probe(obj).error
-        if error and owners.survey and key in owners.survey.handled and not is_local:
-            return None  # the notebook has set it up, so pickling must say that it cannot travel
         self.refers, self.found.modules[place.module] = True, None
-        is_modules_own = key in owners.index.managed or is_standard(place.module)
-        if error or key in owners.index.managed:
-            owners.named[key] = obj, str(place)
-        if error or is_modules_own or self._refer_only or self._keeps_its_contents(place):
-            self.met[key] = obj, Call(places.find, place, cls.__name__)
+        is_open = owners.index.is_open(obj)
+        is_plain = can_be_refilled(obj)
+        is_sent = is_rewritten or (is_local and not (self._refer_only or owners.is_settled(place)))
+        if not is_sent or (not (is_open and is_plain) and owners.error(obj)):
+            if not is_local or owners.error(obj):
+                owners.named[key] = obj, str(place)
+            self.met[key] = obj, Call(updates.find, place, cls.__name__)
             return self.met[key][1]
-        if not shapes.is_open(obj):
-            self.copied[key] = obj
-            return Call(places.rebind, owners.index.homes(obj) or [place], obj)
-        if not is_local:
-            parts = (shapes.parts_of(obj) or {}).items()
-            self._parts |= {id(v): place.then(step) for step, v in parts if shapes.is_open(v)}
-        self.met[key] = obj, Call(places.claim, place, cls)
-        return Call(places.fill, self.met[key][1], places.contents(obj))
+        self.filled[key] = obj, place
+        if is_plain:
+            self.met[key] = obj, Call(updates.claim, place, cls)
+            return Call(updates.fill, self.met[key][1], updates.contents(obj))
+        if is_open:  # so each of its parts is a module's object too, and can be sent as one
+            self.met[key] = obj, Call(updates.find, place, cls.__name__)
+            return Call(updates.last, owners.index.parts(obj), self.met[key][1])
+        return Call(updates.rebind, owners.index.homes(obj, place) or [place], obj)
 
-    def _travels_by_itself(self, obj: Any) -> bool:
+    def _travels_by_itself(self, obj: Any, place: Place) -> bool:
         """Whether an installed module's object is best left to its own way of pickling."""
-        if id(obj) in self._owners.index.managed and is_mutable(type(obj)):
-            return reducers.reduce(obj, False, {}) is not None
-        if type(obj).__module__ == "__main__":
+        if type(obj).__module__ == "__main__" or reducers.reduce(obj, False) is not None:
             return True
-        is_data = shapes.is_open(obj) or type(obj).__hash__ is None or hasattr(type(obj), "storage")
-        return not (is_data and not callable(obj)) and not self._owners.probe(obj).error
-
-    def _keeps_its_contents(self, place: Place) -> bool:
-        label = str(place)
-        below = (f"{label}.", f"{label}[")
-        fixed = any(each == label or each.startswith(below) for each in self._owners.fixed)
-        return fixed or place.package in self._owners.fixed or self._owners.is_stale(place)
+        is_data = (
+            can_be_refilled(obj) or type(obj).__hash__ is None or hasattr(type(obj), "storage")
+        )
+        if is_data and not callable(obj):
+            return len(place.path) > 1 and not self._owners.index.is_open(obj)
+        return not self._owners.error(obj) or (len(place.path) > 1 and is_standard(place.module))
 
 
 def from_setup(name: str) -> Any:

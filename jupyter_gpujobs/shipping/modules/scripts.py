@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType
 
-from ...analysis.reading.bytecode import CodeInfo, code_info
+from ...analysis.modules.origins import is_installed_path
+from ...analysis.reading.bytecode import CodeInfo, code_info, compiled, imported
 from . import freezing
 
 RUNS_COMMANDS = {"get_ipython", "subprocess", "system", "popen", "Popen", "run_path"}
@@ -29,7 +30,7 @@ class Scripts:
     files: dict[str, bytes] = field(default_factory=dict)  # all that is frozen, by real path
 
     def code_info(self) -> list[CodeInfo]:
-        codes = (freezing.compiled(source, path) for path, source in self.files.items())
+        codes = (compiled(source, path) for path, source in self.files.items())
         return [code_info(code) for code in codes if code]
 
 
@@ -74,22 +75,26 @@ def _paths(text: str, folders: list[str]) -> Iterator[str]:
 
 def _read(path: str) -> bytes | None:
     with contextlib.suppress(OSError, ValueError):
-        if not freezing.is_installed_path(os.path.realpath(path)):
+        if not is_installed_path(os.path.realpath(path)):
             return Path(path).read_bytes()
     return None
 
 
 def _follow_script(scripts: Scripts, path: str, source: bytes) -> None:
-    if code := freezing.compiled(source, path):
+    if code := compiled(source, path):
         folder, found = os.path.dirname(os.path.realpath(path)), code_info(code)
-        names = list(freezing.imported(found, ""))
+        names = list(imported(found, ""))
         if found.names & {"import_module", "__import__"}:  # any of its neighbours may be meant
             names += [name for name, _ in freezing.walk(folder, "", freezing.MAX_ENTRIES, depth=2)]
         _follow(scripts, names, [folder, ""])
 
 
 def _follow(scripts: Scripts, names: list[str], folders: list[str]) -> None:
-    local = [each for each in sys.path if not freezing.is_installed_path(os.path.join(each, ""))]
+    local = [
+        each
+        for each in sys.path
+        if isinstance(each, str) and not is_installed_path(os.path.join(each, ""))
+    ]
     roots, seen = dict.fromkeys([*folders, *local]), {""}
     for name in names:
         if name in seen:
@@ -98,11 +103,11 @@ def _follow(scripts: Scripts, names: list[str], folders: list[str]) -> None:
         names.append(name.rpartition(".")[0])
         for path in (each for root in roots for each in module_files(root, name)):
             if (source := _read(path)) is not None:
-                code = freezing.compiled(source, path)
+                code = compiled(source, path)
                 scripts.files[os.path.realpath(path)] = source
                 scripts.imported.setdefault(name, code or source)
                 package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
-                names += freezing.imported(code_info(code), package) if code else ()
+                names += imported(code_info(code), package) if code else ()
                 break
 
 

@@ -17,6 +17,7 @@ from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from ...analysis.modules.places import Place
 from ...configs.describing import describe
 from ...configs.texts import PLAIN, ConfigTexts, drop_constant_fields, is_plain
 from ...store.layout import PayloadPaths
@@ -138,7 +139,9 @@ class ConfigPacker:
         self.data, self._named = buffers.DataFile(digests), dict[int, tuple[object, str]]()
         self.fingerprints = Fingerprinter(digests, function.leave_out, self._named)
         self._leaf_prints = Fingerprinter(digests, function.leave_out, self._named)
-        self.module_objects: dict[int, object] = {}  # those that the values hold
+        self.filled: dict[
+            int, tuple[object, Place]
+        ] = {}  # the modules' objects that the values hold
         self._found, self._payload, self._function = found, payload, function
         self._owners = functools.cache(owners)  # few configs need either of these
         self._function_memo = functools.cache(function.memo)
@@ -164,7 +167,7 @@ class ConfigPacker:
                 related = earlier.related(alone)
                 pickled = self._pickle(label, value, related, is_early) if related else alone
                 earlier.add(name, pickled)
-                canonical[name] = self._digest(name, value)
+                canonical[name] = self._digest(value)
                 if not pickled.entry:
                     pickled.entry = self._entry(pickled, value, len(configs))
                     if name != WHOLE:
@@ -204,7 +207,7 @@ class ConfigPacker:
                 pickler.dump(value)
             except Exception as error:
                 raise shipping_error(label, value, pickler.last_seen, error) from None
-            self.module_objects |= pickler.module_objects()
+            self.filled |= pickler.filled
             self._named |= pickler.named
             has_code = code_before != (len(found.functions), len(found.classes))
             self._pickled[key] = _Pickled(
@@ -228,14 +231,9 @@ class ConfigPacker:
             entry["kept"] = config_copies.make(value, jobs)
         return entry
 
-    def _digest(self, name: str, value: object) -> bytes:
+    def _digest(self, value: object) -> bytes:
         if id(value) not in self._canonical:
             self._canonical[id(value)] = self.fingerprints.config_value(value)
-            if self.fingerprints.size >= buffers.LARGE and id(value) not in self._shipped:
-                label = f"the config value {name}"
-                self.fingerprints.sizes[label] = (
-                    self.fingerprints.sizes.get(label, 0) + self.fingerprints.size
-                )
         return self._canonical[id(value)]
 
 

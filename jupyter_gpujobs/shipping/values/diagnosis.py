@@ -2,14 +2,12 @@
 
 import contextlib
 import functools
-import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ...analysis.reading.bytecode import global_names
-from ..notices import remedy
 from .reducers import type_name
 
 _SEARCH_LIMIT = 500_000  # objects
@@ -44,17 +42,13 @@ def locate(label: str, root: object, culprit: object, error: BaseException) -> s
 def shipping_error(
     label: str, root: object, culprit: object, error: BaseException
 ) -> ShippingError:
-    from ..state import history  # which a job never needs
-
     if isinstance(error, ShippingError):
         return error
     path = locate(label, root, culprit, error)
-    variable = re.findall(r" -> (\w+)", path)[-1:]
-    cell = history.cell_that_binds(variable[0]) if variable else ""
     found = ShippingError(
         f"Cannot send this to the jobs: {path} ({error}). "
-        f"{remedy(cell or 'the cell that makes it')} Or create it inside the job, or leave it out "
-        "with a __getstate__ method."
+        "Create it inside the job or in a cell under %%gpu_setup, or leave it out with a __getstate__ "
+        "method."
     )
     found.kind = type(culprit)
     return found

@@ -19,7 +19,7 @@ from ...analysis.reading.bytecode import global_names
 from .. import libraries
 from ..definitions import class_bodies, loading
 from ..modules.freezing import is_local
-from . import reducers
+from . import reducers, whole
 from .diagnosis import ShippingError
 
 
@@ -31,7 +31,6 @@ class Dependencies:
     functions: list[FunctionType] = field(default_factory=list)
     classes: list[type] = field(default_factory=list)
     names: set[str] = field(default_factory=set)  # the notebook globals that code reads
-    warnings: dict[str, None] = field(default_factory=dict)
 
 
 class Call:
@@ -46,7 +45,7 @@ class Call:
 
 class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     returning = False  # True for results
-    keeps_ties = True  # between an object and another holder of its `__dict__`
+    completes = True  # the objects whose own pickles leave something out
 
     def __init__(
         self,
@@ -70,11 +69,11 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(obj, ModuleType) and (name := reducers.module_name(obj)):
             self.found.modules[name] = None
             return import_module, (name,)
-        reduced = reducers.reduce(obj, self.returning, self.found.warnings)
+        reduced = reducers.reduce(obj, self.returning)
         if reduced is not None:
             return reduced
         is_instance = not issubclass(type(obj), type | FunctionType)
-        if is_instance and self.keeps_ties and _shares_its_variables(obj):
+        if is_instance and _shares_its_variables(obj):
             return object.__new__, (type(obj),), vars(obj), None, None, loading.share_variables
         try:
             # A patch can take the name of what it wraps, which a job would then find in its place.
@@ -89,6 +88,9 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             with contextlib.suppress(Exception):  # a compiled or cached function goes by name too
                 if callable(obj) and loading.is_named_by_its_module(obj):
                     self.found.modules[obj.__module__] = None
+            is_own = reduced is NotImplemented and type(obj) not in self.dispatch_table
+            if is_own and self.completes and whole.has_own_way(type(obj)):
+                return whole.completed(obj, obj.__reduce_ex__(5), self.returning)
             return reduced
         if reduced is NotImplemented:
             self.found.modules[obj.__module__] = None

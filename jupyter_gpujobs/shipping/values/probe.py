@@ -1,22 +1,19 @@
 """Looking inside an object that can only be read by pickling it."""
 
-import pickle
 import warnings
-import zlib
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any
 
 from .pickler import CodePickler
 
-# How much is read of one object. A change that lies beyond it shows only in the cells' history.
-_STREAM, _EACH_BUFFER, _ALL_BUFFERS = 2 << 20, 8 << 20, 64 << 20  # bytes
+_STREAM = 2 << 20  # bytes that are read of one object
 
 
 @dataclass
 class Probe:
-    digest: int = 0  # comparable within this process only
     error: str = ""  # why it cannot be pickled
+    culprit: object = None
     inside: dict[int, object] = field(default_factory=dict)  # by id
 
 
@@ -25,24 +22,16 @@ class _Enough(BaseException):
 
 
 class _Prober(CodePickler):
-    keeps_ties = False  # or the digest would depend on who is looking at the object
+    completes = False
 
     def __init__(self) -> None:
-        self.digest = self._written = self._buffered = 0
-        super().__init__(self, buffer_callback=self._add_buffer)
+        self._written = 0
+        super().__init__(self, buffer_callback=lambda buffer: False)
 
     def write(self, data: Any) -> None:
-        self.digest = zlib.crc32(memoryview(data)[:_STREAM], self.digest)
         self._written += len(data)
         if self._written > _STREAM:
             raise _Enough
-
-    def _add_buffer(self, buffer: pickle.PickleBuffer) -> bool:
-        view = buffer.raw()[:_EACH_BUFFER]
-        if self._buffered < _ALL_BUFFERS:
-            self.digest = zlib.crc32(view, self.digest)
-            self._buffered += len(view)
-        return False
 
     def reducer_override(self, obj: Any) -> Any:
         if obj is int:
@@ -68,7 +57,7 @@ def culprit(obj: object) -> object:
 
 
 def probe(obj: object, keep_inside: bool = False) -> Probe:
-    """Pickle the object into a digest, without following its classes and functions."""
+    """Try pickling the object, without following its classes and functions."""
     prober, error = _Prober(), ""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -79,4 +68,4 @@ def probe(obj: object, keep_inside: bool = False) -> Probe:
         except Exception as failure:
             error = str(failure) or type(failure).__name__
     seen = prober.memo.copy() if keep_inside else {}
-    return Probe(prober.digest, error, {at: found for at, (_, found) in seen.items()})
+    return Probe(error, prober.last_seen, {at: found for at, (_, found) in seen.items()})

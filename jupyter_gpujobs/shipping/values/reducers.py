@@ -17,10 +17,6 @@ from ..definitions.loading import is_named_by_its_module
 from ..libraries import torch
 from ..libraries.library import Reduced, Reducers
 
-_GENERATOR_WARNING = (
-    "The jobs capture a random generator ({}). Each gets a copy in the same state, and so draws the "
-    "same numbers. Create it inside the job, from current_job().seed."
-)
 _GLOBAL_GENERATORS = (
     ("random", "_inst"),
     ("numpy.random.mtrand", "_rand"),
@@ -28,7 +24,7 @@ _GLOBAL_GENERATORS = (
 )
 
 
-def reduce(obj: Any, returning: bool, warnings: dict[str, None]) -> Reduced:
+def reduce(obj: Any, returning: bool) -> Reduced:
     cls = type(obj)
     if cls is FunctionType:
         return _function(obj)
@@ -47,7 +43,6 @@ def reduce(obj: Any, returning: bool, warnings: dict[str, None]) -> Reduced:
         for module, name in _GLOBAL_GENERATORS:  # `from random import random` is bound to one
             if getattr(sys.modules.get(module), name, None) is obj:
                 return getattr, (sys.modules[module], name)
-        warnings[_GENERATOR_WARNING.format(type_name(cls))] = None
     return _returning(obj) if returning else _outgoing(obj)
 
 

@@ -13,13 +13,14 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, BinaryIO
 
+from ...analysis.modules.places import VARIABLE, Place
 from ...configs import dotted
 from ...store.records import Record
 from .. import libraries
 from ..definitions import loading
 from ..manifest import PYTHON
-from ..modules import places
-from ..modules.markers import Markers
+from ..modules import markers, updates
+from ..modules.index import ModuleIndex
 from ..moved import Unpickler
 from .buffers import LimitedBuffer
 from .diagnosis import locate
@@ -45,15 +46,15 @@ class _ResultPickler(CodePickler):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file, leave_out=_is_unchanged_global)
         self._serves_a_class: dict[int, bool] = {}  # for helpers, by id
-        self._markers = Markers()
+        self._index = ModuleIndex()
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is object and (
             name := next((k for k, v in arrived.items() if v is obj), None)
         ):
-            notebooks = places.Place("__main__", ((places.VARIABLE, name),))
-            return self._markers.reduce(obj) or (places.claim, (notebooks, object))
-        return self._markers.reduce(obj) or super().reducer_override(obj)
+            notebooks = Place("__main__", ((VARIABLE, name),))
+            return markers.reduce(obj, self._index) or (updates.claim, (notebooks, object))
+        return markers.reduce(obj, self._index) or super().reducer_override(obj)
 
     def _left_out(self, function: FunctionType, named: dict[str, object]) -> list[str]:
         """The globals that need not come back: those that only a notebook class's methods name.

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from ...analysis import generators
 from ...analysis.instructions import SET
 from ...analysis.observing.imports import when_imported
+from ...analysis.snapshots import ATOMS
 from ...shipping.definitions import loading
 from ...shipping.modules.owners import OwnedUnpickler, is_mutable
-from ...shipping.modules.places import ATOMS
 from ...shipping.steps import SetupStep
 from ...shipping.values import results
 from .. import axes, restoring, seeding
@@ -134,7 +134,7 @@ class Kept:
         for cls, names in self._classes.items():
             for name in vars(cls).keys() - names:
                 type.__delattr__(cls, name)
-        loading.worn_classes.update(self._classes)
+        loading.used_classes.update(self._classes)
 
     def trained(self) -> str | None:
         return self._training.trained(self._in_modules() | self.caches | self._values())

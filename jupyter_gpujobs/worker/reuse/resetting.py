@@ -9,24 +9,20 @@ import threading
 import warnings
 from typing import Any
 
+from ...analysis.modules.contents import ModuleContents
+from ...analysis.modules.origins import is_installed_path
 from ...shipping import libraries, notices
 from ...shipping.definitions import loading
-from ...shipping.modules import places
-from ...shipping.modules.freezing import is_installed_path
+from ...shipping.modules import updates
 from ...shipping.values import buffers, results
 from .. import axes, lifetime, restoring
 from ..listening import stop_listening
 from .kept import Kept
 
 _COMPILERS = re.compile(r"^__(?!file__)|_\d{6,}_c\d+$")  # the globals that torch.compile adds
-_NUMERICAL = (
-    "torch",
-    "jax",
-    "numpy",
-    "keras",
-    "sklearn",
-    "decimal",
-)  # whose settings shift results
+# Where the settings are that shift results: in a library's compiled code, or in these modules.
+_NUMERICAL = ("torch", "jax", "numpy", "decimal")
+_CONFIGS = ("keras.src.backend.config", "keras.src.backend.common.global_state", "sklearn._config")
 
 
 class Process:
@@ -35,19 +31,23 @@ class Process:
         self._names, self._argv = dict(loading.main_namespace()), sys.argv[:]
         self._streams = sys.stdin, sys.stdout, sys.stderr
         self._python_path = os.environ.get("PYTHONPATH")
-        self._settings: dict[str, Any] = {}
+        self._settings, self._configs = dict[str, Any](), ModuleContents()
         self._environment, self._path, self._handlers = dict(os.environ), sys.path[:], _handlers()
         kept.on_loaded = self._note
 
     def _note(self) -> None:
         """Note what loading and the set-up cells have made of the process, since that must stay."""
         self._environment, self._path, self._handlers = dict(os.environ), sys.path[:], _handlers()
-        self._settings = _settings()
+        self._settings, self._configs = _settings(), ModuleContents()
+        self._configs.add_modules(
+            {name: sys.modules[name] for name in _CONFIGS if name in sys.modules}
+        )
 
     def reset(self) -> bool:
         """Undo what the job did. Returns whether the process is then fit for another."""
         if _has_work_left() or self._changed_settings():
             return False
+        self._configs.restore()
         self.kept.end()
         lifetime.flush()  # first: collecting a cycle may close a file beneath its buffer
         stop_listening()
@@ -67,7 +67,7 @@ class Process:
             results.arrived,
             axes.values,
             axes.paths,
-            places.applied,
+            updates.applied,
             restoring.setup_done,
         ):
             leftover.clear()

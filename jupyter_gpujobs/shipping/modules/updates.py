@@ -1,61 +1,53 @@
-"""Where in a module an object lives, and reaching it there. Stored pickles name these functions."""
+"""In a job: doing to its modules what the notebook did to the kernel's. Stored pickles name these."""
 
 import collections
 import contextlib
 import functools
 import sys
-import weakref
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from ...analysis.modules.places import ATTRIBUTE as ATTRIBUTE
-from ...analysis.modules.places import CELL as CELL
-from ...analysis.modules.places import DISPATCH as DISPATCH
-from ...analysis.modules.places import ITEM as ITEM
-from ...analysis.modules.places import MISSING as MISSING
-from ...analysis.modules.places import VARIABLE as VARIABLE
-from ...analysis.modules.places import Place as Place
-from ...analysis.modules.places import Step as Step
-from ...analysis.modules.places import child as child
-from ...analysis.modules.places import look as look
+from ...analysis.modules.places import (
+    ATTRIBUTE,
+    CELL,
+    CONTEXT,
+    DISPATCH,
+    ITEM,
+    MISSING,
+    VARIABLE,
+    Place,
+    child,
+    look,
+)
 from ...analysis.observing.imports import when_imported
-from ...analysis.snapshots import ATOMS as ATOMS
-from ...analysis.snapshots import variables as variables
-from .. import notices
+from ...analysis.snapshots import by_class, variables
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set)
 _PLAIN_BASES = {object, SimpleNamespace, collections.defaultdict, *_CONTAINERS}
-WEAK = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
 _OWN_PICKLING = ("__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__slots__")
-IMMUTABLE_TYPE = 1 << 8  # in the flags of a class that is written in C
+_IMMUTABLE_TYPE = 1 << 8  # in the flags of a class that is written in C
+_RELOAD = "If you have edited its file, reload it. If not, put %%gpu_setup at the top of that cell."
 
 
-class Change(NamedTuple):
-    """One thing to do to a module in a job."""
-
+class Update(NamedTuple):
     action: Callable[[Place, Any], None]
     place: Place
     value: Any = None
-    certain: bool = True  # that the notebook did it; otherwise the value only may differ in a job
-
-
-def by_class(question: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    """Remember the answer for each class, since pickling asks it of every object."""
-    return functools.lru_cache(maxsize=4096)(question)
+    is_needed: bool = True  # or else the job goes on if it does not fit
 
 
 @by_class
-def is_plain(cls: type) -> bool:
+def is_plain(cls: Any) -> bool:
     """Whether its instances are no more than their variables and items, and so can be refilled."""
-    own = [base for base in cls.__mro__ if base not in _PLAIN_BASES]
     return not any(
-        base.__flags__ & IMMUTABLE_TYPE
-        or base in (*WEAK, weakref.WeakSet)
+        base.__flags__ & _IMMUTABLE_TYPE
+        or base.__module__ in ("weakref", "_weakrefset")
         or "__dict__" not in dir(cls)
         or any(map(vars(base).get, _OWN_PICKLING))
-        for base in own
+        for base in cls.__mro__
+        if base not in _PLAIN_BASES
     )
 
 
@@ -68,7 +60,7 @@ def find(place: Place, type_name: str = "") -> Any:
     if (found := look(place)) is MISSING or type_name not in ("", type(found).__name__):
         raise LookupError(
             f"{place} is not what it is in the notebook, since a job imports {place.module} afresh. "
-            f"{notices.remedy('the cell that makes it')}"
+            f"{_RELOAD}"
         )
     return found
 
@@ -112,6 +104,31 @@ def refill(place: Place, content: tuple[Any, dict[str, Any]]) -> None:
     fill(find(place), content)
 
 
+_lengths: dict[int, int] = {}  # of the list before each append, for a process that is reused
+
+
+def append(place: Place, numbered: tuple[int, list[Any]]) -> None:
+    number, items = numbered
+    before = [*find(place)]
+    before = before[: _lengths.setdefault(number, len(before))]
+    # Rebuilding a class runs its bases' hooks, which may have put it there already.
+    there = {id(each) for each in before if isinstance(each, type | FunctionType)}
+    set_items(place, [*before, *(each for each in items if id(each) not in there)])
+
+
+def set_items(place: Place, items: list[Any]) -> None:
+    base: Any = list if isinstance(found := find(place), list) else collections.deque
+    base.clear(found)
+    base.extend(found, items)
+
+
+def toggle(place: Place, members: tuple[list[Any], list[Any] | None]) -> None:
+    """Add some members to a set, and remove others. None stands for all the others."""
+    found, (added, removed) = find(place), members
+    set.difference_update(found, [*found] if removed is None else removed)
+    set.update(found, added)
+
+
 _originals: dict[tuple[str, str], Any] = {}  # what `put` replaced, by module and dotted name
 
 
@@ -128,16 +145,19 @@ def original(module: str, name: str) -> Any:
 
 def put(place: Place, value: Any) -> None:
     owner, (kind, key) = find(place.parent), place.path[-1]
-    if kind in (VARIABLE, ATTRIBUTE) and callable(old := child(owner, (ATTRIBUTE, key))):
+    if kind in (VARIABLE, ATTRIBUTE) and callable(old := child(owner, (kind, key))):
         _originals.setdefault(dotted_name(place), old)
     if kind == ATTRIBUTE:
-        setattr(owner, key, value)
+        is_slot = hasattr(type(owner), "__slots__")  # its class may be frozen
+        (object.__setattr__ if is_slot else setattr)(owner, key, value)
     elif kind == VARIABLE and isinstance(owner, type):
         type.__setattr__(owner, key, value)
     elif kind == VARIABLE:
         variables(owner)[key] = value
     elif kind == CELL:
         owner.__closure__[key].cell_contents = value
+    elif kind == CONTEXT:
+        owner.set(value)
     elif kind == DISPATCH:
         owner.register(key, value)
     else:
@@ -148,47 +168,41 @@ def remove(place: Place, _: None) -> None:
     owner, (kind, key) = look(place.parent), place.path[-1]
     with contextlib.suppress(AttributeError, KeyError, TypeError):  # it is gone already
         if kind == ITEM:
-            container_type(owner).__delitem__(owner, key)
+            (container_type(owner) or type(owner)).__delitem__(owner, key)
         elif kind == VARIABLE and not isinstance(owner, type):
             del variables(owner)[key]
         else:
             delattr(owner, key)
 
 
-applied: list[Change] = []  # in a job, for its spawned children
+def refuse(place: Place, reason: str) -> None:
+    raise RuntimeError(reason)
 
 
-def apply(change: Change) -> None:
-    """Make a change as soon as its module is imported."""
+applied: list[Update] = []  # for the job's spawned children
+
+
+def apply(update: Update) -> None:
+    """Make an update as soon as its module is imported."""
 
     def make(module: ModuleType) -> None:
         try:
-            change.action(change.place, change.value)
+            update.action(update.place, update.value)
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}".partition(", since a job")[0]
-            notices.in_job[left_behind(change.place, reason)] = None
+            if update.is_needed:
+                error_ = RuntimeError(f"A cell changed {update.place}, and a job cannot: {error}")
+                raise error_ from None
 
-    applied.append(change)
-    when_imported(change.place.module, make)
+    applied.append(update)
+    when_imported(update.place.module, make)
 
 
 def apply_again() -> None:
     """Undo what loading has added since: a base class's hook counts each class that is rebuilt."""
-    for change in applied:
-        if change.place.module in sys.modules:
-            with contextlib.suppress(Exception):  # `apply` has given the notice
-                change.action(change.place, change.value)
-
-
-def left_behind(place: Place, reason: str, cell: str = "") -> str:
-    return (
-        f"The notebook changed {place}, but jobs do not get that change ({reason}). "
-        f"{notices.remedy(cell)}"
-    )
-
-
-def report(place: Place, notice: str) -> None:
-    notices.in_job[notice] = None
+    for update in applied:
+        if update.place.module in sys.modules:
+            with contextlib.suppress(Exception):  # `apply` has found that the job can do without it
+                update.action(update.place, update.value)
 
 
 def rebind(homes: Iterable[Place], copy: Any) -> Any:
@@ -199,25 +213,10 @@ def rebind(homes: Iterable[Place], copy: Any) -> Any:
 
 
 def _replace(place: Place, copy: Any, module: ModuleType) -> None:
-    if type(old := look(place)) is type(copy) and old is not copy:
+    is_fixed = isinstance(look(place.parent), tuple)
+    if type(old := look(place)) is type(copy) and old is not copy and not is_fixed:
         put(place, copy)
 
 
 def last(*values: Any) -> Any:
     return values[-1]
-
-
-def is_single_dispatch(obj: Any) -> bool:
-    is_wrapper = type(obj) is FunctionType and obj.__code__.co_filename == functools.__file__
-    return is_wrapper and "registry" in vars(obj)
-
-
-def loaded_modules() -> dict[str, ModuleType]:
-    """The modules that a job could import, each after those that it imported."""
-    return {
-        name: module
-        for name, module in list(sys.modules.items())
-        if issubclass(type(module), ModuleType)
-        and module is not sys.modules["__main__"]
-        and variables(module).get("__name__") == name
-    }

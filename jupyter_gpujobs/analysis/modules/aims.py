@@ -1,0 +1,66 @@
+"""Which packages a statement may change, going by its text and the values of its names."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..reading import syntax
+from ..reading.code import Code
+from ..reading.syntax import leaf, root
+from .history import Actor
+from .origins import is_standard
+from .watch import ModuleWatch
+
+_SETS = re.compile(r"(set|enable|disable|register|configure|field_size)\w*")
+_EACH_JOBS_OWN = re.compile(r"thread|device|gpu|seed|state", re.I)
+
+
+def actor_of(
+    watch: ModuleWatch,
+    codes: list[Code],
+    names: Iterable[str],
+    namespace: dict[str, Any],
+    is_for_nothing: Callable[[ast.Call], bool] = lambda call: False,
+) -> Actor:
+    """`codes` are a statement and the functions that it calls, and `names` all that those read."""
+    actor, packages = Actor(), watch.contents.packages
+    imported = {each for code in codes for each in code.imports}
+
+    def package(path: str) -> str:
+        name = root(path)
+        found = watch.package_of(namespace[name]) if name in namespace else ""
+        return found or (name if name in imported else "")
+
+    for name in (name for name in names if name in namespace):
+        actor.named.add(package(name))
+        cls = type(namespace[name])
+        if not is_standard(str(cls.__module__)):  # its methods can reach their own packages
+            actor.reach.update(root(str(each.__module__)) for each in cls.__mro__)
+    for code in codes:
+        actor.stored.update(leaf(path) for path in code.stores if root(path) != "self")
+        actor.aims.update(map(package, (*code.stores, *code.edits)))
+        commands = (call for call in code.discarded if not is_for_nothing(call))
+        decorators = getattr(code.node, "decorator_list", ()) if code is codes[0] else ()
+        actor.aims.update(package(syntax.base(each)) for each in (*commands, *decorators))
+    actor.aims -= {"", "__main__"}
+    own = {name for name in actor.aims if name in packages and packages[name].is_local}
+    actor.aims.update(name for name in watch.around(own) if not is_standard(name))
+    actor.named |= imported if any(code.calls or code.stores for code in codes) else set()
+    actor.reach = watch.around(actor.reach | actor.named) | actor.aims | actor.named
+    return actor
+
+
+def sets_unseen(code: Code, actor: Actor, packages: set[str]) -> bool:
+    """Whether a statement that changed nothing that we can see says that it sets something there.
+
+    That may be kept in compiled code, as after `locale.setlocale(...)`, or in `sys.modules`.
+    """
+    paths = (*code.stores, *code.edits)
+    if any(path.split(".")[:2] == ["sys", "modules"] for path in paths):
+        return True
+    if not actor.is_pure or code.has_loop or not packages - {"os", "atexit"}:
+        return False
+    names = [syntax.callee(call) for call in code.discarded]
+    is_setter = any(_SETS.fullmatch(n) and not _EACH_JOBS_OWN.search(n) for n in names)
+    return bool(paths or is_setter)

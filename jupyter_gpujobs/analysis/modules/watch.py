@@ -1,0 +1,390 @@
+"""Keeping the history of modules, by copying what each holds on import and looking again later.
+
+Rejected: sending whatever differs from an import in another process. After real use, PyTorch and JAX
+differ in hundreds of flags, tables and handles that would break a job, and only the statement that
+made a difference tells it from a setting.
+"""
+
+import contextlib
+import contextvars
+import functools
+import gc
+import operator
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Collection, Iterable, Iterator
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+from .. import generators
+from ..observing import imports, walking
+from ..snapshots import variables
+from . import holders
+from .contents import CACHE, Holder, ModuleContents
+from .history import (
+    APPEND,
+    CODE,
+    PUT,
+    REFILL,
+    REMOVE,
+    REWRITE,
+    SOMETHING,
+    TOGGLE,
+    Actor,
+    Change,
+    Import,
+)
+from .holders import LIST, READERS, SET, Contents
+from .origins import is_installed_path, is_kernel_machinery, is_standard, source_file
+from .places import MISSING, VARIABLE, Place
+
+_QUICK = 1.0  # seconds of a statement's own work
+_ADDRESSES = 1 << 40  # a key as large as this is an address or a thread's id
+
+
+class ModuleWatch:
+    def __init__(self) -> None:
+        self.contents, self.history = ModuleContents(), list[Change | Import]()
+        self.stamps: dict[str, tuple[str, object]] = {}  # of the local modules: file, and its time
+        self.failure = ""  # the traceback, if watching has failed
+        self.unobserved = Actor()  # a script, or the cells that ran before this began
+        self._thread, self._lock = threading.get_ident(), threading.RLock()
+        self._modules: dict[str, object] = {}
+        self._latest: dict[tuple[Holder, object], Change] = {}
+        self._actors: list[Actor] = []
+        self._running: Actor | None = None
+        self._started = 0.0
+        self._looked: dict[str, int] = {}  # by package, how many actors had ended by then
+        self._pending: set[str] = set()  # the packages that those since could reach
+        self._importing: list[tuple[ModuleType, Import | None]] = []
+        self._context = dict(contextvars.copy_context())
+        with self.quietly():
+            self._add_new()
+        imports.Finder(self._wants, self._around).install()
+
+    @contextlib.contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Keep a failure of ours from the user's code. A launch then refuses."""
+        was_collecting = gc.isenabled()
+        gc.disable()  # our copies would set off full collections, which take longer than we do
+        try:
+            with self._lock:
+                yield
+        except Exception:
+            self.failure = self.failure or traceback.format_exc()
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def modules(self) -> list[str]:
+        """Those that are watched, in the order of their imports."""
+        known = self.contents.holders
+        return [
+            n for n, m in self._modules.items() if (at := known.get(id(m))) and at[0].module == n
+        ]
+
+    def package_of(self, value: Any) -> str:
+        """The package that a value is, or belongs to, if any."""
+        cls = type(value)
+        if (found := self.contents.holders.get(id(value))) and not found[0].origin:
+            name = found[0].module
+        elif issubclass(cls, ModuleType):
+            name = str(variables(value).get("__name__"))
+        elif issubclass(cls, type) or cls is FunctionType:
+            name = str(value.__module__)
+        else:
+            name = found[0].module if found else ""
+        return name.partition(".")[0]
+
+    def around(self, names: Iterable[str]) -> set[str]:
+        """Those packages, and the ones that they refer to, also by way of the user's."""
+        packages, pending = self.contents.packages, list(names)
+        found = set(pending)
+        for name in (name for name in pending if name in packages and not is_standard(name)):
+            new = packages[name].refers_to - found
+            pending += [each for each in new if each in packages and packages[each].is_local]
+            found |= new
+        return found & packages.keys()
+
+    def begin(self, actor: Actor) -> None:
+        """Note that a statement is about to run."""
+        with self.quietly():
+            self.look(self._close_to(actor))
+        self._actors.append(actor)
+        self._pending |= actor.reach
+        self._running, self._started = actor, time.thread_time()
+
+    def end(self, is_pure: bool) -> None:
+        if actor := self._running:
+            actor.is_pure = is_pure and time.thread_time() - self._started < _QUICK
+            with self.quietly():
+                self.look(names := self._close_to(actor))
+                self._looked |= dict.fromkeys(names, len(self._actors))
+                self._pending = (self._pending | actor.reach) - names
+            self._running = None
+
+    def _close_to(self, actor: Actor) -> set[str]:
+        """The packages to look at around a statement: those that it is for, and those that are cheap."""
+        packages = self.contents.packages
+        small = {name for name in actor.named if name in packages and packages[name].is_small}
+        return small | self.around(actor.aims) if actor.aims else small
+
+    def settle(self) -> None:
+        """Look at everything, for a launch."""
+        with self.quietly():
+            self._add_new()
+            self.look(self.contents.packages)
+            for package in self.contents.packages.values():
+                for holder in list(package.opaque.values()):
+                    if (digest := walking.digest(holder.obj)) != holder.digest:
+                        holder.digest = digest
+                        by = self._reaching(holder)
+                        self._note(holder, MISSING, REWRITE, holder.obj, MISSING, by)
+
+    def add_earlier(self, changes: list[Change]) -> None:
+        """Put the changes that came before the watch after the imports that did."""
+        by_place = {str(each.place): each for each in changes if each.action == PUT}
+        for later in (each for each in self.history if isinstance(each, Change) and by_place):
+            around = (str(each) for each in later.place.holders())
+            later.outer = later.outer or next(filter(None, map(by_place.get, around)), None)
+        at = sum(isinstance(each, Import) and not each.is_observed for each in self.history)
+        self.history[at:at] = changes
+
+    def _reaching(self, holder: Holder) -> list[Actor]:
+        package = holder.module.partition(".")[0]
+        return [each for each in self._actors if package in each.reach] or [self.unobserved]
+
+    def look(self, names: Collection[str], imported: Import | None = None) -> None:
+        """Note what has changed in those packages, which that import did, or else the statements."""
+        if not names:
+            return
+        context, was = dict(contextvars.copy_context()), self._context
+        self._context = context
+        set_since = (
+            id(var) for var, value in context.items() if was.get(var, MISSING) is not value
+        )
+        changed = [each for key in set_since for each in self.contents.holders.get(key, ())]
+        for name in self.contents.packages.keys() & names:
+            for group in self.contents.packages[name].groups:
+                changed += group.holders if group.may_have_changed() else ()
+        suspects = functools.cache(self._suspects)
+        for holder in sorted(changed, key=lambda each: (each.module, each.origin is not None)):
+            with contextlib.suppress(RuntimeError):  # a thread is changing it
+                now = READERS[holder.way][0](holder.obj)
+                if holder.group and not _are_the_same(now, holder.seen):
+                    by = imported or suspects(holder.module.partition(".")[0])
+                    self._compare(holder, now, by)
+        self._looked |= dict.fromkeys(names, len(self._actors) - bool(self._running))
+
+    def _suspects(self, package: str) -> list[Actor]:
+        since = self._actors[self._looked.get(package, 0) :]
+        return [each for each in since if package in each.reach] or since or [self.unobserved]
+
+    def _compare(self, holder: Holder, now: Contents, by: Import | list[Actor]) -> None:
+        was, holder.seen = holder.seen, now
+        gone = {key: old for key, old in was.items() if now.get(key, MISSING) is not old}
+        new = {key: value for key, value in now.items() if was.get(key, MISSING) is not value}
+        if holder.way == SET:
+            self._note(holder, MISSING, TOGGLE, ([*new.values()], [*gone.values()]), MISSING, by)
+            return
+        held = set(map(id, now.values()))
+        for old in (old for old in gone.values() if id(old) not in held):
+            if self.contents.forget(old, holder):
+                for other, key in self.contents.keys_of(old, holder.module.partition(".")[0]):
+                    self.contents.add_value(other, key, other.origin)
+                    break
+        made, place = dict[Any, Change](), holder.place()
+        is_local = self.contents.packages[place.package].is_local
+        if holder.way == LIST:
+            action, value = (REFILL, [*now.values()]) if gone else (APPEND, [*new.values()])
+            made = dict.fromkeys(new, self._note(holder, MISSING, action, value, MISSING, by))
+        for key in {} if holder.way == LIST else gone | new:
+            if not is_bookkeeping(holder.way, place, key, now.get(key), is_local):
+                action, old = PUT if key in now else REMOVE, _kept_of(was.get(key, MISSING))
+                made[key] = self._note(holder, key, action, now.get(key), old, by)
+        for key in made.keys() & new.keys():
+            origin = holder.origin if isinstance(by, Import) else made[key]
+            self.contents.add_value(holder, key, origin)
+
+    def _note(
+        self,
+        holder: Holder,
+        key: Any,
+        action: str,
+        value: object,
+        original: object,
+        by: Import | list[Actor],
+    ) -> Change:
+        place = holder.place() if key is MISSING else holder.place_of(key)
+        is_on_definition = issubclass(type(holder.obj), type | ModuleType)
+        change = Change(place, action, value, original, [], None, holder.origin, is_on_definition)
+        if isinstance(by, Import):
+            change.imported = by
+            if is_on_definition or not is_standard(place.module):
+                by.changed.add(place.module)
+        else:
+            change.suspects = by
+            for each in by:
+                each.changed.add(place.package)
+        if last := self._latest.get((holder, key)):
+            change.original = last.original
+            if action not in (APPEND, TOGGLE) and not _is_light(last.value):
+                last.value, last.is_lost = None, True
+        self._latest[holder, key] = change
+        self.history.append(change)
+        return change
+
+    def _wants(self, name: str) -> bool:
+        """Whether to watch this import: not within a library's, nor within one of the same package."""
+        if threading.get_ident() != self._thread or is_kernel_machinery(name):
+            return False
+        if not self._importing:
+            return True
+        module, found = self._importing[-1]
+        is_same = name.partition(".")[0] == str(module.__name__).partition(".")[0]
+        return bool(found and found.is_local and not is_same)
+
+    def _around(self, spec: ModuleSpec) -> imports.Around | None:
+        is_own = isinstance(spec.loader, SourceFileLoader | ExtensionFileLoader)
+        return self._import if is_own else None  # other loaders serve many modules
+
+    @contextlib.contextmanager
+    def _import(self, module: ModuleType) -> Iterator[None]:
+        found, states, started = None, generators.States(), time.thread_time()
+        with self.quietly():
+            found = self._begin_import(module)
+            states = generators.states() if found and found.is_local else {}
+        self._importing.append((module, found))
+        try:
+            yield
+        except BaseException:
+            self.history[:] = [each for each in self.history if each is not found]
+            raise
+        finally:
+            self._importing.pop()
+            with self.quietly():
+                self._end_import(found, states)
+            self._started += (time.thread_time() - started) * (not self._importing)
+
+    def _begin_import(self, module: ModuleType) -> Import | None:
+        name, is_local = module.__name__, bool(source_file(module))
+        if self._modules.pop(name, None) is not None:  # it is being reloaded
+            self._drop(name)
+        is_lazy = not (is_local or _is_users_import(sys._getframe()))
+        if is_lazy and (is_standard(name) or not (self._running and self._running.aims)):
+            return None
+        outer = self._importing[-1][1] if self._importing else None
+        if outer:
+            self.look(self.around(_referred(self._importing[-1][0], self)), outer)
+        elif not is_standard(name):
+            self.look(self._pending if self._actors else self.contents.packages)
+            self._pending = set(self._running.reach if self._running else ())
+        found = Import(name, self._running, is_local, dict(os.environ) if is_local else None)
+        found.is_lazy = is_lazy
+        self.history.append(found)
+        return found
+
+    def _end_import(self, found: Import | None, states: generators.States) -> None:
+        known = set(self.contents.packages)
+        referred = self._add_new()
+        if not found or is_standard(found.name):
+            return
+        found.refers_to, found.loaded = referred, self.contents.packages.keys() - known
+        self.look(referred | {found.name.partition(".")[0]}, found)
+        now = generators.states() if self._importing or found.is_local else {}
+        found.draws = {k: v for k, v in (states | found.draws).items() if now.get(k, v) != v}
+        for _, outer in self._importing:  # which may draw from a generator that it has imported
+            if outer and not found.is_local:
+                outer.draws = {k: v for k, v in now.items() if k in referred} | outer.draws
+
+    def _drop(self, name: str) -> None:
+        for found in list(self.contents.holders.values()):
+            if found and found[0].module == name and not found[0].parent:
+                self.contents.forget(found[0].obj, None)
+        self.history[:] = [
+            each for each in self.history if isinstance(each, Import) or each.place.module != name
+        ]
+
+    def _add_new(self) -> set[str]:
+        """Copy the modules that have been imported since. Returns the packages that they involve."""
+        if not (names := sys.modules.keys() - self._modules.keys()):
+            return set()
+        unfinished = {str(module.__name__).partition(".")[0] for module, _ in self._importing}
+        new = {}
+        for name, module in list(sys.modules.items()):
+            if name in names and name.partition(".")[0] not in unfinished:
+                self._modules[name] = module
+                is_watched = issubclass(type(module), ModuleType) and name != "sys"
+                if is_watched and not is_kernel_machinery(name) and _goes_by(module, name):
+                    new[name] = module
+                    if path := source_file(module):
+                        self.stamps[name] = path, stamp(path)
+        loaded = {name.partition(".")[0] for name in new}
+        self._looked |= dict.fromkeys(
+            loaded - self._looked.keys(), len(self._actors) - bool(self._running)
+        )
+        return self.contents.add_modules(new) | loaded
+
+
+def stamp(path: str) -> object:
+    with contextlib.suppress(OSError):
+        return (found := os.stat(path)).st_mtime_ns, found.st_size
+    return None
+
+
+def _goes_by(module: ModuleType, name: str) -> bool:
+    return bool(variables(module).get("__name__", name) == name)
+
+
+def _referred(module: ModuleType, watch: ModuleWatch) -> set[str]:
+    return {watch.package_of(value) for value in list(variables(module).values())}
+
+
+def _is_users_import(frame: FrameType | None) -> bool:
+    """Whether the user's code asked for the import that is under way, and not a library's."""
+    while frame and str(frame.f_globals.get("__name__")).startswith(
+        ("importlib", "_frozen_importlib", "contextlib", "jupyter_gpujobs")
+    ):
+        frame = frame.f_back
+    file = frame.f_code.co_filename if frame else "<frozen"
+    return not (file.startswith("<frozen") or is_installed_path(file))
+
+
+def _are_the_same(now: Contents, was: Contents) -> bool:
+    return (
+        len(now) == len(was)
+        and all(map(operator.is_, now.values(), was.values()))
+        and (all(map(operator.is_, now, was)) or now.keys() == was.keys())
+    )
+
+
+def is_bookkeeping(way: str, holder: Place, key: Any, value: Any, is_local: bool) -> bool:
+    """Whether an entry is Python's own, an import's, a cache, or means something only here."""
+    if type(key) is int and abs(key) > _ADDRESSES:
+        return True
+    if way != VARIABLE or type(key) is not str:
+        return False
+    if key == "_" or (key.startswith("__") and key.endswith("__")):
+        return key == "_" or not (callable(value) or hasattr(type(value), "__get__"))
+    if not holder.path and sys.modules.get(f"{holder.module}.{key}", MISSING) is value:
+        return True
+    return not (is_local or holders.is_atom(value) or callable(value)) and bool(CACHE.search(key))
+
+
+def _kept_of(old: Any) -> object:
+    if old is MISSING or holders.is_atom(old):
+        return old
+    if issubclass(type(old), dict | list | set | tuple) and not gc.get_referents(old):
+        return None
+    return CODE if callable(old) or hasattr(type(old), "__get__") else SOMETHING
+
+
+def _is_light(value: Any) -> bool:
+    """Whether holding on to it keeps nothing large alive."""
+    is_flat = id(type(value)) in (id(list), id(tuple)) and len(value) < 100
+    is_code = issubclass(type(value), type | FunctionType | ModuleType)
+    return is_code or holders.are_atoms(value if is_flat else [value])

@@ -1,5 +1,0 @@
-"""seaborn, whose themes are Matplotlib's settings."""
-
-from .library import Library
-
-LIBRARY = Library(setters="set.*")
