@@ -2,16 +2,21 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any
 
 from ..reading import syntax
+from ..reading.bytecode import code_info
 from ..reading.code import Code
 from ..reading.syntax import leaf, root
+from ..snapshots import variables
 from .history import Actor
 from .origins import is_standard
 from .watch import ModuleWatch
 
+_DEEPEST_CALL = 3
 _SETS = re.compile(r"(set|enable|disable|register|configure|field_size)\w*")
 _EACH_JOBS_OWN = re.compile(r"thread|device|gpu|seed|state", re.I)
 
@@ -40,15 +45,54 @@ def actor_of(
     for code in codes:
         actor.stored.update(leaf(path) for path in code.stores if root(path) != "self")
         actor.aims.update(map(package, (*code.stores, *code.edits)))
-        commands = (call for call in code.discarded if not is_for_nothing(call))
         decorators = getattr(code.node, "decorator_list", ()) if code is codes[0] else ()
-        actor.aims.update(package(syntax.base(each)) for each in (*commands, *decorators))
+        for each in (each for each in (*code.discarded, *decorators) if package(syntax.base(each))):
+            name, _, path = syntax.base(each).partition(".")
+            last = getattr(getattr(each, "func", each), "attr", "")  # as in `Store.get().add()`
+            actor.commands.append((namespace.get(name, sys.modules.get(name)), f"{path}.{last}"))
+            if each in decorators or not is_for_nothing(each):
+                actor.aims.add(package(name))
     actor.aims -= {"", "__main__"}
     own = {name for name in actor.aims if name in packages and packages[name].is_local}
     actor.aims.update(name for name in watch.around(own) if not is_standard(name))
     actor.named |= imported if any(code.calls or code.stores for code in codes) else set()
     actor.reach = watch.around(actor.reach | actor.named) | actor.aims | actor.named
     return actor
+
+
+def names_near(actor: Actor) -> set[str]:
+    """The names in the functions that a statement calls for no result, and in those that they call."""
+    layer = [each for value, path in actor.commands for each in _along(value, path.split("."))]
+    found = set[str]()
+    for _ in range(_DEEPEST_CALL):
+        functions = dict.fromkeys(each for each in layer if type(each) is FunctionType)
+        layer = []
+        for function in functions:
+            found |= (names := code_info(function.__code__).names)
+            scope = function.__globals__
+            owners = [scope.get(function.__qualname__.partition(".")[0]), *map(scope.get, names)]
+            layer += [each for owner in owners for each in _members(owner, names)]
+    return found
+
+
+def _along(value: Any, path: list[str]) -> list[Any]:
+    """The functions on the way from a value along a path."""
+    found = [value]
+    for name in filter(None, path):
+        found += [each for owner in found for each in _members(owner, [name])[1:]]
+    return [each for owner in found for each in _members(owner, ())]
+
+
+def _members(owner: Any, names: Iterable[str]) -> list[Any]:
+    """An object and its attributes of those names, each without its wrappers."""
+    cls = type(owner)
+    tables = [variables(owner), *map(variables, (owner if issubclass(cls, type) else cls).__mro__)]
+    found = [owner, *(table[name] for name in names for table in tables if name in table)]
+    for at, each in enumerate(found):
+        for _ in range(_DEEPEST_CALL):
+            inner = each.__func__ if issubclass(type(each), classmethod | staticmethod) else None
+            each = found[at] = inner or variables(each).get("__wrapped__", each)
+    return found
 
 
 def sets_unseen(code: Code, actor: Actor, packages: set[str]) -> bool:

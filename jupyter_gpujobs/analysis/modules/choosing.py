@@ -5,23 +5,24 @@ starts a backend, or sets a flag to say that it has. So there a change is one of
 
 - a *setting*, which a job must get;
 - a *side effect*, which it gets if the rest that its module did at that time can be sent too;
-- the process's own, which stays.
+- the process's own, which stays. In a large library, that is all that lies far from the calls that
+  were made for no result: sending PyTorch what its compiler left in it crashes a job.
 """
 
 import ast
 import enum
+import functools
 import sys
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from types import FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..observing import walking
-from ..snapshots import variables
-from . import holders
+from ..reading.syntax import root
+from . import aims, holders
 from .history import CODE, PUT, REMOVE, Actor, Change, Import
 from .origins import holds_users_code, is_standard
-from .places import DISPATCH, MISSING
+from .places import DISPATCH, MISSING, VARIABLE
 from .watch import ModuleWatch
 
 
@@ -59,6 +60,9 @@ class Choice:
         self._watch, self._notebook, self._obstacle = watch, notebook, obstacle
         self.stuck: dict[Change, str] = {}  # the settings that cannot be sent, each with the reason
         self.undone: set[str] = set()  # the packages in which a trial, say, changed a setting
+        self._names_near = functools.cache(aims.names_near)
+        imports = (each for each in watch.history if isinstance(each, Import))
+        self._imported = {root(each.name) for each in imports if not each.is_lazy}
         self._twins: dict[str, Actor] | None = None
         changes = [
             each
@@ -78,40 +82,42 @@ class Choice:
         return self._watch.contents.packages[change.place.package].is_local
 
     def _kind(self, change: Change) -> Kind:
-        place, suspects, original = change.place, change.suspects, change.original
-        kind, key = place.path[-1]
+        place, suspects, value, was = change.place, change.suspects, change.value, change.original
+        package, (step, key) = self._watch.contents.packages[place.package], place.path[-1]
         aimed = [each for each in suspects if place.package in each.aims]
-        is_stored = type(key) is str and any(
-            key in each.stored for each in (suspects if change.is_on_definition else aimed)
-        )
-        if is_stored and change.action in (PUT, REMOVE):
+        if change.action in (PUT, REMOVE) and _storing(change, suspects):
             return Kind.SETTING
         is_trials = all(each in self._notebook.trials for each in suspects)
         is_command = len(suspects) == 1 and aimed and aimed[0].is_pure and not is_trials
-        was_set = original is not MISSING and bool(original)
-        if self._is_local(change):  # which may open a connection on first use
+        was_set = was is not MISSING and bool(was)
+        if package.is_local:  # which may open a connection on first use
             is_lazy = not (was_set or is_command) and (is_trials or _is_private(key))
             return Kind.SIDE_EFFECT if is_lazy else Kind.SETTING
-        if walking.is_left_alone(type(change.value)):
+        if walking.is_left_alone(type(value)):
             return Kind.OWN
+        is_plain = change.action == PUT and holders.are_atoms([was, value])
+        replaces = was_set and is_plain and not _is_private(key)
         if is_standard(place.module):  # whose tables are of threads, files and the like
-            is_open = change.is_on_definition or kind == DISPATCH or place.module == "copyreg"
-            is_plain = holders.is_atom(change.value) and was_set and not _is_private(key)
-            is_meant = is_command or is_plain or holds_users_code(key, change.value)
-            return Kind.SETTING if is_open and is_meant else Kind.OWN
-        if is_command or (len(place.path) <= 4 and holds_users_code(key, change.value)):
+            is_open = change.is_on_definition or step == DISPATCH or place.module == "copyreg"
+            is_meant = is_open and (is_command or replaces or holds_users_code(key, value))
+            return Kind.SETTING if is_meant else Kind.OWN
+        if is_command or replaces or (_patcher(change) and not is_trials):
             return Kind.SETTING
-        if original is CODE and not _is_importable(change.value):
-            return Kind.OWN  # the library has wrapped a function of its own
-        is_new_name = change.action == PUT and original is MISSING and not place.path[1:]
-        if is_new_name and _is_importable(change.value):
-            return Kind.OWN  # a name that the module imports on first use
-        if was_set and original is not CODE and not _is_private(key):
+        is_shallow = len(place.path) <= 3
+        is_known = place.package in self._imported and (package.is_tiny or is_shallow)
+        is_option = is_plain and not (change.is_on_definition or _is_private(key))
+        is_near = (is_known and (package.is_small or is_option)) or self._is_near_a_command(change)
+        if (is_near or is_shallow) and holds_users_code(key, value):
             return Kind.SETTING
-        is_option = original is not MISSING and not change.is_on_definition and not _is_private(key)
-        is_internal = any(map(_is_private, place.module.split(".")))
-        is_plausible = was_set or not is_internal or (is_option and type(change.value) is not int)
-        return Kind.SIDE_EFFECT if is_plausible else Kind.OWN
+        # A library that wraps a function of its own does so again in a job.
+        is_wrapped = was is CODE and hasattr(value, "__wrapped__")
+        return Kind.SIDE_EFFECT if is_near and not is_wrapped else Kind.OWN
+
+    def _is_near_a_command(self, change: Change) -> bool:
+        """Whether a function that was called for no result names the variable that holds it."""
+        names = [key for kind, key in change.place.path[:3] if kind == VARIABLE]
+        actors = (each for each in change.suspects if each.commands)
+        return any(names[-1] in self._names_near(each) for each in actors)
 
     def _actor(self, change: Change) -> Actor | None:
         """The statement of this notebook that it counts for."""
@@ -188,10 +194,8 @@ class Choice:
         suspects = [self._actors[change] or each for each in change.suspects[-1:]]
         suspects += [each for each in change.suspects[:-1] if not self._is_undone(each)]
         is_setting = self._kinds[change] is Kind.SETTING
-        if storing := [
-            each for each in suspects if is_setting and place.path[-1][1] in each.stored
-        ]:
-            return storing
+        if is_setting and (_storing(change, suspects) or _patcher(change)):
+            return _storing(change, suspects) or suspects
         if package.is_local:
             return suspects * is_setting
         return [
@@ -216,11 +220,11 @@ class Choice:
         for change in self._kinds:
             kind = self._kinds[change]
             if not kind:
-                if walking.is_left_alone(type(change.value)) or change.original is CODE:
+                if walking.is_left_alone(type(change.value)):
                     spoilt.add(_occasion(change))
             elif change not in self._sent:
                 continue
-            elif reason := self._obstacle(change, kind):
+            elif reason := self._obstacle(change, kind) or self._as_patch(change):
                 self._give_up(change, reason)
                 spoilt.add(_occasion(change))
             elif (
@@ -243,6 +247,10 @@ class Choice:
             elif outer not in self._sent and not is_made_again:
                 self._give_up(change, "what holds it cannot be sent")
 
+    def _as_patch(self, change: Change) -> str:
+        is_patch = _patcher(change) and not holds_users_code(change.value)
+        return "another library has patched it" if is_patch and not self._is_local(change) else ""
+
     def _may_speak_for_compiled_code(self, change: Change) -> bool:
         """Whether it may be a flag such as `_initialized`, for state that we cannot see."""
         is_flag = type(change.value) in (bool, int) and _is_private(change.place.path[-1][1])
@@ -259,7 +267,9 @@ class Choice:
                 yield Chosen(event, position)
             elif event in self._sent:
                 is_setting = self._kinds[event] is Kind.SETTING
-                is_meant = is_setting or all(each.is_pure for each in event.suspects)
+                is_meant = is_setting or all(
+                    s.is_pure and holders.is_atom(event.value) for s in event.suspects
+                )
                 is_trials = any(each in notebook.trials for each in event.suspects)
                 is_compared = self._is_local(event) or (is_meant and not is_trials)
                 yield Chosen(event, position, is_setting, is_compared)
@@ -269,19 +279,25 @@ class Choice:
         return change.outer in self._sent
 
 
+def _storing(change: Change, actors: list[Actor]) -> list[Actor]:
+    """Those whose text assigns the place, or the entry of settings that it is a part of."""
+    place = change.place
+    names = {key for _, key in place.path[1:] or place.path if type(key) is str}
+    last = {place.path[-1][1]} & names if change.is_on_definition else set()
+    return [a for a in actors if a.stored & (names if place.package in a.aims else last)]
+
+
+def _patcher(change: Change) -> Actor | None:
+    """The statement whose call into one library has replaced a definition in another."""
+    [actor, *others] = change.suspects
+    is_call = actor.is_pure and actor.aims and change.place.package not in actor.aims
+    is_patch = change.is_on_definition and change.original is CODE and actor.commands
+    return actor if is_call and is_patch and not others else None
+
+
 def _occasion(change: Change) -> tuple[str, int]:
     return change.place.module, id(change.suspects)
 
 
 def _is_private(name: object) -> bool:
     return type(name) is str and name.startswith("_")
-
-
-def _is_importable(value: Any) -> bool:
-    if not issubclass(type(value), type | FunctionType):
-        return type(value) is type(len)
-    found: Any = sys.modules.get(value.__module__)
-    for name in value.__qualname__.split("."):
-        found = variables(found).get(name)
-    is_own = type(value) is not FunctionType or value.__code__.co_name == value.__name__
-    return found is value and is_own

@@ -99,6 +99,10 @@ class Package:
     def is_small(self) -> bool:
         return self.modules <= _LARGE_PACKAGE
 
+    @property
+    def is_tiny(self) -> bool:
+        return self.modules <= _LARGE_PACKAGE // 5
+
 
 class ModuleContents:
     def __init__(self) -> None:

@@ -57,6 +57,7 @@ class Earlier:
         found, actor = aims.actor_of(self._watch, codes, names, self._main), self._watch.unobserved
         actor.aims |= found.aims
         actor.stored |= found.stored
+        actor.commands = found.commands
         return found.named | found.aims
 
     def read_script(self) -> None:
@@ -196,7 +197,12 @@ def _mark(value: Any) -> tuple[Any, ...]:
     if holders.is_atom(value) and cls is not range:
         return "atom", value if value == value else "nan", cls.__name__
     if cls is FunctionType:
-        return "code", str(value.__globals__.get("__name__")), value.__qualname__, value.__code__.co_name
+        return (
+            "code",
+            str(value.__globals__.get("__name__")),
+            value.__qualname__,
+            value.__code__.co_name,
+        )
     if issubclass(cls, type | ModuleType):
         home = variables(value).get("__module__")
         return "code", home if type(home) is str else "", _name(value)

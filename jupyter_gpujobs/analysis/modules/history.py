@@ -27,6 +27,9 @@ class Actor:
     aims: set[str] = field(default_factory=set)  # those that it assigns to, or calls for no result
     reach: set[str] = field(default_factory=set)  # all those, and the ones that they refer to
     stored: set[str] = field(default_factory=set)  # the attributes and keys that it assigns
+    commands: list[tuple[Any, str]] = field(
+        default_factory=list
+    )  # a value, and the path called on it
     is_pure: bool = False  # it was quick, and neither made nor changed an object of the notebook's
     changed: set[str] = field(default_factory=set)  # packages
 

@@ -84,13 +84,15 @@ def is_users_code(obj: Any) -> bool:
     return type(home) is str and (home == "__main__" or is_users(home.partition(".")[0]))
 
 
+def _is_plain(obj: object) -> bool:
+    return not is_kernel_machinery(str(type(obj).__module__)) or type(obj).__module__ == "__main__"
+
+
 def holds_users_code(*values: object) -> bool:
-    return any(map(is_users_code, itertools.islice(reachable(values), _MOST_SEARCHED)))
+    return any(map(is_users_code, itertools.islice(reachable(values, _is_plain), _MOST_SEARCHED)))
 
 
-def reachable(
-    values: Iterable[object], is_opened: Callable[[Any], bool] = lambda obj: True
-) -> Iterator[Any]:
+def reachable(values: Iterable[object], is_opened: Callable[[Any], bool]) -> Iterator[Any]:
     """Those objects and what they hold, nearest first, short of the insides of classes and modules."""
     pending, seen = list[Any](values), set[int]()
     for obj in pending:

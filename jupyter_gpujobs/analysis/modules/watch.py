@@ -43,6 +43,14 @@ from .origins import is_installed_path, is_kernel_machinery, is_standard, source
 from .places import MISSING, VARIABLE, Place
 
 _QUICK = 1.0  # seconds of a statement's own work
+_SHELLS = {
+    "_",
+    "get_ipython",
+    "exit",
+    "quit",
+    "input",
+    "display",
+}  # which it puts among the built-ins
 _ADDRESSES = 1 << 40  # a key as large as this is an address or a thread's id
 
 
@@ -235,7 +243,8 @@ class ModuleWatch:
             if action not in (APPEND, TOGGLE) and not _is_light(last.value):
                 last.value, last.is_lost = None, True
         self._latest[holder, key] = change
-        self.history.append(change)
+        if not change.imported or self.contents.packages[place.package].is_local:
+            self.history.append(change)
         return change
 
     def _wants(self, name: str) -> bool:
@@ -267,7 +276,7 @@ class ModuleWatch:
         finally:
             self._importing.pop()
             with self.quietly():
-                self._end_import(found, states)
+                self._end_import(module.__name__, found, states)
             self._started += (time.thread_time() - started) * (not self._importing)
 
     def _begin_import(self, module: ModuleType) -> Import | None:
@@ -288,9 +297,9 @@ class ModuleWatch:
         self.history.append(found)
         return found
 
-    def _end_import(self, found: Import | None, states: generators.States) -> None:
+    def _end_import(self, name: str, found: Import | None, states: generators.States) -> None:
         known = set(self.contents.packages)
-        referred = self._add_new()
+        referred = self._add_new(name)
         if not found or is_standard(found.name):
             return
         found.refers_to, found.loaded = referred, self.contents.packages.keys() - known
@@ -309,13 +318,14 @@ class ModuleWatch:
             each for each in self.history if isinstance(each, Import) or each.place.module != name
         ]
 
-    def _add_new(self) -> set[str]:
+    def _add_new(self, last: str = "") -> set[str]:
         """Copy the modules that have been imported since. Returns the packages that they involve."""
         if not (names := sys.modules.keys() - self._modules.keys()):
             return set()
         unfinished = {str(module.__name__).partition(".")[0] for module, _ in self._importing}
         new = {}
-        for name, module in list(sys.modules.items()):
+        # Python moves a module after those that it has imported, but only once we have returned.
+        for name, module in sorted(list(sys.modules.items()), key=lambda each: each[0] == last):
             if name in names and name.partition(".")[0] not in unfinished:
                 self._modules[name] = module
                 is_watched = issubclass(type(module), ModuleType) and name != "sys"
@@ -368,8 +378,10 @@ def is_bookkeeping(way: str, holder: Place, key: Any, value: Any, is_local: bool
         return True
     if way != VARIABLE or type(key) is not str:
         return False
-    if key == "_" or (key.startswith("__") and key.endswith("__")):
-        return key == "_" or not (callable(value) or hasattr(type(value), "__get__"))
+    if holder.module == "builtins" and key in _SHELLS:
+        return True
+    if key.startswith("__") and key.endswith("__"):
+        return not (callable(value) or hasattr(type(value), "__get__"))
     if not holder.path and sys.modules.get(f"{holder.module}.{key}", MISSING) is value:
         return True
     return not (is_local or holders.is_atom(value) or callable(value)) and bool(CACHE.search(key))

@@ -219,7 +219,7 @@ def _obstacle(change: Change, kind: Kind) -> str:
 def _left_behind(place: Place, reason: str) -> str:
     return (
         f"{place} was changed, and a job cannot be given that ({reason}). Make that change inside the "
-        f"job, or in a cell that runs after jupyter_gpujobs is loaded. To undo it, reload {place.module}."
+        "job, or in a cell that runs after jupyter_gpujobs is loaded. To undo it, reload the module."
     )
 
 
