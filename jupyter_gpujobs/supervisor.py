@@ -15,10 +15,10 @@ from .gpus.occupancy import Kernels
 from .gpus.placement import Wait
 from .local.loop import Link, Loop
 from .local.protocols import Runner
+from .local.retrying import RetryPolicy
 from .local.runner import HostRunner
 from .local.shared_files import SharedFiles
 from .local.sources import Base
-from .local.verdicts import Verdicts
 from .store import events, variables
 from .store.control import Ownership
 from .store.diagnostics import log_diagnostic
@@ -48,19 +48,19 @@ class Supervisor:
         self._terminated = False
         self._at_once = 1
         self._failures_before = self._state.failures
-        self._shared_files, self._verdicts = SharedFiles(), Verdicts(self._state, self._say)
-        self._health = self._verdicts.health
+        self._shared_files, self._retry_policy = SharedFiles(), RetryPolicy(self._state, self._say)
+        self._health = self._retry_policy.health
         self._runner = self._make_runner(lock, base)
 
     def _make_runner(self, lock: int, base: Base | None) -> Runner:
         state = self._state
-        if state.plan.cluster:
+        if state.spec.cluster:
             from .cluster.runner import ClusterRunner
 
-            return ClusterRunner(self._loop, self, self._paths, state.name, state.plan)
+            return ClusterRunner(self._loop, self, self._paths, state.name, state.spec)
         devices = [state.devices[key] for key in state.slots]
         return HostRunner(
-            self._loop, self, self._paths, state.name, state.plan, devices, [lock], base
+            self._loop, self, self._paths, state.name, state.spec, devices, [lock], base
         )
 
     @property
@@ -70,7 +70,7 @@ class Supervisor:
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
         self._loop.watch(self._listener.descriptor, self._accept)
-        self.record(events.Supervisor(os.getpid()))
+        self.record(events.SupervisorStart(os.getpid()))
         next_tick = time.monotonic() + _TICK
         while True:
             if time.monotonic() >= next_tick:
@@ -103,13 +103,15 @@ class Supervisor:
         self._state.apply(event)
 
     def started(self, attempt: Attempt, devices: Sequence[Device]) -> None:
-        self.record(events.Start(attempt.number, [device.key for device in devices], attempt.seed))
+        self.record(
+            events.AttemptStart(attempt.number, [device.key for device in devices], attempt.seed)
+        )
         self._flush()  # before it can finish, so that its result is found whatever happens to us
 
     def ended(self, attempt: Attempt, outcome: Outcome) -> None:
         del self._active[attempt.number]
-        job, plan = self._state.stored[attempt.number], self._state.plan
-        end = events.End.of(job.number, outcome)
+        job, spec = self._state.stored[attempt.number], self._state.spec
+        end = events.AttemptEnd.of(job.number, outcome)
         end.notices = [
             *(end.notices or ()),
             *self._shared_files.notices(job, outcome.written or []),
@@ -117,7 +119,7 @@ class Supervisor:
         if outcome.see_diagnostics:
             log_diagnostic(f"Job {job.index}, attempt {attempt.attempt}: {outcome.reason}")
             end.reason = f"{outcome.reason} {self._paths.diagnostics_advice}"
-        self._verdicts.judge(job, outcome, end)
+        self._retry_policy.decide(job, outcome, end)
         if end.status == Status.QUEUED and attempt.number in self._cancelled:
             end.status, end.reason = Status.CANCELLED, "Cancelled."
         self._cancelled.discard(attempt.number)
@@ -126,18 +128,18 @@ class Supervisor:
             self._health.forget(job.number)
         self._note_aside()
         failures = self._state.failures - self._failures_before
-        if plan.max_failures and failures >= plan.max_failures and self._state.unfinished:
-            reason = f"Cancelled, since {failures} failed and max_failures is {plan.max_failures}."
+        if spec.max_failures and failures >= spec.max_failures and self._state.unfinished:
+            reason = f"Cancelled, since {failures} failed and max_failures is {spec.max_failures}."
             self.record(events.Cancel(reason=self._say(reason), running=False))
 
     def _note_aside(self) -> None:
         if (
-            aside := {key: self._verdicts.why_aside(key) for key in self._health.aside}
+            aside := {key: self._retry_policy.why_aside(key) for key in self._health.aside}
         ) != self._state.aside:
-            self.record(events.Aside(aside))
+            self.record(events.SetAside(aside))
 
     def _say(self, message: str) -> str:
-        variable = self._state.plan.variable
+        variable = self._state.spec.variable
         return in_magic(message, variable) if variable else message
 
     def _flush(self) -> None:
@@ -159,7 +161,7 @@ class Supervisor:
             barred |= {
                 key: f"Waiting for a GPU that works. {why}" for key, why in state.aside.items()
             }
-            attempt = job.next_attempt(state.plan, self._at_once)
+            attempt = job.next_attempt(state.spec, self._at_once)
             attempt = self._active[job.number] = replace(
                 attempt, avoid=[*job.failed_on], barred=barred, room=self._room_for_variables()
             )
@@ -176,7 +178,7 @@ class Supervisor:
 
     def _room_for_variables(self) -> int:
         state = self._state
-        if not state.plan.variable:  # a function has none
+        if not state.spec.variable:  # a function has none
             return 0
         promised = sum(attempt.room for attempt in self._active.values())
         waiting = state.unfinished - len(self._active)
@@ -262,7 +264,7 @@ class Supervisor:
 
     def _configure(self, now: bool) -> None:
         state = self._state
-        self._runner.configure(state.plan, [state.devices[key] for key in state.slots])
+        self._runner.configure(state.spec, [state.devices[key] for key in state.slots])
         for number in list(self._active) if now else ():
             if not state.slots.keys() >= set(state.stored[number].devices):
                 self._runner.stop(number, Status.QUEUED, "Its card was given up.")

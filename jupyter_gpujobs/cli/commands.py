@@ -8,7 +8,7 @@ import time
 from ..client import debugging
 from ..client.stored import attach, list_sweeps
 from ..client.sweep import view_of
-from ..model import failures, leaders, notices, ranking, time_left
+from ..model import banners, failures, leaders, ranking, time_left
 from ..model.configs import config_text, varying_keys
 from ..model.labels import Labels
 from ..model.settings import seed_keys
@@ -52,7 +52,7 @@ def status(name: str, order: ranking.Order | None) -> None:
         ]
         rows = [(*row[:-3], peak, *row[-3:]) for row, peak in zip(rows, peaks, strict=True)]
     print(table(rows))
-    lines = [text for _, text in notices.current(view, stats, most=None)]
+    lines = [text for _, text in banners.current(view, stats, most=None)]
     if order := order or leaders.objective(view, stats, stats.names):
         lines += _standing(view, order)
     for group in stats.failures:
@@ -64,7 +64,7 @@ def status(name: str, order: ranking.Order | None) -> None:
 
 
 def _standing(view: SweepView, order: ranking.Order) -> list[str]:
-    seeds = seed_keys(varying_keys(view.jobs), view.state.plan.seed_keys)
+    seeds = seed_keys(varying_keys(view.jobs), view.state.spec.seed_keys)
     groups = leaders.replicates(view.jobs, seeds)
     if not (best := leaders.leader(view.jobs, groups, view.values, order)):
         return []

@@ -23,34 +23,34 @@ def configure(view: SweepView, given: Mapping[str, Any], now: bool) -> None:
         )
     checked, state = options.check(given), view.refresh(0)
     changes = {name: getattr(checked, name) for name in given}
-    if changes.keys() & {"gpu_ids", "jobs_per_gpu"} and state.plan.card_slots:
+    if changes.keys() & {"gpu_ids", "jobs_per_gpu"} and state.spec.card_slots:
         changes["card_slots"] = {}
-    plan = dataclasses.replace(state.plan, **changes)
+    spec = dataclasses.replace(state.spec, **changes)
     records: list[events.Event] = [events.Configure(changes, now)]
-    if plan.cluster:
-        check_options(plan)
+    if spec.cluster:
+        check_options(spec)
     elif changes.keys() & {"gpu_ids", "jobs_per_gpu", "gpu_memory"}:
-        devices = choose(plan, _launch_environment(view))
+        devices = choose(spec, _launch_environment(view))
         if state.unfinished and any(
             state.devices[k].is_gpu != devices[0].is_gpu for k in state.slots
         ):
             raise ValueError(
                 "A running sweep cannot move between the CPU and GPUs. Launch it again."
             )
-        records.insert(0, devices_event(plan, devices))
+        records.insert(0, devices_event(spec, devices))
     control.send(view.reader, *records)
 
 
 def set_slots(view: SweepView, key: str, count: int) -> None:
     """Give one device its own number of slots. With 0, it takes no more jobs."""
     state = view.refresh(0)
-    changes: Record = {"card_slots": state.plan.card_slots | {key: count}}
+    changes: Record = {"card_slots": state.spec.card_slots | {key: count}}
     devices = [state.devices[each] for each in state.slots]
-    change = devices_event(dataclasses.replace(state.plan, **changes), devices)
-    needed = state.plan.gpus_per_job if devices[0].is_gpu else 1
+    change = devices_event(dataclasses.replace(state.spec, **changes), devices)
+    needed = state.spec.gpus_per_job if devices[0].is_gpu else 1
     if sum(map(bool, change.slots.values())) < needed:
         raise ValueError("The sweep needs that device to go on. To start no more jobs, pause it.")
-    if change.slots[key] < count and state.plan.jobs_per_gpu != "auto":
+    if change.slots[key] < count and state.spec.jobs_per_gpu != "auto":
         why = "takes one process" if state.devices[key].exclusive else "has no room for gpu_memory"
         raise ValueError(f"{state.devices[key].label} {why}, so it cannot have another slot.")
     control.send(view.reader, change, events.Configure(changes))
@@ -60,6 +60,6 @@ def _launch_environment(view: SweepView) -> Mapping[str, str]:
     """So that an id means the card that the dashboard shows, in a terminal too."""
     with contextlib.suppress(FileNotFoundError):
         if view.state.unfinished:
-            payload = view.reader.paths.payload(view.state.plan.payload)
+            payload = view.reader.paths.payload(view.state.spec.payload)
             return Manifest.read(payload).inherited_env or os.environ
     return os.environ

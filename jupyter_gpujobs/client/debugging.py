@@ -26,7 +26,7 @@ from ..worker.prompts import PROMPT
 def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> dict[str, str]:
     """Write the attempt that runs the job again among those paths, and return its environment."""
     state = view.state
-    payload = view.reader.paths.payload(state.plan.payload)
+    payload = view.reader.paths.payload(state.spec.payload)
     if job.status is Status.RUNNING:
         raise LookupError(
             f"Job {job.index} is running, and writing to its folder. Cancel it first."
@@ -39,10 +39,10 @@ def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> dict[str, str]:
             f"{state.name!r} was launched on Python {manifest.python}. Debug it with that."
         )
     # Not the stored cards: this may be another host, or another allocation.
-    visible = discover() if state.plan.cluster else choose(state.plan)
+    visible = discover() if state.spec.cluster else choose(state.spec)
     visible.sort(key=lambda device: device.key not in job.devices)
-    devices = visible[: state.plan.gpus_per_job]
-    attempt = replace(job.next_attempt(state.plan), gpu_ids=gpu_ids(devices), prunable=False)
+    devices = visible[: state.spec.gpus_per_job]
+    attempt = replace(job.next_attempt(state.spec), gpu_ids=gpu_ids(devices), prunable=False)
     if "MASTER_PORT" not in manifest.env:
         attempt.env["MASTER_PORT"] = str(system.free_port())
     paths.files.mkdir(parents=True, exist_ok=True)
@@ -66,10 +66,10 @@ def run_on_copy(view: SweepView, job: JobState) -> int:
             "stdout": subprocess.PIPE,
             "stderr": subprocess.STDOUT,
         }
-        payload = view.reader.paths.payload(view.state.plan.payload)
+        payload = view.reader.paths.payload(view.state.spec.payload)
         task = (os.getpid(), system.start_time(os.getpid()), str(payload.folder), str(copy.folder))
         how: dict[str, Any] = {"env": env | {PROMPT: mark}, "start_new_session": True, "bufsize": 0}
-        with system.spawn("local.minder", task, **pipes, **how) as process:
+        with system.spawn("local.debug_keeper", task, **pipes, **how) as process:
             try:
                 if _converse(process, mark):
                     process.wait()

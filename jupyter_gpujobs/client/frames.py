@@ -14,7 +14,7 @@ from ..model.view import SweepView
 from ..shipping.values.config_copies import NotStored
 from ..store import reports
 from ..store.records import JobState, Record, leaves
-from . import judging
+from . import final_values
 from .job import Job
 
 
@@ -65,10 +65,10 @@ def history(view: SweepView) -> Any:
 def summary(view: SweepView, metric: str, over: str | Iterable[str]) -> Any:
     pandas = require("pandas", "summary()")
     view.refresh(0)
-    jobs, values = list(view.jobs), judging.final_values(view, metric)
+    jobs, values = list(view.jobs), final_values.by_job(view, metric)
     if values and not any(isinstance(each.get(metric), int | float) for each in values.values()):
-        judging.require_metric(view, values, metric)
-    seeds = settings.resolve(jobs, over, "over", view.state.plan.seed_keys) if jobs else []
+        final_values.require_metric(view, values, metric)
+    seeds = settings.resolve(jobs, over, "over", view.state.spec.seed_keys) if jobs else []
     groups = settings.group(jobs, seeds)
     labels = Labels([each[0] for each in groups], without=seeds)
     keys = labels.varying

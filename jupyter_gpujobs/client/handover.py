@@ -54,9 +54,9 @@ def start_supervisor(ownership: control.Ownership, records: list[events.Event]) 
 
 
 def _start(reader: Reader, address: str, descriptors: list[int], log: int) -> warmth.Ending:
-    paths, plan = reader.paths, reader.state.plan
-    may_be_warm = plan.preload and not plan.cluster
-    payload = paths.payload(plan.payload)
+    paths, spec = reader.paths, reader.state.spec
+    may_be_warm = spec.preload and not spec.cluster
+    payload = paths.payload(spec.payload)
     if may_be_warm and (
         ending := warmth.start_supervisor(paths, address, payload, [*descriptors, log])
     ):

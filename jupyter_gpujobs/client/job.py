@@ -86,7 +86,7 @@ class Job:
     @property
     def seed(self) -> int:
         job = self._current
-        return job.seed_from(self._view.state.plan) if job.seed is None else job.seed
+        return job.seed_from(self._view.state.spec) if job.seed is None else job.seed
 
     @property
     def duration(self) -> float | None:

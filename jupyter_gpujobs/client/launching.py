@@ -23,7 +23,7 @@ from ..shipping.state import history
 from ..store import control, events, journal
 from ..store import options as options_
 from ..store.layout import StoreError, SweepPaths
-from ..store.options import Plan, in_magic
+from ..store.options import LaunchSpec, in_magic
 from ..store.records import Device, Record
 from ..wording import one_line
 from ..worker.reporting import INSIDE_A_JOB
@@ -34,7 +34,7 @@ from .preparing import SweptCell
 from .sweep import Sweep
 
 
-class StudyPlan(NamedTuple):
+class StudySpec(NamedTuple):
     trials: int  # that it will add
     direction: str
     metric: str
@@ -56,7 +56,7 @@ def start(
     options: options_.Options,
     *,
     cell: SweptCell | None = None,
-    study: StudyPlan | None = None,
+    study: StudySpec | None = None,
     devices: list[Device] | None = None,
 ) -> Sweep:
     """Launch with checked options."""
@@ -92,7 +92,7 @@ class _Launch:
         configs: list[Record],
         options: options_.Options,
         cell: SweptCell | None,
-        study: StudyPlan | None,
+        study: StudySpec | None,
         devices: list[Device] | None,
     ) -> None:
         parameters, self._say = Parameters(function), in_magic if cell else str
@@ -105,7 +105,7 @@ class _Launch:
         title = _title(function)
         self._title = cell.title if cell else title
         configs_.check_signature(parameters, title, configs)
-        self._plan = Plan(
+        self._spec = LaunchSpec(
             payload=os.urandom(6).hex(),
             base_seed=int.from_bytes(os.urandom(4), "big"),
             cluster=options.cluster is not None,
@@ -117,7 +117,7 @@ class _Launch:
             save=list(cell.save) if cell else [],
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
-        self._devices = [] if self._plan.cluster else devices or choose(self._plan)
+        self._devices = [] if self._spec.cluster else devices or choose(self._spec)
         if self._devices and not (
             devices or options.gpu_ids or "CUDA_VISIBLE_DEVICES" in os.environ
         ):
@@ -126,16 +126,16 @@ class _Launch:
         slug = re.sub(r"[^a-z0-9_]+", "-", self._title.lower())[:30].strip("_-") or "sweep"
         self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         self._paths, self._is_new = SweepPaths.named(self._name), False
-        self._payload = payload = self._paths.payload(self._plan.payload)
+        self._payload = payload = self._paths.payload(self._spec.payload)
         cluster: packing.Files = {}
-        if self._plan.cluster:
+        if self._spec.cluster:
             cluster[payload.cluster.name] = [json.dumps(describe_cluster(options)).encode()]
-        how = (options.env or {}, self._plan.cluster)
+        how = (options.env or {}, self._spec.cluster)
         pack = functools.partial(packing.pack, title, configs, payload, *how)
         self._shipment, lines, planned, repack = preparing.prepare(cell or function, configs, pack)
         if planned:
             keys: Record = {"label_keys": planned.labels, "seed_keys": planned.replicates}
-            self._plan = dataclasses.replace(self._plan, **keys)
+            self._spec = dataclasses.replace(self._spec, **keys)
         if text := "\n".join(map(one_line, lines)):  # a function's caller may be reading stdout
             print(text) if cell else history.shell().display_pub.publish({"text/plain": text})
         self._shipment.files |= cluster
@@ -160,7 +160,7 @@ class _Launch:
             with control.open_writer(reader) as writer:
                 stored = resuming.Comparison(reader.state, shipment, self._options.base_seed)
                 must_rerun = if_changed == "rerun" and stored.mixes
-                if isinstance(writer, control.Connection):
+                if isinstance(writer, control.SupervisorConnection):
                     if stored.changes or must_rerun:
                         raise stored.error(running=True)
                     if any(job.cancelling for job in reader.state.jobs):
@@ -172,7 +172,7 @@ class _Launch:
                 elif stored.changes and if_changed == "error":
                     raise stored.error(running=False)
                 else:
-                    for message in stored.notices(self._plan.study, if_changed == "keep"):
+                    for message in stored.notices(self._spec.study, if_changed == "keep"):
                         notices.warn(self._say(message))
                     self._begin(writer, told, former)
                     break
@@ -180,7 +180,7 @@ class _Launch:
         state = reader.refresh()
         found = [state.find(*each) for each in resuming.identities(self._shipment)]
         jobs = [job for job in found if job]
-        view = SweepView(reader, None if self._plan.study else jobs)
+        view = SweepView(reader, None if self._spec.study else jobs)
         view.configs = {job.number: config for job, config in zip(jobs, self._configs, strict=True)}
         view.announced.update(told)
         return Sweep(view, self._cache)
@@ -189,7 +189,7 @@ class _Launch:
         """Leave nothing of a launch that raised running, since nobody gets a handle on it."""
         paths, reader = self._paths, journal.Reader(self._paths)
         with contextlib.suppress(StoreError):
-            if reader.refresh().plan.payload == self._plan.payload:  # it has been recorded
+            if reader.refresh().spec.payload == self._spec.payload:  # it has been recorded
                 if interrupted and reader.state.unfinished:
                     control.send(reader, events.Cancel(reason="Its launch was interrupted."))
                 return
@@ -205,42 +205,42 @@ class _Launch:
         former: tuple[SweepPaths, resuming.Comparison] | None,
     ) -> None:
         """Record the launch. `former` is the sweep that it has just set aside, if any."""
-        state, plan, options = ownership.reader.state, self._plan, self._options
+        state, spec, options = ownership.reader.state, self._spec, self._options
         if options.base_seed is not None or state.title:
-            seed = state.plan.base_seed if options.base_seed is None else options.base_seed
-            plan = dataclasses.replace(plan, base_seed=seed)
+            seed = state.spec.base_seed if options.base_seed is None else options.base_seed
+            spec = dataclasses.replace(spec, base_seed=seed)
         carried = (
             former[1].carry_over(former[0], self._paths) if former and not state.stored else []
         )
         if former and carried:
-            plan = dataclasses.replace(plan, base_seed=former[1].base_seed)
+            spec = dataclasses.replace(spec, base_seed=former[1].base_seed)
         packing.write_files(self._shipment.files, self._payload)
         shipment, trials = self._shipment, self._trials
-        provenance.write(self._paths, plan.payload, shipment.source)
-        header = events.Sweep(name=self._name, named=options.name is not None)
+        provenance.write(self._paths, spec.payload, shipment.source)
+        header = events.Header(name=self._name, named=options.name is not None)
         records: list[events.Event] = [] if state.name else [header]
         if carried:  # as a launch of their own, which this one then resumes
-            records += [events.Launch(self._title, plan, shipment.whole_fingerprint, 0), *carried]
+            records += [events.Launch(self._title, spec, shipment.whole_fingerprint, 0), *carried]
         records += [
-            events.Launch(self._title, plan, shipment.whole_fingerprint, trials, told),
-            devices_event(plan, self._devices),
+            events.Launch(self._title, spec, shipment.whole_fingerprint, trials, told),
+            devices_event(spec, self._devices),
             events.Add(shipment.jobs, shipment.config_fingerprint),
         ]
         start_supervisor(ownership, records + self._detachment)
 
     def _join(
-        self, reader: journal.Reader, connection: control.Connection, told: list[str]
+        self, reader: journal.Reader, connection: control.SupervisorConnection, told: list[str]
     ) -> bool:
-        if self._plan.study or reader.state.plan.study:
+        if self._spec.study or reader.state.spec.study:
             raise ValueError(
                 f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
                 "it, cancel it, or use another name."
             )
-        for message in resuming.ignored_options(reader.state.plan, self._plan, self._plan.variable):
+        for message in resuming.ignored_options(reader.state.spec, self._spec, self._spec.variable):
             notices.warn(message)
         records = resuming.joining_records(reader.state, self._shipment, told)
         data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
-        packing.write_files(data, reader.paths.payload(reader.state.plan.payload))
+        packing.write_files(data, reader.paths.payload(reader.state.spec.payload))
         return connection.append([*records, client_record(), *self._detachment])
 
 

@@ -50,7 +50,7 @@ def plot(
     require("matplotlib.figure", "plot()")
     view.refresh(0)
     jobs, x = list(view.jobs), "" if x in (None, "step") else str(x)
-    seeds = [] if over is None else settings.resolve(jobs, over, "over", view.state.plan.seed_keys)
+    seeds = [] if over is None else settings.resolve(jobs, over, "over", view.state.spec.seed_keys)
     keys = [] if by is None else settings.resolve(jobs, by, "by")
     traces, labels = _read(view, jobs, metric, x), Labels(jobs, seeds)
     lines = [_line(view, job, trace, labels, x) for job, trace in traces.items()]
@@ -60,8 +60,8 @@ def plot(
         needs = f" together with {x!r}" if x else ""
         who = "job has" if over is None else "setting's finished jobs have"
         raise ValueError(f"No {who} a curve of {metric!r}{needs}. The sweep has {view.summary()}.")
-    plan = view.state.plan
-    mode = plan.direction if metric == plan.metric else guess_mode(metric)
+    spec = view.state.spec
+    mode = spec.direction if metric == spec.metric else guess_mode(metric)
     if keys:
         named, title = _colour_by(lines, keys, Labels(jobs)), ""
     else:

@@ -10,7 +10,7 @@ from ..shipping.values.config_values import refers_to_function
 from ..store import events, journal, versions
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
-from ..store.options import CONFIGURABLE, Plan, RunOptions
+from ..store.options import CONFIGURABLE, LaunchSpec, RunOptions
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
 from ..wording import listed, plural
@@ -21,7 +21,7 @@ class Comparison:
 
     def __init__(self, state: SweepState, shipment: Shipment, base_seed: int | None) -> None:
         self._state = state
-        self.base_seed = state.plan.base_seed if base_seed is None else base_seed
+        self.base_seed = state.spec.base_seed if base_seed is None else base_seed
         self._now = versions.with_seed(shipment.whole_fingerprint, self.base_seed)
         self.changes = self._changes_since(state.fingerprint)
         self._other_code = {
@@ -30,7 +30,7 @@ class Comparison:
             if (changes := self._changes_since(each))
         }
         found = (state.find(*each) for each in identities(shipment))
-        self._jobs = state.jobs if state.plan.study else [job for job in found if job]
+        self._jobs = state.jobs if state.spec.study else [job for job in found if job]
 
     @property
     def mixes(self) -> bool:
@@ -80,7 +80,7 @@ class Comparison:
             if job.occurrence == counts[job.key]:
                 kept.append(job)
                 counts[job.key] += 1
-        if not kept or self._state.plan.study:
+        if not kept or self._state.spec.study:
             return []
         records: list[events.Event] = [
             events.Devices(list(self._state.devices.values()), {}),
@@ -90,10 +90,10 @@ class Comparison:
             with explained_writes(target.folder):
                 folders = source.job(job.number).folder, target.job(number).folder
                 shutil.copytree(*folders, symlinks=True, dirs_exist_ok=True)
-            start = events.Start(number, list(job.devices), job.seed or 0, job.started or 0)
+            start = events.AttemptStart(number, list(job.devices), job.seed or 0, job.started or 0)
             outcome = (job.duration, job.progress, job.metrics, job.summary)
             records += [start] * job.attempts
-            end = events.End(number, Status.DONE, job.end_time(), "", *outcome)
+            end = events.AttemptEnd(number, Status.DONE, job.end_time(), "", *outcome)
             end.sources, end.digest = job.sources, job.digest
             end.peak_gpu_memory, end.variable_bytes = job.peak_gpu_memory, job.variable_bytes
             records.append(end)
@@ -156,7 +156,7 @@ def joining_records(
     return [add, events.Retry(again)]
 
 
-def ignored_options(running: Plan, wanted: Plan, variable: str) -> list[str]:
+def ignored_options(running: LaunchSpec, wanted: LaunchSpec, variable: str) -> list[str]:
     """The notice for a launch that joins a running sweep, if it asked for other options."""
     compared = [*RunOptions.__dataclass_fields__, "save"]
     names = [name for name in compared if getattr(running, name) != getattr(wanted, name)]

@@ -18,7 +18,7 @@ from ..store.reports import Report, ReportFollower
 from ..wording import suggestion
 from . import submitting
 from .job import Job
-from .launching import StudyPlan, start
+from .launching import StudySpec, start
 from .notices import warn
 from .stored import open_folder
 from .sweep import Sweep, view_of
@@ -51,8 +51,8 @@ def start_study(
     driver = _Driver(optuna, study, space, metric)
     driver.settle_abandoned_trials()
     direction = study.direction.name[:3].lower() if len(study.directions) == 1 else ""
-    plan = StudyPlan(min(n_trials, options.limit or n_trials), direction, metric or "")
-    sweep = start(function, [], options, study=plan)
+    spec = StudySpec(min(n_trials, options.limit or n_trials), direction, metric or "")
+    sweep = start(function, [], options, study=spec)
     driver.begin(sweep)
     return sweep
 

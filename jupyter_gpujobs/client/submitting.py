@@ -75,12 +75,12 @@ def add(
     with _adding, notices.gathering() as told:
         state = view.refresh(0)
         more = configs_.normalise(configs, MAX_JOBS - len(state.jobs))
-        more = configs_.for_parameter(more, state.plan.takes_config)
+        more = configs_.for_parameter(more, state.spec.takes_config)
         if not more:
             return []
         if cache:
             cache.check(more)
-        shipment = packing.pack_configs(more, view.reader.paths.payload(state.plan.payload))
+        shipment = packing.pack_configs(more, view.reader.paths.payload(state.spec.payload))
         for message in shipment.warnings + _optimiser_warnings(more):
             if message not in view.announced:
                 notices.warn(message)
@@ -121,7 +121,7 @@ def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> No
             f"The sweep {view.state.name!r} has since been launched with other configs. Use that "
             "launch's handle, or attach() to it."
         )
-    if view.state.plan.study:
+    if view.state.spec.study:
         notices.warn(
             "Optuna has already been told how these trials ended, and will not get their new "
             "results. For more trials, launch the study again."
@@ -139,7 +139,7 @@ def submit(
                     f"The sweep {reader.state.name!r} has since been launched with other code. Use "
                     "that launch's handle."
                 )
-            payload = reader.paths.payload(reader.state.plan.payload)
+            payload = reader.paths.payload(reader.state.spec.payload)
             if isinstance(writer, control.Ownership):
                 if not payload.manifest.exists():
                     packing.write_files(_restore_payload(reader, cache), payload)
@@ -156,15 +156,15 @@ def submit(
 def _devices_here(reader: Reader) -> list[events.Event]:
     """Choose an attached sweep's devices again, since the stored ones were another session's."""
     state = reader.state
-    if state.plan.cluster:
+    if state.spec.cluster:
         return []
-    devices = choose(state.plan)
+    devices = choose(state.spec)
     if not devices[0].is_gpu and devices[0].key not in state.slots:
         raise ValueError(
             f"The sweep {state.name!r} ran on GPUs, and there is none here. Go where there is one, "
             "or launch it again by name to run the rest on the CPU."
         )
-    return [devices_event(state.plan, devices)]
+    return [devices_event(state.spec, devices)]
 
 
 def _restore_payload(reader: Reader, cache: PayloadCache | None) -> packing.Files:

@@ -11,7 +11,7 @@ from ..model.view import Run, SweepView
 from ..store import control, events
 from ..store.records import RETRYABLE, UNFINISHED
 from ..wording import one_line
-from . import configuring, frames, judging, notices, submitting, waiting
+from . import configuring, final_values, frames, notices, submitting, waiting
 from .job import Job, JobError
 
 if TYPE_CHECKING:
@@ -137,8 +137,8 @@ class Sweep(Sequence[Job]):
         if mode not in ("min", "max"):
             raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
         view = self.wait()._view
-        values = judging.final_values(view, metric)
-        judging.require_metric(view, values, metric)
+        values = final_values.by_job(view, metric)
+        final_values.require_metric(view, values, metric)
         order = ranking.Order(metric, mode)
         return Job(view, ranking.ranked(values, values.__getitem__, order, 1)[0], self._cache)
 
@@ -221,7 +221,7 @@ class Sweep(Sequence[Job]):
 
     def detach(self) -> None:
         """Let the sweep go on after this kernel ends. `attach(sweep.name)` finds it again."""
-        submitting.check_detachable(self._view.state.plan.study, self._view.state.plan.cluster)
+        submitting.check_detachable(self._view.state.spec.study, self._view.state.spec.cluster)
         control.send(self._view.reader, events.Detach())  # also for jobs added later
 
     def delete(self) -> None:

@@ -23,14 +23,14 @@ from ..gpus import nvml, placement
 from ..gpus.devices import choose
 from ..gpus.leases import LeaseTable
 from ..gpus.occupancy import Kernels, measure_card
-from ..gpus.placement import Card, Lease, Request, Wait
+from ..gpus.placement import Card, Lease, SlotRequest, Wait
 from ..local.loop import Loop
 from ..local.runner import HostRunner
 from ..local.watch import GRACE
 from ..store.events import Event
 from ..store.following import Follower
 from ..store.layout import SweepPaths
-from ..store.options import Plan
+from ..store.options import LaunchSpec
 from ..store.records import Attempt, Device, Outcome, Record, Status, from_record
 from . import transfer
 from .transfer import frame
@@ -49,20 +49,20 @@ class Agent:
     def __init__(self, link: socket.socket, scratch: Path, options: Record) -> None:
         self._worker = options["worker"]
         self.kernels: Kernels = {self._worker: {}}  # its own CUDA context is not somebody else's
-        self._link, self._name, self._plan = (
+        self._link, self._name, self._spec = (
             link,
             options["name"],
-            from_record(Plan, options["plan"]),
+            from_record(LaunchSpec, options["spec"]),
         )
         self._paths = SweepPaths(scratch / "sweep")
-        self._payload = self._paths.payload(self._plan.payload)
+        self._payload = self._paths.payload(self._spec.payload)
         self._payload.folder.mkdir(parents=True)
-        self._devices = _usable_devices(self._plan)
+        self._devices = _usable_devices(self._spec)
         self._loop, self._frames, self._table = Loop(), transfer.FrameReader(), LeaseTable()
         self._runner: HostRunner | None = None  # once the payload is here
         self._running: dict[int, transfer.Sender] = {}
         self._endings: list[Iterator[bytes]] = []
-        self._refused: dict[tuple[str, ...], Request] = {}  # by the cards that it wanted
+        self._refused: dict[tuple[str, ...], SlotRequest] = {}  # by the cards that it wanted
         self._unsent = bytearray(frame("hello", devices=[vars(d) for d in self._devices]))
         self._diagnostics = Follower(Path(options["diagnostics"]))
         self._leaving = False
@@ -144,7 +144,7 @@ class Agent:
 
     def _cards(self, usages: dict[str, nvml.Usage], leases: list[Lease]) -> list[Card]:
         return [
-            measure_card(d, usages[d.key], placement.slots(self._plan, d), leases, self.kernels)
+            measure_card(d, usages[d.key], placement.slots(self._spec, d), leases, self.kernels)
             for d in self._devices
         ]
 
@@ -189,16 +189,16 @@ class Agent:
             root.mkdir(parents=True, exist_ok=True)
             transfer.receive_file(root, message, content)
         elif kind == "shipped":
-            arguments = (self._paths, self._name, self._plan, self._devices)
+            arguments = (self._paths, self._name, self._spec, self._devices)
             self._runner = HostRunner(self._loop, self, *arguments)
             self._unsent += frame("ready")
         elif kind == "configure":
-            self._plan = from_record(Plan, message["plan"])
+            self._spec = from_record(LaunchSpec, message["spec"])
             self._refused = {
-                k: dataclasses.replace(r, plan=self._plan) for k, r in self._refused.items()
+                k: dataclasses.replace(r, spec=self._spec) for k, r in self._refused.items()
             }
             if self._runner:
-                self._runner.configure(self._plan, self._devices)
+                self._runner.configure(self._spec, self._devices)
         elif self._runner and kind == "run":
             self._start(
                 self._runner, from_record(Attempt, message["attempt"]), tuple(message["cards"])
@@ -212,17 +212,17 @@ class Agent:
                 self._runner.prune(number)
 
     def _start(self, runner: HostRunner, attempt: Attempt, keys: tuple[str, ...]) -> None:
-        request = Request(str(self._paths.folder), self._plan, time.time(), attempt.alone)
+        request = SlotRequest(str(self._paths.folder), self._spec, time.time(), attempt.alone)
         if wait := runner.offer(attempt, only=keys):
             self._refused[keys] = request
             shutil.rmtree(self._paths.job(attempt.number).folder, ignore_errors=True)
             self._unsent += frame("refused", job=attempt.number, cards=keys, reason=wait.reason)
 
 
-def _usable_devices(plan: Plan) -> list[Device]:
+def _usable_devices(spec: LaunchSpec) -> list[Device]:
     """This worker's devices, renumbered as nvidia-smi does, since each worker has its own card 0."""
     try:
-        devices = choose(plan)
+        devices = choose(spec)
     except (ValueError, TimeoutError) as error:
         raise _Unfit(f"is not used: {error}") from None
     numbers = {nvml.ask("UUID", handle): index for index, handle in nvml.handles()[0].items()}

@@ -19,7 +19,7 @@ from typing import Any
 from ..shipping.manifest import Manifest
 from ..store.diagnostics import log_diagnostic
 from ..store.layout import SweepPaths, explain_write_error
-from ..store.options import Plan
+from ..store.options import LaunchSpec
 from ..store.records import Attempt, Outcome, Record, Status
 from . import relay, transfer
 from .transfer import frame
@@ -40,14 +40,14 @@ class _LinkClosed(Exception):
     """A link has ended. The text, if any, says what is wrong with its worker."""
 
 
-class Connection:
-    def __init__(self, paths: SweepPaths, name: str, plan: Plan, post: Post) -> None:
-        self.paths, self.payload, self.post = paths, paths.payload(plan.payload), post
+class ClusterConnection:
+    def __init__(self, paths: SweepPaths, name: str, spec: LaunchSpec, post: Post) -> None:
+        self.paths, self.payload, self.post = paths, paths.payload(spec.payload), post
         self.manifest = manifest = Manifest.read(self.payload)
         self.versions = [each.version for each in metadata.distributions(name="jupyter_gpujobs")]
         self.agent_options = {
             "name": name,
-            "plan": vars(plan),
+            "spec": vars(spec),
             "packages": sorted({module.partition(".")[0] for module in manifest.imports}),
             "search_path": manifest.env.get("PYTHONPATH", ""),
         }
@@ -123,7 +123,7 @@ class Connection:
 class AgentLink:
     """Starts one agent and talks to it. Bytes cannot be sent twice, so any failed call ends it."""
 
-    def __init__(self, connection: Connection, address: str) -> None:
+    def __init__(self, connection: ClusterConnection, address: str) -> None:
         self.address, self.host = address, ""
         self.heard = time.monotonic()
         self._connection, self._token = connection, f"gpujobs-{os.urandom(8).hex()}"

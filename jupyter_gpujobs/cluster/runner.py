@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from .. import system
 from ..gpus import placement
 from ..gpus.devices import devices_event
-from ..gpus.placement import Card, Lease, Request, Wait
+from ..gpus.placement import Card, Lease, SlotRequest, Wait
 from ..local.loop import Loop
-from ..local.protocols import Listener
+from ..local.protocols import AttemptListener
 from ..store import events
 from ..store.layout import SweepPaths
-from ..store.options import Plan
+from ..store.options import LaunchSpec
 from ..store.records import Attempt, Device, Outcome, Record, Status, from_record
-from .connection import AgentLink, Connection
+from .connection import AgentLink, ClusterConnection
 from .relay import SILENCE_LIMIT
 
 _MAX_LOSSES = 5  # a job that brings down every worker that it meets must end at some point
@@ -52,9 +52,9 @@ class _Assignment:
 
 class ClusterRunner:
     def __init__(
-        self, loop: Loop, listener: Listener, paths: SweepPaths, name: str, plan: Plan
+        self, loop: Loop, listener: AttemptListener, paths: SweepPaths, name: str, spec: LaunchSpec
     ) -> None:
-        self._listener, self._plan, self._began = listener, plan, time.monotonic()
+        self._listener, self._spec, self._began = listener, spec, time.monotonic()
         self._addresses: list[str] | None = None  # until the scheduler has answered
         self._workers: dict[str, _Worker] = {}
         self._problems: dict[str, str] = {}  # by address: why that worker is not used
@@ -70,14 +70,14 @@ class ClusterRunner:
         self._inbox: deque[tuple[AgentLink | None, Record]] = deque()
         self._woken, self._waker = system.connected_pair()
         loop.watch(self._woken, self._read_inbox)
-        self._connection = Connection(paths, name, plan, self._post)
+        self._connection = ClusterConnection(paths, name, spec, self._post)
 
     def offer(self, attempt: Attempt) -> Wait | None:
-        request = Request("", self._plan, 0.0, attempt.alone, attempt.avoid, attempt.barred)
+        request = SlotRequest("", self._spec, 0.0, attempt.alone, attempt.avoid, attempt.barred)
         leases = [
             each.lease
             if each.attempt.alone
-            else placement.relaxed(each.lease, self._plan, self._devices)
+            else placement.relaxed(each.lease, self._spec, self._devices)
             for each in self._assigned.values()
         ]
         choices, reasons, shunned = [], [], {*attempt.avoid, *attempt.barred}
@@ -85,7 +85,7 @@ class ClusterRunner:
         untried = [
             (worker, cards)
             for worker, cards in hosts
-            if sum(card.device.key not in shunned for card in cards) >= self._plan.gpus_per_job
+            if sum(card.device.key not in shunned for card in cards) >= self._spec.gpus_per_job
         ]
         for worker, cards in (untried if attempt.avoid else None) or hosts:
             chosen = placement.place(request, cards, leases, []) if cards else Wait(())
@@ -121,12 +121,12 @@ class ClusterRunner:
     def prune(self, number: int) -> None:
         self._connection.call(self._assigned[number].link.order, "prune", {"job": number})
 
-    def configure(self, plan: Plan, devices: Sequence[Device]) -> None:
-        self._plan = plan
-        self._connection.agent_options["plan"] = vars(plan)
+    def configure(self, spec: LaunchSpec, devices: Sequence[Device]) -> None:
+        self._spec = spec
+        self._connection.agent_options["spec"] = vars(spec)
         for worker in self._workers.values():
-            self._connection.call(worker.link.order, "configure", {"plan": vars(plan)})
-        self._listener.record(devices_event(plan, self._offered))
+            self._connection.call(worker.link.order, "configure", {"spec": vars(spec)})
+        self._listener.record(devices_event(spec, self._offered))
 
     def foreign_memory(self) -> dict[str, int]:
         return self._foreign
@@ -140,7 +140,7 @@ class ClusterRunner:
         usage = {d.key: self._usage[d.key] for d in self._offered if d.key in self._usage}
         if usage != self._recorded_usage and now >= self._next_usage:
             self._recorded_usage, self._next_usage = usage, now + _USAGE_EVERY
-            self._listener.record(events.Usage(usage))
+            self._listener.record(events.ClusterUsage(usage))
 
     def close(self) -> None:
         self._connection.close()
@@ -157,7 +157,7 @@ class ClusterRunner:
         """The worker's cards, except those that it has refused and not yet declared free."""
         refused = {key for cards in worker.refused for key in cards}
         return [
-            Card(device, placement.slots(self._plan, device), self._busy.get(device.key, False))
+            Card(device, placement.slots(self._spec, device), self._busy.get(device.key, False))
             for key, device in worker.devices.items()
             if key not in refused
         ]
@@ -198,7 +198,7 @@ class ClusterRunner:
         offered = sorted((self._devices[key] for key in keys), key=lambda d: (d.host, d.id or 0))
         if offered != self._offered:
             self._offered = offered
-            self._listener.record(devices_event(self._plan, offered))
+            self._listener.record(devices_event(self._spec, offered))
 
     def _on_workers(self, _: None, message: Record) -> None:
         self._addresses = addresses = message["addresses"]

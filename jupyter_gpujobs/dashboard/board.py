@@ -13,11 +13,11 @@ from ..store.records import Record, from_record
 from . import commands
 from .cells import cells
 from .feed import Feed
+from .page_state import PageState
 from .parts import Parts, encode
 from .plain import PlainView
 from .renderer import renderer
 from .widget import DashboardWidget
-from .wishes import Wishes
 
 _BATCH = 400_000  # bytes in one message
 _KEPT = 200_000  # bytes that outlast the sweep's handle, so that a reloaded page is not empty
@@ -32,7 +32,7 @@ class Board:
         self.awake = False
         self._handle = weakref.ref(sweep)  # which holds the configs, and the captured values
         self._lock = threading.RLock()
-        self._parts, self._wishes = Parts(), Wishes()
+        self._parts, self._page_state = Parts(), PageState()
         self._is_watched = not cells.unattended  # or jobs' folders would be read for nobody
         self._error, self._problem, self._errors = "", "", 0
         self.has_buttons = self._is_live = self._has_shed = False
@@ -52,7 +52,7 @@ class Board:
     def tick(self) -> float | None:
         renderer.wait_for_budget()
         with self._lock:
-            is_eager = self._wishes.tab in ("curves", "job") and not cells.is_blocked
+            is_eager = self._page_state.tab in ("curves", "job") and not cells.is_blocked
             began = time.thread_time()
             self._try_to_update(0.25 if is_eager else 0.04)
             self._send(self._sent, always=self._is_live)
@@ -92,7 +92,7 @@ class Board:
         with self._lock:
             self._is_watched = True
             if "wishes" in message:
-                self._wishes = from_record(Wishes, message["wishes"])
+                self._page_state = from_record(PageState, message["wishes"])
             try:
                 if not self._feed:
                     folder, created, numbers = self._address
@@ -130,7 +130,7 @@ class Board:
             problem = original.problem
             self._problem = f"{type(problem).__name__}: {problem}" if problem else ""
         unsent = sum(map(len, self._parts.since(self._sent, _BATCH)[0].values()))
-        feed.update(self._wishes, seconds * self._is_watched, _BATCH - unsent)
+        feed.update(self._page_state, seconds * self._is_watched, _BATCH - unsent)
         is_latest = Board.latest is not None and Board.latest() is self
         earlier = commands.earlier_sweeps(view) if is_latest or not feed.snapshot.done else []
         self._parts.put("kernel", {"earlier": earlier, "attach": _attach_call(view)})
@@ -161,7 +161,7 @@ class Board:
             "shed": self._has_shed and not self._feed,
             "error": self._error or self._problem,
             "plain": self.plain.classes,
-            "wishes": vars(self._wishes),
+            "pageState": vars(self._page_state),
         }
 
 

@@ -12,14 +12,14 @@ from ..store.layout import SweepPaths
 from ..store.records import Device, Record, Status, from_record
 from ..wording import one_line
 from .header import ORDER
-from .snapshot import Snapshot
+from .snapshot import SweepSnapshot
 
 _USAGE_AGE = 2.0  # seconds; NVML itself averages over about one
 _CARDS = 64
 
 
 class Cards:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: SweepSnapshot) -> None:
         self._snapshot = snapshot
         self._usage: dict[str, nvml.Usage] = {}
         self._others: dict[str, list[str]] = {}
@@ -34,7 +34,7 @@ class Cards:
         if snapshot.done:  # a cluster's devices may have gone
             running |= {key: [] for key in snapshot.stats.ended_on}
         devices = [state.devices[key] for key in list(running)[:_CARDS]]
-        if state.plan.cluster:
+        if state.spec.cluster:
             self._usage = {k: from_record(nvml.Usage, each) for k, each in state.usage.items()}
         elif not snapshot.done and time.monotonic() - self._asked > _USAGE_AGE:
             self._usage, self._others = nvml.usages(devices, patience=0.2), self._other_sweeps()
@@ -46,7 +46,7 @@ class Cards:
         snapshot, state, key = self._snapshot, self._snapshot.state, device.key
         name = device.name.removeprefix("NVIDIA ") if device.detected else "not detected"
         ended = snapshot.stats.ended_on.get(key, Counter())
-        places = snapshot.counts[Status.QUEUED] * state.plan.gpus_per_job
+        places = snapshot.counts[Status.QUEUED] * state.spec.gpus_per_job
         usage, slots = self._usage.get(key, nvml.Usage()), state.slots.get(key, 0)
         is_live = not snapshot.done  # after the end, figures would go stale
         return {
@@ -55,7 +55,7 @@ class Cards:
             "name": "" if name == device.label else one_line(name),
             "slots": slots,
             "adjustable": is_live and key in state.slots,
-            "auto": state.plan.jobs_per_gpu == "auto",
+            "auto": state.spec.jobs_per_gpu == "auto",
             "trouble": is_live
             and (state.aside.get(key) or (usage.problem and f"It {usage.problem}.")),
             "usage": is_live and device.is_gpu and [usage.used, usage.total, usage.utilisation],
@@ -69,7 +69,7 @@ class Cards:
         """By card, a line for each job there that is not among these."""
         view, found = self._snapshot.view, defaultdict[str, list[str]](list)
         here = provenance.notebook_of(view.reader.paths)
-        for lease in sorted(leases.glance(), key=lambda lease: lease.name):
+        for lease in sorted(leases.peek(), key=lambda lease: lease.name):
             if os.path.realpath(lease.sweep) != os.path.realpath(view.reader.paths.folder):
                 origin = provenance.notebook_of(SweepPaths(Path(lease.sweep)))
                 words = lease.name if origin in ("", here) else f"{origin}: {lease.name}"

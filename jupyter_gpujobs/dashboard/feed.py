@@ -5,26 +5,26 @@ from ..model.view import SweepView
 from . import header
 from .cards import Cards
 from .following import LIVE, Allowance, Following
+from .page_state import PageState
 from .parts import Parts
 from .rows import Rows, columns
-from .snapshot import Snapshot
+from .snapshot import SweepSnapshot
 from .standings import Standings
-from .wishes import Wishes
 
 
 class Feed:
     def __init__(self, view: SweepView, parts: Parts, allowance: Allowance = LIVE) -> None:
-        self.snapshot = snapshot = Snapshot(view)
+        self.snapshot = snapshot = SweepSnapshot(view)
         self.standings = Standings(snapshot, parts)
         self._parts, self._failures, self._counted = parts, header.Failures(snapshot), -1
         self._cards, self._rows = Cards(snapshot), Rows(snapshot, parts)
         self._following = Following(snapshot, parts, allowance)
         self.behind = False  # the jobs' folders hold more than it has had time to read
 
-    def update(self, wishes: Wishes, seconds: float, room: int) -> None:
+    def update(self, page_state: PageState, seconds: float, room: int) -> None:
         """Bring the parts up to date, spending those `seconds` and `room` bytes on jobs' folders."""
         snapshot, parts = self.snapshot, self._parts
-        snapshot.update(wishes)
+        snapshot.update(page_state)
         self.head, self.cards = header.head(snapshot), self._cards.part()
         parts.put("head", self.head)
         parts.put("cards", self.cards)
@@ -34,7 +34,7 @@ class Feed:
         self.standings.update()
         metric = self._put_columns()
         if seconds:
-            self._following.update(wishes.metric or metric, seconds, room)
+            self._following.update(page_state.metric or metric, seconds, room)
         self.behind = bool(seconds) and self._following.behind
         found = self.standings.leaders.values()
         leaders = (each.job for first in found for each in (first, first.passed_over) if each)
@@ -42,12 +42,12 @@ class Feed:
 
     def _put_columns(self) -> str:
         """Say which keys and values there are, and return the metric to draw until one is chosen."""
-        snapshot, plan, order = self.snapshot, self.snapshot.state.plan, self.snapshot.order
-        preferred = [plan.metric, order.name if order else "", *telling_first(snapshot.reported)]
+        snapshot, spec, order = self.snapshot, self.snapshot.state.spec, self.snapshot.order
+        preferred = [spec.metric, order.name if order else "", *telling_first(snapshot.reported)]
         metric = next((name for name in preferred if name in snapshot.reported), "")
         modes = {name: mode for name in snapshot.names if (mode := guess_mode(name))}
-        if plan.direction:
-            modes |= dict.fromkeys(["result", plan.metric], plan.direction)
+        if spec.direction:
+            modes |= dict.fromkeys(["result", spec.metric], spec.direction)
         part = {
             "keys": snapshot.labels.keys,
             "seeds": snapshot.seeds if snapshot.settings else [],

@@ -11,8 +11,8 @@ from ..model import ranking
 from ..model.curves import FINEST
 from ..store.records import UNFINISHED, JobState
 from .parts import Parts
-from .readers import CurveReader, FactReader, LogReader, OutputReader, Reader
-from .snapshot import Snapshot, Throttle
+from .readers import CurveReader, FactReader, JobFileReader, LogReader, OutputReader
+from .snapshot import SweepSnapshot, Throttle
 
 JOBS = 300
 _RATE = 100_000  # bytes a second, for each kind of part, over all running jobs
@@ -34,10 +34,10 @@ class _Task:
     """Keeps one part of one job current."""
 
     job: JobState
-    make: Callable[[], Reader]
+    make: Callable[[], JobFileReader]
     size: object  # what it was made with; another size needs another task
     pause: float  # seconds between looks while the job runs
-    reader: Reader | None = None  # dropped once the job has ended and all is read
+    reader: JobFileReader | None = None  # dropped once the job has ended and all is read
     run: object = None  # the job's attempt and status at the last look
     has_news: bool = False
     next_look: float = 0
@@ -46,7 +46,7 @@ class _Task:
 
 
 class Following:
-    def __init__(self, snapshot: Snapshot, parts: Parts, allowance: Allowance) -> None:
+    def __init__(self, snapshot: SweepSnapshot, parts: Parts, allowance: Allowance) -> None:
         self._snapshot, self._parts, self._allowance = snapshot, parts, allowance
         self.slots: dict[
             JobState, int
@@ -61,7 +61,7 @@ class Following:
     def update(self, metric: str, seconds: float, room: int) -> None:
         """Read for about that many `seconds`, or until there are `room` bytes to send."""
         self._choose()
-        self._plan(metric)
+        self._make_tasks(metric)
         deadline, now = time.thread_time() + seconds, time.monotonic()
         due = {name: task for name, task in self._tasks.items() if _is_due(task, now)}
         opened, self.behind = self._opened(), False
@@ -72,10 +72,10 @@ class Following:
                 break
             room -= self._serve(name, task := due[name])
             turns += [name] if task.reader and task.reader.behind else []
-        self.behind |= self._plan(metric)
+        self.behind |= self._make_tasks(metric)
 
     def _opened(self) -> JobState | None:
-        index, jobs = self._snapshot.wishes.job, self._snapshot.view.jobs
+        index, jobs = self._snapshot.page_state.job, self._snapshot.view.jobs
         return jobs[index] if index is not None and 0 <= index < len(jobs) else None
 
     def _choose(self) -> None:
@@ -109,12 +109,12 @@ class Following:
             )
             yield from (each for each in setting[:JOBS] if each.attempts)
 
-    def _plan(self, metric: str) -> bool:
-        """Make the tasks that the followed jobs and the wishes call for. Returns whether any are new."""
-        snapshot, wishes, opened = self._snapshot, self._snapshot.wishes, self._opened()
+    def _make_tasks(self, metric: str) -> bool:
+        """Make the tasks for the followed jobs and the open page. Returns whether any are new."""
+        snapshot, page_state, opened = self._snapshot, self._snapshot.page_state, self._opened()
         coarse = {task.job for task in self._tasks.values() if metric in task.coarse}
         attempts = [job.attempts for job in self.slots]
-        basis = dict(self.slots), attempts, metric, wishes, coarse, snapshot.view.reader.paths
+        basis = dict(self.slots), attempts, metric, page_state, coarse, snapshot.view.reader.paths
         if basis == self._basis:
             return False
         share = 30 if (total := snapshot.counts.total()) <= 30 else 100 if total <= 100 else JOBS
@@ -131,10 +131,10 @@ class Following:
                     0 if is_open else 5,
                 ),
             }
-            if metric and (wishes.x or job in coarse):
-                wanted["focus"] = partial(CurveReader, paths, FINEST, metric, wishes.x), 0.9
-            if is_open and wishes.before is not None:
-                wanted["earlier"] = partial(LogReader, paths, 1000, wishes.before), 60
+            if metric and (page_state.x or job in coarse):
+                wanted["focus"] = partial(CurveReader, paths, FINEST, metric, page_state.x), 0.9
+            if is_open and page_state.before is not None:
+                wanted["earlier"] = partial(LogReader, paths, 1000, page_state.before), 60
             for kind, (make, pause) in wanted.items():
                 size = job, make.args, job.attempts if kind == "outputs" else 0
                 task = self._tasks.get(name := f"{kind}/{slot}")

@@ -2,22 +2,22 @@
 
 from pathlib import Path
 
-from ..model import failures, notices, provenance
+from ..model import banners, failures, provenance
 from ..store.layout import SweepPaths
 from ..store.records import RETRYABLE, JobState, Record, Status
 from ..wording import cut_middle, one_line
-from .snapshot import Snapshot
+from .snapshot import SweepSnapshot
 
 # Finished first, so that a bar fills from the left.
 ORDER = (Status.DONE, Status.PRUNED, *RETRYABLE, Status.CANCELLED, Status.RUNNING, Status.QUEUED)
 _GROUPS, _EXCERPTS, _JOBS = 200, 30, 500
 
 
-def head(snapshot: Snapshot) -> Record:
+def head(snapshot: SweepSnapshot) -> Record:
     view, state, counts = snapshot.view, snapshot.state, snapshot.counts
-    told = notices.current(view, snapshot.stats)
+    told = banners.current(view, snapshot.stats)
     can_retry = any(counts[status] for status in RETRYABLE) and not view.reader.deleted
-    if can_retry and state.plan.study:
+    if can_retry and state.spec.study:
         told.append(("info", "Optuna counts failed trials as failed, so they are not retried."))
     behind = None if snapshot.done else state.behind
     origin = behind and provenance.notebook_of(SweepPaths(Path(behind["folder"])))
@@ -32,14 +32,14 @@ def head(snapshot: Snapshot) -> Record:
         "left": round(snapshot.left[None] or 0) or None,
         "done": snapshot.done,
         "paused": state.paused,
-        "canRetry": can_retry and not state.plan.study,
+        "canRetry": can_retry and not state.spec.study,
         "notices": [[level, one_line(cut_middle(text, 800))] for level, text in told],
         "behind": behind and behind | {"origin": origin},
     }
 
 
 class Failures:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: SweepSnapshot) -> None:
         self._snapshot = snapshot
         self._excerpts: dict[tuple[JobState, int], list[str]] = {}
 

@@ -13,7 +13,7 @@ from ..wording import cut_middle, listed, one_line, plural, span
 from . import rows
 from .feed import Feed
 from .renderer import renderer
-from .snapshot import Snapshot, Throttle
+from .snapshot import SweepSnapshot, Throttle
 
 _ROWS, _GROUPS, _COLUMNS, _CARDS = 20, 8, 8, 16
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a config's dollar signs would be typeset
@@ -117,7 +117,7 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
     yield f"<p><small>{_THE_REST}</small></p>"
 
 
-def _standing(snapshot: Snapshot, leader: Leader, order: ranking.Order) -> str:
+def _standing(snapshot: SweepSnapshot, leader: Leader, order: ranking.Order) -> str:
     if leader.is_tie:
         return _text(leader.why_no_winner(order.name), 400)
     without = [*(snapshot.seeds if leader.spread else ()), *leader.idle]
@@ -132,7 +132,7 @@ def _standing(snapshot: Snapshot, leader: Leader, order: ranking.Order) -> str:
     return f"{order.superlative.capitalize()} {what}: <b>{leader.figure()}</b>, {who}{config}"
 
 
-def _config(snapshot: Snapshot, job: JobState, without: list[str]) -> str:
+def _config(snapshot: SweepSnapshot, job: JobState, without: list[str]) -> str:
     pairs = [
         f"{k}={label}" for k, (label, _) in snapshot.labels.of(job).items() if k not in without
     ]
@@ -168,7 +168,7 @@ def _failures(part: Record) -> Iterable[str]:
         yield f"<p>and {plural(count, 'job')} with other errors</p>"
 
 
-def _table(snapshot: Snapshot, jobs: list[JobState]) -> str:
+def _table(snapshot: SweepSnapshot, jobs: list[JobState]) -> str:
     keys, names, order = snapshot.labels.keys[:_COLUMNS], rows.columns(snapshot), snapshot.order
     names = sorted(names, key=lambda name: not order or name != order.name)[:_COLUMNS]
     code, lines = ["Code"] * snapshot.view.mixes_code, []

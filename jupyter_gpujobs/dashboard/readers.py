@@ -15,12 +15,12 @@ from ..store.terminal import render
 from ..wording import cut_middle, gigabytes
 from . import outputs
 from .rows import safe
-from .snapshot import Snapshot
+from .snapshot import SweepSnapshot
 
 _PIECE = 1 << 18  # bytes of reports, which take some hundredths of a second
 
 
-class Reader(Protocol):
+class JobFileReader(Protocol):
     @property
     def behind(self) -> bool:
         """Whether there is more to read than one look took."""
@@ -107,7 +107,7 @@ class FactReader:
 
     behind = False
 
-    def __init__(self, snapshot: Snapshot, job: JobState) -> None:
+    def __init__(self, snapshot: SweepSnapshot, job: JobState) -> None:
         self._snapshot, self._job = snapshot, job
 
     def look(self, has_ended: bool) -> bool:

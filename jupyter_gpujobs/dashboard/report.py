@@ -10,8 +10,8 @@ from ..wording import one_line
 from . import bundle
 from .feed import Feed
 from .following import EXPORTED
+from .page_state import PageState
 from .parts import Parts
-from .wishes import Wishes
 
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' blob:; style-src 'unsafe-inline'; img-src data:"
@@ -35,18 +35,22 @@ def write(view: SweepView, path: Path) -> Path:
 def _page(view: SweepView) -> str:
     parts, began = Parts(), time.monotonic()
     feed = Feed(view, parts, EXPORTED)
-    feed.update(Wishes(), 0, 0)
+    feed.update(PageState(), 0, 0)
     order = feed.snapshot.order if feed.snapshot.done else None
-    wishes = (
-        Wishes(sort=f"value:{order.name}", descending=order.mode == "max") if order else Wishes()
+    page_state = (
+        PageState(sort=f"value:{order.name}", descending=order.mode == "max")
+        if order
+        else PageState()
     )
-    feed.update(wishes, _PATIENCE, 1 << 40)
+    feed.update(page_state, _PATIENCE, 1 << 40)
     while feed.behind and (feed.snapshot.done or time.monotonic() - began < _PATIENCE):
-        feed.update(wishes, _PATIENCE, 1 << 40)
+        feed.update(page_state, _PATIENCE, 1 << 40)
     if not feed.snapshot.done:  # a snapshot names no winner
         parts.put("leaders", feed.standings.part | {"best": {}})
     parts.put("head", feed.head | {"behind": None})
-    parts.put("exported", {"time": time.strftime("%Y-%m-%d %H:%M:%S %Z"), "wishes": vars(wishes)})
+    parts.put(
+        "exported", {"time": time.strftime("%Y-%m-%d %H:%M:%S %Z"), "pageState": vars(page_state)}
+    )
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

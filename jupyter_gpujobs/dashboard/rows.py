@@ -12,14 +12,14 @@ from ..store.records import FAILURES, JobState, Record, Status
 from ..wording import cut_middle, one_line
 from .header import ORDER
 from .parts import Parts
-from .snapshot import Snapshot, Throttle
+from .snapshot import SweepSnapshot, Throttle
 
 MOST = 2000
 _CHUNKS, _CHUNK = 40, 50  # so that one job's end does not send every row again
 _VALUE_COLUMNS = 30
 
 
-def columns(snapshot: Snapshot) -> list[str]:
+def columns(snapshot: SweepSnapshot) -> list[str]:
     """The values that the tables show: those that say most, and any that the page goes by."""
     names, order = telling_first(snapshot.names)[:_VALUE_COLUMNS], snapshot.order
     is_left_out = order and order.name in snapshot.names and order.name not in names
@@ -31,7 +31,7 @@ def safe(value: Any) -> Any:
     return str(value) if type(value) is int and abs(value) > 2**53 else value
 
 
-def cells(snapshot: Snapshot, job: JobState, keys: list[str]) -> list[list[Any] | None]:
+def cells(snapshot: SweepSnapshot, job: JobState, keys: list[str]) -> list[list[Any] | None]:
     """For each key, a label, and the number or the full text if that says more."""
     labels, found = snapshot.labels.of(job), list[list[Any] | None]()
     for label, value in (labels.get(key, (None, None)) for key in keys):
@@ -42,7 +42,7 @@ def cells(snapshot: Snapshot, job: JobState, keys: list[str]) -> list[list[Any] 
 
 
 class Rows:
-    def __init__(self, snapshot: Snapshot, parts: Parts) -> None:
+    def __init__(self, snapshot: SweepSnapshot, parts: Parts) -> None:
         self._snapshot, self._parts = snapshot, parts
         self._chosen: list[JobState] = []
         self._choice: object = None
@@ -69,7 +69,7 @@ class Rows:
                 self._parts.put(f"rows/{number}", self._chunk(chunks[number], names, live=False))
 
     def _choose(self) -> None:
-        snapshot, wishes = self._snapshot, self._snapshot.wishes
+        snapshot, page_state = self._snapshot, self._snapshot.page_state
         jobs = list(snapshot.view.jobs[: MOST + 1])
         if len(jobs) <= MOST:
             self._chosen, self._choice = jobs, len(jobs)
@@ -77,19 +77,25 @@ class Rows:
                 "table", {"jobs": None, "matching": len(jobs), "offset": 0, "most": MOST}
             )
             return
-        choice = snapshot.version, wishes.sort, wishes.descending, wishes.status, wishes.offset
+        choice = (
+            snapshot.version,
+            page_state.sort,
+            page_state.descending,
+            page_state.status,
+            page_state.offset,
+        )
         if choice != self._choice and (snapshot.urgent or self._throttle.due):
             with self._throttle:
-                jobs = [job for job in snapshot.view.jobs if wishes.status in ("", job.status)]
-                offset = max(0, min(wishes.offset, (len(jobs) - 1) // MOST * MOST))
+                jobs = [job for job in snapshot.view.jobs if page_state.status in ("", job.status)]
+                offset = max(0, min(page_state.offset, (len(jobs) - 1) // MOST * MOST))
                 self._choice, self._chosen = choice, self._sorted(jobs, offset + MOST)[offset:]
             chosen = [snapshot.position(job) for job in self._chosen]
             table = {"jobs": chosen, "matching": len(jobs), "offset": offset, "most": MOST}
             self._parts.put("table", table)
 
     def _sorted(self, jobs: list[JobState], count: int) -> list[JobState]:
-        snapshot, wishes = self._snapshot, self._snapshot.wishes
-        kind, _, name = wishes.sort.partition(":")
+        snapshot, page_state = self._snapshot, self._snapshot.page_state
+        kind, _, name = page_state.sort.partition(":")
         readers: dict[str, Callable[[JobState], Any]] = {
             "status": lambda job: ORDER.index(job.status),
             "time": snapshot.view.duration,
@@ -99,8 +105,8 @@ class Rows:
             "value": lambda job: snapshot.values(job).get(name),
         }
         if kind not in readers:
-            return (jobs[::-1] if wishes.descending else jobs)[:count]
-        sign = -1 if wishes.descending else 1
+            return (jobs[::-1] if page_state.descending else jobs)[:count]
+        sign = -1 if page_state.descending else 1
 
         def key(job: JobState) -> tuple[int, Any]:  # numbers, then texts, then gaps, either way
             value = readers[kind](job)
@@ -112,7 +118,7 @@ class Rows:
                 else (2 * sign, 0)
             )
 
-        return (heapq.nlargest if wishes.descending else heapq.nsmallest)(count, jobs, key)
+        return (heapq.nlargest if page_state.descending else heapq.nsmallest)(count, jobs, key)
 
     def _chunk(self, jobs: Iterable[JobState], names: list[str], live: bool) -> Record:
         keys = self._snapshot.labels.keys

@@ -10,7 +10,7 @@ from ..model.stats import SweepStats
 from ..model.view import SweepView
 from ..store.jobfiles import Progress
 from ..store.records import UNFINISHED, JobState, Record, Status
-from .wishes import Wishes
+from .page_state import PageState
 
 _REPORT_BYTES = 64 << 10  # per running job and tick
 _NAMES = 500
@@ -36,10 +36,10 @@ class Throttle:
         self.next = time.monotonic() + max(self._least, min(30, cost / self._share))
 
 
-class Snapshot:
+class SweepSnapshot:
     def __init__(self, view: SweepView) -> None:
         self.view, self.state = view, view.state
-        self.wishes = Wishes()
+        self.page_state = PageState()
         self.version = -1  # of the state, when this tick began
         self.counts: Counter[Status] = Counter()
         self.running: dict[JobState, Progress] = {}
@@ -59,20 +59,20 @@ class Snapshot:
 
     @property
     def order(self) -> Order | None:
-        picked = self.wishes.objective
+        picked = self.page_state.objective
         return Order(*picked) if picked else self._objective
 
     @property
     def is_current(self) -> bool:
         return self.version == self.stats.version == self.state.version
 
-    def update(self, wishes: Wishes) -> None:
+    def update(self, page_state: PageState) -> None:
         view, state = self.view, self.view.refresh(0)
         busy = view.is_busy()
         with view.reader.lock:
             self.version, self.counts, running = state.version, view.counts(), view.running()
         self.done = not busy and not any(self.counts[status] for status in UNFINISHED)
-        self.urgent, self.wishes = self.done or wishes != self.wishes, wishes
+        self.urgent, self.page_state = self.done or page_state != self.page_state, page_state
         if self.stats.version != self.version and (self.done or self._throttle.due):
             with self._throttle:
                 self._count()
@@ -105,7 +105,7 @@ class Snapshot:
         self._positions = {job: at for at, job in enumerate(jobs) if job.index != at}
         if self._job_count != len(jobs):
             self._job_count, self.labels = len(jobs), Labels(jobs)
-            self.seeds = settings.seed_keys(self.labels.varying, self.state.plan.seed_keys)
+            self.seeds = settings.seed_keys(self.labels.varying, self.state.spec.seed_keys)
             self.settings = leaders.replicates(jobs, self.seeds)
             self.setting_of = {job: at for at, each in enumerate(self.settings) for job in each}
         self._objective = leaders.objective(view, self.stats, self.names)

@@ -6,14 +6,14 @@ from ..model.ranking import Order, is_number
 from ..store.records import JobState, Record, Status
 from . import rows
 from .parts import Parts
-from .snapshot import Snapshot, Throttle
+from .snapshot import SweepSnapshot, Throttle
 
 _SETTINGS = 1000
 _AFFORDABLE = 50_000  # values, up to which every possible leader is sent
 
 
 class Standings:
-    def __init__(self, snapshot: Snapshot, parts: Parts) -> None:
+    def __init__(self, snapshot: SweepSnapshot, parts: Parts) -> None:
         self._snapshot, self._parts = snapshot, parts
         self._basis: object = None
         self._throttle = Throttle(0.03)

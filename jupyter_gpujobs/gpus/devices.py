@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import system
 from ..store import events
-from ..store.options import Plan
+from ..store.options import LaunchSpec
 from ..store.records import Device
 from ..wording import gigabytes
 from . import nvml, placement
@@ -34,32 +34,32 @@ def parse_visible(value: str) -> list[str]:
     return entries
 
 
-def choose(plan: Plan, environ: Mapping[str, str] = os.environ) -> list[Device]:
+def choose(spec: LaunchSpec, environ: Mapping[str, str] = os.environ) -> list[Device]:
     """The devices that a sweep runs on, as that environment has them. Raises if too few will do."""
-    devices = discover(plan.gpu_ids, environ)
+    devices = discover(spec.gpu_ids, environ)
     if not devices[0].is_gpu:
         return devices
-    if plan.gpus_per_job > len(devices):
-        advice = "Lower it." if plan.cluster else "Lower it, or add to gpu_ids."
+    if spec.gpus_per_job > len(devices):
+        advice = "Lower it." if spec.cluster else "Lower it, or add to gpu_ids."
         raise ValueError(
-            f"gpus_per_job is {plan.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
+            f"gpus_per_job is {spec.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
             f"{advice}"
         )
-    uniform = dataclasses.replace(plan, card_slots={})
+    uniform = dataclasses.replace(spec, card_slots={})
     large_enough = [device for device in devices if placement.slots(uniform, device)]
-    if len(large_enough) < plan.gpus_per_job:
+    if len(large_enough) < spec.gpus_per_job:
         sizes = ", ".join(f"{d.label} has {gigabytes(d.memory)}" for d in devices if d.memory)
         raise ValueError(
-            f"gpu_memory asks for {gigabytes(plan.gpu_memory or 0)} on {plan.gpus_per_job} "
+            f"gpu_memory asks for {gigabytes(spec.gpu_memory or 0)} on {spec.gpus_per_job} "
             f"card(s), but {sizes}. Ask for less."
         )
     return large_enough
 
 
-def devices_event(plan: Plan, devices: Sequence[Device]) -> events.Devices:
+def devices_event(spec: LaunchSpec, devices: Sequence[Device]) -> events.Devices:
     """The record that a sweep starts on these devices. "auto" begins with one job on each."""
-    slots = {device.key: placement.slots(plan, device) for device in devices}
-    if plan.jobs_per_gpu == "auto":
+    slots = {device.key: placement.slots(spec, device) for device in devices}
+    if spec.jobs_per_gpu == "auto":
         slots = {key: min(1, count) for key, count in slots.items()}
     return events.Devices(list(devices), slots)
 

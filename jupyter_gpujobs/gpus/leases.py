@@ -21,7 +21,7 @@ _PATIENCE = 1.0  # seconds; the table is locked for far less than a millisecond
 _GONE = (FileNotFoundError, PermissionError)  # the latter while a deleted file is still open
 
 
-class Entry:
+class LeaseFile:
     """One of our own files in the table."""
 
     def __init__(self, folder: Path, value: Lease | Claim) -> None:
@@ -76,9 +76,9 @@ class LeaseTable:
         finally:
             os.close(mutex)
 
-    def add(self, value: Lease | Claim) -> Entry:
+    def add(self, value: Lease | Claim) -> LeaseFile:
         """Add a file for the lease or claim. Call this only inside `locked`."""
-        entry = Entry(self._folder, value)
+        entry = LeaseFile(self._folder, value)
         cards = value.shares.keys() if isinstance(value, Lease) else set()
         for name, other in self._known.items():
             if isinstance(other, Lease) and cards & other.shares.keys():
@@ -119,7 +119,7 @@ def _parse(name: str, data: bytes) -> Lease | Claim:
     return from_record(Lease, fields | {"shares": shares})
 
 
-def glance() -> list[Lease]:
+def peek() -> list[Lease]:
     """The leases, for display. It takes no lock, so that a view never holds a job up."""
     found = []
     for path in (system.runtime_folder() / "leases").glob("lease-*"):

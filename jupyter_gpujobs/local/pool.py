@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .. import system
-from ..gpus.leases import Entry
+from ..gpus.leases import LeaseFile
 from ..shipping.manifest import Manifest
 from ..store import jobfiles
 from ..store.layout import JobPaths, SweepPaths
-from ..store.options import Plan
+from ..store.options import LaunchSpec
 from ..store.records import Attempt, Device, Outcome, Record, Status, gpu_ids
 from .environment import card_variables, common_environment
 from .loop import Link, Loop
-from .sources import Base, Source, Sources
+from .sources import Base, KeeperFactories, KeeperFactory
 
 _PRELOAD_TIMEOUT = 30.0  # seconds; a short timeout is not meant for `import torch`
 _EXIT_TIMEOUT = 30.0  # seconds for a dying process to give its memory back
@@ -25,25 +25,25 @@ _KEEPER_LOST = Outcome(
 )
 
 
-class Kept(NamedTuple):
+class IdleKeeper(NamedTuple):
     """A keeper whose job's process waits for another job."""
 
     link: Link
-    source: Source
+    factory: KeeperFactory
     keeper: int
 
 
 @dataclass
-class Running:
+class RunningAttempt:
     attempt: Attempt
     paths: JobPaths
     devices: Sequence[Device]
     threads: int
-    lease: Entry | None
+    lease: LeaseFile | None
     on_end: Callable[[Outcome], None]
-    kept: Kept | None = None  # to start it in, and afterwards, the one that it has left
+    kept: IdleKeeper | None = None  # to start it in, and afterwards, the one that it has left
     link: Link | None = None
-    source: Source | None = None
+    factory: KeeperFactory | None = None
     keeper: int | None = None
     reused: bool = False
     requested: float = 0.0
@@ -56,7 +56,7 @@ class Pool:
         self,
         loop: Loop,
         paths: SweepPaths,
-        plan: Plan,
+        spec: LaunchSpec,
         held: Sequence[int],
         measure: Callable[[], object],
         base: Base | None = None,
@@ -65,18 +65,18 @@ class Pool:
 
         `measure` reads the cards, when a job that is about to end asks for that.
         """
-        self.running: dict[int, Running] = {}
-        payload = paths.payload(plan.payload)
+        self.running: dict[int, RunningAttempt] = {}
+        payload = paths.payload(spec.payload)
         self._loop, self._manifest = loop, Manifest.read(payload)
-        self._preload, self._reuse, self._is_study = plan.preload, plan.reuse, plan.study
+        self._preload, self._reuse, self._is_study = spec.preload, spec.reuse, spec.study
         self.host_slots, self.shared, self._measure = 1, False, measure
-        self._sources: dict[tuple[object, ...], Source] = {}  # least recently used first
+        self._factories: dict[tuple[object, ...], KeeperFactory] = {}  # least recently used first
         self._environment = common_environment(self._manifest.inherited_env, self._manifest.env)
-        self._maker = Sources(payload, held, self._environment, base)
+        self._maker = KeeperFactories(payload, held, self._environment, base)
         self._ports: dict[int, int] = {}
         system.adopt_orphans()  # a killed keeper's processes come to us
 
-    def start(self, running: Running) -> None:
+    def start(self, running: RunningAttempt) -> None:
         number = running.attempt.number
         self.running[number] = running
         while (port := system.free_port()) in self._ports.values():
@@ -88,7 +88,7 @@ class Pool:
         )
         kept, running.kept = running.kept, None
         if kept and not kept.link.has_hung_up():
-            running.link, running.source, running.keeper = kept
+            running.link, running.factory, running.keeper = kept
             self._loop.watch(kept.link.fileno(), lambda: self._read(running))
             kept.link.send(self._order(running))
             return
@@ -97,15 +97,15 @@ class Pool:
             self._kill_strays(kept.keeper)
         self._request_keeper(running)
 
-    def retire(self, kept: Kept, on_end: Callable[[], None]) -> None:
+    def retire(self, kept: IdleKeeper, on_end: Callable[[], None]) -> None:
         """End a kept process, and call back once it has gone."""
 
         def read() -> None:
             if (messages := kept.link.receive()) == []:
                 return
             self._loop.forget(kept.link.fileno())
-            if messages and kept.source in self._sources.values():
-                kept.source.idle.append(kept.link)
+            if messages and kept.factory in self._factories.values():
+                kept.factory.idle.append(kept.link)
             else:
                 kept.link.close()
                 self._kill_strays(kept.keeper)
@@ -141,45 +141,45 @@ class Pool:
         for running in list(self.running.values()):
             limit = max(running.attempt.timeout or math.inf, _PRELOAD_TIMEOUT)
             stuck = not running.keeper and time.monotonic() - running.requested > limit
-            if stuck and running.source:
+            if stuck and running.factory:
                 self._preload, running.reused = False, False
-                running.source.abandon()
+                running.factory.abandon()
                 self._lost(running)
 
     def close(self) -> None:
-        for source in self._sources.values():
-            source.close()
+        for factory in self._factories.values():
+            factory.close()
         self._maker.close()
 
-    def _request_keeper(self, running: Running) -> None:
-        source = running.source = self._source(running)
-        running.reused, running.requested = bool(source.idle), time.monotonic()
-        if source.idle:
-            running.link = source.idle.pop()
+    def _request_keeper(self, running: RunningAttempt) -> None:
+        factory = running.factory = self._factory(running)
+        running.reused, running.requested = bool(factory.idle), time.monotonic()
+        if factory.idle:
+            running.link = factory.idle.pop()
             running.link.send({"again": True})  # its answer shows that it is still there
         else:
             running.tries += 1
-            running.link = source.new_keeper()
+            running.link = factory.new_keeper()
         self._loop.watch(running.link.fileno(), lambda: self._read(running))
 
-    def _source(self, running: Running) -> Source:
+    def _factory(self, running: RunningAttempt) -> KeeperFactory:
         key = (running.threads, self.shared, *(device.key for device in running.devices))
-        if not (source := self._sources.pop(key, None)):
+        if not (factory := self._factories.pop(key, None)):
             own = card_variables(self._environment, running.devices, running.threads, self.shared)
-            source = self._maker.make(own, self._preload and running.tries + 1 < _START_TRIES)
-        self._sources[key] = source
-        busy = [other.source for other in self.running.values()]
-        for old, each in list(self._sources.items())[: -self.host_slots - 1]:
+            factory = self._maker.make(own, self._preload and running.tries + 1 < _START_TRIES)
+        self._factories[key] = factory
+        busy = [other.factory for other in self.running.values()]
+        for old, each in list(self._factories.items())[: -self.host_slots - 1]:
             if each not in busy:  # multi-GPU jobs can go through very many sets of cards
-                self._sources.pop(old).close()
-        return source
+                self._factories.pop(old).close()
+        return factory
 
-    def _order(self, running: Running) -> Record:
+    def _order(self, running: RunningAttempt) -> Record:
         """What a keeper needs to run it. `more` says whether another process is likely to be needed."""
         more = not self._reuse and (self._is_study or running.attempt.at_once > self.host_slots)
         return {"attempt": vars(running.attempt), "folder": str(running.paths.folder), "more": more}
 
-    def _read(self, running: Running) -> None:
+    def _read(self, running: RunningAttempt) -> None:
         assert running.link
         messages = running.link.receive()
         if messages is None:
@@ -196,7 +196,7 @@ class Pool:
                 self._keep_for_reuse(running, message["kept"])
                 self._end(running, Outcome(**message["outcome"]))
 
-    def _lost(self, running: Running) -> None:
+    def _lost(self, running: RunningAttempt) -> None:
         if running.keeper:
             # Its socket closes before its children become ours. Its pid may be another's by now.
             deadline = time.monotonic() + _EXIT_TIMEOUT
@@ -209,9 +209,9 @@ class Pool:
             )
             self._end(running, stored or lost)
             return
-        for key, source in list(self._sources.items()):
-            if source is running.source and not running.reused:
-                self._sources.pop(key).close()
+        for key, factory in list(self._factories.items()):
+            if factory is running.factory and not running.reused:
+                self._factories.pop(key).close()
         if running.tries < _START_TRIES:
             self._disconnect(running)
             self._request_keeper(running)
@@ -224,23 +224,23 @@ class Pool:
         keepers = [other.keeper for other in self.running.values() if other.keeper]
         system.kill_strays(keeper, [*keepers, *self._maker.children()])
 
-    def _keep_for_reuse(self, running: Running, has_process: bool) -> None:
-        source, link = running.source, running.link
-        assert source and link and running.keeper
-        if has_process or source in self._sources.values():
+    def _keep_for_reuse(self, running: RunningAttempt, has_process: bool) -> None:
+        factory, link = running.factory, running.link
+        assert factory and link and running.keeper
+        if has_process or factory in self._factories.values():
             self._loop.forget(link.fileno())
             running.link = None
             if has_process:
-                running.kept = Kept(link, source, running.keeper)
+                running.kept = IdleKeeper(link, factory, running.keeper)
             else:
-                source.idle.append(link)
+                factory.idle.append(link)
 
-    def _disconnect(self, running: Running) -> None:
+    def _disconnect(self, running: RunningAttempt) -> None:
         if running.link:
             self._loop.forget(running.link.fileno())
             running.link.close()
 
-    def _end(self, running: Running, outcome: Outcome) -> None:
+    def _end(self, running: RunningAttempt, outcome: Outcome) -> None:
         self._disconnect(running)
         del self.running[running.attempt.number], self._ports[running.attempt.number]
         running.on_end(outcome)

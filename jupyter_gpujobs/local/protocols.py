@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 from ..gpus.occupancy import Kernels
 from ..gpus.placement import Wait
 from ..store.events import Event
-from ..store.options import Plan
+from ..store.options import LaunchSpec
 from ..store.records import Attempt, Device, Outcome, Record
 from ..system import Family
 from .loop import Loop
 
 
-class Listener(Protocol):
+class AttemptListener(Protocol):
     @property
     def kernels(self) -> Kernels:
         """The notebooks that the sweep belongs to."""
@@ -36,8 +36,8 @@ class Runner(Protocol):
 
     def prune(self, number: int) -> None: ...
 
-    def configure(self, plan: Plan, devices: Sequence[Device]) -> None:
-        """Follow a changed plan from now on. A cluster has its own devices."""
+    def configure(self, spec: LaunchSpec, devices: Sequence[Device]) -> None:
+        """Follow a changed spec from now on. A cluster has its own devices."""
 
     def foreign_memory(self) -> dict[str, int]:
         """By device, the bytes that others than our jobs held when it was last read."""

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 
 from .. import system
 from ..gpus import autosize, nvml, occupancy, placement
-from ..gpus.leases import Entry, LeaseTable
-from ..gpus.placement import Card, Claim, Lease, Request, Wait
+from ..gpus.leases import LeaseFile, LeaseTable
+from ..gpus.placement import Card, Claim, Lease, SlotRequest, Wait
 from ..store import events
 from ..store.layout import SweepPaths
-from ..store.options import Plan
+from ..store.options import LaunchSpec
 from ..store.records import FAILURES, Attempt, Device, Outcome, Status
 from .loop import Loop
-from .pool import Kept, Pool, Running
-from .protocols import Listener
+from .pool import IdleKeeper, Pool, RunningAttempt
+from .protocols import AttemptListener
 from .sources import Base
 
 _LINGER, _STUDY_LINGER = 2.0, 30.0  # seconds for which a reused process waits for a job
@@ -25,22 +25,22 @@ _USAGE_AGE = 0.5  # seconds for which NVML's figures serve to choose between car
 
 
 @dataclass
-class _Job:
+class _LeasedJob:
     attempt: Attempt
     lease: Lease
-    entry: Entry | None
+    entry: LeaseFile | None
     peak: int = 0
-    is_outdated: bool = False  # the plan has changed since its lease was taken
+    is_outdated: bool = False  # the spec has changed since its lease was taken
     is_later: bool = False  # other jobs have run in its process
 
 
 @dataclass(eq=False)
-class _Idle:
+class _IdleProcess:
     """A process between jobs, which still holds its lease."""
 
-    kept: Kept
+    kept: IdleKeeper
     lease: Lease
-    entry: Entry | None
+    entry: LeaseFile | None
     since: float
     is_retiring: bool = False
 
@@ -49,10 +49,10 @@ class HostRunner:
     def __init__(
         self,
         loop: Loop,
-        listener: Listener,
+        listener: AttemptListener,
         paths: SweepPaths,
         name: str,
-        plan: Plan,
+        spec: LaunchSpec,
         devices: Sequence[Device],
         held: Sequence[int] = (),
         base: Base | None = None,
@@ -60,30 +60,30 @@ class HostRunner:
         self._listener, self._paths, self._name = listener, paths, name
         self._sweep, self._on_cpu = str(paths.folder), not devices[0].is_gpu
         self._table = LeaseTable()
-        self._jobs: dict[int, _Job] = {}
-        self._idle: list[_Idle] = []
+        self._jobs: dict[int, _LeasedJob] = {}
+        self._idle: list[_IdleProcess] = []
         self._loop, self._cores = loop, system.usable_cores()
-        self._claim: Entry | None = None
+        self._claim: LeaseFile | None = None
         self._since: float | None = None
         self._sizer: autosize.Sizer | None = None
         self._known: dict[str, Device] = {}  # also those given up, where jobs may still run
         self._usages: dict[str, nvml.Usage] = {}
-        self._pool = Pool(loop, paths, plan, held, self._sample, base)
-        self.configure(plan, devices)
+        self._pool = Pool(loop, paths, spec, held, self._sample, base)
+        self.configure(spec, devices)
 
-    def configure(self, plan: Plan, devices: Sequence[Device]) -> None:
-        self._plan, self._devices = plan, list(devices)
+    def configure(self, spec: LaunchSpec, devices: Sequence[Device]) -> None:
+        self._spec, self._devices = spec, list(devices)
         self._known |= {device.key: device for device in devices}
-        self._sizer = (self._sizer or autosize.Sizer()) if plan.jobs_per_gpu == "auto" else None
-        most = [placement.slots(plan, device) for device in devices]
+        self._sizer = (self._sizer or autosize.Sizer()) if spec.jobs_per_gpu == "auto" else None
+        most = [placement.slots(spec, device) for device in devices]
         self._slots = [min(1, count) for count in most] if self._sizer else most
         self._cards: dict[str, Card] = {}
         self._measured = 0.0
         self._pool.host_slots = self._jobs_in(most)
         self._pool.shared = bool(self._sizer) or any(
-            placement.share(plan, d, False) < 1 for d in devices
+            placement.share(spec, d, False) < 1 for d in devices
         )
-        self._pool.extend_timeouts(plan.timeout)
+        self._pool.extend_timeouts(spec.timeout)
         for job in self._jobs.values():
             job.is_outdated = True
         self._retire(self._idle)
@@ -91,7 +91,7 @@ class HostRunner:
     def offer(self, attempt: Attempt, only: Collection[str] | None = None) -> Wait | None:
         """Start the attempt if there is room. `only` names the cards that a cluster chose for it."""
         self._since = self._since or time.time()
-        request = Request(self._sweep, self._plan, self._since, attempt.alone)
+        request = SlotRequest(self._sweep, self._spec, self._since, attempt.alone)
         if only is None:
             request = replace(request, avoid=attempt.avoid, barred=attempt.barred)
         entry, jobs, idle = None, attempt.at_once, None
@@ -99,7 +99,7 @@ class HostRunner:
             cards = [Card(self._devices[0], self._slots[0])]
             idle, decision = self._place(request, cards, self._own(), [])
         else:
-            is_decisive = self._plan.gpu_memory or self._plan.skip_busy
+            is_decisive = self._spec.gpu_memory or self._spec.skip_busy
             is_decisive = is_decisive or any(device.exclusive for device in self._devices)
             is_read = self._read(0 if is_decisive else _USAGE_AGE)
             try:
@@ -127,7 +127,9 @@ class HostRunner:
             return decision
         self.withdraw()
         devices = [card.device for card in decision]
-        job = self._jobs[attempt.number] = _Job(attempt, self._lease(request, decision), entry)
+        job = self._jobs[attempt.number] = _LeasedJob(
+            attempt, self._lease(request, decision), entry
+        )
         job.is_later = idle is not None
         self._idle = [each for each in self._idle if each is not idle]
         self._listener.started(attempt, devices)
@@ -137,15 +139,15 @@ class HostRunner:
         def on_end(outcome: Outcome) -> None:
             self._ended(job, outcome, running.kept)
 
-        running = Running(
+        running = RunningAttempt(
             attempt, paths, devices, threads, entry, on_end, idle.kept if idle else None
         )
         self._pool.start(running)
         return None
 
     def _place(
-        self, request: Request, cards: list[Card], leases: list[Lease], claims: list[Claim]
-    ) -> tuple[_Idle | None, list[Card] | Wait]:
+        self, request: SlotRequest, cards: list[Card], leases: list[Lease], claims: list[Claim]
+    ) -> tuple[_IdleProcess | None, list[Card] | Wait]:
         """Choose a waiting process if its slot is the job's to take. Otherwise they all give way."""
         for idle in (each for each in self._idle if not (each.is_retiring or request.alone)):
             # The job takes the process's memory over, with its lease.
@@ -161,12 +163,12 @@ class HostRunner:
         self._retire(self._idle)
         return None, placement.place(request, cards, leases, claims)
 
-    def _retire(self, processes: Iterable[_Idle]) -> None:
+    def _retire(self, processes: Iterable[_IdleProcess]) -> None:
         for idle in [each for each in processes if not each.is_retiring]:
             idle.is_retiring = True
             self._pool.retire(idle.kept, functools.partial(self._retired, idle))
 
-    def _retired(self, idle: _Idle) -> None:
+    def _retired(self, idle: _IdleProcess) -> None:
         self._idle.remove(idle)
         if idle.entry:
             idle.entry.release()
@@ -186,7 +188,7 @@ class HostRunner:
 
     def tick(self) -> None:
         self._pool.tick()
-        linger = _STUDY_LINGER if self._plan.study else _LINGER
+        linger = _STUDY_LINGER if self._spec.study else _LINGER
         self._retire(each for each in self._idle if time.monotonic() - each.since > linger)
         sizes = self._sample()
         if self._sizer and self._cards:
@@ -200,16 +202,16 @@ class HostRunner:
         self._pool.close()
 
     def _jobs_in(self, slots: list[int]) -> int:
-        return max(1, sum(slots) // (1 if self._on_cpu else self._plan.gpus_per_job))
+        return max(1, sum(slots) // (1 if self._on_cpu else self._spec.gpus_per_job))
 
-    def _lease(self, request: Request, cards: list[Card]) -> Lease:
+    def _lease(self, request: SlotRequest, cards: list[Card]) -> Lease:
         return placement.make_lease(request, self._name, cards, holder=os.getpid())
 
     def _own(self) -> list[Lease]:
         return [each.lease for each in self._idle] + [
             job.lease
             if job.attempt.alone
-            else placement.relaxed(job.lease, self._plan, self._known)
+            else placement.relaxed(job.lease, self._spec, self._known)
             for job in self._jobs.values()
         ]
 
@@ -234,7 +236,7 @@ class HostRunner:
 
     def _measure(self, leases: list[Lease], is_read: bool = True) -> None:
         for key, device in self._known.items() if is_read else ():
-            slots, kernels = placement.slots(self._plan, device), self._listener.kernels
+            slots, kernels = placement.slots(self._spec, device), self._listener.kernels
             self._cards[key] = occupancy.measure_card(
                 device, self._usages[key], slots, leases, kernels
             )
@@ -250,7 +252,7 @@ class HostRunner:
         self._read(0)
         sizes: dict[int, int] = {}
         with contextlib.suppress(OSError), self._table.locked() as (leases, claims):
-            holders: list[_Job | _Idle] = [*self._jobs.values(), *self._idle]
+            holders: list[_LeasedJob | _IdleProcess] = [*self._jobs.values(), *self._idle]
             for entry in filter(None, [self._claim, *(each.entry for each in holders)]):
                 entry.keep()
             wanted = {key for claim in claims if claim.sweep != self._sweep for key in claim.cards}
@@ -276,20 +278,20 @@ class HostRunner:
             autosize.host_memory_for_jobs(samples),
             [self._cards[d.key] for d in self._devices],
         )
-        slots = sizer.slots(cards, self._plan.gpus_per_job, room, system.usable_cores())
+        slots = sizer.slots(cards, self._spec.gpus_per_job, room, system.usable_cores())
         if slots != self._slots:
             self._slots = slots
             by_key = {device.key: n for device, n in zip(self._devices, slots, strict=True)}
             self._listener.record(events.Devices(self._devices, by_key))
 
-    def _ended(self, job: _Job, outcome: Outcome, kept: Kept | None) -> None:
+    def _ended(self, job: _LeasedJob, outcome: Outcome, kept: IdleKeeper | None) -> None:
         number, keys = job.attempt.number, job.lease.shares.keys()
         on_cards = {
             key: sum(key in each.lease.shares for each in self._jobs.values()) for key in keys
         }
         del self._jobs[number]
         if kept:
-            self._idle.append(_Idle(kept, job.lease, job.entry, time.monotonic()))
+            self._idle.append(_IdleProcess(kept, job.lease, job.entry, time.monotonic()))
             self._retire(self._idle[-1:] if job.is_outdated or job.attempt.alone else ())
         if job.entry:
             peak = max(job.peak, outcome.peak_gpu_memory or 0) or None

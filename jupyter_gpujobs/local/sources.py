@@ -24,7 +24,7 @@ class Base(NamedTuple):
 
 
 @dataclass(eq=False)
-class Source:
+class KeeperFactory:
     """Gives keepers for one set of devices."""
 
     start: Callable[[int], object]  # a keeper, at that end of a connection
@@ -55,8 +55,8 @@ def template_options(link: int, held: Sequence[int], payload: Path) -> Record:
     return known | {"is_base": True, "banned": [], "refused": {}}
 
 
-class Sources:
-    """Makes a sweep's sources, and owns the child processes that they need."""
+class KeeperFactories:
+    """Makes a sweep's factories, and owns the child processes that they need."""
 
     def __init__(
         self, payload: PayloadPaths, held: Sequence[int], env: dict[str, str], base: Base | None
@@ -64,11 +64,11 @@ class Sources:
         self._payload, self._held, self._environment, self._base = payload.folder, held, env, base
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def make(self, variables: dict[str, str], preload: bool) -> Source:
-        """A source whose jobs have these environment variables too."""
+    def make(self, variables: dict[str, str], preload: bool) -> KeeperFactory:
+        """A factory whose jobs have these environment variables too."""
         if not (preload and system.CAN_FORK):
             options = {"payload": str(self._payload), "preload": preload, "banned": []}
-            return Source(
+            return KeeperFactory(
                 lambda end: self._spawn("local.spawning.starter", options, end, variables)
             )
         if not self._base or self._base.link.has_hung_up():
@@ -82,7 +82,7 @@ class Sources:
         self._base.link.send(variables, [theirs])
         os.close(theirs)
         template = Link(ours)
-        return Source(lambda end: template.send("keeper", [end]), template, self._base)
+        return KeeperFactory(lambda end: template.send("keeper", [end]), template, self._base)
 
     def _spawn(
         self, module: str, options: Record, connection: int, variables: dict[str, str]

@@ -62,7 +62,7 @@ def _dumped_frames(view: SweepView, job: JobState) -> list[str]:
     log = jobfiles.read_log(view.paths(job), last_bytes=1 << 16).rpartition("\n--- attempt ")[2]
     dump = log.partition("(most recent call first)")[2]
     try:
-        manifest = Manifest.read(view.reader.paths.payload(view.state.plan.payload))
+        manifest = Manifest.read(view.reader.paths.payload(view.state.spec.payload))
     except (OSError, ValueError):
         return []
     frames = []

@@ -36,11 +36,11 @@ class Leader(NamedTuple):
 
 def objective(view: SweepView, stats: SweepStats, names: Sequence[str]) -> Order | None:
     """A study's own objective, or else a value whose name tells which way is better."""
-    plan = view.state.plan
-    if not plan.study:
+    spec = view.state.spec
+    if not spec.study:
         return ranking.guess_order(names)
-    name = plan.metric if plan.metric in stats.returned else "result"
-    return Order(name, plan.direction) if plan.direction else None
+    name = spec.metric if spec.metric in stats.returned else "result"
+    return Order(name, spec.direction) if spec.direction else None
 
 
 def replicates(jobs: Sequence[JobState], seeds: Sequence[str]) -> list[Setting]:

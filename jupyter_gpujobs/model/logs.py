@@ -21,7 +21,7 @@ _MOVE_OR_RETURN = re.compile(rb"\r|" + _MOVE.pattern)
 _HALF_AN_ESCAPE = re.compile(rb"\x1b(\[[0-?]{0,8})?\Z")
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     start: int  # its bytes in the file
     end: int
     text: str
@@ -61,7 +61,7 @@ class LogTail:
             self._from, self._owed = self._starts[0], 1  # the newline before it is counted
         return True
 
-    def lines(self, room: int) -> list[Line]:
+    def lines(self, room: int) -> list[LogLine]:
         """The last lines, as many as come to about `room` bytes."""
         starts = self._starts
         if not (starts and self._from) and self._from not in starts[:1]:
@@ -78,7 +78,7 @@ class LogTail:
         # Inner bars lie below the cursor's line.
         rows[len(pieces) - 1 :] = ["\n".join(rows[len(pieces) - 1 :]).rstrip("\n")]
         found = [
-            Line(*span, row)
+            LogLine(*span, row)
             for span, row in zip(spans[::-1], rows[: len(pieces)][::-1], strict=False)
         ]
         return [

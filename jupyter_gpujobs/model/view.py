@@ -108,7 +108,7 @@ class SweepView:
 
     def notices(self) -> list[str]:
         with self.reader.lock:
-            idle = self.idle_axes().notices(self.state.plan.seed_keys)
+            idle = self.idle_axes().notices(self.state.spec.seed_keys)
             return [*self.state.notices | self.unstored_notices, *idle]
 
     def paths(self, job: JobState) -> JobPaths:

@@ -67,10 +67,10 @@ def present(sweep: Sweep, wait: bool) -> Sweep:
         else:
             print(f"{sweep!r} Its wait() shows progress.", file=sys.stderr)
     except KeyboardInterrupt:
-        if not wait and view_of(sweep).state.plan.variable:  # the notebook has its handle
+        if not wait and view_of(sweep).state.spec.variable:  # the notebook has its handle
             raise
         sweep.cancel()
-        handle = view_of(sweep).state.plan.variable or f"attach({sweep.name!r})"
+        handle = view_of(sweep).state.spec.variable or f"attach({sweep.name!r})"
         raise KeyboardInterrupt(
             f"The sweep was cancelled. {handle} has the results that were finished."
         ) from None

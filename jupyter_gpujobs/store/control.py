@@ -31,13 +31,13 @@ class Ownership:
 
     def remove_unneeded_payloads(self) -> None:
         state, paths = self.reader.state, self.reader.paths
-        needed = paths.payload(state.plan.payload).folder if state.needs_payload else None
+        needed = paths.payload(state.spec.payload).folder if state.needs_payload else None
         for folder in paths.payloads.glob("*"):
             if folder != needed:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-class Connection:
+class SupervisorConnection:
     """Appends to the journal by asking the sweep's supervisor, over a private connection."""
 
     def __init__(self, link: int, pid: int) -> None:
@@ -56,7 +56,7 @@ class Connection:
                     return False
                 answer += more
         except TimeoutError:
-            raise _silence(self._pid) from None
+            raise _timeout_error(self._pid) from None
         except ConnectionError:
             return False
         if problem := json.loads(answer):
@@ -64,19 +64,21 @@ class Connection:
         return True
 
 
-class Silence(StoreError):
+class SupervisorTimeout(StoreError):
     pass
 
 
-def _silence(pid: int) -> Silence:
-    return Silence(
+def _timeout_error(pid: int) -> SupervisorTimeout:
+    return SupervisorTimeout(
         "The sweep's supervisor does not answer, so nothing was changed. "
         f"{system.how_to_continue(pid)}; killing it interrupts the sweep, which can be resumed."
     )
 
 
 @contextlib.contextmanager
-def open_writer(reader: journal.Reader, tidy: bool = True) -> Iterator[Ownership | Connection]:
+def open_writer(
+    reader: journal.Reader, tidy: bool = True
+) -> Iterator[Ownership | SupervisorConnection]:
     """Take the sweep's lock or, if a supervisor holds it, connect to that.
 
     `tidy` first records how the last owner ended, which takes room on the disk.
@@ -124,7 +126,7 @@ def delete(reader: journal.Reader, cancel: bool = True) -> bool:
                 return False
             try:
                 writer.append([Cancel()])
-            except Silence:
+            except SupervisorTimeout:
                 raise
             except StoreError:  # on a full disk it stops the jobs, but cannot write that down
                 pass
@@ -160,7 +162,9 @@ def _claim(reader: journal.Reader, resources: contextlib.ExitStack, tidy: bool) 
         return ownership
 
 
-def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connection | None:
+def _connect(
+    reader: journal.Reader, resources: contextlib.ExitStack
+) -> SupervisorConnection | None:
     owner = reader.state.owner
     if not owner:
         return None
@@ -175,6 +179,6 @@ def _connect(reader: journal.Reader, resources: contextlib.ExitStack) -> Connect
         if (link := system.connect(owner.socket, _ANSWER_TIMEOUT)) is None:
             return None
     except TimeoutError:
-        raise _silence(reader.state.supervisor) from None
+        raise _timeout_error(reader.state.supervisor) from None
     resources.callback(os.close, link)
-    return Connection(link, reader.state.supervisor)
+    return SupervisorConnection(link, reader.state.supervisor)

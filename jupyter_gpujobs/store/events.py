@@ -1,11 +1,11 @@
-"""The journal's records. A class's name, in lower case, is the `event` field of its lines."""
+"""The journal's records. Each class's `kind` is the `event` field of its lines."""
 
 import os
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-from .options import Plan
+from .options import LaunchSpec
 from .records import FORMAT, Device, Outcome, Record, from_record
 
 
@@ -14,12 +14,17 @@ def _now() -> Any:
 
 
 class Event:
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        cls.kind = kind or cls.__name__.lower()
+
     def to_record(self) -> Record:
-        return {"event": type(self).__name__.lower(), **vars(self)}
+        return {"event": self.kind, **vars(self)}
 
 
 @dataclass(kw_only=True)
-class Sweep(Event):
+class Header(Event, kind="sweep"):
     """The first line. Readers tell sweeps apart by its first bytes, so `id` must come early."""
 
     format: int = FORMAT
@@ -37,7 +42,7 @@ class Rename(Event):
 @dataclass
 class Launch(Event):
     title: str
-    plan: Plan
+    plan: LaunchSpec  # under the name that it has on disk
     fingerprint: dict[str, str]
     expected: int  # the trials that a study will add
     notices: list[str] = field(default_factory=list)
@@ -67,17 +72,17 @@ class Devices(Event):
 
 @dataclass
 class Configure(Event):
-    changes: Record  # to the plan
+    changes: Record  # to the launch's spec
     now: bool = False  # jobs on a card that was given up are queued again
 
 
 @dataclass
-class Aside(Event):
+class SetAside(Event, kind="aside"):
     cards: dict[str, str]  # all that are set aside by now, and why
 
 
 @dataclass
-class Usage(Event):
+class ClusterUsage(Event, kind="usage"):
     usage: dict[str, Record]
 
 
@@ -89,7 +94,7 @@ class Owner(Event):
 
 
 @dataclass
-class Supervisor(Event):
+class SupervisorStart(Event, kind="supervisor"):
     pid: int
 
 
@@ -100,7 +105,7 @@ class Client(Event):
 
 
 @dataclass
-class Start(Event):
+class AttemptStart(Event, kind="start"):
     job: int
     devices: list[str]
     seed: int
@@ -108,7 +113,7 @@ class Start(Event):
 
 
 @dataclass
-class End(Event):
+class AttemptEnd(Event, kind="end"):
     job: int
     status: str  # "queued" if another attempt will follow
     time: float | None = _now()
@@ -127,7 +132,7 @@ class End(Event):
     alone: bool = False  # it must have its cards to itself
 
     @classmethod
-    def of(cls, job: int, outcome: Outcome) -> "End":
+    def of(cls, job: int, outcome: Outcome) -> "AttemptEnd":
         return from_record(cls, vars(outcome) | {"job": job})
 
     def to_record(self) -> Record:
@@ -173,13 +178,13 @@ class Interrupt(Event):
     reason: str
 
 
-_BY_NAME = {cls.__name__.lower(): cls for cls in Event.__subclasses__()}
+_BY_KIND = {cls.kind: cls for cls in Event.__subclasses__()}
 
 
 def parse(record: Record) -> Event | None:
     """The event in a line of the journal, or None if this release does not know its kind."""
-    if (cls := _BY_NAME.get(record["event"])) is Launch:
-        record["plan"] = from_record(Plan, record["plan"])
+    if (cls := _BY_KIND.get(record["event"])) is Launch:
+        record["plan"] = from_record(LaunchSpec, record["plan"])
     elif cls is Devices:
         record["devices"] = [from_record(Device, each) for each in record["devices"]]
     elif cls is Add:

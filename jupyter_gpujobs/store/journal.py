@@ -115,7 +115,9 @@ class Reader:
         for job in self.state.jobs:
             paths = self.paths.job(job.number) if job.status is Status.RUNNING else None
             if paths and (outcome := jobfiles.recover(paths, job.attempts, job.config)):
-                records.append(dataclasses.replace(events.End.of(job.number, outcome), time=None))
+                records.append(
+                    dataclasses.replace(events.AttemptEnd.of(job.number, outcome), time=None)
+                )
         reason = self.exit_message or f"The sweep's supervisor ended. {RESUME_ADVICE}"
         if size_of(self.paths.diagnostics):
             reason = f"{reason} {self.paths.diagnostics_advice}"

@@ -91,7 +91,7 @@ _COUNT, _SWITCH = "a whole number from 1", "True or False"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """The options that say how jobs run. They are stored with the sweep, as part of its `Plan`."""
+    """The options that say how jobs run. They are stored with the sweep, as part of its `LaunchSpec`."""
 
     gpu_ids: list[int] | None = _option(
         None,
@@ -160,7 +160,7 @@ class Options(RunOptions):
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan(RunOptions):
+class LaunchSpec(RunOptions):
     """How one launch wants its jobs run."""
 
     payload: str = ""  # the name of the folder that holds its code and data

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from .options import Plan
+from .options import LaunchSpec
 
 FORMAT = 1
 MAX_JOBS = 100_000
@@ -125,15 +125,15 @@ class JobState:
     def end_time(self) -> float:
         return (self.started or 0) + (self.duration or 0)
 
-    def seed_from(self, plan: Plan) -> int:
+    def seed_from(self, spec: LaunchSpec) -> int:
         """The config's own `seed`, or that of its config object, or else one derived from it."""
         values = leaves(self.config)
         inner = [v for k, v in values.items() if k.endswith(".seed") and self._is_own_seed(k)]
         chosen = values.get("seed", inner[0] if len(inner) == 1 else None)
         if type(chosen) is int:
             return chosen
-        key = self._key_without(plan.label_keys) if plan.label_keys else self.key
-        digest = hashlib.sha256(f"{plan.base_seed} {key} {self.occurrence}".encode()).digest()
+        key = self._key_without(spec.label_keys) if spec.label_keys else self.key
+        digest = hashlib.sha256(f"{spec.base_seed} {key} {self.occurrence}".encode()).digest()
         return int.from_bytes(digest[:4], "big") >> 1
 
     def _key_without(self, keys: list[str]) -> str:
@@ -153,17 +153,17 @@ class JobState:
         is_lone = len(self.config) == 1 and holder in self.config
         return is_lone or holder.lower() in CONFIG_NAMES
 
-    def next_attempt(self, plan: Plan, at_once: int = 1) -> "Attempt":
+    def next_attempt(self, spec: LaunchSpec, at_once: int = 1) -> "Attempt":
         # The copies for `job.config` stay out, since an attempt may have to fit on a command line.
         config = {
             k: v | dict.fromkeys(("kept", "fields", "exact")) if isinstance(v, dict) else v
             for k, v in self.stored_config().items()
         }
-        numbers = (self.number, self.index, self.attempts + 1, self.seed_from(plan))
-        how = (self.alone, plan.timeout, plan.study, at_once)
+        numbers = (self.number, self.index, self.attempts + 1, self.seed_from(spec))
+        how = (self.alone, spec.timeout, spec.study, at_once)
         echoes = dict(itertools.islice(leaves(self.config).items(), _MOST_ECHOES))
-        more: Record = {"leaves": echoes, "save": plan.save, "occurrence": self.occurrence}
-        return Attempt(*numbers, config, *how, auto_metrics=plan.auto_metrics, **more)
+        more: Record = {"leaves": echoes, "save": spec.save, "occurrence": self.occurrence}
+        return Attempt(*numbers, config, *how, auto_metrics=spec.auto_metrics, **more)
 
     def stored_config(self) -> Record:
         return self.config | {WHOLE: self.whole} if self.whole else self.config
@@ -189,7 +189,7 @@ class Attempt:
     at_once: int = 1  # the most jobs that the sweep has had to run, whatever the slots
     gpu_ids: list[int] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
-    avoid: list[str] = field(default_factory=list)  # as in a `Request` for cards
+    avoid: list[str] = field(default_factory=list)  # as in a `SlotRequest` for cards
     barred: dict[str, str] = field(default_factory=dict)
     auto_metrics: bool = True
     reuse: bool = False  # its process may go on to another job

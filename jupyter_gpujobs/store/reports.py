@@ -38,7 +38,7 @@ class ReportFollower(Follower):
         return (Report(*row[:5]) for row in self.json_lines(limit, newest))
 
 
-class Owners(dict[str, str]):
+class MetricOwners(dict[str, str]):
     """The best source so far of each metric."""
 
     def accepts(self, name: str, source: str) -> bool:
@@ -50,7 +50,7 @@ class Owners(dict[str, str]):
 def everything(paths: JobPaths) -> list[Report]:
     """The reports of every attempt, with what was emitted by those that made none."""
     reported = list(ReportFollower(paths.reports).reports())
-    attempts, owners = {each.attempt for each in reported}, Owners()
+    attempts, owners = {each.attempt for each in reported}, MetricOwners()
     emitted = [r for r in ReportFollower(paths.emitted).reports() if r.attempt not in attempts]
     for each in emitted:
         for name in each.metrics:
@@ -65,7 +65,7 @@ class _Last:
     def __init__(self, path: Path, attempt: int) -> None:
         self._follower, self._attempt = ReportFollower(path), attempt
         self._in_order: Record = {}
-        self.owners = Owners()
+        self.owners = MetricOwners()
 
     def update(self, limit: int | None) -> Record:
         follower = self._follower

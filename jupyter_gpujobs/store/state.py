@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import replace
 
 from . import events, versions
-from .options import Plan
+from .options import LaunchSpec
 from .records import (
     FAILURES,
     RETRYABLE,
@@ -28,7 +28,7 @@ class SweepState:
         self.last_event = 0.0
         self.idle = 0.0  # seconds since `started` in which it had no supervisor
         self.was_interrupted = False  # since `started`, even if its jobs have been retried since
-        self.plan = Plan()
+        self.spec = LaunchSpec()
         self.fingerprint: versions.Fingerprint = {}  # of the latest launch's code
         self.code_versions: list[versions.Fingerprint] = []  # every one so far
         self.code_version = 0  # the latest launch's, counted from 1
@@ -74,7 +74,7 @@ class SweepState:
     @property
     def total_slots(self) -> int:
         on_cpu = not all(self.devices[key].is_gpu for key in self.slots)
-        return sum(self.slots.values()) // (1 if on_cpu else self.plan.gpus_per_job)
+        return sum(self.slots.values()) // (1 if on_cpu else self.spec.gpus_per_job)
 
     def left_out(self) -> int:
         """How many finished jobs are stored, but are not among the latest launch's."""
@@ -100,11 +100,11 @@ class SweepState:
         before = self.last_event
         self.last_event = getattr(event, "time", None) or self.last_event
         match event:
-            case events.Start():
+            case events.AttemptStart():
                 self._start(self.stored[event.job], event)
-            case events.End():
+            case events.AttemptEnd():
                 self._end(self.stored[event.job], event)
-            case events.Sweep():
+            case events.Header():
                 self.name, self.named, self.created = event.name, event.named, event.time
             case events.Rename():
                 self.name = event.name
@@ -118,12 +118,12 @@ class SweepState:
                 self.devices |= {device.key: device for device in event.devices}
                 self.slots = event.slots
             case events.Configure():
-                self.plan = from_record(Plan, vars(self.plan) | event.changes)
-            case events.Supervisor():
+                self.spec = from_record(LaunchSpec, vars(self.spec) | event.changes)
+            case events.SupervisorStart():
                 self.supervisor = event.pid
-            case events.Aside():
+            case events.SetAside():
                 self.aside = event.cards
-            case events.Usage():
+            case events.ClusterUsage():
                 self.usage = event.usage
             case events.Owner():
                 self.owner, self.clients, self.waiting, self.behind = event, [], "", None
@@ -168,13 +168,13 @@ class SweepState:
         self.queue.append(job)
 
     def _launch(self, event: events.Launch) -> None:
-        self.title, self.started, self.plan = event.title, event.time, event.plan
+        self.title, self.started, self.spec = event.title, event.time, event.plan
         self.notices = dict.fromkeys(event.notices)
         self._find_version(versions.with_seed(event.fingerprint, event.plan.base_seed))
         self.payloads[self.code_version], self.idle = event.plan.payload, 0.0
         self.was_interrupted = False
         self.paused, self.detached, self.kept, self.expected = False, False, 0, event.expected
-        if self.plan.study:
+        if self.spec.study:
             self.kept = self.counts[Status.DONE]
         else:  # a new list, so that handles from the earlier launch keep their order
             self.jobs, self.counts, self._occurrences = [], Counter(), Counter()
@@ -212,7 +212,7 @@ class SweepState:
             else:
                 self._enqueue(job)
 
-    def _start(self, job: JobState, event: events.Start) -> None:
+    def _start(self, job: JobState, event: events.AttemptStart) -> None:
         self._set(job, Status.RUNNING)
         job.attempts += 1
         job.code_version = self.code_version
@@ -220,7 +220,7 @@ class SweepState:
         job.devices, job.seed, job.started = tuple(event.devices), event.seed, event.time
         job.duration = job.progress = job.metrics = None
 
-    def _end(self, job: JobState, event: events.End) -> None:
+    def _end(self, job: JobState, event: events.AttemptEnd) -> None:
         self._set(job, Status(event.status), event.reason)
         job.duration, job.progress = event.duration, event.progress
         job.metrics, job.summary = event.metrics, event.summary

@@ -17,7 +17,7 @@ TOTAL = 2 << 30  # bytes for a sweep, apart from numbers and from what `--save` 
 _DIGITS = 15
 
 
-class Entry(NamedTuple):
+class StoredVariable(NamedTuple):
     start: int  # of its line of JSON
     end: int
     header: Record
@@ -28,14 +28,14 @@ def first_line(end: int = 0) -> bytes:
     return b"%*d\n" % (_DIGITS, end)
 
 
-def entries(path: Path) -> dict[str, Entry]:
+def entries(path: Path) -> dict[str, StoredVariable]:
     """The whole entries, by name."""
     found = {}
     with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
         size = size_of(path)
         while (end := int(file.read(_DIGITS + 1))) > (start := file.tell()) and end <= size:
             header = json.loads(file.readline())
-            found[header["name"]] = Entry(start, end, header)
+            found[header["name"]] = StoredVariable(start, end, header)
             file.seek(end)
     return found
 

@@ -18,7 +18,7 @@ from . import seeding
 _REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too
 
 
-class _Job:
+class _DrawState:
     def __init__(self, seed: int = 0, occurrence: int = 0) -> None:
         self.seed, self.occurrence = seed, occurrence
         self.table: Sequence[Draws] = ()
@@ -33,12 +33,12 @@ class _Job:
         self.moved: dict[str, tuple[int, bytes]] = {}  # from that mark, against the plan
 
 
-_job = _Job()
+_job = _DrawState()
 
 
 def reset(seed: int, occurrence: int) -> None:
     global _job
-    _job = _Job(seed, occurrence)
+    _job = _DrawState(seed, occurrence)
     os.environ.pop(_REPLICATE, None)
 
 

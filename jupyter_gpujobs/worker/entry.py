@@ -53,9 +53,11 @@ def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> No
     disable_keyboard()
     lifetime.prepare()
     process = Process(Kept(session.manifest.modules)) if session.attempt.reuse else None
-    be_measured, terminated = functools.partial(_be_measured, notes, tell), False
+    await_memory_sample, terminated = functools.partial(_await_memory_sample, notes, tell), False
     try:
-        while _run(session, tell, be_measured, process.kept if process else None) and process:
+        while (
+            _run(session, tell, await_memory_sample, process.kept if process else None) and process
+        ):
             is_fit = process.reset()
             tell({"notices": _notices()})
             if not (is_fit and (following := _next_session(session, notes, tell))):
@@ -87,11 +89,13 @@ def next_order(notes: int) -> Record | None:
         if not (data := system.receive(notes)[0]):
             return None
         line += data
-    order: Record | None = json.loads(line.lstrip(b"."))  # those were answers to `_be_measured`
+    order: Record | None = json.loads(
+        line.lstrip(b".")
+    )  # those were answers to `_await_memory_sample`
     return order
 
 
-def _be_measured(notes: int, tell: Callable[[Record], None]) -> None:
+def _await_memory_sample(notes: int, tell: Callable[[Record], None]) -> None:
     """Stay until the supervisor has read our cards, which it may not have done during a short job."""
     if system.cuda_is_initialised():
         peak = 0
@@ -111,7 +115,7 @@ def _notices() -> list[str]:
 def _run(
     session: Session,
     tell: Callable[[Record], None],
-    be_measured: Callable[[], None],
+    await_memory_sample: Callable[[], None],
     kept: Kept | None,
 ) -> bool:
     """Run one attempt, and return whether it succeeded."""
@@ -125,7 +129,7 @@ def _run(
             lifetime.stop_pruning()
             final = variables.take()
             if os.getpid() == pid and session.attempt.gpu_ids:
-                be_measured()
+                await_memory_sample()
         if os.getpid() == pid:  # not a child of the job's own fork()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the user's filter must not turn ours into errors

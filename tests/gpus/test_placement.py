@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from jupyter_gpujobs.gpus import placement
 from jupyter_gpujobs.gpus.autosize import SETTLE, Sample, Sizer
-from jupyter_gpujobs.gpus.placement import Card, Claim, Request, Wait
-from jupyter_gpujobs.store.options import Plan
+from jupyter_gpujobs.gpus.placement import Card, Claim, SlotRequest, Wait
+from jupyter_gpujobs.store.options import LaunchSpec
 from jupyter_gpujobs.store.records import Device
 
 GB = 2**30
@@ -27,12 +27,12 @@ class World:
         self.leases, self.claims, self.since, self.clock = [], {}, {}, 0
 
     def offer(self, sweep, alone=False):
-        plan, self.clock = self.plans[sweep], self.clock + 1
+        spec, self.clock = self.plans[sweep], self.clock + 1
         since = self.since.setdefault(sweep, self.clock)
         cards = [
-            Card(each, placement.slots(plan, each), foreign=self.foreign) for each in self.devices
+            Card(each, placement.slots(spec, each), foreign=self.foreign) for each in self.devices
         ]
-        request = Request(sweep, plan, since, alone)
+        request = SlotRequest(sweep, spec, since, alone)
         decision = placement.place(request, cards, self.leases, list(self.claims.values()))
         if isinstance(decision, Wait):
             self.claims[sweep] = Claim(sweep, sweep, decision.cards, since)
@@ -52,13 +52,13 @@ def worlds(draw):
     sizes, exclusive = st.sampled_from([16, 24, 80]), st.sampled_from([False, False, True])
     devices = [device(number, draw(sizes), draw(exclusive)) for number in range(count)]
     plans = st.builds(
-        Plan,
+        LaunchSpec,
         jobs_per_gpu=st.sampled_from([None, 1, 2, 3, 7, "auto"]),
         gpus_per_job=st.integers(1, count),
         gpu_memory=st.sampled_from([None, None, 3 * GB, 10 * GB]),
     )
     chosen = draw(st.lists(plans, min_size=1, max_size=4))
-    return World(devices, {f"sweep {at}": plan for at, plan in enumerate(chosen)})
+    return World(devices, {f"sweep {at}": spec for at, spec in enumerate(chosen)})
 
 
 @given(worlds(), st.integers())
@@ -80,8 +80,8 @@ def test_no_card_is_oversubscribed(world, seed):
             assert len(pools) + sum(each.shares[card.key] for each in here if not each.pooled) <= 1
             assert sum(lease.memory for lease in here) <= card.memory
             assert not card.exclusive or len(here) <= 1
-            for name, plan in world.plans.items():
-                limit = 8 if plan.jobs_per_gpu == "auto" else plan.jobs_per_gpu or float("inf")
+            for name, spec in world.plans.items():
+                limit = 8 if spec.jobs_per_gpu == "auto" else spec.jobs_per_gpu or float("inf")
                 assert sum(lease.sweep == name for lease in here) <= limit
 
 
@@ -100,13 +100,13 @@ def test_nobody_starves_or_deadlocks_among_endless_sweeps(world, seed):
 
 @given(st.integers(1, 8), st.integers(1, 5))
 def test_jobs_spread_before_they_double_up(cards, each):
-    world = World([device(n) for n in range(cards)], {"a": Plan(jobs_per_gpu=each)})
+    world = World([device(n) for n in range(cards)], {"a": LaunchSpec(jobs_per_gpu=each)})
     placed = [next(iter(lease.shares)) for lease in iter(lambda: world.offer("a"), None)]
     assert placed == [f"GPU-{n}" for n in range(cards)] * each
 
 
 def test_reservations_count_bytes():
-    plans = {"a": Plan(gpu_memory=10 * GB)}
+    plans = {"a": LaunchSpec(gpu_memory=10 * GB)}
     assert World([device(0, 24)], plans).fill("a") == 2
     assert World([device(0, 78)], plans).fill("a") == 7
     assert World([device(0, 32)], plans, foreign=8 * GB).fill("a") == 2

@@ -11,22 +11,22 @@ from jupyter_gpujobs.model.view import SweepView
 from jupyter_gpujobs.store import events, jobfiles
 from jupyter_gpujobs.store.journal import Reader
 from jupyter_gpujobs.store.layout import SweepPaths
-from jupyter_gpujobs.store.options import Plan
+from jupyter_gpujobs.store.options import LaunchSpec
 from jupyter_gpujobs.store.records import Device
 
 
-def sweep_with(tmp_path, ended, queued, spent, **plan):
+def sweep_with(tmp_path, ended, queued, spent, **spec):
     """One slot, jobs that have ended with that status and duration, and one that has `spent`."""
     reader, now = Reader(SweepPaths(tmp_path)), time.time() - spent - sum(d for _, d in ended)
     records = [
-        events.Launch("train", Plan(**plan), {}, 0, time=now),
+        events.Launch("train", LaunchSpec(**spec), {}, 0, time=now),
         events.Devices([Device(None, "cpu", "", "CPU")], {"cpu": 1}),
         events.Add([(str(n), {"n": n}) for n in range(len(ended) + 1 + queued)], {}),
     ]
     for number, (status, duration) in enumerate(ended):
-        records.append(events.Start(number, ["cpu"], 0, now))
-        records.append(events.End(number, status, now := now + duration, duration=duration))
-    for record in [*records, events.Start(len(ended), ["cpu"], 0, now)]:
+        records.append(events.AttemptStart(number, ["cpu"], 0, now))
+        records.append(events.AttemptEnd(number, status, now := now + duration, duration=duration))
+    for record in [*records, events.AttemptStart(len(ended), ["cpu"], 0, now)]:
         reader.state.apply(record)
     return SweepView(reader)
 
@@ -81,11 +81,11 @@ def test_elapsed_time_leaves_out_the_wait_before_a_retry(tmp_path):
     view = sweep_with(tmp_path, [], 0, 5000)
     began = view.state.started
     for record in [
-        events.End(0, "failed", began + 10),
+        events.AttemptEnd(0, "failed", began + 10),
         events.Retry([0]),
         events.Owner("host", "socket", began + 4000),
-        events.Start(0, ["cpu"], 0, began + 4000),
-        events.End(0, "done", began + 4020),
+        events.AttemptStart(0, ["cpu"], 0, began + 4000),
+        events.AttemptEnd(0, "done", began + 4020),
     ]:
         view.state.apply(record)
     assert view.elapsed == pytest.approx(30)

@@ -3,7 +3,7 @@
 /**
  * @import {Child} from "./dom.js"
  * @import {Link} from "./link.js"
- * @import {Columns, Order, Parts, Row, Wishes} from "./parts.js"
+ * @import {Columns, Order, Parts, Row, PageState} from "./parts.js"
  * @typedef {{tools: Child, body: Child}} Tab
  */
 import { cards } from "./cards.js";
@@ -58,10 +58,10 @@ export class App {
   constructor(parent, parts, link) {
     this.parts = parts;
     this.link = link;
-    const wishes = link?.pulse.wishes ?? parts.get("exported")?.wishes;
-    this.objective = wishes?.objective ?? null;
+    const pageState = link?.pulse.pageState ?? parts.get("exported")?.pageState;
+    this.objective = pageState?.objective ?? null;
     this.failures = new Failures(this);
-    this.jobs = new JobTable(this, wishes);
+    this.jobs = new JobTable(this, pageState);
     this.settings = new SettingTable(this);
     this.curves = new Curves(this);
     this.compare = new Compare(this);
@@ -148,7 +148,7 @@ export class App {
         ]
       : [empty(`The sweep ${this.absence}.`)];
     patch(this.#root, panels);
-    this.link?.wish(this.#wishes());
+    this.link?.sendState(this.#pageState());
   }
 
   /** @returns {Child} */
@@ -182,8 +182,8 @@ export class App {
     ];
   }
 
-  /** @returns {Wishes} */
-  #wishes() {
+  /** @returns {PageState} */
+  #pageState() {
     const { jobView, tab, objective } = this;
     const { metric, x } = this.curves;
     return {
@@ -193,7 +193,7 @@ export class App {
       metric,
       x,
       objective,
-      ...this.jobs.wishes(),
+      ...this.jobs.pageState(),
     };
   }
 }

@@ -3,7 +3,7 @@
 /**
  * @import {App, Tab} from "./app.js"
  * @import {Child} from "./dom.js"
- * @import {Row, Wishes} from "./parts.js"
+ * @import {Row, PageState} from "./parts.js"
  * @import {Column} from "./table.js"
  */
 import { h } from "./dom.js";
@@ -29,14 +29,14 @@ export class JobTable {
 
   /**
    * @param {App} app
-   * @param {Wishes | undefined} wishes
+   * @param {PageState | undefined} pageState
    */
-  constructor(app, wishes) {
+  constructor(app, pageState) {
     this.app = app;
     /** @type {Table<Row>} */
     this.table = new Table(app, (row) => row.job);
-    this.table.sort = wishes?.sort ?? "job";
-    this.table.descending = !!wishes?.descending;
+    this.table.sort = pageState?.sort ?? "job";
+    this.table.descending = !!pageState?.descending;
     this.table.onSort = () => {
       this.offset = 0;
     };
@@ -49,7 +49,7 @@ export class JobTable {
   }
 
   /** Only a sweep too large to send whole needs the kernel's help to sort. */
-  wishes() {
+  pageState() {
     const { status, offset, table } = this;
     if (!this.app.parts.get("table")?.jobs)
       return { sort: "job", descending: false, status: "", offset: 0 };
@@ -119,10 +119,10 @@ export class JobTable {
     const part = app.parts.get("table");
     if (!part?.jobs) return null;
     const { offset, matching, most } = part;
-    const wished = this.wishes();
-    const answered = app.link?.pulse.wishes ?? app.parts.get("exported")?.wishes;
+    const wanted = this.pageState();
+    const answered = app.link?.pulse.pageState ?? app.parts.get("exported")?.pageState;
     if (
-      Object.entries(wished).some(
+      Object.entries(wanted).some(
         ([name, value]) => answered && Reflect.get(answered, name) !== value,
       )
     ) {

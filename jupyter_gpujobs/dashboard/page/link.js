@@ -1,7 +1,7 @@
 // The page's link to the kernel: hearing from it, asking it, and noticing that it has gone.
 
 /**
- * @import {Wishes} from "./parts.js"
+ * @import {PageState} from "./parts.js"
  *
  * @typedef {object} Model anywidget's
  * @property {(key: string) => any} get
@@ -20,7 +20,7 @@
  * @property {boolean} shed the kernel has dropped parts, and makes them again if asked
  * @property {string} error
  * @property {[id: string, edition: string]} plain the classes of the plain view
- * @property {Wishes} wishes
+ * @property {PageState} pageState
  */
 
 const QUIET = 3; // seconds; the kernel speaks at least every two
@@ -39,7 +39,7 @@ export class Link {
   #clockOffset = -Infinity;
   #asked = { id: "", at: 0 };
   #mustAsk;
-  #wished = "";
+  #lastSent = "";
 
   /**
    * @param {Model} model
@@ -82,14 +82,14 @@ export class Link {
     if ((isOverdue || this.#mustAsk) && !isWaiting && !this.isGone) this.#send({});
   }
 
-  /** @param {Wishes} wishes */
-  wish(wishes) {
-    const text = JSON.stringify(wishes);
-    const known = this.#wished || JSON.stringify({ ...wishes, ...this.pulse.wishes });
-    if (text === known) this.#wished = text;
+  /** @param {PageState} pageState */
+  sendState(pageState) {
+    const text = JSON.stringify(pageState);
+    const known = this.#lastSent || JSON.stringify({ ...pageState, ...this.pulse.pageState });
+    if (text === known) this.#lastSent = text;
     else if (!this.pulse.blocked && !this.isGone) {
-      this.#wished = text;
-      this.#send({ wishes });
+      this.#lastSent = text;
+      this.#send({ wishes: pageState });
     }
   }
 

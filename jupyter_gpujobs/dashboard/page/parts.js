@@ -66,7 +66,7 @@
  * @typedef {{job: number, figure: string, idle?: string[], tie?: string}} Leader Its job is one of several if some keys are idle, and `tie` says why nothing won.
  * @typedef {[start: number, end: number, text: string]} LogLine
  *
- * @typedef {object} Wishes See wishes.py.
+ * @typedef {object} PageState See page_state.py.
  * @property {string} tab
  * @property {number | null} job
  * @property {number | null} before
@@ -88,7 +88,7 @@
  * @property {{jobs: number[] | null, matching: number, offset: number, most: number}} table Its jobs are null for all.
  * @property {{slots: Record<string, number>, started: number}} followed
  * @property {{earlier: {folder: string, words: string}[], attach: string}} kernel
- * @property {{time: string, wishes: Wishes}} exported
+ * @property {{time: string, pageState: PageState}} exported
  *
  * @typedef {object} JobParts
  * @property {Curves} curves

@@ -27,7 +27,7 @@ def install(channel: Channel) -> None:
         when_imported(f"{package}.{_CONNECTOR}", _Lightning(channel).watch)
 
 
-class _Source:
+class _MetricHook:
     name: str
 
     def __init__(self, channel: Channel) -> None:
@@ -44,7 +44,7 @@ class _Source:
             self._channel.emit(self.name, numbers_in({"step": step})["step"], metrics)
 
 
-class _Tqdm(_Source):
+class _Tqdm(_MetricHook):
     name = "tqdm"
 
     def watch(self, module: Any) -> None:
@@ -83,7 +83,7 @@ class _Tqdm(_Source):
         self._emit({names[name]: value for name, value in values.items() if names[name]})
 
 
-class _TensorBoard(_Source):
+class _TensorBoard(_MetricHook):
     name = "tensorboard"
 
     def watch(self, module: Any) -> None:
@@ -113,7 +113,7 @@ class _TensorBoard(_Source):
         self._emit({f"{main_tag}/{k}": v for k, v in tag_scalar_dict.items()}, global_step)
 
 
-class _Wandb(_Source):
+class _Wandb(_MetricHook):
     name = "wandb"
 
     def watch(self, module: Any) -> None:
@@ -136,7 +136,7 @@ class _Wandb(_Source):
         self._step += step is None if commit is None else commit
 
 
-class _Keras(_Source):
+class _Keras(_MetricHook):
     name = "keras"
 
     def watch(self, module: Any) -> None:
@@ -151,7 +151,7 @@ class _Keras(_Source):
         )
 
 
-class _Lightning(_Source):
+class _Lightning(_MetricHook):
     name = "lightning"
 
     def watch(self, module: Any) -> None:

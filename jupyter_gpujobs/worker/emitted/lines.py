@@ -44,7 +44,7 @@ class Counter(NamedTuple):
     total: float | None
 
 
-class Found(NamedTuple):
+class ParsedMetric(NamedTuple):
     name: str
     value: float
     split: str  # such as "val", if that was said earlier in the line
@@ -52,9 +52,9 @@ class Found(NamedTuple):
 
 
 @dataclass
-class Line:
+class ParsedLine:
     counters: list[Counter] = field(default_factory=list)  # epochs first
-    found: list[Found] = field(default_factory=list)
+    found: list[ParsedMetric] = field(default_factory=list)
 
     @property
     def epoch(self) -> Counter | None:
@@ -65,9 +65,11 @@ def split_in(text: str) -> str:
     return next((w for w in reversed(re.findall("[a-z]+", text.lower())) if w in _SPLITS), "")
 
 
-def parse(text: str) -> Line:
-    text, line, end = text.lower(), Line(), 0
-    candidates: list[tuple[Found, bool]] = []  # each with whether it would do without a counter
+def parse(text: str) -> ParsedLine:
+    text, line, end = text.lower(), ParsedLine(), 0
+    candidates: list[
+        tuple[ParsedMetric, bool]
+    ] = []  # each with whether it would do without a counter
     lead, is_one_of_many = "", False
     for value in _VALUE.finditer(text):
         before, end = text[end : value.start()], value.end()
@@ -92,7 +94,7 @@ def parse(text: str) -> Line:
         if not name and before.strip() == ":" and len(line.counters) == 1 and not candidates:
             name = next(iter(re.findall(rf"^\W*({_METRICS}) (?:after|at) ", lead)), "")
             if name and is_clear:  # as in `Cost after iteration 100: 0.36`
-                candidates.append((Found(name, number, "", ""), False))
+                candidates.append((ParsedMetric(name, number, "", ""), False))
         elif kind in _COUNTERS and is_count and not _NOT_NOW.search(before):
             line.counters.append(Counter(kind, number, total))
             lead += before
@@ -109,7 +111,7 @@ def parse(text: str) -> Line:
         ):
             lead += before.rpartition(words)[0]
             split = split_in(f"{text[: value.start()]}")
-            found = Found(name, number, split, " ".join(re.findall("[a-z]+", lead)))
+            found = ParsedMetric(name, number, split, " ".join(re.findall("[a-z]+", lead)))
             stands_alone = is_metric and not is_one_of_many and (value["percent"] or not is_whole)
             candidates.append((found, bool(stands_alone)))
         elif name and not is_metric:

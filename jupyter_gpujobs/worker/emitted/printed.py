@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from ...store.terminal import without_escapes
 from ..reporting import Channel
 from . import lines
-from .lines import Counter, Line
+from .lines import Counter, ParsedLine
 
 _LONGEST = 2000  # characters of a line
 # A bar leaves its line unfinished, so whatever is printed next follows it there.
@@ -81,7 +81,7 @@ class PrintedMetrics:
                 if is_wanted and parsed.found:
                     self._record(parsed)
 
-    def _record(self, line: Line) -> None:
+    def _record(self, line: ParsedLine) -> None:
         counted_by = tuple(each.name for each in line.counters)
         metrics: dict[str, float] = {}
         seen: set[object] = {each.name for each in line.found}
@@ -104,7 +104,7 @@ class PrintedMetrics:
             self._counts |= dict.fromkeys(metrics, step + 1)
         self._channel.emit("printed", step, metrics)
 
-    def _count_epochs(self, line: Line) -> None:
+    def _count_epochs(self, line: ParsedLine) -> None:
         last, now = self._epoch, line.epoch
         if not now and len(line.counters) == 1 and line.found and line.counters[0].name != "batch":
             now = None if last and last.name in lines.EPOCHS else line.counters[0]

@@ -11,7 +11,7 @@ from ..wording import listed, suggestion
 from .job import Job, JobError
 
 
-def final_values(view: SweepView, metric: str) -> dict[JobState, Record]:
+def by_job(view: SweepView, metric: str) -> dict[JobState, Record]:
     if not isinstance(metric, str):
         raise TypeError(f"metric must be one name, such as 'loss', not {metric!r:.60}.")
     values = {job: view.values(job) for job in view.jobs if job.status is Status.DONE}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PageState:
     tab: str = "jobs"
     job: int | None = None  # that is open
     before: int | None = None  # the offset in its log above which more lines are wanted

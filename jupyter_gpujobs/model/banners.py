@@ -34,7 +34,7 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
     found += [("warning", text) for text in told[:most]]
     if most and len(told) > most:
         found.append(
-            ("warning", f"{state.plan.variable or 'sweep'}.notices has {len(told) - most:,} more.")
+            ("warning", f"{state.spec.variable or 'sweep'}.notices has {len(told) - most:,} more.")
         )
     if stats.sources:
         found.append(("info", f"Metrics were taken from {_origins(stats.sources)}."))
@@ -64,14 +64,14 @@ def _unused_room(view: SweepView, stats: SweepStats) -> str:
     ]
     if (
         not (peak and sizes)
-        or state.plan.jobs_per_gpu == "auto"
+        or state.spec.jobs_per_gpu == "auto"
         or len(view.jobs) <= state.total_slots
     ):
         return ""
     fit = min(_MOST_SUGGESTED, int(min(sizes) * 0.9 / peak))
     if fit < 2 * max(state.slots.values()):
         return ""
-    option = f"--jobs-per-gpu {fit}" if state.plan.variable else f"jobs_per_gpu={fit}"
+    option = f"--jobs-per-gpu {fit}" if state.spec.variable else f"jobs_per_gpu={fit}"
     return (
         f"A job took at most {gigabytes(peak)}, so {fit} would have fitted on a card: try {option}."
     )

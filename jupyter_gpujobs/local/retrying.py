@@ -20,11 +20,11 @@ _TOO_BIG = (
 _CROWDED = {False: 0.05, True: 0.25}
 
 
-class Verdicts:
+class RetryPolicy:
     def __init__(self, state: SweepState, say: Callable[[str], str]) -> None:
         self.health, self._state, self._say = Health(), state, say
 
-    def judge(self, job: JobState, outcome: Outcome, end: events.End) -> None:
+    def decide(self, job: JobState, outcome: Outcome, end: events.AttemptEnd) -> None:
         """Turn the record of an attempt's end into that of a next one, where one is due."""
         if outcome.status in FAILURES:
             self._failed(job, outcome, end)
@@ -39,7 +39,7 @@ class Verdicts:
             "While a sweep runs, it tries such a card again from time to time."
         )
 
-    def _failed(self, job: JobState, outcome: Outcome, end: events.End) -> None:
+    def _failed(self, job: JobState, outcome: Outcome, end: events.AttemptEnd) -> None:
         state, is_memory = self._state, outcome.out_of_memory or outcome.maybe_memory
         cards = [state.devices[key] for key in job.devices if state.devices[key].is_gpu]
         size = min((card.memory for card in cards if card.memory), default=0)
@@ -64,7 +64,7 @@ class Verdicts:
         elif outcome.out_of_memory:  # it would only happen again
             advice = f"(The card was not empty. {why})" if is_kernel else self._say(_TOO_BIG)
             end.reason = f"{end.reason} {advice}"
-        elif job.retries_used < state.plan.retries:
+        elif job.retries_used < state.spec.retries:
             end.status, end.retry = Status.QUEUED, 1
             end.reason = f"Will be tried again after: {end.reason}"
         if cards and (end.moved or end.retry) and not outcome.card_is_down:
