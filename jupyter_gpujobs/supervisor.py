@@ -24,8 +24,7 @@ from .store.control import Ownership
 from .store.diagnostics import log_diagnostic
 from .store.journal import Reader
 from .store.layout import SweepPaths, explain_write_error
-from .store.options import in_magic
-from .store.records import RESUME_ADVICE, UNFINISHED, Attempt, Device, JobState, Outcome, Status
+from .store.records import UNFINISHED, Attempt, Device, JobState, Outcome, Status, resume_advice
 
 _TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
 _POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not
@@ -46,9 +45,10 @@ class Supervisor:
         self._cancelled: set[int] = set()  # active jobs that must not be queued again
         self._ending = ""  # why the sweep is being interrupted
         self._terminated = False
+        self._resume_advice = resume_advice(self._state.spec.variable)
         self._at_once = 1
         self._failures_before = self._state.failures
-        self._shared_files, self._retry_policy = SharedFiles(), RetryPolicy(self._state, self._say)
+        self._shared_files, self._retry_policy = SharedFiles(), RetryPolicy(self._state)
         self._health = self._retry_policy.health
         self._runner = self._make_runner(lock, base)
 
@@ -129,8 +129,9 @@ class Supervisor:
         self._note_aside()
         failures = self._state.failures - self._failures_before
         if spec.max_failures and failures >= spec.max_failures and self._state.unfinished:
-            reason = f"Cancelled, since {failures} failed and max_failures is {spec.max_failures}."
-            self.record(events.Cancel(reason=self._say(reason), running=False))
+            limit = f"{spec.spell('max_failures')} is {spec.max_failures}"
+            reason = f"Cancelled, since {failures} failed and {limit}."
+            self.record(events.Cancel(reason=reason, running=False))
 
     def _note_aside(self) -> None:
         if (
@@ -138,17 +139,13 @@ class Supervisor:
         ) != self._state.aside:
             self.record(events.SetAside(aside))
 
-    def _say(self, message: str) -> str:
-        variable = self._state.spec.variable
-        return in_magic(message, variable) if variable else message
-
     def _flush(self) -> None:
         """Write the pending records. While that fails, no job starts, but running ones go on."""
         if self._unwritten:
             try:
                 self._ownership.append(self._unwritten)
             except OSError as error:
-                self.problem = f"{error} {self._say(RESUME_ADVICE)}"
+                self.problem = f"{error} {self._resume_advice}"
             else:
                 self._unwritten, self.problem = [], ""
 
@@ -207,9 +204,9 @@ class Supervisor:
         if not self._journal_is_in_place():
             self._ending = f"The sweep's folder, {self._paths.folder}, was deleted or moved."
         elif self._terminated:
-            self._ending = f"The sweep's supervisor was told to stop. {self._say(RESUME_ADVICE)}"
+            self._ending = f"The sweep's supervisor was told to stop. {self._resume_advice}"
         elif not (alive or state.detached):
-            self._ending = f"The kernel that launched the sweep ended. {RESUME_ADVICE}"
+            self._ending = f"The kernel that launched the sweep ended. {self._resume_advice}"
         else:
             return
         for number in list(self._active):

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable, Sequence
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest of `choices`, or nothing if none is close."""
+def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the closest of `choices`, after `prefix`, or nothing if none is close."""
     close = difflib.get_close_matches(word, [each for each in choices if each != word], n=1)
-    return f" Did you mean {one_line(close[0])}?" if close else ""
+    return f" Did you mean {one_line(prefix + close[0])}?" if close else ""
 
 
 def one_line(text: str) -> str:

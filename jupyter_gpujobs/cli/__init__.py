@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from ..model.ranking import Order
 from ..store import options
+from ..store.options import flag
 from . import commands, doctor
 
 
@@ -51,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     add(commands.wait, name=str)
     change = add(commands.set_, name=str)
     for name in options.CONFIGURABLE:
-        change.add_argument(options.flag(name), help=options.FIELDS[name].metadata["does"])
+        change.add_argument(flag(name), help=options.FIELDS[name].metadata["does"])
     change.add_argument("--now", action="store_true", help="take jobs off the cards given up")
     add(commands.cancel, name=str)
     clean = add(commands.clean)

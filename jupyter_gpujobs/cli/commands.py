@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from ..client import debugging
+from ..client import configuring, debugging
 from ..client.stored import attach, list_sweeps
 from ..client.sweep import view_of
 from ..model import banners, failures, leaders, ranking, time_left
@@ -14,9 +14,10 @@ from ..model.labels import Labels
 from ..model.settings import seed_keys
 from ..model.stats import SweepStats
 from ..model.view import SweepView
-from ..store import control, jobfiles, options
+from ..store import control, jobfiles
 from ..store.following import Follower
 from ..store.layout import store_root
+from ..store.options import flag
 from ..store.records import RETRYABLE, UNFINISHED, JobState, Status
 from ..store.terminal import without_escapes
 from ..wording import gigabytes, listed, one_line, plural, span, suggestion, table
@@ -148,12 +149,9 @@ def set_(name: str, now: bool, **texts: str | None) -> None:
     """Change how a sweep's jobs run. "none" removes a limit."""
     given = {option: _option(option, text) for option, text in texts.items() if text is not None}
     if not given:
-        raise ValueError(f"Give one or more of {', '.join(map(options.flag, texts))}.")
+        raise ValueError(f"Give one or more of {', '.join(map(flag, texts))}.")
     sweep = attach(name)
-    try:
-        sweep.configure(now=now, **given)
-    except ValueError as error:
-        raise ValueError(options.in_magic(str(error))) from None
+    configuring.configure(view_of(sweep), given, now, flag)
     print(repr(sweep))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..configs import dotted
 from ..configs.parameters import Parameters
+from ..errors import UsageTypeError, UsageValueError
 from ..store.records import MAX_JOBS, WHOLE, Record
 from ..wording import suggestion
 from .notices import warn
@@ -19,12 +20,12 @@ def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
     if pandas and isinstance(configs, pandas.DataFrame):
         configs = _rows(configs.head(room + 1), pandas)
     elif dotted.is_record(configs):
-        raise TypeError(
+        raise UsageTypeError(
             f"configs is a single {type(configs).__name__}, but must be a list of them. Pass "
             "[config] for one job, or grid(**config) for every combination of its lists."
         )
     if isinstance(configs, str | bytes) or not isinstance(configs, Iterable):
-        raise TypeError(
+        raise UsageTypeError(
             f"configs must be a list of dicts, such as grid(lr=[0.1, 0.01]), not "
             f"{type(configs).__name__}."
         )
@@ -32,7 +33,7 @@ def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
         configs = (dotted.shallow_copy(c) if dotted.is_record(c) else c for c in configs)
     found = [_config(at, each) for at, each in enumerate(itertools.islice(configs, room + 1))]
     if len(found) > room:
-        raise ValueError(
+        raise UsageValueError(
             f"configs goes on past the limit of {MAX_JOBS:,} jobs a sweep. If it is endless, take "
             "the first few with itertools.islice; otherwise split it into several sweeps."
         )
@@ -51,14 +52,14 @@ def for_parameter(configs: list[Record], parameter: str) -> list[Record]:
 def _config(index: int, config: Any) -> Record:
     if type(config) is not dict:
         if not dotted.is_record(config):
-            raise TypeError(
+            raise UsageTypeError(
                 f"configs[{index}] is {config!r:.60} ({type(config).__name__}), but must be a dict "
                 "of keyword arguments, a dataclass instance or a Namespace."
             )
         config = dotted.fields(config) | {WHOLE: config}
     for key in config:
         if not isinstance(key, str):
-            raise TypeError(
+            raise UsageTypeError(
                 f"configs[{index}] has the key {key!r}, but keys must be argument names."
             )
     return {str.__str__(key): _plain(value) for key, value in config.items()}
@@ -76,7 +77,7 @@ def _rows(frame: Any, pandas: Any) -> list[Record]:
     """The frame's rows as dicts, read by column, since a row would turn integers into floats."""
     if not frame.columns.is_unique:
         name = frame.columns[frame.columns.duplicated()][0]
-        raise ValueError(f"configs has two columns named {name!r}. Drop or rename one.")
+        raise UsageValueError(f"configs has two columns named {name!r}. Drop or rename one.")
     rows: list[Record] = [{} for _ in range(len(frame))]
     for name, column in frame.items():
         filled = column.dropna()
@@ -109,6 +110,6 @@ def check_signature(parameters: Parameters, title: str, configs: Sequence[Record
             target, how = f"{title}{signature}", f"Each job is called as {title}(**config)."
             if parameters.takes_whole(config):
                 target, how = f"the dataclass of {title}{parameters.signature}", ""
-            raise TypeError(
+            raise UsageTypeError(
                 f"configs[{index}] does not fit {target}: {error}.{hint} {how}".strip()
             ) from None

@@ -7,34 +7,38 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..cluster.address import check_options
+from ..errors import UsageTypeError, UsageValueError
 from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
 from ..shipping.manifest import Manifest
 from ..store import control, events, options
+from ..store.options import Spelling, keyword
 from ..store.records import Record
 from ..wording import suggestion
 
 
-def configure(view: SweepView, given: Mapping[str, Any], now: bool) -> None:
+def configure(
+    view: SweepView, given: Mapping[str, Any], now: bool, spell: Spelling = keyword
+) -> None:
     for name in (name for name in given if name not in options.CONFIGURABLE):
-        raise TypeError(
+        raise UsageTypeError(
             f"configure() changes {', '.join(options.CONFIGURABLE)}, but not {name}."
             f"{suggestion(name, options.CONFIGURABLE)}"
         )
-    checked, state = options.check(given), view.refresh(0)
+    checked, state = options.check(given, spell), view.refresh(0)
     changes = {name: getattr(checked, name) for name in given}
     if changes.keys() & {"gpu_ids", "jobs_per_gpu"} and state.spec.card_slots:
         changes["card_slots"] = {}
     spec = dataclasses.replace(state.spec, **changes)
     records: list[events.Event] = [events.Configure(changes, now)]
     if spec.cluster:
-        check_options(spec)
+        check_options(spec, spell)
     elif changes.keys() & {"gpu_ids", "jobs_per_gpu", "gpu_memory"}:
-        devices = choose(spec, _launch_environment(view))
+        devices = choose(spec, _launch_environment(view), spell)
         if state.unfinished and any(
             state.devices[k].is_gpu != devices[0].is_gpu for k in state.slots
         ):
-            raise ValueError(
+            raise UsageValueError(
                 "A running sweep cannot move between the CPU and GPUs. Launch it again."
             )
         records.insert(0, devices_event(spec, devices))
@@ -49,10 +53,12 @@ def set_slots(view: SweepView, key: str, count: int) -> None:
     change = devices_event(dataclasses.replace(state.spec, **changes), devices)
     needed = state.spec.gpus_per_job if devices[0].is_gpu else 1
     if sum(map(bool, change.slots.values())) < needed:
-        raise ValueError("The sweep needs that device to go on. To start no more jobs, pause it.")
+        raise UsageValueError(
+            "The sweep needs that device to go on. To start no more jobs, pause it."
+        )
     if change.slots[key] < count and state.spec.jobs_per_gpu != "auto":
         why = "takes one process" if state.devices[key].exclusive else "has no room for gpu_memory"
-        raise ValueError(f"{state.devices[key].label} {why}, so it cannot have another slot.")
+        raise UsageValueError(f"{state.devices[key].label} {why}, so it cannot have another slot.")
     control.send(view.reader, change, events.Configure(changes))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, 
 from typing import Any
 
 from ..configs import dotted
+from ..errors import UsageValueError
 from ..store.records import MAX_JOBS, WHOLE, Record
 from ..wording import suggestion
 from . import configs as configs_
@@ -56,7 +57,7 @@ def _check_overlap(lists: list[list[Record]]) -> None:
         flat = [dict(dotted.leaves(configs_.without_whole(config))) for config in earlier]
         for key in keys if flat else ():
             if len({repr(each[key]) for each in flat if key in each}) > 1:
-                raise ValueError(
+                raise UsageValueError(
                     f"{key} varies in a list of configs, and is then set again, which would make "
                     "equal configs. Remove it from one of the two."
                 )
@@ -82,7 +83,7 @@ def _check_size(count: int, lengths: Mapping[str, int | None]) -> int:
     count *= math.prod(1 if size is None else size for size in lengths.values())
     if count > MAX_JOBS:
         shape = " x ".join(f"{size:,} {name}" for name, size in lengths.items() if size)
-        raise ValueError(
+        raise UsageValueError(
             f"This grid ({shape}) makes {count:,} jobs, and a sweep holds at most {MAX_JOBS:,}. "
             "Shorten an axis, or search the space with launch_study."
         )

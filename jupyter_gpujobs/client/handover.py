@@ -12,7 +12,7 @@ from ..gpus import driver
 from ..store import control, events
 from ..store.journal import Reader, uninterrupted
 from ..store.layout import explained_writes
-from ..store.records import RESUME_ADVICE
+from ..store.records import resume_advice
 from . import warmth
 
 
@@ -73,5 +73,5 @@ def _await_end(ending: warmth.Ending, reader: Reader) -> None:
     message = words.decode(errors="replace").strip()
     if code:
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else "crashed"
-        message = f"The sweep's supervisor {how}. {RESUME_ADVICE}"
+        message = f"The sweep's supervisor {how}. {resume_advice(reader.state.spec.variable)}"
     reader.exit_message = message

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from .. import system
 from ..cluster.address import describe_cluster
 from ..configs.parameters import Parameters
+from ..errors import UsageTypeError, UsageValueError
 from ..gpus.devices import choose, devices_event, faults
 from ..model import provenance
 from ..model.view import SweepView
@@ -23,7 +24,7 @@ from ..shipping.state import history
 from ..store import control, events, journal
 from ..store import options as options_
 from ..store.layout import StoreError, SweepPaths
-from ..store.options import LaunchSpec, in_magic
+from ..store.options import LaunchSpec, flag, keyword
 from ..store.records import Device, Record
 from ..wording import one_line
 from ..worker.reporting import INSIDE_A_JOB
@@ -40,7 +41,13 @@ class StudySpec(NamedTuple):
     metric: str
 
 
-@options_.document_options
+@dataclasses.dataclass
+class LaunchArguments(options_.Options):
+    func: Callable[..., object]
+    configs: Any
+
+
+@options_.takes(LaunchArguments)
 def launch(func: Callable[..., object], configs: Any, **options: Any) -> Sweep:
     """Run `func(**config)` for each config, each in a fresh process, and return at once.
 
@@ -66,12 +73,13 @@ def start(
             "the configs, and pass them to sweep.add() in the notebook."
         )
     if not callable(function):
-        raise TypeError(
+        raise UsageTypeError(
             f"func must be a function, not {type(function).__name__}. Pass train, not train(...)."
         )
+    spell = flag if cell else keyword
     for name, why in system.REFUSED.items():
         if getattr(options, name) is not None:
-            raise ValueError(f"{name}= {why}.")
+            raise UsageValueError(f"{spell(name)} {why}.")
     if options.detach:
         submitting.check_detachable(study is not None, options.cluster is not None)
     with notices.gathering() as told:
@@ -95,7 +103,7 @@ class _Launch:
         study: StudySpec | None,
         devices: list[Device] | None,
     ) -> None:
-        parameters, self._say = Parameters(function), in_magic if cell else str
+        parameters = Parameters(function)
         if len(configs) > (options.limit or len(configs)):
             told = f"This runs only the first {options.limit:,} of {len(configs):,} configs"
             notices.warn(f"{told}, because of {'--limit' if cell else 'limit='}.")
@@ -129,7 +137,9 @@ class _Launch:
         self._payload = payload = self._paths.payload(self._spec.payload)
         cluster: packing.Files = {}
         if self._spec.cluster:
-            cluster[payload.cluster.name] = [json.dumps(describe_cluster(options)).encode()]
+            cluster[payload.cluster.name] = [
+                json.dumps(describe_cluster(options, self._spec.spell)).encode()
+            ]
         how = (options.env or {}, self._spec.cluster)
         pack = functools.partial(packing.pack, title, configs, payload, *how)
         self._shipment, lines, planned, repack = preparing.prepare(cell or function, configs, pack)
@@ -158,7 +168,9 @@ class _Launch:
             self._is_new = self._paths.create()
             reader = journal.Reader(self._paths)
             with control.open_writer(reader) as writer:
-                stored = resuming.Comparison(reader.state, shipment, self._options.base_seed)
+                stored = resuming.Comparison(
+                    reader.state, shipment, self._options.base_seed, self._spec.spell
+                )
                 must_rerun = if_changed == "rerun" and stored.mixes
                 if isinstance(writer, control.SupervisorConnection):
                     if stored.changes or must_rerun:
@@ -173,7 +185,7 @@ class _Launch:
                     raise stored.error(running=False)
                 else:
                     for message in stored.notices(self._spec.study, if_changed == "keep"):
-                        notices.warn(self._say(message))
+                        notices.warn(message)
                     self._begin(writer, told, former)
                     break
         submitting.wait_at_exit(reader)
@@ -232,11 +244,11 @@ class _Launch:
         self, reader: journal.Reader, connection: control.SupervisorConnection, told: list[str]
     ) -> bool:
         if self._spec.study or reader.state.spec.study:
-            raise ValueError(
+            raise UsageValueError(
                 f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
                 "it, cancel it, or use another name."
             )
-        for message in resuming.ignored_options(reader.state.spec, self._spec, self._spec.variable):
+        for message in resuming.ignored_options(reader.state.spec, self._spec):
             notices.warn(message)
         records = resuming.joining_records(reader.state, self._shipment, told)
         data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
@@ -263,4 +275,4 @@ def _name_warnings(configs: list[Record], shipment: packing.Shipment) -> list[st
 def _check_swept(swept: Collection[str], configs: list[Record]) -> None:
     for index, config in enumerate(configs):
         if missing := [name for name in swept if name not in config]:
-            raise TypeError(f"configs[{index}] has no {missing[0]!r}, which this cell sweeps.")
+            raise UsageTypeError(f"configs[{index}] has no {missing[0]!r}, which this cell sweeps.")

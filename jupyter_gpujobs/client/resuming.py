@@ -5,12 +5,13 @@ import time
 from collections import Counter
 
 from .. import system
+from ..errors import UsageValueError
 from ..shipping.packing import Shipment
 from ..shipping.values.config_values import refers_to_function
 from ..store import events, journal, versions
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
-from ..store.options import CONFIGURABLE, LaunchSpec, RunOptions
+from ..store.options import CONFIGURABLE, LaunchSpec, RunOptions, Spelling, flag
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
 from ..wording import listed, plural
@@ -19,8 +20,10 @@ from ..wording import listed, plural
 class Comparison:
     """How a launch relates to the stored sweep of its name."""
 
-    def __init__(self, state: SweepState, shipment: Shipment, base_seed: int | None) -> None:
-        self._state = state
+    def __init__(
+        self, state: SweepState, shipment: Shipment, base_seed: int | None, spell: Spelling
+    ) -> None:
+        self._state, self._spell = state, spell
         self.base_seed = state.spec.base_seed if base_seed is None else base_seed
         self._now = versions.with_seed(shipment.whole_fingerprint, self.base_seed)
         self.changes = self._changes_since(state.fingerprint)
@@ -37,18 +40,19 @@ class Comparison:
         """Whether the launch would use results or checkpoints of other code."""
         return bool(self.changes) or any(job.code_version in self._other_code for job in self._jobs)
 
-    def error(self, running: bool) -> ValueError:
-        name = self._state.name
+    def error(self, running: bool) -> UsageValueError:
+        name, spell = self._state.name, self._spell
         changed = self.changes or [n for each in self._other_code.values() for n in each]
         advice = (
-            'Pass if_changed="keep" to keep its finished results and run the rest with the new code, '
-            'if_changed="rerun" to set them aside and run everything, or another name.'
+            f"Pass {spell('if_changed', 'keep')} to keep its finished results and run the rest with the "
+            f"new code, {spell('if_changed', 'rerun')} to set them aside and run everything, or another "
+            "name."
         )
         if running:
-            advice = (
-                f"It is still running: wait for it, or run `attach({name!r}).cancel()`. {advice}"
-            )
-        return ValueError(
+            imports = "from jupyter_gpujobs import attach; " if spell is flag else ""
+            cancel = f"`{imports}attach({name!r}).cancel()`"
+            advice = f"It is still running: wait for it, or run {cancel}. {advice}"
+        return UsageValueError(
             f"Since the sweep {name!r} was launched, this has changed: {listed(changed)}. {advice}"
         )
 
@@ -61,7 +65,7 @@ class Comparison:
             found.append(
                 f"This sweep keeps {plural(len(old), 'result')} of other code. Since then, this has "
                 f"changed: {listed(changed)}. The code_version column tells them apart, and "
-                'if_changed="rerun" runs them again.'
+                f"{self._spell('if_changed', 'rerun')} runs them again."
             )
         left_out = sum(job.status is Status.DONE for job in self._state.stored) - len(kept)
         if left_out and not is_study:
@@ -145,7 +149,7 @@ def joining_records(
     wanted = identities(shipment)
     missing = [job for job, each in zip(shipment.jobs, wanted, strict=True) if each not in current]
     if any(refers_to_function(config) for _, config in missing):
-        raise ValueError(
+        raise UsageValueError(
             f"The sweep {state.name!r} is still running, and the new configs hold objects that the "
             "function uses too, so they cannot join it. Wait for it, or cancel it, and launch again."
         )
@@ -156,17 +160,17 @@ def joining_records(
     return [add, events.Retry(again)]
 
 
-def ignored_options(running: LaunchSpec, wanted: LaunchSpec, variable: str) -> list[str]:
+def ignored_options(running: LaunchSpec, wanted: LaunchSpec) -> list[str]:
     """The notice for a launch that joins a running sweep, if it asked for other options."""
     compared = [*RunOptions.__dataclass_fields__, "save"]
     names = [name for name in compared if getattr(running, name) != getattr(wanted, name)]
     if not names:
         return []
-    kept = ", ".join(f"{name}={getattr(running, name)!r}" for name in names)
+    kept = ", ".join(f"{wanted.spell(n)}={_as_typed(n, getattr(running, n))!r}" for n in names)
     advice = "To change that, cancel it and launch again."
     if set(names) <= set(CONFIGURABLE):
         call = ", ".join(f"{name}={_as_typed(name, getattr(wanted, name))!r}" for name in names)
-        advice = f"To change that, call {variable or 'sweep'}.configure({call})."
+        advice = f"To change that, call {wanted.variable or 'sweep'}.configure({call})."
     return [f"This launch joined a running sweep, which keeps {kept}. {advice}"]
 
 

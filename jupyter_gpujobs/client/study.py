@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import system
+from ..errors import UsageTypeError, UsageValueError
 from ..extras import require
 from ..store import control, events
 from ..store.options import Options
@@ -43,11 +44,15 @@ def start_study(
 ) -> Sweep:
     optuna = require("optuna", "launch_study")
     if not isinstance(study, optuna.Study):
-        raise TypeError(f"study must come from optuna.create_study(), not be {study!r:.60}.")
+        raise UsageTypeError(f"study must come from optuna.create_study(), not be {study!r:.60}.")
     if type(n_trials) is not int or not 0 <= n_trials <= MAX_JOBS:
-        raise ValueError(f"n_trials must be a whole number up to {MAX_JOBS:,}, not {n_trials!r}.")
+        raise UsageValueError(
+            f"n_trials must be a whole number up to {MAX_JOBS:,}, not {n_trials!r}."
+        )
     if metric and len(study.directions) > 1:
-        raise ValueError("Optuna cannot prune a study with several objectives. Leave metric out.")
+        raise UsageValueError(
+            "Optuna cannot prune a study with several objectives. Leave metric out."
+        )
     driver = _Driver(optuna, study, space, metric)
     driver.settle_abandoned_trials()
     direction = study.direction.name[:3].lower() if len(study.directions) == 1 else ""
@@ -63,7 +68,7 @@ class _Driver:
         if not callable(space) and not (
             isinstance(space, Mapping) and any(isinstance(v, distribution) for v in space.values())
         ):
-            raise TypeError(
+            raise UsageTypeError(
                 'space must be a function such as lambda trial: {"lr": trial.suggest_float(...)}, '
                 "or a dict of optuna.distributions."
             )

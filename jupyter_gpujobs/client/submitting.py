@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from ..errors import UsageValueError
 from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
 from ..shipping import packing
@@ -13,6 +14,7 @@ from ..shipping.packing import Shipment
 from ..store import control, events, versions
 from ..store.journal import Reader
 from ..store.layout import StoreError
+from ..store.options import keyword
 from ..store.records import MAX_JOBS, JobState, Record
 from . import configs as configs_
 from . import notices, waiting
@@ -48,7 +50,7 @@ class PayloadCache:
         fresh = self._repack()
         changed = self.differences(fresh.fingerprint)
         if changed or not self._names <= {*fresh.files, *self._kept}:
-            raise ValueError(
+            raise UsageValueError(
                 "This sweep has finished, and its data was too large to keep. Since its launch, "
                 f"this has changed: {', '.join(changed) or 'a config value'}. Launch a new sweep."
             )
@@ -57,12 +59,12 @@ class PayloadCache:
 
 def check_detachable(study: bool, cluster: bool) -> None:
     if study:
-        raise ValueError(
+        raise UsageValueError(
             "A study cannot be detached: this kernel asks Optuna for each trial. Give the study "
             "persistent storage, and launch it again after a restart to continue."
         )
     if cluster:
-        raise ValueError(
+        raise UsageValueError(
             "A sweep on a cluster cannot be detached: its Client, and often the cluster itself, end "
             "with this kernel. Give it a name, and launch that again to resume."
         )
@@ -135,7 +137,7 @@ def submit(
     while True:
         with control.open_writer(reader) as writer:
             if cache and cache.differences(reader.state.fingerprint):
-                raise ValueError(
+                raise UsageValueError(
                     f"The sweep {reader.state.name!r} has since been launched with other code. Use "
                     "that launch's handle."
                 )
@@ -158,9 +160,9 @@ def _devices_here(reader: Reader) -> list[events.Event]:
     state = reader.state
     if state.spec.cluster:
         return []
-    devices = choose(state.spec)
+    devices = choose(state.spec, spell=keyword)
     if not devices[0].is_gpu and devices[0].key not in state.slots:
-        raise ValueError(
+        raise UsageValueError(
             f"The sweep {state.name!r} ran on GPUs, and there is none here. Go where there is one, "
             "or launch it again by name to run the rest on the CPU."
         )

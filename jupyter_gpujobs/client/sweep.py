@@ -1,5 +1,6 @@
 """A sweep: its jobs, their results, and the ways to change it."""
 
+import dataclasses
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from importlib import import_module
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from ..model import provenance, ranking
 from ..model.view import Run, SweepView
 from ..store import control, events
+from ..store.options import ConfigurableOptions, takes
 from ..store.records import RETRYABLE, UNFINISHED
 from ..wording import one_line
 from . import configuring, final_values, frames, notices, submitting, waiting
@@ -17,6 +19,12 @@ from .job import Job, JobError
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
+
+
+@dataclasses.dataclass
+class _ConfigureArguments(ConfigurableOptions):
+    self: "Sweep"
+    now: bool = dataclasses.field(default=False, kw_only=True)
 
 
 class Sweep(Sequence[Job]):
@@ -199,8 +207,9 @@ class Sweep(Sequence[Job]):
             submitting.retry(self._view, self._cache, numbers)
         return self
 
+    @takes(_ConfigureArguments)
     def configure(self, *, now: bool = False, **options: Any) -> None:
-        """Change `gpu_ids`, `jobs_per_gpu`, `gpu_memory`, `timeout` or `retries`, as for `launch`.
+        """Change the options that are given. The others stay as they are.
 
         Running jobs finish where they are. `now` queues again those on a card that is given up.
         """

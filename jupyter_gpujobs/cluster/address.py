@@ -3,51 +3,52 @@
 import os
 from typing import Any
 
+from ..errors import UsageTypeError, UsageValueError
 from ..extras import require
-from ..store.options import Options, RunOptions
+from ..store.options import Options, RunOptions, Spelling
 from ..store.records import Record
 
 _TLS_FILES = ("tls_ca_file", "tls_client_cert", "tls_client_key")
 
 
-def describe_cluster(options: Options) -> Record:
-    distributed, client = require("distributed", "cluster="), options.cluster
+def describe_cluster(options: Options, spell: Spelling) -> Record:
+    distributed, client = require("distributed", spell("cluster")), options.cluster
     if not isinstance(client, distributed.Client):
-        raise TypeError(
-            f"cluster must be a dask.distributed.Client, not {type(client).__name__}. Pass "
+        raise UsageTypeError(
+            f"{spell('cluster')} must be a dask.distributed.Client, not {type(client).__name__}. Pass "
             "Client(cluster), or Client(address)."
         )
-    check_options(options)
+    check_options(options, spell)
     if client.status != "running":
-        raise ValueError(f"The cluster's Client is {client.status}. Connect a new one.")
+        raise UsageValueError(f"The cluster's Client is {client.status}. Connect a new one.")
     address = client.scheduler.address
     if address.startswith("inproc://"):
-        raise ValueError(
+        raise UsageValueError(
             "This cluster lives inside the kernel (processes=False), where the sweep's supervisor "
-            "cannot reach it. Use LocalCluster(processes=True), or leave cluster out."
+            f"cannot reach it. Use LocalCluster(processes=True), or leave {spell('cluster')} out."
         )
     if type(client.security) is not distributed.Security:
-        raise ValueError(
+        raise UsageValueError(
             f"This Client connects through {type(client.security).__name__}, which the sweep's "
             "supervisor cannot copy. Connect to the scheduler's own tcp:// or tls:// address."
         )
     return {"address": address, "security": _tls_settings(client.security)}
 
 
-def check_options(options: RunOptions) -> None:
+def check_options(options: RunOptions, spell: Spelling) -> None:
     if options.gpu_ids is not None:
-        raise ValueError(
-            "gpu_ids cannot be used on a cluster, where each host numbers its own cards. Set "
-            "CUDA_VISIBLE_DEVICES for each worker as it starts."
+        raise UsageValueError(
+            f"{spell('gpu_ids')} cannot be used on a cluster, where each host numbers its own cards. "
+            "Set CUDA_VISIBLE_DEVICES for each worker as it starts."
         )
     if options.reuse:
-        raise ValueError(
-            "reuse cannot be used on a cluster. Give each job a batch of the work instead."
+        raise UsageValueError(
+            f"{spell('reuse')} cannot be used on a cluster. Give each job a batch of the work instead."
         )
     if options.jobs_per_gpu == "auto":
-        raise ValueError(
-            'jobs_per_gpu="auto" cannot be used on a cluster: it measures the jobs of one host. '
-            "Give a number, or gpu_memory."
+        raise UsageValueError(
+            f"{spell('jobs_per_gpu', 'auto')} cannot be used on a cluster: it measures the jobs of one "
+            f"host. Give a number, or {spell('gpu_memory')}."
         )
 
 

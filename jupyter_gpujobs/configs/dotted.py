@@ -9,10 +9,11 @@ from types import FunctionType, MappingProxyType, SimpleNamespace
 from typing import Any
 
 from ..analysis.modules.places import ATTRIBUTE, ITEM, MISSING, Step, child
+from ..errors import UsageValueError
 from ..wording import listed, suggestion
 
 
-class PathError(ValueError):
+class PathError(UsageValueError):
     pass
 
 
@@ -56,9 +57,7 @@ def _missing(owner: Any, key: str, rest: list[str]) -> PathError:
     where = key.removesuffix(".".join(rest))
     names = map(str, owner) if isinstance(owner, Mapping) else dir(owner)
     known = [name for name in names if not name.startswith("_")]
-    hint = (
-        suggestion(rest[0], known).replace("mean ", f"mean {where}") or f" It has {listed(known)}."
-    )
+    hint = suggestion(rest[0], known, where) or f" It has {listed(known)}."
     if isinstance(owner, Sequence):
         hint = f" Its length is {len(owner)}."
     return PathError(f"There is no {key}: {where[:-1] or 'the config'} has no {rest[0]!r}.{hint}")

@@ -8,8 +8,9 @@ from subprocess import DEVNULL, PIPE, SubprocessError
 from typing import Any
 
 from .. import system
+from ..errors import UsageValueError
 from ..store import events
-from ..store.options import LaunchSpec
+from ..store.options import LaunchSpec, Spelling, keyword
 from ..store.records import Device
 from ..wording import gigabytes
 from . import nvml, placement
@@ -34,24 +35,27 @@ def parse_visible(value: str) -> list[str]:
     return entries
 
 
-def choose(spec: LaunchSpec, environ: Mapping[str, str] = os.environ) -> list[Device]:
+def choose(
+    spec: LaunchSpec, environ: Mapping[str, str] = os.environ, spell: Spelling | None = None
+) -> list[Device]:
     """The devices that a sweep runs on, as that environment has them. Raises if too few will do."""
-    devices = discover(spec.gpu_ids, environ)
+    spell = spell or spec.spell
+    devices = discover(spec.gpu_ids, environ, spell)
     if not devices[0].is_gpu:
         return devices
     if spec.gpus_per_job > len(devices):
-        advice = "Lower it." if spec.cluster else "Lower it, or add to gpu_ids."
-        raise ValueError(
-            f"gpus_per_job is {spec.gpus_per_job}, but the sweep has only {len(devices)} GPU(s). "
-            f"{advice}"
+        advice = "Lower it." if spec.cluster else f"Lower it, or add to {spell('gpu_ids')}."
+        raise UsageValueError(
+            f"{spell('gpus_per_job')} is {spec.gpus_per_job}, but the sweep has only {len(devices)} "
+            f"GPU(s). {advice}"
         )
     uniform = dataclasses.replace(spec, card_slots={})
     large_enough = [device for device in devices if placement.slots(uniform, device)]
     if len(large_enough) < spec.gpus_per_job:
         sizes = ", ".join(f"{d.label} has {gigabytes(d.memory)}" for d in devices if d.memory)
-        raise ValueError(
-            f"gpu_memory asks for {gigabytes(spec.gpu_memory or 0)} on {spec.gpus_per_job} "
-            f"card(s), but {sizes}. Ask for less."
+        raise UsageValueError(
+            f"{spell('gpu_memory')} asks for {gigabytes(spec.gpu_memory or 0)} on "
+            f"{spec.gpus_per_job} card(s), but {sizes}. Ask for less."
         )
     return large_enough
 
@@ -65,7 +69,9 @@ def devices_event(spec: LaunchSpec, devices: Sequence[Device]) -> events.Devices
 
 
 def discover(
-    gpu_ids: Sequence[int] | None = None, environ: Mapping[str, str] = os.environ
+    gpu_ids: Sequence[int] | None = None,
+    environ: Mapping[str, str] = os.environ,
+    spell: Spelling = keyword,
 ) -> list[Device]:
     """The cards that were asked for, or all that are visible, or else the CPU."""
     inherited = environ.get("CUDA_VISIBLE_DEVICES")
@@ -83,10 +89,11 @@ def discover(
     by_id = {device.id: device for device in visible}
     if missing := [each for each in gpu_ids if each not in by_id]:
         there = ", ".join(f"{device.id} ({device.name})" for device in visible)
-        advice = f"Choose from {there}." if there else "Leave gpu_ids out to run on the CPU."
+        option = spell("gpu_ids")
+        advice = f"Choose from {there}." if there else f"Leave {option} out to run on the CPU."
         if inherited is not None:
             advice += f" Ids are positions in CUDA_VISIBLE_DEVICES={inherited!r}."
-        raise ValueError(f"gpu_ids: there is no GPU {missing[0]}. {advice}")
+        raise UsageValueError(f"{option}: there is no GPU {missing[0]}. {advice}")
     return [by_id[each] for each in gpu_ids]
 
 
@@ -117,7 +124,7 @@ def faults() -> list[str]:
 def _all_cards(gpu_ids: Sequence[int] | None) -> list[Device]:
     handles, faulty = nvml.handles()
     if faulty and not (handles and faulty.keys().isdisjoint(gpu_ids or ())):
-        raise ValueError(f"{' '.join(faults())} See what nvidia-smi says, or use other cards.")
+        raise UsageValueError(f"{' '.join(faults())} See what nvidia-smi says, or use other cards.")
     if faulty:  # there is no telling whether CUDA still counts those
         return [_describe(each, n, nvml.ask("UUID", each)) for n, each in handles.items()]
     if any(map(_mig_instances, handles.values())):  # an instance has no number, only a UUID

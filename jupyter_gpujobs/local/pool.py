@@ -11,7 +11,7 @@ from ..gpus.leases import LeaseFile
 from ..shipping.manifest import Manifest
 from ..store import jobfiles
 from ..store.layout import JobPaths, SweepPaths
-from ..store.options import LaunchSpec
+from ..store.options import LaunchSpec, spelling
 from ..store.records import Attempt, Device, Outcome, Record, Status, gpu_ids
 from .environment import card_variables, common_environment
 from .loop import Link, Loop
@@ -216,7 +216,10 @@ class Pool:
             self._disconnect(running)
             self._request_keeper(running)
         else:
-            reason = "Python could not start for this job. Check env=, and the limit on processes."
+            env = spelling(running.attempt.variable)("env")
+            reason = (
+                f"Python could not start for this job. Check {env}, and the limit on processes."
+            )
             self._end(running, Outcome(Status.FAILED, reason, see_diagnostics=True))
 
     def _kill_strays(self, keeper: int) -> None:

@@ -1,7 +1,6 @@
 """Deciding what follows an attempt: the end, a retry, or a rerun that costs the job nothing."""
 
 import time
-from collections.abc import Callable
 
 from ..gpus.health import Health
 from ..gpus.placement import FREE_THE_KERNEL
@@ -14,15 +13,15 @@ _ALONE = "Ran out of GPU memory while sharing a card, and will run again alone."
 _MAYBE_ALONE = "May have run out of GPU memory while sharing a card, and will run again alone."
 _TOO_BIG = (
     "(None of your other jobs was on the card. Use a smaller batch or model; if somebody else's "
-    "process holds memory there, pass gpu_memory or skip_busy.)"
+    "process holds memory there, pass {} or {}.)"
 )
 # The share of a card above which others may be why a job ran out: on its own, and beside our jobs.
 _CROWDED = {False: 0.05, True: 0.25}
 
 
 class RetryPolicy:
-    def __init__(self, state: SweepState, say: Callable[[str], str]) -> None:
-        self.health, self._state, self._say = Health(), state, say
+    def __init__(self, state: SweepState) -> None:
+        self.health, self._state = Health(), state
 
     def decide(self, job: JobState, outcome: Outcome, end: events.AttemptEnd) -> None:
         """Turn the record of an attempt's end into that of a next one, where one is due."""
@@ -62,7 +61,8 @@ class RetryPolicy:
             end.status, end.alone = Status.QUEUED, True
             end.reason = _ALONE if outcome.out_of_memory else _MAYBE_ALONE
         elif outcome.out_of_memory:  # it would only happen again
-            advice = f"(The card was not empty. {why})" if is_kernel else self._say(_TOO_BIG)
+            too_big = _TOO_BIG.format(*map(state.spec.spell, ("gpu_memory", "skip_busy")))
+            advice = f"(The card was not empty. {why})" if is_kernel else too_big
             end.reason = f"{end.reason} {advice}"
         elif job.retries_used < state.spec.retries:
             end.status, end.retry = Status.QUEUED, 1

@@ -12,7 +12,7 @@ from .. import system
 from ..store import jobfiles
 from ..store.diagnostics import log_diagnostic
 from ..store.layout import JobPaths, explain_write_error
-from ..store.records import RESUME_ADVICE, Attempt, Outcome, Record, Status
+from ..store.records import Attempt, Outcome, Record, Status, resume_advice
 from ..store.reports import LastMetrics
 from ..store.terminal import render
 from ..worker import failures
@@ -27,7 +27,6 @@ GRACE = 5.0  # seconds from SIGTERM to SIGKILL
 _LEFTOVER_GRACE = 1.0  # for helpers that tidy up after the job, such as resource trackers
 _QUOTED_BYTES = 1 << 14
 _PIPE_READS = 32  # empty any pipe, though a thread of the job's may print on
-_SUPERVISOR_GONE = (Status.INTERRUPTED, f"The sweep's supervisor ended. {RESUME_ADVICE}")
 
 
 class Watch:
@@ -162,7 +161,8 @@ class Watch:
                 self._paths.prune_request.touch()
 
     def _give_up(self) -> None:
-        self._stop(*_SUPERVISOR_GONE)
+        advice = resume_advice(self._attempt.variable)
+        self._stop(Status.INTERRUPTED, f"The sweep's supervisor ended. {advice}")
 
     def _read_orders(self) -> None:
         messages = self._link.receive()

@@ -2,16 +2,33 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..client import notices, waiting
 from ..client import study as study_
-from ..client.launching import start
+from ..client.launching import LaunchArguments, start
 from ..client.sweep import Sweep, view_of
 from ..store import options as options_
 
 
-@options_.document_options
+@dataclass(kw_only=True)
+class _WidgetArguments(LaunchArguments):
+    wait: bool | None = None
+
+
+@dataclass
+class _StudyArguments(options_.Options):
+    func: Callable[..., object]
+    study: Any
+    space: study_.Space
+    n_trials: int
+    _: KW_ONLY
+    metric: str | None = None
+    wait: bool | None = None
+
+
+@options_.takes(_WidgetArguments)
 def launch_widget(
     func: Callable[..., object], configs: Any, *, wait: bool | None = None, **options: Any
 ) -> Sweep:
@@ -25,7 +42,7 @@ def launch_widget(
     return present(start(func, configs, checked), should_wait(wait))
 
 
-@options_.document_options
+@options_.takes(_StudyArguments)
 def launch_study(
     func: Callable[..., object],
     study: Any,

@@ -12,9 +12,11 @@ from ..client import configs, grids, notices
 from ..client.launching import start
 from ..client.preparing import SweptCell
 from ..configs import dotted
+from ..errors import BadUsage, UsageTypeError, UsageValueError
 from ..shipping.values.diagnosis import ShippingError
 from ..store import options
 from ..store.layout import StoreError
+from ..store.options import flag
 from ..store.records import RETRYABLE, Record
 from ..wording import one_line
 from . import magic_line, magic_title
@@ -62,7 +64,7 @@ def gpu_sweep(line: str, cell: str) -> None:
     magic_line.check_saved(saved := parsed.names["save"], cell, shell.user_ns)
     try:
         with notices.gathering():
-            checked = options.check(parsed.options)
+            checked = options.check(parsed.options, flag)
             listed = _configs(parsed)
             sweeping = Sweeping(cell, shell, listed, parsed.axes, parsed.names["keep"])
             varying = [*parsed.axes, *_varying(listed, parsed.axes)]
@@ -71,10 +73,8 @@ def gpu_sweep(line: str, cell: str) -> None:
             how = sweeping.request, sweeping.compile, sweeping.check
             extras = SweptCell(*how, parsed.output, title, typed, saved)
             sweep = start(sweeping.parsed.compile(), listed, checked, cell=extras)
-    except PlanError as error:
+    except (BadUsage, PlanError, StoreError) as error:
         raise UsageError(one_line(str(error))) from None
-    except (TypeError, ValueError, StoreError) as error:
-        raise UsageError(options.in_magic(str(error), parsed.output)) from None
     except ShippingError as error:
         raise error.with_traceback(None) from None  # our own frames would only bury it
     shell.user_ns[parsed.output] = sweep
@@ -86,13 +86,13 @@ def gpu_sweep(line: str, cell: str) -> None:
 
 def _configs(parsed: magic_line.Arguments) -> list[Record]:
     if dotted.is_record(parsed.configs):
-        raise TypeError(
+        raise UsageTypeError(
             f"The configs are a single {type(parsed.configs).__name__}, but must be a list of them. "
             "Put it in [brackets] for one job, or write each axis as key=[...]."
         )
     listed = configs.for_parameter(configs.normalise(parsed.configs), "")
     if twice := [name for name in parsed.axes if any(name in each for each in listed)]:
-        raise ValueError(f"{twice[0]} is both an axis and a key of the configs. Remove one.")
+        raise UsageValueError(f"{twice[0]} is both an axis and a key of the configs. Remove one.")
     return grids.cross(listed, parsed.axes)
 
 
@@ -102,11 +102,10 @@ def _varying(listed: list[Record], axes: Collection[str]) -> list[str]:
 
 
 def _flag_help(name: str, takes: str, does: str) -> str:
-    flag = name.replace("_", "-")
     if isinstance(options.FIELDS[name].default, bool):
-        return f"--{flag}, --no-{flag}\n    {does}"
+        return f"{flag(name)}, {flag(f'no_{name}')}\n    {does}"
     takes = {"gpu_ids": "0,1", "env": "NAME=VALUE", "cluster": "$client"}.get(name, f"({takes})")
-    return f"--{flag} {takes}\n    {does}"
+    return f"{flag(name, takes)}\n    {does}"
 
 
 gpu_sweep.__doc__ = "\n".join(

@@ -6,6 +6,7 @@ import itertools
 import keyword
 import numbers
 import re
+import traceback
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from IPython.core.error import UsageError
 
 from ..analysis.reading import syntax
 from ..configs import dotted
+from ..errors import BadUsage
 from ..store.options import FIELDS, check, flag
 from ..wording import suggestion
 
@@ -187,9 +189,7 @@ def _read_flag(
         options[name[3:]] = False
         return
     if name not in {*FIELDS, *_OWN, "output"}:
-        hint = suggestion(given_flag.lstrip("-"), [each[2:] for each in FLAGS]).replace(
-            "mean ", "mean --"
-        )
+        hint = suggestion(given_flag.lstrip("-"), [each[2:] for each in FLAGS], "--")
         following = itertools.takewhile(lambda w: not (w.startswith("--") or "=" in w), rest)
         value = value or ", ".join(each.removesuffix(",") for each in following) or "-"
         is_list = value.startswith(("[", "(", "range("))
@@ -216,7 +216,7 @@ def _read_flag(
     if variable in namespace and name in FIELDS and name not in _TEXT | {"cluster"}:
         try:
             check({name: given})
-        except ValueError:
+        except BadUsage:
             raise UsageError(
                 f"To use the notebook's {variable}, write {given_flag} ${variable}."
             ) from None
@@ -269,6 +269,12 @@ def _evaluate(expression: str, namespace: dict[str, Any], axis: str | None = Non
     try:
         return eval(expression, dict(namespace))  # a copy, so that `:=` changes nothing
     except Exception as error:
+        # A fault inside a function that the line calls needs its traceback.
+        files = {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
+        if isinstance(error, BadUsage):
+            raise UsageError(f"Cannot evaluate {expression}: {error}") from None
+        if files - {__file__, "<string>"}:
+            raise
         hint = ""
         if isinstance(error, NameError):
             hint = suggestion(error.name or "", namespace) or " If it is text, put it in quotes."

@@ -14,7 +14,7 @@ from .. import system
 from . import events, jobfiles
 from .following import size_of
 from .layout import StoreError, SweepPaths, explained_writes, store_root
-from .records import FORMAT, RESUME_ADVICE, Status
+from .records import FORMAT, Status, resume_advice
 from .state import SweepState
 
 _IDENTITY_SIZE = 56  # the header's first bytes, which hold the sweep's random id
@@ -118,7 +118,8 @@ class Reader:
                 records.append(
                     dataclasses.replace(events.AttemptEnd.of(job.number, outcome), time=None)
                 )
-        reason = self.exit_message or f"The sweep's supervisor ended. {RESUME_ADVICE}"
+        advice = resume_advice(self.state.spec.variable)
+        reason = self.exit_message or f"The sweep's supervisor ended. {advice}"
         if size_of(self.paths.diagnostics):
             reason = f"{reason} {self.paths.diagnostics_advice}"
         if self.deleted:

@@ -8,11 +8,15 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar
 
+from ..errors import UsageTypeError, UsageValueError
 from ..wording import suggestion
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Arguments = ParamSpec("_Arguments")
+_Given = TypeVar("_Given")
+_Checked = TypeVar("_Checked")
+_Result = TypeVar("_Result")
 _UNITS = {1: "s sec second", 60: "m min minute", 3600: "h hr hour", 86400: "d day"}
 _SECONDS = {"": 1} | {
     name + ending: seconds
@@ -21,6 +25,24 @@ _SECONDS = {"": 1} | {
     for ending in ("", "s")[: len(name)]  # so that "ms" is not minutes
 }
 _NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
+
+
+Spelling = Callable[..., str]  # `keyword` or `flag`
+
+
+def keyword(name: str, value: str = "") -> str:
+    """An option as a Python call has it: `gpu_ids`, or `if_changed="keep"`."""
+    return f'{name}="{value}"' if value else name
+
+
+def flag(name: str, value: str = "") -> str:
+    """An option as the magic and the command have it: `--gpu-ids`, or `--if-changed keep`."""
+    return f"--{name.replace('_', '-')} {value}".rstrip()
+
+
+def spelling(variable: str) -> Spelling:
+    """For a sweep that the magic put in that variable or, with none, that a call launched."""
+    return flag if variable else keyword
 
 
 def _integer(least: int) -> Callable[[Any], int]:
@@ -80,6 +102,20 @@ def _env(value: Any) -> dict[str, str]:
     return env
 
 
+class Option(Generic[_Given, _Checked]):
+    """The type of an option that callers give in one form, and that `check` turns into another.
+
+    Type checkers take a dataclass field's argument from `__set__`, and its value from `__get__`.
+    mypy does not do so for a frozen dataclass, and so those below are not frozen.
+    """
+
+    if TYPE_CHECKING:
+
+        def __get__(self, options: object, owner: object) -> _Checked: ...
+
+        def __set__(self, options: object, value: _Given) -> None: ...
+
+
 def _option(default: Any, check: Callable[[Any], Any], takes: str, does: str) -> Any:
     return dataclasses.field(
         default=default, metadata={"check": check, "takes": takes, "does": does}
@@ -89,34 +125,40 @@ def _option(default: Any, check: Callable[[Any], Any], takes: str, does: str) ->
 _COUNT, _SWITCH = "a whole number from 1", "True or False"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """The options that say how jobs run. They are stored with the sweep, as part of its `LaunchSpec`."""
+@dataclasses.dataclass(kw_only=True)
+class ConfigurableOptions:
+    """The options that can be changed while a sweep runs."""
 
-    gpu_ids: list[int] | None = _option(
+    gpu_ids: Option[int | Iterable[int] | None, list[int] | None] = _option(
         None,
         _gpu_ids,
         "one id or several, such as [0, 1]",
         "The GPUs to use; all visible by default. Positions in CUDA_VISIBLE_DEVICES if it is set.",
     )
-    jobs_per_gpu: int | str | None = _option(
+    jobs_per_gpu: int | Literal["auto"] | None = _option(
         None,
         lambda value: value if value == "auto" else _integer(1)(value),
         f'{_COUNT}, or "auto"',
         'Jobs on each GPU at once: 1, or as many as gpu_memory fits. "auto" measures.',
     )
-    gpus_per_job: int = _option(1, _integer(1), _COUNT, "How many cards each job sees.")
-    gpu_memory: int | None = _option(
+    gpu_memory: Option[str | None, int | None] = _option(
         None, _bytes, 'a size with its unit, such as "6GB"', "Reserved for each job on each card."
     )
-    skip_busy: bool = _option(
-        False, _switch, _SWITCH, "Never start on a card that somebody else's process is using."
-    )
-    timeout: float | None = _option(
+    timeout: Option[float | str | timedelta | None, float | None] = _option(
         None, _seconds, 'seconds, a timedelta, or text such as "90s" or "2h"', "For each attempt."
     )
     retries: int = _option(
         0, _integer(0), "a whole number from 0", "Extra attempts after a failure or timeout."
+    )
+
+
+@dataclasses.dataclass(kw_only=True)
+class RunOptions(ConfigurableOptions):
+    """The options that say how jobs run. They are stored with the sweep, in its `LaunchSpec`."""
+
+    gpus_per_job: int = _option(1, _integer(1), _COUNT, "How many cards each job sees.")
+    skip_busy: bool = _option(
+        False, _switch, _SWITCH, "Never start on a card that somebody else's process is using."
     )
     max_failures: int | None = _option(
         None, _integer(1), _COUNT, "After this many failed jobs, cancel those still queued."
@@ -130,14 +172,14 @@ class RunOptions:
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(kw_only=True)
 class Options(RunOptions):
     """Every option. Those declared here concern only the launch itself."""
 
     name: str | None = _option(
         None, _name, "some text", "Launching a stored sweep's name again resumes it."
     )
-    if_changed: str = _option(
+    if_changed: Literal["error", "keep", "rerun"] = _option(
         "error",
         _if_changed,
         '"error", "keep" or "rerun"',
@@ -151,15 +193,20 @@ class Options(RunOptions):
         "a whole number from 0",
         "Each job's seed derives from it and the config.",
     )
-    env: dict[str, str] | None = _option(
-        None, _env, "a dict of variable names and text", "Extra environment variables for the jobs."
+    env: Option[Mapping[str, str | float | os.PathLike[str]] | None, dict[str, str] | None] = (
+        _option(
+            None,
+            _env,
+            "a dict of variable names and text",
+            "Extra environment variables for the jobs.",
+        )
     )
     cluster: Any = _option(
         None, lambda client: client, "a dask.distributed.Client", "Run on its workers instead."
     )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class LaunchSpec(RunOptions):
     """How one launch wants its jobs run."""
 
@@ -180,58 +227,58 @@ class LaunchSpec(RunOptions):
     metric: str = ""  # that a study prunes by
     card_slots: dict[str, int] = dataclasses.field(default_factory=dict)  # by key; 0 is off
 
+    @property
+    def spell(self) -> Spelling:
+        """Names an option as the launch did."""
+        return spelling(self.variable)
 
-CONFIGURABLE = ("gpu_ids", "jobs_per_gpu", "gpu_memory", "timeout", "retries")
+
+CONFIGURABLE = tuple(ConfigurableOptions.__dataclass_fields__)
 FIELDS = {field.name: field for field in dataclasses.fields(Options)}
 
 
-def check(given: Mapping[str, Any]) -> Options:
+def check(given: Mapping[str, Any], spell: Spelling = keyword) -> Options:
     checked = {}
     for name, value in given.items():
         if name not in FIELDS:
             hint = suggestion(name, FIELDS) or f" The options are {', '.join(FIELDS)}."
-            raise TypeError(f"There is no option {name!r}.{hint}")
+            raise UsageTypeError(f"There is no option {name!r}.{hint}")
         if value is not None or FIELDS[name].default is not None:
             try:
                 checked[name] = FIELDS[name].metadata["check"](value)
             except (TypeError, ValueError, AttributeError, KeyError):
                 takes = FIELDS[name].metadata["takes"]
-                raise ValueError(f"{name} must be {takes}, not {value!r:.80}.") from None
+                problem = f"{spell(name)} must be {takes}, not {value!r:.80}."
+                raise UsageValueError(problem) from None
     if "CUDA_VISIBLE_DEVICES" in checked.get("env", {}):
-        raise ValueError(
-            "env cannot set CUDA_VISIBLE_DEVICES, which is each job's own. Use gpu_ids."
+        raise UsageValueError(
+            f"{spell('env')} cannot set CUDA_VISIBLE_DEVICES, which is each job's own. Use "
+            f"{spell('gpu_ids')}."
         )
     return Options(**checked)
 
 
-def in_magic(message: str, variable: str = "sweep") -> str:
-    """Reword one of our messages for somebody who has only the magic: flags, and no imports."""
+def takes(
+    arguments: Callable[_Arguments, ConfigurableOptions],
+) -> Callable[[Callable[..., _Result]], Callable[_Arguments, _Result]]:
+    """Show editors, type checkers and Shift-Tab the options behind a function's `**options`.
 
-    def as_flag(found: re.Match[str]) -> str:
-        name, value = found["name"], found["value"]
-        is_prose = "_" not in name and not (found["equals"] or found["must"])
-        return found[0] if is_prose else " ".join(filter(None, [flag(name), value]))
+    `arguments` is a dataclass that inherits the options, and adds the function's own parameters.
+    Rejected: `Unpack` of a `TypedDict`, which would have to list every option a second time.
+    """
 
-    names = "|".join(FIELDS)
-    option = rf"""(?<![\w.'"`-])(?P<name>{names})\b(?P<equals>=(?:"(?P<value>\w+)")?)?"""
-    message = re.sub(rf"{option}(?=(?P<must> must be| cannot set)?)", as_flag, message)
-    message = re.sub(r"\battach\((?!\))", "from jupyter_gpujobs import attach; attach(", message)
-    return re.sub(r"\bsweep(?=\.\w+\()", variable, message)
+    def decorate(function: Callable[..., _Result]) -> Callable[..., _Result]:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        fields = [each for each in FIELDS.values() if hasattr(arguments, each.name)]
+        options = [
+            inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default)
+            for each in fields
+        ]
+        vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
+        lines = [f"{f.name}: {f.metadata['takes']}\n    {f.metadata['does']}" for f in fields]
+        heading = [inspect.getdoc(function) or "", "", "Options", "-------"]
+        function.__doc__ = "\n".join([*heading, *lines])
+        return function
 
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def document_options(function: _Function) -> _Function:
-    """Replace `**options` by the options themselves in the signature and docstring, for Shift-Tab."""
-    signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
-    options = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
-        for name, field in FIELDS.items()
-    ]
-    vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
-    lines = [f"{k}: {v.metadata['takes']}\n    {v.metadata['does']}" for k, v in FIELDS.items()]
-    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options", "-------", *lines])
-    return function
+    return decorate

@@ -13,16 +13,19 @@ FORMAT = 1
 MAX_JOBS = 100_000
 _MOST_ECHOES = 100
 
-RESUME_ADVICE = (
-    "Call sweep.retry_failed(), or launch again with this sweep's name, to run the rest."
-)
-
 # In a stored config: the object that it was given as, for a function that takes the whole of it.
 WHOLE = "(whole)"
 CONFIG_NAMES = frozenset({"config", "cfg", "args", "params", "hparams"})
 
 Record = dict[str, Any]
 _Dataclass = TypeVar("_Dataclass")
+
+
+def resume_advice(variable: str) -> str:
+    return (
+        f"Call {variable or 'sweep'}.retry_failed(), or launch again with this sweep's name, to run "
+        "the rest."
+    )
 
 
 def from_record(cls: type[_Dataclass], record: Record) -> _Dataclass:
@@ -163,7 +166,9 @@ class JobState:
         how = (self.alone, spec.timeout, spec.study, at_once)
         echoes = dict(itertools.islice(leaves(self.config).items(), _MOST_ECHOES))
         more: Record = {"leaves": echoes, "save": spec.save, "occurrence": self.occurrence}
-        return Attempt(*numbers, config, *how, auto_metrics=spec.auto_metrics, **more)
+        return Attempt(
+            *numbers, config, *how, auto_metrics=spec.auto_metrics, variable=spec.variable, **more
+        )
 
     def stored_config(self) -> Record:
         return self.config | {WHOLE: self.whole} if self.whole else self.config
@@ -197,6 +202,7 @@ class Attempt:
     save: list[str] = field(default_factory=list)  # the variables to keep whatever their size
     occurrence: int = 0  # how many equal configs come before its own
     room: int = 0  # bytes for its other variables
+    variable: str = ""  # as in its `LaunchSpec`
 
 
 @dataclass(frozen=True)

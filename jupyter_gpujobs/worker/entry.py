@@ -177,7 +177,7 @@ def _fail(error: BaseException, session: Session) -> Record:
         return {"status": Status.PRUNED, "reason": str(error) or "The job raised TrialPruned."}
     if isinstance(error, CommandFailed):  # the keeper has its output
         return {"reason": str(error), "see_log": True, "quote_log": True}
-    hint = failures.hint(error, session.manifest, len(session.attempt.gpu_ids))
+    hint = failures.hint(error, session.manifest, session.attempt)
     if isinstance(error, SystemExit):
         hint = "The job exited without returning a result."
     text = failures.format_traceback(error, session.manifest) + (f"\n{hint}\n" if hint else "")

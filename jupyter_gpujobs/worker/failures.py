@@ -6,6 +6,8 @@ from types import FrameType, ModuleType
 
 from ..configs.describing import describe
 from ..shipping.manifest import Manifest
+from ..store.options import spelling
+from ..store.records import Attempt
 from ..system import PACKAGE_FOLDER
 from . import secrets
 
@@ -71,11 +73,11 @@ def read_output(text: str) -> tuple[str, str]:
     return secrets.masked(line)[:300], _cause_in(line)
 
 
-def hint(error: BaseException, manifest: Manifest, gpu_count: int) -> str:
+def hint(error: BaseException, manifest: Manifest, attempt: Attempt) -> str:
     if _WRONG_DEVICE.search(_text(error)):
         return (
-            f"This job sees {gpu_count} GPU(s), numbered from cuda:0 whichever cards it was given. "
-            'Use "cuda", or raise gpus_per_job.'
+            f"This job sees {len(attempt.gpu_ids)} GPU(s), numbered from cuda:0 whichever cards it was "
+            f'given. Use "cuda", or raise {spelling(attempt.variable)("gpus_per_job")}.'
         )
     missing = re.search(r"(?:name|get attribute|'__main__' has no attribute) '(\w+)'", _text(error))
     if is_key := isinstance(error, KeyError) and _looked_in_globals(error):

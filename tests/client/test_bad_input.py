@@ -3,7 +3,9 @@
 import dataclasses
 import inspect
 import itertools
+import re
 from datetime import timedelta
+from pathlib import Path
 
 import numpy
 import pandas
@@ -47,7 +49,11 @@ from jupyter_gpujobs.store.records import WHOLE
 )
 def test_a_mistake_raises_before_anything_starts(shared, shared_workspace, arguments, message):
     shared.run("def train(lr, width=1): pass\nok = [{'lr': 1}]")
-    assert message in shared.fails(f"launch(train, {arguments})")
+    shared.run(f"""
+        try: launch(train, {arguments})
+        except (TypeError, ValueError) as error: said = str(error)
+    """)
+    assert message in shared.value("said")
     assert not shared_workspace.processes() and not list(shared_workspace.store.glob("[!.]*"))
 
 
@@ -113,9 +119,43 @@ def test_options_are_read(name, given, value):
 
 
 @pytest.mark.parametrize("name", ["launch", "launch_widget", "launch_study"])
-def test_every_option_is_visible_to_help_and_type_checkers(name):
+def test_every_option_is_visible_to_help(name):
     function = getattr(jupyter_gpujobs, name)
     parameters = inspect.signature(function).parameters
     for option in options.FIELDS:
         assert parameters[option].kind is inspect.Parameter.KEYWORD_ONLY
         assert f"\n{option}: " in function.__doc__
+
+
+CALLS = """
+from datetime import timedelta
+from jupyter_gpujobs import launch, launch_study, launch_widget
+def f() -> None: ...
+sweep = launch(func=f, configs=[{}], gpu_ids=0, gpu_memory="6GB", timeout=timedelta(1), env={"A": 1})
+launch_widget(f, [], wait=True, gpu_ids=range(2), jobs_per_gpu="auto", timeout="2h").results()
+launch_study(f, None, {}, 3, metric="loss", wait=False, if_changed="keep", name="x")
+sweep.configure(now=True, retries=1, timeout=None)
+launch(f, [], retires=1)  # wrong
+launch(f, [], retries="1")  # wrong
+launch(f, [], wait=True)  # wrong
+launch(f, []).result()  # wrong
+launch_widget(f, [], if_changed="yes")  # wrong
+launch_widget(f, [], gpu_memory=6)  # wrong
+launch_study(f, None, {}, 3, retires=1)  # wrong
+sweep.configure(name="x")  # wrong
+"""
+
+
+@pytest.mark.heavy
+def test_a_type_checker_knows_the_options(workspace):
+    path = Path(jupyter_gpujobs.__file__).parents[1]
+    arguments = [
+        "--follow-imports=silent",
+        "--no-site-packages",
+        workspace.write("calls.py", CALLS),
+    ]
+    said = workspace.python("-m", "mypy", *arguments, check=False, MYPYPATH=str(path)).stdout
+    lines = enumerate(CALLS.strip().splitlines(), 1)
+    wrong = [number for number, line in lines if line.endswith("# wrong")]
+    assert [int(each) for each in re.findall(r"calls.py:(\d+): error", said)] == wrong, said
+    assert 'did you mean "retries"?' in said

@@ -66,7 +66,12 @@ def test_a_config_key_that_a_function_also_reads_as_a_global_gets_a_warning(shar
     [
         ("a=[1] --jobs-per-gpus 2", "a", "no flag --jobs-per-gpus. Did you mean --jobs-per-gpu?"),
         ("a=[1] --jobs-per-gpu 0", "a", "--jobs-per-gpu must be"),
-        ("a=[1] --gpu-ids 9", "a", "there is no GPU 9"),
+        ("a=[1] --gpu-ids 9", "a", "--gpu-ids: there is no GPU 9"),
+        ("a=[1] --gpus-per-job 3", "a", "only 2 GPU(s). Lower it, or add to --gpu-ids."),
+        ("a=[1] --retries gpu_ids", "a", "--retries must be a whole number from 0, not 'gpu_ids'."),
+        ("[{'max_failures':1}] max_failures=[2]", "1", ": max_failures is both an axis"),
+        ("grid(a=range(10**9))", "a", "at most 100,000"),
+        ("a=[1]+2", "a", "Cannot evaluate [1]+2: TypeError"),
         ("a=[1] --timeout", "a", "--timeout needs a value"),
         ("a=[1] -o 3x", "a", "name of a variable"),
         ("a = [1]", "a", "without spaces"),
@@ -109,6 +114,14 @@ def test_a_mistake_is_a_one_line_usage_error(shared, line, body, message):
     error = shared.fails(f"%%gpu_sweep {line}\n{body}")
     assert error.startswith("UsageError") and message in error and "\n" not in error
     assert shared.value("'sweep' in globals(), list_sweeps()") == (False, [])
+
+
+@pytest.mark.parametrize("kind", ["TypeError", "ValueError"])
+@pytest.mark.parametrize("line", ["a=[broken()]", "(broken() for _ in 'a')"])
+def test_a_fault_that_is_no_usage_error_keeps_its_traceback(shared, kind, line):
+    shared.run(f"def broken(): raise {kind}('check gpu_ids')")
+    reply = shared.finish(shared.start(f"%%gpu_sweep {line}\na"))
+    assert reply.error == f"{kind}: check gpu_ids" and "in broken" in reply.traceback
 
 
 @pytest.mark.parametrize(
