@@ -1,36 +1,55 @@
-"""What `get_ipython()` gives in a job, so that `!command` lines work there."""
+"""IPython in a job: what `get_ipython()` gives, and what a real shell may not do there."""
 
+import builtins
+import functools
 import re
 import subprocess
 import sys
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NoReturn
 
+from ..analysis.observing.imports import when_imported
 from ..analysis.reading.syntax import HARMLESS_MAGICS
 from ..system import PACKAGE_FOLDER, run_shell
 
 
 class JobShell:
-    def system(self, command: str) -> None:
-        vars(sys.modules["__main__"])["_exit_code"] = self.run(command).returncode
+    """Runs `!command` lines. Its parameters have the names of IPython's."""
 
-    def getoutput(self, command: str) -> list[str]:
-        from IPython.utils.text import SList
+    @property
+    def user_ns(self) -> dict[str, Any]:
+        return vars(sys.modules["__main__"])
 
-        run = self.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        return SList(run.stdout.decode(errors="replace").splitlines())
+    def system(self, cmd: str) -> None:
+        self.user_ns["_exit_code"] = self.run(cmd).returncode
+
+    system_raw = system_piped = system
+
+    def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> list[str] | str:
+        from IPython.utils.text import LSString, SList
+
+        run = self.run(cmd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        text = run.stdout.decode(errors="replace")
+        return SList(text.splitlines()) if split else LSString(text)
 
     def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
         return run_shell(expand(command), **streams)
 
-    def run_line_magic(self, name: str, *arguments: str) -> None:
-        if name not in HARMLESS_MAGICS:
+    def run_line_magic(self, magic_name: str, line: str) -> None:
+        if magic_name not in HARMLESS_MAGICS:
             raise RuntimeError(
-                f"%{name} needs the notebook's kernel, and a job has none. Use it in a cell of its "
-                "own, or write it as plain Python. `!command` lines do work in a job."
+                f"%{magic_name} needs the notebook's kernel, and a job has none. Use it in a cell of "
+                "its own, or write it as plain Python. `!command` lines do work in a job."
             )
 
-    run_cell_magic = run_line_magic
+    def run_cell_magic(self, magic_name: str, line: str, cell: str) -> None:
+        JobShell.run_line_magic(self, magic_name, line)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"get_ipython().{name} needs the notebook's kernel, and a job has none. Use it in a cell "
+            "of its own."
+        )
 
 
 current = JobShell()  # a job puts one here that watches its commands
@@ -38,6 +57,35 @@ current = JobShell()  # a job puts one here that watches its commands
 
 def get_ipython() -> JobShell:
     return current
+
+
+def keep_main() -> None:
+    """Stop a shell that a library creates in this process from taking `__main__` and `display`."""
+    when_imported("IPython.core.interactiveshell", _restrain)
+
+
+def _restrain(module: Any) -> None:
+    cls = module.InteractiveShell
+    initialise, open_history = cls.__init__, cls.init_history
+    if hasattr(initialise, "_gpujobs_restrained"):
+        return
+
+    @functools.wraps(initialise)
+    def restrained(self: Any, *arguments: Any, **options: Any) -> None:
+        main, display = sys.modules["__main__"], vars(builtins).get("display")
+        try:
+            initialise(self, *arguments, **options)
+        finally:
+            sys.modules["__main__"] = main
+            if display:
+                vars(builtins)["display"] = display
+
+    def without_history(self: Any) -> None:
+        self.config.HistoryManager.enabled = False  # or many jobs would write the user's database
+        open_history(self)
+
+    vars(restrained)["_gpujobs_restrained"] = True
+    cls.__init__, cls.init_history = restrained, without_history
 
 
 def expand(command: str, needed: Collection[str] = ()) -> str:

@@ -21,7 +21,6 @@ assert sys.platform == "linux"
 
 CAN_FORK = True
 MAY_HIDE_CARDS = True  # CUDA can work where NVML does not
-ABOUT_SUBPROCESSES = ""  # what is weaker here for a job that starts processes
 _STACK_DUMP_SIGNAL = signal.SIGRTMIN + 7  # trainers already use SIGUSR1 and SIGUSR2
 PRUNE_SIGNAL: int = _STACK_DUMP_SIGNAL + 1
 # Linux's numbers. `fcntl` names them only if Python was built with recent headers, and some of

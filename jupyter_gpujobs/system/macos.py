@@ -22,10 +22,6 @@ from .portable import *  # noqa: F403
 assert sys.platform != "win32"
 
 MAY_HIDE_CARDS = False
-ABOUT_SUBPROCESSES = (
-    "On this system, a process that a job starts can outlive it by leaving both its session and its "
-    "environment behind, as a daemon may. Others end with their job."
-)
 _STACK_DUMP_SIGNAL = signal.SIGURG  # trainers already use SIGUSR1 and SIGUSR2
 PRUNE_SIGNAL: int = signal.SIGVTALRM
 _MARK = "GPUJOBS_FAMILY"  # a variable: the pid of the process that started it, and a random word

@@ -21,7 +21,6 @@ from .common import CRASH, QUIET, early_exit, python_command
 assert sys.platform != "win32"
 
 REFUSED: dict[str, str] = {}  # by option, why it cannot be used here
-PIPES_HIDE_FAILURES = False
 _PYTHONPATH = re.compile(r"(?<![\w$])PYTHONPATH=")
 # So that `python train.py | tee log` fails if the script does. 141 only means that `head` had enough.
 _FIRST_FAILURE = (

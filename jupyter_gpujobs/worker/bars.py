@@ -8,7 +8,7 @@ from typing import Any
 
 from ..analysis.observing.imports import when_imported
 from ..store.jobfiles import IN_ROUNDS
-from . import stack
+from . import stack, text_bars
 from .emitted import lines
 from .listening import is_first_process, listen
 from .reporting import Channel
@@ -30,7 +30,7 @@ _open: dict[int, _Bar] = {}  # oldest first; by id, since tqdm's == compares pos
 
 def install(channel: Channel, may_drive: bool = True) -> None:
     _open.clear()
-    when_imported("tqdm.notebook", _make_text_bar)
+    text_bars.install()
     if may_drive:
         bars = _Bars(channel)
         when_imported("tqdm.std", bars.watch_tqdm)
@@ -132,17 +132,3 @@ class _Bars:
         if not epoch or not epoch.total or (epoch.total == total and not rounds):
             return rounds
         return [(max(0, epoch.value - 1), epoch.total)]
-
-
-def _make_text_bar(module: Any) -> None:
-    """Turn tqdm's widget bar into a text bar, in place, since it may already have subclasses."""
-    cls = module.tqdm_notebook
-    for name in [name for name in vars(cls) if name[0] != "_" or name == "__iter__"]:
-        delattr(cls, name)
-
-    def initialise(self: Any, *arguments: Any, display: bool = True, **options: Any) -> None:
-        if not isinstance(options.get("ncols"), int):
-            options.pop("ncols", None)  # such as "100%"
-        super(cls, self).__init__(*arguments, **options)
-
-    cls.__init__ = initialise

@@ -36,6 +36,11 @@ class Commands(shell.JobShell):
                 raise RuntimeError(
                     f"{path} has changed since the launch, or is missing here. Launch again."
                 )
+        if re.search(r"(?<!&)&\s*$", line):  # as ipykernel does
+            raise OSError(
+                f"{_quoted(f'!{command}')} would be stopped as soon as its job ends. Remove the & or, "
+                "for a helper that the job talks to, use subprocess.Popen."
+            )
         crashes = len(_crashes())
         done = system.run_shell(line, STARTUP_FOLDER, **streams)
         if reporting.channel:
@@ -45,31 +50,24 @@ class Commands(shell.JobShell):
         if not code and (crashed := _crashes()[crashes:]):
             self.any_failed = True
             notices.in_job[f"{crashed[0]} in a job, but {quoted} hid that. See its log."] = None
-        if system.PIPES_HIDE_FAILURES and re.search(r"(?<!\|)\|(?!\|)", line):
-            notices.in_job[
-                f"This system's shell tells only whether the last program in {quoted} failed. "
-                "Remove the pipe: the job's log has the output."
-            ] = None
-        if re.search(r"(?<!&)&\s*$", line):
-            notices.in_job[f"{quoted} is stopped as soon as its job ends. Remove the &."] = None
         if code and self._fail(f"!{command}", CommandFailed(f"{_quoted(line)} {_ending(code)}.")):
             os.write(2, done.stdout or b"")  # nobody else will read it
         return done
 
-    def run_line_magic(self, name: str, *arguments: str) -> None:
-        if name != "run":
-            return super().run_line_magic(name, *arguments)
+    def run_line_magic(self, magic_name: str, line: str) -> None:
+        if magic_name != "run":
+            return super().run_line_magic(magic_name, line)
         self.settle()
         try:
-            self._run_script(system.split_words(_expand(arguments[0])))
+            self._run_script(system.split_words(_expand(line)))
         except SystemExit as stop:
             if stop.code:
                 code = stop.code if isinstance(stop.code, int) else 1
                 if code is not stop.code:
                     print(stop.code, file=sys.stderr)
-                self._fail(f"%run {arguments[0]}", CommandFailed(f"The script {_ending(code)}."))
+                self._fail(f"%run {line}", CommandFailed(f"The script {_ending(code)}."))
         except Exception as error:
-            if not self._fail(f"%run {arguments[0]}", error):
+            if not self._fail(f"%run {line}", error):
                 traceback.print_exc()
 
     def _run_script(self, words: list[str]) -> None:

@@ -5,11 +5,13 @@ import builtins
 import contextlib
 import io
 import json
+import os
 import sys
 import traceback
 from typing import Any
 
 from ..analysis.observing.imports import when_imported
+from ..shipping.shell import keep_main
 from ..store.jobfiles import CLEAR, CLEAR_LATER
 from . import reporting
 
@@ -29,14 +31,23 @@ def install() -> None:
     for name in ("IPython.core.display_functions", "IPython.display"):
         when_imported(name, _replace_display)
     when_imported("matplotlib.pyplot", _replace_show)
+    keep_main()
 
 
-def display(*objects: Any, raw: bool = False, **options: Any) -> "_Handle | None":
+def display(
+    *objects: Any, raw: bool = False, clear: bool = False, display_id: Any = None, **options: Any
+) -> "_Handle | None":
+    if clear:
+        clear_output(wait=True)
     for obj in objects:
-        bundle = obj if raw else _bundle(obj)
+        try:
+            bundle = json.loads(json.dumps(obj if raw else _bundle(obj), default=_as_text))
+        except Exception:  # as in a notebook, what cannot be shown does not stop the code
+            traceback.print_exc()
+            continue
         if reporting.channel:
-            reporting.channel.append("outputs", json.loads(json.dumps(bundle, default=_as_text)))
-    return _Handle() if options.get("display_id") else None
+            reporting.channel.append("outputs", bundle)
+    return _Handle(display_id) if display_id else None
 
 
 def clear_output(wait: bool = False) -> None:
@@ -47,7 +58,13 @@ def clear_output(wait: bool = False) -> None:
 class _Handle:
     """What `display` returns for a display id. Each update is appended as one more output."""
 
-    display = update = staticmethod(display)
+    def __init__(self, display_id: Any) -> None:
+        self.display_id = os.urandom(16).hex() if display_id is True else display_id
+
+    def update(self, obj: Any, **options: Any) -> None:
+        display(obj, **options)
+
+    display = update
 
 
 def show_open_figures(*arguments: Any, **options: Any) -> None:
@@ -56,11 +73,8 @@ def show_open_figures(*arguments: Any, **options: Any) -> None:
         return
     for number in pyplot.get_fignums():
         figure = pyplot.figure(number)
-        try:
-            if figure.axes or figure.texts or figure.images:
-                display(figure)
-        except Exception:  # a figure that cannot be drawn must not cost the job its result
-            traceback.print_exc()
+        if figure.axes or figure.texts or figure.images:
+            display(figure)
         pyplot.close(figure)
 
 

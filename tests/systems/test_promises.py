@@ -171,13 +171,6 @@ def test_the_next_jobs_imports_are_hidden_behind_this_job(workspace):
 
 
 @pytest.mark.spawning
-def test_a_launch_says_what_is_weaker_for_a_job_that_starts_processes(shared):
-    assert not shared.run("launch(int, [{}]).wait()").stream("stderr")
-    reply = shared.run(SLEEPER + "launch(orphan, [{}]).wait()")
-    assert system.ABOUT_SUBPROCESSES in reply.stream("stderr") != ""
-
-
-@pytest.mark.spawning
 @pytest.mark.posix
 def test_without_a_driver_there_is_one_device_whatever_the_notebook_sets(workspace):
     done = workspace.script(
@@ -197,12 +190,6 @@ def test_a_cluster_is_refused(shared):
     assert "not available on Windows" in shared.fails(
         "launch(int, [{}], cluster='tcp://127.0.0.1:1')"
     )
-
-
-@pytest.mark.windows
-def test_a_pipe_that_hides_a_failure_gets_a_notice(shared):
-    shared.run("%%gpu_sweep n=[1] --wait\n!echo {n} | echo")
-    assert "Remove the pipe" in shared.value("sweep.notices[-1]")
 
 
 @pytest.mark.windows

@@ -22,11 +22,6 @@ assert sys.platform == "win32"
 
 REFUSED = {"cluster": "is not available on Windows. Start Jupyter inside WSL2, or on the cluster"}
 MAY_HIDE_CARDS = True
-PIPES_HIDE_FAILURES = True
-ABOUT_SUBPROCESSES = (
-    "On Windows, when a job is stopped, a program that it has started is ended without warning, "
-    "unless that is a Python script."
-)
 _PROCESS_LIST, _EXTENDED_LIMITS, _SET_QUOTA_AND_TERMINATE = 3, 9, 0x101
 _NO_CRASH_DIALOG, _BREAKAWAY, _SILENT_BREAKAWAY, _KILL_ON_CLOSE = 0x400, 0x800, 0x1000, 0x2000
 _LIMIT_WORDS, _FLAGS_AT = 36, 4  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, as 32-bit words
