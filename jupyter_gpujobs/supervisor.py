@@ -20,11 +20,20 @@ from .local.runner import HostRunner
 from .local.shared_files import SharedFiles
 from .local.sources import Base
 from .store import events, variables
-from .store.control import Ownership
+from .store.control import Ownership, other_release
 from .store.diagnostics import log_diagnostic
 from .store.journal import Reader
 from .store.layout import SweepPaths, explain_write_error
-from .store.records import UNFINISHED, Attempt, Device, JobState, Outcome, Status, resume_advice
+from .store.records import (
+    PROTOCOL,
+    UNFINISHED,
+    Attempt,
+    Device,
+    JobState,
+    Outcome,
+    Status,
+    resume_advice,
+)
 
 _TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
 _POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not
@@ -114,7 +123,7 @@ class Supervisor:
         end = events.AttemptEnd.of(job.number, outcome)
         end.notices = [
             *(end.notices or ()),
-            *self._shared_files.notices(job, outcome.written or []),
+            *self._shared_files.notices(job, outcome.written or [], self._state.notices),
         ]
         if outcome.see_diagnostics:
             log_diagnostic(f"Job {job.index}, attempt {attempt.attempt}: {outcome.reason}")
@@ -231,16 +240,19 @@ class Supervisor:
         # Hanging up tells the sender to try again, by which time it can be the owner itself.
         # A sender that has hung up itself has given up waiting, and said that nothing was changed.
         if messages and not (self._ending or link.has_hung_up()):
-            commands = [command for each in messages[0] if (command := events.parse(each))]
-            if len(commands) < len(messages[0]):
-                link.send("An older jupyter_gpujobs runs this sweep, and cannot do that.")
-            else:
-                for command in filter(None, map(self._state.unapplied, commands)):
-                    self._handle(command)
-                self._flush()
-                link.send(self.problem)
+            link.send(self._obey(messages[0]))
         self._loop.forget(link.fileno())
         link.close()
+
+    def _obey(self, message: object) -> str:
+        """Apply a message's commands, and return what went wrong, if anything."""
+        if not isinstance(message, dict) or message["protocol"] != PROTOCOL:
+            return other_release(self._state.name, os.getpid())
+        for command in map(events.parse, message["events"]):
+            if command and (rest := self._state.unapplied(command)):
+                self._handle(rest)
+        self._flush()
+        return self.problem
 
     def _handle(self, command: events.Event) -> None:
         self.record(command)

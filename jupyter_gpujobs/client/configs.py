@@ -11,7 +11,6 @@ from ..configs.parameters import Parameters
 from ..errors import UsageTypeError, UsageValueError
 from ..store.records import MAX_JOBS, WHOLE, Record
 from ..wording import suggestion
-from .notices import warn
 
 
 def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
@@ -80,12 +79,6 @@ def _rows(frame: Any, pandas: Any) -> list[Record]:
         raise UsageValueError(f"configs has two columns named {name!r}. Drop or rename one.")
     rows: list[Record] = [{} for _ in range(len(frame))]
     for name, column in frame.items():
-        filled = column.dropna()
-        if column.dtype.kind == "f" and 0 < len(filled) < len(column) and (filled % 1 == 0).all():
-            warn(
-                f"The column {name!r} has empty cells, so pandas holds its whole numbers as floats, "
-                'and jobs get floats. For integers, convert it with .astype("Int64").'
-            )
         for row, value, empty in zip(rows, column.tolist(), pandas.isna(column), strict=True):
             if not empty:
                 row[name] = value

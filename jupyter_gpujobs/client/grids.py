@@ -2,34 +2,33 @@
 
 import itertools
 import math
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import Iterator, Mapping, MappingView, Set
 from typing import Any
 
 from ..configs import dotted
-from ..errors import UsageValueError
+from ..errors import UsageTypeError, UsageValueError
 from ..store.records import MAX_JOBS, WHOLE, Record
 from ..wording import suggestion
 from . import configs as configs_
 from .notices import warn
 
-_fixed: deque[tuple[object, str]] = deque(maxlen=8)  # the latest values that looked like axes
-
 
 def grid(*lists_of_configs: Any, **axes: Any) -> list[Any]:
     """Every combination of the lists' configs and the axes, the last one changing fastest.
 
-    Lists, tuples, ranges and 1-d arrays are axes. Anything else is one fixed value:
-    `grid(lr=[0.1, 0.01], seed=range(3), data="mnist")` gives six configs.
+    Lists, tuples, ranges and 1-d arrays are axes. A set or an iterator is refused, and anything
+    else is one fixed value: `grid(lr=[0.1, 0.01], seed=range(3), data="mnist")` gives six configs.
 
     A list's keys vary together. Its configs keep their type, and a dotted key sets a value inside
     them: `grid([base], **{"optim.lr": [0.1, 0.01]})`.
     """
     if not lists_of_configs:
         return cross([{}], axes)
-    if len(lists_of_configs) == 1 and type(lists_of_configs[0]) is dict and not axes:
-        warn(
-            "grid(dict) is that one config. For every combination of its lists, write grid(**dict)."
+    first, *others = lists_of_configs
+    if type(first) is dict and not (others or axes) and any(_lengths(first).values()):
+        raise UsageTypeError(
+            "grid(dict) would be one config. For every combination of its lists, write grid(**dict); "
+            "for that one config, grid([dict])."
         )
     lists = [configs_.normalise([x] if dotted.is_record(x) else x) for x in lists_of_configs]
     _check_size(
@@ -110,16 +109,8 @@ def _one(name: str, value: Any) -> list[Any]:
     kind = type(value).__name__
     if isinstance(value, Set | MappingView | Iterator) or kind == "ListConfig":
         listing = "sorted" if isinstance(value, set | frozenset) else "list"
-        notice = (
-            f"{name} is a {kind}, so every job gets the whole of it. To sweep its items, write "
-            f"{name}={listing}(...); to say that it is one value, {name}=[...]."
+        raise UsageTypeError(
+            f"{name} is a {kind}, which could be an axis or one value. To sweep its items, write "
+            f"{name}={listing}(...); to give every job the whole of it, put it in [brackets]."
         )
-        _fixed.append((value, notice))
-        warn(notice)
     return [value]
-
-
-def notices_of(configs: Sequence[Record]) -> Iterable[str]:
-    """What `grid` has said of these configs, so that their sweep can keep it."""
-    values = configs[0].values() if configs else ()
-    return dict.fromkeys(text for fixed, text in _fixed if any(fixed is each for each in values))

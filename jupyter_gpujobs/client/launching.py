@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import numbers
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ from .. import system
 from ..cluster.address import describe_cluster
 from ..configs.parameters import Parameters
 from ..errors import UsageTypeError, UsageValueError
+from ..gpus import leases
 from ..gpus.devices import choose, devices_event, faults
 from ..model import provenance
 from ..model.view import SweepView
@@ -29,7 +31,7 @@ from ..store.records import Device, Record
 from ..wording import one_line
 from ..worker.reporting import INSIDE_A_JOB
 from . import configs as configs_
-from . import grids, notices, preparing, resuming, submitting
+from . import notices, preparing, resuming, submitting
 from .handover import client_record, start_supervisor
 from .preparing import SweptCell
 from .sweep import Sweep
@@ -84,7 +86,6 @@ def start(
         submitting.check_detachable(study is not None, options.cluster is not None)
     with notices.gathering() as told:
         listed = configs_.normalise(configs)
-        told += [text for text in grids.notices_of(listed) if text not in told]
         launch_ = _Launch(function, listed, options, cell, study, devices)
         try:
             return launch_.submit(told)
@@ -104,9 +105,6 @@ class _Launch:
         devices: list[Device] | None,
     ) -> None:
         parameters = Parameters(function)
-        if len(configs) > (options.limit or len(configs)):
-            told = f"This runs only the first {options.limit:,} of {len(configs):,} configs"
-            notices.warn(f"{told}, because of {'--limit' if cell else 'limit='}.")
         configs = configs_.for_parameter(configs[: options.limit], parameters.whole)
         self._configs, self._options, self._trials = configs, options, study.trials if study else 0
         self._detachment: list[events.Event] = [events.Detach()] if options.detach else []
@@ -131,6 +129,8 @@ class _Launch:
         ):
             for fault in faults():
                 notices.warn(f"{fault} This sweep does without it.")
+        if any(device.is_gpu for device in self._devices):
+            leases.refuse_other_release(self._devices)
         slug = re.sub(r"[^a-z0-9_]+", "-", self._title.lower())[:30].strip("_-") or "sweep"
         self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         self._paths, self._is_new = SweepPaths.named(self._name), False
@@ -150,13 +150,11 @@ class _Launch:
             print(text) if cell else history.shell().display_pub.publish({"text/plain": text})
         self._shipment.files |= cluster
         self._shipment.source |= cell.source if cell else {}
-        about_keys = [] if cell else _name_warnings(configs, self._shipment)
+        about_keys = [] if cell else _shadowed_keys(configs, self._shipment)
         for message in self._shipment.warnings + about_keys:
             notices.warn(message)
         if options.detach and (why := system.why_nothing_outlives_us()):
             notices.warn(f"This sweep may end with its kernel although it is detached: {why}.")
-        if system.ABOUT_SUBPROCESSES and self._shipment.mentions & {"subprocess", "Popen"}:
-            notices.warn(system.ABOUT_SUBPROCESSES)
         fits = functools.partial(configs_.check_signature, parameters, title)
         check = functools.partial(_check_swept, cell.request.axes.always) if cell else fits
         self._cache = submitting.PayloadCache(self._shipment, repack, check)
@@ -184,7 +182,7 @@ class _Launch:
                 elif stored.changes and if_changed == "error":
                     raise stored.error(running=False)
                 else:
-                    for message in stored.notices(self._spec.study, if_changed == "keep"):
+                    for message in stored.notices(if_changed == "keep"):
                         notices.warn(message)
                     self._begin(writer, told, former)
                     break
@@ -262,14 +260,26 @@ def _title(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _name_warnings(configs: list[Record], shipment: packing.Shipment) -> list[str]:
-    keys = dict.fromkeys(key for config in configs for key in config)
+def _shadowed_keys(configs: list[Record], shipment: packing.Shipment) -> list[str]:
+    """Notices of keys that the code also reads as globals, where it probably meant the config's."""
+    main, keys = main_namespace(), dict.fromkeys(key for config in configs for key in config)
     return [
         f"{key!r} is a config key, but shipped code also reads a notebook global of that name, and "
         "sees the notebook's value there, not the config's. Pass it on as an argument."
         for key in keys
-        if key in shipment.names and key in main_namespace()
+        if key in shipment.names
+        and key in main
+        and any(_is_alternative(config[key], main[key]) for config in configs if key in config)
     ]
+
+
+def _is_alternative(value: object, usual: object) -> bool:
+    """Whether it is another value of the same kind, as 0.1 is for 1, but "mnist" is not for a table."""
+    if isinstance(value, numbers.Number) and isinstance(usual, numbers.Number):
+        return value != usual
+    if type(value) is type(usual):
+        return value != usual if isinstance(value, str) else value is not usual
+    return value is None or usual is None
 
 
 def _check_swept(swept: Collection[str], configs: list[Record]) -> None:

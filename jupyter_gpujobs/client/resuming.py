@@ -56,7 +56,7 @@ class Comparison:
             f"Since the sweep {name!r} was launched, this has changed: {listed(changed)}. {advice}"
         )
 
-    def notices(self, is_study: bool, asked_to_keep: bool) -> list[str]:
+    def notices(self, asked_to_keep: bool) -> list[str]:
         """What the user should know of the stored results, when the launch resumes."""
         found, kept = [], [job for job in self._jobs if job.status is Status.DONE]
         old = [job.code_version or 0 for job in kept if job.code_version in self._other_code]
@@ -66,12 +66,6 @@ class Comparison:
                 f"This sweep keeps {plural(len(old), 'result')} of other code. Since then, this has "
                 f"changed: {listed(changed)}. The code_version column tells them apart, and "
                 f"{self._spell('if_changed', 'rerun')} runs them again."
-            )
-        left_out = sum(job.status is Status.DONE for job in self._state.stored) - len(kept)
-        if left_out and not is_study:
-            found.append(
-                f"This launch leaves out {plural(left_out, 'result')} that earlier launches of "
-                f"{self._state.name!r} stored. To see them, launch with their configs too."
             )
         return found
 

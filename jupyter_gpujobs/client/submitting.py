@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from ..configs import dotted
 from ..errors import UsageValueError
 from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
@@ -82,8 +83,9 @@ def add(
             return []
         if cache:
             cache.check(more)
+        _check_optimisers(more)
         shipment = packing.pack_configs(more, view.reader.paths.payload(state.spec.payload))
-        for message in shipment.warnings + _optimiser_warnings(more):
+        for message in shipment.warnings:
             if message not in view.announced:
                 notices.warn(message)
         view.announced.update(told)
@@ -98,22 +100,20 @@ def add(
         return added
 
 
-def _optimiser_warnings(configs: list[Record]) -> list[str]:
-    """Warn of optimisers in added configs, which are not tied to the function's variables."""
+def _check_optimisers(configs: list[Record]) -> None:
+    """Refuse an optimiser that would train nothing: added configs are not tied to the job's globals."""
     if not (torch := sys.modules.get("torch")):
-        return []
-    untied = dict.fromkeys(
-        name
-        for config in configs
-        if not any(isinstance(value, torch.nn.Module) for value in config.values())
-        for name, value in config.items()
-        if isinstance(value, torch.optim.Optimizer)
-    )
-    return [
-        f"The optimiser in {name!r} has its own copy of the parameters, so it will not train the "
-        "job's model. Build it inside the job, or put the model in the same config."
-        for name in untied
-    ]
+        return
+    for config in configs:
+        values = dict(dotted.leaves(configs_.without_whole(config)))
+        items = (x for v in values.values() for x in (v if isinstance(v, list | tuple) else [v]))
+        if any(isinstance(each, torch.nn.Module | torch.Tensor) for each in items):
+            continue
+        for name in (k for k, v in values.items() if isinstance(v, torch.optim.Optimizer)):
+            raise UsageValueError(
+                f"The optimiser in {name!r} would get its own copy of the parameters, and not train "
+                "the job's model. Build it inside the job, or put the model in the same config."
+            )
 
 
 def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> None:

@@ -31,7 +31,7 @@ from ..store.events import Event
 from ..store.following import Follower
 from ..store.layout import SweepPaths
 from ..store.options import LaunchSpec
-from ..store.records import Attempt, Device, Outcome, Record, Status, from_record
+from ..store.records import Attempt, Device, Outcome, Record, Status
 from . import transfer
 from .transfer import frame
 
@@ -49,11 +49,7 @@ class Agent:
     def __init__(self, link: socket.socket, scratch: Path, options: Record) -> None:
         self._worker = options["worker"]
         self.kernels: Kernels = {self._worker: {}}  # its own CUDA context is not somebody else's
-        self._link, self._name, self._spec = (
-            link,
-            options["name"],
-            from_record(LaunchSpec, options["spec"]),
-        )
+        self._link, self._name, self._spec = link, options["name"], LaunchSpec(**options["spec"])
         self._paths = SweepPaths(scratch / "sweep")
         self._payload = self._paths.payload(self._spec.payload)
         self._payload.folder.mkdir(parents=True)
@@ -138,7 +134,8 @@ class Agent:
         for keys, request in list(self._refused.items()):
             with contextlib.suppress(TimeoutError), self._table.locked() as (leases, claims):
                 cards = [card for card in self._cards(usages, leases) if card.device.key in keys]
-                if not isinstance(placement.place(request, cards, leases, claims), Wait):
+                now = dataclasses.replace(request, barred=self._table.barred(self._devices))
+                if not isinstance(placement.place(now, cards, leases, claims), Wait):
                     del self._refused[keys]
                     self._unsent += frame("free", cards=keys)
 
@@ -193,16 +190,14 @@ class Agent:
             self._runner = HostRunner(self._loop, self, *arguments)
             self._unsent += frame("ready")
         elif kind == "configure":
-            self._spec = from_record(LaunchSpec, message["spec"])
+            self._spec = LaunchSpec(**message["spec"])
             self._refused = {
                 k: dataclasses.replace(r, spec=self._spec) for k, r in self._refused.items()
             }
             if self._runner:
                 self._runner.configure(self._spec, self._devices)
         elif self._runner and kind == "run":
-            self._start(
-                self._runner, from_record(Attempt, message["attempt"]), tuple(message["cards"])
-            )
+            self._start(self._runner, Attempt(**message["attempt"]), tuple(message["cards"]))
         elif self._runner and kind == "withdraw":
             self._runner.withdraw()
         elif self._runner and number is not None and number in self._running:

@@ -20,7 +20,7 @@ from ..shipping.manifest import Manifest
 from ..store.diagnostics import log_diagnostic
 from ..store.layout import SweepPaths, explain_write_error
 from ..store.options import LaunchSpec
-from ..store.records import Attempt, Outcome, Record, Status
+from ..store.records import PROTOCOL, Attempt, Outcome, Record, Status
 from . import relay, transfer
 from .transfer import frame
 
@@ -34,6 +34,7 @@ _PROBE = """[
     bool(__import__("importlib.util").util.find_spec("jupyter_gpujobs")),
     [d.version for d in __import__("importlib.metadata").metadata.distributions(name="jupyter_gpujobs")],
 ]"""
+_PROTOCOL_PROBE = 'vars(__import__("jupyter_gpujobs.store.records").store.records).get("PROTOCOL")'
 
 
 class _LinkClosed(Exception):
@@ -187,6 +188,10 @@ class AgentLink:
         if versions and connection.versions and versions[0] != connection.versions[0]:
             raise _LinkClosed(
                 f"has jupyter_gpujobs {versions[0]}. Install {connection.versions[0]} there."
+            )
+        if await self._call(eval, _PROTOCOL_PROBE) != PROTOCOL:  # a checkout may have no version
+            raise _LinkClosed(
+                "has another release of jupyter_gpujobs. Install the notebook's there."
             )
         tokens = await connection.client.scatter({self._token: 0}, workers=[self.address])
         try:

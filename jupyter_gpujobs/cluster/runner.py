@@ -17,7 +17,7 @@ from ..local.protocols import AttemptListener
 from ..store import events
 from ..store.layout import SweepPaths
 from ..store.options import LaunchSpec
-from ..store.records import Attempt, Device, Outcome, Record, Status, from_record
+from ..store.records import Attempt, Device, Outcome, Record, Status
 from .connection import AgentLink, ClusterConnection
 from .relay import SILENCE_LIMIT
 
@@ -216,9 +216,7 @@ class ClusterRunner:
 
     def _on_hello(self, link: AgentLink, message: Record) -> None:
         self._problems.pop(link.address, None)
-        devices = {
-            each["key"]: self._adopt(from_record(Device, each), link) for each in message["devices"]
-        }
+        devices = {each["key"]: self._adopt(Device(**each), link) for each in message["devices"]}
         self._workers[link.address] = _Worker(link, devices)
 
     def _adopt(self, device: Device, link: AgentLink) -> Device:
@@ -240,7 +238,7 @@ class ClusterRunner:
         for key, device in self._workers[link.address].devices.items():
             self._usage[device.key] = message["usage"][key]
             self._busy[device.key] = key in message["busy"]
-            self._foreign[device.key] = message.get("foreign", {}).get(key, 0)
+            self._foreign[device.key] = message["foreign"][key]
 
     def _on_started(self, _: AgentLink, message: Record) -> None:
         assigned = self._assigned[message["job"]]
@@ -258,7 +256,7 @@ class ClusterRunner:
         self._workers[link.address].refused.pop(tuple(message["cards"]), None)
 
     def _on_ended(self, _: AgentLink, message: Record) -> None:
-        outcome = from_record(Outcome, message["outcome"])
+        outcome = Outcome(**message["outcome"])
         # An interruption that we did not ask for means that its worker is being shut down.
         if outcome.status == Status.INTERRUPTED or not self._assigned[message["job"]].started:
             self._lose(message["job"])

@@ -1,22 +1,28 @@
 """The leases and claims of all this user's sweeps on this host.
 
 Each is a file that counts for as long as it is locked, so a dead process needs no tidying up after.
-All of a user's environments share these files, and release 0.1.0 crashes on a field or a file that
-it does not know. So `Lease` and `Claim` must keep exactly their fields; anything new goes elsewhere.
+All of a user's environments share these files. We do not interpret one of another `PROTOCOL`, and stay
+off any card whose key it mentions.
 """
 
 import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import system
-from ..store.records import from_record
+from ..store.layout import StoreError
+from ..store.records import PROTOCOL, Device
 from .placement import Claim, Lease
 
+_OTHER_RELEASE = (
+    "{} is in use by a sweep of another release of jupyter_gpujobs, with which this one cannot take "
+    "turns. Let that sweep end, use other cards, or install one release in both environments."
+)
 _PATIENCE = 1.0  # seconds; the table is locked for far less than a millisecond
 _GONE = (FileNotFoundError, PermissionError)  # the latter while a deleted file is still open
 
@@ -31,7 +37,8 @@ class LeaseFile:
 
     def _create(self) -> None:
         self.descriptor = system.create_locked(self.path)
-        self._size = os.write(self.descriptor, json.dumps(vars(self.value), default=str).encode())
+        text = json.dumps({"protocol": PROTOCOL, **vars(self.value)}, default=str)
+        self._size = os.write(self.descriptor, text.encode())
 
     def keep(self) -> None:
         """Keep the file from a cleaner of old files, or make it again. Call this inside `locked`."""
@@ -51,10 +58,16 @@ class LeaseFile:
         os.close(self.descriptor)
 
 
+class _Foreign(NamedTuple):
+    """A live file that another release wrote."""
+
+    data: bytes
+
+
 class LeaseTable:
     def __init__(self) -> None:
         self._folder = system.runtime_folder() / "leases"
-        self._known: dict[str, Lease | Claim] = {}
+        self._known: dict[str, Lease | Claim | _Foreign] = {}
         self._files: dict[str, int] = {}  # open, so that a lock counts even if its file is removed
 
     @contextlib.contextmanager
@@ -76,6 +89,10 @@ class LeaseTable:
         finally:
             os.close(mutex)
 
+    def barred(self, devices: Iterable[Device]) -> dict[str, str]:
+        """By key, why a card is not ours to take, as of when the table was last locked."""
+        return _barred(self._known.values(), devices)
+
     def add(self, value: Lease | Claim) -> LeaseFile:
         """Add a file for the lease or claim. Call this only inside `locked`."""
         entry = LeaseFile(self._folder, value)
@@ -92,7 +109,7 @@ class LeaseTable:
             file.seek(0, os.SEEK_END)
             file.write(b" ")
 
-    def _read(self, name: str) -> Lease | Claim | None:
+    def _read(self, name: str) -> Lease | Claim | _Foreign | None:
         path = self._folder / name
         if name in self._files and not system.is_locked(self._files[name]):
             os.close(self._files.pop(name))  # its owner may have made the file again
@@ -111,16 +128,33 @@ class LeaseTable:
         return _parse(name, os.read(self._files[name], 1 << 16))
 
 
-def _parse(name: str, data: bytes) -> Lease | Claim:
+def _parse(name: str, data: bytes) -> Lease | Claim | _Foreign:
     fields = json.loads(data)
+    if fields.pop("protocol", None) != PROTOCOL:
+        return _Foreign(data)
     if name.startswith("claim"):
-        return from_record(Claim, fields)
+        return Claim(**fields)
     shares = {key: Fraction(share) for key, share in fields["shares"].items()}
-    return from_record(Lease, fields | {"shares": shares})
+    return Lease(**fields | {"shares": shares})
 
 
 def peek() -> list[Lease]:
     """The leases, for display. It takes no lock, so that a view never holds a job up."""
+    return [each for each in _live_leases() if isinstance(each, Lease)]
+
+
+def refuse_other_release(devices: Iterable[Device]) -> None:
+    for why in _barred(_live_leases(), devices).values():
+        raise StoreError(why)
+
+
+def _barred(found: Iterable[object], devices: Iterable[Device]) -> dict[str, str]:
+    data = b"".join(each.data for each in found if isinstance(each, _Foreign))
+    named = (each for each in devices if data and json.dumps(each.key).encode() in data)
+    return {each.key: _OTHER_RELEASE.format(each.label) for each in named}
+
+
+def _live_leases() -> list[Lease | Claim | _Foreign]:
     found = []
     for path in (system.runtime_folder() / "leases").glob("lease-*"):
         with (
@@ -129,4 +163,4 @@ def peek() -> list[Lease]:
         ):
             if system.is_locked(file.fileno()):
                 found.append(_parse(path.name, file.read()))
-    return [each for each in found if isinstance(each, Lease)]
+    return found

@@ -104,6 +104,8 @@ class HostRunner:
             is_read = self._read(0 if is_decisive else _USAGE_AGE)
             try:
                 with self._table.locked() as (leases, claims):
+                    if barred := self._table.barred(self._devices):
+                        request = replace(request, barred={**request.barred, **barred})
                     leases = self._with_own(leases)
                     self._measure(leases, is_read)
                     cards = [c for c in self._offered() if only is None or c.device.key in only]

@@ -1,11 +1,11 @@
-"""The sentences that tell what holds a sweep up, or is unusual about it."""
+"""The dashboard's banners: sentences that tell what holds a sweep up, or is unusual about it."""
 
 from pathlib import Path
 
 from ..store.layout import SweepPaths
 from ..store.records import Status
 from ..store.reports import SOURCES
-from ..wording import gigabytes, listed
+from ..wording import gigabytes, listed, plural
 from . import provenance
 from .stats import SweepStats
 from .view import SweepView
@@ -45,6 +45,9 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
         found.append(("info", room))
     if state.kept:
         found.append(("info", f"Resumed: {state.kept:,} kept from an earlier run."))
+    if not state.spec.study and (left_out := state.left_out()):
+        text = f"Not shown: {plural(left_out, 'result')} of configs that only earlier launches had."
+        found.append(("info", text))
     if view.mixes_code:
         found.append(("info", f"Not every job ran the latest code, version {state.code_version}."))
     if state.detached and state.unfinished:

@@ -4,14 +4,20 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+from ..store.layout import JobPaths
+from ..store.options import LaunchSpec
 from ..store.records import FAILURES, JobState, Status
+from ..store.reports import ReportFollower
 from .configs import identities, varying_keys
+
+_CURVE_BYTES = 1 << 18
 
 
 class IdleAxes:
     """Compares the jobs of a sweep that has ended, which differ in one key alone."""
 
-    def __init__(self, jobs: Sequence[JobState]) -> None:
+    def __init__(self, jobs: Sequence[JobState], paths: Callable[[int], JobPaths]) -> None:
+        self._paths = paths
         self._done = [job for job in jobs if job.status is Status.DONE]
         self._failed = [job for job in jobs if job.status in (*FAILURES, Status.PRUNED)]
 
@@ -37,8 +43,16 @@ class IdleAxes:
         idle = {*self.keys, *(self._idle(outcomes, {job}) if len(tied) > 1 else ())}
         return [key for key in self.varying if key in idle] if idle else []
 
-    def notices(self, seed_keys: Collection[str]) -> list[str]:
-        return [_notice(key, key in seed_keys) for key in self.keys]
+    def notices(self, spec: LaunchSpec) -> list[str]:
+        """Of the idle keys whose jobs cannot merely have tied, as final scores often do."""
+        keys = (key for key in self.keys if key in spec.label_keys or self._curves_agree)
+        return [_notice(key, key in spec.seed_keys) for key in keys]
+
+    @functools.cached_property
+    def _curves_agree(self) -> bool:
+        counts = Counter(job.digest for job in self._done)
+        twin = next(job for job in self._done if job.digest and counts[job.digest] > 1)
+        return _has_curve(twin, self._paths(twin.number))
 
     @functools.cached_property
     def _rows(self) -> dict[JobState, list[str]]:
@@ -71,10 +85,19 @@ class IdleAxes:
         return compared
 
 
+def _has_curve(job: JobState, paths: JobPaths) -> bool:
+    """Whether one of its metrics moved while it ran."""
+    firsts: dict[str, float] = {}
+    file = paths.emitted if job.sources else paths.reports
+    reports = ReportFollower(file).reports(_CURVE_BYTES, newest=True)
+    metrics = (each.metrics for each in reports if each.attempt == job.attempts)
+    return any(firsts.setdefault(k, v) != v for each in metrics for k, v in each.items())
+
+
 def _notice(key: str, is_replicate: bool) -> str:
     advice = (
         f"Check that the code uses {key}, and not a value that was worked out before the sweep."
     )
     if is_replicate or key.lower().endswith("seed"):
         advice = "These are not replicates: the code seeds itself, or draws no random numbers."
-    return f"{key} made no difference to any result or metric. {advice}"
+    return f"{key} made no difference to any result or curve. {advice}"

@@ -30,7 +30,7 @@ class SweepView:
         self.unstored_notices: dict[str, None] = {}  # about this kernel, not about the sweep
         self.announced: set[str] = set()  # the notices that this kernel has printed
         self._metrics: dict[int, LastMetrics] = {}
-        self._idle = -1, IdleAxes([])  # as of that version of the state
+        self._idle = -1, IdleAxes([], reader.paths.job)  # as of that version of the state
 
     @property
     def state(self) -> SweepState:
@@ -103,12 +103,15 @@ class SweepView:
         with self.reader.lock:
             if self._idle[0] != self.state.version:
                 has_ended = not any(status in UNFINISHED for status in self.counts())
-                self._idle = self.state.version, IdleAxes(self.jobs if has_ended else [])
+                self._idle = (
+                    self.state.version,
+                    IdleAxes(self.jobs if has_ended else [], self.reader.paths.job),
+                )
             return self._idle[1]
 
     def notices(self) -> list[str]:
         with self.reader.lock:
-            idle = self.idle_axes().notices(self.state.spec.seed_keys)
+            idle = self.idle_axes().notices(self.state.spec)
             return [*self.state.notices | self.unstored_notices, *idle]
 
     def paths(self, job: JobState) -> JobPaths:

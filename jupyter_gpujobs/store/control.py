@@ -12,6 +12,7 @@ from .. import system
 from . import journal
 from .events import Cancel, Event
 from .layout import StoreError, explained_writes
+from .records import PROTOCOL
 
 _ANSWER_TIMEOUT = 5.0  # seconds, and one more for each MB that is sent
 _TIMEOUT = 30.0  # seconds; longer than jobs take to stop after their supervisor has gone
@@ -45,7 +46,8 @@ class SupervisorConnection:
 
     def append(self, records: list[Event]) -> bool:
         """Send the records. Returns False if the supervisor ended before it took them."""
-        data = f"{journal.encode([r.to_record() for r in records])}\n".encode()
+        message = {"protocol": PROTOCOL, "events": [each.to_record() for each in records]}
+        data = f"{journal.encode(message)}\n".encode()
         timeout, answer = _ANSWER_TIMEOUT + len(data) / 1e6, b""
         try:
             system.send(self._link, data, timeout)
@@ -72,6 +74,13 @@ def _timeout_error(pid: int) -> SupervisorTimeout:
     return SupervisorTimeout(
         "The sweep's supervisor does not answer, so nothing was changed. "
         f"{system.how_to_continue(pid)}; killing it interrupts the sweep, which can be resumed."
+    )
+
+
+def other_release(name: str, supervisor: int) -> str:
+    return (
+        f"The sweep {name!r} is running under another release of jupyter_gpujobs, so nothing was "
+        f"changed. Use that release, wait for the sweep, or end process {supervisor} and resume it."
     )
 
 
@@ -181,4 +190,8 @@ def _connect(
     except TimeoutError:
         raise _timeout_error(reader.state.supervisor) from None
     resources.callback(os.close, link)
+    if owner.protocol != PROTOCOL and not reader.state.unfinished:
+        return None  # it is about to end
+    if owner.protocol != PROTOCOL:
+        raise StoreError(other_release(reader.state.name, reader.state.supervisor))
     return SupervisorConnection(link, reader.state.supervisor)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from .options import LaunchSpec
-from .records import FORMAT, Device, Outcome, Record, from_record
+from .records import FORMAT, PROTOCOL, Device, Outcome, Record, from_record
 
 
 def _now() -> Any:
@@ -91,6 +91,7 @@ class Owner(Event):
     host: str
     socket: str
     time: float = _now()
+    protocol: int = PROTOCOL
 
 
 @dataclass
@@ -189,5 +190,7 @@ def parse(record: Record) -> Event | None:
         record["devices"] = [from_record(Device, each) for each in record["devices"]]
     elif cls is Add:
         record.setdefault("id", "")
+    elif cls is Owner:
+        record.setdefault("protocol", 1)
     record.setdefault("time", None)  # or it would be the time of reading
     return from_record(cls, record) if cls else None

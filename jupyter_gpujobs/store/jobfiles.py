@@ -17,7 +17,7 @@ from .terminal import render
 # The progress file has two slots of this many bytes, for the job's bar and for a counter of epochs.
 PROGRESS_SLOT = 64
 WROTE, NOTICE, RAN, CRASHED = "wrote", "notice", "ran", "crashed"  # the kinds of note
-# Among the outputs, for `clear_output`. Both are false, so that no release takes them for a bundle.
+# Among the outputs, for `clear_output`. The second waits for the next output.
 CLEAR, CLEAR_LATER = None, False
 _NOTE_BYTES = 2 << 20
 EXPLICIT, IN_ROUNDS = "explicit", "rounds"  # a bar that `progress` moved; one of several in a loop

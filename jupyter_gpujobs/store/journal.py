@@ -7,7 +7,6 @@ import os
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
 
 from .. import system
@@ -129,12 +128,6 @@ class Reader:
     def _show_abandoned(self) -> None:
         if self.supervisor:
             self.supervisor.join(1)  # for its exit message
-        if self.torn:
-            warnings.warn(
-                f"The last line of {self.paths.journal} was cut short, probably by a crash, and is "
-                "ignored. Stored results are not affected.",
-                stacklevel=2,
-            )
         for record in self.closing_records():
             self.state.apply(record)
 

@@ -10,6 +10,9 @@ from typing import Any, TypeVar
 from .options import LaunchSpec
 
 FORMAT = 1
+# Of what running processes exchange: commands, leases and a cluster's messages. Raise it when any of
+# those changes. Processes that differ in it refuse to work together.
+PROTOCOL = 2
 MAX_JOBS = 100_000
 _MOST_ECHOES = 100
 

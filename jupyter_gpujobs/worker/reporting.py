@@ -148,7 +148,10 @@ def report(step: SupportsFloat | Mapping[str, Any] | None = None, /, **metrics: 
         values = numbers_in(given, tell=True)
         step = values.pop("step", step)
     elif step is not None and not metrics:
-        _refuse_nameless(step)
+        raise TypeError(
+            "report() was given a value without a name. Name the metric, as in report(loss=value) or "
+            'report({"loss": value}).'
+        )
     step = metrics.pop("step", step)
     channel.step = channel.step + 1 if step is None else _number("step", step)
     values |= {name: _number(name, value) for name, value in metrics.items()}
@@ -175,13 +178,6 @@ def progress(done: SupportsFloat, total: SupportsFloat | None = None) -> None:
     channel.show_progress(amount, whole, EXPLICIT)
 
 
-def _refuse_nameless(value: object) -> None:
-    advice = 'Name the metric, as in report(loss=value) or report({"loss": value}).'
-    if type(value) is not int:
-        raise TypeError(f"report() was given a value without a name. {advice}")
-    notices.in_job[f"report() was given only a step, so it recorded no metric. {advice}"] = None
-
-
 def numbers_in(values: Mapping[Any, Any], tell: bool = False, prefix: str = "") -> dict[str, float]:
     """The numbers in a dict of logs, which may also hold text, pictures and other dicts."""
     found: dict[str, float] = {}
@@ -192,9 +188,18 @@ def numbers_in(values: Mapping[Any, Any], tell: bool = False, prefix: str = "") 
             continue
         with contextlib.suppress(TypeError):
             found[name] = _number(name, value)
-        if tell and name not in found:
-            notices.in_job[f"report() left out {name!r}, which is not one number."] = None
+        if tell and name not in found and _holds_numbers(value):
+            notices.in_job[
+                f"report() left out {name!r}, which holds several numbers. Reduce it to one, or return "
+                "it as part of the job's result."
+            ] = None
     return found
+
+
+def _holds_numbers(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and (isinstance(value[0], int | float) or _holds_numbers(value[0]))
+    return hasattr(value, "shape")
 
 
 def _number(name: str, value: Any) -> float:

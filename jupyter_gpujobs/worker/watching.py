@@ -45,7 +45,7 @@ class _Writes:
         if event == "open":
             flags = arguments[2]
             if flags & os.O_WRONLY or (flags & os.O_RDWR and flags & os.O_CREAT):
-                self._note(arguments[0])
+                self._note(arguments[0], appends=bool(flags & os.O_APPEND))
         elif event == "os.rename":
             self._note(arguments[1])
 
@@ -55,11 +55,14 @@ class _Writes:
         if torch.save is torch.serialization.save.__wrapped__:
             torch.save = torch.serialization.save
 
-    def _note(self, file: Any) -> None:
+    def _note(self, file: Any, appends: bool = False) -> None:
         with contextlib.suppress(TypeError, OSError):  # a descriptor or a stream; a full disk
             path = os.path.abspath(os.fsdecode(file))
             if "tfevents" in os.path.basename(path):  # TensorBoard reads a folder as one run
                 path = os.path.dirname(path)
+            # Appending loses nothing, and `tempfile` names its folder when it opens a new file.
+            elif appends or os.path.isdir(path):
+                return
             if path.startswith(self._store) or path in self._seen or len(self._seen) > _MOST_PATHS:
                 return
             self._seen.add(path)

@@ -65,13 +65,19 @@ def test_grid_varies_the_last_axis_fastest():
 
 def test_grid_knows_axes_from_fixed_values():
     matrix = numpy.eye(2)
-    with pytest.warns(UserWarning, match="s is a set"):
-        (first, second) = grid(
-            lr=numpy.array([0.5, 2.0]), m=matrix, d={"k": 1}, s={1, 2}, t=((1, 2),)
-        )
+    first, second = grid(lr=numpy.array([0.5, 2.0]), m=matrix, d={"k": 1}, s=[{1, 2}], t=((1, 2),))
     assert first == {"lr": 0.5, "m": matrix, "d": {"k": 1}, "s": {1, 2}, "t": (1, 2)}
     assert type(second["lr"]) is float
     assert grid() == [{}] and grid(a=[], b=range(10**30)) == []
+
+
+def test_grid_refuses_what_could_be_an_axis_or_one_value():
+    for value, advice in (({1, 2}, "sorted"), ({"a": 1}.keys(), "list"), (iter("ab"), "list")):
+        with pytest.raises(TypeError, match=rf"write m={advice}\("):
+            grid(m=value)
+    with pytest.raises(TypeError, match=r"write grid\(\*\*dict\)"):
+        grid({"lr": [1, 2]})
+    assert grid({"lr": 1}) == [{"lr": 1}] and grid([{"lr": [1, 2]}]) == [{"lr": [1, 2]}]
 
 
 def test_a_dataframe_keeps_its_types_and_leaves_gaps_out():
@@ -79,8 +85,7 @@ def test_a_dataframe_keeps_its_types_and_leaves_gaps_out():
     rows = configs.normalise(frame)
     assert rows == [{"lr": 0.1, "depth": 2, "act": "relu"}, {"lr": 0.2, "depth": 3}]
     assert type(rows[0]["depth"]) is int
-    with pytest.warns(UserWarning, match="'depth' has empty cells"):
-        assert configs.normalise(pandas.DataFrame({"depth": [2, None]})) == [{"depth": 2.0}, {}]
+    assert configs.normalise(pandas.DataFrame({"depth": [2, None]})) == [{"depth": 2.0}, {}]
 
 
 def test_configs_are_captured_as_they_are_yielded():

@@ -5,6 +5,7 @@ import dataclasses
 import random
 
 import pytest
+from page import Page
 
 from jupyter_gpujobs import grid
 
@@ -43,13 +44,18 @@ def test_a_dotted_key_sets_a_nested_value_in_a_copy():
         grid([base], **{"model.widht": [1]})
 
 
-def test_a_collection_that_is_no_axis_gets_a_notice(shared):
-    shared.run("sweep = launch(lambda m: len(m), grid(m={'a': 1, 'b': 2}.keys()))")
-    assert shared.value("sweep.results()") == [2] and "m=list(...)" in shared.value(
-        "sweep.notices[0]"
-    )
-    shared.run("%%gpu_sweep m={1, 2}\nlen(m)")
-    assert shared.value("sweep.results(), len(sweep.notices)") == ([2], 1)
+@pytest.mark.heavy
+def test_add_refuses_an_optimiser_that_would_train_nothing(shared):
+    shared.run("""
+        import torch
+        net = torch.nn.Linear(1, 1)
+        sgd = torch.optim.SGD(net.parameters(), lr=1)
+        def tied(opt, model=None): return opt.param_groups[0]["params"][0] is (model or net).weight
+        sweep = launch(tied, [{"opt": sgd}])
+    """)
+    assert "would get its own copy" in shared.fails("sweep.add([{'opt': sgd}])")
+    shared.run("sweep.add([{'opt': sgd, 'model': net}]);")
+    assert shared.value("sweep.results()") == [True, True]
 
 
 @pytest.mark.heavy
@@ -113,17 +119,19 @@ def test_omegaconf_arrives_as_itself(shared):
         [1, 2],
         1,
     )
-    assert "n=list(...)" in shared.run("grid(n=base.sizes);").stream("stderr")
+    assert "n=list(...)" in shared.fails("grid(n=base.sizes)")
     shared.run("%%gpu_sweep base.optim.lr=[3, 4]\nbase.optim.same")
     assert shared.value("sweep.results(), sweep.notices") == ([3, 4], [])
 
 
 def test_limit_runs_the_first_configs_and_a_resume_the_rest(shared):
     shared.run("%%gpu_sweep n=range(4) --name trial --limit 2 --wait\nn")
-    assert shared.value("sweep.results()") == [0, 1]
-    assert "first 2 of 4 configs, because of --limit" in shared.value("sweep.notices[0]")
+    assert shared.value("sweep.results(), sweep.notices") == ([0, 1], [])
     shared.run("%%gpu_sweep n=range(4) --name trial --wait\nn")
     assert shared.value("[job.attempts for job in sweep], sweep.notices") == ([1] * 4, [])
+    shared.run("%%gpu_sweep n=[3] --name trial --wait\nn")
+    assert shared.value("sweep.notices") == []
+    Page(shared, "attach('trial')").says("Not shown: 3 results")
 
 
 def test_multi_job_handler_passes_on_whole_lines(shared):

@@ -168,6 +168,8 @@ def test_a_worker_with_the_last_release_is_refused(workspace, cluster):
     """)
     ours = metadata.version("jupyter_gpujobs")
     assert f"has jupyter_gpujobs 0.1.0. Install {ours} there." in kernel.value("job.reason")
+    (info / "METADATA").write_text(f"Name: jupyter_gpujobs\nVersion: {ours}\n")
+    kernel.run("until(lambda: 'has another release of jupyter_gpujobs' in job.reason)")
     cluster.worker("1")
     assert kernel.value("job.result(), job.gpu_ids, job.attempts") == (0, [1], 1)
 

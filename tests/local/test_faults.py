@@ -426,14 +426,14 @@ def test_deleting_the_store_stops_its_sweep(workspace, kernel):
     assert kernel.value("launch(int, [{}]).results()") == [0]
 
 
-def test_a_torn_last_line_is_reported_and_repaired(workspace, kernel):
+def test_a_torn_last_line_is_passed_over_and_repaired(workspace, kernel):
     kernel.run(
         "def work(n): return n, current_job().attempt\nlaunch(work, grid(n=range(2)), name='x').wait()"
     )
     until(lambda: not workspace.processes())
     journal = workspace.store / "x/journal.jsonl"
     journal.write_bytes(journal.read_bytes()[:-15])
-    assert "cut short" in kernel.run("sweep = attach('x')").stream("stderr")
+    assert kernel.value("statuses(attach('x'))") == ["done", "done"]
     assert kernel.value("launch(work, grid(n=range(3)), name='x').results()") == [
         (n, 1) for n in range(3)
     ]

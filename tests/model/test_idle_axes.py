@@ -47,6 +47,20 @@ def test_a_key_that_numbers_replicates_is_averaged_over(shared, shared_workspace
     assert sent == {"job": 3, "figure": "3 ± 1 over 3 seeds"}
 
 
+def test_scores_that_merely_tie_get_no_notice_but_equal_curves_do(shared):
+    shared.run("""
+        def train(depth, seed, epochs):
+            for epoch in range(epochs):
+                report(loss=depth / (epoch + 1))
+            return {"acc": 29 / 30}
+        def notices(epochs):
+            return launch(train, grid(depth=[1, 2], seed=[0, 1], epochs=epochs)).wait().notices
+    """)
+    assert shared.value("notices(0), notices(1)") == ([], [])
+    [notice] = shared.value("notices(3)")
+    assert notice.startswith("seed made no difference") and "not replicates" in notice
+
+
 def test_no_view_names_a_winner_along_an_idle_axis(shared, shared_workspace):
     shared.run(TWO_AXES)
     assert any(each.startswith("lr made no difference") for each in shared.value("sweep.notices"))

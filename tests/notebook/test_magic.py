@@ -59,6 +59,10 @@ def test_a_traceback_counts_lines_as_the_cell_does(shared):
 def test_a_config_key_that_a_function_also_reads_as_a_global_gets_a_warning(shared):
     shared.run("lr = 1\ndef helper(): return lr\ndef train(lr): return helper()")
     assert "'lr' is a config key" in shared.run("launch(train, grid(lr=[2]))").stream("stderr")
+    shared.run(
+        "data = {'mnist': 1}\ndef load(): return data\ndef fit(data, lr): return load(), helper()"
+    )
+    assert shared.value("launch(fit, grid(data=['mnist'], lr=1)).notices") == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Sweeps, payloads and leases written by a release's own code work with ours, and the reverse."""
+"""Sweeps that a release's own code stored work with ours. Running beside one is refused."""
 
 import json
 import zipfile
@@ -121,15 +121,32 @@ def test_old_sweeps_with_tensors_open_retry_and_resume(old_kernel, workspace):
         assert kernel.value("[job.attempts for job in sweep]") == [2, 1]
 
 
-@pytest.mark.parametrize("old_goes_first", [True, False])
-def test_old_and_new_sweeps_take_turns_on_a_card(old_kernel, workspace, old_goes_first):
-    kernels = [old_kernel, workspace.kernel()]
-    first, second = kernels if old_goes_first else reversed(kernels)
-    first.run("sweep = launch(gate, [{}], name='first'); until(lambda: sweep[0].attempts)")
-    second.run("sweep = launch(int, [{}]); until(lambda: 'first' in sweep[0].reason)")
-    assert second.value("statuses(sweep)") == ["queued"]
+def test_two_releases_share_neither_a_card_nor_a_running_sweep(old_kernel, workspace):
+    kernel, refusal = workspace.kernel(), "another release of jupyter_gpujobs"
+    kernel.run("ours = launch(lambda: gate('ours'), [{}], name='ours')")
+    kernel.run("until(lambda: ours[0].attempts); ours.pause(); [later] = ours.add([{}])")
+    error = old_kernel.fails("attach('ours').cancel()")
+    assert refusal in error or old_kernel.release == OLDEST  # which cannot even read our journal
+    workspace.write("ours")
+    kernel.run("ours[0].result()")
+    old_kernel.run("old = launch(gate, [{}], name='old'); until(lambda: old[0].attempts)")
+    assert refusal in kernel.fails("launch(int, [{}])")
+    assert refusal in kernel.fails("attach('old').cancel()")
+    kernel.run(f"ours.unpause(); until(lambda: {refusal!r} in later.reason)")
+    assert kernel.value("later.attempts, statuses(attach('old'))") == (0, ["running"])
     workspace.write("go")
-    assert (first.value("sweep.results()"), second.value("sweep.results()")) == ([None], [0])
+    assert (old_kernel.value("old.results()"), kernel.value("ours.results()")) == (
+        [None],
+        [None] * 2,
+    )
+
+
+@pytest.mark.heavy
+def test_an_old_release_takes_no_card_that_we_hold(old_kernel, workspace):
+    kernel = workspace.kernel()
+    kernel.run("ours = launch(gate, [{}], name='ours'); until(lambda: ours[0].attempts)")
+    old_kernel.run("old = launch(int, [{}]); until(lambda: old.done or 'ours' in old[0].reason)")
+    assert old_kernel.value("old[0].attempts") == 0
 
 
 def test_what_a_later_release_adds_to_the_store_is_passed_over(workspace, kernel):
@@ -147,19 +164,3 @@ def test_what_a_later_release_adds_to_the_store_is_passed_over(workspace, kernel
     workspace.write("go")
     kernel.run("sweep = attach('x').retry_failed()")
     assert kernel.value("sweep.results(), len(sweep.history())") == ([None], 2)
-
-
-def test_a_lease_with_a_field_from_a_later_release_still_excludes(workspace):
-    [card] = workspace.cards("16").uuids
-    kernel = workspace.kernel(GPUJOBS_RUNTIME_DIR=str(workspace.root / "run"))
-    lease = json.dumps({"sweep": "/else", "name": "later", "shares": {card: "1"}, "new": 1})
-    kernel.run(f"""
-        from jupyter_gpujobs import system
-        (system.runtime_folder() / "leases").mkdir()
-        lease = open(system.try_lock(system.runtime_folder() / "leases/lease-0"), "w")
-        print({lease!r}, file=lease, flush=True)
-        sweep = launch(int, [{{}}])
-        until(lambda: "later" in sweep[0].reason)
-        lease.close()
-    """)
-    assert kernel.value("sweep.results()") == [0]

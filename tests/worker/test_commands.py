@@ -77,17 +77,20 @@ def test_a_script_and_its_imports_are_frozen_and_fingerprinted(shared, scripts, 
 def test_a_shell_does_not_hide_a_failure(shared, shared_workspace):
     shared_workspace.write("bad.py", "raise RuntimeError('boom')")
     shared.run("""
-        %%gpu_sweep n=range(4)
+        %%gpu_sweep n=range(5)
         if n == 0:
             !{sys.executable} bad.py 2>&1 | cat
         elif n == 1:
             !yes | head -1
         elif n == 2:
             !{sys.executable} bad.py; echo finished
-        else:
+        elif n == 3:
             !echo {n} {undefined}
+        else:
+            !echo late &
     """)
-    assert shared.value("statuses(sweep.wait())") == ["failed", "done", "done", "failed"]
+    assert shared.value("statuses(sweep.wait())") == ["failed", "done", "done", "failed", "failed"]
+    assert "Remove the &" in shared.value("sweep[4].reason")
     assert "would not get the swept n" in shared.value("sweep[3].reason")
     assert "bad.py raised RuntimeError in a job, but" in shared.value("sweep.notices[0]")
 
@@ -102,6 +105,24 @@ def test_a_script_that_the_job_writes_is_not_frozen(shared, shared_workspace):
         !{sys.executable} by_open.py; {sys.executable} by_shell.py
     """)
     assert shared.value("sweep.wait()[0].log, sweep.notices") == ("5\n5\n", [])
+
+
+def test_jobs_that_share_a_file_get_one_notice_and_none_for_logs_or_temporary_files(shared):
+    shared.run("""
+        import logging, tempfile
+        def work(n, shares):
+            for make in (tempfile.TemporaryFile, tempfile.NamedTemporaryFile):
+                make(dir=".").close()
+            logging.basicConfig(filename="appended.log")
+            for epoch in range(n * shares):
+                open(f"epoch-{epoch}.txt", "w").close()
+    """)
+    assert shared.value("launch(work, grid(n=[1, 2], shares=False)).wait().notices") == []
+    shared.run("sweep = launch(work, grid(n=[2, 3, 4], shares=True)).wait()")
+    shared.run("until(lambda: not sweep._view.reader.owned())")
+    shared.run("sweep.add(grid(n=[5, 6], shares=True));")
+    [notice] = shared.value("sweep.wait().notices")
+    assert "both wrote" in notice and "epoch-0.txt" in notice and "epoch-1.txt" in notice
 
 
 def test_run_leaves_its_variables_and_with_i_sees_the_notebooks(shared, shared_workspace):

@@ -203,7 +203,7 @@ def test_report_takes_a_dict_and_refuses_a_nameless_value(shared):
     shared.run("""
         def train(how):
             if how == "dict":
-                report({"loss": 1, "val": {"acc": 2}, "note": "text"})
+                report({"loss": 1, "val": {"acc": 2}, "note": "text", "per_class": [1, 2]})
                 report({"train/loss": 3}, step=7)
                 report(metrics={"loss": 4, "step": 9})
                 report(10, loss=5)
@@ -213,11 +213,9 @@ def test_report_takes_a_dict_and_refuses_a_nameless_value(shared):
     """)
     assert shared.value("sweep[0].metrics") == {"loss": 5, "val.acc": 2, "train/loss": 3}
     assert shared.value("sweep.history().step.tolist()[:4]") == [0, 7, 9, 10]
-    assert "a value without a name. Name the metric" in shared.value("sweep[1].reason")
-    assert sorted(each[:22] for each in shared.value("sweep.notices")) == [
-        "report() left out 'not",
-        "report() was given onl",
-    ]
+    assert all("a value without a name" in shared.value(f"sweep[{n}].reason") for n in (1, 2))
+    [notice] = shared.value("sweep.notices")
+    assert notice.startswith("report() left out 'per_class'")
 
 
 LIBRARIES = {
@@ -232,7 +230,7 @@ LIBRARIES = {
     "wandb": """
         import wandb
         run = wandb.init(mode=["offline", "disabled"][n])
-        wandb.log({"loss": 0.5, "note": "text"})
+        wandb.log({"loss": 0.5, "note": "text", "per_class": [1, 2]})
         run.log({"loss": 0.25}, step=5)
         wandb.finish()
         expected = [(0, 0.5), (5, 0.25)]
@@ -283,5 +281,5 @@ def test_torch_save_and_a_shared_tensorboard_folder_are_noticed(shared):
         save(n, current_job().path / "own.pt")
         SummaryWriter("board").close()
     """)
-    notices = shared.value("sweep.wait().notices")
-    assert [each.partition(",")[0].rpartition("/")[2] for each in notices] == ["best.pt", "board"]
+    [notice] = shared.value("sweep.wait().notices")
+    assert "/best.pt, " in notice and "/board, " in notice and "own.pt" not in notice
