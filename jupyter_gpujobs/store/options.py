@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar
 from ..errors import UsageTypeError, UsageValueError
 from ..wording import suggestion
 
-_Arguments = ParamSpec("_Arguments")
-_Given = TypeVar("_Given")
-_Checked = TypeVar("_Checked")
-_Result = TypeVar("_Result")
+P = ParamSpec("P")
+Given = TypeVar("Given")
+Checked = TypeVar("Checked")
+Result = TypeVar("Result")
 _UNITS = {1: "s sec second", 60: "m min minute", 3600: "h hr hour", 86400: "d day"}
 _SECONDS = {"": 1} | {
     name + ending: seconds
@@ -102,7 +102,7 @@ def _env(value: Any) -> dict[str, str]:
     return env
 
 
-class Option(Generic[_Given, _Checked]):
+class Option(Generic[Given, Checked]):
     """The type of an option that callers give in one form, and that `check` turns into another.
 
     Type checkers take a dataclass field's argument from `__set__`, and its value from `__get__`.
@@ -111,9 +111,9 @@ class Option(Generic[_Given, _Checked]):
 
     if TYPE_CHECKING:
 
-        def __get__(self, options: object, owner: object) -> _Checked: ...
+        def __get__(self, options: object, owner: object) -> Checked: ...
 
-        def __set__(self, options: object, value: _Given) -> None: ...
+        def __set__(self, options: object, value: Given) -> None: ...
 
 
 def _option(default: Any, check: Callable[[Any], Any], takes: str, does: str) -> Any:
@@ -259,15 +259,15 @@ def check(given: Mapping[str, Any], spell: Spelling = keyword) -> Options:
 
 
 def takes(
-    arguments: Callable[_Arguments, ConfigurableOptions],
-) -> Callable[[Callable[..., _Result]], Callable[_Arguments, _Result]]:
+    arguments: Callable[P, ConfigurableOptions],
+) -> Callable[[Callable[..., Result]], Callable[P, Result]]:
     """Show editors, type checkers and Shift-Tab the options behind a function's `**options`.
 
     `arguments` is a dataclass that inherits the options, and adds the function's own parameters.
     Rejected: `Unpack` of a `TypedDict`, which would have to list every option a second time.
     """
 
-    def decorate(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    def decorate(function: Callable[..., Result]) -> Callable[..., Result]:
         signature = inspect.signature(function)
         *own, _ = signature.parameters.values()
         fields = [each for each in FIELDS.values() if hasattr(arguments, each.name)]
