@@ -12,7 +12,7 @@ from ..gpus import driver
 from ..store import control, events
 from ..store.journal import Reader, uninterrupted
 from ..store.layout import explained_writes
-from ..store.records import RESUME_ADVICE
+from ..store.records import resume_advice
 from . import warmth
 
 
@@ -54,9 +54,9 @@ def start_supervisor(ownership: control.Ownership, records: list[events.Event]) 
 
 
 def _start(reader: Reader, address: str, descriptors: list[int], log: int) -> warmth.Ending:
-    paths, plan = reader.paths, reader.state.plan
-    may_be_warm = plan.preload and not plan.cluster
-    payload = paths.payload(plan.payload)
+    paths, spec = reader.paths, reader.state.spec
+    may_be_warm = spec.preload and not spec.cluster
+    payload = paths.payload(spec.payload)
     if may_be_warm and (
         ending := warmth.start_supervisor(paths, address, payload, [*descriptors, log])
     ):
@@ -73,5 +73,5 @@ def _await_end(ending: warmth.Ending, reader: Reader) -> None:
     message = words.decode(errors="replace").strip()
     if code:
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else "crashed"
-        message = f"The sweep's supervisor {how}. {RESUME_ADVICE}"
+        message = f"The sweep's supervisor {how}. {resume_advice(reader.state.spec.variable)}"
     reader.exit_message = message

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import numbers
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ from .. import system
 from ..analysis.modules.origins import shell
 from ..cluster.address import describe_cluster
 from ..configs.parameters import Parameters
+from ..errors import UsageTypeError, UsageValueError
+from ..gpus import leases
 from ..gpus.devices import choose, devices_event, faults
 from ..model import provenance
 from ..model.view import SweepView
@@ -23,23 +26,29 @@ from ..shipping.definitions.loading import main_namespace
 from ..store import control, events, journal
 from ..store import options as options_
 from ..store.layout import INSIDE_A_JOB, StoreError, SweepPaths
-from ..store.options import Plan, in_magic
+from ..store.options import LaunchSpec, flag, keyword
 from ..store.records import Device, Record
 from ..wording import one_line
 from . import configs as configs_
-from . import grids, notices, preparing, resuming, submitting
+from . import notices, preparing, resuming, submitting
 from .handover import client_record, start_supervisor
 from .preparing import SweptCell
 from .sweep import Sweep
 
 
-class StudyPlan(NamedTuple):
+class StudySpec(NamedTuple):
     trials: int  # that it will add
     direction: str
     metric: str
 
 
-@options_.document_options
+@dataclasses.dataclass
+class LaunchArguments(options_.Options):
+    func: Callable[..., object]
+    configs: Any
+
+
+@options_.takes(LaunchArguments)
 def launch(func: Callable[..., object], configs: Any, **options: Any) -> Sweep:
     """Run `func(**config)` for each config, each in a fresh process, and return at once.
 
@@ -55,7 +64,7 @@ def start(
     options: options_.Options,
     *,
     cell: SweptCell | None = None,
-    study: StudyPlan | None = None,
+    study: StudySpec | None = None,
     devices: list[Device] | None = None,
 ) -> Sweep:
     """Launch with checked options."""
@@ -65,17 +74,17 @@ def start(
             "the configs, and pass them to sweep.add() in the notebook."
         )
     if not callable(function):
-        raise TypeError(
+        raise UsageTypeError(
             f"func must be a function, not {type(function).__name__}. Pass train, not train(...)."
         )
+    spell = flag if cell else keyword
     for name, why in system.REFUSED.items():
         if getattr(options, name) is not None:
-            raise ValueError(f"{name}= {why}.")
+            raise UsageValueError(f"{spell(name)} {why}.")
     if options.detach:
         submitting.check_detachable(study is not None, options.cluster is not None)
     with notices.gathering() as told:
         listed = configs_.normalise(configs)
-        told += [text for text in grids.notices_of(listed) if text not in told]
         launch_ = _Launch(function, listed, options, cell, study, devices)
         try:
             return launch_.submit(told)
@@ -91,20 +100,17 @@ class _Launch:
         configs: list[Record],
         options: options_.Options,
         cell: SweptCell | None,
-        study: StudyPlan | None,
+        study: StudySpec | None,
         devices: list[Device] | None,
     ) -> None:
-        parameters, self._say = Parameters(function), in_magic if cell else str
-        if len(configs) > (options.limit or len(configs)):
-            told = f"This runs only the first {options.limit:,} of {len(configs):,} configs"
-            notices.warn(f"{told}, because of {'--limit' if cell else 'limit='}.")
+        parameters = Parameters(function)
         configs = configs_.for_parameter(configs[: options.limit], parameters.whole)
         self._configs, self._options, self._trials = configs, options, study.trials if study else 0
         self._detachment: list[events.Event] = [events.Detach()] if options.detach else []
         title = _title(function)
         self._title = cell.title if cell else title
         configs_.check_signature(parameters, title, configs)
-        self._plan = Plan(
+        self._spec = LaunchSpec(
             payload=os.urandom(6).hex(),
             base_seed=int.from_bytes(os.urandom(4), "big"),
             cluster=options.cluster is not None,
@@ -116,36 +122,38 @@ class _Launch:
             save=list(cell.save) if cell else [],
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
-        self._devices = [] if self._plan.cluster else devices or choose(self._plan)
+        self._devices = [] if self._spec.cluster else devices or choose(self._spec)
         if self._devices and not (
             devices or options.gpu_ids or "CUDA_VISIBLE_DEVICES" in os.environ
         ):
             for fault in faults():
                 notices.warn(f"{fault} This sweep does without it.")
+        if any(device.is_gpu for device in self._devices):
+            leases.refuse_other_release(self._devices)
         slug = re.sub(r"[^a-z0-9_]+", "-", self._title.lower())[:30].strip("_-") or "sweep"
         self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         self._paths, self._is_new = SweepPaths.named(self._name), False
-        self._payload = payload = self._paths.payload(self._plan.payload)
+        self._payload = payload = self._paths.payload(self._spec.payload)
         cluster: packing.Files = {}
-        if self._plan.cluster:
-            cluster[payload.cluster.name] = [json.dumps(describe_cluster(options)).encode()]
-        how = (options.env or {}, self._plan.cluster)
+        if self._spec.cluster:
+            cluster[payload.cluster.name] = [
+                json.dumps(describe_cluster(options, self._spec.spell)).encode()
+            ]
+        how = (options.env or {}, self._spec.cluster)
         pack = functools.partial(packing.pack, title, configs, payload, *how)
         self._shipment, lines, planned, repack = preparing.prepare(cell or function, configs, pack)
         if planned:
             keys: Record = {"label_keys": planned.labels, "seed_keys": planned.replicates}
-            self._plan = dataclasses.replace(self._plan, **keys)
+            self._spec = dataclasses.replace(self._spec, **keys)
         if text := "\n".join(map(one_line, lines)):  # a function's caller may be reading stdout
             print(text) if cell else shell().display_pub.publish({"text/plain": text})
         self._shipment.files |= cluster
         self._shipment.source |= cell.source if cell else {}
-        about_keys = [] if cell else _name_warnings(configs, self._shipment)
+        about_keys = [] if cell else _shadowed_keys(configs, self._shipment)
         for message in self._shipment.warnings + about_keys:
             notices.warn(message)
         if options.detach and (why := system.why_nothing_outlives_us()):
             notices.warn(f"This sweep may end with its kernel although it is detached: {why}.")
-        if system.ABOUT_SUBPROCESSES and self._shipment.mentions & {"subprocess", "Popen"}:
-            notices.warn(system.ABOUT_SUBPROCESSES)
         fits = functools.partial(configs_.check_signature, parameters, title)
         check = functools.partial(_check_swept, cell.request.axes.always) if cell else fits
         self._cache = submitting.PayloadCache(self._shipment, repack, check)
@@ -157,9 +165,11 @@ class _Launch:
             self._is_new = self._paths.create()
             reader = journal.Reader(self._paths)
             with control.open_writer(reader) as writer:
-                stored = resuming.Comparison(reader.state, shipment, self._options.base_seed)
+                stored = resuming.Comparison(
+                    reader.state, shipment, self._options.base_seed, self._spec.spell
+                )
                 must_rerun = if_changed == "rerun" and stored.mixes
-                if isinstance(writer, control.Connection):
+                if isinstance(writer, control.SupervisorConnection):
                     if stored.changes or must_rerun:
                         raise stored.error(running=True)
                     if any(job.cancelling for job in reader.state.jobs):
@@ -171,15 +181,15 @@ class _Launch:
                 elif stored.changes and if_changed == "error":
                     raise stored.error(running=False)
                 else:
-                    for message in stored.notices(self._plan.study, if_changed == "keep"):
-                        notices.warn(self._say(message))
+                    for message in stored.notices(if_changed == "keep"):
+                        notices.warn(message)
                     self._begin(writer, told, former)
                     break
         submitting.wait_at_exit(reader)
         state = reader.refresh()
         found = [state.find(*each) for each in resuming.identities(self._shipment)]
         jobs = [job for job in found if job]
-        view = SweepView(reader, None if self._plan.study else jobs)
+        view = SweepView(reader, None if self._spec.study else jobs)
         view.configs = {job.number: config for job, config in zip(jobs, self._configs, strict=True)}
         view.announced.update(told)
         return Sweep(view, self._cache)
@@ -188,7 +198,7 @@ class _Launch:
         """Leave nothing of a launch that raised running, since nobody gets a handle on it."""
         paths, reader = self._paths, journal.Reader(self._paths)
         with contextlib.suppress(StoreError):
-            if reader.refresh().plan.payload == self._plan.payload:  # it has been recorded
+            if reader.refresh().spec.payload == self._spec.payload:  # it has been recorded
                 if interrupted and reader.state.unfinished:
                     control.send(reader, events.Cancel(reason="Its launch was interrupted."))
                 return
@@ -204,42 +214,42 @@ class _Launch:
         former: tuple[SweepPaths, resuming.Comparison] | None,
     ) -> None:
         """Record the launch. `former` is the sweep that it has just set aside, if any."""
-        state, plan, options = ownership.reader.state, self._plan, self._options
+        state, spec, options = ownership.reader.state, self._spec, self._options
         if options.base_seed is not None or state.title:
-            seed = state.plan.base_seed if options.base_seed is None else options.base_seed
-            plan = dataclasses.replace(plan, base_seed=seed)
+            seed = state.spec.base_seed if options.base_seed is None else options.base_seed
+            spec = dataclasses.replace(spec, base_seed=seed)
         carried = (
             former[1].carry_over(former[0], self._paths) if former and not state.stored else []
         )
         if former and carried:
-            plan = dataclasses.replace(plan, base_seed=former[1].base_seed)
+            spec = dataclasses.replace(spec, base_seed=former[1].base_seed)
         packing.write_files(self._shipment.files, self._payload)
         shipment, trials = self._shipment, self._trials
-        provenance.write(self._paths, plan.payload, shipment.source)
-        header = events.Sweep(name=self._name, named=options.name is not None)
+        provenance.write(self._paths, spec.payload, shipment.source)
+        header = events.Header(name=self._name, named=options.name is not None)
         records: list[events.Event] = [] if state.name else [header]
         if carried:  # as a launch of their own, which this one then resumes
-            records += [events.Launch(self._title, plan, shipment.whole_fingerprint, 0), *carried]
+            records += [events.Launch(self._title, spec, shipment.whole_fingerprint, 0), *carried]
         records += [
-            events.Launch(self._title, plan, shipment.whole_fingerprint, trials, told),
-            devices_event(plan, self._devices),
+            events.Launch(self._title, spec, shipment.whole_fingerprint, trials, told),
+            devices_event(spec, self._devices),
             events.Add(shipment.jobs, shipment.config_fingerprint),
         ]
         start_supervisor(ownership, records + self._detachment)
 
     def _join(
-        self, reader: journal.Reader, connection: control.Connection, told: list[str]
+        self, reader: journal.Reader, connection: control.SupervisorConnection, told: list[str]
     ) -> bool:
-        if self._plan.study or reader.state.plan.study:
-            raise ValueError(
+        if self._spec.study or reader.state.spec.study:
+            raise UsageValueError(
                 f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
                 "it, cancel it, or use another name."
             )
-        for message in resuming.ignored_options(reader.state.plan, self._plan, self._plan.variable):
+        for message in resuming.ignored_options(reader.state.spec, self._spec):
             notices.warn(message)
         records = resuming.joining_records(reader.state, self._shipment, told)
         data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
-        packing.write_files(data, reader.paths.payload(reader.state.plan.payload))
+        packing.write_files(data, reader.paths.payload(reader.state.spec.payload))
         return connection.append([*records, client_record(), *self._detachment])
 
 
@@ -249,17 +259,29 @@ def _title(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _name_warnings(configs: list[Record], shipment: packing.Shipment) -> list[str]:
-    keys = dict.fromkeys(key for config in configs for key in config)
+def _shadowed_keys(configs: list[Record], shipment: packing.Shipment) -> list[str]:
+    """Notices of keys that the code also reads as globals, where it probably meant the config's."""
+    main, keys = main_namespace(), dict.fromkeys(key for config in configs for key in config)
     return [
         f"{key!r} is a config key, but shipped code also reads a notebook global of that name, and "
         "sees the notebook's value there, not the config's. Pass it on as an argument."
         for key in keys
-        if key in shipment.names and key in main_namespace()
+        if key in shipment.names
+        and key in main
+        and any(_is_alternative(config[key], main[key]) for config in configs if key in config)
     ]
+
+
+def _is_alternative(value: object, usual: object) -> bool:
+    """Whether it is another value of the same kind, as 0.1 is for 1, but "mnist" is not for a table."""
+    if isinstance(value, numbers.Number) and isinstance(usual, numbers.Number):
+        return value != usual
+    if type(value) is type(usual):
+        return value != usual if isinstance(value, str) else value is not usual
+    return value is None or usual is None
 
 
 def _check_swept(swept: Collection[str], configs: list[Record]) -> None:
     for index, config in enumerate(configs):
         if missing := [name for name in swept if name not in config]:
-            raise TypeError(f"configs[{index}] has no {missing[0]!r}, which this cell sweeps.")
+            raise UsageTypeError(f"configs[{index}] has no {missing[0]!r}, which this cell sweeps.")

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from ..configs import dotted
+from ..errors import UsageValueError
 from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
 from ..shipping import packing
@@ -13,6 +15,7 @@ from ..shipping.packing import Shipment
 from ..store import control, events, versions
 from ..store.journal import Reader
 from ..store.layout import StoreError
+from ..store.options import keyword
 from ..store.records import MAX_JOBS, JobState, Record
 from . import configs as configs_
 from . import notices, waiting
@@ -48,7 +51,7 @@ class PayloadCache:
         fresh = self._repack()
         changed = self.differences(fresh.fingerprint)
         if changed or not self._names <= {*fresh.files, *self._kept}:
-            raise ValueError(
+            raise UsageValueError(
                 "This sweep has finished, and its data was too large to keep. Since its launch, "
                 f"this has changed: {', '.join(changed) or 'a config value'}. Launch a new sweep."
             )
@@ -57,12 +60,12 @@ class PayloadCache:
 
 def check_detachable(study: bool, cluster: bool) -> None:
     if study:
-        raise ValueError(
+        raise UsageValueError(
             "A study cannot be detached: this kernel asks Optuna for each trial. Give the study "
             "persistent storage, and launch it again after a restart to continue."
         )
     if cluster:
-        raise ValueError(
+        raise UsageValueError(
             "A sweep on a cluster cannot be detached: its Client, and often the cluster itself, end "
             "with this kernel. Give it a name, and launch that again to resume."
         )
@@ -75,13 +78,14 @@ def add(
     with _adding, notices.gathering() as told:
         state = view.refresh(0)
         more = configs_.normalise(configs, MAX_JOBS - len(state.jobs))
-        more = configs_.for_parameter(more, state.plan.takes_config)
+        more = configs_.for_parameter(more, state.spec.takes_config)
         if not more:
             return []
         if cache:
             cache.check(more)
-        shipment = packing.pack_configs(more, view.reader.paths.payload(state.plan.payload))
-        for message in shipment.warnings + _optimiser_warnings(more):
+        _check_optimisers(more)
+        shipment = packing.pack_configs(more, view.reader.paths.payload(state.spec.payload))
+        for message in shipment.warnings:
             if message not in view.announced:
                 notices.warn(message)
         view.announced.update(told)
@@ -96,22 +100,20 @@ def add(
         return added
 
 
-def _optimiser_warnings(configs: list[Record]) -> list[str]:
-    """Warn of optimisers in added configs, which are not tied to the function's variables."""
+def _check_optimisers(configs: list[Record]) -> None:
+    """Refuse an optimiser that would train nothing: added configs are not tied to the job's globals."""
     if not (torch := sys.modules.get("torch")):
-        return []
-    untied = dict.fromkeys(
-        name
-        for config in configs
-        if not any(isinstance(value, torch.nn.Module) for value in config.values())
-        for name, value in config.items()
-        if isinstance(value, torch.optim.Optimizer)
-    )
-    return [
-        f"The optimiser in {name!r} has its own copy of the parameters, so it will not train the "
-        "job's model. Build it inside the job, or put the model in the same config."
-        for name in untied
-    ]
+        return
+    for config in configs:
+        values = dict(dotted.leaves(configs_.without_whole(config)))
+        items = (x for v in values.values() for x in (v if isinstance(v, list | tuple) else [v]))
+        if any(isinstance(each, torch.nn.Module | torch.Tensor) for each in items):
+            continue
+        for name in (k for k, v in values.items() if isinstance(v, torch.optim.Optimizer)):
+            raise UsageValueError(
+                f"The optimiser in {name!r} would get its own copy of the parameters, and not train "
+                "the job's model. Build it inside the job, or put the model in the same config."
+            )
 
 
 def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> None:
@@ -121,7 +123,7 @@ def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> No
             f"The sweep {view.state.name!r} has since been launched with other configs. Use that "
             "launch's handle, or attach() to it."
         )
-    if view.state.plan.study:
+    if view.state.spec.study:
         notices.warn(
             "Optuna has already been told how these trials ended, and will not get their new "
             "results. For more trials, launch the study again."
@@ -135,11 +137,11 @@ def submit(
     while True:
         with control.open_writer(reader) as writer:
             if cache and cache.differences(reader.state.fingerprint):
-                raise ValueError(
+                raise UsageValueError(
                     f"The sweep {reader.state.name!r} has since been launched with other code. Use "
                     "that launch's handle."
                 )
-            payload = reader.paths.payload(reader.state.plan.payload)
+            payload = reader.paths.payload(reader.state.spec.payload)
             if isinstance(writer, control.Ownership):
                 if not payload.manifest.exists():
                     packing.write_files(_restore_payload(reader, cache), payload)
@@ -156,15 +158,15 @@ def submit(
 def _devices_here(reader: Reader) -> list[events.Event]:
     """Choose an attached sweep's devices again, since the stored ones were another session's."""
     state = reader.state
-    if state.plan.cluster:
+    if state.spec.cluster:
         return []
-    devices = choose(state.plan)
+    devices = choose(state.spec, spell=keyword)
     if not devices[0].is_gpu and devices[0].key not in state.slots:
-        raise ValueError(
+        raise UsageValueError(
             f"The sweep {state.name!r} ran on GPUs, and there is none here. Go where there is one, "
             "or launch it again by name to run the rest on the CPU."
         )
-    return [devices_event(state.plan, devices)]
+    return [devices_event(state.spec, devices)]
 
 
 def _restore_payload(reader: Reader, cache: PayloadCache | None) -> packing.Files:

@@ -1,5 +1,6 @@
 """A sweep: its jobs, their results, and the ways to change it."""
 
+import dataclasses
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from importlib import import_module
@@ -9,14 +10,21 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from ..model import provenance, ranking
 from ..model.view import Run, SweepView
 from ..store import control, events
+from ..store.options import ConfigurableOptions, takes
 from ..store.records import RETRYABLE, UNFINISHED
 from ..wording import one_line
-from . import configuring, frames, judging, notices, submitting, waiting
+from . import configuring, final_values, frames, notices, submitting, waiting
 from .job import Job, JobError
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
+
+
+@dataclasses.dataclass
+class _ConfigureArguments(ConfigurableOptions):
+    self: "Sweep"
+    now: bool = dataclasses.field(default=False, kw_only=True)
 
 
 class Sweep(Sequence[Job]):
@@ -137,8 +145,8 @@ class Sweep(Sequence[Job]):
         if mode not in ("min", "max"):
             raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
         view = self.wait()._view
-        values = judging.final_values(view, metric)
-        judging.require_metric(view, values, metric)
+        values = final_values.by_job(view, metric)
+        final_values.require_metric(view, values, metric)
         order = ranking.Order(metric, mode)
         return Job(view, ranking.ranked(values, values.__getitem__, order, 1)[0], self._cache)
 
@@ -199,8 +207,9 @@ class Sweep(Sequence[Job]):
             submitting.retry(self._view, self._cache, numbers)
         return self
 
+    @takes(_ConfigureArguments)
     def configure(self, *, now: bool = False, **options: Any) -> None:
-        """Change `gpu_ids`, `jobs_per_gpu`, `gpu_memory`, `timeout` or `retries`, as for `launch`.
+        """Change the options that are given. The others stay as they are.
 
         Running jobs finish where they are. `now` queues again those on a card that is given up.
         """
@@ -221,7 +230,7 @@ class Sweep(Sequence[Job]):
 
     def detach(self) -> None:
         """Let the sweep go on after this kernel ends. `attach(sweep.name)` finds it again."""
-        submitting.check_detachable(self._view.state.plan.study, self._view.state.plan.cluster)
+        submitting.check_detachable(self._view.state.spec.study, self._view.state.spec.cluster)
         control.send(self._view.reader, events.Detach())  # also for jobs added later
 
     def delete(self) -> None:

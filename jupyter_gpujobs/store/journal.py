@@ -7,14 +7,13 @@ import os
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
 
 from .. import system
 from . import events, jobfiles
 from .following import size_of
 from .layout import StoreError, SweepPaths, explained_writes, store_root
-from .records import FORMAT, RESUME_ADVICE, Status
+from .records import FORMAT, Status, resume_advice
 from .state import SweepState
 
 _IDENTITY_SIZE = 56  # the header's first bytes, which hold the sweep's random id
@@ -115,8 +114,11 @@ class Reader:
         for job in self.state.jobs:
             paths = self.paths.job(job.number) if job.status is Status.RUNNING else None
             if paths and (outcome := jobfiles.recover(paths, job.attempts, job.config)):
-                records.append(dataclasses.replace(events.End.of(job.number, outcome), time=None))
-        reason = self.exit_message or f"The sweep's supervisor ended. {RESUME_ADVICE}"
+                records.append(
+                    dataclasses.replace(events.AttemptEnd.of(job.number, outcome), time=None)
+                )
+        advice = resume_advice(self.state.spec.variable)
+        reason = self.exit_message or f"The sweep's supervisor ended. {advice}"
         if size_of(self.paths.diagnostics):
             reason = f"{reason} {self.paths.diagnostics_advice}"
         if self.deleted:
@@ -126,12 +128,6 @@ class Reader:
     def _show_abandoned(self) -> None:
         if self.supervisor:
             self.supervisor.join(1)  # for its exit message
-        if self.torn:
-            warnings.warn(
-                f"The last line of {self.paths.journal} was cut short, probably by a crash, and is "
-                "ignored. Stored results are not affected.",
-                stacklevel=2,
-            )
         for record in self.closing_records():
             self.state.apply(record)
 

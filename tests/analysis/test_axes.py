@@ -326,11 +326,9 @@ def test_two_jobs_that_write_one_file_get_a_notice(run):
         %%gpu_sweep n=[1, 2]
         for path in ("best.txt", f"own{n}.txt", current_job().path / "best.txt", os.devnull):
             open(path, "w").close()
-        !{sys.executable} -c "open('by-script.txt', 'a')"
+        !{sys.executable} -c "open('by-script.txt', 'w'), open('log.txt', 'a')"
         n
     """)
-    assert [each.partition(",")[0].rpartition("/")[2] for each in notices] == [
-        "best.txt",
-        "by-script.txt",
-    ]
+    assert len(notices) == 1 and notices[0].count(".txt") == 2
+    assert "/best.txt, " in notices[0] and "/by-script.txt, " in notices[0]
     assert notices[0].startswith("Jobs 0 and 1 both wrote /") and "current_job().path" in notices[0]

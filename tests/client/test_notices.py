@@ -90,7 +90,7 @@ def test_a_rerun_after_a_keep_runs_what_came_from_other_code(shared, shared_work
 def test_results_that_a_launch_left_out_are_counted(shared, shared_workspace):
     shared.run("run = lambda seeds: launch(lambda seed: 1, grid(seed=seeds), name='x').wait()")
     shared.run("run(range(3))")
-    assert "leaves out 3 results" in shared.run("run([8, 9])").stream("stderr")
+    assert shared.value("run([8, 9]).notices") == []
     for command in (["list"], ["clean"]):
         assert "2 done, and 3 done in earlier launches" in gpujobs(shared_workspace, *command)
 

@@ -265,8 +265,7 @@ def test_a_set_up_cell_serves_what_cannot_be_pickled(notebook, workspace):
     """
     play(notebook, workspace, text)
     assert notebook.value("sweep.results()") == [(-1, 2), (-2, 2)]
-    [notice] = notebook.value("sweep.notices")
-    assert "both wrote" in notice and "run.log" in notice
+    assert notebook.value("sweep.notices") == []
     assert sorted((workspace.folder / "run.log").read_text().splitlines()) == [
         "trained 1",
         "trained 2",

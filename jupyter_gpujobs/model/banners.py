@@ -1,11 +1,11 @@
-"""The sentences that tell what holds a sweep up, or is unusual about it."""
+"""The dashboard's banners: sentences that tell what holds a sweep up, or is unusual about it."""
 
 from pathlib import Path
 
 from ..store.layout import SweepPaths
 from ..store.records import Status
 from ..store.reports import SOURCES
-from ..wording import gigabytes, listed
+from ..wording import gigabytes, listed, plural
 from . import provenance
 from .stats import SweepStats
 from .view import SweepView
@@ -34,7 +34,7 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
     found += [("warning", text) for text in told[:most]]
     if most and len(told) > most:
         found.append(
-            ("warning", f"{state.plan.variable or 'sweep'}.notices has {len(told) - most:,} more.")
+            ("warning", f"{state.spec.variable or 'sweep'}.notices has {len(told) - most:,} more.")
         )
     if stats.sources:
         found.append(("info", f"Metrics were taken from {_origins(stats.sources)}."))
@@ -45,6 +45,9 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
         found.append(("info", room))
     if state.kept:
         found.append(("info", f"Resumed: {state.kept:,} kept from an earlier run."))
+    if not state.spec.study and (left_out := state.left_out()):
+        text = f"Not shown: {plural(left_out, 'result')} of configs that only earlier launches had."
+        found.append(("info", text))
     if view.mixes_code:
         found.append(("info", f"Not every job ran the latest code, version {state.code_version}."))
     if state.detached and state.unfinished:
@@ -64,14 +67,14 @@ def _unused_room(view: SweepView, stats: SweepStats) -> str:
     ]
     if (
         not (peak and sizes)
-        or state.plan.jobs_per_gpu == "auto"
+        or state.spec.jobs_per_gpu == "auto"
         or len(view.jobs) <= state.total_slots
     ):
         return ""
     fit = min(_MOST_SUGGESTED, int(min(sizes) * 0.9 / peak))
     if fit < 2 * max(state.slots.values()):
         return ""
-    option = f"--jobs-per-gpu {fit}" if state.plan.variable else f"jobs_per_gpu={fit}"
+    option = f"--jobs-per-gpu {fit}" if state.spec.variable else f"jobs_per_gpu={fit}"
     return (
         f"A job took at most {gigabytes(peak)}, so {fit} would have fitted on a card: try {option}."
     )
