@@ -13,12 +13,12 @@ from typing import NoReturn
 from . import system
 from .gpus.occupancy import Kernels
 from .gpus.placement import Wait
+from .local.keeper_factories import BaseTemplate
 from .local.loop import Link, Loop
 from .local.protocols import Runner
 from .local.retrying import RetryPolicy
 from .local.runner import HostRunner
 from .local.shared_files import SharedFiles
-from .local.sources import Base
 from .store import events, variables
 from .store.control import Ownership, other_release
 from .store.diagnostics import log_diagnostic
@@ -42,7 +42,7 @@ _MOST_PASSED = 16  # jobs that wait for other cards than the free one, and let l
 
 class Supervisor:
     def __init__(
-        self, paths: SweepPaths, lock: int, listener: system.Listener, base: Base | None
+        self, paths: SweepPaths, lock: int, listener: system.Listener, base: BaseTemplate | None
     ) -> None:
         reader = Reader(paths)
         reader.read()
@@ -61,7 +61,7 @@ class Supervisor:
         self._health = self._retry_policy.health
         self._runner = self._make_runner(lock, base)
 
-    def _make_runner(self, lock: int, base: Base | None) -> Runner:
+    def _make_runner(self, lock: int, base: BaseTemplate | None) -> Runner:
         state = self._state
         if state.spec.cluster:
             from .cluster.runner import ClusterRunner
@@ -284,7 +284,9 @@ def main() -> None:
     serve(folder, lock, system.Listener(address, listener))
 
 
-def serve(folder: str, lock: int, listener: system.Listener, base: Base | None = None) -> NoReturn:
+def serve(
+    folder: str, lock: int, listener: system.Listener, base: BaseTemplate | None = None
+) -> NoReturn:
     paths = SweepPaths(Path(folder))
     try:
         supervisor = Supervisor(paths, lock, listener, base)

@@ -20,8 +20,8 @@ from .analysis.modules.origins import is_installed_path
 from .local import preloading
 from .local.forking import imports, template
 from .local.forking.freshness import Freshness
+from .local.keeper_factories import BaseTemplate, template_options
 from .local.loop import Link, Loop
-from .local.sources import Base, template_options
 from .store.diagnostics import log_diagnostic
 from .store.records import Record
 from .system import forking
@@ -31,7 +31,7 @@ _DRAWS = "draws random numbers"  # fine before seeding, so for a sweep that need
 
 
 def main() -> NoReturn:
-    _Warm(system.started_with()[0]).run()
+    _WarmProcess(system.started_with()[0]).run()
     _end()
 
 
@@ -42,7 +42,7 @@ def _end() -> NoReturn:
     os._exit(0)
 
 
-class _Warm:
+class _WarmProcess:
     def __init__(self, options: Record) -> None:
         self._options, self._environment = options, dict(os.environ)
         self._link, self._loop = Link(options["link"]), Loop()
@@ -162,7 +162,7 @@ class _Warm:
         os.close(output)
         os.environ["GPUJOBS_RUNTIME_DIR"] = request["runtime"]
         listening = system.Listener(request["address"], listener)
-        supervisor.serve(request["folder"], lock, listening, Base(base, Link(ours)))
+        supervisor.serve(request["folder"], lock, listening, BaseTemplate(base, Link(ours)))
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from .observing.record import Record, Run
 from .observing.timeline import Timeline
 from .planning import notebook as notebook_
 from .planning.flow import Flow
-from .planning.needs import Job, Needs
+from .planning.needs import Needs, Work
 from .planning.notebook import Notebook
 from .planning.plan import Plan
 from .planning.refusals import Refusals
@@ -83,13 +83,13 @@ class Planner:
             if found:
                 return found
 
-    def _job(self, steps: list[Step]) -> Job:
+    def _job(self, steps: list[Step]) -> Work:
         cells = set(notebook_.setup_cells(self._record))
         marked = [step for step in steps if step.statement and step.statement.run in cells]
         wanted = [s for s in steps if s.statement and s.statement.actor in self.for_modules]
-        return Job(steps, [], dict.fromkeys(marked), wanted, self.more, (), self.unpicklable)
+        return Work(steps, [], dict.fromkeys(marked), wanted, self.more, (), self.unpicklable)
 
-    def _needs(self, timeline: Timeline, job: Job) -> Needs | None:
+    def _needs(self, timeline: Timeline, job: Work) -> Needs | None:
         """Choose the steps. None if a closer look at the values that they use has changed the record."""
         needs = Needs(self._record, timeline, job)
         used = set(needs.body.needs)

@@ -112,9 +112,9 @@ class _Preparation:
             self._planner.more |= shipment.names & self._record.latest.keys()
         return None if shipment.to_run_again else shipment
 
-    def _notebook(self, plan: Plan | None) -> choosing.Notebook:
+    def _notebook(self, plan: Plan | None) -> choosing.Statements:
         """The statements, for choosing among the changes that they made to modules."""
-        statements, found = self._record.statements, choosing.Notebook()
+        statements, found = self._record.statements, choosing.Statements()
         found.nodes = {s.actor: s.code.node for s in statements if s.actor and s.can_run}
         order = [step.statement for step in plan.positions] if plan else statements
         actors = enumerate(each and each.actor for each in order)
@@ -140,8 +140,7 @@ class _Preparation:
         except PlanError as error:
             if not self._failure:
                 raise
-            problem = str(self._failure).partition("). ")[0]
-            raise ShippingError(f"{problem}). {error}") from None
+            raise ShippingError(f"{self._failure.problem} {error}") from None
 
     def _learn(self, error: ShippingError, names: set[str]) -> None:
         """Note which variables hold what could not be pickled. Raises if a job can make none."""

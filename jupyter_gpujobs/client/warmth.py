@@ -14,6 +14,7 @@ from typing import NamedTuple
 from .. import system
 from ..analysis.modules.history import Import
 from ..analysis.modules.origins import is_kernel_machinery, is_standard, shell
+from ..errors import UsageValueError
 from ..local.environment import common_environment, thread_variables
 from ..local.loop import Link
 from ..shipping.manifest import Manifest
@@ -156,7 +157,7 @@ def _lifetime() -> float:
     with contextlib.suppress(ValueError):
         if 0 <= float(text) <= math.inf:
             return float(text)
-    raise ValueError(
+    raise UsageValueError(
         f"GPUJOBS_WARM_SECONDS must be a number of seconds, or 0 for no warm processes, not {text!r}."
     )
 

@@ -91,8 +91,8 @@ class Board:
         """Act on a message from the page, and answer it from this thread, which Colab insists on."""
         with self._lock:
             self._is_watched = True
-            if "wishes" in message:
-                self._page_state = from_record(PageState, message["wishes"])
+            if "pageState" in message:
+                self._page_state = from_record(PageState, message["pageState"])
             try:
                 if not self._feed:
                     folder, created, numbers = self._address

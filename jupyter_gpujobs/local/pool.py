@@ -14,8 +14,8 @@ from ..store.layout import JobPaths, SweepPaths
 from ..store.options import LaunchSpec, spelling
 from ..store.records import Attempt, Device, Outcome, Record, Status, gpu_ids
 from .environment import card_variables, common_environment
+from .keeper_factories import BaseTemplate, KeeperFactories, KeeperFactory
 from .loop import Link, Loop
-from .sources import Base, KeeperFactories, KeeperFactory
 
 _PRELOAD_TIMEOUT = 30.0  # seconds; a short timeout is not meant for `import torch`
 _EXIT_TIMEOUT = 30.0  # seconds for a dying process to give its memory back
@@ -59,7 +59,7 @@ class Pool:
         spec: LaunchSpec,
         held: Sequence[int],
         measure: Callable[[], object],
-        base: Base | None = None,
+        base: BaseTemplate | None = None,
     ) -> None:
         """Start with no keeper. Its processes inherit the locks in `held`, so those outlast us.
 

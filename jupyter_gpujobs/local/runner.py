@@ -15,10 +15,10 @@ from ..store import events
 from ..store.layout import SweepPaths
 from ..store.options import LaunchSpec
 from ..store.records import FAILURES, Attempt, Device, Outcome, Status
+from .keeper_factories import BaseTemplate
 from .loop import Loop
 from .pool import IdleKeeper, Pool, RunningAttempt
 from .protocols import AttemptListener
-from .sources import Base
 
 _LINGER, _STUDY_LINGER = 2.0, 30.0  # seconds for which a reused process waits for a job
 _USAGE_AGE = 0.5  # seconds for which NVML's figures serve to choose between cards
@@ -55,7 +55,7 @@ class HostRunner:
         spec: LaunchSpec,
         devices: Sequence[Device],
         held: Sequence[int] = (),
-        base: Base | None = None,
+        base: BaseTemplate | None = None,
     ) -> None:
         self._listener, self._paths, self._name = listener, paths, name
         self._sweep, self._on_cpu = str(paths.folder), not devices[0].is_gpu

@@ -1,8 +1,10 @@
 """Finding the config keys that turned out to make no difference."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from fractions import Fraction
 
 from ..store.layout import JobPaths
 from ..store.options import LaunchSpec
@@ -45,14 +47,16 @@ class IdleAxes:
 
     def notices(self, spec: LaunchSpec) -> list[str]:
         """Of the idle keys whose jobs cannot merely have tied, as final scores often do."""
-        keys = (key for key in self.keys if key in spec.label_keys or self._curves_agree)
+        keys = (key for key in self.keys if key in spec.label_keys or self._is_no_tie)
         return [_notice(key, key in spec.seed_keys) for key in keys]
 
     @functools.cached_property
-    def _curves_agree(self) -> bool:
+    def _is_no_tie(self) -> bool:
         counts = Counter(job.digest for job in self._done)
         twin = next(job for job in self._done if job.digest and counts[job.digest] > 1)
-        return _has_curve(twin, self._paths(twin.number))
+        return any(map(_is_fine, (twin.summary or {}).values())) or _has_curve(
+            twin, self._paths(twin.number)
+        )
 
     @functools.cached_property
     def _rows(self) -> dict[JobState, list[str]]:
@@ -83,6 +87,13 @@ class IdleAxes:
                 return False
             compared |= self._rows[first][at] != values[at] and (job in among or first in among)
         return compared
+
+
+def _is_fine(value: object) -> bool:
+    """Whether a number is too finely grained to tie, unlike a share of some test cases."""
+    if not (isinstance(value, float) and math.isfinite(value)):
+        return False
+    return not math.isclose(Fraction(value).limit_denominator(1000), value, rel_tol=1e-7)
 
 
 def _has_curve(job: JobState, paths: JobPaths) -> bool:

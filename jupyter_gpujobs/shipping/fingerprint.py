@@ -47,6 +47,11 @@ def _atom(value: Any) -> bytes:
     return marshal.dumps(value, 2)  # the last version that does not record object identity
 
 
+def _plain(value: Any) -> bytes:
+    data = marshal.dumps(value, 2)
+    return data if len(data) < 64 else _hash(data)
+
+
 class Fingerprinter:
     """Gives each notebook global that it meets a part of its own, so a change can be named."""
 
@@ -123,8 +128,7 @@ class Fingerprinter:
     def _expand(self, obj: Any) -> bytes:
         cls = type(obj)
         if cls in _ATOMS or (cls in (list, tuple) and set(map(type, obj)) <= _ATOMS):
-            data = _atom(obj)
-            return data if len(data) < 64 else _hash(data)
+            return _plain(obj)
         if id(obj) in self._named:
             return _hash(b"named", _atom(self._named[id(obj)][1]))
         if cls in (list, tuple, set, frozenset):
@@ -158,6 +162,7 @@ class Fingerprinter:
         return self._all("object", [*reduced[:3], *items, *extras])
 
     def _code(self, code: CodeType) -> bytes:
+        """Spelt out, since a local package has tens of thousands of these."""
         shape = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
         names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
         constants = list(code.co_consts)
@@ -165,7 +170,13 @@ class Fingerprinter:
         if "__firstlineno__" in code.co_names:  # a class body stores its line number
             body = _without_line_number(code, constants)
         handlers = getattr(code, "co_exceptiontable", b"")
-        return self._all("code", (body, handlers, shape, names, constants))
+        if _ATOMS.issuperset(map(type, constants)):
+            values = _plain(constants)
+        else:
+            inner = (self._code(c) if type(c) is CodeType else self._expand(c) for c in constants)
+            values = _hash(b"list", *inner)
+        head = map(_plain, (body, handlers, shape))
+        return _hash(b"code", *head, _hash(b"tuple", *map(_plain, names)), values)
 
     def _definition(self, obj: Any) -> bytes:
         built_in = isinstance(obj, type) and not obj.__flags__ & _HEAP_TYPE

@@ -35,7 +35,7 @@ from .modules.owners import Owners
 from .modules.state import ModuleState
 from .prelude import Prelude
 from .progress import doing
-from .stream import Inputs, Stream
+from .stream import Inputs, PickleStream
 from .values.buffers import DataFile, Digests, copying_once
 from .values.config_values import ConfigPacker, Function
 from .values.pickler import Dependencies
@@ -112,18 +112,18 @@ def pack(
     doing("Looking at the modules")
     inputs, digests = Inputs(title, function, configs, prelude, ModuleState(prelude)), Digests()
     doing("Pickling the code and its data")
-    draft = Stream(inputs, payload, digests)
+    draft = PickleStream(inputs, payload, digests)
     doing("Reading your modules")
     frozen, has_grown = _complete(inputs, draft, portable)
     if again := inputs.modules.to_run_again(frozen, draft.found):
         return Shipment(names=draft.found.names, to_run_again=again)
     doing("Pickling the code and its data")
-    stream = Stream(inputs, payload, digests) if has_grown else draft
+    stream = PickleStream(inputs, payload, digests) if has_grown else draft
     doing("Taking the fingerprints that a resume compares")
     return _Packed(inputs, stream, frozen, env, portable).shipment(payload, digests)
 
 
-def _complete(inputs: Inputs, draft: Stream, portable: bool) -> tuple[Frozen, bool]:
+def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Frozen, bool]:
     """Add to the inputs what the draft turns out to need. Returns whether that changes the stream."""
     modules, found, main, has_grown = inputs.modules, draft.found, main_namespace(), False
     frozen = Frozen(portable)
@@ -159,7 +159,7 @@ def _subclasses(inputs: Inputs) -> dict[str, type]:
     }
 
 
-def _first_imports(inputs: Inputs, stream: Stream, frozen: Frozen) -> list[str]:
+def _first_imports(inputs: Inputs, stream: PickleStream, frozen: Frozen) -> list[str]:
     """The installed modules that unpickling imports, and those that the job's code begins with."""
     first: Any = next((step.code for step in inputs.prelude.steps), inputs.function)
     while isinstance(first, functools.partial):
@@ -177,7 +177,7 @@ class _Packed:
     """The last pass: the files, the manifest and the fingerprint of what has been pickled."""
 
     inputs: Inputs
-    stream: Stream
+    stream: PickleStream
     frozen: Frozen
     env: dict[str, str]
     portable: bool

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..analysis.modules.choosing import Notebook
+from ..analysis.modules.choosing import Statements
 from .steps import SetupStep, Start
 
 
@@ -17,7 +17,7 @@ class Compared(NamedTuple):
 
 @dataclass
 class Prelude:
-    notebook: Notebook = field(default_factory=Notebook)
+    notebook: Statements = field(default_factory=Statements)
     steps: list[SetupStep] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)  # of those, in the notebook
     left_out: Collection[str] = ()  # the globals that a job gets from those, or from its config

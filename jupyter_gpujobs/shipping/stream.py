@@ -46,7 +46,7 @@ class Inputs:
         return name in self.prelude.left_out
 
 
-class Stream:
+class PickleStream:
     def __init__(self, inputs: Inputs, payload: PayloadPaths, digests: Digests) -> None:
         self._inputs, self._main, self.found = inputs, main_namespace(), Dependencies()
         self.data, self.extents, self.file = DataFile(digests), list[Extent](), io.BytesIO()

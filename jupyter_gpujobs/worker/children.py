@@ -13,6 +13,7 @@ from typing import Any
 
 from ..analysis.modules.places import MISSING, look
 from ..analysis.observing.imports import when_imported
+from ..shipping import shell
 from ..shipping.definitions import loading
 from ..shipping.libraries.library import ON_IMPORT, ONCE_LOADED
 from ..shipping.manifest import Manifest
@@ -41,6 +42,7 @@ def replace_main(file: str | None) -> None:
     if not _replaced:  # a library that a warm process imported may hold the new one
         _replaced.append(sys.modules["__main__"])
         sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
+        shell.keep_main()
     main = sys.modules["__main__"]
     vars(main)["__builtins__"] = builtins
     if file:
@@ -75,8 +77,8 @@ def _guarding_cards(change: Callable[..., None]) -> Any:
         if key == "CUDA_VISIBLE_DEVICES" and [*map(os.fsdecode, value)] != [os.getenv(key)]:
             print(
                 f"Warning: this job changes CUDA_VISIBLE_DEVICES from {os.getenv(key)!r}, so it may "
-                "run on a card that was not given to it. Remove that line, and choose cards with "
-                "gpu_ids.",
+                "run on a card that was not given to it. Remove that line, and choose the cards "
+                "when you launch.",
                 file=sys.stderr,
             )
         change(name, *value)

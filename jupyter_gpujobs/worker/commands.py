@@ -9,7 +9,7 @@ import traceback
 from typing import Any
 
 from .. import system
-from ..shipping import notices, shell
+from ..shipping import job_notices, shell
 from ..shipping.definitions.loading import main_namespace
 from ..store import jobfiles
 from ..wording import cut_middle
@@ -49,7 +49,7 @@ class Commands(shell.JobShell):
         quoted = _quoted(f"!{command}")
         if not code and (crashed := _crashes()[crashes:]):
             self.any_failed = True
-            notices.in_job[f"{crashed[0]} in a job, but {quoted} hid that. See its log."] = None
+            job_notices.found[f"{crashed[0]} in a job, but {quoted} hid that. See its log."] = None
         if code and self._fail(f"!{command}", CommandFailed(f"{_quoted(line)} {_ending(code)}.")):
             os.write(2, done.stdout or b"")  # nobody else will read it
         return done
@@ -98,7 +98,7 @@ class Commands(shell.JobShell):
     def settle(self) -> None:
         """The job has gone on, so a command that failed was not its closing one."""
         if self._closing:
-            notices.in_job[
+            job_notices.found[
                 f"{_quoted(self._closing[0])} failed in a job, which went on as a cell would. Its log "
                 "says why. Only a closing command fails a job; join commands with && to stop early."
             ] = None

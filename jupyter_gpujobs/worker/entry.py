@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from .. import system
 from ..analysis.observing.imports import temporary_hooks
-from ..shipping import notices, shell
+from ..shipping import job_notices, shell
 from ..shipping.values import results
 from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status
@@ -77,7 +77,7 @@ def _next_session(session: Session, notes: int, tell: Callable[[Record], None]) 
     if reporting.channel:
         reporting.channel.close()
     reporting.channel = None
-    notices.in_job.clear()
+    job_notices.found.clear()
     tell({"free": True})
     order = next_order(notes)
     return Session.ordered(session.manifest, session.payload, order) if order else None
@@ -109,7 +109,7 @@ def _await_memory_sample(notes: int, tell: Callable[[Record], None]) -> None:
 
 
 def _notices() -> list[str]:
-    return [*notices.in_job, *(reporting.channel.notices() if reporting.channel else ())]
+    return [*job_notices.found, *(reporting.channel.notices() if reporting.channel else ())]
 
 
 def _run(

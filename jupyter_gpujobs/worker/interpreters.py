@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import system
 from ..analysis.modules.origins import is_installed_path
-from ..shipping import notices
+from ..shipping import job_notices
 from ..shipping.manifest import PYTHON, Manifest
 from ..store import jobfiles
 from ..store.layout import JobPaths, PayloadPaths, explained_writes
@@ -84,7 +84,7 @@ def join_job() -> reporting.Channel:
 
 
 def _pass_notices_on(channel: reporting.Channel) -> None:
-    for notice in [*notices.in_job, *channel.notices()]:
+    for notice in [*job_notices.found, *channel.notices()]:
         channel.append("notes", (jobfiles.NOTICE, notice))
     error = getattr(sys, "last_value", None)  # which an uncaught exception leaves
     if error and sys.argv[0].endswith(".py") and not is_installed_path(sys.argv[0]):
@@ -155,7 +155,7 @@ def _check_frozen(scripts: FrozenScripts, script: str) -> None:
     if was_there and not (
         path in scripts.files or is_installed_path(path) or scripts.is_the_jobs(path)
     ):
-        notices.in_job[
+        job_notices.found[
             f"{script} was not frozen at launch, so an edit to it reaches running sweeps, and a "
             "resume does not see one. Write its path out in the command."
         ] = None

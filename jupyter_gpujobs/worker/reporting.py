@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 from .. import system
-from ..shipping import notices
+from ..shipping import job_notices
 from ..store.following import size_of
 from ..store.jobfiles import EXPLICIT, PROGRESS_SLOT, progress_slot
 from ..store.layout import JobPaths
@@ -188,7 +188,7 @@ def numbers_in(values: Mapping[Any, Any], tell: bool = False, prefix: str = "") 
         with contextlib.suppress(TypeError):
             found[name] = _number(name, value)
         if tell and name not in found and _holds_numbers(value):
-            notices.in_job[
+            job_notices.found[
                 f"report() left out {name!r}, which holds several numbers. Reduce it to one, or return "
                 "it as part of the job's result."
             ] = None

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from .. import system
 from ..analysis.observing.imports import when_imported
 from ..configs.parameters import Parameters
-from ..shipping import notices, shell
+from ..shipping import job_notices, shell
 from ..shipping.definitions import loading
 from ..shipping.libraries.library import ONCE_LOADED
 from ..shipping.manifest import Manifest
@@ -167,7 +167,7 @@ class Session:
 def _note_early_exit(stop: SystemExit) -> None:
     places = [each for each in traceback.walk_tb(stop.__traceback__) if stack.is_users(each[0])]
     if not stack.is_at_end(places[:1]):
-        notices.in_job[
+        job_notices.found[
             "A job called sys.exit(0) before the end of its code. It counts as done, and its result "
             "is None."
         ] = None

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from ..shipping import notices
+from ..shipping import job_notices
 from ..shipping.values import results
 from ..store import variables as stored
 from ..store.records import Attempt, Record
@@ -83,7 +83,7 @@ def header(final: Final, attempt: Attempt, has_result: bool, duration: float) ->
             if not (has_result or name in final.counters or name in attempt.config):
                 numbers[name] = found
     for name in (name for name in attempt.save if name not in final.values):
-        notices.in_job[
+        job_notices.found[
             f"--save {name} kept nothing in a job whose cell did not assign or change a variable "
             "of that name. Modules, functions and classes are never kept."
         ] = None

@@ -101,7 +101,7 @@ class Page:
 
     def wish(self, **wishes):
         self.wishes |= wishes
-        self.answered(self.send(wishes=self.wishes))
+        self.answered(self.send(pageState=self.wishes))
 
     def act(self, action, argument=None):
         self.answered(self.send(action=action, argument=argument, at=time.time()))

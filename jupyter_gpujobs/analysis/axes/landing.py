@@ -16,7 +16,7 @@ from ..reading.uses import Use
 from ..snapshots import name_of
 from . import places
 from .defaults import Default, Defaults, overwritten
-from .places import Place
+from .places import Site
 from .settings import Settings
 from .signatures import Signatures
 from .survey import Survey
@@ -120,7 +120,7 @@ class Landing:
         if place := self._settings.place_to_edit(step, node, key, path):
             self._fill(place, key)
 
-    def _fill(self, place: Place, key: str) -> None:
+    def _fill(self, place: Site, key: str) -> None:
         name = alias(key)
 
         def value(old: ast.expr) -> ast.expr:

@@ -11,7 +11,7 @@ from ..reading.syntax import Function, leaf
 from .signatures import Signatures, defaults_of
 
 
-class Place(NamedTuple):
+class Site(NamedTuple):
     step: Step
     shown: ast.AST  # what a message quotes
     value: ast.expr | None  # None where the call leaves it to a default
@@ -38,18 +38,18 @@ def mentions(node: ast.AST | None, name: str) -> bool:
     return any(name in (getattr(n, k, None) for k in ("id", "attr", "value")) for n in parts)
 
 
-def written(step: Step, name: str, signatures: Signatures) -> Iterator[Place]:
+def written(step: Step, name: str, signatures: Signatures) -> Iterator[Site]:
     """Each place in a step that gives that name a value, whether or not it only passes one on."""
     top = set(syntax.flattened([step.node]))
     for node in ast.walk(step.node):
         is_variable = node in top and name in dict(syntax.assignments(node))
         for word, value in () if is_variable else syntax.named_values(node):
             if word == name and value:
-                yield Place(
+                yield Site(
                     step, value if isinstance(node, ast.Dict) and _is_long(node) else node, value
                 )
         if isinstance(node, syntax.FUNCTIONS) and (default := defaults_of(node).get(name)):
-            yield Place(step, node, default, function=node)
+            yield Site(step, node, default, function=node)
         if isinstance(node, ast.Call):
             yield from _in_call(step, node, name, signatures)
 
@@ -58,19 +58,19 @@ def _is_long(node: ast.expr) -> bool:
     return node.end_lineno != node.lineno
 
 
-def _in_call(step: Step, call: ast.Call, name: str, signatures: Signatures) -> Iterator[Place]:
+def _in_call(step: Step, call: ast.Call, name: str, signatures: Signatures) -> Iterator[Site]:
     if is_option(call, name):
         default = next((each.value for each in call.keywords if each.arg == "default"), None)
-        yield Place(step, call, default, "default")
+        yield Site(step, call, default, "default")
     elif signature := signatures.of(call):
         for word, value in signature.given(call):
             is_plain = syntax.is_literal(value) or (signature.function and syntax.dotted(value))
             if word == name and is_plain and value in call.args:
-                yield Place(step, call, value)
+                yield Site(step, call, value)
         is_users = not (signature.is_installed or signature.function)
         is_imported = getattr(signatures.callee(call), "__module__", "__main__") != "__main__"
         if is_users and is_imported and signature.lacks(call, name):
-            yield Place(step, call, None, name)
+            yield Site(step, call, None, name)
 
 
 def is_option(node: ast.AST, name: str) -> bool:
@@ -81,7 +81,7 @@ def is_option(node: ast.AST, name: str) -> bool:
     return name in (word.lstrip("-").replace("-", "_") for word in words)
 
 
-def find(steps: list[Step], name: str, signatures: Signatures) -> list[Place]:
+def find(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
     """The places that choose a value for that name."""
     found = [place for step in steps for place in written(step, name, signatures)]
     nodes = [node for step in steps for node in ast.walk(step.node)] if found else []
@@ -90,7 +90,7 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Place]:
     pairs += [pair for call, each in calls if each.function for pair in each.given(call)]
     carriers = {word for word, value in pairs if mentions(value, name)} | {name}
 
-    def is_overridden(place: Place) -> bool:
+    def is_overridden(place: Site) -> bool:
         """Whether it is the default of a function or a class, and each call gives another value."""
         owner = place.step.node
         is_field = isinstance(owner, ast.ClassDef) and place.shown in owner.body

@@ -14,7 +14,7 @@ from ..reading.uses import Use
 from ..snapshots import Has
 from . import training
 from .landing import Axes, Landing
-from .places import Place, mentions
+from .places import Site, mentions
 from .survey import Survey
 
 _TAKES_A_SEED = re.compile(
@@ -213,21 +213,21 @@ class Replicates:
                 elif not _MAKES_DATA.search(getattr(node, "name", None) or ""):
                     pending += ast.iter_child_nodes(node)
 
-    def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Place, object]]:
+    def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Site, object]]:
         for owner, tree, call in self._calls(step, effects):
             if syntax.callee(call) in _ONLY_HOLD or _is_for_data(call) or effects.shows(call, True):
                 continue
             yield from self._in_call(owner, tree, call)
             if _LEARNS.search(syntax.callee(call)) and not effects.scope.callees(call):
                 given = (a for a in syntax.arguments(call) if self._holds_seed(tree, a))
-                yield from ((Place(owner, each, each), None) for each in given)
+                yield from ((Site(owner, each, each), None) for each in given)
 
     def _holds_seed(self, tree: ast.AST, value: ast.expr) -> bool:
         """Whether it is a dict of settings, with a seed that is to be mixed."""
         seeds = _seeds_in(value) or self._settings.get(syntax.dotted(value), [])
         return any(self.mixes_all or self._is_fixed(tree, each) for each in seeds)
 
-    def _in_call(self, step: Step, tree: ast.AST, call: ast.Call) -> Iterator[tuple[Place, object]]:
+    def _in_call(self, step: Step, tree: ast.AST, call: ast.Call) -> Iterator[tuple[Site, object]]:
         given = [each.value for each in call.keywords if SEED.fullmatch(each.arg or "")]
         given += call.args[:1] if _TAKES_A_SEED.fullmatch(syntax.callee(call)) else []
         signature = self._signatures.of(call)
@@ -237,7 +237,7 @@ class Replicates:
             if not isinstance(value, ast.Starred) and (
                 self.mixes_all or self._is_fixed(tree, value)
             ):
-                yield Place(step, call, value), None
+                yield Site(step, call, value), None
         for name, default in signature.defaults.items() if signature and not given else ():
             if (
                 signature
@@ -245,7 +245,7 @@ class Replicates:
                 and type(default) is int
                 and signature.lacks(call, name)
             ):
-                yield Place(step, call, None, name), default
+                yield Site(step, call, None, name), default
                 break
 
     def _is_fixed(self, tree: ast.AST, value: ast.expr) -> bool:

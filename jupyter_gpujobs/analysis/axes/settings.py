@@ -18,7 +18,7 @@ from ..reading.code import PURE, Code, of_function
 from ..reading.syntax import Source, is_within, leaf, overlap, root
 from ..snapshots import DEFINITION, variables
 from . import places
-from .places import Place
+from .places import Site
 from .signatures import Signatures, resolve
 from .survey import Survey
 
@@ -125,7 +125,7 @@ class Settings:
     def _chooses(self, step: Step, name: str) -> bool:
         return bool(places.find([step], name, self._signatures))
 
-    def belongs(self, place: Place, path: str, setter: Step | None) -> bool:
+    def belongs(self, place: Site, path: str, setter: Step | None) -> bool:
         """Whether a place is only where that setting's value is written."""
         if not setter or place.step is setter or places.is_option(place.shown, leaf(path)):
             return bool(setter)
@@ -137,7 +137,7 @@ class Settings:
         is_inside = any(place.shown in set(ast.walk(code.node)) for code in effects.called[1:])
         return is_inside and not self._is_argument(place)
 
-    def _is_argument(self, place: Place) -> bool:
+    def _is_argument(self, place: Site) -> bool:
         """Whether it is given to something that computes with it."""
         calls = (n for n in ast.walk(place.step.node) if isinstance(n, ast.Call))
         call = next((n for n in calls if place.value in syntax.arguments(n)), None)
@@ -149,7 +149,7 @@ class Settings:
         is_notebooks = getattr(target, "__module__", "") == "__main__"
         return is_plain or (syntax.callee(call) in _ONLY_HOLD and not is_notebooks)
 
-    def place_to_edit(self, step: Step, node: ast.stmt, key: str, path: str) -> Place | None:
+    def place_to_edit(self, step: Step, node: ast.stmt, key: str, path: str) -> Site | None:
         """Where the statement that makes a holder must get the value, if afterwards is too late."""
         name, effects = leaf(path), self._survey.effects(step)
         inside = set(ast.walk(node))
@@ -166,7 +166,7 @@ class Settings:
             if (callees := effects.scope.callees(call)) and not self._is_read(callees, name):
                 return None
             if given or (signature and signature.lacks(call, name)):
-                return given[0] if given else Place(step, call, None, name)
+                return given[0] if given else Site(step, call, None, name)
             ancestors = [s for s in self._survey.sources if set(callees) & {*s.code.functions}]
             inner = places.find(ancestors, name, self._signatures)
             if len(inner) == 1:

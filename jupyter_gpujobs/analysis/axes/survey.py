@@ -8,7 +8,7 @@ from ..observing.record import Record
 from ..observing.timeline import Timeline
 from ..planning.body import Body
 from ..planning.flow import Flow
-from ..planning.needs import Job
+from ..planning.needs import Work
 from ..planning.steps import Step
 from ..planning.values import Version
 from ..reading.effects import Effects
@@ -18,7 +18,7 @@ from ..snapshots import is_package
 
 
 class Survey:
-    def __init__(self, record: Record, timeline: Timeline, job: Job) -> None:
+    def __init__(self, record: Record, timeline: Timeline, job: Work) -> None:
         self.record, self.timeline, self.job = record, timeline, job
         self.namespace: dict[str, Any] = record.known.namespace
         self.flow = flow = Flow(record, timeline, kept=job.kept, is_survey=True).run(job.steps)

@@ -31,7 +31,7 @@ class Kind(enum.IntEnum):
 
 
 @dataclass
-class Notebook:
+class Statements:
     """The statements, as one launch sees them."""
 
     nodes: dict[Actor, ast.AST] = field(default_factory=dict)  # of all that could run again
@@ -52,7 +52,7 @@ class Choice:
     def __init__(
         self,
         watch: ModuleWatch,
-        notebook: Notebook,
+        notebook: Statements,
         is_own: Callable[[Change], bool],
         obstacle: Callable[[Change, Kind], str],
     ) -> None:
@@ -159,7 +159,8 @@ class Choice:
     def _follow_places(self, changes: list[Change]) -> None:
         """Settle the changes that concern one place, or lie inside each other's values."""
         sent, later = self._sent, dict[str, Change]()
-        for change in reversed(changes):
+        modules = {each.place.module for each in sent}
+        for change in (each for each in reversed(changes) if each.place.module in modules):
             after, later[str(change.place)] = later.get(str(change.place)), change
             if change.is_lost and change in sent:
                 sent.remove(change)

@@ -4,8 +4,8 @@ PyTorch alone has a quarter of a million references. A look asks the collector f
 hundred objects at once, and compares their addresses as bytes.
 """
 
-import contextlib
 import ctypes
+import functools
 import gc
 import re
 import struct
@@ -38,8 +38,7 @@ from .places import CELL, DISPATCH, ITEM, VARIABLE, Place
 CACHE = re.compile(r"cache|memo(?!ry)", re.I)
 _GROUP = 200  # holders
 _LONG = 1000  # items, beyond which a container is taken as a whole
-_DEEPEST, _DEEPEST_IN_LIBRARY = 50, 6
-_LARGE_PACKAGE = 50  # modules. Only a smaller one's functions and arrays are looked into.
+_CODE = {id(each) for each in (FunctionType, classmethod, staticmethod)}
 
 
 @dataclass(slots=True, eq=False)
@@ -87,8 +86,9 @@ class Group:
 
 
 @dataclass(eq=False)
-class Package:
+class WatchedPackage:
     is_local: bool
+    is_standard: bool
     groups: list[Group] = field(default_factory=list)
     opaque: dict[int, Holder] = field(default_factory=dict)
     refers_to: set[str] = field(default_factory=set)  # the packages whose names its modules hold
@@ -97,16 +97,26 @@ class Package:
 
     @property
     def is_small(self) -> bool:
-        return self.modules <= _LARGE_PACKAGE
+        return self.modules <= 50
 
     @property
     def is_tiny(self) -> bool:
-        return self.modules <= _LARGE_PACKAGE // 5
+        return self.modules <= 10
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether its methods, and the functions and arrays inside its objects, are looked into."""
+        return self.is_local or (self.is_tiny and not self.is_standard)
+
+    @property
+    def deepest(self) -> int:
+        """How many steps from a module the objects are watched."""
+        return 50 if self.is_thorough else 2 if self.is_standard else 4
 
 
 class ModuleContents:
     def __init__(self) -> None:
-        self.packages: dict[str, Package] = {}
+        self.packages: dict[str, WatchedPackage] = {}
         self.holders: dict[int, list[Holder]] = {}  # by the id of their object
         for each in (sys.modules, vars(sys.modules["__main__"]), vars(sys)):
             self.holders[id(each)] = []
@@ -117,7 +127,7 @@ class ModuleContents:
         for name, module in modules.items():
             top = name.partition(".")[0]
             if top not in self.packages:
-                self.packages[top] = Package(is_users(top))
+                self.packages[top] = WatchedPackage(is_users(top), is_standard(top))
             roots.append(root := Holder(module, VARIABLE, name, None, variables(module).copy()))
             self.holders[id(module)], self.holders[id(variables(module))] = [root], []
             referred |= (homes := _homes(root.seen.values()))
@@ -165,35 +175,38 @@ class ModuleContents:
 
     def _inside(self, parent: Holder, contents: Contents, depth: int) -> list[Holder]:
         package = self.packages[parent.module.partition(".")[0]]
-        is_thorough = package.is_local or (package.is_small and not is_standard(parent.module))
-        deepest = (
-            _DEEPEST if is_thorough else 2 if is_standard(parent.module) else _DEEPEST_IN_LIBRARY
-        )
-        if depth >= deepest or (parent.way != VARIABLE and len(contents) > _LONG):
+        is_thorough, has_names = package.is_thorough, parent.way == VARIABLE
+        if depth >= package.deepest or (not has_names and len(contents) > _LONG):
             return []
         found: list[Holder] = []
         known, ways = self.holders, holders.ways
+        skips_code = depth and not is_thorough
         for key, obj in contents.items():
             cls = type(obj)
-            if cls is FunctionType and depth and not is_thorough:
-                continue
             if (own := ways.get(id(cls))) is None:
                 own = ways.of(cls)
-            if not own or id(obj) in known:
+            if not own or (skips_code and id(cls) in _CODE) or id(obj) in known:
                 continue
-            if parent.way == VARIABLE and type(key) is str:
-                is_cache = not package.is_local and CACHE.search(key)
-                if is_cache or (key[:2] == "__" and key[-2:] == "__" and cls is not FunctionType):
+            try:
+                if not (chosen := _chosen(obj, own, package, depth)):
                     continue
-            with contextlib.suppress(Exception):  # an object that does not let us is not watched
-                if new := [
-                    Holder(obj, way, parent.module, parent, _read(obj, way), parent.origin)
-                    for way in _chosen(obj, own, package.is_local, is_thorough, depth)
-                ]:
-                    if new[0].way == OPAQUE:
-                        new[0].digest = walking.digest(obj)
-                    known[id(obj)] = new
-                    found += new
+                if (
+                    has_names
+                    and type(key) is str
+                    and cls is not FunctionType
+                    and _is_passed_over(key, package)
+                ):
+                    continue
+                new = [
+                    Holder(obj, w, parent.module, parent, _read(obj, w), parent.origin)
+                    for w in chosen
+                ]
+            except Exception:  # an object that does not let us is not watched
+                continue
+            if chosen[0] == OPAQUE:
+                new[0].digest = walking.digest(obj)
+            known[id(obj)] = new
+            found += new
         return found
 
     def forget(self, obj: object, parent: Holder | None) -> bool:
@@ -237,10 +250,20 @@ def _read(obj: object, way: str) -> Contents:
     return READERS[way][0](obj) if way in READERS else {}
 
 
+def _is_passed_over(name: str, package: WatchedPackage) -> bool:
+    return (name[:2] == "__" and name[-2:] == "__") or (not package.is_local and _is_cache(name))
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_cache(name: str) -> bool:
+    return bool(CACHE.search(name))
+
+
 def _chosen(
-    obj: Any, ways: tuple[str, ...], is_local: bool, is_thorough: bool, depth: int
-) -> Iterable[str]:
+    obj: Any, ways: tuple[str, ...], package: WatchedPackage, depth: int
+) -> tuple[str, ...]:
     """Those of an object's ways of holding that are worth a look."""
+    is_local, is_thorough = package.is_local, package.is_thorough
     cls, first = type(obj), ways[0]
     if cls is FunctionType:
         if obj.__globals__ is vars(sys.modules["__main__"]):

@@ -14,7 +14,7 @@ from .values import HOLDER, Value, Version
 
 
 @dataclass
-class Job:
+class Work:
     """What a job is to do."""
 
     steps: list[Step]  # of the notebook
@@ -30,7 +30,7 @@ class Job:
 class Needs:
     """Goes round until running a step again calls for no other."""
 
-    def __init__(self, record: Record, timeline: Timeline, job: Job) -> None:
+    def __init__(self, record: Record, timeline: Timeline, job: Work) -> None:
         self._timeline, self._job, self._is_local = timeline, job, record.known.is_local
         # Each with a name that needs it.
         self.again: dict[Step, str] = dict.fromkeys([*job.marked, *job.for_modules], "")

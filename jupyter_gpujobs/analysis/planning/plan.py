@@ -10,7 +10,7 @@ from ..observing.timeline import Timeline, are_alike
 from ..reading import syntax
 from ..reading.syntax import Source, root
 from ..snapshots import Has, is_package
-from .needs import Job, Needs
+from .needs import Needs, Work
 from .steps import Level, Step
 from .values import Version
 
@@ -37,7 +37,7 @@ class Plan:
         self,
         record: Record,
         timeline: Timeline,
-        job: Job,
+        job: Work,
         needs: Needs,
         draws: dict[Step, Draws] | None = None,
     ) -> None:

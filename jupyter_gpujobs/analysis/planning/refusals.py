@@ -9,7 +9,7 @@ from ..observing import surroundings
 from ..observing.timeline import Timeline
 from ..reading import files, syntax
 from ..snapshots import is_package
-from .needs import Job, Needs
+from .needs import Needs, Work
 from .notebook import Notebook
 from .saved import read_by
 from .steps import PlanError, Step
@@ -22,7 +22,7 @@ _LOAD_FIRST = (
 
 
 class Refusals:
-    def __init__(self, needs: Needs, job: Job, timeline: Timeline) -> None:
+    def __init__(self, needs: Needs, job: Work, timeline: Timeline) -> None:
         self._needs, self._job, self._timeline = needs, job, timeline
         self._now = surroundings.now(None)
 

@@ -19,7 +19,7 @@ class Stream:
 
 
 @dataclass
-class Start:
+class FirstDraws:
     """Where the generators stand when a step begins."""
 
     marks: dict[str, Mark] = field(default_factory=dict)  # the states that a job sets first
@@ -44,12 +44,12 @@ class Streams:
     def seeded(self) -> dict[str, Stream]:
         return {name: stream for name, stream in self.by_name.items() if stream.seedings}
 
-    def start(self, step: Step, statement: Statement, effects: Effects, level: Level) -> Start:
+    def start(self, step: Step, statement: Statement, effects: Effects, level: Level) -> FirstDraws:
         if statement.is_observed:
             self.end_unobserved()
         else:
             self._unobserved.add(statement)
-        start = Start(draws=set(statement.draws), seeds=set(statement.seeds))
+        start = FirstDraws(draws=set(statement.draws), seeds=set(statement.seeds))
         if step.code.calls and self._seeders and not statement.draws:
             start.seeds |= self._seeders.get(ast.dump(step.node), set())
         if level is Level.DIFFERS:
@@ -78,7 +78,7 @@ class Streams:
         return start
 
     def end(
-        self, step: Step, statement: Statement, start: Start, differs: bool, runs_again: bool
+        self, step: Step, statement: Statement, start: FirstDraws, differs: bool, runs_again: bool
     ) -> None:
         for name in start.draws:
             stream = self.by_name.setdefault(name, Stream())

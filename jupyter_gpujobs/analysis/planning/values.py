@@ -9,7 +9,7 @@ from ..reading.effects import Effects
 from ..reading.syntax import Function, overlap
 from ..snapshots import Snapshot
 from .steps import Level, Step
-from .streams import Start
+from .streams import FirstDraws
 
 HOLDER = "."  # ends a path that stands for an object itself, and for none of its fields
 
@@ -64,5 +64,5 @@ class Visit:
     spare: dict[str, Version] = field(default_factory=dict)  # needed only if a loop never runs
     missing: list[str] = field(default_factory=list)  # that it read, and no cell above it binds
     outputs: set[str] = field(default_factory=set)
-    start: Start = field(default_factory=Start)
+    start: FirstDraws = field(default_factory=FirstDraws)
     stale_files: dict[str, str] = field(default_factory=dict)  # by then, each with the cause

@@ -89,7 +89,7 @@ export class Link {
     if (text === known) this.#lastSent = text;
     else if (!this.pulse.blocked && !this.isGone) {
       this.#lastSent = text;
-      this.#send({ wishes: pageState });
+      this.#send({ pageState });
     }
   }
 

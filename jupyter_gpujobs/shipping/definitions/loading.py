@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
-from .. import notices
+from .. import job_notices
 
 Setter = Callable[[Any, Any], object]
 
@@ -154,7 +154,7 @@ def new_class(
         return _run_metaclass(meta, name, bases, body | least)
     except Exception as error:
         cls = _run_metaclass(meta, name, bases, least)
-        notices.in_job[
+        job_notices.found[
             f"The class {name} could not be built from its fields ({type(error).__name__}: {error}), "
             "so its base classes may not know of them. Put %%gpu_setup at the top of its cell."
         ] = None

@@ -110,13 +110,17 @@ class Frozen:
 
     def submodules_named(self, modules: Iterable[str]) -> list[str]:
         """The loaded submodules of those that the code could reach as attributes, as `xml.dom`."""
-        names, pending = self.names(), list(filter(None, modules))
+        names, pending = (
+            self.names(),
+            [name for name in modules if name and name not in self.sources],
+        )
+        known = len(pending)
         for parent in pending:
             inner = (f"{parent}.{n}" for n in names & variables(sys.modules.get(parent)).keys())
             pending += [
                 name for name in sorted(inner) if _is_submodule(name) and name not in pending
             ]
-        return pending[len(list(filter(None, modules))) :]
+        return pending[known:]
 
     def sets_environment(self) -> bool:
         return any(found.sets_environment for found in self.code_info)

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from ...analysis.modules.choosing import Chosen, Notebook
+from ...analysis.modules.choosing import Chosen, Statements
 from ...analysis.modules.history import Import
 from ...analysis.modules.origins import is_standard
 from ...analysis.modules.watch import ModuleWatch
@@ -20,7 +20,7 @@ from .freezing import Frozen
 
 
 class Imports:
-    def __init__(self, watch: ModuleWatch, chosen: list[Chosen], notebook: Notebook) -> None:
+    def __init__(self, watch: ModuleWatch, chosen: list[Chosen], notebook: Statements) -> None:
         self._packages, self._chosen, self._notebook = watch.contents.packages, chosen, notebook
         self._all = {
             number: event

@@ -18,6 +18,7 @@ class ShippingError(Exception):
 
     __module__ = "jupyter_gpujobs"
     kind: type | None = None  # of the object that could not be pickled
+    problem = ""  # the message without its advice
     names: Collection[str] = ()  # the notebook's globals that the code was known to read by then
 
 
@@ -45,11 +46,12 @@ def shipping_error(
     if isinstance(error, ShippingError):
         return error
     path = locate(label, root, culprit, error)
+    problem = f"Cannot send this to the jobs: {path} ({error})."
     found = ShippingError(
-        f"Cannot send this to the jobs: {path} ({error}). "
-        "Create it inside the job or in a cell under %%gpu_setup, or leave it out with a __getstate__ "
-        "method."
+        f"{problem} Create it inside the job or in a cell under %%gpu_setup, or leave it out with a "
+        "__getstate__ method."
     )
+    found.problem = problem
     found.kind = type(culprit)
     return found
 

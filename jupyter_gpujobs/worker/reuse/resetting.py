@@ -11,7 +11,7 @@ from typing import Any
 
 from ...analysis.modules.contents import ModuleContents
 from ...analysis.modules.origins import is_installed_path
-from ...shipping import libraries, notices
+from ...shipping import job_notices, libraries
 from ...shipping.definitions import loading
 from ...shipping.modules import updates
 from ...shipping.values import buffers, results
@@ -77,7 +77,7 @@ class Process:
         sys.argv[:], sys.path[:] = self._argv, self._path
         self._restore_environment()
         if trained := self.kept.trained():
-            notices.in_job[
+            job_notices.found[
                 f"A job trained {trained}, which its process would have kept for the next. So such jobs "
                 "each get a new process, and reuse saves nothing. Build the model inside the job."
             ] = None

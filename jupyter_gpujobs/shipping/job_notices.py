@@ -1,3 +1,3 @@
 """Where a job keeps the notices that it finds."""
 
-in_job: dict[str, None] = {}
+found: dict[str, None] = {}

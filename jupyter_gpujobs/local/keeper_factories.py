@@ -16,7 +16,7 @@ from ..system import forking
 from .loop import Link
 
 
-class Base(NamedTuple):
+class BaseTemplate(NamedTuple):
     """The process that the sweep's templates are forked from."""
 
     pid: int
@@ -29,7 +29,7 @@ class KeeperFactory:
 
     start: Callable[[int], object]  # a keeper, at that end of a connection
     template: Link | None = None
-    base: Base | None = None
+    base: BaseTemplate | None = None
     idle: list[Link] = field(default_factory=list)  # keepers between jobs
 
     def new_keeper(self) -> Link:
@@ -59,7 +59,11 @@ class KeeperFactories:
     """Makes a sweep's factories, and owns the child processes that they need."""
 
     def __init__(
-        self, payload: PayloadPaths, held: Sequence[int], env: dict[str, str], base: Base | None
+        self,
+        payload: PayloadPaths,
+        held: Sequence[int],
+        env: dict[str, str],
+        base: BaseTemplate | None,
     ) -> None:
         self._payload, self._held, self._environment, self._base = payload.folder, held, env, base
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -74,7 +78,7 @@ class KeeperFactories:
         if not self._base or self._base.link.has_hung_up():
             ours, theirs = system.connected_pair()
             own = template_options(theirs, self._held, self._payload)
-            self._base = Base(
+            self._base = BaseTemplate(
                 self._spawn("local.forking.template", own, theirs, variables), Link(ours)
             )
             os.close(theirs)
