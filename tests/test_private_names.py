@@ -10,9 +10,9 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "jupyter_gpujobs"
 SAMPLES = """
 import atexit, collections, enum, fnmatch, inspect, logging, pkgutil, random, threading, weakref
-import concurrent.futures.process, functools
+import concurrent.futures.process, functools, importlib
 import cloudpickle, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
-import gymnasium, keras, matplotlib, omegaconf, tokenizers, triton
+import gymnasium, keras, matplotlib, tokenizers, triton
 from sklearn.feature_extraction.text import CountVectorizer
 from jupyter_gpujobs.shipping import libraries
 from jupyter_gpujobs.shipping.values import reducers
@@ -32,7 +32,9 @@ CHECKS = {
     "_GLOBAL_DEVICE_CONTEXT": "torch._GLOBAL_DEVICE_CONTEXT",
     "_LoggerConnector": "lightning.pytorch.trainer.trainer._LoggerConnector.log_metrics",
     "_backend_ctx_ctor": "context._backend_ctx_ctor",
-    "_config": "pandas._config.config",
+    "_data": "os.environ._data",
+    "_frozen_importlib": "sys.modules['_frozen_importlib'] is importlib._bootstrap",
+    "_weakrefset": "weakref.WeakSet.__module__ == '_weakrefset'",
     "_do_bench": "'_do_bench' in vars(triton.autotune([], [])(kernel))",
     "_recv_callback": "'_recv_callback' in vars(get_ipython().kernel.shell_stream)",
     "_dynamic": "hasattr(context, '_dynamic')",
@@ -63,17 +65,13 @@ CHECKS = {
     "_untyped_storage": "torch.ones(1).storage()._untyped_storage",
     "_version": "torch.ones(1).add_(1)._version == 1",
     "_value2member_map_": "'_value2member_map_' in vars(enum.Enum('Kind', 'A'))",
-    "_accessor": "vars(pandas.Series)['str']._accessor",
     "_backward_hooks": "torch.ones(1)._backward_hooks is None",
-    "_builtin_cmaps": "'viridis' in matplotlib.colormaps._builtin_cmaps",
     "_flatten_layers": "keras.Sequential()._flatten_layers()",
     "_in_target_context_manager": "'_in_target_context_manager' in vars(tokenizer)",
     "_new_dtypes": "torch.uint16 in torch.storage._new_dtypes()",
     "_rebuild_from_type_v2": "torch._tensor._rebuild_from_type_v2",
     "_rebuild_tensor_v3": "torch._utils._rebuild_tensor_v3",
     "_rebuild_wrapper_subclass": "torch._utils._rebuild_wrapper_subclass",
-    "_registered_options": "pandas._config.config._registered_options['display.width'].defval",
-    "_resolvers": "'oc.env' in omegaconf.basecontainer.BaseContainer._resolvers",
     "_style": "type(logging.Formatter()._style) is logging.PercentStyle",
     "_tokenizer": "vars(tokenizer)['_tokenizer'].to_str()",
     "_lru_cache_wrapper": "type(functools.cache(double)).__name__ == '_lru_cache_wrapper'",
@@ -164,6 +162,16 @@ def test_every_private_name_and_every_type_that_we_name_resolves(workspace):
         cls = f"type({PATTERNS[name]})" if "*" in name else f"pkgutil.resolve_name({name!r})"
         bases = kernel.value(f"[f'{{c.__module__}}.{{c.__name__}}' for c in {cls}.__mro__]")
         assert kernel.value(f"fnmatch.filter({bases}, {name!r})"), f"{name} is now {bases[0]}"
+    kernel.run("""
+        import matplotlib.pyplot, torch._library
+        from jupyter_gpujobs.worker.reuse import resetting
+        places = [p for k in ("jax", "numpy", "pandas", "torch") for v in [libraries.ALL[k]]
+                  for p in (*v.own, *v.compiled, *v.cosmetic)]
+    """)
+    for name in kernel.value("[*places, *resetting._CONFIGS]"):
+        assert kernel.value(
+            f"pkgutil.resolve_name({name.partition('[')[0].rstrip('.')!r}) is not None"
+        )
     settings = kernel.value("list(libraries.ALL['torch'].read_settings(torch))")
     assert settings == kernel.value("list(libraries.torch._accessors(torch))")
     assert kernel.value("set(libraries.jax._OPTIONS) <= jax.config.values.keys()")

@@ -3,28 +3,25 @@
 import pytest
 from cells import compare
 
-GENERATOR = "import random, warnings\nrng = random.Random(1)"
-
 
 def gpujobs(workspace, *arguments):
     return workspace.python("-m", "jupyter_gpujobs", *arguments).stdout
 
 
-def test_a_notice_is_printed_stored_and_shown_whatever_the_filters(kernel, workspace):
-    kernel.run(GENERATOR + "\nwarnings.filterwarnings('ignore')")
-    reply = kernel.run("sweep = launch_widget(lambda: rng.random(), [{}], name='x', wait=True)")
+def test_a_notice_is_printed_stored_and_shown_whatever_the_filters(workspace):
+    kernel = workspace.kernel(PYTHONHASHSEED="")
+    kernel.run("import warnings\nwarnings.filterwarnings('ignore')")
+    reply = kernel.run("sweep = launch_widget(lambda: hash('a'), [{}], name='x', wait=True)")
     [notice] = kernel.value("sweep.notices")
-    assert "random generator" in notice and reply.stream("stderr") == f"Notice: {notice}\n"
-    assert "random generator" in "".join(each.get("text/html", "") for each in reply.displays)
+    assert "calls hash()" in notice and reply.stream("stderr") == f"Notice: {notice}\n"
+    assert "calls hash()" in "".join(each.get("text/html", "") for each in reply.displays)
     assert kernel.value("attach('x').notices") == [notice]
     assert notice in gpujobs(workspace, "status", "x")
     kernel.run("warnings.resetwarnings()")
-    assert (
-        kernel.run("launch(lambda: rng.random(), [{}])").stream("stderr") == f"Notice: {notice}\n"
-    )
+    assert kernel.run("launch(lambda: hash('a'), [{}])").stream("stderr") == f"Notice: {notice}\n"
     kernel.run("""
         with warnings.catch_warnings(record=True) as caught:
-            launch(lambda: rng.random(), [{}])
+            launch(lambda: hash('a'), [{}])
     """)
     assert kernel.value("[(w.category.__name__, str(w.message)) for w in caught]") == [
         ("UserWarning", notice)

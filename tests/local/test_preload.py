@@ -12,6 +12,10 @@ LIBRARIES = {
     "drawing/__init__.py": "",
     "drawing/late.py": "import random\nrandom.random()",
     "eager.py": "import simcuda\nsimcuda.alloc(1)",
+    "patched.py": "import os\nMODE = os.environ.get('PATCHED')",
+    "patching.py": "import os, eager\nos.environ['PATCHED'] = 'yes'",
+    "follower.py": "import tuned\nLEVEL = tuned.LEVEL",
+    "tuned.py": "LEVEL = 1",
     "threaded.py": """
         import concurrent.futures
         pool = concurrent.futures.ThreadPoolExecutor(1)
@@ -59,12 +63,22 @@ def test_a_library_is_imported_once_and_no_jobs_imports_reach_another(notebook, 
 def test_a_module_that_initialises_cuda_on_import(notebook, preload):
     notebook.run("""
         def work():
-            import eager, plain, simcuda
+            import plain, eager, simcuda
             simcuda.alloc(1)
             return simcuda.visible(), plain.PID == os.getpid()
     """)
     results = notebook.value("launch(work, [{}] * 2).results()")
     assert results == [([0], not (preload and CAN_FORK))] * 2
+
+
+def test_imports_keep_their_order_though_the_first_cannot_be_preloaded(notebook):
+    notebook.run("def work():\n    import patching, patched\n    return patched.MODE")
+    assert notebook.value("[in_job(work) for _ in range(2)]") == ["yes"] * 2
+
+
+def test_a_library_is_imported_after_a_setting_that_it_reads(notebook):
+    notebook.run("import tuned\ntuned.LEVEL = 5\nimport follower")
+    assert notebook.value("in_job(lambda: follower.LEVEL)") == 5
 
 
 def test_modules_that_start_threads_or_open_files_on_import(notebook):

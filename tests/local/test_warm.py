@@ -10,6 +10,7 @@ LIBRARIES = {
     "carded.py": "import os\nCARD = os.environ.get('CUDA_VISIBLE_DEVICES')",
     "eager.py": "import simcuda\nsimcuda.alloc(1)",
     "configured.py": "import pathlib\nTEXT = pathlib.Path('settings.txt').read_text()",
+    "seeking.py": "import os\nFOUND = os.path.exists('seekingrc')",
     "noisy.py": "print('a banner')",
 }
 READY = """
@@ -92,6 +93,23 @@ def test_a_changed_environment_path_package_or_settings_file_is_seen(notebook, w
     notebook.run(f"sys.path.insert(0, {str(other.parent)!r})")
     twice(("other", "off", "second"))
     until(lambda: len(notebook.warm()) <= 2)
+
+
+@pytest.mark.heavy
+def test_a_changed_mask_limit_or_priority_and_a_new_file_are_seen(notebook, workspace):
+    notebook.run("""
+        import resource, seeking
+        def work():
+            limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1] == 999
+            return os.umask(0) == 0o077, limit, seeking.FOUND, os.nice(0) == 19
+    """)
+    changes = ["os.umask(0o077)", "resource.setrlimit(resource.RLIMIT_NOFILE, (999, 999))"]
+    changes += ["open('seekingrc', 'w').close()", "os.nice(40)"]
+    for count, change in enumerate(changes, 1):
+        notebook.run("ready()")
+        assert notebook.value(f"[{change}, one(work)][1]") == (True,) * count + (False,) * (
+            4 - count
+        )
 
 
 def test_no_sweep_sees_anothers_imports_or_changes(notebook):

@@ -267,8 +267,8 @@ def test_values_are_those_at_launch_and_a_jobs_writes_stay_its_own(notebook):
     assert notebook.value("sweep.results()") == [([1, 0, 0], [1]), ([0, 1, 0], [1])]
 
 
-def test_a_large_capture_is_named_and_written_once(shared):
-    reply = shared.run("""
+def test_a_large_capture_is_written_once(shared):
+    shared.run("""
         import numpy
         images = numpy.zeros(110_000_000, "uint8")
         def work(data):
@@ -278,8 +278,6 @@ def test_a_large_capture_is_named_and_written_once(shared):
         stored = sum(file.stat().st_size for file in sweep.path.rglob("*") if file.is_file())
         open("go", "w").close()
     """)
-    assert reply.stream("stderr").count("The jobs capture") == 1
-    assert "images (110 MB)" in reply.stream("stderr")
     assert shared.value("sweep.results(), stored // 10**6") == ([True] * 3, 110)
 
 

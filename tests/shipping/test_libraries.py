@@ -1,7 +1,7 @@
 """Real libraries' classes, settings and registries give in a job what they give in the notebook."""
 
 import pytest
-from cells import compare, play
+from cells import compare, play, swept
 
 pytestmark = pytest.mark.heavy
 
@@ -116,7 +116,7 @@ def test_keras_trains_with_its_policy_and_custom_layers(notebook, workspace):
         "launch(lambda: float(model(x).sum()), [{}]).results() == [model(x).sum()]"
     )
     notebook.run("keras.mixed_precision.set_global_policy('float32')")
-    assert "keras setting policy" in notebook.fails("run()")
+    assert "dtype_policy" in notebook.fails("run()")
 
 
 def test_gymnasium_trains_on_registered_environments(notebook, workspace):
@@ -179,6 +179,85 @@ def test_registries_and_settings(notebook, workspace):
     assert "said this" in notebook.value("sweep[0].log")
     heavy = "[name for name in ('seaborn', 'pandas', 'matplotlib') if name in sys.modules]"
     assert notebook.value(f"launch(lambda: {heavy}, [{{}}]).results()") == [[]]
+
+
+def test_settings_arrive_after_real_use_and_what_that_left_does_not(notebook, workspace):
+    text = """
+        import accelerate, datasets, sklearn, torch
+        datasets.disable_caching()
+        rows = datasets.Dataset.from_dict({"a": [1, 2]}).map(lambda row: row)
+        @torch.library.custom_op("mine::next", mutates_args=())
+        def following(x: torch.Tensor) -> torch.Tensor:
+            return x + 1
+        sklearn.set_config(assume_finite=True)
+        torch._dynamo.config.recompile_limit = 99
+        net = torch.nn.Linear(1, 2)
+        torch.optim.Adam(net.parameters()).step()
+        out = torch.compile(net, backend="eager")(torch.ones(1))
+        accelerator = accelerate.Accelerator(gradient_accumulation_steps=4)
+        def work():
+            return (
+                datasets.is_caching_enabled(), len(rows), torch.ops.mine.next(torch.ones(1)).item(),
+                sklearn.get_config()["assume_finite"], torch._dynamo.config.recompile_limit,
+                accelerator.gradient_accumulation_steps, accelerate.state.GradientState().num_steps,
+                len(torch.compile(net, backend="eager")(torch.ones(1))),
+            )
+    """
+    assert same_as_the_cell(notebook, workspace, text, "[{}]") == [(False, 2, 2, True, 99, 4, 4, 2)]
+
+
+def test_a_store_a_plug_in_and_an_environment_arrive_but_a_trials_run_does_not(notebook, workspace):
+    body = """
+        run = mlflow.start_run()
+        with hydra.initialize(version_base=None), h5py.File("data.h5") as file:
+            found = hydra.compose("mine").rate * n, int(file["x"][5])
+        name = mlflow.get_experiment(run.info.experiment_id).name
+        *found, name, gymnasium.make("CartPole-v1").spec.max_episode_steps"""
+    text = f"""
+        import gymnasium, h5py, hdf5plugin, hydra, mlflow
+        from hydra.core.config_store import ConfigStore
+        n = 1
+        mlflow.set_tracking_uri("file:" + os.path.abspath("runs"))
+        mlflow.set_experiment("tried")
+        ConfigStore.instance().store(name="mine", node=dict(rate=3))
+        pole = gymnasium.spec("CartPole-v1").entry_point
+        gymnasium.register("CartPole-v1", entry_point=pole, max_episode_steps=7)
+        with h5py.File("data.h5", "w") as made:
+            made.create_dataset("x", data=range(100), **hdf5plugin.Zstd())
+        ---{body}
+        ---
+        %%gpu_sweep n=[2]{body}
+    """
+    assert swept(notebook, workspace, text) == [(6, 5, "tried", 7)]
+
+
+@pytest.mark.parametrize("first", [True, False], ids=["us first", "us last"])
+def test_a_scripts_settings_arrive(workspace, first):
+    ours = "from jupyter_gpujobs import launch"
+    done = workspace.script(
+        f"""
+        {ours * first}
+        import gymnasium, keras, pandas, sklearn
+        from omegaconf import OmegaConf
+        from tqdm import tqdm
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        gymnasium.register("Mine-v0", entry_point="no:where")
+        OmegaConf.register_resolver("largest", max)
+        pandas.set_option("display.max_rows", 7)
+        sklearn.set_config(assume_finite=True)
+        tqdm.pandas()
+        def work():
+            return (
+                keras.config.dtype_policy().name, gymnasium.spec("Mine-v0").entry_point,
+                OmegaConf.has_resolver("largest"), pandas.get_option("display.max_rows"),
+                sklearn.get_config()["assume_finite"], hasattr(pandas.Series, "progress_apply"),
+            )
+        {ours}
+        print(*launch(work, [{{}}]).results()[0])
+        """,
+        KERAS_BACKEND="jax",
+    )
+    assert done.stdout == "mixed_float16 no:where True 7 True True\n"
 
 
 def test_torch_patches_dtypes_gradients_and_a_modules_model(notebook, workspace):

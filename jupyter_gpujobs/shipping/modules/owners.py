@@ -152,7 +152,8 @@ class OwnedPickler(CodePickler):
         is_plain = can_be_refilled(obj)
         is_sent = is_rewritten or (is_local and not (self._refer_only or owners.is_settled(place)))
         if not is_sent or (not (is_open and is_plain) and owners.error(obj)):
-            if not is_local or owners.error(obj):
+            is_constant = is_standard(place.module) and place.module != "sys"
+            if not (is_local or is_constant) or owners.error(obj):
                 owners.named[key] = obj, str(place)
             self.met[key] = obj, Call(updates.find, place, cls.__name__)
             return self.met[key][1]
