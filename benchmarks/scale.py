@@ -36,10 +36,38 @@ configs = grid(index=range(10_000))
 seconds = timed(lambda: launch(nap, configs, name="x"))
 finish(attach("x"), seconds=seconds)
 """,
-    "looking at the modules' state, with torch, JAX and pandas loaded": """
-import jax, pandas, torch
-from jupyter_gpujobs.shipping.state.survey import Survey
-print(json.dumps({"seconds the first time": timed(Survey), "and again": timed(Survey)}))
+    "watching the modules of torch, JAX and pandas": """
+from jupyter_gpujobs.shipping.modules import watching
+watch, copying = watching.start().watch, []
+end = watch._end_import
+watch._end_import = lambda *arguments: copying.append(timed(lambda: end(*arguments)))
+importing = timed(lambda: exec("import jax, pandas, torch"))
+print(json.dumps({"seconds to import": importing, "of which ours": sum(copying),
+                  "to look at them all": min(timed(watch.settle) for _ in range(3))}))
+""",
+    "seconds of CPU for a launch, with a local package of 50 and of 500 modules": """
+import importlib, pathlib
+CLASS = "class C{0}:\\n  def f(self, x):\\n    return [x + y for y in TABLE.values()]\\n"
+FUNCTION = "def f{0}(x, y=2):\\n  if x:\\n    return C{0}().f(x)\\n  return os.sep\\n"
+def cost(count):
+    (folder := pathlib.Path(f"package{count}")).mkdir()
+    (folder / "__init__.py").write_text("".join(f"from . import m{n}\\n" for n in range(count)))
+    body = "".join((CLASS + FUNCTION).format(n) for n in range(15))
+    for n in range(count):
+        (folder / f"m{n}.py").write_text(f"import os\\nfrom . import m{n // 2}\\nTABLE = {{}}\\n{body}")
+    importlib.invalidate_caches()
+    time.sleep(0.1)
+    package = importlib.import_module(folder.name)
+    package.m7.TABLE["a"] = 5
+    seconds = []
+    for _ in range(2):
+        start = time.thread_time()
+        sweep = launch(lambda: package.m7.f1(1), [{}])
+        seconds.append(round(time.thread_time() - start, 2))
+        assert sweep.results() == [[6]]
+    return seconds
+launch(int, [{}]).wait()
+print(json.dumps({f"{count} modules, first and again": str(cost(count)) for count in (50, 500)}))
 """,
     "cost per no-op job, with the dashboard": """
 def per_job(count):

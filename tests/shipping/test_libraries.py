@@ -152,8 +152,8 @@ def test_registries_and_settings(notebook, workspace):
         from fastprogress import master_bar, progress_bar
         from omegaconf import OmegaConf
         from tqdm.auto import tqdm
-        OmegaConf.register_resolver("twice", lambda x: 2 * x)
-        OmegaConf.register_resolver("largest", max)
+        OmegaConf.register_new_resolver("twice", lambda x: 2 * x)
+        OmegaConf.register_new_resolver("largest", max)
         @pandas.api.extensions.register_dataframe_accessor("mine")
         class Mine:
             def __init__(self, frame):
@@ -242,7 +242,7 @@ def test_a_scripts_settings_arrive(workspace, first):
         from tqdm import tqdm
         keras.mixed_precision.set_global_policy("mixed_float16")
         gymnasium.register("Mine-v0", entry_point="no:where")
-        OmegaConf.register_resolver("largest", max)
+        OmegaConf.register_new_resolver("largest", max)
         pandas.set_option("display.max_rows", 7)
         sklearn.set_config(assume_finite=True)
         tqdm.pandas()

@@ -53,6 +53,7 @@ def actor_of(
             if each in decorators or not is_for_nothing(each):
                 actor.aims.add(package(name))
     actor.aims -= {"", "__main__"}
+    actor.decorates = bool(getattr(codes[0].node, "decorator_list", ()))
     own = {name for name in actor.aims if name in packages and packages[name].is_local}
     actor.aims.update(name for name in watch.around(own) if not is_standard(name))
     actor.named |= imported if any(code.calls or code.stores for code in codes) else set()
@@ -71,7 +72,7 @@ def names_near(actor: Actor) -> set[str]:
             found |= (names := code_info(function.__code__).names)
             scope = function.__globals__
             owners = [scope.get(function.__qualname__.partition(".")[0]), *map(scope.get, names)]
-            layer += [each for owner in owners for each in _members(owner, names)]
+            layer += [each for owner in owners for each in _members(owner, {*names, "__init__"})]
     return found
 
 

@@ -30,6 +30,7 @@ class Actor:
     commands: list[tuple[Any, str]] = field(
         default_factory=list
     )  # a value, and the path called on it
+    decorates: bool = False  # it is a definition with decorators
     is_pure: bool = False  # it was quick, and neither made nor changed an object of the notebook's
     changed: set[str] = field(default_factory=set)  # packages
 

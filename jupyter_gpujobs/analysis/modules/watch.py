@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
@@ -39,7 +39,13 @@ from .history import (
     Import,
 )
 from .holders import LIST, READERS, SET, Contents
-from .origins import is_installed_path, is_kernel_machinery, is_standard, source_file
+from .origins import (
+    holds_users_code,
+    is_installed_path,
+    is_kernel_machinery,
+    is_standard,
+    source_file,
+)
 from .places import MISSING, VARIABLE, Place
 
 _QUICK = 1.0  # seconds of a statement's own work
@@ -55,7 +61,9 @@ _ADDRESSES = 1 << 40  # a key as large as this is an address or a thread's id
 
 
 class ModuleWatch:
-    def __init__(self) -> None:
+    def __init__(self, is_own: Callable[[Place], bool]) -> None:
+        """`is_own` tells the places that are known to belong to a process."""
+        self.is_own = is_own
         self.contents, self.history = ModuleContents(), list[Change | Import]()
         self.stamps: dict[str, tuple[str, object]] = {}  # of the local modules: file, and its time
         self.failure = ""  # the traceback, if watching has failed
@@ -232,7 +240,7 @@ class ModuleWatch:
         change = Change(place, action, value, original, [], None, holder.origin, is_on_definition)
         if isinstance(by, Import):
             change.imported = by
-            if is_on_definition or not is_standard(place.module):
+            if not self.is_own(place) and (not is_standard(place.module) or _is_patch(change)):
                 by.changed.add(place.module)
         else:
             change.suspects = by
@@ -385,6 +393,13 @@ def is_bookkeeping(way: str, holder: Place, key: Any, value: Any, is_local: bool
     if not holder.path and sys.modules.get(f"{holder.module}.{key}", MISSING) is value:
         return True
     return not (is_local or holders.is_atom(value) or callable(value)) and bool(CACHE.search(key))
+
+
+def _is_patch(change: Change) -> bool:
+    """Whether a change to Python's own modules is more than their being used."""
+    is_plain = holders.is_atom(change.value) and not str(change.place.path[-1][1]).startswith("_")
+    is_meant = is_plain or change.original is CODE or holds_users_code(change.value)
+    return change.is_on_definition and (is_meant or change.place.module == "builtins")
 
 
 def _kept_of(old: Any) -> object:

@@ -1,6 +1,7 @@
 """What we know about particular libraries. Each file is named for the module that it describes."""
 
 import fnmatch
+import functools
 import pkgutil
 import re
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from sys import modules  # `sys` is also the name of a file here
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ...analysis.modules.places import Place
 from .library import Library, Reduced, Reducers
 
 ALL: dict[str, Library] = {
@@ -27,9 +29,14 @@ def has_settings(package: str) -> bool:
     return package in ALL and ALL[package].read_settings is not Library.read_settings
 
 
-def is_cosmetic(label: str) -> bool:
-    library = ALL.get(label.partition(".")[0])
-    return bool(library and label.startswith(library.cosmetic))
+def _is_among(field: str, place: Place) -> bool:
+    library = ALL.get(place.package)
+    return bool(library and str(place).startswith(getattr(library, field)))
+
+
+is_own, is_compiled, is_cosmetic = (
+    functools.partial(_is_among, field) for field in ("own", "compiled", "cosmetic")
+)
 
 
 def table(reducers: list[Reducers], inherited: bool = True) -> Callable[[Any], Reduced]:

@@ -96,7 +96,7 @@ class Imports:
         changed, loaded = set[str](), set[str]()
         for number, (event, position, is_needed, _) in enumerate(self._chosen):
             if not isinstance(event, Import):
-                if is_needed and event in sent and not libraries.is_cosmetic(str(event.place)):
+                if is_needed and event in sent and not libraries.is_cosmetic(event.place):
                     changed.add(event.place.package)
             elif number in self.wanted and event.is_local:
                 changed |= set(map(root, event.changed))

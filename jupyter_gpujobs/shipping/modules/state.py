@@ -9,9 +9,10 @@ from collections.abc import Collection
 from typing import Any
 
 from ...analysis.modules import aims, history
-from ...analysis.modules.choosing import Choice, Chosen, Kind
+from ...analysis.modules.choosing import Choice, Chosen
 from ...analysis.modules.contents import CACHE
 from ...analysis.modules.history import Actor, Change
+from ...analysis.modules.judging import Judge, Kind
 from ...analysis.modules.origins import is_standard
 from ...analysis.modules.places import DISPATCH, ITEM, VARIABLE, Place, look
 from ...analysis.modules.watch import stamp
@@ -45,12 +46,14 @@ class ModuleState:
         self._watching, self._prelude = watching.start(), prelude
         self._watching.settle()
         self._watch = watch = self._watching.watch
-        self._choice = Choice(watch, prelude.notebook, _is_own, _obstacle)
+        judge = Judge(watch, prelude.notebook.trials, libraries.is_compiled)
+        self._choice = Choice(watch, prelude.notebook, judge, _obstacle)
         chosen = self._choice.chosen
         self._changes = {each.event: each for each in chosen if isinstance(each.event, Change)}
         self.needed: dict[Change, Chosen] = {}  # those that every job gets at once
         self.imports = Imports(watch, chosen, prelude.notebook)
-        self._used: set[str] = set()  # packages
+        self._used: set[str] = set()  # the packages that the code names
+        self._beneath: set[str] = set()  # those, and the ones that they refer to
         self.owners = self._owners()
 
     def _owners(self) -> Owners:
@@ -80,6 +83,7 @@ class ModuleState:
         self._used |= {name.partition(".")[0] for name in found.modules if name}
         self._used |= frozen.packages()
         self.imports.choose(self._used, needed, frozen)
+        self._beneath = self._watch.around(self._used)
         new = {
             change: each
             for change, each in self._changes.items()
@@ -93,7 +97,7 @@ class ModuleState:
             return change.place.module in frozen.reached
         if cls := _key_class(change):
             return any(cls is each for each in (*found.classes, *self._prelude.made.values()))
-        return change.place.package in self._used or is_standard(change.place.module)
+        return change.place.package in self._beneath or is_standard(change.place.module)
 
     def _is_local(self, place: Place) -> bool:
         return self._watch.contents.packages[place.package].is_local
@@ -128,7 +132,7 @@ class ModuleState:
                 elif change.place.module not in frozen.guessed:
                     raise ShippingError(_left_behind(change.place, reason))
         packages = self._watch.contents.packages
-        for actor in choice.idle():
+        for actor in notebook.idle():
             own = {name for name in actor.aims if name in packages and packages[name].is_local}
             unseen = {name for name in actor.aims - own if not libraries.has_settings(name)}
             is_used = any(name in self._used or is_standard(name) for name in actor.aims - own)
@@ -175,7 +179,11 @@ class ModuleState:
                 final[label] = change, value
         for label, (change, value) in final.items():
             is_restored = type(value) in ATOMS and repr(value) == repr(change.original)
-            if not (is_restored or self._choice.is_carried(change) or libraries.is_cosmetic(label)):
+            if not (
+                is_restored
+                or self._choice.is_carried(change)
+                or libraries.is_cosmetic(change.place)
+            ):
                 is_strict = change.place.package not in for_configs_only
                 is_strict &= not (_key_class(change) or _is_cache(change.place))
                 is_strict &= self._changes[change].is_needed
@@ -196,15 +204,9 @@ def _update(change: Change, is_needed: bool, number: int) -> Update:
     return Update(updates.put, place, value, is_needed)
 
 
-def _is_own(change: Change) -> bool:
-    library = libraries.ALL.get(change.place.package)
-    return bool(library and str(change.place).startswith(library.own))
-
-
 def _obstacle(change: Change, kind: Kind) -> str:
     """What keeps a change from being sent, if anything."""
-    library = libraries.ALL.get(change.place.package)
-    if library and str(change.place).startswith(library.compiled):
+    if libraries.is_compiled(change.place):
         return "compiled code keeps the rest of it"
     keys = [key for _, key in change.place.path]
     if all(type(each) in ATOMS for each in (change.value, *keys)):

@@ -21,6 +21,7 @@ from ...analysis.modules.places import Place
 from ...analysis.modules.watch import ModuleWatch, stamp
 from ...store.layout import INSIDE_A_JOB
 from ...wording import listed
+from .. import libraries
 from ..progress import doing
 from ..values.diagnosis import ShippingError
 
@@ -29,7 +30,7 @@ _LOAD_FIRST = "Import jupyter_gpujobs, or load it as an extension, before any ot
 
 class Watching:
     def __init__(self) -> None:
-        self.watch = ModuleWatch()
+        self.watch = ModuleWatch(libraries.is_own)
         self.path, self.folder = [each for each in sys.path if isinstance(each, str)], os.getcwd()
         self.unclear: list[Place] = []  # where an edit of the file and a cell cannot be told apart
         with self.watch.quietly():
