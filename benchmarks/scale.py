@@ -37,16 +37,18 @@ seconds = timed(lambda: launch(nap, configs, name="x"))
 finish(attach("x"), seconds=seconds)
 """,
     "watching the modules of torch, JAX and pandas": """
+from jupyter_gpujobs.analysis.modules.importing import ImportWatch
 from jupyter_gpujobs.shipping.modules import watching
 watch, copying = watching.start().watch, []
-end = watch._end_import
-watch._end_import = lambda *arguments: copying.append(timed(lambda: end(*arguments)))
+end = ImportWatch._end
+ImportWatch._end = lambda *arguments: copying.append(timed(lambda: end(*arguments)))
 importing = timed(lambda: exec("import jax, pandas, torch"))
 print(json.dumps({"seconds to import": importing, "of which ours": sum(copying),
                   "to look at them all": min(timed(watch.settle) for _ in range(3))}))
 """,
     "seconds of CPU for a launch, with a local package of 50 and of 500 modules": """
-import importlib, pathlib
+import importlib, pathlib, sys
+sys.dont_write_bytecode = False
 CLASS = "class C{0}:\\n  def f(self, x):\\n    return [x + y for y in TABLE.values()]\\n"
 FUNCTION = "def f{0}(x, y=2):\\n  if x:\\n    return C{0}().f(x)\\n  return os.sep\\n"
 def cost(count):
@@ -67,7 +69,8 @@ def cost(count):
         assert sweep.results() == [[6]]
     return seconds
 launch(int, [{}]).wait()
-print(json.dumps({f"{count} modules, first and again": str(cost(count)) for count in (50, 500)}))
+figures = [(count, *each) for count in (50, 500) for each in zip(("first", "again"), cost(count))]
+print(json.dumps({f"{count}, {when}": seconds for count, when, seconds in figures}))
 """,
     "cost per no-op job, with the dashboard": """
 def per_job(count):

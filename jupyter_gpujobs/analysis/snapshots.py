@@ -6,9 +6,10 @@ when it is first seen, and again when a launch asks.
 
 import contextlib
 import functools
+import gc
 import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, ModuleType
 from typing import Any
@@ -112,6 +113,18 @@ def variables(obj: Any) -> dict[Any, Any]:
 def by_class(question: Callable[[Any], bool]) -> Callable[[Any], bool]:
     """Remember the answer for each class, since it is asked of every object."""
     return functools.lru_cache(maxsize=4096)(question)
+
+
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """Our many small objects would set off full collections, which take longer than we do."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def name_of(package: str) -> str:

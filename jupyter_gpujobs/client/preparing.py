@@ -14,7 +14,7 @@ from ..analysis.planner import CellPlan, Planner, Request, describe
 from ..analysis.planning import notebook
 from ..analysis.planning.plan import Part, Plan
 from ..analysis.planning.steps import PlanError
-from ..analysis.snapshots import ATOMS, Bulk, Snapshot, is_package
+from ..analysis.snapshots import ATOMS, Bulk, Snapshot, is_package, without_collecting
 from ..shipping import packing, progress
 from ..shipping.definitions.loading import main_namespace
 from ..shipping.prelude import Compared, Prelude
@@ -47,7 +47,7 @@ class SweptCell(NamedTuple):
 
 
 def prepare(what: Callable[..., object] | SweptCell, configs: list[Record], pack: Pack) -> Prepared:
-    with progress.shown_if_slow():
+    with progress.shown_if_slow(), without_collecting():
         if current := record.current:
             current.settle()
             return _Preparation(current, what, configs).run(pack)

@@ -16,13 +16,11 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
-from types import FrameType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from .. import generators
-from ..observing import imports, walking
-from ..snapshots import variables
+from ..observing import walking
+from ..snapshots import variables, without_collecting
 from . import holders
 from .contents import CACHE, Holder, ModuleContents
 from .history import (
@@ -41,22 +39,16 @@ from .history import (
 from .holders import LIST, READERS, SET, Contents
 from .origins import (
     holds_users_code,
-    is_installed_path,
     is_kernel_machinery,
     is_standard,
     source_file,
 )
 from .places import MISSING, VARIABLE, Place
 
+_MOST_SUSPECTS = 30
 _QUICK = 1.0  # seconds of a statement's own work
-_SHELLS = {
-    "_",
-    "get_ipython",
-    "exit",
-    "quit",
-    "input",
-    "display",
-}  # which it puts among the built-ins
+# What a shell puts among the built-ins.
+_SHELLS = {"_", "get_ipython", "exit", "quit", "input", "display"}
 _ADDRESSES = 1 << 40  # a key as large as this is an address or a thread's id
 
 
@@ -68,33 +60,27 @@ class ModuleWatch:
         self.stamps: dict[str, tuple[str, object]] = {}  # of the local modules: file, and its time
         self.failure = ""  # the traceback, if watching has failed
         self.unobserved = Actor()  # a script, or the cells that ran before this began
-        self._thread, self._lock = threading.get_ident(), threading.RLock()
+        self._lock = threading.RLock()
         self._modules: dict[str, object] = {}
         self._latest: dict[tuple[Holder, object], Change] = {}
         self._actors: list[Actor] = []
-        self._running: Actor | None = None
-        self._started = 0.0
+        self.running: Actor | None = None
+        self.started = 0.0  # when that began, by this thread's clock and without its imports
         self._looked: dict[str, int] = {}  # by package, how many actors had ended by then
         self._pending: set[str] = set()  # the packages that those since could reach
-        self._importing: list[tuple[ModuleType, Import | None]] = []
+        self.unfinished: list[str] = []  # the packages that are being imported
         self._context = dict(contextvars.copy_context())
         with self.quietly():
-            self._add_new()
-        imports.Finder(self._wants, self._around).install()
+            self.add_new()
 
     @contextlib.contextmanager
     def quietly(self) -> Iterator[None]:
         """Keep a failure of ours from the user's code. A launch then refuses."""
-        was_collecting = gc.isenabled()
-        gc.disable()  # our copies would set off full collections, which take longer than we do
         try:
-            with self._lock:
+            with self._lock, without_collecting():
                 yield
         except Exception:
             self.failure = self.failure or traceback.format_exc()
-        finally:
-            if was_collecting:
-                gc.enable()
 
     def modules(self) -> list[str]:
         """Those that are watched, in the order of their imports."""
@@ -124,7 +110,7 @@ class ModuleWatch:
             new = packages[name].refers_to - found
             pending += [each for each in new if each in packages and packages[each].is_local]
             found |= new
-        return found & packages.keys()
+        return {name for name in found if name in packages}
 
     def begin(self, actor: Actor) -> None:
         """Note that a statement is about to run."""
@@ -132,16 +118,16 @@ class ModuleWatch:
             self.look(self._close_to(actor))
         self._actors.append(actor)
         self._pending |= actor.reach
-        self._running, self._started = actor, time.thread_time()
+        self.running, self.started = actor, time.thread_time()
 
     def end(self, is_pure: bool) -> None:
-        if actor := self._running:
-            actor.is_pure = is_pure and time.thread_time() - self._started < _QUICK
+        if actor := self.running:
+            actor.is_pure = is_pure and time.thread_time() - self.started < _QUICK
             with self.quietly():
                 self.look(names := self._close_to(actor))
                 self._looked |= dict.fromkeys(names, len(self._actors))
                 self._pending = (self._pending | actor.reach) - names
-            self._running = None
+            self.running = None
 
     def _close_to(self, actor: Actor) -> set[str]:
         """The packages to look at around a statement: those that it is for, and those that are cheap."""
@@ -152,7 +138,7 @@ class ModuleWatch:
     def settle(self) -> None:
         """Look at everything, for a launch."""
         with self.quietly():
-            self._add_new()
+            self.add_new()
             self.look(self.contents.packages)
             for package in self.contents.packages.values():
                 for holder in list(package.opaque.values()):
@@ -172,7 +158,7 @@ class ModuleWatch:
 
     def _reaching(self, holder: Holder) -> list[Actor]:
         package = holder.module.partition(".")[0]
-        return [each for each in self._actors if package in each.reach] or [self.unobserved]
+        return _few([each for each in self._actors if package in each.reach]) or [self.unobserved]
 
     def look(self, names: Collection[str], imported: Import | None = None) -> None:
         """Note what has changed in those packages, which that import did, or else the statements."""
@@ -194,11 +180,11 @@ class ModuleWatch:
                 if holder.group and not _are_the_same(now, holder.seen):
                     by = imported or suspects(holder.module.partition(".")[0])
                     self._compare(holder, now, by)
-        self._looked |= dict.fromkeys(names, len(self._actors) - bool(self._running))
+        self._looked |= dict.fromkeys(names, len(self._actors) - bool(self.running))
 
     def _suspects(self, package: str) -> list[Actor]:
         since = self._actors[self._looked.get(package, 0) :]
-        return [each for each in since if package in each.reach] or since or [self.unobserved]
+        return _few([each for each in since if package in each.reach] or since) or [self.unobserved]
 
     def _compare(self, holder: Holder, now: Contents, by: Import | list[Actor]) -> None:
         was, holder.seen = holder.seen, now
@@ -240,7 +226,7 @@ class ModuleWatch:
         change = Change(place, action, value, original, [], None, holder.origin, is_on_definition)
         if isinstance(by, Import):
             change.imported = by
-            if not self.is_own(place) and (not is_standard(place.module) or _is_patch(change)):
+            if not self.is_own(place) and (not is_standard(place.module) or _is_meant(change)):
                 by.changed.add(place.module)
         else:
             change.suspects = by
@@ -255,86 +241,29 @@ class ModuleWatch:
             self.history.append(change)
         return change
 
-    def _wants(self, name: str) -> bool:
-        """Whether to watch this import: not within a library's, nor within one of the same package."""
-        if threading.get_ident() != self._thread or is_kernel_machinery(name):
-            return False
-        if not self._importing:
-            return True
-        module, found = self._importing[-1]
-        is_same = name.partition(".")[0] == str(module.__name__).partition(".")[0]
-        return bool(found and found.is_local and not is_same)
+    def catch_up(self) -> None:
+        """Look at what the statements so far may have changed, so that no import gets the blame."""
+        self.look(self._pending if self._actors else self.contents.packages)
+        self._pending = set(self.running.reach if self.running else ())
 
-    def _around(self, spec: ModuleSpec) -> imports.Around | None:
-        is_own = isinstance(spec.loader, SourceFileLoader | ExtensionFileLoader)
-        return self._import if is_own else None  # other loaders serve many modules
+    def forget(self, name: str) -> None:
+        """Drop all that is known of a module, if it is about to be loaded again."""
+        if (module := self._modules.pop(name, None)) is not None:
+            self.contents.forget(module, None)
+            self.history[:] = [
+                each
+                for each in self.history
+                if name != (each.name if isinstance(each, Import) else each.place.module)
+            ]
 
-    @contextlib.contextmanager
-    def _import(self, module: ModuleType) -> Iterator[None]:
-        found, states, started = None, generators.States(), time.thread_time()
-        with self.quietly():
-            found = self._begin_import(module)
-            states = generators.states() if found and found.is_local else {}
-        self._importing.append((module, found))
-        try:
-            yield
-        except BaseException:
-            self.history[:] = [each for each in self.history if each is not found]
-            raise
-        finally:
-            self._importing.pop()
-            with self.quietly():
-                self._end_import(module.__name__, found, states)
-            self._started += (time.thread_time() - started) * (not self._importing)
-
-    def _begin_import(self, module: ModuleType) -> Import | None:
-        name, is_local = module.__name__, bool(source_file(module))
-        if self._modules.pop(name, None) is not None:  # it is being reloaded
-            self._drop(name)
-        is_lazy = not (is_local or _is_users_import(sys._getframe()))
-        if is_lazy and (is_standard(name) or not (self._running and self._running.aims)):
-            return None
-        outer = self._importing[-1][1] if self._importing else None
-        if outer:
-            self.look(self.around(_referred(self._importing[-1][0], self)), outer)
-        elif not is_standard(name):
-            self.look(self._pending if self._actors else self.contents.packages)
-            self._pending = set(self._running.reach if self._running else ())
-        found = Import(name, self._running, is_local, dict(os.environ) if is_local else None)
-        found.is_lazy = is_lazy
-        self.history.append(found)
-        return found
-
-    def _end_import(self, name: str, found: Import | None, states: generators.States) -> None:
-        known = set(self.contents.packages)
-        referred = self._add_new(name)
-        if not found or is_standard(found.name):
-            return
-        found.refers_to, found.loaded = referred, self.contents.packages.keys() - known
-        self.look(referred | {found.name.partition(".")[0]}, found)
-        now = generators.states() if self._importing or found.is_local else {}
-        found.draws = {k: v for k, v in (states | found.draws).items() if now.get(k, v) != v}
-        for _, outer in self._importing:  # which may draw from a generator that it has imported
-            if outer and not found.is_local:
-                outer.draws = {k: v for k, v in now.items() if k in referred} | outer.draws
-
-    def _drop(self, name: str) -> None:
-        for found in list(self.contents.holders.values()):
-            if found and found[0].module == name and not found[0].parent:
-                self.contents.forget(found[0].obj, None)
-        self.history[:] = [
-            each for each in self.history if isinstance(each, Import) or each.place.module != name
-        ]
-
-    def _add_new(self, last: str = "") -> set[str]:
+    def add_new(self, last: str = "") -> set[str]:
         """Copy the modules that have been imported since. Returns the packages that they involve."""
         if not (names := sys.modules.keys() - self._modules.keys()):
             return set()
-        unfinished = {str(module.__name__).partition(".")[0] for module, _ in self._importing}
         new = {}
         # Python moves a module after those that it has imported, but only once we have returned.
         for name, module in sorted(list(sys.modules.items()), key=lambda each: each[0] == last):
-            if name in names and name.partition(".")[0] not in unfinished:
+            if name in names and name.partition(".")[0] not in self.unfinished:
                 self._modules[name] = module
                 is_watched = issubclass(type(module), ModuleType) and name != "sys"
                 if is_watched and not is_kernel_machinery(name) and _goes_by(module, name):
@@ -343,7 +272,7 @@ class ModuleWatch:
                         self.stamps[name] = path, stamp(path)
         loaded = {name.partition(".")[0] for name in new}
         self._looked |= dict.fromkeys(
-            loaded - self._looked.keys(), len(self._actors) - bool(self._running)
+            loaded - self._looked.keys(), len(self._actors) - bool(self.running)
         )
         return self.contents.add_modules(new) | loaded
 
@@ -354,22 +283,15 @@ def stamp(path: str) -> object:
     return None
 
 
+def _few(actors: list[Actor]) -> list[Actor]:
+    """Those that tell most of a change, so that judging it does not take longer as cells add up."""
+    is_few = len(actors) <= _MOST_SUSPECTS
+    telling = [each for each in actors[1:-1] if is_few or each.stored or each.commands]
+    return [*actors[:1], *telling[-_MOST_SUSPECTS:], *actors[1:][-1:]]
+
+
 def _goes_by(module: ModuleType, name: str) -> bool:
     return bool(variables(module).get("__name__", name) == name)
-
-
-def _referred(module: ModuleType, watch: ModuleWatch) -> set[str]:
-    return {watch.package_of(value) for value in list(variables(module).values())}
-
-
-def _is_users_import(frame: FrameType | None) -> bool:
-    """Whether the user's code asked for the import that is under way, and not a library's."""
-    while frame and str(frame.f_globals.get("__name__")).startswith(
-        ("importlib", "_frozen_importlib", "contextlib", "jupyter_gpujobs")
-    ):
-        frame = frame.f_back
-    file = frame.f_code.co_filename if frame else "<frozen"
-    return not (file.startswith("<frozen") or is_installed_path(file))
 
 
 def _are_the_same(now: Contents, was: Contents) -> bool:
@@ -395,7 +317,7 @@ def is_bookkeeping(way: str, holder: Place, key: Any, value: Any, is_local: bool
     return not (is_local or holders.is_atom(value) or callable(value)) and bool(CACHE.search(key))
 
 
-def _is_patch(change: Change) -> bool:
+def _is_meant(change: Change) -> bool:
     """Whether a change to Python's own modules is more than their being used."""
     is_plain = holders.is_atom(change.value) and not str(change.place.path[-1][1]).startswith("_")
     is_meant = is_plain or change.original is CODE or holds_users_code(change.value)

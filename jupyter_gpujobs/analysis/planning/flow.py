@@ -239,17 +239,19 @@ class Flow:
         effects, code = visit.effects, step.code
         if step.statement.run.is_sweep and not step.statement.can_run:
             return set()
-        found = effects.changes(by_libraries=not has_changed or code.has_branch)
-        if not code.has_branch and (step.statement.written or effects.writer()):
-            return {*code.stores, *code.edits, *(found & {ENVIRONMENT})}
-        statement, names = step.statement, self.names
-        found |= {p for p in effects.given_to_modules() if effects.scope.snapshot(root(p)).identity}
+        statement, names, said, found = step.statement, self.names, set[str](), set[str]()
+        if not effects.only_computes():
+            said = effects.changes(by_libraries=not has_changed or code.has_branch)
+            given = effects.given_to_modules()
+            found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
         # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}
         read = effects.scope.bindings.keys() & names.keys()
         found |= {name for name in read if names[name].snapshot.identity in made}
         if stale and not has_changed:  # an earlier run of the line may have done its work
             found |= stale & self._timeline.changed_by(code.node)
+        if found and not code.has_branch and (statement.written or effects.writer()):
+            return {*code.stores, *code.edits, *(said & {ENVIRONMENT})}
         return found
 
     def _part_ways(self, step: Step, name: str, seen: State | None) -> None:

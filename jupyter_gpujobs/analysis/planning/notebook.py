@@ -35,6 +35,7 @@ class Notebook:
         self._record, self._timeline = record, timeline
         self._index = {run: at for at, run in enumerate(record.runs)}
         self._own, self._body = own, [ast.dump(node) for node in body]
+        self._kinds = list(map(type, body))
         self.trials = [run for run in record.runs if run is not own and self._is_trial(run)]
         cells = cells_of(record)
         for key in {own.key, *(run.key for run in self.trials)}:
@@ -51,7 +52,9 @@ class Notebook:
         if run.has_id and self._own.has_id:
             return run.key == self._own.key
         nodes = [each.code.node for each in run.statements]
-        is_alike = len(nodes) == len(self._body) and list(map(ast.dump, nodes)) == self._body
+        is_alike = (
+            list(map(type, nodes)) == self._kinds and list(map(ast.dump, nodes)) == self._body
+        )
         return is_alike and not run.is_setup
 
     def _in_order(self, cells: dict[str, list[Run]]) -> list[Run]:

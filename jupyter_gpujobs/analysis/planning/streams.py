@@ -66,7 +66,13 @@ class Streams:
             start.differs = any(
                 self.by_name.get(n, Stream()).pending for n in start.draws - start.seeds
             )
-        elif differs and not start.only_seeds and effects.could_draw() and not effects.writer():
+        elif (
+            differs
+            and self.seeded
+            and not start.only_seeds
+            and effects.could_draw()
+            and not effects.writer()
+        ):
             start.draws |= self.seeded.keys()
         for name in start.draws | (self.seeded.keys() if differs else set()):
             stream = self.by_name.get(name, Stream())

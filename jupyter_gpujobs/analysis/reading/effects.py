@@ -139,6 +139,17 @@ class Effects:
     def _is_idle(self, call: ast.Call) -> bool:
         return syntax.dotted(call.func) in PURE or syntax.callee(call) == "is_available"
 
+    def only_computes(self) -> bool:
+        """Whether a glance shows that `changes` and `given_to_modules` have nothing."""
+        scope, code = self.scope, self.scope.code
+        has_code = scope.functions or any(
+            each.snapshot.packages for each in scope.bindings.values()
+        )
+        return not (has_code or code.stores or code.edits or code.discarded) and not any(
+            _may_change(syntax.callee(call)) or any(each.arg == "out" for each in call.keywords)
+            for call in code.calls
+        )
+
     def changes(self, by_libraries: bool) -> set[str]:
         """The paths that it could change in place, and the names that its functions assign.
 
@@ -284,6 +295,12 @@ class Effects:
                 if value and not isinstance(node, ast.AugAssign) and name in names:
                     yield from (origins := self._origins(value))
                     pending += [root(each) for each in origins if root(each) not in pending]
+
+
+@functools.lru_cache(maxsize=4096)
+def _may_change(callee: str) -> bool:
+    others = ("setattr", "delattr", "next", "putenv", "chdir", "run_line_magic", "run_cell_magic")
+    return callee in others or bool(_CHANGES.fullmatch(callee))
 
 
 def _selects(call: ast.Call) -> bool:

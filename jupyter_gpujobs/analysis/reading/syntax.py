@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -182,6 +183,25 @@ def flattened(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
         yield node
         for block in blocks(node):
             yield from flattened(block)
+
+
+@functools.lru_cache(maxsize=256)
+def classes(text: str) -> list[tuple[str, set[str]]]:
+    """Each class that a text defines, with the names that its body binds or annotates."""
+    return [
+        (cls.name, {name for node in flattened(cls.body) for name in _declared(node)})
+        for cls in ast.walk(parsed(text))
+        if isinstance(cls, ast.ClassDef)
+    ]
+
+
+def _declared(node: ast.stmt) -> list[str]:
+    is_annotated = isinstance(node, ast.AnnAssign)
+    return (
+        [dotted(getattr(node, "target", None))]
+        if is_annotated
+        else [n for n, _ in assignments(node)]
+    )
 
 
 def located(new: ast.AST, at: ast.AST) -> None:

@@ -3,20 +3,16 @@
 cloudpickle creates a class empty and sets its attributes afterwards, which is too late for those.
 """
 
-import ast
-import contextlib
 import dataclasses
-import functools
 import inspect
 import linecache
 import re
 import sys
-import warnings
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ClassVar
 
-from ...analysis.reading import annotations
+from ...analysis.reading import annotations, syntax
 from . import loading
 
 _PLAIN = (type(None), bool, int, float, str, bytes)
@@ -88,26 +84,7 @@ def _written_names(cls: type) -> set[str] | None:
     files = [*cells, loading.main_namespace().get("__file__") or ""]
     start = re.compile(rf"\bclass\s+{re.escape(cls.__name__)}\b")
     texts = [text for name in files if start.search(text := "".join(linecache.getlines(name)))]
-    versions = [names for text in texts for name, names in _classes(text) if name == cls.__name__]
+    versions = [
+        names for text in texts for name, names in syntax.classes(text) if name == cls.__name__
+    ]
     return set().union(*versions) if versions else None
-
-
-@functools.lru_cache(maxsize=256)
-def _classes(text: str) -> list[tuple[str, set[str]]]:
-    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        classes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ClassDef)]
-        return [(node.name, _bound_in(node)) for node in classes]
-    return []
-
-
-def _bound_in(definition: ast.ClassDef) -> set[str]:
-    names, pending = set(), list[ast.AST](definition.body)
-    for node in pending:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            names.add(node.name)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-        else:
-            pending += ast.iter_child_nodes(node)
-    return names

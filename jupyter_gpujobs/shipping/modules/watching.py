@@ -16,6 +16,7 @@ from typing import Any
 from ... import system
 from ...analysis.modules import earlier
 from ...analysis.modules.history import CODE, REMOVE
+from ...analysis.modules.importing import ImportWatch
 from ...analysis.modules.origins import is_standard
 from ...analysis.modules.places import Place
 from ...analysis.modules.watch import ModuleWatch, stamp
@@ -31,6 +32,7 @@ _LOAD_FIRST = "Import jupyter_gpujobs, or load it as an extension, before any ot
 class Watching:
     def __init__(self) -> None:
         self.watch = ModuleWatch(libraries.is_own)
+        ImportWatch(self.watch)
         self.path, self.folder = [each for each in sys.path if isinstance(each, str)], os.getcwd()
         self.unclear: list[Place] = []  # where an edit of the file and a cell cannot be told apart
         with self.watch.quietly():
