@@ -174,4 +174,5 @@ def test_every_private_name_and_every_type_that_we_name_resolves(workspace):
         )
     settings = kernel.value("list(libraries.ALL['torch'].read_settings(torch))")
     assert settings == kernel.value("list(libraries.torch._accessors(torch))")
-    assert kernel.value("set(libraries.jax._OPTIONS) <= jax.config.values.keys()")
+    known = "libraries.ALL['jax']"
+    assert kernel.value(f"{known}.compared_defaults.keys() < {known}.read_settings(jax).keys()")

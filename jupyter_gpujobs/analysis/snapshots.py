@@ -15,6 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
+IMMUTABLE_TYPE, HEAP_TYPE = 1 << 8, 1 << 9  # in the flags of a class
 Span = tuple[int, int]  # of addresses
 MODULE, DEFINITION, DATA_SET = "module", "definition", "data set"  # kinds of value
 

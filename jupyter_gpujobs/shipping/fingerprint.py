@@ -19,6 +19,7 @@ import cloudpickle
 
 from ..analysis.reading import annotations
 from ..analysis.reading.bytecode import global_names
+from ..analysis.snapshots import HEAP_TYPE
 from ..store.versions import STRICT
 from . import libraries
 from .definitions.loading import is_named_by_its_module, main_namespace
@@ -28,7 +29,6 @@ from .values.buffers import Digests
 from .values.pickler import is_importable, was_reloaded
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, type(Ellipsis)}
-_HEAP_TYPE = 1 << 9  # in a class's flags
 # Class attributes that are caches, positions or addresses.
 _IGNORED_ATTRIBUTES = (
     *("__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "__signature__"),
@@ -179,7 +179,7 @@ class Fingerprinter:
         return _hash(b"code", *head, _hash(b"tuple", *map(_plain, names)), values)
 
     def _definition(self, obj: Any) -> bytes:
-        built_in = isinstance(obj, type) and not obj.__flags__ & _HEAP_TYPE
+        built_in = isinstance(obj, type) and not obj.__flags__ & HEAP_TYPE
         by_value = obj.__module__ in cloudpickle.list_registry_pickle_by_value()
         if built_in or (is_named_by_its_module(obj) and not by_value) or was_reloaded(obj):
             return _hash(b"imported", _atom(first_name(obj.__module__, obj.__qualname__)))

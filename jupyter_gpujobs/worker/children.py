@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..analysis.modules.places import MISSING, look
 from ..analysis.observing.imports import when_imported
 from ..shipping import shell
 from ..shipping.definitions import loading
@@ -143,7 +142,7 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
     steps = [step for step in restoring.setup_done if step.is_for_children]
     main = loading.main_namespace()
     made = {name for step in steps for name in step.made}
-    changes = list(_updates_now())
+    changes = [each for each in updates.current() if not probe(each.value).error]
     replaced = [each.place for each in changes if each.action is updates.put]
     owners = Owners(ModuleIndex(None, set(map(str, replaced))), replaced)
     pickler = OwnedPickler(owners, stream, None, (stay | made).__contains__, in_band)
@@ -166,22 +165,6 @@ def _dump(manifest: Manifest, roots: dict[str, Any], stay: set[str]) -> tuple[by
 def _is_imported(value: object, index: ModuleIndex) -> bool:
     is_class = isinstance(value, type) and value.__module__ != "__main__"
     return is_class or isinstance(value, ModuleType) or bool(index.home(value))
-
-
-def _updates_now() -> Iterator[updates.Update]:
-    """The updates that this process was given, each with the value that it has by now."""
-    for update in updates.applied:
-        if update.place.module not in sys.modules or update.action is updates.remove:
-            yield update
-        elif (value := look(update.place)) is MISSING or probe(value).error:
-            continue
-        elif update.action in (updates.append, updates.set_items):
-            yield update._replace(action=updates.set_items, value=list(value))
-        elif update.action is updates.toggle:
-            yield update._replace(value=(list(value), None))
-        else:
-            is_refill = update.action is updates.refill
-            yield update._replace(value=updates.contents(value) if is_refill else value)
 
 
 def _is_definition(value: object) -> bool:

@@ -6,7 +6,7 @@ import functools
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from ..analysis import generators
@@ -34,25 +34,32 @@ def import_in_order(manifest: Manifest, after: int | None = None) -> None:
     for name in () if after else manifest.first_imports:
         _import(name)
     for count, how in manifest.ordered_imports:
-        if after in (count, None) and how["name"] not in sys.modules:
-            with _as_it_was(how["environment"], how["draws"]):
-                _import(how["name"], how["is_needed"])
+        if after in (count, None):
+            updates.follow_import(how["name"], functools.partial(_import_as_it_was, **how))
 
 
-@contextlib.contextmanager
-def _as_it_was(environment: dict[str, list[str | None]], draws: dict[str, str]) -> Iterator[None]:
-    """Give an import the variables and the random numbers that it had in the notebook."""
+def _import_as_it_was(
+    name: str,
+    is_needed: bool,
+    folder: str,
+    environment: dict[str, list[str | None]],
+    draws: dict[str, str],
+) -> None:
+    """Import a module with the folder, variables and random numbers that it had in the notebook."""
+    if name in sys.modules:
+        return
     # A variable that the job has another value for, as by `env=`, keeps that.
-    changed = {name: both for name, both in environment.items() if os.getenv(name) == both[1]}
-    _set_variables({name: then for name, (then, _) in changed.items()})
-    for name in draws:
-        import_module(name)
-    states = {name: generators.state(name) for name in draws}
-    for name, state in draws.items():
-        generators.set_state(name, base64.b64decode(state))
-    yield
-    for name, own in states.items():
-        generators.set_state(name, own)
+    changed = {key: both for key, both in environment.items() if os.getenv(key) == both[1]}
+    _set_variables({key: then for key, (then, _) in changed.items()})
+    states = {each: generators.state(each) for each in draws if import_module(each)}
+    for each, state in draws.items():
+        generators.set_state(each, base64.b64decode(state))
+    here = os.getcwd()
+    os.chdir(folder if os.path.isdir(folder) else here)
+    _import(name, is_needed)
+    os.chdir(here)
+    for each, own in states.items():
+        generators.set_state(each, own)
     _set_variables({k: now for k, (then, now) in changed.items() if os.getenv(k) == then})
 
 

@@ -3,7 +3,7 @@
 import random
 
 MODULE = """
-import argparse, collections, contextvars, dataclasses, sys, threading
+import argparse, collections, contextvars, dataclasses, enum, functools, sys, threading
 LEVEL, NAME, EMPTY, _PRIVATE, _OFF = 1, "a", None, 2, False
 TABLE, NESTED, ITEMS, MEMBERS, MEMORY_TYPES = {"a": 1}, {"a": [{"b": 1}]}, [1], {1}, {}
 ARGS, QUEUE, DATA, LONG = argparse.Namespace(lr=1), collections.deque([1]), bytearray(3), [0] * 5000
@@ -23,6 +23,14 @@ class Store:
         cls._instance = cls._instance or cls()
         return cls._instance
 SLOTTED = Slotted()
+class Split(enum.Enum):
+    TRAIN = 1
+INDEX, ORDER = collections.defaultdict(list, {n: [] for n in range(1500)}), dict(a=1, b=2, c=3)
+PARTIAL = functools.partial(dict, scale=1)
+class Box:
+    def __init__(self): self.all = []
+    def put(self, item): self.all.append(item)
+put_away = Box().put
 def _closure():
     value = 1
     def put(new):
@@ -44,6 +52,7 @@ def state():
         {name: function() for name, function in MEMORY_TYPES.items()}, vars(ARGS), list(QUEUE),
         bytes(DATA), LONG[-1], vars(PER_THREAD), VARIABLE.get(), Options.rate, Options.Inner.depth,
         SLOTTED.x, Store._instance and Store._instance.found, get_inside(), scaled(),
+        getattr(Split.TRAIN, "share", 0), INDEX[5], ORDER, PARTIAL(), put_away.__self__.all,
     )
 """
 CHANGES = [
@@ -61,6 +70,11 @@ CHANGES = [
     *("m.Options.rate = ?", "m.Options.Inner.depth = ?", "m.SLOTTED.x = ?", "m.put_inside(?)"),
     *("m.Store.get().found['k?'] = ?", "m.scaled.__defaults__ = (?,)"),
     *("m.scaled.__kwdefaults__['shift'] = ?", "m.register(lambda: ?)"),
+]
+CHANGES += [
+    *("m.Split.TRAIN.share = ?", "m.INDEX[5].append(?)", "m.ORDER['a'] = m.ORDER.pop('a')"),
+    *("m.PARTIAL.keywords['scale'] = ?", "m.put_away(?)", "m.TABLE[1700000000000] = ?"),
+    "m.MEMBERS.update(range(?, 1200))",
 ]
 ROUTES = [
     "m = KIT\nCHANGE",
@@ -83,6 +97,7 @@ PARTIAL = [
     "class C:\n    def __init__(self, a=0): self.a = a\n    def __reduce__(self): return C, (self.a,)",
     "class B:\n    def __reduce__(self): return B, (), vars(self)\nclass C(B): pass",
     "class C:\n    def __reduce__(self): return dict, (vars(self),)",
+    "class C:\n    __slots__ = 'a', '__dict__'\n    def __getstate__(self): return vars(self)",
     "class C(dict):\n    def __reduce__(self): return dict, ()",
     "import collections\nclass C(collections.Counter): pass",
     "import collections\nclass C(collections.defaultdict): pass",
@@ -104,5 +119,5 @@ def generate(seed, kit):
     return [
         *cells,
         "def work():\n    held = sorted((k, v, v is shared) for k, v in vars(thing).items())\n"
-        f"    return repr(({kit}.state(), type(thing).__name__, held))",
+        f"    return repr(({kit}.state(), type(thing).__name__, thing.a, held))",
     ]

@@ -232,16 +232,16 @@ SAME = {
         """
         import pandas
         class Reader:
-            _is_open = False
+            is_open = False
             def read(self):
-                if not self._is_open:
-                    self._file, self._is_open = open(os.devnull), True
-                return self._file.read(), self.scale
+                if not self.is_open:
+                    self._file, self.is_open = open(os.devnull), True
+                return self._file.read(), self._scale
             def __getstate__(self): return {"path": 1}
         reader, frame = Reader(), pandas.DataFrame({"a": [1]})
-        reader.scale, frame.title = 3, "mine"
+        reader._scale, frame.hashtags = 3, "mine"
         reader.read()
-        work = lambda: (reader.read(), frame.title)
+        work = lambda: (reader.read(), frame.hashtags)
         """,
         (("", 3), "mine"),
     ),

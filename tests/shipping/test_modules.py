@@ -294,7 +294,9 @@ import threading
 LEVEL, STEPS, COUNT, _runs, _pool, _is_started = 1, [], 0, [], None, False
 def set_level(level):
     global LEVEL
-    LEVEL = level
+    old, LEVEL = LEVEL, level
+    return old
+def change(level): return set_level(level)
 def scaled(x): return x * LEVEL
 def start_run(): _runs.append("run")
 def compute():
@@ -329,6 +331,10 @@ RUN_ALL = {
         "n = 1\nlib.STEPS.append(0)\nlib.STEPS.append(n)\nlib.STEPS.append(5)\nlib.set_level(n)\n---\n"
         "%%gpu_sweep n=[2]\nlib.STEPS, lib.LEVEL",
         [([0, 2, 5], 2)],
+    ),
+    "an axis reaches a call whose result is kept": (
+        "n = 1\nold = lib.change(n * 10)\n---\n%%gpu_sweep n=[2]\nlib.LEVEL",
+        [20],
     ),
     "a value that was put there, and that a trial changed": (
         "lib.STEPS = [0]\n---\n#t\nlib.STEPS.append(9)\n---\n"
@@ -384,6 +390,48 @@ def test_an_import_has_the_variables_and_the_random_numbers_of_its_time(
         work = lambda: (kit.MODE, kit.DRAWN, os.environ["{kit}"])
     """
     compare(notebook, shared_workspace, text, [("a", random.Random(1).random(), "b")])
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_a_later_import_changes_what_a_cell_did(notebook, shared_workspace, kit, reuse):
+    text = f"""
+        # later_{kit}.py
+        import {kit}
+        {kit}.RATE = 9
+        {kit}.steps.append("scale")
+        ---
+        import {kit} as kit
+        kit.RATE = 5; kit.steps.append("crop")
+        import later_{kit}
+        sweep = launch(lambda: (kit.RATE, kit.steps), [{{}}] * 2, {reuse=})
+    """
+    play(notebook, shared_workspace, text)
+    assert notebook.value("sweep.results()") == [(9, ["load", "crop", "scale"])] * 2
+
+
+def test_what_has_left_a_module_is_freed(shared, kit):
+    shared.run(f"""
+        import gc, weakref, {kit} as kit
+        class Big: pass
+        alive = weakref.WeakSet()
+        def big(): return alive.add(made := Big()) or made
+    """)
+    puts = ["kit.steps.append(big())"] * 2 + ["kit.opts['a'] = {}", "kit.opts['a']['b'] = big()"]
+    for line in [*puts, "kit.steps.clear()", "del kit.opts['a']"]:
+        shared.run(line)
+    assert shared.value("gc.collect() and 0, len(alive)") == (0, 0)
+    assert shared.value("launch(lambda: (kit.steps, 'a' in kit.opts), [{}]).results()") == [
+        ([], False)
+    ]
+
+
+@pytest.mark.heavy
+def test_a_library_that_was_used_before_we_were_loaded_works(workspace):
+    kernel = workspace.kernel(prelude="import pandas\nframe = pandas.DataFrame({'a': [1, 2]})")
+    kernel.run("pandas.set_option('display.max_rows', 7)")
+    kernel.run(PRELUDE)
+    kernel.run("%%gpu_sweep n=[2]\nint(frame.a.sum()) * n, pandas.options.display.max_rows")
+    assert kernel.value("sweep.results()") == [(6, 7)]
 
 
 def check_random_changes(kernel, workspace, seeds, options=""):

@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 from collections.abc import Callable, Iterable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ..reading import syntax
@@ -17,7 +17,9 @@ from .origins import is_standard
 from .watch import ModuleWatch
 
 _DEEPEST_CALL = 3
-_SETS = re.compile(r"(set|enable|disable|register|configure|field_size)\w*")
+_SETS = re.compile(
+    r"(set|enable|disable|register|configure)([_A-Z]\w*)?|setlocale|field_size_limit"
+)
 _EACH_JOBS_OWN = re.compile(r"thread|device|gpu|seed|state", re.I)
 
 
@@ -45,14 +47,22 @@ def actor_of(
     for code in codes:
         actor.stored.update(leaf(path) for path in code.stores if root(path) != "self")
         actor.aims.update(map(package, (*code.stores, *code.edits)))
+        actor.owners.update(p.split(".")[-2] for p in code.stores if "." in p and package(p))
         decorators = getattr(code.node, "decorator_list", ()) if code is codes[0] else ()
-        for each in (each for each in (*code.discarded, *decorators) if package(syntax.base(each))):
+        setters = [call for call in code.calls if call not in code.discarded and _is_setter(call)]
+        for each in (*code.discarded, *setters, *decorators):
             name, _, path = syntax.base(each).partition(".")
+            if not package(name):
+                continue
             last = getattr(getattr(each, "func", each), "attr", "")  # as in `Store.get().add()`
-            actor.commands.append((namespace.get(name, sys.modules.get(name)), f"{path}.{last}"))
+            actor.commands.append(
+                (_definition(namespace.get(name, sys.modules.get(name))), f"{path}.{last}")
+            )
             if each in decorators or not is_for_nothing(each):
                 actor.aims.add(package(name))
+        actor.sets.update(package(syntax.base(call)) for call in setters)
     actor.aims -= {"", "__main__"}
+    actor.sets &= actor.aims
     actor.decorates = bool(getattr(codes[0].node, "decorator_list", ()))
     own = {name for name in actor.aims if name in packages and packages[name].is_local}
     actor.aims.update(name for name in watch.around(own) if not is_standard(name))
@@ -104,8 +114,18 @@ def sets_unseen(code: Code, actor: Actor, packages: set[str]) -> bool:
     paths = (*code.stores, *code.edits)
     if any(path.split(".")[:2] == ["sys", "modules"] for path in paths):
         return True
-    if not actor.is_pure or code.has_loop or not packages - {"os", "atexit"}:
-        return False
-    names = [syntax.callee(call) for call in code.discarded]
-    is_setter = any(_SETS.fullmatch(n) and not _EACH_JOBS_OWN.search(n) for n in names)
-    return bool(paths or is_setter)
+    if actor.is_pure and any(
+        leaf(path) in ("__defaults__", "__kwdefaults__", "__code__") for path in paths
+    ):
+        return True
+    is_setter = any(map(_is_setter, code.calls)) or (paths and not code.has_loop)
+    return bool(actor.is_pure and is_setter and packages - {"os", "atexit"})
+
+
+def _is_setter(call: ast.Call) -> bool:
+    return bool(_SETS.fullmatch(name := syntax.callee(call)) and not _EACH_JOBS_OWN.search(name))
+
+
+def _definition(value: object) -> object:
+    """What has the value's functions, and does not keep it alive."""
+    return value if issubclass(type(value), type | FunctionType | ModuleType) else type(value)

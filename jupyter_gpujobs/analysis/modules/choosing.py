@@ -112,11 +112,13 @@ class Choice:
         next_sent: dict[str, Change] = {}  # by place
         for change in (each for each in reversed(changes) if each.place.module in modules):
             after = next_sent.get(label := str(change.place))
+            around = (next_sent.get(str(each)) for each in change.place.holders())
             if change in sent and change.action not in (APPEND, TOGGLE):
                 next_sent[label] = change
             if change.is_lost and change in sent:
                 sent.remove(change)
-                if not after or self._has_step_between(change, after):
+                after = after or next(filter(None, around), None)
+                if not (after or change.outer) or (after and self._has_step_between(change, after)):
                     self._give_up(change, "its value has since been replaced")
             elif after and after in sent and change not in sent and self._builds_on(after, change):
                 self._give_up(after, "it builds on a run that does not count")

@@ -5,6 +5,7 @@ hundred objects at once, and compares their addresses as bytes.
 """
 
 import ctypes
+import enum
 import functools
 import gc
 import re
@@ -17,7 +18,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ..observing import walking
-from ..snapshots import variables
+from ..snapshots import IMMUTABLE_TYPE, variables
 from . import holders
 from .holders import (
     CLOSED,
@@ -30,6 +31,7 @@ from .holders import (
     STEPS,
     TUPLE,
     WEAK,
+    WRAPS,
     Contents,
 )
 from .origins import is_standard, is_users
@@ -37,7 +39,7 @@ from .places import CELL, DISPATCH, ITEM, VARIABLE, Place
 
 CACHE = re.compile(r"cache|memo(?!ry)", re.I)
 _GROUP = 200  # holders
-_LONG = 1000  # items, beyond which a container is taken as a whole
+LONG = 1000  # items, beyond which a container is taken as a whole
 _CODE = {id(each) for each in (FunctionType, classmethod, staticmethod)}
 
 
@@ -155,7 +157,7 @@ class ModuleContents:
                 top = holder.module.partition(".")[0]
                 if holder.way == OPAQUE:
                     self.packages[top].opaque[id(holder.obj)] = holder
-                elif holder.way not in (CLOSED, TUPLE):
+                elif holder.way not in (CLOSED, TUPLE, WRAPS):
                     if top not in groups or len(groups[top].holders) == _GROUP:
                         self._close(top, groups.get(top))
                         groups[top] = Group()
@@ -176,7 +178,7 @@ class ModuleContents:
     def _inside(self, parent: Holder, contents: Contents, depth: int) -> list[Holder]:
         package = self.packages[parent.module.partition(".")[0]]
         is_thorough, has_names = package.is_thorough, parent.way == VARIABLE
-        if depth >= package.deepest or (not has_names and len(contents) > _LONG):
+        if depth >= package.deepest or (not has_names and len(contents) > LONG):
             return []
         found: list[Holder] = []
         known, ways = self.holders, holders.ways
@@ -188,7 +190,9 @@ class ModuleContents:
             if not own or (skips_code and id(cls) in _CODE) or id(obj) in known:
                 continue
             try:
-                if not (chosen := _chosen(obj, own, package, depth)):
+                if not (
+                    chosen := _chosen(obj, own, package, depth, 1 if has_names else len(contents))
+                ):
                     continue
                 if (
                     has_names
@@ -209,7 +213,15 @@ class ModuleContents:
             found += new
         return found
 
-    def forget(self, obj: object, parent: Holder | None) -> bool:
+    def take_as_a_whole(self, holder: Holder) -> list[Holder]:
+        """Stop looking into a container that has grown long. Returns the holders that this drops."""
+        gone = self.forget(holder.obj, holder.parent)
+        whole = Holder(holder.obj, OPAQUE, holder.module, holder.parent, {}, holder.origin)
+        whole.digest, self.holders[id(holder.obj)] = walking.digest(holder.obj), [whole]
+        self._add([whole])
+        return gone
+
+    def forget(self, obj: object, parent: Holder | None) -> list[Holder]:
         """Drop an object that has left the holder by which it was known, and all inside it."""
         pending = [each for each in self.holders.get(id(obj), ()) if each.parent is parent]
         for holder in pending:
@@ -223,7 +235,7 @@ class ModuleContents:
             group.settle()
         for each in pending:
             each.group = None
-        return bool(pending)
+        return pending
 
     def restore(self) -> None:
         """Give the modules, their objects and their dicts what they held when they were copied."""
@@ -251,16 +263,18 @@ def _read(obj: object, way: str) -> Contents:
 
 
 def _is_passed_over(name: str, package: WatchedPackage) -> bool:
-    return (name[:2] == "__" and name[-2:] == "__") or (not package.is_local and _is_cache(name))
+    return (name[:2] == "__" and name[-2:] == "__") or (
+        not package.is_local and _names_a_cache(name)
+    )
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_cache(name: str) -> bool:
+def _names_a_cache(name: str) -> bool:
     return bool(CACHE.search(name))
 
 
 def _chosen(
-    obj: Any, ways: tuple[str, ...], package: WatchedPackage, depth: int
+    obj: Any, ways: tuple[str, ...], package: WatchedPackage, depth: int, siblings: int
 ) -> tuple[str, ...]:
     """Those of an object's ways of holding that are worth a look."""
     is_local, is_thorough = package.is_local, package.is_thorough
@@ -273,16 +287,24 @@ def _chosen(
         has_state = obj.__closure__ and obj.__code__.co_freevars != ("__class__",)
         return (CELL,) * bool(has_state) + (DEFAULTS, VARIABLE) * is_thorough
     if issubclass(cls, type):
-        is_fixed = obj.__flags__ & holders.IMMUTABLE_TYPE
+        is_fixed = obj.__flags__ & IMMUTABLE_TYPE
         return () if is_fixed or variables(obj).get("__module__") == "__main__" else ways
-    if first == TUPLE:
-        return () if holders.are_atoms(tuple.__iter__(obj)) else (TUPLE,)
+    if first == TUPLE and holders.are_atoms(tuple.__iter__(obj)):
+        return ()
+    if (first == WRAPS or issubclass(cls, enum.Enum)) and not is_thorough:
+        return ()
     if first in (CLOSED, WEAK):
         return ways if is_local else ()
     if first == OPAQUE:
         return ways if is_local or (walking.is_array(cls) and (is_thorough or not depth)) else ()
-    is_long = first in (ITEM, LIST, SET) and cls.__module__ == "builtins" and len(obj) > _LONG
-    return (OPAQUE,) if is_long and is_thorough else ways
+    if is_thorough and first in (ITEM, LIST, SET, TUPLE):
+        size = (
+            len(_read(obj, first))
+            if cls.__module__ not in ("builtins", "collections")
+            else len(obj)
+        )
+        return (OPAQUE,) if size > LONG or size * siblings > 20 * LONG else ways
+    return ways
 
 
 def _homes(values: Iterable[Any]) -> set[str]:

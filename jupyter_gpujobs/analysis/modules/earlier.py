@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import linecache
 import pickle
+import re
 import sys
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
@@ -18,13 +19,14 @@ from ..snapshots import variables
 from . import aims, holders
 from .contents import Holder, ModuleContents
 from .history import CODE, PUT, REFILL, REMOVE, REWRITE, SOMETHING, TOGGLE, Change, Import
-from .holders import LIST, OPAQUE, READERS, SET, STEPS, Contents
-from .origins import is_users, shell
+from .holders import LIST, OPAQUE, READERS, SET, STEPS, TUPLE, WRAPS, Contents
+from .origins import holds_users_code, is_users, shell
 from .places import MISSING, Place
 from .watch import ModuleWatch, is_bookkeeping
 
 # For each holder: its module, the number of its parent, its key there, its way, and a mark for each key.
 Outline = list[tuple[str, int, Any, str, dict[Any, Any]]]
+_NOTEBOOK = re.compile("notebook|ipython|jupyter", re.I)
 _UNWATCHED = {"sys", "os", "warnings", "logging"}  # whose settings travel in other ways
 
 
@@ -57,6 +59,7 @@ class Earlier:
         found, actor = aims.actor_of(self._watch, codes, names, self._main), self._watch.unobserved
         actor.aims |= found.aims
         actor.stored |= found.stored
+        actor.owners |= found.owners
         actor.commands = found.commands
         return found.named | found.aims
 
@@ -105,7 +108,7 @@ class Earlier:
                 ours = self._marked(obj, how)
                 differences = list(self._differences(obj, how, place, ours, marks, theirs.get(way)))
                 changes += differences
-                is_same = how != LIST or not differences
+                is_same = how not in (LIST, TUPLE, WRAPS) or not differences
                 kept = {k: v for k, v in ours.items() if is_same and _mark(v[1]) == marks.get(k)}
                 found[way] = how, place, kept
         self._then.clear()
@@ -135,7 +138,10 @@ class Earlier:
             is_on_definition = issubclass(type(obj), type | ModuleType)
             return Change(at, action, value, original, [actor], None, None, is_on_definition)
 
-        if marks == clean:
+        if marks == clean or (way in (TUPLE, WRAPS) and not is_local):
+            return
+        if way in (TUPLE, WRAPS):
+            yield change(place, PUT, obj, SOMETHING)
             return
         if way in (OPAQUE, LIST, SET):
             if again != clean and not is_local:
@@ -144,10 +150,17 @@ class Earlier:
             whole = {OPAQUE: (REWRITE, obj), LIST: (REFILL, items), SET: (TOGGLE, (items, None))}
             yield change(place, *whole[way])
             return
+        # A module may import differently in a kernel, to draw its bars as widgets.
+        asks_for_a_shell = _NOTEBOOK.search(
+            " ".join(map(str, variables(sys.modules[place.module])))
+        )
         for key in (key for key in {**clean, **marks} if marks.get(key) != clean.get(key)):
             name, value = ours.get(key, (key[1] if key[0] == "atom" else MISSING, None))
             is_stable = again.get(key) == clean.get(key) or name in actor.stored
             is_ours = is_bookkeeping(way, place, name, value, is_local)
+            is_stable &= (
+                is_local or not asks_for_a_shell or name in actor.stored or holds_users_code(value)
+            )
             if is_stable and name is not MISSING and not is_ours:
                 action, step = PUT if key in ours else REMOVE, (STEPS.get(way, way), name)
                 yield change(place.then(step), action, value, _original(clean.get(key)))

@@ -26,6 +26,8 @@ class Actor:
     named: set[str] = field(default_factory=set)  # packages
     aims: set[str] = field(default_factory=set)  # those that it assigns to, or calls for no result
     reach: set[str] = field(default_factory=set)  # all those, and the ones that they refer to
+    sets: set[str] = field(default_factory=set)  # those in which it may put a value of its own
+    owners: set[str] = field(default_factory=set)  # the names of their objects that it assigns to
     stored: set[str] = field(default_factory=set)  # the attributes and keys that it assigns
     commands: list[tuple[Any, str]] = field(
         default_factory=list
@@ -43,6 +45,7 @@ class Import:
     actor: Actor | None
     is_local: bool
     environment: dict[str, str] | None = None  # as a local module found it
+    folder: str = ""  # and the working directory
     draws: States = field(default_factory=dict)  # the generators that it drew from, beforehand
     refers_to: set[str] = field(default_factory=set)  # packages
     loaded: set[str] = field(default_factory=set)  # those that were first imported within it

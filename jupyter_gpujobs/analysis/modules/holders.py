@@ -9,7 +9,7 @@ import gc
 import threading
 import weakref
 from collections.abc import Callable
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from ..observing import attributes, walking
@@ -20,12 +20,12 @@ from .places import ATTRIBUTE, CELL, CONTEXT, DISPATCH, ITEM, MISSING, VARIABLE,
 LIST, SET, TUPLE, WEAK, SLOTS, DEFAULTS, PER_THREAD = (
     *("list", "set", "tuple", "weak", "slots", "defaults", "per thread"),
 )
+WRAPS = "wraps"  # as a bound method does its object
 OPAQUE = "opaque"  # only a digest shows a change, as in an array
 CLOSED = "closed"  # nothing does, as in a lock
 STEPS = dict.fromkeys((LIST, TUPLE, WEAK), ITEM) | dict.fromkeys(
-    (SLOTS, DEFAULTS, PER_THREAD), ATTRIBUTE
+    (SLOTS, DEFAULTS, PER_THREAD, WRAPS), ATTRIBUTE
 )
-IMMUTABLE_TYPE = 1 << 8  # in the flags of a class that is written in C
 Contents = dict[Any, Any]
 
 _ATOMS = frozenset(map(id, ATOMS))  # by id, as a class whose metaclass has `__eq__` has no hash
@@ -35,6 +35,7 @@ _ITEMS: list[tuple[Any, str]] = [
     (set, SET),
     (tuple, TUPLE),
 ]
+_WRAPPED = ("__self__", "__func__", "args", "keywords")
 _classes: list[type] = []  # which keeps their ids from being used again
 
 
@@ -57,7 +58,11 @@ def _ways_of(cls: Any) -> tuple[str, ...]:
         return CELL, DEFAULTS, VARIABLE
     if issubclass(cls, type):
         return (VARIABLE,)
-    if issubclass(cls, (ModuleType, enum.Enum, frozenset, *ATOMS)):
+    if cls in (MethodType, staticmethod, classmethod, functools.partial):
+        return (WRAPS,)
+    if issubclass(cls, enum.Enum):
+        return (VARIABLE,)
+    if issubclass(cls, (ModuleType, frozenset, *ATOMS)):
         return ()
     if cls is contextvars.ContextVar:
         return (CONTEXT,)
@@ -94,7 +99,10 @@ def is_single_dispatch(obj: Any) -> bool:
 
 
 def _entries(table: Any) -> Contents:
-    return table.copy() if type(table) is dict else dict(dict.items(table))
+    base: Any = (
+        collections.OrderedDict if issubclass(type(table), collections.OrderedDict) else dict
+    )
+    return table.copy() if type(table) is dict else dict(base.items(table))
 
 
 def _listed(obj: Any) -> Contents:
@@ -123,6 +131,7 @@ READERS: dict[str, tuple[Callable[[Any], Contents], Callable[[Any], Any]]] = {
     WEAK: (lambda obj: dict(obj.items()), lambda obj: [obj.data]),
     LIST: (_listed, lambda obj: [obj]),
     TUPLE: (_listed, lambda obj: []),
+    WRAPS: (lambda obj: _by_steps(obj, ATTRIBUTE, _WRAPPED), lambda obj: []),
     SET: (lambda obj: {id(each): each for each in list(set.__iter__(obj))}, lambda obj: [obj]),
     SLOTS: (attributes.in_slots, lambda obj: [obj]),
     DISPATCH: (lambda obj: dict(obj.registry), lambda obj: gc.get_referents(obj.registry)),

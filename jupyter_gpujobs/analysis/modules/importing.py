@@ -13,8 +13,9 @@ from .. import generators
 from ..observing import imports
 from ..reading.syntax import root
 from ..snapshots import variables
-from .history import Import
+from .history import Change, Import
 from .origins import is_installed_path, is_kernel_machinery, is_standard, source_file
+from .places import look
 from .watch import ModuleWatch
 
 _BETWEEN = ("importlib", "_frozen_importlib", "contextlib", "jupyter_gpujobs")  # an import and us
@@ -24,6 +25,7 @@ class ImportWatch:
     def __init__(self, watch: ModuleWatch) -> None:
         self._watch, self._thread = watch, threading.get_ident()
         self._stack: list[tuple[ModuleType, Import | None]] = []
+        self._reloaded: list[Change] = []
         imports.Finder(self._wants, self._around).install()
 
     def _wants(self, name: str) -> bool:
@@ -59,7 +61,7 @@ class ImportWatch:
 
     def _begin(self, module: ModuleType) -> Import | None:
         watch, name, is_local = self._watch, module.__name__, bool(source_file(module))
-        watch.forget(name)
+        self._reloaded = watch.forget(name) or self._reloaded
         is_lazy = not (is_local or _is_users_import(sys._getframe()))
         if is_lazy and (is_standard(name) or not (watch.running and watch.running.aims)):
             return None
@@ -72,12 +74,17 @@ class ImportWatch:
         found = Import(name, watch.running, is_local, is_lazy=is_lazy)
         if is_local:
             found.environment, found.draws = dict(os.environ), generators.states()
+            with contextlib.suppress(OSError):  # it was removed
+                found.folder = os.getcwd()
         watch.history.append(found)
         return found
 
     def _end(self, name: str, found: Import | None) -> None:
         known = set(self._watch.contents.packages)
         referred = self._watch.add_new(name)
+        if not self._stack:  # a reload leaves the names that the file does not assign
+            self._watch.history += [c for c in self._reloaded if look(c.place) is c.value]
+            self._reloaded = []
         if not found:
             return
         if not is_standard(name):

@@ -13,7 +13,7 @@ from ..observing import walking
 from ..reading.syntax import root
 from . import aims, holders
 from .contents import WatchedPackage
-from .history import CODE, PUT, REMOVE, Actor, Change, Import
+from .history import CODE, PUT, REFILL, REMOVE, Actor, Change, Import
 from .origins import holds_users_code, is_standard
 from .places import DISPATCH, MISSING, VARIABLE, Place
 from .watch import ModuleWatch
@@ -39,7 +39,7 @@ class Judge:
         place, package = change.place, self._watch.contents.packages[change.place.package]
         if self._watch.is_own(place):
             return Kind.OWN
-        if change.action in (PUT, REMOVE) and storing(change, change.suspects):
+        if change.action in (PUT, REMOVE, REFILL) and storing(change, change.suspects):
             return Kind.SETTING
         if package.is_local:  # which may open a connection on first use
             is_unasked = self._is_trials(change) or _is_private(change)
@@ -61,7 +61,7 @@ class Judge:
             return Kind.SETTING
         is_shallow = len(change.place.path) <= 3
         is_known = change.place.package in self._imported and (package.is_tiny or is_shallow)
-        is_option = _is_plain(change) and not (change.is_on_definition or _is_private(change))
+        is_option = _swaps_atoms(change) and not (change.is_on_definition or _is_private(change))
         is_near = (is_known and (package.is_small or is_option)) or self._is_near_a_call(change)
         if (is_near or is_shallow) and _is_users(change):
             return Kind.SETTING
@@ -96,7 +96,11 @@ def storing(change: Change, actors: list[Actor]) -> list[Actor]:
     place = change.place
     names = {key for _, key in place.path[1:] or place.path if type(key) is str}
     last = {place.path[-1][1]} & names if change.is_on_definition else set()
-    return [a for a in actors if a.stored & (names if place.package in a.aims else last)]
+    owner = {key for _, key in place.path[-2:-1] if type(key) is str}  # which may have a property
+    aimed = [
+        a for a in actors if place.package in a.aims and (a.stored & names or a.owners & owner)
+    ]
+    return aimed or [each for each in actors if each.stored & last]
 
 
 def is_patch(change: Change) -> bool:
@@ -111,7 +115,7 @@ def _was_set(change: Change) -> bool:
     return change.original is not MISSING and bool(change.original)
 
 
-def _is_plain(change: Change) -> bool:
+def _swaps_atoms(change: Change) -> bool:
     return change.action == PUT and holders.are_atoms([change.original, change.value])
 
 
@@ -121,7 +125,7 @@ def _is_private(change: Change) -> bool:
 
 def _overrides(change: Change) -> bool:
     """Whether it gives a public default another plain value."""
-    return _was_set(change) and _is_plain(change) and not _is_private(change)
+    return _was_set(change) and _swaps_atoms(change) and not _is_private(change)
 
 
 def _is_users(change: Change) -> bool:

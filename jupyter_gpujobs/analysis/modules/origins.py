@@ -84,12 +84,14 @@ def is_users_code(obj: Any) -> bool:
     return type(home) is str and (home == "__main__" or is_users(home.partition(".")[0]))
 
 
-def _is_plain(obj: object) -> bool:
+def _is_not_machinery(obj: object) -> bool:
     return not is_kernel_machinery(str(type(obj).__module__)) or type(obj).__module__ == "__main__"
 
 
 def holds_users_code(*values: object) -> bool:
-    return any(map(is_users_code, itertools.islice(reachable(values, _is_plain), _MOST_SEARCHED)))
+    return any(
+        map(is_users_code, itertools.islice(reachable(values, _is_not_machinery), _MOST_SEARCHED))
+    )
 
 
 def reachable(values: Iterable[object], is_opened: Callable[[Any], bool]) -> Iterator[Any]:

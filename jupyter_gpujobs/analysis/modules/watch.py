@@ -9,6 +9,7 @@ import contextlib
 import contextvars
 import functools
 import gc
+import itertools
 import operator
 import os
 import sys
@@ -16,13 +17,14 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from types import FunctionType, ModuleType
 from typing import Any
 
 from ..observing import walking
 from ..snapshots import variables, without_collecting
 from . import holders
-from .contents import CACHE, Holder, ModuleContents
+from .contents import CACHE, LONG, Holder, ModuleContents
 from .history import (
     APPEND,
     CODE,
@@ -43,13 +45,13 @@ from .origins import (
     is_standard,
     source_file,
 )
-from .places import MISSING, VARIABLE, Place
+from .places import ITEM, MISSING, VARIABLE, Place
 
 _MOST_SUSPECTS = 30
 _QUICK = 1.0  # seconds of a statement's own work
 # What a shell puts among the built-ins.
 _SHELLS = {"_", "get_ipython", "exit", "quit", "input", "display"}
-_ADDRESSES = 1 << 40  # a key as large as this is an address or a thread's id
+_ADDRESSES = 1 << 44  # a key as large as this is an address or a thread's id
 
 
 class ModuleWatch:
@@ -62,7 +64,9 @@ class ModuleWatch:
         self.unobserved = Actor()  # a script, or the cells that ran before this began
         self._lock = threading.RLock()
         self._modules: dict[str, object] = {}
-        self._latest: dict[tuple[Holder, object], Change] = {}
+        self._changes: dict[
+            Holder, dict[object, list[Change]]
+        ] = {}  # by key, those that still stand
         self._actors: list[Actor] = []
         self.running: Actor | None = None
         self.started = 0.0  # when that began, by this thread's clock and without its imports
@@ -187,6 +191,13 @@ class ModuleWatch:
         return _few([each for each in since if package in each.reach] or since) or [self.unobserved]
 
     def _compare(self, holder: Holder, now: Contents, by: Import | list[Actor]) -> None:
+        package = self.contents.packages[(place := holder.place()).package]
+        if holder.way in (ITEM, LIST, SET) and len(now) > LONG and package.is_thorough:
+            self._release(self.contents.take_as_a_whole(holder))
+            self._note(
+                self.contents.holders[id(holder.obj)][0], MISSING, REWRITE, holder.obj, MISSING, by
+            )
+            return
         was, holder.seen = holder.seen, now
         gone = {key: old for key, old in was.items() if now.get(key, MISSING) is not old}
         new = {key: value for key, value in now.items() if was.get(key, MISSING) is not value}
@@ -195,22 +206,27 @@ class ModuleWatch:
             return
         held = set(map(id, now.values()))
         for old in (old for old in gone.values() if id(old) not in held):
-            if self.contents.forget(old, holder):
-                for other, key in self.contents.keys_of(old, holder.module.partition(".")[0]):
+            if self._release(self.contents.forget(old, holder)):
+                for other, key in self.contents.keys_of(old, place.package):
                     self.contents.add_value(other, key, other.origin)
                     break
-        made, place = dict[Any, Change](), holder.place()
-        is_local = self.contents.packages[place.package].is_local
+        made = dict[Any, Change]()
         if holder.way == LIST:
-            action, value = (REFILL, [*now.values()]) if gone else (APPEND, [*new.values()])
-            made = dict.fromkeys(new, self._note(holder, MISSING, action, value, MISSING, by))
-        for key in {} if holder.way == LIST else gone | new:
-            if not is_bookkeeping(holder.way, place, key, now.get(key), is_local):
-                action, old = PUT if key in now else REMOVE, _kept_of(was.get(key, MISSING))
-                made[key] = self._note(holder, key, action, now.get(key), old, by)
+            action, items = (REFILL, [*now.values()]) if gone else (APPEND, [*new.values()])
+            made = dict.fromkeys(new, self._note(holder, MISSING, action, items, MISSING, by))
+        else:
+            moved = _moved(was, now) if holder.way == ITEM and package.is_thorough else {}
+            removed = [(key, REMOVE) for key in was if key not in now or key in moved]
+            for key, action in [*removed, *((k, PUT) for k in now if k in new or k in moved)]:
+                value = now[key] if action == PUT else None
+                if not is_bookkeeping(holder.way, place, key, value, package.is_local):
+                    made[key] = self._note(
+                        holder, key, action, value, _kept_of(was.get(key, MISSING)), by
+                    )
         for key in made.keys() & new.keys():
-            origin = holder.origin if isinstance(by, Import) else made[key]
-            self.contents.add_value(holder, key, origin)
+            self.contents.add_value(
+                holder, key, holder.origin if isinstance(by, Import) else made[key]
+            )
 
     def _note(
         self,
@@ -222,39 +238,59 @@ class ModuleWatch:
         by: Import | list[Actor],
     ) -> Change:
         place = holder.place() if key is MISSING else holder.place_of(key)
+        package = self.contents.packages[place.package]
         is_on_definition = issubclass(type(holder.obj), type | ModuleType)
         change = Change(place, action, value, original, [], None, holder.origin, is_on_definition)
         if isinstance(by, Import):
             change.imported = by
-            if not self.is_own(place) and (not is_standard(place.module) or _is_meant(change)):
+            if not self.is_own(place) and (not package.is_standard or _is_meant(change)):
                 by.changed.add(place.module)
         else:
             change.suspects = by
             for each in by:
                 each.changed.add(place.package)
-        if last := self._latest.get((holder, key)):
-            change.original = last.original
-            if action not in (APPEND, TOGGLE) and not _is_light(last.value):
-                last.value, last.is_lost = None, True
-        self._latest[holder, key] = change
-        if not change.imported or self.contents.packages[place.package].is_local:
+            is_plain = package.is_thorough and not package.is_local and _is_light(value)
+            if is_plain and len(by) == 1 and place.package in by[0].named:
+                by[0].sets.add(place.package)
+        earlier = self._changes.setdefault(holder, {}).setdefault(key, [])
+        change.original = earlier[0].original if earlier else original
+        if action not in (APPEND, TOGGLE):
+            _let_go(earlier)
+            earlier.clear()
+        earlier.append(change)
+        if not change.imported or package.is_local:
             self.history.append(change)
         return change
+
+    def _release(self, gone: list[Holder]) -> bool:
+        """Let go of what was put into objects that have left their modules. Returns whether any has."""
+        for holder in gone:
+            for changes in self._changes.pop(holder, {}).values():
+                _let_go(changes)
+        return bool(gone)
 
     def catch_up(self) -> None:
         """Look at what the statements so far may have changed, so that no import gets the blame."""
         self.look(self._pending if self._actors else self.contents.packages)
         self._pending = set(self.running.reach if self.running else ())
 
-    def forget(self, name: str) -> None:
-        """Drop all that is known of a module, if it is about to be loaded again."""
-        if (module := self._modules.pop(name, None)) is not None:
-            self.contents.forget(module, None)
-            self.history[:] = [
-                each
-                for each in self.history
-                if name != (each.name if isinstance(each, Import) else each.place.module)
-            ]
+    def forget(self, name: str) -> list[Change]:
+        """Drop what is known of a module that is to be reloaded. Returns the names it gained."""
+        if (module := self._modules.pop(name, None)) is None:
+            return []
+        own = [c for c in self.history if isinstance(c, Change) and c.place.module == name]
+        gained = [
+            replace(c)
+            for c in own
+            if c.original is MISSING and c.action == PUT and not c.place.path[1:]
+        ]
+        self._release(self.contents.forget(module, None))
+        self.history[:] = [
+            each
+            for each in self.history
+            if name != (each.name if isinstance(each, Import) else each.place.module)
+        ]
+        return gained
 
     def add_new(self, last: str = "") -> set[str]:
         """Copy the modules that have been imported since. Returns the packages that they involve."""
@@ -298,20 +334,33 @@ def _are_the_same(now: Contents, was: Contents) -> bool:
     return (
         len(now) == len(was)
         and all(map(operator.is_, now.values(), was.values()))
-        and (all(map(operator.is_, now, was)) or now.keys() == was.keys())
+        and (all(map(operator.is_, now, was)) or list(now) == list(was))
     )
+
+
+def _moved(was: Contents, now: Contents) -> Contents:
+    """The entries of a dict that have to be put in again for it to have its new order."""
+    earlier, keys = iter(was), list(now)
+    kept = sum(1 for _ in itertools.takewhile(lambda key: key in earlier, keys))
+    return {key: now[key] for key in keys[kept:] if key in was}
+
+
+def _let_go(changes: list[Change]) -> None:
+    for change in (each for each in changes if not _is_light(each.value)):
+        change.value, change.is_lost = None, True
 
 
 def is_bookkeeping(way: str, holder: Place, key: Any, value: Any, is_local: bool) -> bool:
     """Whether an entry is Python's own, an import's, a cache, or means something only here."""
-    if type(key) is int and abs(key) > _ADDRESSES:
+    if type(key) is int and abs(key) > _ADDRESSES and not is_local:
         return True
     if way != VARIABLE or type(key) is not str:
         return False
     if holder.module == "builtins" and key in _SHELLS:
         return True
     if key.startswith("__") and key.endswith("__"):
-        return not (callable(value) or hasattr(type(value), "__get__"))
+        is_text = is_local and type(value) is str
+        return not (is_text or callable(value) or hasattr(type(value), "__get__"))
     if not holder.path and sys.modules.get(f"{holder.module}.{key}", MISSING) is value:
         return True
     return not (is_local or holders.is_atom(value) or callable(value)) and bool(CACHE.search(key))
@@ -332,8 +381,9 @@ def _kept_of(old: Any) -> object:
     return CODE if callable(old) or hasattr(type(old), "__get__") else SOMETHING
 
 
-def _is_light(value: Any) -> bool:
+def _is_light(value: Any, depth: int = 2) -> bool:
     """Whether holding on to it keeps nothing large alive."""
-    is_flat = id(type(value)) in (id(list), id(tuple)) and len(value) < 100
-    is_code = issubclass(type(value), type | FunctionType | ModuleType)
-    return is_code or holders.are_atoms(value if is_flat else [value])
+    if issubclass(type(value), type | FunctionType | ModuleType) or holders.is_atom(value):
+        return True
+    is_short = id(type(value)) in (id(list), id(tuple)) and len(value) < 100
+    return is_short and all(depth and _is_light(each, depth - 1) for each in value)

@@ -1,17 +1,16 @@
 """JAX's arrays, settings and pytree classes."""
 
 import inspect
+import re
 import sys
 from typing import Any
 
 from ..values.rebuilding import register_dataclass, register_pytree
-from .library import Library, Reduced
+from .library import Library, Reduced, Values
 
-_OPTIONS = (
-    *("jax_enable_x64", "jax_default_matmul_precision", "jax_default_prng_impl"),
-    *("jax_threefry_partitionable", "jax_debug_nans", "jax_debug_infs", "jax_disable_jit"),
-    *("jax_numpy_rank_promotion", "jax_numpy_dtype_promotion"),
-)
+_LOCAL = re.compile(
+    r"device|platform|backend|cache|[cgt]pu|cuda|rocm|coordinat|_dir|_to$"
+)  # options
 _OWN = ("config", "tree_util", "xla_bridge", "compilation_cache", "distributed")
 
 
@@ -42,6 +41,19 @@ def _registration(cls: type) -> tuple[Any, ...] | None:
     return register_pytree, flatten, unflatten
 
 
+def _read(jax: Any) -> Values:
+    values = jax.config.values.items()
+    return {
+        k: v for k, v in values if isinstance(v, int | float | str | None) and not _LOCAL.search(k)
+    }
+
+
+def _apply(jax: Any, values: Values) -> None:
+    own = jax.config.values
+    for name in (name for name in values if name in own and own[name] != values[name]):
+        jax.config.update(name, values[name])
+
+
 LIBRARY = Library(
     reducers={
         "jax._src.custom_derivatives.custom_vjp": lambda f: (object.__new__, (type(f),), vars(f))
@@ -50,7 +62,11 @@ LIBRARY = Library(
     own=tuple(f"jax._src.{name}." for name in _OWN),
     returning=dict.fromkeys(("jax*.Array", "jax*.ArrayImpl"), _returned_array),
     comparable={"jax*.PjitFunction": _jitted},
-    read_settings=lambda jax: {k: v for k, v in jax.config.values.items() if k in _OPTIONS},
-    apply_settings=lambda jax, values: [jax.config.update(*each) for each in values.items()],
-    compared_defaults={"jax_enable_x64": False, "jax_default_matmul_precision": None},
+    read_settings=_read,
+    apply_settings=_apply,
+    compared_defaults={
+        "jax_enable_x64": False,
+        "jax_default_matmul_precision": None,
+        "jax_random_seed_offset": 0,
+    },
 )

@@ -72,9 +72,10 @@ class Imports:
         return {name for name in names if not is_standard(name)} - {root(found.name)}
 
     def for_effect(self, used: set[str]) -> Iterator[str]:
-        """The plug-ins that changed those packages."""
+        """The modules that changed those packages, and that have little else to them."""
         for each in self.wanted.values():
-            if self._is_plug_in(each) and not each.is_lazy and self._acted_on(each) & used:
+            is_single = each.is_local or self._packages[root(each.name)].is_tiny
+            if is_single and not each.is_lazy and self._acted_on(each) & used:
                 yield each.name
 
     def later(self) -> dict[str, list[str]]:
@@ -123,6 +124,7 @@ class Imports:
         return {
             "name": found.name,
             "is_needed": found.is_local or bool(self._acted_on(found)),
+            "folder": "" if is_portable else found.folder,
             "environment": {name: (then.get(name), os.environ.get(name)) for name in names},
             "draws": {k: base64.b64encode(v).decode() for k, v in found.draws.items()},
         }

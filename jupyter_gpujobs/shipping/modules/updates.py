@@ -22,12 +22,11 @@ from ...analysis.modules.places import (
     look,
 )
 from ...analysis.observing.imports import when_imported
-from ...analysis.snapshots import by_class, variables
+from ...analysis.snapshots import IMMUTABLE_TYPE, by_class, variables
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set)
 _PLAIN_BASES = {object, SimpleNamespace, collections.defaultdict, *_CONTAINERS}
 _OWN_PICKLING = ("__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__slots__")
-_IMMUTABLE_TYPE = 1 << 8  # in the flags of a class that is written in C
 _RELOAD = "If you have edited its file, reload it. If not, put %%gpu_setup at the top of that cell."
 
 
@@ -42,7 +41,7 @@ class Update(NamedTuple):
 def is_plain(cls: Any) -> bool:
     """Whether its instances are no more than their variables and items, and so can be refilled."""
     return not any(
-        base.__flags__ & _IMMUTABLE_TYPE
+        base.__flags__ & IMMUTABLE_TYPE
         or base.__module__ in ("weakref", "_weakrefset")
         or "__dict__" not in dir(cls)
         or any(map(vars(base).get, _OWN_PICKLING))
@@ -203,6 +202,42 @@ def apply_again() -> None:
         if update.place.module in sys.modules:
             with contextlib.suppress(Exception):  # `apply` has found that the job can do without it
                 update.action(update.place, update.value)
+
+
+def current() -> list[Update]:
+    """An update for each of those applied, that gives its place what it holds by now."""
+    found = []
+    for update in applied:
+        place = update.place
+        if place.module not in sys.modules or (value := look(place)) is MISSING:
+            found += [update] * (place.module not in sys.modules or update.action is remove)
+        elif update.action in (append, set_items):
+            found.append(update._replace(action=set_items, value=list(value)))
+        elif update.action in (toggle, refill):
+            whole = (list(value), None) if update.action is toggle else contents(value)
+            found.append(update._replace(value=whole))
+        else:
+            found.append(update._replace(action=put, value=value))
+    return found
+
+
+_by_import: dict[str, list[Update]] = {}  # for a process that is reused
+
+
+def follow_import(name: str, make: Callable[[], None]) -> None:
+    """Make an import, and keep what it does to the updated places from being undone."""
+    if name not in _by_import:
+        before = set(map(_parts, current()))
+        make()
+        _by_import[name] = [each for each in current() if _parts(each) not in before]
+    for update in _by_import[name]:
+        apply(update)
+
+
+def _parts(update: Update) -> object:
+    is_whole = update.action in (set_items, toggle, refill)
+    items = update.value if update.action is set_items else is_whole and update.value[0]
+    return str(update.place), tuple(map(id, items or ())) if is_whole else id(update.value)
 
 
 def rebind(homes: Iterable[Place], copy: Any) -> Any:

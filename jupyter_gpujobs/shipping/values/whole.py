@@ -9,27 +9,27 @@ import itertools
 import pickle
 import re
 from collections.abc import Callable
+from types import MemberDescriptorType
 from typing import Any
 
 from ...analysis.modules import holders
 from ...analysis.modules.origins import holds_users_code, is_users_code, reachable
-from ...analysis.observing import walking
-from ...analysis.snapshots import by_class, variables
+from ...analysis.observing import attributes, walking
+from ...analysis.snapshots import HEAP_TYPE, IMMUTABLE_TYPE, by_class, variables
 from ..definitions.loading import is_named_by_its_module
 
 Reduced = tuple[Any, ...]
 _OWN_WAYS = ("__reduce__", "__reduce_ex__", "__getstate__")
 # An attribute like these is left out because it is true of one process only.
-_OF_A_PROCESS = re.compile(r"cache|hash|(^|_)(fd|fileno|handle|ptr|pid)s?($|_)", re.I)
+_OF_A_PROCESS = re.compile(r"(^|_)(cache|hash|fd|fileno|handle|ptr|pid)_*$|^_.*(cache|hash)", re.I)
 _LARGEST_PRIVATE = 2000  # objects. A larger one leads away from its owner, as to a trainer.
-_HEAP_TYPE = 1 << 9  # in a class's flags
 
 
 @by_class
 def has_own_way(cls: Any) -> bool:
     """Whether a class says itself how its objects are pickled."""
     is_ours = str(cls.__module__).startswith("jupyter_gpujobs")
-    if is_ours or not cls.__flags__ & _HEAP_TYPE or issubclass(cls, enum.Enum):
+    if is_ours or not cls.__flags__ & HEAP_TYPE or issubclass(cls, enum.Enum):
         return False
     return any(name in vars(base) for base in cls.__mro__[:-1] for name in _OWN_WAYS)
 
@@ -48,7 +48,7 @@ def completed(obj: Any, reduced: Reduced | str, is_brief: bool) -> Reduced | str
     if may_change:
         make, arguments = (
             rebuild,
-            (cls, is_users and more.keys() == variables(obj).keys(), make, *arguments),
+            (cls, is_users and more.keys() == _attributes(obj).keys(), make, *arguments),
         )
     if not more:
         return make, arguments, state, items, entries, setter
@@ -57,11 +57,8 @@ def completed(obj: Any, reduced: Reduced | str, is_brief: bool) -> Reduced | str
 
 def left_out(obj: object, reduced: Reduced, is_brief: bool) -> dict[str, Any]:
     """The attributes that a pickle lacks, and that are worth sending."""
-    if not (own := variables(obj)):
-        return {}
-    tables = [each for each in _near(reduced[1:3]) if type(each) is dict]
-    if any(each is own for each in tables):
-        return {}
+    cls, own = type(obj), _attributes(obj)
+    tables = [each for each in _near(reduced[1:3]) if type(each) is dict] if own else []
     missing = {
         name: value
         for name, value in own.items()
@@ -69,13 +66,33 @@ def left_out(obj: object, reduced: Reduced, is_brief: bool) -> dict[str, Any]:
         if not _OF_A_PROCESS.search(str(name))
     }
     data = {name: value for name, value in missing.items() if _is_data(obj, str(name), value)}
-    if not is_users_code(type(obj)):
-        for name in (n for n in missing.keys() - data.keys() if _is_lost_code(missing[n])):
-            raise pickle.PicklingError(f"its pickle leaves out {name}, which cannot be pickled")
-    # Beside something that is made afresh, a private attribute may say what state that is in.
-    if (is_brief and not is_users_code(type(obj))) or len(data) < len(missing):
-        return {k: v for k, v in data.items() if not str(k).startswith("_") or holds_users_code(v)}
+    # Beside something that is made afresh, an attribute may say what state that is in.
+    if is_mixed := len(data) < len(missing):
+        said = {*dir(cls), *(name for table in tables for name in table if type(name) is str)}
+        said.update(
+            getattr(getattr(getattr(cls, "__setstate__", 0), "__code__", 0), "co_names", ())
+        )
+        data = {
+            k: v
+            for k, v in data.items()
+            if type(v) is not bool or not (k in said or _is_private(k))
+        }
+    if is_users_code(cls):
+        return data
+    for name in (n for n in missing.keys() - data.keys() if _is_lost_code(missing[n])):
+        raise pickle.PicklingError(f"its pickle leaves out {name}, which cannot be pickled")
+    if is_brief or is_mixed:
+        return {k: v for k, v in data.items() if not _is_private(k) or holds_users_code(v)}
     return data
+
+
+def _attributes(obj: object) -> dict[str, Any]:
+    has_slots = hasattr(type(obj), "__slots__") and is_users_code(type(obj))
+    return variables(obj) | attributes.in_slots(obj) if has_slots else variables(obj)
+
+
+def _is_private(name: object) -> bool:
+    return str(name).startswith("_")
 
 
 def compared(obj: object, reduced: Reduced) -> dict[str, Any]:
@@ -126,7 +143,7 @@ def rebuild(cls: Any, is_all_sent: bool, make: Callable[..., Any], *arguments: A
         if not (is_all_sent and cls.__new__ is object.__new__):
             return obj  # a proxy, which stands for this
         _blank.add(id(obj := object.__new__(cls)))
-    elif base.__flags__ & holders.IMMUTABLE_TYPE:
+    elif base.__flags__ & IMMUTABLE_TYPE:
         was, obj = obj, base.__new__(cls, obj)
         base.__init__(obj, was) if base.__hash__ is None else None
     else:
@@ -146,4 +163,6 @@ def restore(obj: Any, parts: tuple[Any, Any, dict[str, Any]]) -> None:
         variables(obj).update(state or {})
         for name, value in (slots or {}).items():
             setattr(obj, name, value)
-    variables(obj).update(more)
+    for name, value in more.items():
+        is_slot = type(getattr(type(obj), str(name), None)) is MemberDescriptorType
+        object.__setattr__(obj, name, value) if is_slot else variables(obj).update({name: value})
