@@ -5,7 +5,7 @@ import os
 import signal
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -13,15 +13,17 @@ from typing import NoReturn
 from . import system
 from .gpus.occupancy import Kernels
 from .gpus.placement import Wait
+from .local.awaiting import Awaiting
 from .local.keeper_factories import BaseTemplate
 from .local.loop import Link, Loop
 from .local.protocols import Runner
 from .local.retrying import RetryPolicy
 from .local.runner import HostRunner
-from .local.shared_files import SharedFiles
 from .store import events, variables
 from .store.control import Ownership, other_release
+from .store.copies import OWN
 from .store.diagnostics import log_diagnostic
+from .store.following import append_lines
 from .store.journal import Reader
 from .store.layout import SweepPaths, explain_write_error
 from .store.records import (
@@ -37,7 +39,6 @@ from .store.records import (
 
 _TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
 _POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not
-_MOST_PASSED = 16  # jobs that wait for other cards than the free one, and let later jobs by
 
 
 class Supervisor:
@@ -57,8 +58,8 @@ class Supervisor:
         self._resume_advice = resume_advice(self._state.spec.variable)
         self._at_once = 1
         self._failures_before = self._state.failures
-        self._shared_files, self._retry_policy = SharedFiles(), RetryPolicy(self._state)
-        self._health = self._retry_policy.health
+        self._retry_policy, self._imported = RetryPolicy(self._state), set[str]()
+        self._health, self._awaiting = self._retry_policy.health, Awaiting(self._state)
         self._runner = self._make_runner(lock, base)
 
     def _make_runner(self, lock: int, base: BaseTemplate | None) -> Runner:
@@ -92,10 +93,13 @@ class Supervisor:
                     self._note_aside()
             wait = self._dispatch()
             self._note_waiting(wait)
-            self._flush()
+            if self._active or (self._state.unfinished and not self._ending):
+                self._flush()
             if not self._active and (self._ending or self.problem or not self._state.unfinished):
                 break
-            self._loop.run_once(_POLL if wait.behind else next_tick - time.monotonic())
+            is_polling = wait.behind or self._awaiting.reason
+            self._loop.run_once(_POLL if is_polling else next_tick - time.monotonic())
+        self._runner.finish()
         if self._state.unfinished:
             self.record(events.Interrupt(self._ending or self.problem))
         self._flush()
@@ -121,10 +125,10 @@ class Supervisor:
         del self._active[attempt.number]
         job, spec = self._state.stored[attempt.number], self._state.spec
         end = events.AttemptEnd.of(job.number, outcome)
-        end.notices = [
-            *(end.notices or ()),
-            *self._shared_files.notices(job, outcome.written or [], self._state.notices),
-        ]
+        if new := set(outcome.imported or ()) - self._imported:
+            self._imported |= new
+            with contextlib.suppress(OSError):
+                append_lines(self._paths.inputs(attempt.version), ["imported", sorted(new)])
         if outcome.see_diagnostics:
             log_diagnostic(f"Job {job.index}, attempt {attempt.attempt}: {outcome.reason}")
             end.reason = f"{outcome.reason} {self._paths.diagnostics_advice}"
@@ -160,27 +164,44 @@ class Supervisor:
 
     def _dispatch(self) -> Wait:
         state, first = self._state, None
-        passed: list[JobState] = []
+        for cancel in self._awaiting.release():
+            self.record(cancel)
+        passed: list[JobState] = []  # they wait for other cards than the free one
+        waits: dict[tuple[str, ...], Wait] = {}  # by the cards that those avoid
+        stuck: set[int] = set()  # behind another sweep, for however long that takes
         while not (state.paused or self._ending or self.problem) and (job := self._next()):
-            self._at_once = max(self._at_once, state.unfinished)
-            barred = dict.fromkeys(self._health.suspects(job.number), "")
-            barred |= {
-                key: f"Waiting for a GPU that works. {why}" for key, why in state.aside.items()
-            }
-            attempt = job.next_attempt(state.spec, self._at_once)
-            attempt = self._active[job.number] = replace(
-                attempt, avoid=[*job.failed_on], barred=barred, room=self._room_for_variables()
-            )
-            if wait := self._runner.offer(attempt):
-                del self._active[job.number]
-                first = first or wait
-                if job.alone or not job.failed_on or len(passed) == _MOST_PASSED:
+            if self._awaiting.holds(state.queue.popleft()):
+                for cancel in self._awaiting.release() if not self._awaiting.reason else ():
+                    self.record(cancel)
+                continue
+            if wait := waits.get(job.failed_on) or self._offer(job, stuck):
+                first, waits[job.failed_on] = first or wait, wait
+                passed.append(job)
+                stuck.update([job.number] if wait.behind else ())
+                if job.alone or not job.failed_on:
                     break
-                passed.append(state.queue.popleft())
         state.queue.extendleft(reversed(passed))
         if not first:
             self._runner.withdraw()
-        return first or Wait(())
+        return first or Wait((), self._awaiting.reason)
+
+    def _offer(self, job: JobState, stuck: Collection[int]) -> Wait | None:
+        state = self._state
+        self._at_once = max(self._at_once, state.unfinished)
+        barred = dict.fromkeys(self._health.suspects(job.number, stuck), "")
+        barred |= {key: f"Waiting for a GPU that works. {why}" for key, why in state.aside.items()}
+        attempt = job.next_attempt(state.spec, self._at_once)
+        attempt = self._active[job.number] = replace(
+            attempt,
+            avoid=[*job.failed_on],
+            barred=barred,
+            room=self._room_for_variables(),
+            version=state.code_version,
+            files=OWN if len(state.stored) > 1 or state.spec.study else "",
+        )
+        if wait := self._runner.offer(attempt):
+            del self._active[job.number]
+        return wait
 
     def _room_for_variables(self) -> int:
         state = self._state
@@ -269,7 +290,9 @@ class Supervisor:
                 self._runner.prune(number)
         elif isinstance(command, events.Retry):
             self._at_once = 1
-        self._failures_before = self._state.failures
+        # A study's own commands are no sign that somebody has seen the failures.
+        if not self._state.spec.study or isinstance(command, events.Retry):
+            self._failures_before = self._state.failures
 
     def _configure(self, now: bool) -> None:
         state = self._state

@@ -36,6 +36,7 @@ LAYERS = [
         "store",
         "system",
         "extras",
+        "secrets",
         "errors",
         "wording",
     ),

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import threading
 
-from .. import system
+from .. import secrets, system
 from ..gpus import driver
 from ..store import control, events
 from ..store.journal import Reader, uninterrupted
@@ -62,8 +62,9 @@ def _start(reader: Reader, address: str, descriptors: list[int], log: int) -> wa
     ):
         return ending
     argument = [str(paths.folder), address]
+    env = os.environ | secrets.given.get(spec.payload, {})
     process = system.spawn_apart(
-        "supervisor", argument, descriptors, stdout=subprocess.PIPE, stderr=log
+        "supervisor", argument, descriptors, stdout=subprocess.PIPE, stderr=log, env=env
     )
     return lambda: (process.communicate()[0], process.returncode)
 

@@ -202,7 +202,11 @@ class Job:
         return hash(self._state)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reopen_job, self._view.identity([self._current])
+        from ..shipping.values.config_values import jobs_met
+
+        folder, created, runs = identity = self._view.identity([self._current])
+        jobs_met.append((folder, created, runs[0][0]))
+        return reopen_job, identity
 
     def _title(self) -> str:
         where = self._view.where(self._state)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from .. import system
+from .. import secrets, system
 from ..analysis.modules.origins import shell
 from ..cluster.address import describe_cluster
 from ..configs.parameters import Parameters
@@ -23,7 +23,7 @@ from ..model import provenance
 from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.definitions.loading import main_namespace
-from ..store import control, events, journal
+from ..store import control, events, journal, versions
 from ..store import options as options_
 from ..store.layout import INSIDE_A_JOB, StoreError, SweepPaths
 from ..store.options import LaunchSpec, flag, keyword
@@ -108,7 +108,7 @@ class _Launch:
         self._configs, self._options, self._trials = configs, options, study.trials if study else 0
         self._detachment: list[events.Event] = [events.Detach()] if options.detach else []
         title = _title(function)
-        self._title = cell.title if cell else title
+        self._title = secrets.masked(cell.title if cell else title)
         configs_.check_signature(parameters, title, configs)
         self._spec = LaunchSpec(
             payload=os.urandom(6).hex(),
@@ -148,7 +148,9 @@ class _Launch:
         if text := "\n".join(map(one_line, lines)):  # a function's caller may be reading stdout
             print(text) if cell else shell().display_pub.publish({"text/plain": text})
         self._shipment.files |= cluster
-        self._shipment.source |= cell.source if cell else {}
+        with secrets.hiding(options.env or {}) as found:
+            texts = self._shipment.source | (cell.source if cell else {})
+            self._shipment.source = {name: found.masked(text) for name, text in texts.items()}
         about_keys = [] if cell else _shadowed_keys(configs, self._shipment)
         for message in self._shipment.warnings + about_keys:
             notices.warn(message)
@@ -166,7 +168,7 @@ class _Launch:
             reader = journal.Reader(self._paths)
             with control.open_writer(reader) as writer:
                 stored = resuming.Comparison(
-                    reader.state, shipment, self._options.base_seed, self._spec.spell
+                    reader, shipment, self._options.base_seed, self._spec.spell
                 )
                 must_rerun = if_changed == "rerun" and stored.mixes
                 if isinstance(writer, control.SupervisorConnection):
@@ -183,7 +185,7 @@ class _Launch:
                 else:
                     for message in stored.notices(if_changed == "keep"):
                         notices.warn(message)
-                    self._begin(writer, told, former)
+                    self._begin(writer, told, former, stored.outdated)
                     break
         submitting.wait_at_exit(reader)
         state = reader.refresh()
@@ -212,6 +214,7 @@ class _Launch:
         ownership: control.Ownership,
         told: list[str],
         former: tuple[SweepPaths, resuming.Comparison] | None,
+        outdated: list[int],
     ) -> None:
         """Record the launch. `former` is the sweep that it has just set aside, if any."""
         state, spec, options = ownership.reader.state, self._spec, self._options
@@ -226,12 +229,16 @@ class _Launch:
         packing.write_files(self._shipment.files, self._payload)
         shipment, trials = self._shipment, self._trials
         provenance.write(self._paths, spec.payload, shipment.source)
+        launched = versions.with_seed(shipment.whole_fingerprint, spec.base_seed)
+        resuming.record_inputs(self._paths, state.version_of(launched, outdated), shipment)
         header = events.Header(name=self._name, named=options.name is not None)
         records: list[events.Event] = [] if state.name else [header]
         if carried:  # as a launch of their own, which this one then resumes
             records += [events.Launch(self._title, spec, shipment.whole_fingerprint, 0), *carried]
         records += [
-            events.Launch(self._title, spec, shipment.whole_fingerprint, trials, told),
+            events.Launch(
+                self._title, spec, shipment.whole_fingerprint, trials, told, outdated=outdated
+            ),
             devices_event(spec, self._devices),
             events.Add(shipment.jobs, shipment.config_fingerprint),
         ]

@@ -1,37 +1,46 @@
 """Launching under the name of a stored sweep."""
 
+import contextlib
+import os
 import shutil
 import time
 from collections import Counter
 
 from .. import system
+from ..analysis.modules.origins import is_installed_path
 from ..errors import UsageValueError
 from ..shipping.packing import Shipment
 from ..shipping.values.config_values import refers_to_function
-from ..store import events, journal, versions
+from ..store import events, inputs, journal, patterns, versions
 from ..store.control import Ownership
+from ..store.following import Follower, append_lines
 from ..store.layout import SweepPaths, explained_writes
 from ..store.options import CONFIGURABLE, LaunchSpec, RunOptions, Spelling, flag
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
 from ..wording import listed, plural
 
+_LARGEST_DIGESTED = 256 << 20  # bytes, at a launch. A job that opens a larger file digests it.
+
 
 class Comparison:
     """How a launch relates to the stored sweep of its name."""
 
     def __init__(
-        self, state: SweepState, shipment: Shipment, base_seed: int | None, spell: Spelling
+        self, reader: journal.Reader, shipment: Shipment, base_seed: int | None, spell: Spelling
     ) -> None:
-        self._state, self._spell = state, spell
+        self._state, self._spell = (state := reader.state), spell
         self.base_seed = state.spec.base_seed if base_seed is None else base_seed
         self._now = versions.with_seed(shipment.whole_fingerprint, self.base_seed)
-        self.changes = self._changes_since(state.fingerprint)
         self._other_code = {
             number: changes
             for number, each in enumerate(state.code_versions, 1)
-            if (changes := self._changes_since(each))
+            if (changes := self._changes_since(each) + inputs.changes(reader.paths, number))
         }
+        self.changes, self.outdated = (
+            self._other_code.get(state.code_version, []),
+            [*self._other_code],
+        )
         found = (state.find(*each) for each in identities(shipment))
         self._jobs = state.jobs if state.spec.study else [job for job in found if job]
 
@@ -84,6 +93,12 @@ class Comparison:
             events.Devices(list(self._state.devices.values()), {}),
             events.Add([(job.key, job.stored_config()) for job in kept], {}),
         ]
+        logs = [
+            (source.inputs(n), target.inputs(1)) for n in {job.code_version or 0 for job in kept}
+        ]
+        for old, new in (*logs, (source.written, target.written)):
+            with explained_writes(target.folder), open(new, "ab") as file:
+                file.writelines(Follower(old).read())
         for number, job in enumerate(kept):
             with explained_writes(target.folder):
                 folders = source.job(job.number).folder, target.job(number).folder
@@ -105,6 +120,20 @@ class Comparison:
         if "the function" in changed and self._state.title in changed:
             changed.remove("the function")
         return changed
+
+
+def record_inputs(paths: SweepPaths, version: int, shipment: Shipment) -> None:
+    """Log the packages, and the files that the code names, since a job cannot see a native reader."""
+    lines: list[object] = [["installed", inputs.installed()]]
+    named = [*shipment.paths.read, *(each for each in shipment.paths.handed if "." in each[1:])]
+    with contextlib.suppress(OSError):
+        for path in patterns.existing([n for n in named if patterns.ANY not in n], os.getcwd(), 0):
+            if not (
+                path.endswith((".py", ".sh")) or is_installed_path(path) or path.startswith("/dev/")
+            ):
+                lines.append([*inputs.file_line(paths, path, _LARGEST_DIGESTED), "named"])
+    with explained_writes(paths.folder):
+        append_lines(paths.inputs(version), *lines)
 
 
 def set_aside(ownership: Ownership) -> SweepPaths:

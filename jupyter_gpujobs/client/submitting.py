@@ -12,11 +12,12 @@ from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
 from ..shipping import packing
 from ..shipping.packing import Shipment
-from ..store import control, events, versions
+from ..store import control, events, inputs, versions
 from ..store.journal import Reader
 from ..store.layout import StoreError
 from ..store.options import keyword
-from ..store.records import MAX_JOBS, JobState, Record
+from ..store.records import MAX_JOBS, JobState, Record, Status
+from ..wording import listed
 from . import configs as configs_
 from . import notices, waiting
 from .handover import client_record, start_supervisor
@@ -84,6 +85,11 @@ def add(
         if cache:
             cache.check(more)
         _check_optimisers(more)
+        if not trials and state.counts[Status.DONE]:
+            for changed in filter(None, [inputs.changes(view.reader.paths, state.code_version)]):
+                raise UsageValueError(
+                    f"Since this sweep's jobs ran, this has changed: {listed(changed)}. Launch again."
+                )
         shipment = packing.pack_configs(more, view.reader.paths.payload(state.spec.payload))
         for message in shipment.warnings:
             if message not in view.announced:

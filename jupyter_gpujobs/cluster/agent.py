@@ -186,6 +186,7 @@ class Agent:
             root.mkdir(parents=True, exist_ok=True)
             transfer.receive_file(root, message, content)
         elif kind == "shipped":
+            os.environ.update(message["secrets"])  # those of `env=`, which the payload only names
             arguments = (self._paths, self._name, self._spec, self._devices)
             self._runner = HostRunner(self._loop, self, *arguments)
             self._unsent += frame("ready")

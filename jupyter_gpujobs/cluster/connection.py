@@ -249,7 +249,9 @@ class AgentLink:
         if kind == "unfit":
             raise _LinkClosed(message["problem"])
         if kind == "hello":
-            self._uploads += [self._payload_frames(), iter([frame("shipped")])]
+            manifest = self._connection.manifest
+            given = {k: v for k, v in manifest.env.items() if k in manifest.needed_secrets}
+            self._uploads += [self._payload_frames(), iter([frame("shipped", secrets=given)])]
             self._has_more.set()
         elif kind == "started":
             receiver = self._receivers[message["job"]] = transfer.Receiver(

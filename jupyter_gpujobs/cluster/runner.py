@@ -142,6 +142,9 @@ class ClusterRunner:
             self._recorded_usage, self._next_usage = usage, now + _USAGE_EVERY
             self._listener.record(events.ClusterUsage(usage))
 
+    def finish(self) -> None:
+        """Do nothing: a job's copies come back in its folder alone."""
+
     def close(self) -> None:
         self._connection.close()
 

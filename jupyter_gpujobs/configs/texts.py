@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ..secrets import masked
 from ..store.records import Record
 from . import dotted
 from .describing import describe, describe_fully
@@ -32,7 +33,7 @@ class ConfigTexts:
             if type(part) is _Kind:
                 exact[name] = [part, part]
             elif is_plain(part):
-                entry.setdefault("fields", {})[name] = part
+                entry.setdefault("fields", {})[name] = masked(part) if type(part) is str else part
             else:
                 text = entry.setdefault("fields", {})[name] = describe(part)
                 if not _is_spelt_out(part, text):

@@ -103,9 +103,10 @@ class SweepSnapshot:
             self.stats, jobs = SweepStats(view, _REPORT_BYTES), list(view.jobs)
         self._add_names(self.stats.reported, self.stats.names)
         self._positions = {job: at for at, job in enumerate(jobs) if job.index != at}
-        if self._job_count != len(jobs):
+        if is_new := self._job_count != len(jobs):
             self._job_count, self.labels = len(jobs), Labels(jobs)
             self.seeds = settings.seed_keys(self.labels.varying, self.state.spec.seed_keys)
+        if is_new or len(self.state.code_versions) > 1:  # a job may have replaced an older one
             self.settings = leaders.replicates(jobs, self.seeds)
             self.setting_of = {job: at for at, each in enumerate(self.settings) for job in each}
         self._objective = leaders.objective(view, self.stats, self.names)

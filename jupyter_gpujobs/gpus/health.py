@@ -67,12 +67,17 @@ class Health:
                     self.aside[key] = Aside(failure.reason, now + pause, failure.neighbour)
         return [key for key in self.aside if key not in before]
 
-    def suspects(self, job: int) -> list[str]:
-        """The cards that this job should not try, since others will show whether those are bad."""
+    def suspects(self, job: int, stuck: Collection[int]) -> list[str]:
+        """The cards that this job should not try, since others will show whether those are bad.
+
+        The `stuck` ones will not do so soon.
+        """
         if job in self._open:
             return []
         pending: Counter[str] = Counter()
-        for failure in (each for failures in self._open.values() for each in failures):
+        for failure in (
+            each for n, failures in self._open.items() if n not in stuck for each in failures
+        ):
             pending.update(
                 dict.fromkeys(failure.cards, _BLAMED if failure.points == _BLAMED else 0)
             )

@@ -45,6 +45,9 @@ class Runner(Protocol):
     def tick(self) -> None:
         """Do the periodic work. Called about twice a second."""
 
+    def finish(self) -> None:
+        """Do what must come before anybody hears that the last job has ended."""
+
     def close(self) -> None: ...
 
 

@@ -19,6 +19,7 @@ from .keeper_factories import BaseTemplate
 from .loop import Loop
 from .pool import IdleKeeper, Pool, RunningAttempt
 from .protocols import AttemptListener
+from .shared_files import SharedFiles
 
 _LINGER, _STUDY_LINGER = 2.0, 30.0  # seconds for which a reused process waits for a job
 _USAGE_AGE = 0.5  # seconds for which NVML's figures serve to choose between cards
@@ -69,6 +70,7 @@ class HostRunner:
         self._known: dict[str, Device] = {}  # also those given up, where jobs may still run
         self._usages: dict[str, nvml.Usage] = {}
         self._pool = Pool(loop, paths, spec, held, self._sample, base)
+        self._files = SharedFiles(paths, spec, self._pool.stop)
         self.configure(spec, devices)
 
     def configure(self, spec: LaunchSpec, devices: Sequence[Device]) -> None:
@@ -90,6 +92,8 @@ class HostRunner:
 
     def offer(self, attempt: Attempt, only: Collection[str] | None = None) -> Wait | None:
         """Start the attempt if there is room. `only` names the cards that a cluster chose for it."""
+        if self._files.must_wait():
+            return Wait(())
         self._since = self._since or time.time()
         request = SlotRequest(self._sweep, self._spec, self._since, attempt.alone)
         if only is None:
@@ -142,7 +146,13 @@ class HostRunner:
             self._ended(job, outcome, running.kept)
 
         running = RunningAttempt(
-            attempt, paths, devices, threads, entry, on_end, idle.kept if idle else None
+            self._files.begin(attempt),
+            paths,
+            devices,
+            threads,
+            entry,
+            on_end,
+            idle.kept if idle else None,
         )
         self._pool.start(running)
         return None
@@ -190,11 +200,15 @@ class HostRunner:
 
     def tick(self) -> None:
         self._pool.tick()
+        self._files.look()
         linger = _STUDY_LINGER if self._spec.study else _LINGER
         self._retire(each for each in self._idle if time.monotonic() - each.since > linger)
         sizes = self._sample()
         if self._sizer and self._cards:
             self._resize(self._sizer, sizes)
+
+    def finish(self) -> None:
+        self._files.publish()
 
     def close(self) -> None:
         self.withdraw()
@@ -288,6 +302,7 @@ class HostRunner:
 
     def _ended(self, job: _LeasedJob, outcome: Outcome, kept: IdleKeeper | None) -> None:
         number, keys = job.attempt.number, job.lease.shares.keys()
+        outcome = self._files.end(number, outcome)
         on_cards = {
             key: sum(key in each.lease.shares for each in self._jobs.values()) for key in keys
         }

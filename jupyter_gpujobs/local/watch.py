@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import math
 import os
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 from .. import system
+from ..secrets import Secrets
 from ..store import jobfiles
 from ..store.diagnostics import log_diagnostic
 from ..store.layout import JobPaths, explain_write_error
@@ -18,7 +20,7 @@ from ..store.terminal import render
 from ..worker import failures
 from ..worker.emitted import lists
 from ..worker.emitted.printed import PrintedMetrics
-from ..worker.reporting import Channel, CurrentJob
+from ..worker.reporting import Channel
 from .log_file import LogFile
 from .loop import Link, Loop
 from .protocols import JobProcess, Starter
@@ -27,6 +29,7 @@ GRACE = 5.0  # seconds from SIGTERM to SIGKILL
 _LEFTOVER_GRACE = 1.0  # for helpers that tidy up after the job, such as resource trackers
 _QUOTED_BYTES = 1 << 14
 _PIPE_READS = 32  # empty any pipe, though a thread of the job's may print on
+_secrets = functools.cache(Secrets)  # a keeper's environment is its jobs'
 
 
 class Watch:
@@ -44,8 +47,7 @@ class Watch:
         self._kill_at, self._exit_code = math.inf, 0
         self._patient_until = math.inf  # with a process that is storing its variables
         self._last_output = b""
-        job = CurrentJob.of(self._attempt, self._paths)
-        self._channel = Channel(job, self._paths, 0, self._attempt.auto_metrics)
+        self._channel = Channel(self._attempt, self._paths)
         self._printed = PrintedMetrics(self._channel)
 
     def run(self, kept: JobProcess | None, messages: list[Record]) -> Outcome:
@@ -80,6 +82,7 @@ class Watch:
         while self._is_alive() and time.monotonic() < deadline:
             self._wait(deadline)
         self._end_process()
+        self._write_log(b"")
         self._log.close()
 
     def _is_alive(self) -> bool:
@@ -135,12 +138,18 @@ class Watch:
                     break
         else:
             self._end_process()
-        self._read_metrics(b"\n")
+        self._write_log(b"")
+        self._printed.finish()
         lists.emit(self.note.pop("curves", []), self._channel)
-        told = [*self.note.get("notices", ()), *jobfiles.read_notes(self._paths, jobfiles.NOTICE)]
+        notes = jobfiles.all_notes(self._paths)
+        told = [*self.note.get("notices", ()), *notes[jobfiles.NOTICE]]
         found: Record = {
-            "notices": [*told, *self._channel.notices()],
-            "written": jobfiles.read_notes(self._paths, jobfiles.WROTE),
+            "notices": [*map(_secrets().masked, told), *self._channel.notices()],
+            "unredirected": "".join(notes[jobfiles.TURNS][:1]),
+            "imported": [
+                *self.note.get("imported", ()),
+                *" ".join(notes[jobfiles.IMPORTED]).split(),
+            ],
             "peak_gpu_memory": self.note.get("measure") or None,
         }
         return dataclasses.replace(self._outcome(duration), **found)
@@ -200,10 +209,14 @@ class Watch:
 
     def _read_output(self) -> bool:
         if data := self._read(self.process.output):
-            self._log.write(data)
-            self._last_output = (self._last_output + data)[-_QUOTED_BYTES:]
+            self._write_log(data)
             self._read_metrics(data)
         return bool(data)
+
+    def _write_log(self, data: bytes) -> None:
+        if shown := _secrets().masked_piece(data):
+            self._log.write(shown)
+            self._last_output = (self._last_output + shown)[-_QUOTED_BYTES:]
 
     def _read_metrics(self, data: bytes) -> None:
         if self._attempt.auto_metrics:

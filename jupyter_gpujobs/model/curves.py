@@ -88,7 +88,7 @@ class _File:
         self._held: list[Report] = []  # `x` may follow at the same step, as with add_scalar
 
     def add(self, report: Report) -> None:
-        attempt, step, _, metrics, source = report
+        attempt, step, _, metrics, source, _ = report
         if (attempt, step) != self._at or not self._seen.isdisjoint(metrics):
             self.end_moment()
             if attempt not in self.attempts:
@@ -106,7 +106,7 @@ class _File:
             self.lines[name][attempt, source].add(step, metrics[name], self._moment)
 
     def end_moment(self) -> None:
-        for attempt, step, _, metrics, source in self._held:
+        for attempt, step, _, metrics, source, _ in self._held:
             self.lines[self._only][attempt, source].add(step, metrics[self._only], self._x_value)
         self._held.clear()
 

@@ -65,7 +65,22 @@ def group(jobs: Iterable[JobState], over: Sequence[str]) -> list[Setting]:
                 "record, so they cannot be grouped. Group to_dataframe() by a column of your own."
             )
         settings.setdefault(setting, []).append(job)
-    return list(settings.values())
+    return [_current(each) for each in settings.values()]
+
+
+def _current(setting: Setting) -> Setting:
+    """Its jobs, without those of a version of the code whose configs another has since run again."""
+    if len({job.code_version for job in setting} - {None}) < 2:
+        return setting
+    started = sorted((job for job in setting if job.code_version), key=lambda job: job.started or 0)
+    latest = {job.key: job.code_version for job in started}
+    replaced = {job.code_version for job in started if job.code_version != latest[job.key]}
+    replaced.discard(started[-1].code_version)
+    return [
+        j
+        for j in setting
+        if j.code_version not in replaced and j.code_version in (None, latest.get(j.key))
+    ]
 
 
 def spread(setting: Setting, values: Values, name: str) -> Spread:

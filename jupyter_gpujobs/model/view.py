@@ -128,10 +128,8 @@ class SweepView:
     @classmethod
     def reopen(cls, folder: str, created: float, runs: list[Run]) -> "SweepView":
         """Find the jobs that `identity` gave, even if their sweep has since been set aside."""
-        for paths in [SweepPaths(Path(folder)), *SweepPaths.all_in(Path(folder).parent)]:
-            reader = Reader(paths)
-            if reader.refresh().created == created:
-                return cls(reader, [reader.state.stored[number] for number, _, _ in runs])
+        if reader := Reader.find(SweepPaths(Path(folder)), created):
+            return cls(reader, [reader.state.stored[number] for number, _, _ in runs])
         raise StoreError(
             f"The sweep that was in {folder} has been deleted, or is on another machine."
         )

@@ -1,15 +1,21 @@
 """The part of a payload that can be read without running any of the user's code."""
 
+import contextlib
 import json
+import os
 import sys
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .. import secrets
 from ..store.layout import PayloadPaths
 from ..store.records import from_record
 from .values.buffers import Extent
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_MAY_HOLD_SECRETS = ("argv", "inherited_env", "env", "ordered_imports")
 
 
 @dataclass
@@ -44,7 +50,39 @@ class Manifest:
     scripts: dict[str, tuple[int, int]] = field(default_factory=dict)
     # Whether the code may prepare for an import, so that only `imports` can come before it.
     prepares_imports: bool = True
+    paths: dict[str, Any] = field(default_factory=dict)  # the fields of a `NamedPaths`
+    needed_secrets: list[str] = field(default_factory=list)  # the variables that a job must have
+
+    def encode(self, found: secrets.Secrets) -> bytes:
+        hidden = {
+            name: _with_texts(getattr(self, name), found.hidden) for name in _MAY_HOLD_SECRETS
+        }
+        return json.dumps(
+            vars(self) | hidden | {"sources": _with_texts(self.sources, found.masked)}
+        ).encode()
 
     @classmethod
     def read(cls, payload: PayloadPaths) -> "Manifest":
-        return from_record(cls, json.loads(payload.manifest.read_bytes()))
+        """With this process's secrets. A variable whose secret it lacks is left out."""
+        record = json.loads(payload.manifest.read_bytes())
+        known = ChainMap(secrets.given.get(payload.folder.name, {}), os.environ)
+        for name in record.keys() & _MAY_HOLD_SECRETS:
+            record[name] = _with_texts(record[name], lambda text: _revealed(text, known))
+        for variables in (record["env"], record["inherited_env"] or {}):
+            for name in [name for name, value in variables.items() if value is None]:
+                del variables[name]
+        return from_record(cls, record)
+
+
+def _revealed(text: str, environment: Mapping[str, str]) -> str | None:
+    with contextlib.suppress(secrets.MissingSecret):
+        return secrets.revealed(text, environment) if "\0" in text else text
+    return None
+
+
+def _with_texts(value: Any, change: Callable[[str], object]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts(each, change) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value

@@ -7,21 +7,23 @@ what it calls for, and the stream is then written again if that has added to it.
 import contextlib
 import functools
 import itertools
-import json
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .. import secrets
 from ..analysis.modules.history import Actor
 from ..analysis.reading.bytecode import code_info, leading_imports
 from ..analysis.reading.syntax import root
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
+from ..store.patterns import NamedPaths
 from ..store.records import Record
 from ..store.versions import KNOWS_STRICT
-from . import settings, surroundings
+from . import paths, settings, surroundings
 from .definitions import sources
 from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
@@ -42,6 +44,7 @@ from .values.pickler import Dependencies
 
 # A name that shipped code uses, and what the library then imports in the middle of the job.
 LAZY_IMPORTS = {"torch": ({"optim", "Adam", "AdamW", "SGD", "compile"}, "torch._dynamo")}
+_OVERRULED = "NOTEBOOKS_"  # begins the name of a secret that `env=` gives another value
 Files = dict[str, list[bytes | memoryview]]
 
 
@@ -53,6 +56,7 @@ class Shipment:
     config_fingerprint: dict[str, str] = field(default_factory=dict)  # of code inside configs
     names: set[str] = field(default_factory=set)  # the notebook globals that shipped code reads
     mentions: set[str] = field(default_factory=set)  # every name and text in its code and modules
+    paths: NamedPaths = field(default_factory=NamedPaths)
     warnings: list[str] = field(default_factory=list)
     source: dict[str, str] = field(default_factory=dict)  # by cell or file, for people to read
     # The statements that a job must run too. If there are any, nothing else has been packed.
@@ -89,7 +93,8 @@ def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
     """Capture more configs for a sweep whose function is already shipped."""
     shipment = Shipment()
     packer = ConfigPacker(Digests(), Dependencies(), _top_level_owners, Function(), payload)
-    shipment.jobs = packer.pack(configs)
+    with secrets.hiding(secrets.given.get(payload.folder.name, {})):
+        shipment.jobs = packer.pack(configs)
     _add_configs(shipment, packer, payload)
     return shipment
 
@@ -109,18 +114,22 @@ def pack(
     prelude: Prelude,
 ) -> Shipment:
     """Capture a launch. `portable` is for other machines."""
-    doing("Looking at the modules")
-    inputs, digests = Inputs(title, function, configs, prelude, ModuleState(prelude)), Digests()
-    doing("Pickling the code and its data")
-    draft = PickleStream(inputs, payload, digests)
-    doing("Reading your modules")
-    frozen, has_grown = _complete(inputs, draft, portable)
-    if again := inputs.modules.to_run_again(frozen, draft.found):
-        return Shipment(names=draft.found.names, to_run_again=again)
-    doing("Pickling the code and its data")
-    stream = PickleStream(inputs, payload, digests) if has_grown else draft
-    doing("Taking the fingerprints that a resume compares")
-    return _Packed(inputs, stream, frozen, env, portable).shipment(payload, digests)
+    overruled = secrets.Secrets().variables & env.keys()
+    env = env | {_OVERRULED + k: os.environ[k] for k in overruled if env[k] != os.environ[k]}
+    with secrets.hiding(env) as found:
+        secrets.given[payload.folder.name] = {k: env[k] for k in found.variables & env.keys()}
+        doing("Looking at the modules")
+        inputs, digests = Inputs(title, function, configs, prelude, ModuleState(prelude)), Digests()
+        doing("Pickling the code and its data")
+        draft = PickleStream(inputs, payload, digests)
+        doing("Reading your modules")
+        frozen, has_grown = _complete(inputs, draft, portable)
+        if again := inputs.modules.to_run_again(frozen, draft.found):
+            return Shipment(names=draft.found.names, to_run_again=again)
+        doing("Pickling the code and its data")
+        stream = PickleStream(inputs, payload, digests) if has_grown else draft
+        doing("Taking the fingerprints that a resume compares")
+        return _Packed(inputs, stream, frozen, env, portable, found).shipment(payload, digests)
 
 
 def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Frozen, bool]:
@@ -181,6 +190,7 @@ class _Packed:
     frozen: Frozen
     env: dict[str, str]
     portable: bool
+    secrets: secrets.Secrets
 
     def shipment(self, payload: PayloadPaths, digests: Digests) -> Shipment:
         stream, frozen, values_of = self.stream, self.frozen, settings.read_all()
@@ -188,17 +198,32 @@ class _Packed:
         commands = scripts.find(frozen.named, itertools.chain(given, stream.shipped.values()))
         shipment = Shipment(jobs=stream.jobs, names=stream.found.names)
         shipment.fingerprint = self._fingerprint(digests, commands, values_of) | KNOWS_STRICT
-        manifest = self._manifest(commands, values_of)
+        code = [*frozen.named, *commands.code_info()]
         files = dict(frozen.sources[name] for name in frozen.reached) | commands.files
+        hidden = self.secrets.hidden
+        frozen.sources = {k: (path, hidden(text)) for k, (path, text) in frozen.sources.items()}
+        commands.files = {path: hidden(text) for path, text in commands.files.items()}
+        manifest = self._manifest(commands, values_of)
         shipment.source = sources.for_reading(manifest, files)
+        shipment.paths = paths.named(stream, self.inputs.function, manifest.sources, files)
+        manifest.paths = {
+            name: [each for each in value if not self.secrets.occur_in(each)]
+            if type(value) is list
+            else value
+            for name, value in vars(shipment.paths).items()
+        }
         texts = [*(source for _, source in frozen.sources.values()), *commands.files.values()]
         shipment.files = {payload.function.name: [stream.file.getbuffer()]}
         shipment.files[payload.modules.name] = [*texts]
         _add_data(shipment, stream.data, payload)
         _add_configs(shipment, stream.configs, payload)
-        shipment.files[payload.manifest.name] = [json.dumps(vars(manifest)).encode()]
-        code = [*frozen.named, *commands.code_info()]
         shipment.mentions = {each for found in code for each in (*found.names, *found.strings)}
+        named = shipment.mentions.union(
+            *(re.findall(r"\$\{?(\w+)", each) for each in shipment.mentions if "$" in each)
+        )
+        read = self.env.keys() | (set() if self.portable else named)
+        manifest.needed_secrets = sorted(self.secrets.variables & read)
+        shipment.files[payload.manifest.name] = [manifest.encode(self.secrets)]
         shipment.warnings += surroundings.notices(frozen, self.env, self.portable)
         return shipment
 
@@ -221,7 +246,9 @@ class _Packed:
         for name, code in (commands.imported | reached).items():
             parts.add_module(f"module {name}", code)
         settings.fingerprint(parts, values_of)
-        parts.add("env=", sorted(self.env.items()))
+        parts.add(
+            "env=", sorted(each for each in self.env.items() if not each[0].startswith(_OVERRULED))
+        )
         if not self.portable:
             for name, value in surroundings.environment_read(frozen, self.env).items():
                 parts.add_strict(f"the environment variable {name}", value)

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Collection
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ..analysis.observing.imports import when_imported
 from ..analysis.reading.syntax import HARMLESS_MAGICS
@@ -33,7 +33,8 @@ class JobShell:
         return SList(text.splitlines()) if split else LSString(text)
 
     def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
-        return run_shell(expand(command), **streams)
+        texts = (each if isinstance(each, str) else format(each.value) for each in parts(command))
+        return run_shell("".join(texts), **streams)
 
     def run_line_magic(self, magic_name: str, line: str) -> None:
         if magic_name not in HARMLESS_MAGICS:
@@ -88,25 +89,38 @@ def _restrain(module: Any) -> None:
     cls.__init__, cls.init_history = restrained, without_history
 
 
-def expand(command: str, needed: Collection[str] = ()) -> str:
-    """Fill in `{x}` and `$x` from the user's frame; like IPython, leave them if that fails.
+class Field(NamedTuple):
+    expression: str
+    value: object
+
+
+def parts(command: str, needed: Collection[str] = ()) -> list[str | Field]:
+    """Work out `{x}` and `$x` in the user's frame; like IPython, leave them if that fails.
 
     It must not fail if the command names one of the `needed` variables.
     """
-    if "{" in command or "$" in command:
-        from IPython.utils.text import DollarFormatter
+    if "{" not in command and "$" not in command:
+        return [command]
+    from IPython.utils.text import DollarFormatter
 
-        frame = sys._getframe()
-        while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
-            frame = frame.f_back
-        values: dict[str, Any] = {**frame.f_globals, **frame.f_locals}
-        try:
-            return DollarFormatter().vformat(command, [], values)
-        except Exception as error:
-            if lost := [n for n in re.findall(r"(?:\{|\$)(\w+)", command) if n in needed]:
-                raise RuntimeError(
-                    f"The command would not get the swept {lost[0]}, since another of its fields "
-                    f"cannot be filled in ({type(error).__name__}: {error}). Correct that, or double "
-                    "the braces or the $ that are meant for the shell."
-                ) from None
-    return command
+    frame, formatter, found = sys._getframe(), DollarFormatter(), list[str | Field]()
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame = frame.f_back
+    values: dict[str, Any] = {**frame.f_globals, **frame.f_locals}
+    try:
+        for text, name, spec, conversion in formatter.parse(command):
+            found.append(text)
+            if name is not None:
+                value = eval(name := f"{name}:{spec}" if spec else name, values)
+                found.append(
+                    Field("" if conversion else name, formatter.convert_field(value, conversion))
+                )
+    except Exception as error:
+        if lost := [n for n in re.findall(r"(?:\{|\$)(\w+)", command) if n in needed]:
+            raise RuntimeError(
+                f"The command would not get the swept {lost[0]}, since another of its fields "
+                f"cannot be filled in ({type(error).__name__}: {error}). Correct that, or double "
+                "the braces or the $ that are meant for the shell."
+            ) from None
+        return [command]
+    return found

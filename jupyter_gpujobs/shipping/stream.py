@@ -54,6 +54,7 @@ class PickleStream:
         self.pickler = pickler = OwnedPickler(
             owners, self.file, self.found, inputs.leaves_out, collect
         )
+        self.given = inputs.configs
         self.count = 0  # of the pickles before the function's
         self.imports: dict[
             int, int
@@ -66,6 +67,7 @@ class PickleStream:
             "globals()",
             self.named | ({START: inputs.prelude.start} if inputs.prelude.start else {}),
         )
+        self.extents = self.data.shortened(self.extents)
         self.shipped = self.globals(self.found.names)
         self.needed = list(self.found.modules)  # not what only some configs need
         loaded = Function(

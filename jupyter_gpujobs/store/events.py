@@ -47,6 +47,7 @@ class Launch(Event):
     expected: int  # the trials that a study will add
     notices: list[str] = field(default_factory=list)
     time: float = _now()
+    outdated: list[int] = field(default_factory=list)  # versions whose data or packages differ
 
 
 @dataclass

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .. import system
+
 _PIECE = 1 << 20  # bytes
 
 
@@ -16,6 +18,15 @@ def size_of(path: Path) -> int:
         return os.stat(path).st_size
     except FileNotFoundError:
         return 0
+
+
+def append_lines(path: Path, *values: object) -> None:
+    """Add a line of JSON for each, in one write, since other processes append too."""
+    descriptor = system.open_file(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    try:
+        os.write(descriptor, "".join(f"{json.dumps(each)}\n" for each in values).encode())
+    finally:
+        os.close(descriptor)
 
 
 class Follower:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,10 @@ from .terminal import render
 
 # The progress file has two slots of this many bytes, for the job's bar and for a counter of epochs.
 PROGRESS_SLOT = 64
-WROTE, NOTICE, RAN, CRASHED = "wrote", "notice", "ran", "crashed"  # the kinds of note
+# The kinds of note.
+WROTE, NOTICE, RAN, CRASHED, SIGNALLED = "wrote", "notice", "ran", "crashed", "signalled"
+IMPORTED = "imported"  # by a script
+TURNS = "turns"  # with a path that the job uses in a way that cannot be redirected
 # Among the outputs, for `clear_output`. The second waits for the next output.
 CLEAR, CLEAR_LATER = None, False
 _NOTE_BYTES = 2 << 20
@@ -68,7 +72,14 @@ def _progress(slot: str) -> Progress:
 
 
 def read_notes(paths: JobPaths, kind: str) -> list[str]:
-    return [text for each, text in Follower(paths.notes).json_lines(_NOTE_BYTES) if each == kind]
+    return all_notes(paths)[kind]
+
+
+def all_notes(paths: JobPaths) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for kind, text in Follower(paths.notes).json_lines(_NOTE_BYTES):
+        found[kind].append(text)
+    return found
 
 
 def read_log(paths: JobPaths, last_bytes: int | None = None) -> str:

@@ -66,6 +66,12 @@ class Reader:
         self._identity = b""
         self._refreshed = 0.0
 
+    @classmethod
+    def find(cls, paths: SweepPaths, created: float) -> "Reader | None":
+        """The sweep that was there, even if it has since been set aside."""
+        readers = map(cls, [paths, *SweepPaths.all_in(paths.folder.parent)])
+        return next((each for each in readers if each.refresh().created == created), None)
+
     def refresh(self, max_age: float = 0.0) -> SweepState:
         """Catch up, and show the unfinished jobs of a sweep that nobody owns as interrupted."""
         with self.lock:

@@ -101,8 +101,13 @@ class JobPaths:
     variables = _Entry("variables")  # of a cell, apart from its numbers
     error = _Entry("error")
     prune_request = _Entry("prune")
+    own = _Entry("own.jsonl")  # the paths of which it has its own copies, in `files`
     attempt = _Entry("attempt.json")  # for a process that cannot be told it in any other way
     arriving = _Entry(".arriving")  # where an attempt's files from a cluster gather until whole
+
+    @property
+    def sweep(self) -> "SweepPaths":
+        return SweepPaths(self.folder.parents[1])
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,8 @@ class SweepPaths:
     lock = _Entry("lock")
     payloads = _Entry("payloads")
     origin = _Entry("origin")  # apart from the journal, which other sweeps' views need not read
+    written = _Entry("written.jsonl")  # the paths outside the store that its jobs wrote
+    shared = _Entry("shared")  # what keeps jobs that use one path apart
     diagnostics = _Entry("diagnostics.log")  # the stderr of the supervisor and its helpers
 
     @classmethod
@@ -175,6 +182,10 @@ class SweepPaths:
     def source(self, payload: str) -> Path:
         """The text of that payload's code, which outlasts it."""
         return self.folder / f"sources/{payload}.py"
+
+    def inputs(self, version: int) -> Path:
+        """What the jobs of that version of the code read and imported."""
+        return self.folder / f"inputs-{version}.jsonl"
 
     def job(self, number: int) -> JobPaths:
         return JobPaths(self.folder / f"jobs/{number}")

@@ -206,6 +206,9 @@ class Attempt:
     occurrence: int = 0  # how many equal configs come before its own
     room: int = 0  # bytes for its other variables
     variable: str = ""  # as in its `LaunchSpec`
+    version: int = 0  # of the code
+    files: str = ""  # how it is kept apart from jobs that use the same paths: `OWN` or `TURNS`
+    is_remote: bool = False
 
 
 @dataclass(frozen=True)
@@ -230,5 +233,6 @@ class Outcome:
     see_diagnostics: bool = False  # the sweep's diagnostic log may explain it
     sources: Record | None = None
     digest: str = ""
-    written: list[str] | None = None  # paths outside the job's folder
+    unredirected: str = ""  # a common path that it used in a way that makes jobs take turns
+    imported: list[str] | None = None  # installed packages
     variable_bytes: int | None = None

@@ -1,7 +1,7 @@
 """Reading a job's metrics: those that it reported or, failing that, those that it emitted anyway."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ SOURCES = {
     "keras": "Keras's logs",
     "lightning": "Lightning's logs",
     "wandb": "wandb.log",
+    "mlflow": "MLflow's log_metric",
     "tensorboard": "TensorBoard's add_scalar",
     "tqdm": "tqdm's postfix",
     "printed": "printed lines",
@@ -31,11 +32,12 @@ class Report(NamedTuple):
     time: float
     metrics: dict[str, float]
     source: str = REPORTED
+    stopped: Sequence[str] = ()  # metrics whose last value is not the job's final one
 
 
 class ReportFollower(Follower):
     def reports(self, limit: int | None = None, newest: bool = False) -> Iterator[Report]:
-        return (Report(*row[:5]) for row in self.json_lines(limit, newest))
+        return (Report(*row[:6]) for row in self.json_lines(limit, newest))
 
 
 class MetricOwners(dict[str, str]):
@@ -69,20 +71,20 @@ class _Last:
 
     def update(self, limit: int | None) -> Record:
         follower = self._follower
-        self._in_order |= self._last(follower.reports(limit))
+        self._follow(self._in_order, follower.reports(limit))
         if limit is None or size_of(follower.path) <= follower.offset:
             return dict(self._in_order)
         ahead = ReportFollower(follower.path, follower.offset)
-        return self._in_order | self._last(ahead.reports(limit, newest=True))
+        return self._follow(dict(self._in_order), ahead.reports(limit, newest=True))
 
-    def _last(self, reports: Iterator[Report]) -> Record:
-        return {
-            name: value
-            for each in reports
-            if each.attempt == self._attempt
-            for name, value in each.metrics.items()
-            if each.source == REPORTED or self.owners.accepts(name, each.source)
-        }
+    def _follow(self, values: Record, reports: Iterator[Report]) -> Record:
+        for each in (each for each in reports if each.attempt == self._attempt):
+            for name, value in each.metrics.items():
+                if each.source == REPORTED or self.owners.accepts(name, each.source):
+                    values[name] = value
+            for name in (name for name in each.stopped if self.owners.get(name) == each.source):
+                values.pop(name, None)
+        return values
 
 
 class LastMetrics:
@@ -102,7 +104,9 @@ class LastMetrics:
         """
         reported = self._reported.update(limit)
         self.values = reported or self._emitted.update(limit)
-        self.sources = {} if reported else dict(self._emitted.owners)
+        self.sources = (
+            {} if reported else {name: self._emitted.owners[name] for name in self.values}
+        )
         return self.values
 
 

@@ -170,7 +170,9 @@ class SweepState:
     def _launch(self, event: events.Launch) -> None:
         self.title, self.started, self.spec = event.title, event.time, event.plan
         self.notices = dict.fromkeys(event.notices)
-        self._find_version(versions.with_seed(event.fingerprint, event.plan.base_seed))
+        self._find_version(
+            versions.with_seed(event.fingerprint, event.plan.base_seed), event.outdated
+        )
         self.payloads[self.code_version], self.idle = event.plan.payload, 0.0
         self.was_interrupted = False
         self.paused, self.detached, self.kept, self.expected = False, False, 0, event.expected
@@ -180,12 +182,16 @@ class SweepState:
             self.jobs, self.counts, self._occurrences = [], Counter(), Counter()
             self.queue.clear()
 
-    def _find_version(self, launched: versions.Fingerprint) -> None:
-        known = self.code_versions
-        same = [n for n, each in enumerate(known, 1) if not versions.differences(each, launched)]
-        if not same:
-            known.append({})
-        self.code_version = same[-1] if same else len(known)
+    def version_of(self, launched: versions.Fingerprint, outdated: list[int]) -> int:
+        known = enumerate(self.code_versions, 1)
+        same = [
+            n for n, each in known if not (n in outdated or versions.differences(each, launched))
+        ]
+        return same[-1] if same else len(self.code_versions) + 1
+
+    def _find_version(self, launched: versions.Fingerprint, outdated: list[int]) -> None:
+        known, self.code_version = self.code_versions, self.version_of(launched, outdated)
+        known += [{}] * (self.code_version > len(known))
         self.fingerprint = known[self.code_version - 1]
         self.fingerprint |= launched
 

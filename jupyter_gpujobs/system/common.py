@@ -1,6 +1,8 @@
 """What every system's file builds on."""
 
 import os
+import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -42,6 +44,17 @@ def python_command(module: str, *arguments: object) -> list[str]:
     """
     code = f"{IMPORT_OURSELVES}; from jupyter_gpujobs.{module} import main; main()"
     return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def single_quoted(line: str, text: str, escape: str) -> str:
+    """Add text to a line that has a Unix shell's quotes, closing and opening one that is open."""
+    quote = ""
+    for token in re.findall(rf"""{re.escape(escape) or "$"}?["']|\\\\""", line):
+        if quote == "'" and token[-1] == "'":  # in which nothing is an escape
+            quote = ""
+        elif token in ("'", '"') and quote in ("", token):
+            quote = "" if quote else token
+    return line if quote and not text else f"{line}{quote}{shlex.quote(text)}{quote}"
 
 
 def free_port() -> int:

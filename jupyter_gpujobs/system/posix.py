@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .common import CRASH, QUIET, early_exit, python_command
+from .common import CRASH, QUIET, early_exit, python_command, single_quoted
 
 assert sys.platform != "win32"
 
@@ -105,6 +105,14 @@ def run_shell(
     if re.search(r"(?<!\|)\|(?!\|)", line):
         line += _FIRST_FAILURE
     return subprocess.run(line, shell=True, executable=shutil.which("bash"), **streams)
+
+
+def with_argument(line: str, text: str, after: str) -> str:
+    """Add text to a command line so that the shell passes it on unread. `after` will follow it."""
+    return single_quoted(line, text, "\\")
+
+
+with_word = with_argument  # the same for `split_words`
 
 
 def split_words(line: str) -> list[str]:

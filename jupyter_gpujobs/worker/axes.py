@@ -12,6 +12,7 @@ from . import draws
 
 values: dict[str, Any] = {}  # the config, as far as it has been loaded
 paths: dict[str, str] = {}  # that have been set, each with its key
+_replaced: dict[str, Any] = {}  # what those held before
 
 
 def install() -> None:
@@ -27,6 +28,7 @@ def set_one(key: str, must_exist: bool, path: str = "") -> None:
         main_namespace()[path] = values[key]
         return
     with contextlib.suppress(*(() if must_exist else (dotted.PathError,))):
+        _replaced.setdefault(path, dotted.get(main_namespace(), path))
         dotted.assign(main_namespace(), path, values[key])
         paths[path] = key
 
@@ -35,6 +37,13 @@ def set_where_possible(keys: Iterable[str]) -> None:
     """Set these, passing over a path that a later line makes."""
     for key in keys:
         set_one(key, must_exist=False)
+
+
+def undo() -> None:
+    """Give the swept paths their old values, since one may lead into a module that the next job has."""
+    while _replaced:
+        with contextlib.suppress(Exception):
+            dotted.assign(main_namespace(), *_replaced.popitem())
 
 
 def current() -> dict[str, Any]:

@@ -213,5 +213,5 @@ def _restore(
     axes.set_where_possible(paths)
     restoring.apply_settings(manifest, ONCE_LOADED)
     if reporting.channel:
-        watching.install(reporting.channel, may_drive=not parent_has_bar)
+        watching.install(reporting.channel, manifest, payload, may_drive=not parent_has_bar)
     seeding.seed_libraries(seed)

@@ -9,11 +9,13 @@ import traceback
 from typing import Any
 
 from .. import system
+from ..secrets import masked
 from ..shipping import job_notices, shell
 from ..shipping.definitions.loading import main_namespace
 from ..store import jobfiles
 from ..wording import cut_middle
-from . import axes, reporting, stack
+from . import arguments, lifetime, reporting, stack
+from .files.routing import in_command
 from .frozen_scripts import FrozenScripts
 from .interpreters import STARTUP_FOLDER
 
@@ -30,7 +32,7 @@ class Commands(shell.JobShell):
 
     def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
         self.settle()
-        line = _expand(command)
+        line = arguments.expand(command, system.with_argument)
         for path in re.findall(r"[^\s'\";&|]+\.sh\b", line):
             if self._scripts.is_edited(path):  # a shell reads its script as it goes
                 raise RuntimeError(
@@ -41,13 +43,15 @@ class Commands(shell.JobShell):
                 f"{_quoted(f'!{command}')} would be stopped as soon as its job ends. Remove the & or, "
                 "for a helper that the job talks to, use subprocess.Popen."
             )
-        crashes = len(_crashes())
-        done = system.run_shell(line, STARTUP_FOLDER, **streams)
+        crashes, signals = len(_notes(jobfiles.CRASHED)), len(_notes(jobfiles.SIGNALLED))
+        done = system.run_shell(in_command(line), STARTUP_FOLDER, **streams)
         if reporting.channel:
             reporting.channel.continue_steps()
+        if not re.search(r"\b(timeout|p?kill)\b", line):  # or the signal was the command's own
+            lifetime.signalled += map(int, _notes(jobfiles.SIGNALLED)[signals:])
         code = done.returncode
         quoted = _quoted(f"!{command}")
-        if not code and (crashed := _crashes()[crashes:]):
+        if not code and (crashed := _notes(jobfiles.CRASHED)[crashes:]):
             self.any_failed = True
             job_notices.found[f"{crashed[0]} in a job, but {quoted} hid that. See its log."] = None
         if code and self._fail(f"!{command}", CommandFailed(f"{_quoted(line)} {_ending(code)}.")):
@@ -59,7 +63,7 @@ class Commands(shell.JobShell):
             return super().run_line_magic(magic_name, line)
         self.settle()
         try:
-            self._run_script(system.split_words(_expand(line)))
+            self._run_script(system.split_words(arguments.expand(line, system.with_word)))
         except SystemExit as stop:
             if stop.code:
                 code = stop.code if isinstance(stop.code, int) else 1
@@ -110,17 +114,13 @@ class Commands(shell.JobShell):
         self.settle()
 
 
-def _expand(command: str) -> str:
-    return shell.expand(command, {key.partition(".")[0] for key in axes.values})
-
-
-def _crashes() -> list[str]:
+def _notes(kind: str) -> list[str]:
     paths = reporting.channel and reporting.channel.paths
-    return jobfiles.read_notes(paths, jobfiles.CRASHED) if paths else []
+    return jobfiles.read_notes(paths, kind) if paths else []
 
 
 def _quoted(command: str) -> str:
-    return f"`{cut_middle(command.strip(), 80)}`"
+    return f"`{cut_middle(masked(command.strip()), 80)}`"
 
 
 def _ending(code: int) -> str:

@@ -11,6 +11,7 @@ import traceback
 from typing import Any
 
 from ..analysis.observing.imports import when_imported
+from ..secrets import masked
 from ..shipping.shell import keep_main
 from ..store.jobfiles import CLEAR, CLEAR_LATER
 from . import reporting
@@ -42,6 +43,7 @@ def display(
     for obj in objects:
         try:
             bundle = json.loads(json.dumps(obj if raw else _bundle(obj), default=_as_text))
+            bundle = {k: masked(v) if type(v) is str else v for k, v in bundle.items()}
         except Exception:  # as in a notebook, what cannot be shown does not stop the code
             traceback.print_exc()
             continue

@@ -15,7 +15,7 @@ from ..analysis.observing.walking import Known, Walk
 from ..shipping.definitions.loading import main_namespace
 from . import seeding
 
-_REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too
+REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too
 
 
 class _DrawState:
@@ -39,12 +39,12 @@ _job = _DrawState()
 def reset(seed: int, occurrence: int) -> None:
     global _job
     _job = _DrawState(seed, occurrence)
-    os.environ.pop(_REPLICATE, None)
+    os.environ.pop(REPLICATE, None)
 
 
 def set_replicate(values: Sequence[object]) -> None:
-    if values and _REPLICATE not in os.environ:
-        os.environ[_REPLICATE] = str(seeding.derived(0, list(values)))
+    if values and REPLICATE not in os.environ:
+        os.environ[REPLICATE] = str(seeding.derived(0, list(values)))
         main_namespace().update({MIX: mix, AS_DATA: as_data})
         for name in generators.SEEDERS:
             when_imported(name, functools.partial(_watch_seeder, name))
@@ -52,7 +52,7 @@ def set_replicate(values: Sequence[object]) -> None:
 
 def mix(seed: Any) -> Any:
     """A seed that the code gives, made a function of itself and the replicate while that trains."""
-    salt = os.environ.get(_REPLICATE)
+    salt = os.environ.get(REPLICATE)
     if not salt or _job.current.role != TRAINS:
         return seed
     if type(seed) is dict:
@@ -155,7 +155,7 @@ def draw(number: int) -> None:
 
 
 def _salt() -> str:
-    return f"{os.environ.get(_REPLICATE)} {_job.count}"
+    return f"{os.environ.get(REPLICATE)} {_job.count}"
 
 
 def _perturb_fixed(name: str) -> None:

@@ -14,21 +14,22 @@ import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
-from .. import system
+from .. import secrets, system
 from ..analysis.observing.imports import temporary_hooks
 from ..shipping import job_notices, shell
 from ..shipping.values import results
 from ..store.layout import StoreError, atomic_write, explained_writes
-from ..store.records import Record, Status
-from . import failures, lifetime, reporting, secrets, variables
+from ..store.records import Record, Status, resume_advice
+from . import failures, lifetime, packages, reporting, variables
 from .commands import CommandFailed
 from .emitted import lists
-from .reuse.kept import Kept
+from .files.builtin import explain_failure
+from .files.own import MustTakeTurns
 from .reuse.resetting import Process
 from .session import Session, disable_keyboard
 
 _SYNC_AFTER = 1.0  # seconds of work, above which the result must also survive a power cut
-_EXPLAINED = (StoreError, results.UnpicklableResult)
+_EXPLAINED = (StoreError, secrets.MissingSecret, results.UnpicklableResult)
 
 
 def run(session: Session, notes: int) -> NoReturn:
@@ -49,15 +50,14 @@ def run(session: Session, notes: int) -> NoReturn:
 
 
 def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> None:
+    packages.preloaded()
     session.prepare()
     disable_keyboard()
     lifetime.prepare()
-    process = Process(Kept(session.manifest.modules)) if session.attempt.reuse else None
+    process = Process(session.manifest) if session.attempt.reuse else None
     await_memory_sample, terminated = functools.partial(_await_memory_sample, notes, tell), False
     try:
-        while (
-            _run(session, tell, await_memory_sample, process.kept if process else None) and process
-        ):
+        while _run(session, tell, await_memory_sample, process) and process:
             is_fit = process.reset()
             tell({"notices": _notices()})
             if not (is_fit and (following := _next_session(session, notes, tell))):
@@ -116,27 +116,33 @@ def _run(
     session: Session,
     tell: Callable[[Record], None],
     await_memory_sample: Callable[[], None],
-    kept: Kept | None,
+    process: Process | None,
 ) -> bool:
     """Run one attempt, and return whether it succeeded."""
     pid, started = os.getpid(), time.monotonic()
     try:
         lifetime.begin()
         try:
-            with temporary_hooks() if kept else contextlib.nullcontext():
-                result = session.call(kept=kept)
+            with temporary_hooks() if process else contextlib.nullcontext():
+                result = session.call(process=process)
         finally:
             lifetime.stop_pruning()
             final = variables.take()
             if os.getpid() == pid and session.attempt.gpu_ids:
                 await_memory_sample()
-        if os.getpid() == pid:  # not a child of the job's own fork()
+        if os.getpid() == pid and lifetime.signalled:
+            reason = (
+                f"It got {signal.Signals(lifetime.signalled[0]).name} from outside, so what it then "
+                f"returned may be half-trained. {resume_advice(session.attempt.variable)}"
+            )
+            tell({"status": Status.INTERRUPTED, "reason": reason})
+        elif os.getpid() == pid:  # not a child of the job's own fork()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the user's filter must not turn ours into errors
                 pickled = _store(result, final, session, time.monotonic() - started)
                 del result
                 results.check(session.paths.result_draft)
-            tell({"stored": True, "notices": _notices()})
+            tell({"stored": True, "notices": _notices(), "imported": packages.imported()})
             if final and reporting.channel and (curves := lists.offered(final, reporting.channel)):
                 tell({"curves": curves})
             if pickled:
@@ -158,7 +164,9 @@ def _store(
 ) -> dict[str, object]:
     """Write the result, and return the variables that its first line does not hold."""
     paths = session.paths
-    header: Record = {"summary": results.summarise(result), "nested": True, "duration": duration}
+    summary = results.summarise(result)
+    summary |= {k: secrets.masked(v) for k, v in summary.items() if type(v) is str}
+    header: Record = {"summary": summary, "nested": True, "duration": duration}
     header |= results.import_path()
     if final:
         header |= variables.header(final, session.attempt, result is not None, duration)
@@ -177,6 +185,9 @@ def _fail(error: BaseException, session: Session) -> Record:
         return {"status": Status.PRUNED, "reason": str(error) or "The job raised TrialPruned."}
     if isinstance(error, CommandFailed):  # the keeper has its output
         return {"reason": str(error), "see_log": True, "quote_log": True}
+    if isinstance(error, MustTakeTurns):
+        return {}
+    explain_failure(error)
     hint = failures.hint(error, session.manifest, session.attempt)
     if isinstance(error, SystemExit):
         hint = "The job exited without returning a result."
@@ -184,9 +195,11 @@ def _fail(error: BaseException, session: Session) -> Record:
     os.write(2, text.encode(errors="backslashreplace"))
     stored = io.BytesIO()
     try:
-        has_secret = secrets.masked(repr(error.args)) != repr(error.args)
-        results.write(stored, {"traceback": text}, None if has_secret else error)
-    except Exception:  # the text alone, then
+        results.write(stored, {"traceback": text}, error)
+        is_fit = not secrets.Secrets().occur_in(stored.getvalue())
+    except Exception:
+        is_fit = False
+    if not is_fit:  # the text alone, then
         stored = io.BytesIO()
         results.write(stored, {"traceback": text}, None)
     with contextlib.suppress(OSError), atomic_write(session.paths.error) as file:

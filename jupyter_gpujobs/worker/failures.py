@@ -4,12 +4,12 @@ import re
 import traceback
 from types import FrameType, ModuleType
 
+from .. import secrets
 from ..configs.describing import describe
 from ..shipping.manifest import Manifest
 from ..store.options import spelling
 from ..store.records import Attempt
 from ..system import PACKAGE_FOLDER
-from . import secrets
 
 _STARTERS = re.compile(r"[/\\](asyncio|importlib)[/\\]")  # what we load and run the function with
 _MAX_LOCALS = 12
@@ -127,7 +127,7 @@ def _format_locals(frame: FrameType) -> str:
     if frame.f_locals is frame.f_globals:  # a cell's body: what it uses, not every global
         values = {name: values[name] for name in frame.f_code.co_names if name in values}
     lines = [
-        f"  {name} = {describe(value, secrets.masked)}\n"
+        f"  {name} = {describe(value)}\n"
         for name, value in values.items()
         if not (isinstance(value, ModuleType) or hasattr(type(value), "__get__") or name[0] in "_.")
     ]

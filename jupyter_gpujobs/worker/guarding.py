@@ -1,7 +1,6 @@
 """Stopping a job where a statement that runs again would harm a file, or a stale one would be read."""
 
 import contextlib
-import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -9,8 +8,7 @@ from typing import Any
 
 from ..analysis.instructions import USE_THE_VALUE
 from ..analysis.modules.origins import is_installed_path
-from ..analysis.observing.imports import when_imported
-from ..analysis.reading import files
+from ..store.patterns import is_users
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 
@@ -50,35 +48,20 @@ def _install() -> None:
     if not _guard.is_installed:  # a hook cannot be removed, so one serves every job of a process
         _guard.is_installed = True
         sys.addaudithook(_audit)
-    when_imported("torch", _watch_torch)
-
-
-def _watch_torch(torch: Any) -> None:
-    """`torch.save` opens its file in C++."""
-    save = torch.save
-
-    @functools.wraps(save)
-    def guarded(obj: object, f: Any, *arguments: Any, **options: Any) -> Any:
-        _check_write(f)
-        return save(obj, f, *arguments, **options)
-
-    if not hasattr(save, "_gpujobs_guarded"):
-        vars(guarded)["_gpujobs_guarded"] = True
-        torch.save = guarded
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
         flags = arguments[2]
         if flags & _WRITING:
-            _check_write(arguments[0])
+            check_write(arguments[0])
         elif _guard.stale:
             _check_read(arguments[0])
     elif event == "os.remove":
-        _check_write(arguments[0])
+        check_write(arguments[0])
     elif event == "os.rename":
-        _check_write(arguments[0])
-        _check_write(arguments[1])
+        check_write(arguments[0])
+        check_write(arguments[1])
 
 
 def _found(file: Any) -> tuple[str, float]:
@@ -88,10 +71,10 @@ def _found(file: Any) -> tuple[str, float]:
     return "", 0.0
 
 
-def _check_write(file: Any) -> None:
+def check_write(file: Any) -> None:
     path, time = _found(file) if _guard.is_replaying else ("", 0.0)
-    is_users = path and time < _guard.launched and os.path.isfile(path) and files.is_users(path)
-    if is_users and not (path.startswith(_guard.store) or is_installed_path(path)):
+    is_theirs = path and time < _guard.launched and os.path.isfile(path) and is_users(path)
+    if is_theirs and not (path.startswith(_guard.store) or is_installed_path(path)):
         raise RuntimeError(
             f"A statement of the notebook that each job runs again was about to overwrite or remove "
             f"{path}. Move that to a statement of its own, put %%gpu_setup at the top of its cell to "

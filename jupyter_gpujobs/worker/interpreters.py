@@ -16,7 +16,7 @@ from ..shipping.manifest import PYTHON, Manifest
 from ..store import jobfiles
 from ..store.layout import JobPaths, PayloadPaths, explained_writes
 from ..store.records import WHOLE, Attempt, from_record
-from . import reporting, seeding, watching
+from . import lifetime, packages, reporting, seeding, watching
 from .frozen_scripts import FrozenScripts
 
 STARTUP_FOLDER = str(Path(__file__).with_name("startup"))
@@ -37,10 +37,14 @@ class _Job:
     recorded: bool
 
     @functools.cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.read(PayloadPaths(Path(self.payload)))
+
+    @functools.cached_property
     def scripts(self) -> FrozenScripts:
         payload = PayloadPaths(Path(self.payload))
         paths = JobPaths(Path(self.folder))
-        return FrozenScripts(Manifest.read(payload), payload, paths, self.directory)
+        return FrozenScripts(self.manifest, payload, paths, self.directory)
 
 
 def announce(
@@ -70,10 +74,8 @@ def join_job() -> reporting.Channel:
         job = _job()
         paths = JobPaths(Path(job.folder))
         attempt = from_record(Attempt, job.attempt or json.loads(paths.attempt.read_bytes()))
-        how = (paths if job.recorded else None, job.prune_signal, attempt.auto_metrics)
-        channel = reporting.channel = reporting.Channel(
-            reporting.CurrentJob.of(attempt, paths), *how
-        )
+        channel = reporting.Channel(attempt, paths, job.prune_signal, job.recorded)
+        reporting.channel, channel.directory = channel, job.directory
         channel.pid, channel.fill_config = (
             job.pid,
             functools.partial(_fill_config, channel, attempt),
@@ -86,6 +88,9 @@ def join_job() -> reporting.Channel:
 def _pass_notices_on(channel: reporting.Channel) -> None:
     for notice in [*job_notices.found, *channel.notices()]:
         channel.append("notes", (jobfiles.NOTICE, notice))
+    channel.append("notes", (jobfiles.IMPORTED, " ".join(packages.imported())))
+    for number in lifetime.signalled[:1]:
+        channel.append("notes", (jobfiles.SIGNALLED, str(number)))
     error = getattr(sys, "last_value", None)  # which an uncaught exception leaves
     if error and sys.argv[0].endswith(".py") and not is_installed_path(sys.argv[0]):
         channel.append("notes", (jobfiles.CRASHED, f"{sys.argv[0]} raised {type(error).__name__}"))
@@ -104,7 +109,7 @@ def _load(key: str, attempt: Attempt) -> Any:
 
     payload = PayloadPaths(Path(_job().payload))
     try:
-        if Manifest.read(payload).python == PYTHON:
+        if _job().manifest.python == PYTHON:
             with loading.directed(in_job=False):
                 return config_values.ConfigLoader(attempt.config, payload, None).load([key])[key]
     except Exception:
@@ -126,7 +131,8 @@ def start() -> None:
     scripts.install()
     if not is_helper and os.getenv("RANK", "0") == "0":
         channel.script_pid = os.getpid()
-    watching.install(channel)
+        lifetime.note_signals()
+    watching.install(channel, _job().manifest, PayloadPaths(Path(_job().payload)))
     if not is_helper:
         _seed(channel, sys.argv[1] if program and "run_frozen" in program[0] else "".join(program))
     if script.endswith(".py") and os.path.isfile(script):

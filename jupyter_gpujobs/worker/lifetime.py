@@ -1,5 +1,6 @@
 """How a job is stopped, and how it exits."""
 
+import _signal  # type: ignore[import-not-found]
 import atexit
 import contextlib
 import faulthandler
@@ -10,13 +11,20 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import system
 from .reporting import Pruned
 
+# What schedulers and people send to stop a job, or to warn that they are about to.
+_STOPS = {
+    each
+    for each in signal.Signals
+    if each.name[3:] in ("TERM", "INT", "HUP", "XCPU", "USR1", "USR2")
+}
 _CHILD_GRACE = 5.0  # seconds for a pruned job's children to unwind
 
 
@@ -32,6 +40,47 @@ def _terminate(number: int, frame: object) -> NoReturn:
 def _prune(number: int, frame: object) -> NoReturn:
     stop_pruning()
     raise Pruned("Pruned by the study.")
+
+
+signalled: list[int] = []  # from outside, during this job
+_own: list[int] = []  # that it is sending to itself
+
+
+@dataclass(frozen=True)
+class _Noting:
+    """A signal's handler, which may end the training early and let the job return."""
+
+    handler: Callable[[int, Any], object]
+
+    def __call__(self, number: int, frame: object) -> object:
+        _own.remove(number) if number in _own else signalled.append(number)
+        return self.handler(number, frame)
+
+
+def note_signals() -> None:
+    """From now on, fill `signalled`, whichever handlers the job's code sets."""
+    put, get, kill, send = _signal.signal, _signal.getsignal, os.kill, signal.raise_signal
+
+    def bare(handler: object) -> object:
+        return handler.handler if isinstance(handler, _Noting) else handler
+
+    def set_handler(number: int, handler: Any) -> object:
+        return bare(
+            put(number, _Noting(handler) if number in _STOPS and callable(handler) else handler)
+        )
+
+    def killing(pid: int, number: int, /) -> None:
+        _own.extend([number] * (pid == os.getpid() and isinstance(number and get(number), _Noting)))
+        kill(pid, number)
+
+    def raising(number: int, /) -> None:
+        _own.extend([number] * isinstance(get(number), _Noting))
+        send(number)
+
+    _signal.signal, _signal.getsignal = set_handler, lambda number: bare(get(number))
+    os.kill, signal.raise_signal = killing, raising
+    for number in (each for each in _STOPS if callable(get(each))):
+        set_handler(number, get(number))
 
 
 def stop_pruning() -> None:
@@ -54,9 +103,11 @@ def _restore_default() -> None:
 
 def prepare() -> None:
     system.after_fork(_restore_default)
+    note_signals()
 
 
 def begin() -> None:
+    signalled.clear()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _terminate)
     signal.signal(system.PRUNE_SIGNAL, _prune)  # from a thread or child whose report was the last

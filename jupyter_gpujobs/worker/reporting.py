@@ -48,14 +48,16 @@ class Channel:
     """Writes a job's reports and progress, unbuffered, so that a crash loses no point."""
 
     def __init__(
-        self, job: CurrentJob, paths: JobPaths | None, prune_signal: int, auto_metrics: bool
+        self, attempt: Attempt, folder: JobPaths, prune_signal: int = 0, is_recorded: bool = True
     ) -> None:
-        self.auto_metrics = auto_metrics
+        job, paths = CurrentJob.of(attempt, folder), folder if is_recorded else None
+        self.attempt, self.directory = attempt, ""  # in which the job began
         self.fill_config: Callable[[], None] | None = None  # where that is put off until needed
         self.job, self.paths, self.pid = job, paths, os.getpid()
         self.prune_signal = prune_signal  # 0 outside a study
         self.prune_request = str(paths.prune_request) if paths and prune_signal else None
         self.step: float = -1
+        self.uses = 0  # how often the job's code has asked about the job, or given it something
         self.script_pid = 0  # of the interpreter below the job that this belongs to, if it does
         self.progress_is_explicit = self.reported = False
         self._reports_before = size_of(paths.reports) if paths else 0
@@ -66,6 +68,7 @@ class Channel:
         return vars(self) | {"_descriptors": {}}
 
     def append(self, name: str, value: object) -> None:
+        self.uses += name != "notes"
         if self.paths:
             line = f"{_encode(value)}\n".encode()
             if name in self._lost:  # so that this does not continue half a line
@@ -96,8 +99,10 @@ class Channel:
         """Whether any process of this attempt has called `report`."""
         return bool(self.paths and size_of(self.paths.reports) > self._reports_before)
 
-    def emit(self, source: str, step: float, metrics: dict[str, float]) -> None:
-        self.append("emitted", (self.job.attempt, step, time.time(), metrics, source))
+    def emit(
+        self, source: str, step: float, metrics: dict[str, float], *stopped: list[str]
+    ) -> None:
+        self.append("emitted", (self.job.attempt, step, time.time(), metrics, source, *stopped))
 
     def show_progress(self, done: float, total: float | None, kind: str = "") -> None:
         self._fill_slot(0, progress_slot(done, total, kind))
@@ -129,6 +134,8 @@ def current_job() -> CurrentJob | None:
     if channel and channel.fill_config:
         fill, channel.fill_config = channel.fill_config, None
         fill()
+    if channel:
+        channel.uses += 1
     return channel.job if channel else None
 
 

@@ -2,7 +2,6 @@
 
 import builtins
 import contextlib
-import functools
 import inspect
 import os
 import sys
@@ -13,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import system
+from .. import secrets, system
 from ..analysis.observing.imports import when_imported
 from ..configs.parameters import Parameters
 from ..shipping import job_notices, shell
@@ -40,7 +39,8 @@ from . import (
 )
 from .commands import Commands
 from .frozen_scripts import FrozenScripts
-from .reuse.kept import Kept, ReusingUnpickler
+from .reuse.kept import ReusingUnpickler
+from .reuse.resetting import Process
 
 import_output: dict[str, bytes] = {}  # what each preloaded import printed, for the jobs' logs
 first_steps: list[Callable[[], object]] = []  # that a template leaves to each job
@@ -84,33 +84,31 @@ class Session:
             step()
         children.prepare_process(self.manifest, self.payload)
 
-    def call(self, recorded: bool = True, kept: Kept | None = None) -> Any:
+    def call(self, recorded: bool = True, process: Process | None = None) -> Any:
         """Load the function and the config, and return what the one makes of the other."""
         attempt, paths = self.attempt, self.paths
         os.environ.update(attempt.env)
+        for name in (name for name in self.manifest.needed_secrets if name not in os.environ):
+            raise secrets.MissingSecret(name)
         children.seed_children(attempt.seed)
-        job = reporting.CurrentJob.of(attempt, paths)
         prune_signal = system.PRUNE_SIGNAL if attempt.prunable else 0
-        channel = reporting.channel = reporting.Channel(
-            job, paths if recorded else None, prune_signal, attempt.auto_metrics
-        )
-        watching.install(channel)
-        display.install()
+        channel = reporting.channel = reporting.Channel(attempt, paths, prune_signal, recorded)
         if self.manifest.directory:
             os.chdir(self.manifest.directory)
+        job, channel.directory = channel.job, os.getcwd()
+        watching.install(channel, self.manifest, self.payload)
+        display.install()
         interpreters.announce(self.payload, paths, attempt, channel)
         commands = Commands(FrozenScripts(self.manifest, self.payload, paths, os.getcwd()))
         shell.current = commands
         draws.reset(attempt.seed, attempt.occurrence)
         guarding.reset(self.payload.manifest.stat().st_mtime, str(paths.folder.parents[2]))
-        if kept:
-            kept.begin(attempt.seed)
         with loading.directed(in_job=True):
-            function = self._load(job.config, kept)
+            function = self._load(job.config, process)
         commands.settle()
         results.arrived.update(loading.main_namespace())
-        if kept:
-            kept.loaded()
+        if process:
+            process.loaded()
         positional, named = Parameters(function).arguments(job.config)
         job.config.pop(WHOLE, None)
         try:
@@ -127,13 +125,13 @@ class Session:
         commands.check(result)
         return result
 
-    def _load(self, config: dict[str, Any], kept: Kept | None) -> Any:
+    def _load(self, config: dict[str, Any], process: Process | None) -> Any:
         """Load the function, fill the config, and run the plan's steps on the way."""
         manifest, payload, stored = self.manifest, self.payload, self.attempt.config
         _import_libraries(manifest)
         views = buffers.views(payload.data(manifest.data), manifest.extents)
         with open(payload.function, "rb") as file:
-            unpickler = (ReusingUnpickler if kept else OwnedUnpickler)(file, buffers=views)
+            unpickler = (ReusingUnpickler if process else OwnedUnpickler)(file, buffers=views)
             loader = config_values.ConfigLoader(stored, payload, unpickler)
             for count in range(manifest.prelude):
                 restoring.import_in_order(manifest, count)
@@ -141,27 +139,24 @@ class Session:
                     keys = [key for key in (*step.swept, *step.keys) if key in stored]
                     axes.values.update(loader.load(keys))
                     if not restoring.setup_done:
-                        self._begin()
-                    if kept:
-                        restoring.run_setup(
-                            step, functools.partial(kept.run_setup, unpickler=unpickler)
-                        )
-                    else:
-                        restoring.run_setup(step)
+                        self._begin(process)
+                    restoring.run_setup(step, *([process.kept.run_setup] if process else []))
             restoring.import_in_order(manifest, manifest.prelude)
             function, named = unpickler.load(), unpickler.load()
-        loading.main_namespace().update(named | (kept.caches if kept else {}))
+        loading.main_namespace().update(named)
         config.update(loader.load(stored))
         if not restoring.setup_done:
-            self._begin()
+            self._begin(process)
         return function
 
-    def _begin(self) -> None:
+    def _begin(self, process: Process | None) -> None:
         """Do what must come after loading, and before the first line of the user's code."""
         updates.apply_again()
         restoring.apply_settings(self.manifest, ONCE_LOADED)
         restoring.watch_later_imports(self.manifest)
         seeding.seed_libraries(self.attempt.seed)
+        if process:
+            process.begin()
 
 
 def _note_early_exit(stop: SystemExit) -> None:

@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from .. import secrets
 from ..shipping import job_notices
 from ..shipping.values import results
 from ..store import variables as stored
 from ..store.records import Attempt, Record
 from ..wording import cut_middle, size_text
-from . import secrets
 
 _SECONDS_EACH = 10.0  # to measure one variable
 _SECONDS_IN_ALL = 120.0  # after which the keeper stops a process that is stuck in one
@@ -42,7 +42,7 @@ def keep(final: Final) -> None:
 
 
 def take() -> Final | None:
-    """Give what `keep` was given, without definitions, and let go of it."""
+    """Give what `keep` was given, without definitions and secrets, and let go of it."""
     global _final
     final, _final = _final, None
     return final and final._replace(
@@ -52,6 +52,8 @@ def take() -> Final | None:
 
 def _is_data(name: str, value: object) -> bool:
     if name == "_" or name.startswith("__"):
+        return False
+    if type(value) is str and secrets.masked(value) != value:
         return False
     with contextlib.suppress(Exception):
         is_decorated = callable(value) and inspect.isroutine(getattr(value, "__wrapped__", None))

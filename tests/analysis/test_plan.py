@@ -420,6 +420,8 @@ def check_random_notebooks(shared, workspace, seeds, flags=""):
         generated, random_notebooks.run_all(workspace, generated), strict=True
     ):
         assert random_notebooks.sweep(shared, notebook, flags) == expected, str(notebook)
+        if "--reuse" in flags:  # a process that had to end says so
+            assert not any("process ended" in each for each in shared.value("sweep.notices"))
     shared.run("from jupyter_gpujobs import list_sweeps")
 
 

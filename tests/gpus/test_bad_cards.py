@@ -55,7 +55,7 @@ def test_a_card_that_was_set_aside_is_tried_again_ever_later():
     for pause in (15, 30, 60):
         for job in (1, 2):
             health.failed(job, ("bad",), "why", True, 0)
-        assert health.suspects(3) == ["bad"] and health.suspects(1) == []
+        assert health.suspects(3, ()) == ["bad"] and health.suspects(1, ()) == []
         health.succeeded(1, ("good",), now), health.succeeded(2, ("good",), now)
         now += pause
         assert not health.restore(now - 1, {}) and health.restore(now, {})

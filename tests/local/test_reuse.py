@@ -1,6 +1,8 @@
 """`reuse=True`: what lasts in a slot's process, what each job has to itself, and its lease."""
+# ruff: noqa: E501
 
 import pytest
+from cells import play
 from harness import alive, until
 
 
@@ -42,10 +44,11 @@ def test_captured_values_arrive_fresh_while_caches_last(shared):
             return Net()
         def work(n):
             global count
+            net = load()
             before = weights[0], float(large[0]), count, list(Net.seen), hasattr(Net, "extra")
             weights[0] = large[0] = count = Net.extra = 1
             Net.seen.append(n)
-            return before, isinstance(load(), Net)
+            return before, isinstance(net, Net)
         sweep = launch(work, grid(n=range(3)), reuse=True, gpu_ids=0)
     """)
     assert shared.value("sweep.results()") == [((0, 0, 0, [], False), True)] * 3
@@ -70,6 +73,42 @@ data, history, size, doubled(), view, random.random()"""
         ["once", "swept", "derived", "tied"],
         ["swept", "derived", "tied"],
     ]
+
+
+# Each with the number of processes that its three jobs need.
+LEAKS = {
+    "reached through a dict": ("def make(): return n\nL = {'a': make}\n---\n%%gpu_setup\nx = L['a']()", "x", 1),
+    "a cache reads what the body changes": ("D = {}\nf = functools.cache(lambda: D['n'])", "D['n'] = n\nf()", 1),
+    "a cached value is changed": ("f = functools.cache(lambda: numpy.zeros(2))", "f()[0] += n\nfloat(f()[0])", 1),
+    "a cache draws": ("f = functools.cache(lambda: random.random())", "n, f(), random.random()", 1),
+    "a cache reads a job's file": ("f = functools.cache(lambda: open('n.txt').read())", "with open('n.txt', 'w') as file: file.write(str(n))\nf()", 1),
+    "a kept view": ("a = numpy.zeros(4)\n---\n%%gpu_setup\nb = a[:2]", "a[0] = n\nfloat(b[0])", 1),
+    "a module's variable": ("# counted.py\nseen = []\n---\nimport counted", "counted.seen.append(n)\ncounted.seen", 3),
+    "a swept path in a module": ("# cfg.py\nn = 0\n---\nimport cfg", "cfg.n", 1),
+    "an import that reads a variable": ("# late.py\nimport os\nN = os.environ['N']\n---\npass", "os.environ['N'] = str(n)\nimport late\nlate.N", 3),
+    "a library's function": ("pass", "was = numpy.sum([n])\nnumpy.sum = lambda x: 0\nint(was)", 3),
+    "a library imported late": ("pass", "n += 0\nimport decimal\nwas = decimal.getcontext().prec\ndecimal.getcontext().prec = n\nwas", 1),
+    "a pool's late print": ("from concurrent.futures import ThreadPoolExecutor", "ThreadPoolExecutor().submit(lambda: time.sleep(0.1) or print(f'loss: {n}.5'));", 3),
+    "an exit hook": ("import atexit", "atexit.register(print, f'loss: {n}.5');", 3),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("above", "body", "processes"), LEAKS.values(), ids=LEAKS)
+def test_a_reused_process_gives_what_fresh_ones_give(
+    shared, shared_workspace, above, body, processes
+):
+    play(shared, shared_workspace, f"import functools, numpy, random\nn = 0\n---\n{above}")
+    outcomes = []
+    for flag in ("", "--reuse"):
+        line = f"%%gpu_sweep n=[1, 2, 3] --gpu-ids 0 --base-seed 1 --wait {flag}"
+        shared.run(
+            f"{line.replace(' n=', ' cfg.n=') if 'cfg' in body else line}\nprint(os.getpid())\n{body}",
+            cell="body",
+        )
+        outcomes.append(shared.value("[(job.result(), job.metrics) for job in sweep]"))
+    assert outcomes[0] == outcomes[1]
+    pids, notices = shared.value("{job.log.split()[0] for job in sweep}, sweep.notices")
+    assert len(pids) == processes, notices
 
 
 def test_a_job_that_fails_crashes_or_is_stopped_costs_its_process(shared):
@@ -146,23 +185,23 @@ def test_no_job_gets_a_model_that_another_has_trained(kernel):
             return before
     """)
     kernel.run("%%gpu_setup\nmade, fitted = torch.nn.Linear(1, 1), SGDRegressor()")
-    for body, name in {
-        "train(captured)": None,
-        "made.eval()(torch.ones(1)).item()": None,
-        "train(made)": "made",
-        "train(cached())": "cached",
-        "fitted.partial_fit([[1]], [1]).t_": "fitted",
+    for body, is_lost in {
+        "train(captured)": False,
+        "made.training, made.eval()(torch.ones(1)).item()": False,
+        "train(made)": True,
+        "train(cached())": True,
+        "made.bias.data.add_(1).item()": True,
+        "fitted.partial_fit([[1]], [1]).t_": False,
     }.items():
         kernel.run(
             f"%%gpu_sweep n=range(2) --reuse --wait\nreport(pid=os.getpid() + 0 * n)\n{body}"
         )
         first, second = kernel.value("sweep.results()")
         assert first == second, body
-        assert kernel.value("len({job.metrics['pid'] for job in sweep})") == (2 if name else 1), (
+        assert kernel.value("len({job.metrics['pid'] for job in sweep})") == 1, body
+        assert any("A job changed" in each for each in kernel.value("sweep.notices")) == is_lost, (
             body
         )
-        told = [each for each in kernel.value("sweep.notices") if "A job trained" in each]
-        assert [each.split()[3] for each in told] == ([f"{name},"] if name else []), body
 
 
 @pytest.mark.heavy

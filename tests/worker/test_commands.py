@@ -1,5 +1,6 @@
 """`!python train.py` and `%run train.py` are real jobs."""
 
+import json
 import random
 
 import pytest
@@ -107,22 +108,38 @@ def test_a_script_that_the_job_writes_is_not_frozen(shared, shared_workspace):
     assert shared.value("sweep.wait()[0].log, sweep.notices") == ("5\n5\n", [])
 
 
-def test_jobs_that_share_a_file_get_one_notice_and_none_for_logs_or_temporary_files(shared):
-    shared.run("""
-        import logging, tempfile
-        def work(n, shares):
-            for make in (tempfile.TemporaryFile, tempfile.NamedTemporaryFile):
-                make(dir=".").close()
-            logging.basicConfig(filename="appended.log")
-            for epoch in range(n * shares):
-                open(f"epoch-{epoch}.txt", "w").close()
+ECHO = "import json, sys; print(json.dumps(sys.argv[1:]))"
+AWKWARD = ["cost $5", "x > OUT", 'it\'s "so"', "a;b & c|d", "%PATH% ^ `id` *", "back\\", " é "]
+
+
+@pytest.mark.parametrize("runner", RUNNERS[:2])
+def test_a_swept_value_is_one_argument_inside_quotes_or_not(shared, shared_workspace, runner):
+    shared_workspace.write("echo.py", ECHO)
+    shared.run(f"""
+        %%gpu_sweep p={AWKWARD!r}
+        inside = f"--in={{p}} last"
+        {runner} echo.py {{p}} "<{{p}}>" --x=$p {{inside}} {{current_job().path / "a b"}}
     """)
-    assert shared.value("launch(work, grid(n=[1, 2], shares=False)).wait().notices") == []
-    shared.run("sweep = launch(work, grid(n=[2, 3, 4], shares=True)).wait()")
-    shared.run("until(lambda: not sweep._view.reader.owned())")
-    shared.run("sweep.add(grid(n=[5, 6], shares=True));")
-    [notice] = shared.value("sweep.wait().notices")
-    assert "both wrote" in notice and "epoch-0.txt" in notice and "epoch-1.txt" in notice
+    printed = shared.value("[(job.log, str(job.path / 'a b')) for job in sweep.wait()]")
+    for text, (log, path) in zip(AWKWARD, printed, strict=True):
+        assert json.loads(log) == [text, f"<{text}>", f"--x={text}", f"--in={text}", "last", path]
+    assert not (shared_workspace.folder / "OUT").exists()
+
+
+def test_flags_and_lists_give_several_arguments(shared, shared_workspace):
+    shared_workspace.write("echo.py", ECHO)
+    shared.run("""
+        %%gpu_sweep v=["", "--amp --bs 8", "--to 'a b' > $x", [1, "two words"]]
+        import shlex
+        program = f"{sys.executable} echo.py"
+        !{program} {v} "{v}" '{shlex.quote("kept")}'
+    """)
+    assert [json.loads(log) for log in shared.value("[job.log for job in sweep.wait()]")] == [
+        ["", "kept"],
+        ["--amp", "--bs", "8", "--amp --bs 8", "kept"],
+        ["--to", "a b", ">", "$x", "--to 'a b' > $x", "kept"],
+        ["1", "two words", "[1, 'two words']", "kept"],
+    ]
 
 
 def test_run_leaves_its_variables_and_with_i_sees_the_notebooks(shared, shared_workspace):

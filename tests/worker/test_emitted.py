@@ -1,10 +1,12 @@
 """Curves and bars for a job that never calls `report`."""
 
 import json
+import time
+from pathlib import Path
 
 import pytest
 from harness import until
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jupyter_gpujobs.store import jobfiles, reports
@@ -12,7 +14,7 @@ from jupyter_gpujobs.store.layout import JobPaths
 from jupyter_gpujobs.store.records import Attempt
 from jupyter_gpujobs.worker.emitted import lines
 from jupyter_gpujobs.worker.emitted.printed import PrintedMetrics
-from jupyter_gpujobs.worker.reporting import Channel, CurrentJob
+from jupyter_gpujobs.worker.reporting import Channel
 
 LINES = {
     "Epoch [3/10], Train Loss: 0.41 | acc = 91.2%": {"train_loss": 0.41, "acc": 91.2},
@@ -50,6 +52,11 @@ LINES = {
     "Namespace(lr=0.1, epochs=10, loss_weight=0.5)": {},
     "Step 2: installing python 3.11, rows: 500": {},
     "torch 2.1.0, error: 404": {},
+    "loss array(5.e-05)": {"loss": 5e-05},
+    "change in loss: -0.01, loss: 0.8": {"change_in_loss": -0.01, "loss": 0.8},
+    "     10/     40: 2.05": {"value": 2.05},
+    "[EPOCH]: 1, [LOSS]: 1.1": {"loss": 1.1},
+    "Error (MSE) on test set: 0.25": {"test_mse": 0.25},
 }
 
 
@@ -67,10 +74,11 @@ def test_any_line_can_be_read_and_a_number_is_read_exactly(noise, value):
 
 def feed(folder, text):
     paths = JobPaths(folder)
-    channel = Channel(CurrentJob.of(Attempt(0, 0, 1, 0, {}), paths), paths, 0, True)
+    channel = Channel(Attempt(0, 0, 1, 0, {}), paths)
     printed = PrintedMetrics(channel)
     for at in range(0, len(text), 7):
         printed.feed(text[at : at + 7].encode())
+    printed.finish()
     channel.close()
     curves = {}
     for each in reports.everything(paths):
@@ -106,6 +114,11 @@ OUTPUTS = {
         {"loss": [(0, 0.1), (1, 0.2)], "val_loss": [(0, 0.9)]},
         None,
     ),
+    "Epoch 1 (warmup) | loss: 0.9\nEpoch 2 | loss: 0.1\n": ({"loss": [(1, 0.9), (2, 0.1)]}, None),
+    "{'loss': 0.1, 'train': 'train'}\n{'loss': 0.9, 'train': 'eval'}\n": (
+        {"loss": [(0, 0.1)], "eval_loss": [(0, 0.9)]},
+        None,
+    ),
     "loss: 0.5\nOld model, loss: 0.9\n": ({"loss": [(0, 0.5)]}, None),
     'Traceback (most recent call last):\n  File "x"\n    loss = 0.5\nValueError: loss 9.5\n': (
         {},
@@ -117,6 +130,64 @@ OUTPUTS = {
 @pytest.mark.parametrize(("text", "expected"), OUTPUTS.items())
 def test_lines_become_curves_that_are_not_mixed(tmp_path, text, expected):
     assert feed(tmp_path, text) == expected
+
+
+FINALS = {
+    "Epoch 1 loss: 0.9\nEpoch 2 loss: 1,234\n": {},
+    "Epoch 1 loss: 0.9 kl: 0.5\nEpoch 2 loss: 0.8 kl: n/a": {"loss": 0.8},
+    "Epoch 1 loss 0.9 kl 0.5\nEpoch 2 loss 0.8\nEpoch 3 loss 0.7\n": {"loss": 0.7},
+    "Epoch 1 loss 0.9\nEpoch 2 loss 0.8 val_acc 0.5\nEpoch 3 loss 0.7\n": {
+        "loss": 0.7,
+        "val_acc": 0.5,
+    },
+    "Epoch 1 loss 0.9\nEpoch 1: loss did not improve from 0.5\nEpoch 2\n": {"loss": 0.9},
+    "accuracy: 0.9\nclass 3 accuracy: 0.5\n": {"accuracy": 0.9},
+}
+
+
+@pytest.mark.parametrize(("text", "final"), FINALS.items())
+def test_a_series_that_stops_while_its_line_goes_on_has_no_final_value(tmp_path, text, final):
+    assert feed(tmp_path, text)[0]
+    assert reports.LastMetrics(JobPaths(tmp_path), 1).update() == final
+
+
+PIECES = [
+    "1%",
+    "1%|",
+    "| ",
+    " [",
+    "0:0<",
+    "]",
+    "loss",
+    " ",
+    "epoch 1",
+    "1,000",
+    ": ",
+    "0.5",
+    "'",
+    "(",
+    "a",
+]
+
+
+@pytest.mark.heavy
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5), st.sampled_from(PIECES))
+def test_no_line_takes_long_to_read(repeated, last):
+    line = f"loss {''.join(repeated) * 2000}"[:1990] + f"{last}\n"
+    printed = PrintedMetrics(Channel(Attempt(0, 0, 1, 0, {}), JobPaths(Path()), is_recorded=False))
+    began = time.thread_time()  # which a busy machine does not stretch
+    printed.feed(line.encode())
+    assert time.thread_time() - began < 0.1, line[:80]
+
+
+def test_a_flood_of_percentages_delays_no_cancel(shared):
+    shared.run("""
+        def work():
+            while True: print("loss " + "1%| " * 450)
+        sweep = launch(work, [{}], timeout=1)
+    """)
+    assert shared.value("statuses(sweep.wait(30))") == ["timed_out"]
 
 
 @pytest.mark.heavy
@@ -235,6 +306,15 @@ LIBRARIES = {
         wandb.finish()
         expected = [(0, 0.5), (5, 0.25)]
     """,
+    "mlflow": """
+        import mlflow
+        mlflow.set_tracking_uri(current_job().path.as_uri())
+        mlflow.set_experiment("own")
+        with mlflow.start_run():
+            mlflow.log_metric("loss", 0.5)
+            mlflow.log_metrics({"loss": 0.25}, step=5)
+        expected = [(0, 0.5), (5, 0.25)]
+    """,
     "keras": """
         import keras
         model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
@@ -268,18 +348,4 @@ def test_what_a_job_gives_a_library_becomes_its_curve(shared, source):
         rows = f"sweep.history().query('job == {job}').dropna(subset='loss')"
         assert shared.value(f"list(zip({rows}.step, {rows}.loss))") == expected
         assert set(shared.value(f"list({rows}.source)")) == {source}
-    assert all("/runs/" in each for each in shared.value("sweep.notices"))
-
-
-@pytest.mark.heavy
-def test_torch_save_and_a_shared_tensorboard_folder_are_noticed(shared):
-    shared.run("""
-        %%gpu_sweep n=[0, 1]
-        from torch import save
-        from torch.utils.tensorboard import SummaryWriter
-        save(n, "best.pt")
-        save(n, current_job().path / "own.pt")
-        SummaryWriter("board").close()
-    """)
-    [notice] = shared.value("sweep.wait().notices")
-    assert "/best.pt, " in notice and "/board, " in notice and "own.pt" not in notice
+    assert all("has its own" in each for each in shared.value("sweep.notices"))

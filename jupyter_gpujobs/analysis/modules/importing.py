@@ -62,7 +62,7 @@ class ImportWatch:
     def _begin(self, module: ModuleType) -> Import | None:
         watch, name, is_local = self._watch, module.__name__, bool(source_file(module))
         self._reloaded = watch.forget(name) or self._reloaded
-        is_lazy = not (is_local or _is_users_import(sys._getframe()))
+        is_lazy = not (is_local or is_users_import(sys._getframe()))
         if is_lazy and (is_standard(name) or not (watch.running and watch.running.aims)):
             return None
         if self._stack:  # what the local module that imports it has done so far
@@ -97,7 +97,7 @@ class ImportWatch:
                 outer.draws = now | outer.draws
 
 
-def _is_users_import(frame: FrameType | None) -> bool:
+def is_users_import(frame: FrameType | None) -> bool:
     """Whether the user's code asked for the import that is under way, and not a library's."""
     while frame and str(frame.f_globals.get("__name__")).startswith(_BETWEEN):
         frame = frame.f_back

@@ -4,6 +4,7 @@ import ast
 import os
 from collections.abc import Collection, Iterator
 
+from ...store.patterns import is_inside
 from ..instructions import USE_THE_VALUE
 from ..observing import surroundings
 from ..observing.timeline import Timeline
@@ -173,7 +174,7 @@ class Refusals:
 
 
 def _refuse_stale(reader: Step, named: Collection[str], stale: dict[str, str]) -> None:
-    for path in (each for each in stale if any(files.is_inside(each, n) for n in named)):
+    for path in (each for each in stale if any(is_inside(each, n) for n in named)):
         raise PlanError(
             f"{reader.quote()} reads {_nearby(path)}, which {stale[path]}. {USE_THE_VALUE}"
         )

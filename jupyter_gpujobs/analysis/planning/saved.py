@@ -4,6 +4,7 @@ import ast
 import itertools
 import os
 
+from ...store.patterns import is_inside
 from ..observing.record import Record, Statement
 from ..reading import files, syntax
 from ..reading.effects import Effects
@@ -44,7 +45,7 @@ class Saved:
         if not self.differing:
             return False
         pairs = itertools.product(self.differing, read_by(statement))
-        return any(files.is_inside(*pair) for pair in pairs) or any(
+        return any(is_inside(*pair) for pair in pairs) or any(
             _reads_unnamed(call, effects) for call in effects.calls
         )
 

@@ -11,6 +11,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 
+from ...store.patterns import is_users
 from . import syntax
 from .code import Code
 from .scope import Scope
@@ -19,11 +20,6 @@ _MOST_NAMED, _MOST_SEARCHED = 64, 400
 _LONGEST = 260  # characters of a path
 _JOINERS = {"os.path.join", "Path", "pathlib.Path", "str"}
 _TOOLS: dict[str, object] = {"os": os, "Path": pathlib.Path, "pathlib": pathlib, "str": str}
-# Libraries keep their own files in these.
-_SHARED = re.compile(
-    r"^/(dev|proc|sys|/\.)/|(^|/)(\.\w|wandb/|torchinductor_)|^(\w:)?/.*cache[^/]*/|\.(lock|pyc)\b",
-    re.IGNORECASE,
-)
 _READS = re.compile(
     r"(\w+_)?(load|read|open|i?glob)(?!_state_dict)\w*|imread|genfromtxt|from_?file"
 )
@@ -95,11 +91,3 @@ def written_since(moment: float) -> Iterator[str]:
                     folders += [entry.path] * is_users(os.path.join(entry.path, ""))
                 elif entry.stat().st_mtime >= moment and is_users(entry.path):
                     yield entry.path
-
-
-def is_users(path: str) -> bool:
-    return not _SHARED.search(path.removeprefix(os.path.join(os.getcwd(), "")).replace(os.sep, "/"))
-
-
-def is_inside(path: str, other: str) -> bool:
-    return os.path.join(path, "").startswith(os.path.join(other, ""))

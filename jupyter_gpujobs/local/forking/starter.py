@@ -9,7 +9,7 @@ from ...shipping.manifest import Manifest
 from ...store.layout import PayloadPaths
 from ...store.records import Record
 from ...system import forking
-from ...worker import entry
+from ...worker import entry, packages
 from ...worker.session import Session
 from ..loop import Link, Loop
 from ..protocols import JobProcess
@@ -21,6 +21,7 @@ class Forker:
     ) -> None:
         self._link, self._manifest, self._payload, self._held = link, manifest, payload, held
         self._signals = forking.SignalPipe()
+        packages.preloaded()
 
     def prepare(self) -> None:
         """Do nothing: the template has."""

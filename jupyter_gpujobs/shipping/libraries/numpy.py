@@ -1,5 +1,6 @@
 """NumPy's arrays, views, memory maps and settings."""
 
+import contextlib
 import itertools
 import mmap
 import os
@@ -8,8 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ... import system
-from ..values.buffers import LARGE
-from ..values.rebuilding import part_of_map, view_of
+from ..values.buffers import LARGE, SMALL
+from ..values.rebuilding import part_of_map, view_of, viewed_as
 from .library import Library, Reduced, Values
 
 
@@ -21,6 +22,20 @@ def _array(array: Any) -> Reduced:
     if type(array) is numpy.ndarray and scattered and array.nbytes >= LARGE:
         return tuple(array.copy().__reduce_ex__(5))  # only contiguous memory can be shared
     return None
+
+
+def shareable(array: Any) -> Reduced:
+    """Pickle an array as a buffer where NumPy would copy it into the pickle, as it does for dates."""
+    numpy = sys.modules.get("numpy")
+    if not numpy or type(array) not in (numpy.ndarray, numpy.recarray, numpy.matrix):
+        return None
+    if array.nbytes < SMALL or array.dtype.hasobject or array.dtype.kind == "T":
+        return None
+    whole = numpy.asarray(array if array.flags.forc else array.copy())
+    with contextlib.suppress(ValueError):  # Python's buffers have no code for that dtype
+        if type(array) is numpy.ndarray and memoryview(whole):
+            return None if whole is array else tuple(whole.__reduce_ex__(5))
+    return viewed_as, (whole.view(f"S{whole.itemsize}"), array.dtype, type(array))
 
 
 def _mapped_array(array: Any, numpy: Any) -> Reduced:

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from ... import secrets
 from ...store.layout import PayloadPaths, atomic_write
 from ..manifest import Manifest
 from .scripts import module_files
@@ -121,6 +122,7 @@ class _Finder:
 
 
 FINDER = _Finder()
+_secrets = functools.cache(secrets.Secrets)
 
 
 def _folders(path: Sequence[str] | None) -> Iterator[str]:
@@ -130,7 +132,8 @@ def _folders(path: Sequence[str] | None) -> Iterator[str]:
 def read(payload: PayloadPaths, offset: int, size: int) -> bytes:
     with open(payload.modules, "rb") as file:
         file.seek(offset)
-        return file.read(size)
+        data = file.read(size)
+    return secrets.revealed(data) if b"\0" in data else data
 
 
 def compile_file(source: bytes, path: str) -> CodeType:
@@ -161,7 +164,8 @@ class _Loader(SourceFileLoader):
             code: CodeType = marshal.loads(self._cache.read_bytes())
             remember_source(self.path, importlib.util.decode_source(self._source()))
             return code
-        code = compile_file(self._source(), self.path)
-        with contextlib.suppress(OSError), atomic_write(self._cache) as file:
-            marshal.dump(code, file)
+        code = compile_file(source := self._source(), self.path)
+        if not _secrets().occur_in(source):
+            with contextlib.suppress(OSError), atomic_write(self._cache) as file:
+                marshal.dump(code, file)
         return code

@@ -1,6 +1,7 @@
 """Pickling an object that belongs to a module as that module's object in the job."""
 
 import enum
+import marshal
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
@@ -14,10 +15,12 @@ from types import (
 )
 from typing import Any
 
+from ... import secrets
 from ...analysis.modules.origins import is_standard
 from ...analysis.modules.places import ATTRIBUTE, Place, look
 from ...analysis.snapshots import ATOMS, by_class
 from ..definitions.loading import main_namespace
+from ..libraries import numpy
 from ..moved import Unpickler
 from ..values import reducers
 from ..values.pickler import Call, CodePickler
@@ -112,9 +115,12 @@ class OwnedPickler(CodePickler):
         self.named = owners.named
         self.refers = False
         self._owners, self._refer_only = owners, refer_only
+        self._secrets = found if (found := secrets.packing.get()) and found.names else None
 
     def persistent_id(self, obj: Any) -> object:
         if type(obj) in ATOMS:
+            if self._secrets and type(obj) in (str, bytes) and self._secrets.occur_in(obj):
+                return [Call(secrets.revealed, self._secrets.hidden(obj))]
             return None
         # In a list, so that it cannot be mistaken for another kind of id once it is unpickled.
         return [call] if (call := self._reference(obj)) else None
@@ -136,10 +142,17 @@ class OwnedPickler(CodePickler):
         return self._owned(obj, place) if place else None
 
     def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is CodeType and self._secrets and self._secrets.occur_in(marshal.dumps(obj)):
+            return with_constants, (
+                marshal.dumps(obj.replace(co_consts=(None,) * len(obj.co_consts))),
+                obj.co_consts,
+            )
         if name := self._owners.original(obj):
             self.found.modules[name[0]] = None
             return updates.original, name
-        return self._owners.views.get(id(obj)) or super().reducer_override(obj)
+        return (
+            self._owners.views.get(id(obj)) or numpy.shareable(obj) or super().reducer_override(obj)
+        )
 
     def _owned(self, obj: Any, place: Place) -> Call | None:
         owners, key, cls = self._owners, id(obj), type(obj)
@@ -176,6 +189,11 @@ class OwnedPickler(CodePickler):
         if is_data and not callable(obj):
             return len(place.path) > 1 and not self._owners.index.is_open(obj)
         return not self._owners.error(obj) or (len(place.path) > 1 and is_standard(place.module))
+
+
+def with_constants(code: bytes, constants: tuple[object, ...]) -> Any:
+    """Rebuild code whose constants were pickled apart, as one of them holds a secret."""
+    return marshal.loads(code).replace(co_consts=constants)
 
 
 def from_setup(name: str) -> Any:

@@ -1,8 +1,10 @@
 """Large arrays: written once into a data file, and mapped copy-on-write by every job."""
 
+import array
 import contextlib
 import hashlib
 import io
+import itertools
 import mmap
 import pickle
 from collections.abc import Callable, Iterator
@@ -11,7 +13,10 @@ from pathlib import Path
 from typing import Any
 
 LARGE = 1 << 20  # bytes; a smaller array is cheaper to copy than to share
-Extent = tuple[int, int]  # offset and size in a data file
+SMALL = 1 << 9  # but many add up, so those of this size are shared too,
+_MOST_COPIED = 8 << 20  # once a pickle has this many bytes of them
+Extent = tuple[int, int]  # offset and size in a data file; a negative size is of a table of more
+_MOST_LISTED = 32
 
 
 class Digests:
@@ -25,7 +30,7 @@ class Digests:
         owner = getattr(view.obj, "owner", view.obj)
         if id(owner) not in self._known:
             digest = hashlib.sha256(view).hexdigest()[:32]
-            if view.nbytes < LARGE:
+            if view.nbytes < SMALL:
                 return digest
             self._known[id(owner)] = owner, digest
         return self._known[id(owner)][1]
@@ -60,7 +65,7 @@ class DataFile:
 
     def __init__(self, digests: Digests) -> None:
         self.chunks: list[bytes | memoryview] = []
-        self.contents: dict[str, Extent] = {}  # by digest
+        self.contents: dict[str, Extent] = {}  # the large ones, by digest
         self._digests = digests
         self._extents: dict[int, Extent] = {}
         self._size = 0
@@ -75,7 +80,9 @@ class DataFile:
         owner = id(getattr(view.obj, "owner", view.obj))
         if owner not in self._extents:
             padding, digest = -self._size % 64, self._digests.of(view)
-            self._extents[owner] = self.contents[digest] = (self._size + padding, view.nbytes)
+            self._extents[owner] = (self._size + padding, view.nbytes)
+            if view.nbytes >= LARGE:
+                self.contents[digest] = self._extents[owner]
             self.chunks += [bytes(padding), view]
             self._size += padding + view.nbytes
             self._hash.update(digest.encode())
@@ -83,14 +90,24 @@ class DataFile:
 
     def collector(self, extents: list[Extent]) -> Callable[[pickle.PickleBuffer], bool]:
         """A pickler's `buffer_callback`, which leaves small buffers in the pickle."""
+        room = _MOST_COPIED
 
         def collect(buffer: pickle.PickleBuffer) -> bool:
-            view = buffer.raw()
-            if view.nbytes >= LARGE:
+            nonlocal room
+            size = (view := buffer.raw()).nbytes
+            room -= size * (size < LARGE)
+            if is_shared := size >= LARGE or (size >= SMALL and room < 0):
                 extents.append(self.add(view))
-            return view.nbytes < LARGE
+            return not is_shared
 
         return collect
+
+    def shortened(self, extents: list[Extent]) -> list[Extent]:
+        """The same for `views`, but fit for a manifest or a journal's line, however many they are."""
+        if len(extents) <= _MOST_LISTED:
+            return extents
+        offset, size = self.add(memoryview(array.array("q", itertools.chain(*extents)).tobytes()))
+        return [(offset, -size)]
 
 
 _mapped: dict[Path, memoryview] = {}
@@ -106,4 +123,9 @@ def views(path: Path, extents: list[Extent]) -> list[memoryview]:
     if extents and path not in _mapped:
         with open(path, "rb") as file:
             _mapped[path] = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    return [_mapped[path][offset : offset + size] for offset, size in extents]
+    found = []
+    for offset, size in extents:
+        view = _mapped[path][offset : offset + abs(size)]
+        table = view.cast("q") if size < 0 else None
+        found += views(path, list(zip(table[::2], table[1::2], strict=True))) if table else [view]
+    return found

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from ... import secrets
 from ...store.records import Record
 from ..definitions import loading
 from ..moved import Unpickler
@@ -50,13 +51,14 @@ class _Unpickler(Unpickler):
 
 
 def make(value: object, jobs: int) -> str | None:
-    """Pickle the value for the journal, or give None if it is too large for that many jobs."""
+    """Pickle the value for the journal, unless it holds a secret or is too large for so many jobs."""
     stream = LimitedBuffer(max(_LEAST, min(_MOST, _BUDGET // jobs)))
     try:
         _Pickler(stream).dump(value)
     except Exception:
         return None
-    return base64.b64encode(stream.getvalue()).decode()
+    found, data = secrets.packing.get(), stream.getvalue()
+    return None if found and found.occur_in(data) else base64.b64encode(data).decode()
 
 
 def load(entry: Record) -> Any:

@@ -20,6 +20,7 @@ from typing import Any
 from ...analysis.modules.places import Place
 from ...configs.describing import describe
 from ...configs.texts import PLAIN, ConfigTexts, drop_constant_fields, is_plain
+from ...secrets import masked
 from ...store.layout import PayloadPaths
 from ...store.records import WHOLE, Record
 from ..definitions import loading
@@ -36,6 +37,8 @@ _INLINE = 1024  # bytes of pickle that may stand in the journal
 _BY_VALUE = (*PLAIN, str, bytes, tuple, frozenset, PurePath, enum.Enum)
 _UNSHARED = (*_BY_VALUE, type, BuiltinFunctionType, CodeType, ModuleType)
 _THE_FUNCTION = None  # in place of a config key, as the source of a shared object
+# A `Job` adds itself here as it is pickled: its sweep's folder and time, and its number.
+jobs_met: list[tuple[str, float, int]] = []
 Memo = dict[int, tuple[int, object]]  # by id: an object's place in a pickle, and the object
 
 
@@ -57,6 +60,8 @@ class _ValuePickler(OwnedPickler):
     refers_to_function = False
 
     def persistent_id(self, obj: object) -> object:
+        if type(obj).__module__ == "jupyter_gpujobs.client.job":  # even if the function has it too
+            return None
         if name := self.shipped.get(id(obj)):
             self.refers = True
             return name
@@ -87,6 +92,7 @@ class _Pickled:
     memo: Memo
     stands_alone: bool  # it needs no other pickle, and holds no code
     needs_function: bool
+    awaits: list[tuple[str, float, int]]
     entry: Record | None = None  # once a job uses it
 
 
@@ -159,7 +165,8 @@ class ConfigPacker:
             for name, value in config.items():
                 if is_plain(value):
                     stored[name] = canonical[name] = value
-                    continue
+                    if type(value) is not str or masked(value) == value:
+                        continue
                 label = f"configs[{index}][{name!r}]"
                 alone = self._pickle(
                     label, value, {}, is_early := name in self._function.early_keys
@@ -167,11 +174,11 @@ class ConfigPacker:
                 related = earlier.related(alone)
                 pickled = self._pickle(label, value, related, is_early) if related else alone
                 earlier.add(name, pickled)
-                canonical[name] = self._digest(value)
+                canonical.setdefault(name, self._digest(value))
                 if not pickled.entry:
                     pickled.entry = self._entry(pickled, value, len(configs))
                     if name != WHOLE:
-                        texts.add(pickled.entry, value, canonical[name])
+                        texts.add(pickled.entry, value, self._digest(value))
                 stored[name] = pickled.entry
             key = hashlib.sha256(ascii(sorted(canonical.items())).encode()).hexdigest()[:24]
             jobs.append((key, stored))
@@ -202,6 +209,7 @@ class ConfigPacker:
             pickler.met_before = self._function.met
             for name, other in related.items():
                 pickler.sources[name] = functools.partial(getattr, other, "memo")
+            jobs_met.clear()
             code_before = len(found.functions), len(found.classes)
             try:
                 pickler.dump(value)
@@ -216,15 +224,21 @@ class ConfigPacker:
                 {at: item for at, item in pickler.memo.copy().items() if _has_identity(item[1])},
                 stands_alone=not (pickler.refers or has_code),
                 needs_function=pickler.refers_to_function,
+                awaits=list(jobs_met),
             )
         return self._pickled[key]
 
     def _entry(self, pickled: _Pickled, value: object, jobs: int) -> Record:
         entry: Record = {"text": describe(value)}
         if pickled.extents or len(pickled.stream) > _INLINE:
-            entry["extents"] = [self.data.add(memoryview(pickled.stream)), *pickled.extents]
+            entry["extents"] = [
+                self.data.add(memoryview(pickled.stream)),
+                *self.data.shortened(pickled.extents),
+            ]
         else:
             entry["pickle"] = base64.b64encode(pickled.stream).decode()
+        if pickled.awaits:
+            entry["awaits"] = pickled.awaits
         if pickled.needs_function:
             entry["payload"] = self._payload.folder.name
         if "pickle" not in entry or not pickled.stands_alone:

@@ -17,6 +17,10 @@ def part_of_map(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) -
     return part
 
 
+def viewed_as(array: Any, dtype: Any, cls: type) -> Any:
+    return array.view(dtype, cls)
+
+
 def make_typed_storage(storage: Any, dtype: Any) -> Any:
     return import_module("torch").TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
 
@@ -28,7 +32,7 @@ def make_storage(memory: Any, device: str) -> Any:
     tensor = torch.frombuffer(memory, dtype=torch.uint8) if len(memory) else torch.empty(0)
     if device != "cpu" and getattr(torch, device).is_available():
         tensor = tensor.to(device)  # the job's first GPU, whichever one the kernel used
-    elif len(memory) < LARGE:
+    elif len(memory) < LARGE and not isinstance(memory, memoryview):  # which is of the data file
         tensor = tensor.clone()  # a storage that owns its memory can be resized
     return tensor.untyped_storage()
 

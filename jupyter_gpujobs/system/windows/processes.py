@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Sequence
 from ctypes import wintypes
 from typing import Any, NoReturn
 
-from ..common import CRASH, QUIET, Family, early_exit, python_command
+from ..common import CRASH, QUIET, Family, early_exit, python_command, single_quoted
 from ..portable import lineage
 from . import api, signals
 
@@ -194,6 +194,25 @@ def run_shell(
         line = re.sub(r"(?i)(?<![\w%])PYTHONPATH=", lambda _: f"PYTHONPATH={python_path};", line)
     env = {"PYTHONIOENCODING": "utf-8", **os.environ}
     return subprocess.run(line, shell=True, env=env, **streams)
+
+
+def with_argument(line: str, text: str, after: str) -> str:
+    """cmd.exe reads only `%` inside quotes. The program then takes `""` for a quote."""
+    if "\n" in text or "\r" in text:
+        raise ValueError(
+            f"cmd.exe cannot pass on the line break in {text!r:.60}. Use subprocess.run."
+        )
+    if not (is_open := line.count('"') % 2):  # a backslash would escape our quote
+        start = line.rstrip("\\")
+        text, line = line[len(start) :] + text, start[:-1] if start.endswith('"') else f'{start}"'
+    ends = '["%]|$' if not is_open or after.startswith('"') else '["%]'
+    written = {'"': '""', "%": '"^%"', "": ""}
+    text = re.sub(rf"(\\*)({ends})", lambda found: found[1] * 2 + written[found[2]], text)
+    return line + text + '"' * (not is_open)
+
+
+def with_word(line: str, text: str, after: str) -> str:
+    return single_quoted(line, text, "")
 
 
 def split_words(line: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Listening to what a job gives tqdm, TensorBoard, W&B, Keras and Lightning."""
+"""Listening to what a job gives tqdm, TensorBoard, W&B, MLflow, Keras and Lightning."""
 
 import contextlib
 import functools
@@ -21,6 +21,7 @@ def install(channel: Channel) -> None:
     when_imported("tqdm.std", _Tqdm(channel).watch)
     when_imported("keras", _Keras(channel).watch)
     when_imported("wandb", _Wandb(channel).watch)
+    when_imported("mlflow.tracking.client", _MLflow(channel).watch)
     for module in ("torch.utils.tensorboard.writer", "tensorboardX.writer"):
         when_imported(module, _TensorBoard(channel).watch)
     for package in ("lightning.pytorch", "pytorch_lightning"):
@@ -134,6 +135,32 @@ class _Wandb(_MetricHook):
         self._step = self._step if step is None else step
         self._emit(data, self._step)
         self._step += step is None if commit is None else commit
+
+
+class _MLflow(_MetricHook):
+    name = "mlflow"
+
+    def watch(self, module: Any) -> None:
+        listen(module.MlflowClient, "log_metric", self._metric)
+        listen(module.MlflowClient, "log_batch", self._batch)
+
+    def _metric(
+        self,
+        client: Any,
+        run_id: str,
+        key: str,
+        value: Any,
+        timestamp: Any = None,
+        step: Any = None,
+        *_: Any,
+        **__: Any,
+    ) -> None:
+        if not key.startswith("system/"):  # its own monitor's
+            self._emit({key: value}, step or None)  # it passes on 0 for a step that was not given
+
+    def _batch(self, client: Any, run_id: str, metrics: Any = (), *_: Any, **__: Any) -> None:
+        for each in metrics:
+            self._metric(client, run_id, each.key, each.value, step=each.step)
 
 
 class _Keras(_MetricHook):

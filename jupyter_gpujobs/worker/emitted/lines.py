@@ -18,8 +18,8 @@ _METRICS = (
 )
 _METRIC = re.compile(rf"(?:^|_)(?:{_METRICS})(?:@?\d+|_(?:{'|'.join(_SPLITS)}|\w\w?))?$")
 # Cheap, since all that a job prints goes through it.
-MAY_HAVE_METRICS = re.compile(rf"\b(?:{'|'.join(_COUNTERS)})\b|step|{_METRICS}")
-_NUMBER = r"[-+]?(?:(?:\d+\.\d+|\d+\.(?=[,)])|\.\d+|\d+)(?:e[-+]?\d+)?|nan|inf)"
+MAY_HAVE_METRICS = re.compile(rf"\b(?:{'|'.join(_COUNTERS)})\b|step|{_METRICS}|\d: +-?\d+\.")
+_NUMBER = r"[-+]?(?:(?:\d+\.\d+|\d+\.(?=[,)]|e[-+]?\d)|\.\d+|\d+)(?:e[-+]?\d+)?|nan|inf)"
 _VALUE = re.compile(
     rf"(?<![\w.@/-])(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?(?!\d)|{_NUMBER})"
     r"(?:\s*(?:/|of)\s*(?P<total>\d[\d,]*\d|\d))?(?P<percent> ?%)?"
@@ -34,8 +34,25 @@ _LABEL = re.compile(
     r"(?:(?:tensor|array|np\.float\d+)\(|['\"]|(?P<bracket>[\[(#]\s*))?$"
 )
 _FILLER = re.compile(r".*\b(?:with|of|the|an|and|is|at|in|on|for|to|by|from|took|info|debug)\b ?")
+# As in `change in loss`, which is no loss.
+_ABOUT_ANOTHER = re.compile(
+    r"\b(change|diff|delta|drop|gain|improv|[di][en]crease|reduc|std|dev|var|grad|norm|weight|ratio)"
+    r"\w* (of|in) "
+)
+_SPLIT = "|".join(_SPLITS)
+# Other ways to write a name, each with the plain one.
+_SPELLINGS = [
+    (re.compile(r"\[([a-z][\w ]{0,30})\](?=\s?[:=])"), r"\1"),
+    (re.compile(rf"\b[a-z]{{1,20}} \(({_METRICS})\)"), r"\1"),
+    (re.compile(rf"\b({_METRICS}) on (?:the )?({_SPLIT})(?: set| data)?(?=\s?[:=])"), r"\2 \1"),
+    (re.compile(r"^\s*(\d+)/ *(\d+): +(?=-?\d+\.\d+\s*$)"), r"step \1/\2, value: "),
+]
+# A word that says what the whole line is about, as in `'mode': 'eval'` or `split=val`.
+_TAG = re.compile(rf"""[:=] ?(?:['"]([a-z_ -]{{1,30}})['"]|({_SPLIT})(?=$|[,|}}]| \w+[:=]))""")
 _NOT_NOW = re.compile(r"\b(?:best|per|last|final|max|num|start|stop|resum|load)")
+_UNREAD = re.compile(r"\b(\w+) ?[:=] ?(?:n/?a|none|-+|\?+)(?![\w.])")
 _MOST_NAMES = 200
+_LONGEST_LEAD = 120  # characters
 
 
 class Counter(NamedTuple):
@@ -55,6 +72,7 @@ class ParsedMetric(NamedTuple):
 class ParsedLine:
     counters: list[Counter] = field(default_factory=list)  # epochs first
     found: list[ParsedMetric] = field(default_factory=list)
+    named: dict[str, str] = field(default_factory=dict)  # read or not, each with its split
 
     @property
     def epoch(self) -> Counter | None:
@@ -67,16 +85,23 @@ def split_in(text: str) -> str:
 
 def parse(text: str) -> ParsedLine:
     text, line, end = text.lower(), ParsedLine(), 0
+    for spelling, plain in _SPELLINGS:
+        text = spelling.sub(plain, text)
+    tags = " ".join(a or b for a, b in _TAG.findall(text) if a not in ("nan", "inf"))
+    split = tagged = split_in(tags)
     candidates: list[
         tuple[ParsedMetric, bool]
     ] = []  # each with whether it would do without a counter
-    lead, is_one_of_many = "", False
+    lead, is_one_of_many = tags, False
     for value in _VALUE.finditer(text):
         before, end = text[end : value.start()], value.end()
+        split = tagged or split_in(before) or split
         before = re.sub(r"^[\w/]+", "", before) if value.start() > len(before) else before  # a unit
         label = _LABEL.search(before[-80:])
-        words = _FILLER.sub("", label["name"]) if label else ""
-        name = re.sub(r"[ ./-]+", "_", words).strip("_")
+        words = label["name"] if label else ""
+        words = words if _ABOUT_ANOTHER.search(words) else _FILLER.sub("", words)
+        name, lead = re.sub(r"[ ./-]+", "_", words).strip("_"), lead[-_LONGEST_LEAD:]
+        line.named[name] = split
         number, is_clear = (
             float(value["number"].replace(",", "")),
             not _UNCLEAR_END.match(text, end),
@@ -110,12 +135,12 @@ def parse(text: str) -> ParsedLine:
             and (is_metric or (not is_whole and (label["sign"] or " " not in label["name"])))
         ):
             lead += before.rpartition(words)[0]
-            split = split_in(f"{text[: value.start()]}")
             found = ParsedMetric(name, number, split, " ".join(re.findall("[a-z]+", lead)))
             stands_alone = is_metric and not is_one_of_many and (value["percent"] or not is_whole)
             candidates.append((found, bool(stands_alone)))
         elif name and not is_metric:
             is_one_of_many = True  # as in `class 3 accuracy: 0.9`
+    line.named = dict.fromkeys(_UNREAD.findall(text), split) | line.named
     line.counters.sort(key=lambda each: each.name not in EPOCHS)
     line.found = [found for found, stands_alone in candidates if stands_alone or line.counters]
     return line

@@ -8,11 +8,13 @@ from collections.abc import Hashable
 from ...store.terminal import without_escapes
 from ..reporting import Channel
 from . import lines
-from .lines import Counter, ParsedLine
+from .lines import Counter, ParsedLine, ParsedMetric
+from .series import Series
 
 _LONGEST = 2000  # characters of a line
 # A bar leaves its line unfinished, so whatever is printed next follows it there.
-_BAR = re.compile(r"^.*(?:\d%\|.*\| *\S+|\d\w+) \[[\d:]+[<,][^\]]*\]+")
+_END_OF_BAR = re.compile(r"(?<=\S) \[[\d:]+[<,][^\]]{0,300}\]+")
+_COUNT_OF_BAR = re.compile(r"\| *\S+$|\d[^\W\d]+$")
 # The indented lines after these are code and values, and the next is an exception's text.
 _QUOTES_CODE = re.compile(r"Traceback \(most|Variables in |most recent call first|\wWarning: ")
 # An exception, W&B's closing summary, or a bar of rich's or Keras's.
@@ -45,7 +47,7 @@ class PrintedMetrics:
         self._in_code = False
         self._heading = ""  # such as "val", from a line of its own, for the lines right below it
         self._under_heading: set[object] = set()
-        self._names = lines.Names()
+        self._names, self._series = lines.Names(), Series()
         self._steps: dict[Hashable, _Steps] = defaultdict(_Steps)
         self._counts: dict[str, int] = defaultdict(int)
         self._epoch: Counter | None = None
@@ -76,33 +78,42 @@ class PrintedMetrics:
             if self._in_code or len(line) > _LONGEST or not _may_count(line):
                 continue
             if not _NOT_METRICS.search(line):
-                parsed = lines.parse(_BAR.sub("", line))
+                parsed = lines.parse(line := _after_bar(line))
                 self._count_epochs(parsed)
-                if is_wanted and parsed.found:
-                    self._record(parsed)
+                if is_wanted:
+                    self._series.note(line, parsed, self._record(parsed) if parsed.found else {})
 
-    def _record(self, line: ParsedLine) -> None:
+    def finish(self) -> None:
+        """Read the last line, and take back the final values that later lines have left behind."""
+        self.feed(b"\n")
+        if stopped := self._series.stopped():
+            self._channel.emit("printed", 0, {}, stopped)
+
+    def _record(self, line: ParsedLine) -> dict[str, ParsedMetric]:
         counted_by = tuple(each.name for each in line.counters)
-        metrics: dict[str, float] = {}
+        metrics: dict[str, ParsedMetric] = {}
         seen: set[object] = {each.name for each in line.found}
         counts = {each for each in self._under_heading if isinstance(each, Counter)}
         is_later = bool(counts and line.counters and counts != {*line.counters})
         if is_later or seen & self._under_heading or any(each.split for each in line.found):
             self._heading = ""
         self._under_heading |= {*seen, *line.counters} if self._heading else set()
-        for name, value, split, lead in line.found:
-            split = split or self._heading
-            kind = (counted_by, lead, split)
-            if chosen := self._names.of(name, kind, split, *counted_by[-1:]):
-                metrics.setdefault(chosen, value)
+        leads = []
+        for found in line.found:
+            split = found.split or self._heading
+            leads.append(self._series.lead_of(found, split, line))
+            kind = (counted_by, leads[-1], split)
+            if chosen := self._names.of(found.name, kind, split, *counted_by[-1:]):
+                metrics.setdefault(chosen, found)
         if not metrics:
-            return
+            return {}
         if line.counters:
-            step = self._steps[counted_by, line.found[0].lead, self._heading].next(line.counters)
+            step = self._steps[counted_by, leads[0], self._heading].next(line.counters)
         else:
             step = max(self._counts[name] for name in metrics)
             self._counts |= dict.fromkeys(metrics, step + 1)
-        self._channel.emit("printed", step, metrics)
+        self._channel.emit("printed", step, {name: each.value for name, each in metrics.items()})
+        return metrics
 
     def _count_epochs(self, line: ParsedLine) -> None:
         last, now = self._epoch, line.epoch
@@ -123,6 +134,14 @@ class PrintedMetrics:
             now.value - self._first_epoch + min(1, part) if now.name in lines.EPOCHS else now.value
         )
         self._channel.show_epochs(done, None if self._has_restarted else now.total)
+
+
+def _after_bar(line: str) -> str:
+    ends = _END_OF_BAR.finditer(line)
+    found = [
+        e.end() for e in ends if _COUNT_OF_BAR.search(line[max(0, e.start() - 40) : e.start()])
+    ]
+    return line[max(found, default=0) :]
 
 
 def _may_count(text: str) -> bool:

@@ -1,28 +1,35 @@
-"""What a process keeps from job to job: its set-up cells' values, caches, and compiled code.
+"""What a process keeps from job to job: the results of calls that would give the same again.
 
-Everything else that came from the notebook is loaded again for each job.
+Those are the plan's constant steps, and the misses of the user's caches. Everything else that came
+from the notebook is loaded again for each job, and each job's caches begin empty.
 """
 
-import copy
+import contextlib
 import functools
 import marshal
+import os
 import sys
-from collections.abc import Callable, Collection
-from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from ...analysis import generators
-from ...analysis.instructions import SET
-from ...analysis.observing.imports import when_imported
-from ...analysis.snapshots import ATOMS
-from ...shipping.definitions import loading
-from ...shipping.modules.owners import OwnedUnpickler, is_mutable
+from ...analysis.instructions import MIX
+from ...analysis.modules.watch import stamp
+from ...shipping import job_notices
+from ...shipping.definitions.loading import main_namespace
+from ...shipping.fingerprint import Fingerprinter
+from ...shipping.modules.owners import OwnedUnpickler
 from ...shipping.steps import SetupStep
-from ...shipping.values import results
-from .. import axes, restoring, seeding
+from ...shipping.values.buffers import Digests
+from ...store.patterns import is_inside
+from .. import draws, reporting, restoring
+from ..files import auditing, routing
 from ..listening import listen
-from . import reach
-from .training import Training
+from .looking import Contents, Look, restore
+from .modules import Modules
+from .surroundings import Surroundings
 
 _load_code = functools.cache(marshal.loads)
 
@@ -31,139 +38,195 @@ class ReusingUnpickler(OwnedUnpickler):
     """Gives the same code objects each time, since that is where torch.compile keeps its work."""
 
     def find_class(self, module: str, name: str) -> Any:
-        return (
-            _load_code
-            if (module, name) == ("marshal", "loads")
-            else super().find_class(module, name)
-        )
+        is_code = (module, name) == ("marshal", "loads")
+        return _load_code if is_code else super().find_class(module, name)
 
 
-class _Made(NamedTuple):
-    values: dict[str, Any]
-    contents: dict[str, Any]  # of those that are plain lists, dicts and sets
-    inputs: dict[str, Any]  # the plain values that it read
-    generators: dict[str, Any]  # the states of those that it seeded
+@dataclass(eq=False)
+class _Call:
+    """A call that has been made: all that it depended on, and all that it did."""
+
+    title: str
+    inputs: dict[str, str]
+    surroundings: Surroundings
+    files: dict[str, object]  # that it read, with their stamps
+    needs: dict[str, object]  # the states of the generators that it drew from before seeding them
+    leaves: generators.States
+    result: object
+    names: dict[str, object]  # that it assigned
+    digest: object
+    contents: Contents
+
+    def look(self) -> Look:
+        return Look([self.result, *self.names.values()], is_kept=True)
 
 
 class Kept:
-    def __init__(self, local_modules: Collection[str]) -> None:
-        self.caches: dict[str, Any] = {}  # the notebook's cached and jitted functions, by name
-        self._made: dict[int, _Made] = {}  # by set-up cell
-        self._local_modules, self._training = local_modules, Training()
-        self._fresh: set[str] = set()  # the names that set-up cells have made again for this job
-        self._classes: dict[type, set[str]] = {}
-        self._seed = 0
-        self.on_loaded: Callable[[], None] = lambda: None
+    def __init__(self, modules: Modules) -> None:
+        self._modules = modules
+        self._calls: dict[Hashable, dict[Hashable, _Call]] = {}  # by function, and by arguments
+        self._used: list[_Call] = []  # by this job
+        self._is_busy = False
 
-    def begin(self, seed: int) -> None:
-        self._fresh, self._seed = set(), seed
-        loading.main_namespace().update(self.caches)
-
-    def run_setup(self, step: SetupStep, unpickler: OwnedUnpickler) -> None:
-        """Run the cell, unless it has run here before and nothing that it reads is another job's."""
-        main, number = loading.main_namespace(), len(restoring.setup_done)
-        reads = reach.names_read(step.code)
-        inputs = {name: main[name] for name in reads - set(step.made) if name in main}
-        plain = {name: value for name, value in inputs.items() if type(value) in ATOMS}
-        own = {key.partition(".")[0] for key in step.swept} | {"current_job", SET}
-        is_own = own & {*reads, *step.made} or not step.is_constant
-        if is_own or self._fresh & inputs.keys() - plain.keys():
+    def run_setup(self, step: SetupStep) -> None:
+        if not step.is_constant or step.keys or step.swept:
             step.code()
-            self._fresh.update(step.made)
-            return
-        states = generators.states()
-        if (made := self._made.get(number)) and made.inputs == plain:
-            main.update(made.values)
-            for name, contents in made.contents.items():
-                _refill(main[name], contents)
         else:
-            made = self._run_once(step, plain)
-            self._fresh.update(step.made if number in self._made else ())
-            if _holds_captured(made.values, unpickler):  # the next job gets another copy of that
-                self._fresh.update(step.made)
+            title = ", ".join(step.made) or "a set-up cell"
+            # The plan says where the random numbers of a cell's steps begin.
+            self.call(len(restoring.setup_done), title, step.code, (), 1, not step.follows_notebook)
+
+    def inputs(self, code: object, arguments: object = ()) -> dict[str, str]:
+        """Digests of all that the code can reach. A kept object is looked at, and not pickled."""
+        values = (v for each in self._used for v in (each.result, *each.names.values()))
+        named = {
+            id(v): (v, repr((id(v), look.digest)))
+            for v in values
+            if (look := Look([v], is_kept=True)).mutable()
+        }
+        found = Fingerprinter(Digests(), lambda name: False, named)
+        found.add("(arguments)", arguments)
+        found.add("(code)", code)
+        replicate = os.getenv(draws.REPLICATE, "") * (MIX in found.parts)
+        return found.parts | {"(modules)": repr(self._modules.digests()), "(replicate)": replicate}
+
+    def call(
+        self,
+        key: Hashable,
+        title: str,
+        code: Any,
+        arguments: tuple[Any, ...],
+        most: int,
+        follows_job: bool = True,
+    ) -> Any:
+        """Give what `code(*arguments[0], **arguments[1])` gives, and do what it does."""
+        run = functools.partial(code, *arguments[0], **arguments[1]) if arguments else code
+        if self._is_busy or threading.current_thread() is not threading.main_thread():
+            return run()
+        self._is_busy = True
+        try:
+            inputs, calls = self.inputs(code, arguments), self._calls.setdefault(key, {})
+            if (known := calls.pop(inputs["(arguments)"], None)) and self._holds(known, inputs):
+                main_namespace().update(known.names)
+                for name, state in known.leaves.items():
+                    generators.set_state(name, state)
+                result = known.result
             else:
-                self._made[number] = made
-                for name, value in made.values.items():
-                    self._training.watch(name, value)
-        if step.follows_notebook:  # the plan says where the next step's numbers begin
-            for module, state in states.items():
-                generators.set_state(module, state)
-            return
-        # So that a job draws the same numbers whether or not it was the one to run the cell.
-        seeding.seed_libraries(seeding.derived(self._seed, number))
-        for module, state in made.generators.items():
-            generators.set_state(module, state)
+                del known
+                while len(calls) >= most:  # first, as each may hold a model
+                    del calls[next(iter(calls))]
+                result, known = self._record(title, run, inputs, follows_job)
+            if known:
+                calls[inputs["(arguments)"]] = known
+                self._used.append(known)
+            return result
+        finally:
+            self._is_busy = False
 
-    def _run_once(self, step: SetupStep, inputs: dict[str, Any]) -> _Made:
-        seeded, main = set[str](), loading.main_namespace()
+    def _holds(self, call: _Call, inputs: dict[str, str]) -> bool:
+        return (
+            call not in self._used  # or the job's own cache has dropped it, and expects a new one
+            and all(inputs.get(name) == was for name, was in call.inputs.items())
+            and call.surroundings.matches(Surroundings())
+            and all(_start_of(name) == state for name, state in call.needs.items())
+            and all(stamp(path) == was for path, was in call.files.items())
+        )
 
-        def watch(name: str, module: Any) -> None:
-            listen(module, generators.SEEDERS[name], lambda *_, **__: seeded.add(name))
-
-        for name in generators.SEEDERS:
-            when_imported(name, functools.partial(watch, name))
-        step.code()
-        values = {name: main[name] for name in step.made if name in main}
-        contents = {k: copy.copy(v) for k, v in values.items() if type(v) in (list, dict, set)}
-        return _Made(values, contents, inputs, {name: generators.state(name) for name in seeded})
-
-    def loaded(self) -> None:
-        """Note how things stand, just before the job's own code runs."""
-        classes = set(loading.known_classes.values())
-        self._classes = {cls: self._classes.get(cls) or set(vars(cls)) for cls in classes}
-        self._training.watch_fitting(self._values())
-        self.on_loaded()
+    def _record(
+        self, title: str, run: Any, inputs: dict[str, str], follows_job: bool
+    ) -> tuple[object, _Call | None]:
+        main, channel = main_namespace(), reporting.channel
+        assert channel
+        names, surroundings, uses, states = (
+            dict(main),
+            Surroundings(),
+            channel.uses,
+            generators.states(),
+        )
+        starts, given = (
+            {name: _start_of(name) for name in states},
+            [run, *(names[n] for n in inputs if n in names)],
+        )
+        before, modules = Look(given).digest, self._modules.digests()
+        with _watched(states) as (opened, seeded):
+            result = run()
+        now, after = generators.states(), Look(given)
+        moved = {
+            k: v
+            for k, v in now.items()
+            if v != states.get(k) and (k in states or not generators.is_fresh(k, v))
+        }
+        needs = {k: starts.get(k) for k in moved.keys() - seeded if follows_job}
+        bound = {
+            k: v for k, v in main.items() if names.get(k, main) is not v and not k.startswith("__")
+        }
+        made = Look([result, *bound.values()], is_kept=True)
+        kept = Look(v for each in self._used for v in (each.result, *each.names.values()))
+        is_pure = (
+            (before, uses) == (after.digest, channel.uses)
+            and names.keys() <= main.keys()
+            and modules.items() <= self._modules.digests().items()
+            and surroundings.matches(Surroundings())
+            and not any(opened.values())
+        )
+        if not (is_pure and made.is_whole) or made.shares_with(after, apart_from=kept):
+            return result, None
+        files = {path: stamp(path) for path in opened}
+        inputs["(modules)"] = repr(self._modules.digests())  # with those that it has imported
+        call = (title, inputs, Surroundings(), files, needs, moved, result, bound)
+        return result, _Call(*call, made.digest, made.shallow_copy())
 
     def end(self) -> None:
-        """Keep the notebook's caches, emptying those whose function reads what this job has set."""
-        main, arrived = loading.main_namespace(), results.arrived
-        changed = {name for name in main if name not in arrived or arrived[name] is not main[name]}
-        changed |= (
-            {key.partition(".")[0] for key in (*axes.values, *axes.paths)}
-            | self._fresh
-            | {"current_job"}
+        """Drop what this job has changed, unless that can be undone."""
+        for call in self._used:
+            if call.look().digest != call.digest:
+                restore(call.contents)
+            if call.look().digest != call.digest:
+                self._calls = {
+                    key: {k: v for k, v in calls.items() if v is not call}
+                    for key, calls in self._calls.items()
+                }
+                job_notices.found[
+                    f"A job changed {call.title}, so the next one makes that again, and reuse saves "
+                    "little there. To keep it, have each job change a copy."
+                ] = None
+        self._used = []
+
+
+def _start_of(name: str) -> object:
+    return generators.state(name), os.getenv(draws.REPLICATE)
+
+
+@contextlib.contextmanager
+def _watched(states: generators.States) -> Iterator[tuple[dict[str, bool], set[str]]]:
+    """Gives the user's files that are opened, and the generators that are seeded before any draw.
+
+    Each file has whether it is written, or is the job's own.
+    """
+    opened, seeded, is_on = dict[str, bool](), set[str](), True
+    usage, paths = routing.job.usage, reporting.channel and reporting.channel.paths
+
+    def opening(path: str, writes: bool) -> None:
+        is_own = paths and (
+            is_inside(path, str(paths.files)) or is_inside(path, str(paths.sweep.shared))
         )
-        made = self._values()
-        found = {k: v for k, v in arrived.items() if _is_caching(v) and k not in self._fresh}
-        self.caches = {name: value for name, value in found.items() if name not in made}
-        stale = [value for value in found.values() if reach.names_read(value) & changed]
-        if axes.paths:  # it may lead into a module
-            stale += filter(_is_caching, self._in_modules().values())
-        for function in stale:
-            getattr(function, reach.CACHING[type(function).__name__])()
-        for cls, names in self._classes.items():
-            for name in vars(cls).keys() - names:
-                type.__delattr__(cls, name)
-        loading.used_classes.update(self._classes)
+        if is_own or (usage and usage.is_data(path) and not path.endswith(".py")):
+            opened[path] = bool(opened.get(path) or writes or is_own)
 
-    def trained(self) -> str | None:
-        return self._training.trained(self._in_modules() | self.caches | self._values())
+    def seeding(name: str, /, *_: object, **__: object) -> None:
+        if is_on and generators.state(name) == states[name]:
+            seeded.add(name)
 
-    def _values(self) -> dict[str, Any]:
-        return {name: value for made in self._made.values() for name, value in made.values.items()}
-
-    def _in_modules(self) -> dict[str, Any]:
-        modules = (sys.modules[name] for name in self._local_modules if name in sys.modules)
-        return {
-            f"{m.__name__}.{k}": v for m in modules for k, v in vars(m).items() if k[:2] != "__"
-        }
-
-
-def _is_caching(value: object) -> bool:
-    return type(value).__name__ in reach.CACHING
-
-
-def _refill(container: Any, contents: Any) -> None:
-    container.clear()
-    (container.extend if type(container) is list else container.update)(contents)
-
-
-def _holds_captured(values: dict[str, Any], unpickler: OwnedUnpickler) -> bool:
-    """Whether they hold a part of the notebook's values, as an optimiser holds a model's weights."""
-    loaded = unpickler.memo.copy().values()
-    captured = {id(each) for each in loaded if is_mutable(type(each)) and not _is_code(each)}
-    return not captured.isdisjoint(reach.held_by(values.values()))
-
-
-def _is_code(value: object) -> bool:
-    return isinstance(value, type | FunctionType | ModuleType) or _is_caching(value)
+    for name in states:
+        listen(
+            sys.modules[name],
+            generators.SEEDERS[name],
+            functools.partial(seeding, name),
+            before=True,
+        )
+    auditing.observers.append(opening)
+    try:
+        yield opened, seeded
+    finally:
+        auditing.observers.remove(opening)
+        is_on = False

@@ -1,60 +1,153 @@
-"""Putting a process back as it was before a job, as far as that can be done."""
+"""Putting a process back as it was before a job, or finding that it cannot be."""
 
+import atexit
 import contextlib
 import gc
 import os
 import re
+import signal
 import sys
 import threading
-import warnings
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
+from types import ModuleType
 from typing import Any
 
-from ...analysis.modules.contents import ModuleContents
-from ...analysis.modules.origins import is_installed_path
-from ...shipping import job_notices, libraries
+from ...analysis import generators
+from ...analysis.modules.importing import is_users_import
+from ...analysis.modules.origins import is_installed_path, is_kernel_machinery, is_standard
+from ...analysis.observing import imports
+from ...shipping import job_notices
 from ...shipping.definitions import loading
+from ...shipping.manifest import Manifest
 from ...shipping.modules import updates
 from ...shipping.values import buffers, results
-from .. import axes, lifetime, restoring
+from .. import axes, lifetime, reporting, restoring, stack
 from ..listening import stop_listening
+from .caches import Caches
 from .kept import Kept
+from .modules import Modules
+from .surroundings import Surroundings
 
 _COMPILERS = re.compile(r"^__(?!file__)|_\d{6,}_c\d+$")  # the globals that torch.compile adds
-# Where the settings are that shift results: in a library's compiled code, or in these modules.
-_NUMERICAL = ("torch", "jax", "numpy", "decimal")
-_CONFIGS = ("keras.src.backend.config", "keras.src.backend.common.global_state", "sklearn._config")
+# The threads and processes of libraries, which wait for work and print nothing.
+_HELPERS = re.compile(
+    r"TMonitor|_DummyThread|InductorSubproc|resource_tracker|compile_worker|conhost"
+)
+_STARTS = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn"}
 
 
 class Process:
-    def __init__(self, kept: Kept) -> None:
-        self.kept = kept
-        self._names, self._argv = dict(loading.main_namespace()), sys.argv[:]
-        self._streams = sys.stdin, sys.stdout, sys.stderr
+    def __init__(self, manifest: Manifest) -> None:
+        self._modules = Modules(manifest)
+        self.kept = Kept(self._modules)
+        self._caches, self._names = Caches(self.kept), dict(loading.main_namespace())
+        self._streams, self._threads = (sys.stdin, sys.stdout, sys.stderr), threading.enumerate()
         self._python_path = os.environ.get("PYTHONPATH")
-        self._settings, self._configs = dict[str, Any](), ModuleContents()
-        self._environment, self._path, self._handlers = dict(os.environ), sys.path[:], _handlers()
-        kept.on_loaded = self._note
+        self._surroundings: Surroundings | None = None  # while a job's own code runs
+        self._handlers, self._classes = _handlers(), dict[type, set[str]]()
+        self._left = ""  # what this job has done that only a new process undoes
+        self._is_importing = self._has_started = False
+        imports.Finder(self._wants, self._around).install()
+        sys.addaudithook(self._audit)
+        self._register, atexit.register = atexit.register, self._register_exit_hook
 
-    def _note(self) -> None:
-        """Note what loading and the set-up cells have made of the process, since that must stay."""
-        self._environment, self._path, self._handlers = dict(os.environ), sys.path[:], _handlers()
-        self._settings, self._configs = _settings(), ModuleContents()
-        self._configs.add_modules(
-            {name: sys.modules[name] for name in _CONFIGS if name in sys.modules}
+    def begin(self) -> None:
+        """Note how things stand, once the job is loaded and before any of the user's code runs."""
+        self._surroundings, self._handlers = Surroundings(), _handlers()
+        self._modules.note()
+
+    def loaded(self) -> None:
+        classes = set(loading.known_classes.values())
+        self._classes = {cls: self._classes.get(cls) or set(vars(cls)) for cls in classes}
+        self._caches.loaded()
+
+    def _audit(self, event: str, arguments: object) -> None:
+        self._has_started |= event in _STARTS
+
+    def _register_exit_hook(self, hook: Any, /, *arguments: Any, **options: Any) -> Any:
+        if self._surroundings and stack.is_users(sys._getframe(1)):
+            self._left = "registered an exit hook"
+        return self._register(hook, *arguments, **options)
+
+    def _wants(self, name: str) -> bool:
+        is_main = threading.current_thread() is threading.main_thread()
+        return bool(
+            self._surroundings and is_main and not (self._is_importing or is_kernel_machinery(name))
         )
+
+    def _around(self, spec: ModuleSpec) -> imports.Around | None:
+        is_own = isinstance(spec.loader, SourceFileLoader | ExtensionFileLoader)
+        return self._import if is_own else None
+
+    @contextlib.contextmanager
+    def _import(self, module: ModuleType) -> Iterator[None]:
+        """The next job will find the module there, so its import must neither depend on this job nor
+        do anything to it."""
+        start, channel, name = self._surroundings, reporting.channel, module.__name__
+        assert start and channel
+        is_local, environment = self._modules.is_local(name), dict(os.environ)
+        is_users = is_local or (is_users_import(sys._getframe()) and not is_standard(name))
+        is_fit = not is_users or start.matches(Surroundings(settings=start.settings))
+        before = (Surroundings(), generators.states(), channel.uses) if is_local else None
+        is_fit &= not (is_local and self._modules.changed_local())
+        self._is_importing = True
+        try:
+            yield
+        finally:
+            self._is_importing = False
+        if before:
+            now = generators.states()
+            has_drawn = any(
+                v != before[1][k] if k in before[1] else not generators.is_fresh(k, v)
+                for k, v in now.items()
+            )
+            is_fit &= (
+                before[0].matches(Surroundings()) and before[2] == channel.uses and not has_drawn
+            )
+            self._modules.note_local()
+        start.add_import(environment)
+        if is_users or is_users_import(sys._getframe()):
+            self._modules.note_new()
+        if not is_fit:
+            self._left = f"imported {name} after changing its process, or that import changed it"
 
     def reset(self) -> bool:
         """Undo what the job did. Returns whether the process is then fit for another."""
-        if _has_work_left() or self._changed_settings():
+        surroundings, self._surroundings = self._surroundings, None
+        assert surroundings
+        if left := self._left or self._work_left() or self._undo(surroundings):
+            job_notices.found[
+                f"A job {left}, so its process ended, and reuse saves nothing for such jobs."
+            ] = None
             return False
-        self._configs.restore()
-        self.kept.end()
         lifetime.flush()  # first: collecting a cycle may close a file beneath its buffer
         stop_listening()
         for logger, handler in _handlers() - self._handlers:
             if hasattr(handler, "baseFilename") or not _is_a_librarys(logger.name):
                 logger.removeHandler(handler)
                 handler.close()
+        self.kept.end()
+        for cls, names in self._classes.items():
+            for name in vars(cls).keys() - names:
+                type.__delattr__(cls, name)
+        loading.used_classes.update(self._classes)
+        self._clear()
+        return True
+
+    def _undo(self, surroundings: Surroundings) -> str:
+        self._caches.end()
+        if axes.paths and "jax" in sys.modules and self._modules.digests():
+            sys.modules["jax"].clear_caches()  # a module's function may have traced a swept value
+        axes.undo()
+        if changed := self._modules.restore():
+            return f"changed {changed}"
+        surroundings.environment.pop("PYTHONPATH", None)
+        surroundings.environment |= {"PYTHONPATH": self._python_path} if self._python_path else {}
+        return "" if surroundings.restore() else "changed a setting that does not go back"
+
+    def _clear(self) -> None:
         main = loading.main_namespace()
         # What finalizers may need goes last.
         for name in sorted(
@@ -63,54 +156,43 @@ class Process:
             if not _COMPILERS.search(name):
                 main.pop(name, None)
         main.update(self._names)
-        for leftover in (
+        for each in (
             results.arrived,
             axes.values,
             axes.paths,
             updates.applied,
             restoring.setup_done,
         ):
-            leftover.clear()
+            each.clear()
         buffers.forget_mappings()
         gc.collect()
         sys.stdin, sys.stdout, sys.stderr = self._streams
-        sys.argv[:], sys.path[:] = self._argv, self._path
-        self._restore_environment()
-        if trained := self.kept.trained():
-            job_notices.found[
-                f"A job trained {trained}, which its process would have kept for the next. So such jobs "
-                "each get a new process, and reuse saves nothing. Build the model inside the job."
-            ] = None
-        return not trained
 
-    def _restore_environment(self) -> None:
-        wanted = self._environment | {"PYTHONPATH": self._python_path}
-        now = dict(os.environ)
-        for name in {name for name, _ in now.items() ^ wanted.items()}:
-            if (value := wanted.get(name)) is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-    def _changed_settings(self) -> bool:
-        """Put the libraries' settings back, and return whether any would not go."""
-        if self._has_settings():
-            return False
-        for name, values in self._settings.items():
-            with contextlib.suppress(Exception):
-                libraries.ALL[name].apply_settings(sys.modules[name], values)
-        return not self._has_settings()
-
-    def _has_settings(self) -> bool:
-        now = _settings()  # some, such as a decimal context, can be compared only as text
-        return all(repr(values) == repr(now[name]) for name, values in self._settings.items())
+    def _work_left(self) -> str:
+        """What the job has left going, whose output would pass for the next job's."""
+        threads = (each for each in threading.enumerate() if each not in self._threads)
+        if any(not _HELPERS.search(f"{type(each).__name__} {each.name}") for each in threads):
+            return "left a thread running"
+        distributed, wandb = sys.modules.get("torch.distributed"), sys.modules.get("wandb")
+        in_group = distributed and distributed.is_available() and distributed.is_initialized()
+        if in_group or getattr(wandb, "run", None):
+            return "left a process group or a W&B run open"
+        if hasattr(signal, "getitimer") and signal.getitimer(signal.ITIMER_REAL)[0]:
+            return "left an alarm set"
+        may_have_children = self._has_started or "multiprocessing.spawn" in sys.modules
+        self._has_started = False
+        return "left a process running" if may_have_children and _has_others() else ""
 
 
-def _settings() -> dict[str, Any]:
-    loaded = (name for name in _NUMERICAL if name in sys.modules)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # reading a deprecated flag is not the user's doing
-        return {name: libraries.ALL[name].read_settings(sys.modules[name]) for name in loaded}
+def _has_others() -> bool:
+    """Whether the keeper has any process but this one. It adopts those whose parent has ended."""
+    psutil = import_module("psutil")
+    for process in psutil.Process(os.getppid()).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            is_other = process.pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE
+            if is_other and not _HELPERS.search(" ".join(process.cmdline())):
+                return True
+    return False
 
 
 def _handlers() -> set[tuple[Any, Any]]:
@@ -124,20 +206,3 @@ def _is_a_librarys(logger: str) -> bool:
     return is_installed_path(
         getattr(sys.modules.get(logger.partition(".")[0]), "__file__", "") or ""
     )
-
-
-def _has_work_left() -> bool:
-    """Whether the job has left something that only the end of its process would finish."""
-    threads = (each for each in threading.enumerate() if each is not threading.main_thread())
-    pools = ("ThreadPoolExecutor", "_ExecutorManagerThread", "ExecutorManagerThread")
-    is_waited_for = any(
-        not (each.daemon or each.name.startswith(pools) or type(each).__name__ in pools)
-        for each in threads
-    )
-    has_writer = any(
-        "EventFile" in type(each).__name__ or "AsyncWriter" in type(each).__name__
-        for each in threading.enumerate()
-    )
-    distributed, wandb = sys.modules.get("torch.distributed"), sys.modules.get("wandb")
-    in_group = distributed and distributed.is_available() and distributed.is_initialized()
-    return bool(is_waited_for or has_writer or in_group or getattr(wandb, "run", None))

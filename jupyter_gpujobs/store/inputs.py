@@ -1,0 +1,125 @@
+"""The data files and packages that a version of a sweep's code used, and whether they have changed.
+
+Its log has a line for each: `file`, `folder` for a listing, `installed` at a launch, and `imported`.
+"""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from typing import Any
+
+import xxhash
+
+from .following import Follower
+from .layout import SweepPaths
+from .patterns import is_inside
+
+LARGEST_DIGESTED = 2 << 30  # bytes. A job may read only a part of a larger file.
+Line = list[Any]
+
+
+def name_of(paths: SweepPaths, path: str) -> str:
+    """From the store's folder if it lies beside that, so that the two can be moved together."""
+    home = str(paths.folder.parents[1])
+    return os.path.relpath(path, home) if is_inside(path, home) else path
+
+
+def _path_of(paths: SweepPaths, name: str) -> str:
+    return os.path.normpath(paths.folder.parents[1] / name)
+
+
+def file_line(paths: SweepPaths, path: str, largest: int = LARGEST_DIGESTED) -> Line:
+    found = os.stat(path)
+    stamp = found.st_size, found.st_mtime_ns
+    return [
+        "file",
+        name_of(paths, path),
+        *stamp,
+        _digest(path, *stamp) if stamp[0] <= largest else "",
+    ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest(path: str, size: int, time: int) -> str:
+    found = xxhash.xxh3_128()
+    with open(path, "rb", buffering=0) as file:
+        while piece := file.read(1 << 20):
+            found.update(piece)
+    return found.hexdigest()
+
+
+def folder_line(paths: SweepPaths, path: str) -> Line:
+    names = sorted(name for name in os.listdir(path) if name[0] != "." and name != "__pycache__")
+    return ["folder", name_of(paths, path), xxhash.xxh3_128_hexdigest(os.fsencode("/".join(names)))]
+
+
+def installed() -> dict[str, str]:
+    """The version of each distribution, from the names of its folders. Reading them is slow."""
+    found: dict[str, str] = {}
+    for folder in (each for each in sys.path if isinstance(each, str)):
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder or "."):
+                if name.endswith("-info") and (parts := re.match(r"([^-]+)-(.+)\.\w+-info", name)):
+                    found.setdefault(parts[1].lower(), parts[2])
+    return found
+
+
+def written(paths: SweepPaths) -> set[str]:
+    return {
+        _path_of(paths, each) for each in Follower(paths.written).json_lines() if type(each) is str
+    }
+
+
+def changes(paths: SweepPaths, version: int) -> list[str]:
+    """Words for what is no longer as those jobs had it. What the sweep itself wrote is no change."""
+    lines = list(Follower(paths.inputs(version)).json_lines())
+    own, now = (written(paths), installed()) if lines else (set(), {})
+    holding = {folder for path in own for folder in _with_parents(path)}
+    changed, matched, packages, versions = dict[str, None](), set(), set(), dict[str, str]()
+    for kind, *rest in sorted(lines, key=lambda line: line[0] == "file" and not line[4]):
+        if kind == "installed":
+            versions = {k: v for k, v in rest[0].items() if v != now.get(k, v)}
+        elif kind == "imported":
+            packages |= {(k, v, name) for k, v in versions.items() for name in rest[0]}
+        elif (path := _path_of(paths, rest[0])) not in holding and own.isdisjoint(
+            _with_parents(path)
+        ):
+            if (state := tuple(rest[:3])) not in matched and not _is_unchanged(
+                paths, path, kind, rest
+            ):
+                changed[f"the {kind} {rest[0]}"] = None
+            matched.add(state)
+    upgraded = {(k, v) for k, v, name in packages if name in _modules_of(k, now[k])}
+    return [*changed, *(f"the package {k} ({v}, now {now[k]})" for k, v in sorted(upgraded))]
+
+
+def _with_parents(path: str) -> Iterator[str]:
+    while path != (parent := os.path.dirname(path)):
+        yield path
+        path = parent
+
+
+def _is_unchanged(paths: SweepPaths, path: str, kind: str, was: Line) -> bool:
+    with contextlib.suppress(OSError):
+        if kind == "folder":
+            return folder_line(paths, path)[1:] == was
+        _, size, time, digest, *_ = was
+        now = os.stat(path)
+        is_same = now.st_mtime_ns == time or (
+            digest and digest == _digest(path, now.st_size, now.st_mtime_ns)
+        )
+        return bool(now.st_size == size and is_same)
+    return False
+
+
+@functools.lru_cache(maxsize=256)
+def _modules_of(distribution: str, version: str) -> Iterable[str]:
+    metadata = import_module("importlib.metadata")
+    files = [
+        file for each in metadata.distributions(name=distribution) for file in each.files or ()
+    ]
+    return {distribution, *(file.parts[0].partition(".")[0] for file in files)}

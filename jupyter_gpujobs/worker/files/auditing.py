@@ -1,0 +1,95 @@
+"""Hearing of each file that a job opens, each lock that it takes, and each command that it starts."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .routing import absolute, job, mode_of
+from .usage import Usage, unwatched
+
+_LOCKS = {
+    "fcntl.flock": 8,
+    "fcntl.lockf": 8,
+    "msvcrt.locking": 0,
+}  # with the operation that unlocks
+observers: list[Callable[[str, bool], object]] = []  # of each path opened, and whether to write
+
+
+def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _AUDITED and job.usage and not unwatched.depth:
+        with unwatched:
+            _AUDITED[event](job.usage, event, *arguments)
+
+
+def _opened(usage: Usage, event: str, path: Any, mode: Any, flags: int) -> None:
+    if not (whole := absolute(path)):
+        return
+    for observer in observers:
+        observer(whole, mode_of(flags) != "r")
+    if mode_of(flags) == "r":
+        usage.read(whole)
+    elif not os.path.isdir(whole):  # `tempfile` names its folder when it opens a new file
+        _wrote(usage, whole, mode_of(flags) == "w")
+
+
+def _wrote(usage: Usage, path: str, replaces: bool) -> None:
+    is_missed = replaces and path != unwatched.approved  # its function was bound before ours were
+    if (
+        is_missed
+        and job.files
+        and not path.startswith(job.files.ours)
+        and job.files.to_replace(path) != path
+    ):
+        job.files.take_turns(path)
+    usage.wrote(path)
+
+
+def _renamed(usage: Usage, event: str, source: Any, target: Any, *folders: int) -> None:
+    if (whole := absolute(target)) and set(folders) <= {-1, None}:
+        _wrote(usage, whole, True)
+
+
+def _removed(usage: Usage, event: str, path: Any, folder: int | None) -> None:
+    if (whole := absolute(path)) and folder in (-1, None):
+        usage.wrote(whole)
+
+
+def _listing(usage: Usage, event: str, path: Any) -> None:
+    if (
+        job.rules
+        and (whole := absolute(path))
+        and job.rules.is_named(whole)
+        and whole not in sys.path
+    ):
+        usage.listed(whole)
+
+
+def _locking(usage: Usage, event: str, descriptor: int, operation: int, *_: Any) -> None:
+    if job.files:
+        with contextlib.suppress(OSError):
+            job.files.note_lock(descriptor, operation != _LOCKS[event])
+
+
+def _starting(usage: Usage, event: str, *arguments: Any) -> None:
+    command = arguments[0 if event == "os.system" else 1]
+    words = [
+        *map(os.fsdecode, [command] if isinstance(command, str | bytes | os.PathLike) else command)
+    ]
+    if job.files:
+        is_for_a_shell = words[1:2] == ["-c"] and words[0].endswith("sh")
+        job.files.check_command(
+            re.sub(r'(?i)^\S*cmd\.exe /c "(.*)"$', r"\1", " ".join(words[2 * is_for_a_shell :]))
+        )
+
+
+_AUDITED: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.rename": _renamed,
+    "os.remove": _removed,
+    **dict.fromkeys(("os.listdir", "os.scandir"), _listing),
+    **dict.fromkeys(_LOCKS, _locking),
+    **dict.fromkeys(("os.system", "subprocess.Popen"), _starting),
+}

@@ -1,0 +1,239 @@
+"""Jobs that use one path each get what they would alone, and no job's file is lost."""
+
+import shutil
+
+import pytest
+
+HELPERS = """
+import ctypes, glob, pathlib, shutil, subprocess
+def meet(n, stage=""):
+    "Returns once the other job is here too, if they run together."
+    open(f"here-{stage}{n}", "w").close()
+    until(lambda: len(glob.glob(f"here-{stage}?")) > 1)
+def natively(path, text=None):
+    c = ctypes.cdll.ucrtbase if os.name == "nt" else ctypes.CDLL(None)
+    c.fopen.restype = ctypes.c_void_p
+    if not (file := ctypes.c_void_p(c.fopen(str(path).encode(), b"w" if text else b"r"))):
+        raise OSError(f"Unable to open {path}")
+    buffer = ctypes.create_string_buffer(99)
+    c.fputs(text.encode(), file) if text else c.fgets(buffer, 99, file)
+    c.fclose(file)
+    return text or buffer.value.decode()
+def kept(sweep, name):
+    return [[each.read_text() for each in job.path.rglob(name)] for job in sweep]
+"""
+
+
+@pytest.fixture
+def here(shared, shared_workspace):
+    for each in shared_workspace.folder.glob("[!.]*"):
+        shutil.rmtree(each) if each.is_dir() else each.unlink()
+    shared.run(HELPERS)
+    return shared_workspace.folder
+
+
+def test_each_job_has_its_own_and_the_folder_gets_the_last(shared, here):
+    (here / "best.pt").write_text("trial")
+    shared.run("""
+        def work(n):
+            before = open("best.pt").read()
+            with open("best.pt", "w") as file: file.write(str(n))
+            with open("all.log", "a") as file: file.write(f"{n}\\n")
+            pathlib.Path(f"model-{n}.txt").write_text("mine")
+            meet(n)
+            return before, open("best.pt").read(), glob.glob("*.pt"), os.path.exists("model-1.txt")
+        sweep = launch(work, grid(n=[1, 2, 3]))
+    """)
+    assert shared.value("sweep.results()") == [("trial", n, ["best.pt"], True) for n in "123"]
+    assert shared.value("kept(sweep, 'best.pt'), kept(sweep, '*.txt')") == (
+        [["1"], ["2"], ["3"]],
+        [[]] * 3,
+    )
+    last = shared.value("max(sweep, key=lambda job: job._state.end_time()).config['n']")
+    assert (here / "best.pt").read_text() in {str(last), "3"}
+    assert sorted((here / "all.log").read_text().split()) == ["1", "2", "3"]
+    [notice] = shared.value("sweep.notices")
+    assert "its own best.pt" in notice and "one at a time" not in notice
+    assert shared.value("[job.result()[:2] for job in sweep.add(grid(n=[4]))]") == [("trial", "4")]
+    assert shared.value("[job.attempts for job in sweep.wait()]") == [1] * 4
+    assert (here / "best.pt").read_text() == "4"
+
+
+OWN_FOLDERS = """
+%%gpu_sweep n=[1, 2] seed=[0, 1] --gpu-ids 0
+shutil.rmtree("scratch", ignore_errors=True)
+os.mkdir("scratch")
+os.makedirs(out, exist_ok=True)
+found = sorted(os.listdir(out))
+for epoch in range(n):
+    os.makedirs(folder := os.path.join(out, "checkpoint-" + str(epoch)))
+    with open("scratch/draft", "w") as file: file.write(f"{n} {seed}")
+    os.replace("scratch/draft", os.path.join(folder, "weights"))
+if not os.path.exists(f"model-{n}.txt"):
+    pathlib.Path(f"model-{n}.txt").write_text(str(seed))
+if not os.path.isdir("features"):
+    os.makedirs("features", exist_ok=True)
+    pathlib.Path("features/x").write_text(str(n))
+texts = [p.read_text() for p in sorted(out.rglob("weights"))]
+found, texts, open(f"model-{n}.txt").read(), open("features/x").read()
+"""
+
+
+def test_folders_and_names_that_only_some_axes_vary_are_each_jobs_own(shared, here):
+    (here / "scratch").mkdir()
+    (here / "scratch/old").touch()
+    shared.run("out = pathlib.Path('results').resolve()")
+    shared.run(OWN_FOLDERS)
+    assert shared.value("sweep.results()") == [
+        ([], [f"{n} {seed}"] * n, str(seed), str(n)) for n in (1, 2) for seed in (0, 1)
+    ]
+    assert (here / "results/checkpoint-1/weights").read_text() == "2 1"
+    assert [(here / f"model-{n}.txt").read_text() for n in (1, 2)] == ["1", "1"]
+    assert list((here / "scratch").iterdir()) == []
+
+
+FILL = """
+import random
+def work(n):
+    meet(n)
+    folder = pathlib.Path("data")
+    if not folder.exists():
+        with open("fills.log", "a") as file: file.write("x")
+        folder.mkdir()
+        for at in range(8):
+            (folder / f"part{at}").write_text("1")
+            time.sleep(0.02)
+            MISHAP
+    return n * len(list(folder.iterdir()))
+sweep = launch(work, grid(n=[1, 2, 3]), retries=1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("mishap", "fills"),
+    [("pass", 1), ("os.path.getsize('fills.log') > 1 or os._exit(1)", 2), ("random.random()", 3)],
+)
+def test_a_folder_that_is_filled_if_missing_is_filled_once_and_whole(shared, here, mishap, fills):
+    shared.run(FILL.replace("MISHAP", mishap))
+    assert shared.value("sweep.results()") == [8, 16, 24]
+    assert len((here / "fills.log").read_text()) == fills
+    assert len(list((here / "data").iterdir())) == 8
+
+
+def test_a_file_under_a_lock_stays_shared(shared, here):
+    shared.run("""
+        def work(n):
+            with open("count.lock", "w") as lock:
+                if os.name == "nt":
+                    __import__("msvcrt").locking(lock.fileno(), 1, 1)
+                else:
+                    __import__("fcntl").flock(lock, 2)
+                count = pathlib.Path("count.txt")
+                count.write_text(count.read_text() + "x" if count.exists() else "x")
+        sweep = launch(work, grid(n=range(4))).wait()
+    """)
+    assert ((here / "count.txt").read_text(), shared.value("sweep.notices")) == ("xxxx", [])
+
+
+NATIVE = {
+    "writer": "natively('best.h5', str(n)); meet(n); value = natively('best.h5')",
+    "reader": "pathlib.Path('best.h5').write_text(str(n)); meet(n); value = natively('best.h5')",
+}
+
+
+@pytest.mark.parametrize("body", NATIVE.values(), ids=NATIVE)
+def test_jobs_take_turns_at_a_path_that_native_code_uses(shared, here, body):
+    (here / "best.h5").write_text("trial")
+    shared.run(
+        f"def work(n):\n    before = natively('best.h5')\n    {body}\n    return before, value"
+    )
+    shared.run("sweep = launch(work, grid(n=[1, 2, 3]))")
+    assert shared.value("sweep.results()") == [("trial", n) for n in "123"]
+    assert shared.value("kept(sweep, 'best.h5')") == [["1"], ["2"], ["3"]]
+    assert (here / "best.h5").read_text() == "3" and "one at a time" in shared.value(
+        "sweep.notices"
+    )[0]
+
+
+def test_native_writers_that_do_not_overlap_run_once(shared, here):
+    shared.run("""
+        def work(n):
+            gate()
+            return os.path.exists("best.h5"), natively("best.h5", str(n))
+        sweep = launch(work, grid(n=[1, 2]), gpu_ids=0)
+        until(lambda: sweep[0].attempts)
+    """)
+    (here / "go").touch()
+    assert shared.value("sweep.results()") == [(False, "1"), (False, "2")]
+    assert shared.value("[job.attempts for job in sweep], kept(sweep, 'best.h5')") == (
+        [1, 1],
+        [["1"], ["2"]],
+    )
+
+
+@pytest.mark.posix
+def test_commands_and_scripts_have_the_jobs_files(shared, shared_workspace, here):
+    script = (
+        "import pathlib as p; p.Path('best.pt').write_text(p.Path('config.txt').read_text() * 2)"
+    )
+    shared_workspace.write("train.py", script)
+    shared.run("""
+        %%gpu_sweep n=[1, 2]
+        pathlib.Path("config.txt").write_text(str(n))
+        !{sys.executable} train.py
+        !cat config.txt best.pt > both.txt
+        meet(n)
+        open("both.txt").read()
+    """)
+    assert shared.value("sweep.results(), [job.attempts for job in sweep]") == (
+        ["111", "222"],
+        [1, 1],
+    )
+
+
+def test_a_path_that_nothing_names_is_not_overwritten(shared, here):
+    shared.run("""
+        def work(n):
+            name = bytes([120, 121]).decode()
+            pathlib.Path(name).write_text(str(n))
+            meet(n)
+            return open(name).read()
+        sweep = launch(work, grid(n=[1, 2]))
+    """)
+    assert shared.value("sweep.results(), kept(sweep, 'xy')") == (["1", "2"], [["1"], ["2"]])
+
+
+LIBRARIES = """
+%%gpu_sweep n=[1, 2]
+import h5py, pyarrow as pa, pyarrow.parquet as pq, torch
+from safetensors.torch import load_file, save_file
+torch.save(n, "best.pt")
+save_file({"n": torch.tensor(n)}, "best.safetensors")
+pq.write_table(pa.table({"n": [n]}), "best.parquet")
+with h5py.File("best.h5", "w") as file: file["n"] = n
+shutil.copy("best.pt", current_job().path)
+meet(n)
+with h5py.File("best.h5") as file: from_h5 = int(file["n"][()])
+{torch.load("best.pt"), int(load_file("best.safetensors")["n"]), from_h5, *pq.read_table("best.parquet")["n"].to_pylist()}
+"""  # noqa: E501
+
+TRAINER = """
+%%gpu_sweep n=[1, 2]
+import tokenizers, torch, transformers as t
+model = t.BertForSequenceClassification(t.BertConfig(vocab_size=4, hidden_size=2 * n, num_hidden_layers=1, num_attention_heads=1, intermediate_size=2))
+words = t.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a")), pad_token="a")
+data = [{"input_ids": [1, 2], "labels": 0}] * 2
+how = t.TrainingArguments("out", num_train_epochs=2, eval_strategy="epoch", save_strategy="epoch", save_total_limit=1, load_best_model_at_end=True, report_to=[])
+trainer = t.Trainer(model, how, train_dataset=data, eval_dataset=data, processing_class=words)
+trainer.train()
+trainer.save_model()
+meet(n)
+{t.AutoModel.from_pretrained("out").config.hidden_size // 2}
+"""  # noqa: E501
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("cell", [LIBRARIES, TRAINER], ids=["formats", "trainer"])
+def test_the_usual_native_writers_run_together(shared, here, cell):
+    shared.run(cell)
+    assert shared.value("sweep.results(), [job.attempts for job in sweep]") == ([{1}, {2}], [1, 1])
