@@ -10,7 +10,7 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "jupyter_gpujobs"
 SAMPLES = """
 import atexit, collections, enum, fnmatch, inspect, logging, pkgutil, random, threading, weakref
-import concurrent.futures.process, functools, importlib
+import functools, importlib
 import cloudpickle, jax, lightning, numpy, pandas, scipy.sparse, torch, transformers
 import gymnasium, keras, matplotlib, tokenizers, triton
 from sklearn.feature_extraction.text import CountVectorizer
@@ -75,7 +75,7 @@ CHECKS = {
     "_style": "type(logging.Formatter()._style) is logging.PercentStyle",
     "_tokenizer": "vars(tokenizer)['_tokenizer'].to_str()",
     "_lru_cache_wrapper": "type(functools.cache(double)).__name__ == '_lru_cache_wrapper'",
-    "_ExecutorManagerThread": "concurrent.futures.process._ExecutorManagerThread",
+    "_builtin_open": "importlib.import_module('bz2')._builtin_open and importlib.import_module('tarfile').bltn_open",  # noqa: E501
     "_abc_": "any(name.startswith('_abc_') for name in vars(collections.abc.Sized))",
 }
 # Documented despite their underscore, or our own text that only looks like a name.
@@ -94,13 +94,14 @@ NOT_PRIVATE = {
         "_Dataclass",
         "_Function",
         "_Relay",
-        "_Writes",
+        "_Scan",
         "_NUM_THREADS",
         "_attention",
         "_sdp",
         "_sdp_enabled",
     ),
     *("_PyOS_SigintEvent", "_base_executable"),  # of Python on Windows, where systems/ tests them
+    *("_NormalAccessor", "_StringGlobber"),  # of Python 3.10 and 3.13 on, and used only if there
     *("_on_", "_pytest", "_replace", "_asdict", "_make"),
 }
 # The types that we match by name, where the name is a pattern: an object that must match it.
@@ -164,11 +165,11 @@ def test_every_private_name_and_every_type_that_we_name_resolves(workspace):
         assert kernel.value(f"fnmatch.filter({bases}, {name!r})"), f"{name} is now {bases[0]}"
     kernel.run("""
         import matplotlib.pyplot, torch._library
-        from jupyter_gpujobs.worker.reuse import resetting
+        from jupyter_gpujobs.worker.reuse import modules
         places = [p for k in ("jax", "numpy", "pandas", "torch") for v in [libraries.ALL[k]]
                   for p in (*v.own, *v.compiled, *v.cosmetic)]
     """)
-    for name in kernel.value("[*places, *resetting._CONFIGS]"):
+    for name in kernel.value("[*places, *modules._RESTORED_WHOLE]"):
         assert kernel.value(
             f"pkgutil.resolve_name({name.partition('[')[0].rstrip('.')!r}) is not None"
         )

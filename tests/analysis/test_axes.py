@@ -319,16 +319,3 @@ def test_an_axis_that_made_no_difference_is_named_once_the_jobs_end(shared, shar
         in shared_workspace.python("-m", "jupyter_gpujobs", "status", "idle").stdout
     )
     assert shared.value("launch(lambda a: None, grid(a=[1, 2])).wait().notices") == []
-
-
-def test_two_jobs_that_write_one_file_get_a_notice(run):
-    _, notices = run("""
-        %%gpu_sweep n=[1, 2]
-        for path in ("best.txt", f"own{n}.txt", current_job().path / "best.txt", os.devnull):
-            open(path, "w").close()
-        !{sys.executable} -c "open('by-script.txt', 'w'), open('log.txt', 'a')"
-        n
-    """)
-    assert len(notices) == 1 and notices[0].count(".txt") == 2
-    assert "/best.txt, " in notices[0] and "/by-script.txt, " in notices[0]
-    assert notices[0].startswith("Jobs 0 and 1 both wrote /") and "current_job().path" in notices[0]

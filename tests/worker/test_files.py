@@ -136,17 +136,22 @@ def test_a_file_under_a_lock_stays_shared(shared, here):
 
 
 NATIVE = {
-    "writer": "natively('best.h5', str(n)); meet(n); value = natively('best.h5')",
-    "reader": "pathlib.Path('best.h5').write_text(str(n)); meet(n); value = natively('best.h5')",
+    "writer": "natively('best.h5', str(n))",
+    "reader": "pathlib.Path('best.h5').write_text(str(n))",
 }
 
 
 @pytest.mark.parametrize("body", NATIVE.values(), ids=NATIVE)
 def test_jobs_take_turns_at_a_path_that_native_code_uses(shared, here, body):
     (here / "best.h5").write_text("trial")
-    shared.run(
-        f"def work(n):\n    before = natively('best.h5')\n    {body}\n    return before, value"
-    )
+    shared.run(f"""
+        def work(n):
+            before, is_alone = natively("best.h5"), n == 3 or current_job().attempt > 1
+            is_alone or meet(n, "read")
+            {body}
+            is_alone or meet(n, "written")
+            return before, natively("best.h5")
+    """)
     shared.run("sweep = launch(work, grid(n=[1, 2, 3]))")
     assert shared.value("sweep.results()") == [("trial", n) for n in "123"]
     assert shared.value("kept(sweep, 'best.h5')") == [["1"], ["2"], ["3"]]

@@ -112,10 +112,17 @@ class _Uses:
         self._values, self._configs, self._keys, self._found = values, configs, keys, NamedPaths()
         self._patterns: set[Pattern] = set()
         self._written: set[str] = set()  # or at least not only looked at
-        self._swept = Counter(v for c in configs for v in set(c.values()) if isinstance(v, str))
+        self._marking: set[ast.AST] = set()  # the calls that only leave an empty file, as a signal
+        self._marks, self._filled = set[str](), set[str]()
+        pairs = Counter(each for c in configs for each in c.items() if isinstance(each[1], str))
+        self._swept = Counter({str(text): count for (_, text), count in pairs.most_common()[::-1]})
         self._tell_jobs_apart = functools.cache(self._are_distinct)
 
     def look(self, node: ast.AST, file: str) -> None:
+        if isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
+            self._marking.add(
+                getattr(call.func, "value", call) if syntax.callee(call) == "close" else call
+            )
         if isinstance(node, ast.Call):
             self._call(node, syntax.callee(node))
         elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
@@ -142,6 +149,11 @@ class _Uses:
         for label, argument in given if callee != "print" else ():
             for each in values.of(argument):
                 self._written.update([] if only_looks else [_as_path(each.text)])
+                if not (only_looks or callee in values.functions or callee in ("remove", "unlink")):
+                    is_a_mark = (
+                        callee == "open" and call in self._marking and argument in call.args[:1]
+                    )
+                    (self._marks if is_a_mark else self._filled).add(_as_path(each.text))
                 if callee in _CHECKS:
                     self._add(each, found.checked)
                 elif callee in _SEEN or callee in values.functions:
@@ -219,6 +231,8 @@ class _Uses:
         found.common = [
             each for each in found.common if each in self._written or each not in anothers
         ]
+        found.particular += (marks := self._marks - self._filled)
+        found.common = [each for each in found.common if each not in marks]
         for kind in (found.common, found.particular, found.handed, found.read, found.checked):
             kind[:] = sorted(set(kind) - {""})
         return found
