@@ -12,6 +12,8 @@ DASHBOARD := tests/notebook/test_dashboard.py::test_
 PORTABLE := -m "not heavy or everywhere" tests/systems/test_promises.py tests/cli \
 	tests/client/test_sweep.py tests/client/test_resuming.py tests/client/test_scripts.py \
 	tests/local/test_faults.py tests/local/test_reuse.py tests/notebook/test_magic.py \
+	tests/worker/test_files.py::test_each_job_has_its_own_and_the_folder_gets_the_last \
+	tests/worker/test_commands.py::test_a_swept_value_is_one_argument_inside_quotes_or_not \
 	$(DASHBOARD)the_widget_and_the_plain_view_follow_the_sweep \
 	$(DASHBOARD)a_card_can_be_switched_off_or_given_more_slots
 

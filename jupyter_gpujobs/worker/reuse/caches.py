@@ -19,12 +19,20 @@ class Caches:
         self._caches: weakref.WeakSet[Any] = weakref.WeakSet()
         self._jitted: dict[str, tuple[dict[str, str], Any]] = {}  # by name, with what it traced
         self._called: set[str] = set()
-        self._make = vars(functools)["_lru_cache_wrapper"]
-        vars(functools)["_lru_cache_wrapper"] = self._cache
+        self._make = functools.lru_cache
 
-    def _cache(self, function: Any, most: int | None, *more: Any) -> Any:
-        if not is_users_code(function) or most == 0:
-            return self._make(function, most, *more)
+        @functools.wraps(self._make)
+        def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
+            if callable(maxsize):
+                return self._cache(128, typed, maxsize)
+            self._make(maxsize, typed)  # which checks them
+            return functools.partial(self._cache, maxsize, typed)
+
+        functools.lru_cache = lru_cache  # which `functools.cache` calls too
+
+    def _cache(self, most: int | None, typed: bool, function: Any) -> Any:
+        if not is_users_code(function) or (most is not None and most < 1):
+            return self._make(most, typed)(function)
         key = getattr(function, "__code__", function)
 
         def miss(*arguments: Any, **options: Any) -> Any:
@@ -34,8 +42,8 @@ class Caches:
             title, room = f"what {function.__name__} returned", min(most or _MOST_KEPT, _MOST_KEPT)
             return self._kept.call(key, title, function, (arguments, options), room)
 
-        self._caches.add(cache := self._make(miss, most, *more))
-        return cache
+        self._caches.add(cache := self._make(most, typed)(miss))
+        return functools.update_wrapper(cache, function)
 
     def loaded(self) -> None:
         main = main_namespace()

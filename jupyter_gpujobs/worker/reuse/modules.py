@@ -121,7 +121,7 @@ class Modules:
         if are_plain := holders.is_atom(new) and (old is MISSING or holders.is_atom(old)):
             if type(old) is type(new) and old == new:
                 return False
-            is_public = not any(str(each).startswith("_") for _, each in place.path)
+            is_public = not re.search(r"[.'\"]_", str(place))
             are_plain = is_public or bool(_HOLDS_SETTINGS.search(place.module))
         is_swapped = key in self._words and callable(old) and not hasattr(new, "__wrapped__")
         is_small = package.is_small and not package.is_standard
