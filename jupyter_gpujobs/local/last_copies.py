@@ -36,6 +36,7 @@ class LastCopies:
                 self._copies.rescue(path)
                 if turns and os.path.lexists(self._copies.original(path)):  # it was put back
                     discard(path)
+                self._copies.put_back_claimed(path)
                 transfer(copy, path, keep=True)
                 stamps |= {(p := path + each[len(copy) :]): stamp_of(p) for each in files_in(copy)}
         with contextlib.suppress(OSError):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..analysis.reading import paths
 from ..analysis.reading.bytecode import code_info, compiled
-from ..analysis.snapshots import variables
+from ..analysis.snapshots import ATOMS, variables
 from ..store.patterns import NamedPaths
 from .stream import PickleStream
 
@@ -36,7 +36,17 @@ def named(
         {k.rpartition(".")[2]: v for k, v in _flat(stored)} | dict(_texts(config))
         for config, (_, stored) in zip(stream.given, stream.jobs, strict=True)
     ]
-    return paths.find(sources, values, configs, parameters)
+    stateful = {name for name, value in stream.shipped.items() if not _is_constant(value)}
+    return paths.find(sources, values, configs, parameters, stateful)
+
+
+def _is_constant(value: Any) -> bool:
+    """Taking a table of plain values, such as one of addresses, for one."""
+    if type(value) in (list, tuple, dict):
+        items = value.values() if type(value) is dict else value
+        return 0 < len(value) < _MOST_FIELDS and set(map(type, items)) <= ATOMS
+    is_code = inspect.ismodule(value) or inspect.isroutine(value) or inspect.isclass(value)
+    return is_code or type(value) in ATOMS or isinstance(value, PurePath)
 
 
 def _flat(stored: Mapping[str, Any]) -> Iterator[tuple[str, object]]:

@@ -95,6 +95,16 @@ class Copies:
             file.write(str(number))
         return claim.read_text() == str(number)
 
+    def put_back_claimed(self, folder: str) -> None:
+        """Restore the files that jobs wrote in a folder before another job removed all of it."""
+        for each in (
+            files_in(original := self.original(folder))
+            if os.path.isdir(self.original(folder))
+            else ()
+        ):
+            if self._claim(path := folder + each[len(original) :]).exists():
+                transfer(each, path)
+
     def rescue(self, path: str) -> None:
         """Give the job that claimed a path its file, before another's takes that place."""
         with contextlib.suppress(FileNotFoundError, ValueError):

@@ -139,3 +139,24 @@ def test_a_captured_handle_is_for_the_jobs_that_it_had(shared):
         results, result, index = shared.value(f"{since} and launch(read, [{{}}]).results()[0]")
         assert (results, result, index) == ([1, 2], 2, 1)
     assert "has been deleted" in shared.fails("old.delete(); launch(read, [{}]).results()")
+
+
+def test_many_small_arrays_and_arrays_of_dates_are_shared(shared):
+    shared.run("""
+        import numpy as np, psutil
+        images = [np.full((32, 32, 3), at % 251, np.uint8)[:, ::-1 if at % 2 else 1] for at in range(20_000)]
+        dates = np.arange(5_000_000).astype("datetime64[s]")
+        def is_shared(array):
+            while isinstance(array, np.ndarray): array = array.base
+            return type(getattr(array, "obj", None)).__name__ == "mmap"
+        def work(own):
+            before = int(images[-1][0, 0, 0]), int(own[-1][0]), str(dates[-1]), dates.dtype.name
+            images[-1] += 1
+            own[-1] += 1
+            return before, [sum(map(is_shared, each)) / len(each) > 0.7 for each in (images, own, [dates])]
+        rows = [np.full(500, at) for at in range(10_000)]
+        sweep = launch(work, [{"own": rows}] * 2, gpu_ids=0)
+    """)  # noqa: E501
+    before = 19_999 % 251, 9999, "1970-02-27T20:53:19", "datetime64[s]"
+    assert shared.value("sweep.results()") == [(before, [True] * 3)] * 2
+    assert shared.value("(sweep.path / 'journal.jsonl').stat().st_size") < 100_000

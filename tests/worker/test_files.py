@@ -120,6 +120,23 @@ def test_a_folder_that_is_filled_if_missing_is_filled_once_and_whole(shared, her
     assert len(list((here / "data").iterdir())) == 8
 
 
+def test_what_a_job_has_trained_is_no_fill_for_the_others(shared, here):
+    shared.run("""
+        def work(n):
+            model = bytearray()
+            model += b"x" * n
+            if not os.path.exists("model.bin"):
+                pathlib.Path("model.bin").write_bytes(model)
+            shutil.rmtree("out", ignore_errors=True)
+            os.makedirs("out")
+            pathlib.Path(f"out/{n}.txt").write_text("")
+            return len(open("model.bin").read())
+        sweep = launch(work, grid(n=[1, 2]), gpu_ids=0)
+    """)
+    assert shared.value("sweep.results()") == [1, 2]
+    assert sorted(each.name for each in (here / "out").iterdir()) == ["1.txt", "2.txt"]
+
+
 def test_a_file_under_a_lock_stays_shared(shared, here):
     shared.run("""
         def work(n):

@@ -8,7 +8,7 @@ import functools
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...store.patterns import ANY
@@ -17,6 +17,15 @@ from . import syntax
 JOINS = {"Path", "PurePath", "join", "joinpath"}
 KEEPS = {"str", "fspath", "fsencode", "encode", "abspath", "realpath", "normpath", "resolve"}
 KEEPS |= {"absolute", "expanduser", "as_posix"}
+OWN_TO_A_JOB = {"current_job", "getpid", "uuid1", "uuid4", "time", "time_ns", "now", "strftime"}
+OWN_TO_A_JOB |= {"mkdtemp", "mktemp", "TemporaryDirectory", "urandom", "token_hex"}
+_TRAINS = {"fit", "backward", "current_job"}  # what a fill must not do, if it is to serve every job
+_PURE = (
+    JOINS
+    | KEEPS
+    | {"range", "len", "int", "enumerate", "zip", "items", "format", "basename", "split"}
+)
+_PURE |= {"exists", "isdir", "isfile", "is_dir", "is_file", "dirname", "home", "getcwd"}
 _MOST, _DEEPEST = 16, 3  # patterns of one expression; assignments that are followed
 _FIELD = re.compile(r"\{([^{}]*)\}|\$(\w+)")
 _WORD = re.compile(r""">+|(?:\{[^{}]*\}|[^\s='"|;&<>])+""")
@@ -47,14 +56,15 @@ class PathValues:
         self._texts, self._varied, self._inputs = texts, varied, inputs | varied
         self._assigned: dict[str, list[ast.AST]] = defaultdict(list)
         self._depends: dict[str, list[ast.AST]] = defaultdict(list)  # in other ways
+        self._definitions: dict[str, list[ast.AST]] = {}
         self.functions: dict[str, list[Any]] = {}
-        self._held, self._origins = functools.cache(self._held_by), functools.cache(self._spread)
+        self._held = functools.cache(self._held_by)
         for node in (each for each in nodes if isinstance(each, syntax.DEFINITIONS)):
             own = [each for each in node.body if getattr(each, "name", "") == "__init__"]
             self.functions.setdefault(node.name, []).extend(
                 own if type(node) is ast.ClassDef else [node]
             )
-            self._depends[node.name] += node.body
+            self._definitions.setdefault(node.name, []).append(node)
         for each in nodes:
             self._learn(each)
 
@@ -62,6 +72,10 @@ class PathValues:
         for name, value in syntax.named_values(node):
             if value or getattr(node, "value", None):
                 (self._assigned if value else self._depends)[name].append(value or node.value)
+        if control := getattr(node, "test", None) or (type(node) is ast.For and node.iter):
+            inner = (each for block in syntax.blocks(node) for each in syntax.flattened(block))
+            for name in {name for each in inner for name, _ in syntax.named_values(each)}:
+                self._depends[name].append(control)
         match node:
             case ast.NamedExpr():
                 self._assigned[node.target.id].append(node.value)
@@ -99,10 +113,11 @@ class PathValues:
             pending += () if name in self._texts else ast.iter_child_nodes(node)
         return found - {""}
 
-    def _spread(self, is_deep: bool) -> dict[str, set[str]]:
-        """For each name, the inputs that reach it: by assignments alone, or in any way."""
+    @functools.cached_property
+    def _origins(self) -> dict[str, set[str]]:
+        """For each name, the inputs that reach it by assignments."""
         users = defaultdict[str, set[str]](set)
-        for name, values in (*self._assigned.items(), *(self._depends.items() if is_deep else ())):
+        for name, values in self._assigned.items():
             for used in self._names(values) if name not in self._inputs else ():
                 users[used].add(name)
         found = defaultdict[str, set[str]](set)
@@ -113,9 +128,51 @@ class PathValues:
                     pending += users[name]
         return found
 
-    def inputs_of(self, nodes: Iterable[ast.AST], is_deep: bool = False) -> set[str]:
-        origins = self._origins(is_deep)
-        return {origin for name in self._names(nodes) for origin in origins.get(name, ())}
+    def inputs_of(self, nodes: Iterable[ast.AST]) -> set[str]:
+        return {origin for name in self._names(nodes) for origin in self._origins.get(name, ())}
+
+    def is_alike(
+        self, code: Sequence[ast.AST], allowed: Collection[str], stateful: set[str]
+    ) -> bool:
+        """Whether the code does the same in all jobs that agree in the `allowed` inputs.
+
+        All that it takes from outside must be constants. A model, say, has been trained by then.
+        """
+        pending, seen = [(code, False)], set[object](allowed)
+        for nodes, is_a_value in pending:
+            parts = list(nodes)
+            for node in parts:
+                is_known = not isinstance(node, ast.Name) and (
+                    name_of(node) in self._texts or self._is_a_field(node)
+                )
+                parts += () if is_known else ast.iter_child_nodes(node)
+            if is_a_value and not all(map(_is_constant, parts)):
+                return False
+            bound = {e.id for e in parts if type(e) is ast.Name and type(e.ctx) is ast.Store}
+            bound |= {each.arg for each in parts if type(each) is ast.arg}
+            bound -= {name_of(each.target) for each in parts if type(each) is ast.AugAssign}
+            for node in parts:
+                name, is_a_name = name_of(node), type(node) is ast.Name
+                if name in seen or (is_a_name and name in bound):
+                    continue
+                if (
+                    name in _TRAINS
+                    or name in self._inputs - OWN_TO_A_JOB
+                    or (is_a_name and name in stateful)
+                ):
+                    return False
+                is_a_name |= self._is_a_field(node)
+                if is_a_name or name in self._definitions:
+                    seen.add(name)
+                    pending.append((self._definitions.get(name, []), False))
+                    values = [*self._assigned.get(name, ()), *self._depends.get(name, ())]
+                    pending.append((values * is_a_name, True))
+        return True
+
+    def _is_a_field(self, node: ast.AST) -> bool:
+        """Whether it is such as `self.root` or `args.root`, and the code says what that is."""
+        owner = name_of(node.value) if isinstance(node, ast.Attribute) else ""
+        return owner in ("self", "args") and name_of(node) in self._assigned
 
     def of(self, node: Any, depth: int = 0) -> set[Pattern]:
         of = functools.partial(self.of, depth=depth)
@@ -183,6 +240,14 @@ class PathValues:
     def _field(self, expression: str) -> set[Pattern]:
         body = syntax.parsed(expression.strip()).body
         return self.of(body[0].value) if body and isinstance(body[0], ast.Expr) else {Pattern(ANY)}
+
+
+def _is_constant(node: ast.AST) -> bool:
+    """Whether this part of an expression adds nothing that could differ, or be changed later."""
+    is_empty = isinstance(node, ast.List | ast.Dict) and not (
+        getattr(node, "elts", 0) or getattr(node, "keys", 0)
+    )
+    return syntax.callee(node) in _PURE if isinstance(node, ast.Call) else not is_empty
 
 
 def _as_field(node: ast.expr) -> str:

@@ -11,12 +11,9 @@ from typing import NamedTuple
 
 from ...store.patterns import ANY, NamedPaths
 from . import files, syntax
-from .path_values import JOINS, KEEPS, PathValues, Pattern, name_of
+from .path_values import JOINS, KEEPS, OWN_TO_A_JOB, PathValues, Pattern, name_of
 
 _LONGEST, _MOST_VALUES = 260, 1000  # characters of a path; texts of the configs
-_OWN_TO_A_JOB = {"current_job", "getpid", "uuid1", "uuid4", "time", "time_ns", "now", "strftime"}
-_OWN_TO_A_JOB |= {"mkdtemp", "mktemp", "TemporaryDirectory", "urandom", "token_hex"}
-_TRAINS = {"fit", "backward", "current_job"}  # what a fill must not do, if it is to serve every job
 _CHECKS = {"exists", "lexists", "isdir", "isfile", "is_dir", "is_file"}
 _COMMANDS = {"system", "getoutput", "popen", "run", "call", "check_call", "check_output", "Popen"}
 # What these do to a file goes through Python, where a job sees it, or else they touch none.
@@ -78,8 +75,12 @@ def find(
     values: Iterable[tuple[str, str]],
     configs: Sequence[Mapping[str, object]],
     parameters: Collection[str],
+    stateful: set[str],
 ) -> NamedPaths:
-    """`values` are the texts that variables hold, by name. Each config is flat."""
+    """`values` are the texts that variables hold, by name. Each config is flat.
+
+    `stateful` names the captured objects that a job may change.
+    """
     keys, texts = {key for config in configs for key in config}, defaultdict[str, set[str]](set)
     varied = {*keys, *parameters} if len(configs) < 2 else set()  # by those that will be added
     for key in keys - varied:
@@ -87,11 +88,12 @@ def find(
             varied.add(key)
         elif isinstance(text := distinct.pop(), str):
             texts[key].add(text)
-    inputs = {*keys, *parameters, *_TRAINS} - texts.keys()  # a later `add` may vary any
+    inputs = {*keys, *parameters} - texts.keys()  # a later `add` may vary any
     for name, text in (each for each in values if each[0] not in keys and len(each[1]) < _LONGEST):
         texts[name].add(text)
     nodes = [node for each in sources for node in _nodes(each.text)]
-    uses = _Uses(PathValues(nodes, dict(texts), varied | _OWN_TO_A_JOB, inputs), configs, keys)
+    known = PathValues(nodes, dict(texts), varied | OWN_TO_A_JOB, inputs)
+    uses = _Uses(known, configs, keys, stateful | {"self"})
     for source in sources:
         for node in _nodes(source.text):
             if source.lines is None or getattr(node, "lineno", 0) in source.lines:
@@ -107,8 +109,13 @@ def _nodes(text: str) -> list[ast.AST]:
 
 class _Uses:
     def __init__(
-        self, values: PathValues, configs: Sequence[Mapping[str, object]], keys: set[str]
+        self,
+        values: PathValues,
+        configs: Sequence[Mapping[str, object]],
+        keys: set[str],
+        stateful: set[str],
     ) -> None:
+        self._stateful = stateful
         self._values, self._configs, self._keys, self._found = values, configs, keys, NamedPaths()
         self._patterns: set[Pattern] = set()
         self._written: set[str] = set()  # or at least not only looked at
@@ -185,7 +192,7 @@ class _Uses:
         if not (checks and _calls(body)):
             return None
         in_its_name = self._values.inputs_of(checks) & self._keys
-        is_alike = self._is_alike(body, in_its_name)
+        is_alike = self._values.is_alike(body, in_its_name, self._stateful)
         return node.lineno, node.test.end_lineno or 0, body[-1].end_lineno or 0, is_alike
 
     def _download(self, node: ast.AST) -> tuple[int, int, int, bool] | None:
@@ -199,15 +206,11 @@ class _Uses:
                     each.value for each in call.keywords if "transform" not in (each.arg or "")
                 ]
         first, last = getattr(node, "lineno", 0), getattr(node, "end_lineno", 0)
-        return (first, 0, last, self._is_alike(given, set())) if given else None
-
-    def _is_alike(self, nodes: Iterable[ast.AST], in_its_name: set[str]) -> bool:
-        inputs = self._values.inputs_of(nodes, is_deep=True)
-        return not inputs - in_its_name - (_OWN_TO_A_JOB - _TRAINS)
+        return (first, 0, last, self._values.is_alike(given, (), self._stateful)) if given else None
 
     def _are_distinct(self, names: frozenset[str]) -> bool:
         """Whether no two jobs agree in all of those."""
-        if not names or names & _OWN_TO_A_JOB:
+        if not names or names & OWN_TO_A_JOB:
             return bool(names)
         rows = {tuple(config.get(name) for name in names) for config in self._configs}
         return len(rows) >= len(self._configs)

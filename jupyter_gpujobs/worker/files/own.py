@@ -180,6 +180,8 @@ class OwnFiles:
         ):
             is_own = must_be_new or not self.rules.is_named_itself(path)
             if is_own and os.path.isdir(self.to_read(os.path.dirname(path))):
+                if self._is_remote:  # where an earlier attempt's copy comes without its record
+                    discard(self.copies.of_job(self.number, path))
                 return self.adopt(path)
         return path
 
