@@ -46,10 +46,10 @@ def python_command(module: str, *arguments: object) -> list[str]:
     return [sys.executable, "-c", code, *map(str, arguments)]
 
 
-def single_quoted(line: str, text: str, escape: str) -> str:
+def single_quoted(line: str, text: str, has_escapes: bool) -> str:
     """Add text to a line that has a Unix shell's quotes, closing and opening one that is open."""
     quote = ""
-    for token in re.findall(rf"""{re.escape(escape) or "$"}?["']|\\\\""", line):
+    for token in re.findall(r"""\\?["']|\\\\""" if has_escapes else """["']""", line):
         if quote == "'" and token[-1] == "'":  # in which nothing is an escape
             quote = ""
         elif token in ("'", '"') and quote in ("", token):

@@ -109,7 +109,7 @@ def run_shell(
 
 def with_argument(line: str, text: str, after: str) -> str:
     """Add text to a command line so that the shell passes it on unread. `after` will follow it."""
-    return single_quoted(line, text, "\\")
+    return single_quoted(line, text, has_escapes=True)
 
 
 with_word = with_argument  # the same for `split_words`

@@ -132,7 +132,7 @@ def test_flags_and_lists_give_several_arguments(shared, shared_workspace):
         %%gpu_sweep v=["", "--amp --bs 8", "--to 'a b' > $x", [1, "two words"]]
         import shlex
         program = f"{sys.executable} echo.py"
-        !{program} {v} "{v}" '{shlex.quote("kept")}'
+        !{program} {v} "{v}" {shlex.quote("kept")}
     """)
     assert [json.loads(log) for log in shared.value("[job.log for job in sweep.wait()]")] == [
         ["", "kept"],

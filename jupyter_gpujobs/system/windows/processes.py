@@ -40,6 +40,7 @@ _EXIT_CAUSES = {
     **dict.fromkeys((0xC0000017, 0xC000012D), _MEMORY),
     **dict.fromkeys((0xC0000135, 0xC0000139, 0xC0000142), _LIBRARY),
 }
+_PERCENT = "GPUJOBS_PERCENT"  # a variable for that sign, which nothing escapes inside quotes
 
 
 def _start(
@@ -192,7 +193,7 @@ def run_shell(
     """In cmd.exe, as IPython does. A Python there must print UTF-8, which is how logs are read."""
     if python_path:
         line = re.sub(r"(?i)(?<![\w%])PYTHONPATH=", lambda _: f"PYTHONPATH={python_path};", line)
-    env = {"PYTHONIOENCODING": "utf-8", **os.environ}
+    env = {"PYTHONIOENCODING": "utf-8", _PERCENT: "%", **os.environ}
     return subprocess.run(line, shell=True, env=env, **streams)
 
 
@@ -205,14 +206,13 @@ def with_argument(line: str, text: str, after: str) -> str:
     if not (is_open := line.count('"') % 2):  # a backslash would escape our quote
         start = line.rstrip("\\")
         text, line = line[len(start) :] + text, start[:-1] if start.endswith('"') else f'{start}"'
-    ends = '["%]|$' if not is_open or after.startswith('"') else '["%]'
-    written = {'"': '""', "%": '"^%"', "": ""}
-    text = re.sub(rf"(\\*)({ends})", lambda found: found[1] * 2 + written[found[2]], text)
-    return line + text + '"' * (not is_open)
+    ends = '"|$' if not is_open or after.startswith('"') else '"'
+    text = re.sub(rf"(\\*)({ends})", lambda found: found[1] * 2 + found[2] * 2, text)
+    return line + text.replace("%", f"%{_PERCENT}%") + '"' * (not is_open)
 
 
 def with_word(line: str, text: str, after: str) -> str:
-    return single_quoted(line, text, "")
+    return single_quoted(line, text, has_escapes=False)
 
 
 def split_words(line: str) -> list[str]:
