@@ -1,6 +1,7 @@
 """The environment's secrets: masked in what people read, and stored by name in what jobs load."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -8,9 +9,9 @@ from contextvars import ContextVar
 from typing import AnyStr
 
 _NAMES_ONE = re.compile(
-    r"TOKEN(?!IZER|S)|SECRET|PASSW|_PASS$|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY", re.I
+    r"TOKEN(_?\d*|_VALUE)$|SECRET|PASSW|_PASS$|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY", re.I
 )
-_MAY_NAME_ONE = re.compile(r"_KEY|AUTH(?!OR)|_PAT$", re.I)  # as SORT_KEY does not
+_MAY_NAME_ONE = re.compile(r"TOKEN|_KEY|AUTH(?!OR)|_PAT$", re.I)  # as SORT_KEY does not
 _RANDOM = re.compile(r"(?=[a-z\d]*\d)[a-z\d]{12}|[a-z\d]{24}", re.I)
 _PASSWORD_IN_URL = re.compile(r"://[^/:@]*:([^/@]+)@")
 _NO_SECRET = re.compile(r"<.*>|\[.*\]|true|false|enabled|disabled", re.I)  # a pad token; a switch
@@ -43,7 +44,12 @@ class Secrets:
         found = {_secret_in(name, value): name for name, value in environment.items()}
         self.names = {secret: name for secret, name in found.items() if secret}
         self.variables = {k for k, value in environment.items() if _secret_in(k, value)}
-        self._texts = sorted(self.names, key=len, reverse=True)  # one may be a part of another
+        # As `repr` and JSON write them.
+        spelt = {
+            each: k for s, k in self.names.items() for each in (repr(s)[1:-1], json.dumps(s)[1:-1])
+        }
+        self._spellings = spelt | self.names
+        self._texts = sorted(self._spellings, key=len, reverse=True)  # one may be a part of another
         self._bytes = [os.fsencode(each) for each in self._texts]
         self._unfinished = b""
 
@@ -54,17 +60,17 @@ class Secrets:
         return False
 
     def masked(self, text: AnyStr) -> AnyStr:
-        return self._replaced(text, "<hidden: {}>")
+        return self._replaced(text, "<hidden: {}>", self._spellings)
 
     def hidden(self, text: AnyStr) -> AnyStr:
         """With names in place of the secrets, for `revealed`."""
-        return self._replaced(text, "\0secret {}\0")
+        return self._replaced(text, "\0secret {}\0", self.names)
 
-    def _replaced(self, text: AnyStr, form: str) -> AnyStr:
+    def _replaced(self, text: AnyStr, form: str, names: dict[str, str]) -> AnyStr:
         if not self.occur_in(text):
             return text
-        pattern = "|".join(map(re.escape, self._texts))
-        return _substitute(pattern, lambda found: form.format(self.names[found[0]]), text)
+        pattern = "|".join(re.escape(each) for each in self._texts if each in names)
+        return _substitute(pattern, lambda found: form.format(names[found[0]]), text)
 
     def masked_piece(self, data: bytes) -> bytes:
         """Mask a part of a stream, keeping back an end that may begin a secret. No data ends it."""

@@ -75,6 +75,8 @@ CHECKS = {
     "_style": "type(logging.Formatter()._style) is logging.PercentStyle",
     "_tokenizer": "vars(tokenizer)['_tokenizer'].to_str()",
     "_lru_cache_wrapper": "type(functools.cache(double)).__name__ == '_lru_cache_wrapper'",
+    "_file_openers": "None in numpy.lib._datasource._file_openers._file_openers",
+    "_urandom": "random._urandom is os.urandom",
     "_builtin_open": "importlib.import_module('bz2')._builtin_open and importlib.import_module('tarfile').bltn_open",  # noqa: E501
     "_abc_": "any(name.startswith('_abc_') for name in vars(collections.abc.Sized))",
 }

@@ -115,7 +115,7 @@ def _config(view: SweepView, job: JobState, varying: list[str]) -> Record:
     for name, entry in job.config.items():
         value = config[name]
         as_text = callable(value) or getattr(value, "shape", None) or isinstance(value, NotStored)
-        if isinstance(entry, dict) and as_text:
+        if isinstance(entry, dict) and (as_text or "<hidden: " in entry["text"]):
             config[name] = entry["text"]
     nested = leaves(job.config)
     for key in (key for key in varying if key in nested and key not in config):

@@ -37,7 +37,7 @@ class LastCopies:
                 if turns and os.path.lexists(self._copies.original(path)):  # it was put back
                     discard(path)
                 self._copies.put_back_claimed(path)
-                transfer(copy, path, keep=True)
+                transfer(copy, path if os.path.islink(copy) else os.path.realpath(path), keep=True)
                 stamps |= {(p := path + each[len(copy) :]): stamp_of(p) for each in files_in(copy)}
         with contextlib.suppress(OSError):
             self._copies.paths.shared.mkdir(exist_ok=True)
@@ -51,7 +51,7 @@ class LastCopies:
         record = _record(self._copies.paths)
         with contextlib.suppress(OSError):
             for path, stamp in record.get("files", {}).items():
-                if now := stamp_of(path):
+                if (now := stamp_of(path)) and not os.path.islink(path):
                     os.remove(path) if now == stamp else discard(self._copies.original(path))
             for path, copy in record.get("paths", {}).items():
                 self.paths |= {} if os.path.isfile(path) else {path: copy}

@@ -124,11 +124,12 @@ class SharedFiles:
 
     def _not_explained(self, changed: list[str]) -> list[str]:
         """Those that no job has said that it writes in place, or fills."""
-        filling = [
-            s[2] for each in self._copies.fills.glob("*") if (s := stamp_of(str(each))) and s[0]
-        ]
+        filling = any(map(size_of, self._copies.fills.glob("*")))
         for line in self._log.json_lines():
-            self._filled.append(line) if isinstance(line, list) else self._in_place.add(line)
+            if isinstance(line, list):
+                self._filled.append(line)
+            else:
+                self._in_place.add(line if isinstance(line, str) else line["open"])
         own = {
             path for number in self._running for path in self._own(number)
         } | self._last.paths.keys()

@@ -95,6 +95,9 @@ class Copies:
             file.write(str(number))
         return claim.read_text() == str(number)
 
+    def is_claimed(self, path: str) -> bool:
+        return self._claim(path).exists()
+
     def put_back_claimed(self, folder: str) -> None:
         """Restore the files that jobs wrote in a folder before another job removed all of it."""
         for each in (
@@ -102,14 +105,14 @@ class Copies:
             if os.path.isdir(self.original(folder))
             else ()
         ):
-            if self._claim(path := folder + each[len(original) :]).exists():
+            if self.is_claimed(path := folder + each[len(original) :]):
                 transfer(each, path)
 
     def rescue(self, path: str) -> None:
         """Give the job that claimed a path its file, before another's takes that place."""
         with contextlib.suppress(FileNotFoundError, ValueError):
             target = self.of_job(int(self._claim(path).read_text()), path)
-            if not os.path.lexists(target):
+            if os.path.isfile(path) and not os.path.lexists(target):
                 transfer(path, target)
 
     @property

@@ -1,14 +1,15 @@
 """The data files and packages that a version of a sweep's code used, and whether they have changed.
 
-Its log has a line for each: `file`, `folder` for a listing, `installed` at a launch, and `imported`.
+Its log has a line for each: `file`, `listing`, `installed` at a launch, and `imported`.
 """
 
 import contextlib
 import functools
+import glob
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import Any
 
@@ -19,6 +20,7 @@ from .layout import SweepPaths
 from .patterns import is_inside
 
 LARGEST_DIGESTED = 2 << 30  # bytes. A job may read only a part of a larger file.
+_MOST_NAMES = 2000
 Line = list[Any]
 
 
@@ -52,9 +54,23 @@ def _digest(path: str, size: int, time: int) -> str:
     return found.hexdigest()
 
 
-def folder_line(paths: SweepPaths, path: str) -> Line:
-    names = sorted(name for name in os.listdir(path) if name[0] != "." and name != "__pycache__")
-    return ["folder", name_of(paths, path), xxhash.xxh3_128_hexdigest(os.fsencode("/".join(names)))]
+def listing_line(paths: SweepPaths, pattern: str) -> Line:
+    """With the names that match a glob pattern or, if they are many, their digest."""
+    names = _matches(paths, pattern)
+    return [
+        "listing",
+        name_of(paths, pattern),
+        names if len(names) <= _MOST_NAMES else _digest_of(names),
+    ]
+
+
+def _matches(paths: SweepPaths, pattern: str) -> list[str]:
+    found = glob.glob(pattern, recursive=True)
+    return sorted(name_of(paths, each) for each in found if "__pycache__" not in each)
+
+
+def _digest_of(names: list[str]) -> str:
+    return xxhash.xxh3_128_hexdigest(os.fsencode("\0".join(names)))
 
 
 def installed() -> dict[str, str]:
@@ -79,20 +95,22 @@ def changes(paths: SweepPaths, version: int) -> list[str]:
     lines = list(Follower(paths.inputs(version)).json_lines())
     own, now = (written(paths), installed()) if lines else (set(), {})
     holding = {folder for path in own for folder in _with_parents(path)}
+
+    def is_own(name: str) -> bool:
+        return (path := _path_of(paths, name)) in holding or not own.isdisjoint(_with_parents(path))
+
     changed, matched, packages, versions = dict[str, None](), set(), set(), dict[str, str]()
     for kind, *rest in sorted(lines, key=lambda line: line[0] == "file" and not line[4]):
         if kind == "installed":
             versions = {k: v for k, v in rest[0].items() if v != now.get(k, v)}
         elif kind == "imported":
             packages |= {(k, v, name) for k, v in versions.items() for name in rest[0]}
-        elif (path := _path_of(paths, rest[0])) not in holding and own.isdisjoint(
-            _with_parents(path)
-        ):
-            if (state := tuple(rest[:3])) not in matched and not _is_unchanged(
-                paths, path, kind, rest
-            ):
-                changed[f"the {kind} {rest[0]}"] = None
+        elif (state := repr(rest[:3])) not in matched:
             matched.add(state)
+            if kind == "listing" and _has_other_names(paths, is_own, *rest):
+                changed[f"what matches {rest[0]}"] = None
+            elif kind == "file" and not is_own(rest[0]) and not _is_unchanged(paths, *rest[:4]):
+                changed[f"the file {rest[0]}"] = None
     upgraded = {(k, v) for k, v, name in packages if name in _modules_of(k, now[k])}
     return [*changed, *(f"the package {k} ({v}, now {now[k]})" for k, v in sorted(upgraded))]
 
@@ -103,12 +121,18 @@ def _with_parents(path: str) -> Iterator[str]:
         path = parent
 
 
-def _is_unchanged(paths: SweepPaths, path: str, kind: str, was: Line) -> bool:
+def _has_other_names(
+    paths: SweepPaths, is_own: Callable[[str], bool], pattern: str, was: list[str] | str
+) -> bool:
+    now = _matches(paths, _path_of(paths, pattern))
+    if isinstance(was, str):
+        return _digest_of(now) != was and not any(map(is_own, now))
+    return not all(map(is_own, {*now} ^ {*was}))
+
+
+def _is_unchanged(paths: SweepPaths, name: str, size: int, time: int, digest: str) -> bool:
     with contextlib.suppress(OSError):
-        if kind == "folder":
-            return folder_line(paths, path)[1:] == was
-        _, size, time, digest, *_ = was
-        now = os.stat(path)
+        now = os.stat(path := _path_of(paths, name))
         is_same = now.st_mtime_ns == time or (
             digest and digest == _digest(path, now.st_size, now.st_mtime_ns)
         )

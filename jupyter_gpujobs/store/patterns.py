@@ -35,6 +35,8 @@ class NamedPaths:
     handed: list[str] = field(default_factory=list)  # common, and given to code that may write them
     read: list[str] = field(default_factory=list)  # given to code that reads them
     checked: list[str] = field(default_factory=list)  # for whether they exist
+    logs: list[str] = field(default_factory=list)  # that are begun if missing, and else appended to
+    marks: list[str] = field(default_factory=list)  # empty files that are left as signals
     # By file, the statements that may fill what is missing: their first line, the last of their
     # condition (0 if a library looks), their last, and whether all jobs would fill it alike.
     guards: dict[str, list[tuple[int, int, int, bool]]] = field(default_factory=dict)
@@ -86,7 +88,7 @@ class PathRules:
 
     @functools.cached_property
     def _above_particular(self) -> re.Pattern[str]:
-        patterns = self.named.particular
+        patterns = [*self.named.particular, *self.named.logs]
         return self._regex(
             {p[:at] for p in patterns for at, c in enumerate(p) if c == "/" and at}, "$"
         )
@@ -98,8 +100,23 @@ class PathRules:
     def is_named_itself(self, path: str) -> bool:
         return bool((found := self._common.match(_plain(path))) and found.end() == len(path))
 
-    def is_particular(self, path: str) -> bool:
+    @functools.cached_property
+    def _logs(self) -> re.Pattern[str]:
+        return self._regex(self.named.logs, "$")
+
+    @functools.cached_property
+    def _marks(self) -> re.Pattern[str]:
+        return self._regex(self.named.marks, "$")
+
+    def is_log(self, path: str) -> bool:
+        return bool(self._logs.match(_plain(path)))
+
+    def is_varied(self, path: str) -> bool:
         return bool(self._particular.match(_plain(path)) and not self._exact.match(_plain(path)))
+
+    def is_particular(self, path: str) -> bool:
+        """Whether it stays in the working directory, wherever it lies."""
+        return self.is_varied(path) or self.is_log(path) or bool(self._marks.match(_plain(path)))
 
     def holds_particular(self, path: str) -> bool:
         return bool(self._above_particular.match(_plain(path)))
@@ -108,8 +125,10 @@ class PathRules:
         """Whether each job that creates or replaces it needs its own."""
         if not (found := self._common.match(plain := _plain(path))) or _NEVER_OWN.search(plain):
             return False
-        inner = plain[found.end() :]
-        is_for_libraries = inner and (_NOT_OWN_IN_A_FOLDER.search(inner) or not is_users(path))
+        inner, in_a_cache = plain[found.end() :], "cache" in os.path.basename(found[0])
+        is_for_libraries = inner and (
+            in_a_cache or _NOT_OWN_IN_A_FOLDER.search(inner) or "/wandb/" in plain
+        )
         return not (is_for_libraries or self.is_particular(path))
 
     def may_clash(self, path: str) -> bool:

@@ -48,10 +48,14 @@ def python_command(module: str, *arguments: object) -> list[str]:
 
 def single_quoted(line: str, text: str, has_escapes: bool) -> str:
     """Add text to a line that has a Unix shell's quotes, closing and opening one that is open."""
-    quote = ""
-    for token in re.findall(r"""\\?["']|\\\\""" if has_escapes else """["']""", line):
+    quote, outer = "", list[str]()  # quoting begins afresh inside `$(`
+    for token in re.findall(r"""\\.|["')]|\$?\(""" if has_escapes else """["']""", line):
         if quote == "'" and token[-1] == "'":  # in which nothing is an escape
-            quote = ""
+            quote, outer = "", list[str]()  # quoting begins afresh inside `$(`
+        elif (token == "$(" and quote != "'") or (token == "(" and outer and not quote):
+            quote, outer = "", [*outer, quote]
+        elif token == ")" and outer and not quote:
+            quote = outer.pop()
         elif token in ("'", '"') and quote in ("", token):
             quote = "" if quote else token
     return line if quote and not text else f"{line}{quote}{shlex.quote(text)}{quote}"

@@ -4,11 +4,10 @@ Other fields are pasted as IPython pastes them, since one may hold a whole comma
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePath
 
 from .. import system
-from ..analysis.reading.bytecode import IDENTIFIER
 from ..configs import dotted
 from ..shipping import shell
 from . import axes, reporting
@@ -22,7 +21,6 @@ def expand(command: str, quoting: Quoting) -> str:
     job = reporting.channel and reporting.channel.job
     config = job.config if job else {}
     swept = config | dict(dotted.leaves(config))
-    keys = {key.rpartition(".")[2] for key in swept} | {"current_job"}
     texts = {
         str(each)
         for each in (job and job.path, *swept.values())
@@ -37,19 +35,25 @@ def expand(command: str, quoting: Quoting) -> str:
             line += part
             continue
         after = "".join(each if isinstance(each, str) else "{" for each in parts[at + 1 :])
-        names = IDENTIFIER.findall(part.expression)
-        is_alias = isinstance(part.value, list | tuple) and any(
-            part.value is v for v in swept.values()
-        )
-        if is_alias or (
-            keys.intersection(names) and not _MAKES_ITS_OWN_WORDS.search(part.expression)
-        ):
+        if _is_swept(part, swept):
             for number, word in enumerate(_words(part.value, line, after, quoting)):
                 line += " " * bool(number)
                 line = line + word if _HARMLESS.fullmatch(word) else quoting(line, word, after)
         else:
             line = _pasted(line, format(part.value), texts, after, quoting)
     return line
+
+
+def _is_swept(field: shell.Field, swept: Mapping[str, object]) -> bool:
+    """Whether it is a swept value or is made from one, and not only looked up by one."""
+    value, text = field.value, re.sub(r"""\[[^'"\]]*\]""", "", field.expression)
+    if isinstance(value, list | tuple) and any(value is each for each in swept.values()):
+        return True
+    names = set(re.findall(r"""(?<![\w.'"])\w+""", text))
+    last = "".join(re.findall(r"\w+", text)[-1:])
+    same = (v for k, v in swept.items() if k.rpartition(".")[2] == last and type(v) is type(value))
+    is_made = names & {"current_job", *(k for k, v in swept.items() if not dotted.is_record(v))}
+    return bool(is_made or str(value) in map(str, same)) and not _MAKES_ITS_OWN_WORDS.search(text)
 
 
 def _words(value: object, line: str, after: str, quoting: Quoting) -> list[str]:

@@ -20,7 +20,7 @@ from ..shipping import job_notices, shell
 from ..shipping.values import results
 from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status, resume_advice
-from . import failures, lifetime, packages, reporting, variables
+from . import failures, lifetime, packages, reporting, variables, watching
 from .commands import CommandFailed
 from .emitted import lists
 from .files.builtin import explain_failure
@@ -127,6 +127,7 @@ def _run(
                 result = session.call(process=process)
         finally:
             lifetime.stop_pruning()
+            watching.finish()
             final = variables.take()
             if os.getpid() == pid and session.attempt.gpu_ids:
                 await_memory_sample()

@@ -89,6 +89,7 @@ def _pass_notices_on(channel: reporting.Channel) -> None:
     for notice in [*job_notices.found, *channel.notices()]:
         channel.append("notes", (jobfiles.NOTICE, notice))
     channel.append("notes", (jobfiles.IMPORTED, " ".join(packages.imported())))
+    watching.finish()
     for number in lifetime.signalled[:1]:
         channel.append("notes", (jobfiles.SIGNALLED, str(number)))
     error = getattr(sys, "last_value", None)  # which an uncaught exception leaves

@@ -42,7 +42,7 @@ def keep(final: Final) -> None:
 
 
 def take() -> Final | None:
-    """Give what `keep` was given, without definitions and secrets, and let go of it."""
+    """Give what `keep` was given, without definitions, and let go of it."""
     global _final
     final, _final = _final, None
     return final and final._replace(
@@ -52,8 +52,6 @@ def take() -> Final | None:
 
 def _is_data(name: str, value: object) -> bool:
     if name == "_" or name.startswith("__"):
-        return False
-    if type(value) is str and secrets.masked(value) != value:
         return False
     with contextlib.suppress(Exception):
         is_decorated = callable(value) and inspect.isroutine(getattr(value, "__wrapped__", None))
@@ -77,7 +75,7 @@ def header(final: Final, attempt: Attempt, has_result: bool, duration: float) ->
     plain: Record = {}
     numbers = {}
     for name, value in final.values.items():
-        if value is None or (type(value) is str and results.scalar(value) is not None):
+        if value is None or (type(value) is str and results.scalar(value) == secrets.masked(value)):
             plain[name] = value
         elif (found := number(value)) is not None:
             if type(value) is type(found) or getattr(value, "shape", None) == ():
@@ -146,7 +144,7 @@ class _Meter:
         self, limit: _Limit, name: str = "", deadline: float = math.inf, sink: Any = None
     ) -> None:
         self._limit, self._name, self._deadline, self._sink = limit, name, deadline, sink
-        self._size = 0
+        self._size, self._secrets = 0, None if sink else secrets.Secrets()
 
     def tell(self) -> int:
         return self._size
@@ -155,6 +153,8 @@ class _Meter:
         view = data.raw() if hasattr(data, "raw") else memoryview(data)
         self._size += view.nbytes
         self._limit.check(self._size)
+        if self._secrets and self._secrets.names and self._secrets.occur_in(bytes(view)):
+            raise _Refused("It holds a secret from the environment.")
         if time.monotonic() > self._deadline:
             raise _Refused(
                 f"Pickling it takes over {_SECONDS_EACH:g} s. {_advice(self._name)}",

@@ -28,8 +28,9 @@ def install(
         return
     if not job.usage:  # a hook cannot be removed, so one serves every job of this process
         sys.addaudithook(auditing.audit)
-    job.usage, job.files, job.fills = Usage(channel, channel.paths, attempt.version), None, None
     job.rules = job.rules or PathRules(from_record(NamedPaths, manifest.paths), channel.directory)
+    job.usage = Usage(channel, channel.paths, attempt.version, job.rules)
+    job.files = job.fills = None
     if attempt.files:
         copies = Copies(channel.paths.sweep, payload.folder.name, job.rules)
         files = OwnFiles(copies, attempt.number, attempt.files, attempt.is_remote, job.usage)
@@ -37,3 +38,8 @@ def install(
         job.files, job.fills = files, Fills(files)
         builtin.patch()
     native.patch()
+
+
+def finish() -> None:
+    if job.usage:
+        job.usage.finish()

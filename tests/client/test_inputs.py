@@ -31,7 +31,28 @@ def test_changed_data_is_treated_as_changed_code(shared, shared_workspace):
     assert shared.value(kept) == [(1, 1), (2, 1), (3, 1), (20, 2)]
     assert shared.value("again(4, if_changed='rerun').results()") == [5, 10, 15, 20]
     shared_workspace.write("images/b")
-    assert "this has changed: the folder images. " in shared.fails("again(4)")
+    assert f"this has changed: what matches images{os.sep}*. " in shared.fails("again(4)")
+
+
+def test_a_glob_a_memory_map_and_a_database_are_data_unless_a_job_writes_them(
+    shared, shared_workspace
+):
+    shared_workspace.write("map.bin", "1"), shared_workspace.write("mine.bin", "1")
+    shared.run("""
+        import glob, numpy, sqlite3
+        def query(text):
+            with sqlite3.connect("data.db") as db: db.execute(text)
+            db.close()
+        query("create table t (x)")
+        def work():
+            with open("mine.bin", "r+") as file: file.write("22")
+            return glob.glob("*.dat"), int(numpy.memmap("map.bin")[0]), query("select * from t")
+        def again(): launch(work, [{}], name="kinds").results()
+        again(), again(), query("create table u (x)")
+    """)
+    shared_workspace.write("map.bin", "22"), shared_workspace.write("new.dat")
+    changes = "the file map.bin, what matches *.dat, the file data.db. "
+    assert f"this has changed: {changes}" in shared.fails("again()")
 
 
 def test_another_sweeps_file_is_data_too(shared):

@@ -19,7 +19,7 @@ def holding(folder, *but):
         ("SORT_KEY", "val_accuracy_top5", False),
         ("WANDB_KEY", "0123abcd0123abcd", True),
         ("EOS_TOKEN", "<|endoftext|>", False),
-        ("MAX_TOKENS", "100000", False),
+        ("TOKEN_MODEL", "gpt2-medium", False),
         ("DB_PASSWORD", "hunter", True),
     ],
 )
@@ -48,7 +48,6 @@ def test_a_job_gets_it_and_the_store_has_only_its_name(workspace):
         if how != "good" and not os.path.exists("fixed"):
             !{{sys.executable}} bad.py --token {{token}}
             raise ValueError(held)
-        del held
         {{"token": token, "header": settings.HEADER, "how": how}}
     """)
     assert kernel.value("statuses(sweep.wait()), sweep[0].result()['token']") == (

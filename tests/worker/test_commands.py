@@ -126,6 +126,16 @@ def test_a_swept_value_is_one_argument_inside_quotes_or_not(shared, shared_works
     assert not (shared_workspace.folder / "OUT").exists()
 
 
+@pytest.mark.posix
+def test_a_lookup_by_a_swept_key_is_pasted_and_a_substitution_has_its_own_quotes(shared):
+    shared.run("""
+        %%gpu_sweep data=["my data/set 1"]
+        RUN = {"my data/set 1": "printf [%s]"}
+        !{RUN[data]} "$(basename {data})" "out/$(basename "{data}")"
+    """)
+    assert shared.value("sweep.wait()[0].log") == "[set 1][out/set 1]"
+
+
 def test_flags_and_lists_give_several_arguments(shared, shared_workspace):
     shared_workspace.write("echo.py", ECHO)
     shared.run("""

@@ -141,6 +141,11 @@ FINALS = {
         "val_acc": 0.5,
     },
     "Epoch 1 loss 0.9\nEpoch 1: loss did not improve from 0.5\nEpoch 2\n": {"loss": 0.9},
+    "val loss: 2.3\nEpoch 1 val loss: 0.5\n": {"epoch_val_loss": 0.5},
+    "Before, accuracy: 0.1\nAfter, accuracy: 0.9\n": {},
+    "Epoch 1 | loss: 0.1 (train) | loss: 0.2 (val)\n": {"train_loss": 0.1, "val_loss": 0.2},
+    "Epoch 1 train\nloss: 0.1\nEpoch 1 val\nloss: 0.2\n": {"loss": 0.1, "val_loss": 0.2},
+    "Epoch 2 loss 0.2\nRestoring model from epoch 1 with loss 0.1\n": {"loss": 0.2},
     "accuracy: 0.9\nclass 3 accuracy: 0.5\n": {"accuracy": 0.9},
 }
 

@@ -1,4 +1,5 @@
 """Jobs that use one path each get what they would alone, and no job's file is lost."""
+# ruff: noqa: E501
 
 import shutil
 
@@ -134,7 +135,43 @@ def test_what_a_job_has_trained_is_no_fill_for_the_others(shared, here):
         sweep = launch(work, grid(n=[1, 2]), gpu_ids=0)
     """)
     assert shared.value("sweep.results()") == [1, 2]
-    assert sorted(each.name for each in (here / "out").iterdir()) == ["1.txt", "2.txt"]
+    assert shared.value("kept(sweep, '?.txt')") == [[""], [""]]
+
+
+# Each returns its `n`, as it would alone.
+HABITS = {
+    "a renamed folder": "os.makedirs('out', exist_ok=True); write('out/m', n); shutil.move('out', f'run{n}')\nreturn read(f'run{n}/m')",
+    "a marker": "ready = os.path.exists('.done')\nif not ready: write('data', n); pathlib.Path('.done').touch()\nreturn read('data')",
+    "a default": "if not os.path.exists('best'): pathlib.Path('best').write_text('0')\nwrite('best', read('best') + n)\nreturn read('best')",
+    "a cleared folder": "shutil.rmtree('out', True); os.makedirs('out', exist_ok=True)\nwith open('out/log', 'a') as f: f.write(str(n))\nreturn read('out/log')",
+    "a new folder": "os.mkdir('out'); write(f'out/{n}.txt', n)\nreturn read(f'out/{n}.txt')",
+    "chdir": "os.mkdir('run'); write('x', n); os.chdir('run')\nreturn read('../x')",
+    "savetxt": "import numpy; numpy.savetxt('x.txt', [n]); assert current_job().attempt == 1\nreturn int(numpy.loadtxt('x.txt'))",
+    "a command": "os.makedirs('out', exist_ok=True); write('out/m', n); os.system(f'cp -r out run{n}')\nreturn read(f'run{n}/m')",
+    "a link": "write('best', n); os.symlink('best', 'last')\nreturn read('last')",
+}  # fmt: skip
+
+
+@pytest.mark.posix
+@pytest.mark.heavy
+@pytest.mark.parametrize("body", HABITS.values(), ids=HABITS)
+def test_habits_with_files_give_what_they_give_alone(shared, here, body):
+    shared.run(
+        "def write(path, n): pathlib.Path(path).write_text(str(n))\ndef read(path): return int(open(path).read())"
+    )
+    shared.run("def work(n):\n    " + body.replace("\n", "\n    "))
+    assert shared.value("launch(work, grid(n=[1, 2, 3]), gpu_ids=0).results()") == [1, 2, 3]
+
+
+def test_a_log_that_the_first_job_begins_stays_shared(shared, here):
+    shared.run("""
+        def work(n):
+            is_new = not os.path.exists("results.csv")
+            n == 3 or meet(n)
+            with open("results.csv", "w" if is_new else "a") as file: file.write(str(n))
+        launch(work, grid(n=[1, 2, 3])).results()
+    """)
+    assert sorted((here / "results.csv").read_text()) == ["1", "2", "3"]
 
 
 def test_a_file_under_a_lock_stays_shared(shared, here):
@@ -237,7 +274,7 @@ shutil.copy("best.pt", current_job().path)
 meet(n)
 with h5py.File("best.h5") as file: from_h5 = int(file["n"][()])
 {torch.load("best.pt"), int(load_file("best.safetensors")["n"]), from_h5, *pq.read_table("best.parquet")["n"].to_pylist()}
-"""  # noqa: E501
+"""
 
 TRAINER = """
 %%gpu_sweep n=[1, 2]
@@ -251,7 +288,7 @@ trainer.train()
 trainer.save_model()
 meet(n)
 {t.AutoModel.from_pretrained("out").config.hidden_size // 2}
-"""  # noqa: E501
+"""
 
 
 @pytest.mark.heavy

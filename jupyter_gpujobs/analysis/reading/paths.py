@@ -120,7 +120,7 @@ class _Uses:
         self._patterns: set[Pattern] = set()
         self._written: set[str] = set()  # or at least not only looked at
         self._marking: set[ast.AST] = set()  # the calls that only leave an empty file, as a signal
-        self._marks, self._filled = set[str](), set[str]()
+        self._marks, self._filled, self._appended = set[str](), set[str](), set[str]()
         pairs = Counter(each for c in configs for each in c.items() if isinstance(each[1], str))
         self._swept = Counter({str(text): count for (_, text), count in pairs.most_common()[::-1]})
         self._tell_jobs_apart = functools.cache(self._are_distinct)
@@ -153,8 +153,16 @@ class _Uses:
         only_looks = callee in _CHECKS | JOINS | KEEPS or (
             files.is_read_by(call) and len(given) < 2
         )
+        modes = (
+            p.text
+            for label, each in given
+            if label == "mode" or callee == "open"
+            for p in values.of(each)
+        )
+        appends = any(re.fullmatch(r"a[bt+]*", each) for each in modes)
         for label, argument in given if callee != "print" else ():
             for each in values.of(argument):
+                self._appended.update([_as_path(each.text)] * appends)
                 self._written.update([] if only_looks else [_as_path(each.text)])
                 if not (only_looks or callee in values.functions or callee in ("remove", "unlink")):
                     is_a_mark = (
@@ -234,8 +242,8 @@ class _Uses:
         found.common = [
             each for each in found.common if each in self._written or each not in anothers
         ]
-        found.particular += (marks := self._marks - self._filled)
-        found.common = [each for each in found.common if each not in marks]
+        found.marks = sorted(self._marks - self._filled - {""})
+        found.logs = sorted(self._appended.intersection(found.checked))
         for kind in (found.common, found.particular, found.handed, found.read, found.checked):
             kind[:] = sorted(set(kind) - {""})
         return found

@@ -25,7 +25,8 @@ _VALUE = re.compile(
     r"(?:\s*(?:/|of)\s*(?P<total>\d[\d,]*\d|\d))?(?P<percent> ?%)?"
 )
 _UNCLEAR_END = re.compile(
-    r"\w|[,:./-]\d|\s*(?:[*^]|-+>|=>|→|to\s+[\d.])|\s+(?:m?s|secs?|seconds?|mins?|minutes?|h|k|[kmg]i?b|m)\b(?!\s*[:=])"
+    r"\w|[,:./-]\d| \+ \d|\s*(?:[*^]|-+>|=>|→|to\s+[\d.])"
+    r"|\s+(?:m?s|secs?|seconds?|mins?|minutes?|h|k|[kmg]i?b|m)\b(?!\s*[:=])"
 )
 _MORE_NUMBERS = re.compile(rf"[,\s]+{_NUMBER}(?![\w/])")
 _LABEL = re.compile(
@@ -45,11 +46,12 @@ _SPELLINGS = [
     (re.compile(r"\[([a-z][\w ]{0,30})\](?=\s?[:=])"), r"\1"),
     (re.compile(rf"\b[a-z]{{1,20}} \(({_METRICS})\)"), r"\1"),
     (re.compile(rf"\b({_METRICS}) on (?:the )?({_SPLIT})(?: set| data)?(?=\s?[:=])"), r"\2 \1"),
+    (re.compile(rf"\b((?:{_METRICS}) ?[:=]? ?[\d.e-]{{1,30}}%?) \(({_SPLIT})\)"), r"\2 \1"),
     (re.compile(r"^\s*(\d+)/ *(\d+): +(?=-?\d+\.\d+\s*$)"), r"step \1/\2, value: "),
 ]
 # A word that says what the whole line is about, as in `'mode': 'eval'` or `split=val`.
 _TAG = re.compile(rf"""[:=] ?(?:['"]([a-z_ -]{{1,30}})['"]|({_SPLIT})(?=$|[,|}}]| \w+[:=]))""")
-_NOT_NOW = re.compile(r"\b(?:best|per|last|final|max|num|start|stop|resum|load)")
+_NOT_NOW = re.compile(r"\b(?:best|per|last|final|max|num|start|stop|resum|load|restor)")
 _UNREAD = re.compile(r"\b(\w+) ?[:=] ?(?:n/?a|none|-+|\?+)(?![\w.])")
 _MOST_NAMES = 200
 _LONGEST_LEAD = 120  # characters

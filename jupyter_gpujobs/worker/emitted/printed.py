@@ -18,7 +18,10 @@ _COUNT_OF_BAR = re.compile(r"\| *\S+$|\d[^\W\d]+$")
 # The indented lines after these are code and values, and the next is an exception's text.
 _QUOTES_CODE = re.compile(r"Traceback \(most|Variables in |most recent call first|\wWarning: ")
 # An exception, W&B's closing summary, or a bar of rich's or Keras's.
-_NOT_METRICS = re.compile(r"\w(?:Error|Exception): |^wandb: |━")
+_NOT_METRICS = re.compile(r"\w(?:Error|Exception): (?![\d.]+(?: |$)(?:\w+:|$))|^wandb: |━")
+_LAST_WORD = re.compile(
+    r"(?i)\b(train|val|eval|test)(?:ing|id|idation)?\W*$"
+)  # as in `Epoch 1 val`
 _HEADING = re.compile(r"(?i)^\W*(?:\w+ )?(train|val|eval|test)\w*(?: \w+)?\W*$", re.MULTILINE)
 
 
@@ -80,6 +83,15 @@ class PrintedMetrics:
             if not _NOT_METRICS.search(line):
                 parsed = lines.parse(line := _after_bar(line))
                 self._count_epochs(parsed)
+                if (
+                    parsed.counters
+                    and not parsed.found
+                    and (heading := _LAST_WORD.search(line[-30:]))
+                ):
+                    self._heading, self._under_heading = (
+                        heading[1].lower().replace("train", ""),
+                        set(),
+                    )
                 if is_wanted:
                     self._series.note(line, parsed, self._record(parsed) if parsed.found else {})
 
@@ -98,10 +110,10 @@ class PrintedMetrics:
         if is_later or seen & self._under_heading or any(each.split for each in line.found):
             self._heading = ""
         self._under_heading |= {*seen, *line.counters} if self._heading else set()
-        leads = []
+        line.found = [each._replace(split=each.split or self._heading) for each in line.found]
+        line.named, leads = {k: split or self._heading for k, split in line.named.items()}, []
         for found in line.found:
-            split = found.split or self._heading
-            leads.append(self._series.lead_of(found, split, line))
+            leads.append(self._series.lead_of(found, split := found.split, line))
             kind = (counted_by, leads[-1], split)
             if chosen := self._names.of(found.name, kind, split, *counted_by[-1:]):
                 metrics.setdefault(chosen, found)

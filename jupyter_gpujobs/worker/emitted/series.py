@@ -58,6 +58,11 @@ class Series:
             ) or each.companions & given.keys()
             if is_its_line and name not in given and (at != each.at or not at):
                 each.missed, each.at = each.missed + 1, at
+        # One that was printed once, as before training, is not final if another line has it later.
+        later = {(each.name, each.split) for each in line.found}
+        for name, each in self._metrics.get((), {}).items():
+            is_single = each.count == 1 and name not in given
+            each.missed += is_single and (each.found.name, each.found.split) in later
         names = set(given)
         count = 1 + max((metrics[name].count for name in names & metrics.keys()), default=0)
         for name, found in given.items():

@@ -1,6 +1,7 @@
 """Hearing of each file that a job opens, each lock that it takes, and each command that it starts."""
 
 import contextlib
+import glob
 import os
 import re
 import sys
@@ -10,11 +11,8 @@ from typing import Any
 from .routing import absolute, job, mode_of
 from .usage import Usage, unwatched
 
-_LOCKS = {
-    "fcntl.flock": 8,
-    "fcntl.lockf": 8,
-    "msvcrt.locking": 0,
-}  # with the operation that unlocks
+# Each with the operation that unlocks.
+_LOCKS = {"fcntl.flock": 8, "fcntl.lockf": 8, "msvcrt.locking": 0}
 observers: list[Callable[[str, bool], object]] = []  # of each path opened, and whether to write
 
 
@@ -29,8 +27,8 @@ def _opened(usage: Usage, event: str, path: Any, mode: Any, flags: int) -> None:
         return
     for observer in observers:
         observer(whole, mode_of(flags) != "r")
-    if mode_of(flags) == "r":
-        usage.read(whole)
+    if mode_of(flags) in ("r", "r+"):
+        usage.read(whole) if mode_of(flags) == "r" else usage.may_change(whole)
     elif not os.path.isdir(whole):  # `tempfile` names its folder when it opens a new file
         _wrote(usage, whole, mode_of(flags) == "w")
 
@@ -61,10 +59,25 @@ def _listing(usage: Usage, event: str, path: Any) -> None:
     if (
         job.rules
         and (whole := absolute(path))
-        and job.rules.is_named(whole)
+        and (job.rules.is_named(whole) or job.rules.is_varied(whole))
         and whole not in sys.path
     ):
+        usage.listed(os.path.join(glob.escape(whole), "*"))
+
+
+def _globbed(usage: Usage, event: str, pattern: Any, *_: Any) -> None:
+    if (whole := absolute(pattern)) and glob.has_magic(whole):
         usage.listed(whole)
+
+
+def _connected(usage: Usage, event: str, database: Any) -> None:
+    if whole := absolute(database):
+        usage.may_change(whole)
+
+
+def _made_folder(usage: Usage, event: str, path: Any, *_: Any) -> None:
+    for observer in observers if not os.path.isdir(path) else ():
+        observer(os.path.join(absolute(path), ""), True)
 
 
 def _locking(usage: Usage, event: str, descriptor: int, operation: int, *_: Any) -> None:
@@ -89,6 +102,9 @@ _AUDITED: dict[str, Callable[..., None]] = {
     "open": _opened,
     "os.rename": _renamed,
     "os.remove": _removed,
+    "os.mkdir": _made_folder,
+    "glob.glob": _globbed,
+    "sqlite3.connect": _connected,
     **dict.fromkeys(("os.listdir", "os.scandir"), _listing),
     **dict.fromkeys(_LOCKS, _locking),
     **dict.fromkeys(("os.system", "subprocess.Popen"), _starting),

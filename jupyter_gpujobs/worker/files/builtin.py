@@ -14,7 +14,7 @@ import pathlib
 import shutil
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ...store.copies import discard, transfer
@@ -25,7 +25,19 @@ from .usage import unwatched
 
 _SYSTEM = sys.modules[os.stat.__module__]
 _CHECKS = ("stat", "lstat", "access")
-_OTHER_READS = ("chmod", "utime", "chdir", "readlink", "listxattr", "getxattr", "setxattr")
+_CHECKERS = {
+    "exists",
+    "lexists",
+    "isdir",
+    "isfile",
+    "is_dir",
+    "is_file",
+    "stat",
+    "__call__",
+    "_check",
+}
+_MAKERS = ("makedirs", "mkdir")
+_OTHER_READS = ("chmod", "utime", "readlink", "listxattr", "getxattr", "setxattr")
 
 
 def _opening(real: Any, path: Any, mode: str, *arguments: Any, **options: Any) -> Any:
@@ -39,6 +51,9 @@ def _opening(real: Any, path: Any, mode: str, *arguments: Any, **options: Any) -
 
 
 def _open(real: Any, file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+    if job.files and "w" in str(mode) and (whole := absolute(file)) in job.files.missed:
+        # Another job may have begun the log since this one looked.
+        mode = mode.replace("w", "a") if job.files.rules.is_log(whole) else mode
     return _opening(real, file, str(mode), mode, *arguments, **options)
 
 
@@ -51,55 +66,74 @@ def _read(real: Any, path: Any, *arguments: Any, **options: Any) -> Any:
 
 
 def _check(real: Any, path: Any, *arguments: Any, **options: Any) -> Any:
-    if (
-        job.fills
-        and job.usage
-        and job.rules
-        and job.rules.named.guards
-        and (whole := absolute(path))
+    if not (job.files and job.fills and (whole := absolute(path))) or whole.startswith(
+        job.files.ours
     ):
-        with unwatched:
-            if job.usage.is_data(whole) and not job.rules.is_particular(whole):
-                job.fills.look(whole)
-    return _opening(real, path, "r", *arguments, **options)
+        return real(path, *arguments, **options)
+    with unwatched:
+        if job.files.rules.named.guards and not job.files.rules.is_particular(whole):
+            job.fills.look(whole)
+    found = False
+    try:
+        found = _opening(real, path, "r", *arguments, **options)
+        return found
+    finally:
+        if found is False and _is_users_call(_CHECKERS):
+            job.files.missed.add(whole)
+
+
+def _is_users_call(between: Collection[str]) -> bool:
+    """Whether the user's code called one of these functions, and not a library's."""
+    caller = sys._getframe(3)
+    while caller.f_back and caller.f_code.co_name in between:
+        caller = caller.f_back
+    with unwatched:
+        return stack.is_users(caller)
 
 
 def _remove(real: Any, path: Any, *arguments: Any, **options: Any) -> None:
-    is_folder = os.path.isdir(path) and not os.path.islink(path)
-    if is_folder != (real.__name__ in ("rmtree", "rmdir")) or (
-        real.__name__ == "rmdir" and os.listdir(path)
-    ):
+    is_folder, name = os.path.isdir(path) and not os.path.islink(path), real.__name__
+    if name == "rmtree" and not os.path.lexists(path):
+        route(path, OwnFiles.to_clear)
+    if is_folder != (name in ("rmtree", "rmdir")) or (name == "rmdir" and os.listdir(path)):
         _read(real, path, *arguments, **options)  # which raises
     elif (chosen := route(path, OwnFiles.to_remove)) is not None:
-        with unwatched if real is _REAL["rmtree"] else contextlib.nullcontext():
+        with unwatched if name == "rmtree" else contextlib.nullcontext():
             real(chosen, *arguments, **options)
 
 
 def _mkdir(real: Any, path: Any, *arguments: Any, **options: Any) -> None:
     caller = sys._getframe(2)
-    is_indifferent = caller.f_code.co_name in ("makedirs", "mkdir") and caller.f_locals.get(
-        "exist_ok"
-    )
-    while caller.f_back and caller.f_code.co_name in ("makedirs", "mkdir"):
-        caller = caller.f_back
-    is_users = stack.is_users(caller)
-    must_be_new = is_users and (
-        not is_indifferent or bool(job.fills and job.fills.is_filling_its_own())
-    )
-    real(route(path, OwnFiles.to_make_folder, must_be_new), *arguments, **options)
+    is_indifferent = caller.f_code.co_name in _MAKERS and caller.f_locals.get("exist_ok")
+    must_be_new = not is_indifferent and _is_users_call(_MAKERS)
+    if chosen := route(path, OwnFiles.to_make_folder, must_be_new):
+        real(chosen, *arguments, **options)
+    elif not path:
+        real(path)  # which raises
 
 
-def _rename(real: Any, src: Any, dst: Any, **options: Any) -> None:
+def _chdir(real: Any, path: Any) -> None:
+    real(route(path, OwnFiles.to_enter))
+
+
+def _rename(real: Any, src: Any, dst: Any, **options: Any) -> Any:
     source, whole = route(src, OwnFiles.to_read), absolute(src)
     if not (job.files and os.path.lexists(source)):
-        return real(source, dst, **options)  # type: ignore[no-any-return]
+        return real(source, dst, **options)
+    with unwatched:
+        is_scattered = os.path.isdir(source) and job.files.has_inside(whole)
+    if is_scattered:  # its files are in several places
+        shutil.copytree(
+            src, dst, symlinks=True, dirs_exist_ok=os.path.isdir(dst) and not os.listdir(dst)
+        )
+        return shutil.rmtree(src)
     target = route(dst, OwnFiles.to_replace)
     with unwatched:
         if job.files.is_others(whole):  # which the other jobs must still find
             transfer(absolute(source), absolute(target), keep=True)
             return discard(whole) if job.files.to_remove(whole) else None
         try:
-            return real(source, target, **options)  # type: ignore[no-any-return]
+            return real(source, target, **options)
         except OSError as error:
             if error.errno != errno.EXDEV or (source is src and target is dst):
                 raise
@@ -107,8 +141,13 @@ def _rename(real: Any, src: Any, dst: Any, **options: Any) -> None:
 
 
 def _link(real: Any, src: Any, dst: Any, *arguments: Any, **options: Any) -> None:
-    source = route(src, OwnFiles.to_read) if real is _REAL["link"] else src
-    real(source, route(dst, OwnFiles.to_read), *arguments, **options)
+    taken = route(dst, OwnFiles.to_read if os.path.lexists(dst) else OwnFiles.to_replace)
+    real(route(src, OwnFiles.to_read), taken, *arguments, **options)
+
+
+def _symlink(real: Any, src: Any, dst: Any, *arguments: Any, **options: Any) -> None:
+    target = absolute(os.path.join(os.path.dirname(absolute(dst)), os.fsdecode(src)))
+    real(src, route(dst, OwnFiles.to_link, target), *arguments, **options)
 
 
 def _entries(path: Any) -> "list[os.DirEntry[str]] | None":
@@ -192,10 +231,15 @@ _ROUTES: list[tuple[tuple[Any, ...], Any]] = [
         | dict.fromkeys(_OTHER_READS, _read)
         | dict.fromkeys(("remove", "unlink", "rmdir"), _remove)
         | {"open": _os_open, "mkdir": _mkdir, "rename": _rename, "replace": _rename}
-        | {"link": _link, "symlink": _link, "scandir": _scandir, "listdir": _listdir},
+        | {
+            "link": _link,
+            "symlink": _symlink,
+            "chdir": _chdir,
+            "scandir": _scandir,
+            "listdir": _listdir,
+        },
     ),
 ]
-_REAL = {"rmtree": shutil.rmtree, "link": os.link}
 _WRAPPERS = [
     (owners, name, _Redirected(real, how))
     for owners, routes in _ROUTES
@@ -216,6 +260,8 @@ def patch() -> None:
     for module, name in (("tarfile", "bltn_open"), ("bz2", "_builtin_open")):
         if module in sys.modules:
             setattr(sys.modules[module], name, builtins.open)
+    with contextlib.suppress(KeyError, AttributeError):
+        sys.modules["numpy.lib._datasource"]._file_openers._file_openers[None] = builtins.open
     globber = getattr(sys.modules.get("glob"), "_StringGlobber", None)
     for cls in filter(None, (getattr(pathlib, "_NormalAccessor", None), globber)):
         for name, value in list(vars(cls).items()):

@@ -16,6 +16,7 @@ from ... import system
 from ...analysis import generators
 from ...store.copies import wait_for_lock
 from ...store.following import Follower, append_lines, size_of
+from ...store.patterns import is_users
 from .own import FILLING, OwnFiles
 from .usage import unwatched
 
@@ -29,26 +30,24 @@ class Fills:
         files.on_fill = self._note
         system.after_fork(self._let_go)
 
-    def _guard(self, is_looking: bool) -> tuple[FrameType, tuple[int, int, int, bool]] | None:
+    def _guard(self) -> tuple[FrameType, tuple[int, int, int, bool]] | None:
         frame: FrameType | None = sys._getframe() if self._guards else None
         while frame:
             for guard in self._guards.get(frame.f_code.co_filename, ())[::-1]:
-                if guard[0] <= (frame.f_lineno or 0) <= ((is_looking and guard[1]) or guard[2]):
+                if guard[0] <= (frame.f_lineno or 0) <= (guard[1] or guard[2]):
                     return frame, guard
             frame = frame.f_back
         return None
-
-    def is_filling_its_own(self) -> bool:
-        """Whether the running statement fills what was missing, and in a way that is this job's."""
-        return bool(self._guard(False)) and not os.environ.get(FILLING)
 
     def look(self, path: str) -> None:
         """The job is about to see whether the path exists."""
         if os.environ.get(FILLING):
             return self._note(path)
-        if not (found := self._guard(True)) or not found[1][3] or self._files.to_read(path) != path:
+        if not (found := self._guard()) or not found[1][3] or self._files.to_read(path) != path:
             return None
         frame, (first, looks_until, last, _) = found
+        if not (looks_until or is_users(path)):  # a library's own cache
+            return None
         record = self._copies.fill(f"{frame.f_code.co_filename} {first}")
         if os.path.lexists(path) and not size_of(record):
             return None

@@ -27,6 +27,7 @@ _NATIVE = {
     "h5py": [("File.__init__", 1, "name", "")],
     "safetensors": [("serialize_file", 1, "filename", "w"), ("safe_open", 0, "filename", "r")],
     "tokenizers": [("Tokenizer.save", 1, "path", "w"), ("Tokenizer.from_file", 0, "path", "r")],
+    "pandas": [("DataFrame.to_parquet", 1, "path", "w"), ("read_parquet", 0, "path", "r")],
     "pyarrow.parquet": [("write_table", 1, "where", "w"), ("read_table", 0, "source", "r")],
 }
 
@@ -56,9 +57,8 @@ def _native(real: Any, position: int, keyword: str, mode: str) -> Any:
     def routed(*given: Any, **options: Any) -> Any:
         arguments = list(given)
         holder, key = (arguments, position) if len(given) > position else (options, keyword)
-        if whole := absolute(
-            path := options.get(keyword) if holder is options else given[position]
-        ):
+        path = options.get(keyword) if holder is options else given[position]
+        if (whole := absolute(path)) and "://" not in str(path):
             how = mode or str(
                 options.get("mode") or "".join(given[position + 1 : position + 2]) or "r"
             )

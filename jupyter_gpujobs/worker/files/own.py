@@ -1,6 +1,7 @@
 """A job's view of the file system, in which it has its own copy of each common path that it writes."""
 
 import contextlib
+import fnmatch
 import os
 import re
 import sys
@@ -20,6 +21,7 @@ _MISSING = re.compile(r"no such file|not exist|cannot find|not found|(unable|fai
 _PYTHON = re.compile(
     r"""["']?\S*(python[\d.]*|torchrun|accelerate|papermill)(\.exe)?["']?\s[^|<>;&]*"""
 )
+_REMOVES = re.compile(r"(^|[;&]\s*)(rm|mv|rmdir|del|move)\s")
 _RUNS_A_SCRIPT = re.compile(r"\.(sh|bat)\b|^make\b")
 
 
@@ -38,6 +40,8 @@ class OwnFiles:
         self._list = Follower(copies.paths.job(number).own)  # which its other processes add to
         self._own: set[str] = set()  # each with all that is inside it
         self._in_place: set[str] = set()
+        self.missed: set[str] = set()  # that the user's code has looked for in vain
+        self._folders: set[str] = set()  # shared ones that it has made
         # Paths that are never redirected, the job's copies among them.
         self.ours = (
             *(
@@ -88,7 +92,7 @@ class OwnFiles:
 
     def to_replace(self, path: str) -> str:
         now = self.to_read(path)
-        is_special = os.path.lexists(now) and (os.path.islink(now) or not os.path.isfile(now))
+        is_special = os.path.lexists(now) and not os.path.isfile(now)
         if (
             self._is_own(path)
             or is_special
@@ -98,8 +102,12 @@ class OwnFiles:
         guarding.check_write(path)
         if os.environ.get(FILLING) or self._holds_a_lock() or path in self._in_place:
             return self._use_in_place(path)
-        if self.rules.is_common(path):
-            return self._take(path)
+        if self.rules.is_log(path):
+            return self._use_in_place(path)
+        if self.rules.is_common(path) or self._marks_its_own(path):
+            return self._take(
+                os.path.realpath(path) if self.takes_turns and os.path.islink(path) else path
+            )
         self._claims += 1
         if (
             self._claims > _MOST_CLAIMS
@@ -118,24 +126,30 @@ class OwnFiles:
             )
         return self.adopt(path)
 
+    def _marks_its_own(self, path: str) -> bool:
+        """Whether it may tell later jobs that something is there which only this one has."""
+        return path in self.missed and bool(self.paths()) and not self.rules.is_varied(path)
+
+    def to_touch(self, path: str) -> str:
+        is_own = self._marks_its_own(path) and not (
+            os.environ.get(FILLING) or os.path.lexists(path)
+        )
+        return self.adopt(path) if is_own else self.to_change(path)
+
     def _take(self, path: str) -> str:
         if os.path.lexists(path) and self._is_remote:
             raise RuntimeError(
                 f"Each job would replace {path}, which its worker already has. Remove that file, or "
                 "write under current_job().path."
             )
-        if os.path.lexists(path) and not (
-            self.takes_turns and os.lstat(path).st_mtime > self._started
-        ):
+        is_there = os.path.exists(path) and not os.path.islink(path)  # a link stays where it is
+        if is_there and not (self.takes_turns and os.stat(path).st_mtime > self._started):
             self.copies.set_aside(path, keep=self.takes_turns)
         return self.adopt(path)
 
     def _use_in_place(self, path: str) -> str:
-        if os.environ.get(FILLING) and not os.path.lexists(path):
-            self.on_fill(path)
-        if path not in self._in_place:
-            self._in_place.add(path)
-            self._usage.wrote(path)
+        self.on_fill(path) if os.environ.get(FILLING) else self._in_place.add(path)
+        self._usage.wrote(path)
         if self.to_read(parent := os.path.dirname(path)) != parent:
             os.makedirs(parent, exist_ok=True)
         return path
@@ -146,7 +160,6 @@ class OwnFiles:
         if self._is_own(path) or os.path.isdir(now):
             return now
         if now == path:
-            self._usage.wrote(path)
             return path
         transfer(now, copy := self.adopt(path), keep=True)
         return copy
@@ -161,6 +174,12 @@ class OwnFiles:
         now = self.to_read(path)
         if self._is_own(path) or not os.path.lexists(now):
             return now
+        if (
+            path.endswith((".db", ".sqlite", ".sqlite3"))
+            and self.rules.is_named(path)
+            and not self.takes_turns
+        ):
+            self.take_turns(path)  # another job may have it open
         guarding.check_write(path)
         if not self.is_others(path):
             return path
@@ -169,21 +188,55 @@ class OwnFiles:
         self._take(path)
         return path if self.takes_turns else None
 
-    def to_make_folder(self, path: str, must_be_new: bool) -> str:
-        """A folder that the code names is shared, unless it matters to the code that it was missing."""
+    def to_clear(self, path: str) -> str:
+        """For a folder that is to be removed, and is not there. The code expects it to begin empty."""
+        return (
+            self.adopt(path)
+            if self.is_others(path) and self.rules.is_named_itself(path)
+            else self.to_read(path)
+        )
+
+    def to_make_folder(self, path: str, must_be_new: bool) -> str | None:
+        """A folder that the code names is shared, unless it matters to the code that it was missing.
+
+        None if there is nothing to do.
+        """
+        is_first = path not in self._folders
+        self._folders.add(path)
         if self._is_own(path) or os.path.lexists(self.to_read(path)):
-            return self.to_read(path)
+            # Alone, it would not have found what another job of the sweep has made.
+            return (
+                None
+                if is_first and self.copies.is_claimed(path) and not self._is_own(path)
+                else self.to_read(path)
+            )
         if os.environ.get(FILLING):
             self.on_fill(path)
         elif self.rules.is_common(path) and not (
             self.rules.holds_particular(path) or self._holds_a_lock()
         ):
-            is_own = must_be_new or not self.rules.is_named_itself(path)
+            is_own = must_be_new or path in self.missed or not self.rules.is_named_itself(path)
             if is_own and os.path.isdir(self.to_read(os.path.dirname(path))):
                 if self._is_remote:  # where an earlier attempt's copy comes without its record
                     discard(self.copies.of_job(self.number, path))
                 return self.adopt(path)
+        elif must_be_new and self.rules.is_common(path):
+            self.copies.claim(path, -1)
         return path
+
+    def to_enter(self, path: str) -> str:
+        """For `chdir`. From inside a copy, relative paths would lead astray."""
+        return self.take_turns(path) if self.to_read(path) != path else path
+
+    def to_link(self, path: str, target: str) -> str:
+        """For a symbolic link, which the system follows without us."""
+        is_moved = self.rules.is_common(path) or self.to_read(target) != target
+        if is_moved and not (self.takes_turns or os.environ.get(FILLING) or self._holds_a_lock()):
+            self.take_turns(path)
+        return path if os.path.lexists(path) else self.to_replace(path)
+
+    def has_inside(self, folder: str) -> bool:
+        return not self._is_own(folder) and any(is_inside(each, folder) for each in self._moved())
 
     def listed(self, path: str) -> list[tuple[str, set[str]]]:
         """For a shared folder: its own entries and those set aside, as a folder and names, if any."""
@@ -224,21 +277,34 @@ class OwnFiles:
         if self.takes_turns:
             return set()
         originals = files_in(folder := self.copies.originals)
-        return self.paths() | {os.path.relpath(each, folder) for each in originals}
+        return self.paths() | {self.rules.directory + each[len(folder) :] for each in originals}
+
+    def _words(self, text: str) -> list[str]:
+        store = str(self.copies.paths.folder)
+        return [
+            e for e in re.split(r"""[\s"'=,;:()<>|&]+""", text) if e and not is_inside(e, store)
+        ]
 
     def _mentioned(self, text: str) -> str:
-        store = str(self.copies.paths.folder)
-        words = [
-            each for each in re.split(r"""[\s"'=,;:()]+""", text) if not is_inside(each, store)
-        ]
-        names = {name for word in words for name in re.split(r"[/\\]", word)}
+        names = {name for word in self._words(text) for name in re.split(r"[/\\]", word)}
         return next((each for each in sorted(self._moved()) if os.path.basename(each) in names), "")
 
     def check_command(self, command: str) -> None:
-        moved = () if _PYTHON.fullmatch(command) else self._moved()
-        if moved and (
-            path := self._mentioned(command) or (_RUNS_A_SCRIPT.search(command) and min(moved))
-        ):
+        """Take turns if it may need a path that we have moved, or remove what other jobs use."""
+        if self.takes_turns or os.environ.get(FILLING) or _PYTHON.fullmatch(command):
+            return
+        named = [os.path.abspath(each) for each in self._words(command)]
+        for path in filter(self.rules.is_common, named) if _REMOVES.search(command) else ():
+            self.take_turns(path)
+        for path in sorted(self._moved()):
+            holders = [
+                each for each in named if fnmatch.fnmatch(path, each) or is_inside(path, each)
+            ]
+            if _RUNS_A_SCRIPT.search(command) or any(
+                is_inside(each, self.rules.directory) for each in holders
+            ):
+                self.take_turns(path)
+        if path := self._mentioned(command):
             self.take_turns(path)
 
     def check_failure(self, text: str) -> None:

@@ -12,6 +12,7 @@ from .fills import Fills
 from .own import OwnFiles
 from .usage import Usage, unwatched
 
+TOUCH = "c"  # a mode beside those of `open`: to create a file, or leave it as it is
 _WORD = re.compile(r"""(?<![^\s=>])(>\s*|tee\s+)?([\w./-]+)(?![^\s;&|])""")
 
 
@@ -53,13 +54,17 @@ def route(path: Any, choose: Callable[..., str | None], *more: Any) -> Any:
 def for_mode(mode: str) -> Callable[..., str]:
     if "w" in mode or "x" in mode:
         return OwnFiles.to_replace if "w" in mode else OwnFiles.to_create
+    if mode == TOUCH:
+        return OwnFiles.to_touch
     return OwnFiles.to_change if "a" in mode or "+" in mode else OwnFiles.to_read
 
 
 def mode_of(flags: int) -> str:
     if flags & os.O_EXCL or flags & os.O_TRUNC:
         return "x" if flags & os.O_EXCL else "w"
-    return "a" if flags & (os.O_WRONLY | os.O_RDWR) else "r"
+    if flags & os.O_APPEND or flags & os.O_CREAT:
+        return "a" if flags & os.O_APPEND else TOUCH
+    return "r+" if flags & (os.O_WRONLY | os.O_RDWR) else "r"
 
 
 def in_command(line: str) -> str:

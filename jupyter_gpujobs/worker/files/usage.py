@@ -7,10 +7,11 @@ import threading
 import time
 
 from ...analysis.modules.origins import is_installed_path
+from ...analysis.modules.watch import stamp
 from ...store import inputs, jobfiles
 from ...store.following import Follower, append_lines
 from ...store.layout import JobPaths
-from ...store.patterns import is_inside, is_users
+from ...store.patterns import PathRules, is_inside, is_users
 from ..reporting import Channel
 
 _FEW, _SMALL = 50, 1 << 20  # files and bytes that are cheaper to digest again than to look up
@@ -34,7 +35,8 @@ unwatched = _Unwatched()
 
 
 class Usage:
-    def __init__(self, channel: Channel, paths: JobPaths, version: int) -> None:
+    def __init__(self, channel: Channel, paths: JobPaths, version: int, rules: PathRules) -> None:
+        self._rules, self._editable = rules, dict[str, object]()
         self._channel, self._sweep, self._started = channel, paths.sweep, time.time()
         self._store = str(self._sweep.folder.parent)
         self._log = Follower(self._sweep.inputs(version))
@@ -45,7 +47,9 @@ class Usage:
         """Whether it is the user's, and not a library's or ours. Another job's folder is the user's."""
         if is_inside(path, self._store):
             return f"{os.sep}files{os.sep}" in path and not is_inside(path, str(self._sweep.folder))
-        return is_users(path) and not is_installed_path(os.path.dirname(path) + os.sep)
+        return (is_users(path) or self._rules.is_named_itself(path)) and not is_installed_path(
+            os.path.dirname(path) + os.sep
+        )
 
     def has_read(self, path: str) -> bool:
         return path in self._read
@@ -71,11 +75,23 @@ class Usage:
                 if (name, found.st_size, found.st_mtime_ns) not in self._logged:
                     append_lines(self._log.path, inputs.file_line(self._sweep, path))
 
-    def listed(self, path: str) -> None:
-        if path not in self._read and self.is_data(os.path.join(path, "")):
-            self._read.add(path)
+    def listed(self, pattern: str) -> None:
+        if pattern not in self._read and self.is_data(pattern):
+            self._read.add(pattern)
             with contextlib.suppress(OSError):
-                append_lines(self._log.path, inputs.folder_line(self._sweep, path))
+                append_lines(self._log.path, inputs.listing_line(self._sweep, pattern))
+
+    def may_change(self, path: str) -> None:
+        """Note a file that is open for reading and writing, as a database or a memory map often is."""
+        if path not in self._editable and self.is_data(path):
+            self._editable[path] = stamp(path)
+            self.read(path)
+            with contextlib.suppress(OSError):
+                append_lines(self._sweep.written, {"open": inputs.name_of(self._sweep, path)})
+
+    def finish(self) -> None:
+        for path in [path for path, was in self._editable.items() if stamp(path) != was]:
+            self.wrote(path)
 
     def wrote(self, path: str) -> None:
         if path not in self._written and not is_inside(path, self._store):

@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from ...analysis.modules.origins import is_users_code
@@ -31,9 +32,13 @@ class Caches:
         functools.lru_cache = lru_cache  # which `functools.cache` calls too
 
     def _cache(self, most: int | None, typed: bool, function: Any) -> Any:
-        if not is_users_code(function) or (most is not None and most < 1):
+        if (
+            type(function) is not FunctionType
+            or not is_users_code(function)
+            or (most is not None and most < 1)
+        ):
             return self._make(most, typed)(function)
-        key = getattr(function, "__code__", function)
+        key = function.__code__
 
         def miss(*arguments: Any, **options: Any) -> Any:
             self._misses[key] = self._misses.get(key, 0) + 1

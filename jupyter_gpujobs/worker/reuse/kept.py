@@ -4,13 +4,11 @@ Those are the plan's constant steps, and the misses of the user's caches. Everyt
 from the notebook is loaded again for each job, and each job's caches begin empty.
 """
 
-import contextlib
 import functools
 import marshal
 import os
-import sys
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,10 +21,8 @@ from ...shipping.fingerprint import Fingerprinter
 from ...shipping.modules.owners import OwnedUnpickler
 from ...shipping.steps import SetupStep
 from ...shipping.values.buffers import Digests
-from ...store.patterns import is_inside
 from .. import draws, reporting, restoring
-from ..files import auditing, routing
-from ..listening import listen
+from . import effects
 from .looking import Contents, Look, restore
 from .modules import Modules
 from .surroundings import Surroundings
@@ -148,7 +144,7 @@ class Kept:
             [run, *(names[n] for n in inputs if n in names)],
         )
         before, modules = Look(given).digest, self._modules.digests()
-        with _watched(states) as (opened, seeded):
+        with effects.watched(states) as seen:
             result = run()
         now, after = generators.states(), Look(given)
         moved = {
@@ -156,7 +152,7 @@ class Kept:
             for k, v in now.items()
             if v != states.get(k) and (k in states or not generators.is_fresh(k, v))
         }
-        needs = {k: starts.get(k) for k in moved.keys() - seeded if follows_job}
+        needs = {k: starts.get(k) for k in moved.keys() - seen.seeded if follows_job}
         bound = {
             k: v for k, v in main.items() if names.get(k, main) is not v and not k.startswith("__")
         }
@@ -167,11 +163,11 @@ class Kept:
             and names.keys() <= main.keys()
             and modules.items() <= self._modules.digests().items()
             and surroundings.matches(Surroundings())
-            and not any(opened.values())
+            and not (seen.is_unrepeatable or effects.reads_the_clock(run, after.found.code))
         )
         if not (is_pure and made.is_whole) or made.shares_with(after, apart_from=kept):
             return result, None
-        files = {path: stamp(path) for path in opened}
+        files = {path: stamp(path) for path in seen.read}
         inputs["(modules)"] = repr(self._modules.digests())  # with those that it has imported
         call = (title, inputs, Surroundings(), files, needs, moved, result, bound)
         return result, _Call(*call, made.digest, made.shallow_copy())
@@ -195,38 +191,3 @@ class Kept:
 
 def _start_of(name: str) -> object:
     return generators.state(name), os.getenv(draws.REPLICATE)
-
-
-@contextlib.contextmanager
-def _watched(states: generators.States) -> Iterator[tuple[dict[str, bool], set[str]]]:
-    """Gives the user's files that are opened, and the generators that are seeded before any draw.
-
-    Each file has whether it is written, or is the job's own.
-    """
-    opened, seeded, is_on = dict[str, bool](), set[str](), True
-    usage, paths = routing.job.usage, reporting.channel and reporting.channel.paths
-
-    def opening(path: str, writes: bool) -> None:
-        is_own = paths and (
-            is_inside(path, str(paths.files)) or is_inside(path, str(paths.sweep.shared))
-        )
-        if is_own or (usage and usage.is_data(path) and not path.endswith(".py")):
-            opened[path] = bool(opened.get(path) or writes or is_own)
-
-    def seeding(name: str, /, *_: object, **__: object) -> None:
-        if is_on and generators.state(name) == states[name]:
-            seeded.add(name)
-
-    for name in states:
-        listen(
-            sys.modules[name],
-            generators.SEEDERS[name],
-            functools.partial(seeding, name),
-            before=True,
-        )
-    auditing.observers.append(opening)
-    try:
-        yield opened, seeded
-    finally:
-        auditing.observers.remove(opening)
-        is_on = False

@@ -16,7 +16,7 @@ from typing import Any
 
 from ...analysis import generators
 from ...analysis.modules.importing import is_users_import
-from ...analysis.modules.origins import is_installed_path, is_kernel_machinery, is_standard
+from ...analysis.modules.origins import is_kernel_machinery, is_standard
 from ...analysis.observing import imports
 from ...shipping import job_notices
 from ...shipping.definitions import loading
@@ -25,6 +25,7 @@ from ...shipping.modules import updates
 from ...shipping.values import buffers, results
 from .. import axes, lifetime, reporting, restoring, stack
 from ..listening import stop_listening
+from . import effects
 from .caches import Caches
 from .kept import Kept
 from .modules import Modules
@@ -46,7 +47,7 @@ class Process:
         self._streams, self._threads = (sys.stdin, sys.stdout, sys.stderr), threading.enumerate()
         self._python_path = os.environ.get("PYTHONPATH")
         self._surroundings: Surroundings | None = None  # while a job's own code runs
-        self._handlers, self._classes = _handlers(), dict[type, set[str]]()
+        self._loggers, self._classes = effects.loggers(), dict[type, set[str]]()
         self._left = ""  # what this job has done that only a new process undoes
         self._is_importing = self._has_started = False
         imports.Finder(self._wants, self._around).install()
@@ -55,7 +56,7 @@ class Process:
 
     def begin(self) -> None:
         """Note how things stand, once the job is loaded and before any of the user's code runs."""
-        self._surroundings, self._handlers = Surroundings(), _handlers()
+        self._surroundings, self._loggers = Surroundings(), effects.loggers()
         self._modules.note()
 
     def loaded(self) -> None:
@@ -124,8 +125,13 @@ class Process:
             return False
         lifetime.flush()  # first: collecting a cycle may close a file beneath its buffer
         stop_listening()
-        for logger, handler in _handlers() - self._handlers:
-            if hasattr(handler, "baseFilename") or not _is_a_librarys(logger.name):
+        for logger, (_, handlers) in effects.loggers().items():
+            level, known = self._loggers.get(logger, (30 * (logger.name == "root"), []))
+            is_users = not effects.is_a_librarys(logger)
+            logger.setLevel(level if is_users or logger in self._loggers else logger.level)
+            for handler in (
+                h for h in handlers if h not in known and (is_users or hasattr(h, "baseFilename"))
+            ):
                 logger.removeHandler(handler)
                 handler.close()
         self.kept.end()
@@ -193,16 +199,3 @@ def _has_others() -> bool:
             if is_other and not _HELPERS.search(" ".join(process.cmdline())):
                 return True
     return False
-
-
-def _handlers() -> set[tuple[Any, Any]]:
-    if not (logging := sys.modules.get("logging")):
-        return set()
-    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-    return {(logger, each) for logger in loggers for each in getattr(logger, "handlers", ())}
-
-
-def _is_a_librarys(logger: str) -> bool:
-    return is_installed_path(
-        getattr(sys.modules.get(logger.partition(".")[0]), "__file__", "") or ""
-    )
