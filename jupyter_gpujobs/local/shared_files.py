@@ -101,7 +101,10 @@ class SharedFiles:
         if not (self._running and self._rules.named.handed):
             return None
         was, self._stamps = self._stamps, self._watched()
-        changed = [path for path, stamp in self._stamps.items() if stamp and stamp != was.get(path)]
+        # An empty file is a signal, which stays shared, or else a later look finds it filled.
+        changed = [
+            p for p, stamp in self._stamps.items() if stamp and stamp[0] and stamp != was.get(p)
+        ]
         if not (changed := changed and self._not_explained(changed)):
             return None
         if not any(each.files for each in self._running.values()):

@@ -65,8 +65,8 @@ def test_an_optimiser_as_an_axis_trains_the_notebooks_model(shared):
         net.weight.item()
     """)
     assert shared.value("sweep.results()") == [-0.25, -0.5]
-    added = shared.run("sweep.add(grid(optimiser=torch.optim.SGD(net.parameters())))")
-    assert "will not train the job's model" in added.stream("stderr")
+    added = shared.fails("sweep.add(grid(optimiser=torch.optim.SGD(net.parameters())))")
+    assert "not train the job's model" in added
 
 
 def test_a_numpy_seed_in_a_dataclass_is_the_seed(shared):

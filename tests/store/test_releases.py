@@ -1,6 +1,7 @@
 """Sweeps that a release's own code stored work with ours. Running beside one is refused."""
 
 import json
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -53,6 +54,10 @@ def old_kernel(request, workspace):
     workspace.cards("16")
     folder = workspace.root / "site-packages"
     zipfile.ZipFile(FIXTURES / f"release-{request.param}.zip").extractall(folder)
+    # The oldest release cannot read the leases of tests that run beside this one.
+    runtime = tempfile.TemporaryDirectory()
+    request.addfinalizer(runtime.cleanup)
+    workspace.env["GPUJOBS_RUNTIME_DIR"] = runtime.name
     workspace.write("kit.py", "OFFSET = 10\nOPTIONS = {'rate': 100}")
     kernel = workspace.kernel(PYTHONPATH=f"{folder}:{workspace.env['PYTHONPATH']}")
     assert kernel.value("sys.modules['jupyter_gpujobs'].__file__").startswith(str(folder))

@@ -54,6 +54,9 @@ ways = _Ways(dict.fromkeys(_ATOMS, ()))
 
 
 def _ways_of(cls: Any) -> tuple[str, ...]:
+    # Read first, which completes a C class that its module left unfinished, as f2py's do.
+    # Asking an abstract class about such a one crashes Python 3.10.
+    bases = cls.__mro__
     if cls is FunctionType:
         return CELL, DEFAULTS, VARIABLE
     if issubclass(cls, type):
@@ -74,8 +77,8 @@ def _ways_of(cls: Any) -> tuple[str, ...]:
         return (OPAQUE,)
     if walking.is_left_alone(cls) or issubclass(cls, weakref.WeakSet):
         return (CLOSED,)
-    found = [way for bases, way in _ITEMS if issubclass(cls, bases)]
-    own = next((variables(c)["__dict__"] for c in cls.__mro__ if "__dict__" in variables(c)), None)
+    found = [way for kinds, way in _ITEMS if issubclass(cls, kinds)]
+    own = next((variables(c)["__dict__"] for c in bases if "__dict__" in variables(c)), None)
     found += [VARIABLE] * (type(own) in (GetSetDescriptorType, MemberDescriptorType))
     found += [SLOTS] * bool(hasattr(cls, "__slots__") and attributes.layout(cls).slots)
     return tuple(found) or (CLOSED,) * (cls.__hash__ is object.__hash__ and not _is_code(cls))

@@ -31,7 +31,7 @@ def has_settings(package: str) -> bool:
 
 def _is_among(field: str, place: Place) -> bool:
     library = ALL.get(place.package)
-    return bool(library and str(place).startswith(getattr(library, field)))
+    return bool(library and f"{place}.".startswith(getattr(library, field)))
 
 
 is_own, is_compiled, is_cosmetic = (

@@ -32,7 +32,16 @@ _FLAGS = (
     *("fp32_precision", "cuda.matmul.fp32_precision", "cudnn.fp32_precision"),
     *("cudnn.conv.fp32_precision", "cudnn.rnn.fp32_precision"),
 )
-_OWN = ("cuda", "xpu", "mps", "mtia", "distributed", "backends", "_GLOBAL_DEVICE_CONTEXT")
+_OWN = (
+    "cuda",
+    "xpu",
+    "mps",
+    "mtia",
+    "distributed",
+    "backends",
+    "Storage",
+    "_GLOBAL_DEVICE_CONTEXT",
+)
 _ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
 
 
