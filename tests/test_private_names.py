@@ -104,7 +104,7 @@ NOT_PRIVATE = {
     ),
     *("_PyOS_SigintEvent", "_base_executable"),  # of Python on Windows, where systems/ tests them
     *("_NormalAccessor", "_StringGlobber"),  # of Python 3.10 and 3.13 on, and used only if there
-    *("_on_", "_pytest", "_replace", "_asdict", "_make"),
+    *("_on_", "_check", "_pytest", "_replace", "_asdict", "_make"),
 }
 # The types that we match by name, where the name is a pattern: an object that must match it.
 PATTERNS = {
