@@ -86,6 +86,10 @@ def send_signal(pid: int, number: int) -> None:
     os.kill(pid, number)
 
 
+def has_alarm() -> bool:
+    return signal.getitimer(signal.ITIMER_REAL)[0] > 0
+
+
 def explain_exit(code: int) -> str:
     if code >= 0:
         return early_exit(code)

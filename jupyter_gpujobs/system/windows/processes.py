@@ -175,6 +175,10 @@ def after_fork(hook: Callable[[], None]) -> None:
     """Do nothing: there is no fork."""
 
 
+def has_alarm() -> bool:
+    return False
+
+
 def explain_exit(code: int) -> str:
     if code == 3:
         return f"{early_exit(code)} That is also the code of an abort, which is {CRASH}."

@@ -5,7 +5,6 @@ import contextlib
 import gc
 import os
 import re
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoade
 from types import ModuleType
 from typing import Any
 
+from ... import system
 from ...analysis import generators
 from ...analysis.modules.importing import is_users_import
 from ...analysis.modules.origins import is_kernel_machinery, is_standard
@@ -183,7 +183,7 @@ class Process:
         in_group = distributed and distributed.is_available() and distributed.is_initialized()
         if in_group or getattr(wandb, "run", None):
             return "left a process group or a W&B run open"
-        if hasattr(signal, "getitimer") and signal.getitimer(signal.ITIMER_REAL)[0]:
+        if system.has_alarm():
             return "left an alarm set"
         may_have_children = self._has_started or "multiprocessing.spawn" in sys.modules
         self._has_started = False
