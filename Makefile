@@ -28,7 +28,7 @@ lab: .venv/has-lab
 test: .venv/has-test $(COMPILER)
 	$(PYTEST) -n 3 -m "not heavy" tests $(NOTEBOOKS)
 
-test-heavy: .venv/has-test-all .venv/ipykernel6 .venv/triton $(COMPILER)
+test-heavy: .venv/has-test-all .venv/ipykernel6 .venv/triton .venv/amdsmi $(COMPILER)
 	$(PYTEST) -n 2 -m heavy tests
 	$(PYTEST) -n 0 $(HEAVY_NOTEBOOKS)
 
@@ -76,6 +76,9 @@ $(BIN)/python:
 
 .venv/ipykernel6: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ "ipykernel<7" nest-asyncio
+
+.venv/amdsmi: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ amdsmi==7.0.2
 
 # Apart from the other packages, because PyTorch behaves differently when it finds Triton.
 .venv/triton: | $(BIN)/python

@@ -38,6 +38,7 @@ from .store.records import (
 )
 
 _TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
+_LOOK_AHEAD = 256  # queued jobs among which to look for one that fits a small card
 _POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not
 
 
@@ -167,28 +168,29 @@ class Supervisor:
         for cancel in self._awaiting.release():
             self.record(cancel)
         passed: list[JobState] = []  # they wait for other cards than the free one
-        waits: dict[tuple[str, ...], Wait] = {}  # by the cards that those avoid
+        waits: dict[object, Wait] = {}  # by the cards that those avoid
         stuck: set[int] = set()  # behind another sweep, for however long that takes
         while not (state.paused or self._ending or self.problem) and (job := self._next()):
             if self._awaiting.holds(state.queue.popleft()):
                 for cancel in self._awaiting.release() if not self._awaiting.reason else ():
                     self.record(cancel)
                 continue
-            if wait := waits.get(job.failed_on) or self._offer(job, stuck):
-                first, waits[job.failed_on] = first or wait, wait
+            unfit = self._retry_policy.fitting.unfit(job)
+            if wait := waits.get((job.failed_on, unfit)) or self._offer(job, unfit, stuck):
+                first, waits[job.failed_on, unfit] = first or wait, wait
                 passed.append(job)
                 stuck.update([job.number] if wait.behind else ())
-                if job.alone or not job.failed_on:
+                if job.alone or not (job.failed_on or (unfit and len(passed) < _LOOK_AHEAD)):
                     break
         state.queue.extendleft(reversed(passed))
         if not first:
             self._runner.withdraw()
         return first or Wait((), self._awaiting.reason)
 
-    def _offer(self, job: JobState, stuck: Collection[int]) -> Wait | None:
+    def _offer(self, job: JobState, unfit: Sequence[str], stuck: Collection[int]) -> Wait | None:
         state = self._state
         self._at_once = max(self._at_once, state.unfinished)
-        barred = dict.fromkeys(self._health.suspects(job.number, stuck), "")
+        barred = dict.fromkeys([*unfit, *self._health.suspects(job.number, stuck)], "")
         barred |= {key: f"Waiting for a GPU that works. {why}" for key, why in state.aside.items()}
         attempt = job.next_attempt(state.spec, self._at_once)
         attempt = self._active[job.number] = replace(

@@ -1,7 +1,7 @@
 """A warm process: imports libraries for a kernel before any sweep needs them, and forks supervisors.
 
 Each supervisor at once forks its sweep's base template, so that a sweep is the same tree of
-processes whether it began warm or cold, and needs nothing more of this one.
+processes whether it began warm or cold, and needs nothing more of this one. This one sees no card.
 Rejected: serving templates to a supervisor that is not their ancestor, and so cannot end them all.
 """
 
@@ -31,15 +31,8 @@ _DRAWS = "draws random numbers"  # fine before seeding, so for a sweep that need
 
 
 def main() -> NoReturn:
+    forking.ignore_interrupts(True)  # VS Code sends them to all of a kernel's descendants
     _WarmProcess(system.started_with()[0]).run()
-    _end()
-
-
-def _end() -> NoReturn:
-    if not system.reap():  # or a detached sweep may still need what the imports made
-        imports.removals.close()
-        atexit._run_exitfuncs()
-    os._exit(0)
 
 
 class _WarmProcess:
@@ -47,17 +40,24 @@ class _WarmProcess:
         self._options, self._environment = options, dict(os.environ)
         self._link, self._loop = Link(options["link"]), Loop()
         self._seconds: dict[str, float] = {}  # that each import took
-        self._answers: dict[int, Link] = {}  # by supervisor, to tell the kernel how it ended
+        self._groups: list[int] = []  # of the supervisors that it has started
         self._ends_at, self._told = 0.0, -1
         session.resemble_kernel(options["path"], [""])
         children.replace_main(None)
         self._freshness = Freshness()
 
-    def run(self) -> None:
+    def run(self) -> NoReturn:
         self._import([])
         self._loop.watch(self._link.fileno(), self._read)
         while time.monotonic() < self._ends_at and os.getppid() == self._options["parent"]:
             self._loop.run_once(1.0)
+        self._end()
+
+    def _end(self) -> NoReturn:
+        if not any(map(forking.has_group, self._groups)):  # which may need what the imports made
+            imports.removals.close()
+            atexit._run_exitfuncs()
+        os._exit(0)
 
     def _read(self) -> None:
         if (messages := self._link.receive()) is None:
@@ -98,7 +98,7 @@ class _WarmProcess:
         files = [file for file in files if os.path.isabs(file)]
         if not all(is_installed_path(file) or not os.path.exists(file) for file in files):
             why = why or template.PER_CARD  # it reached a local module, which a sweep has frozen
-        if imports.seen_variables or forking.nvml_is_loaded():  # a supervisor starts that itself
+        if imports.seen_variables or forking.has_gpu_monitor():  # a supervisor starts that itself
             why = why or template.PER_CARD
         if why:  # an import cannot be undone, so start again without it
             imports.removals.close()
@@ -111,36 +111,27 @@ class _WarmProcess:
         descriptors, self._link.descriptors = self._link.descriptors, []
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        answer = Link(descriptors.pop())
         if self._freshness.has_changed():
-            _end()  # the kernel then starts this sweep cold, and another of us
+            self._end()  # the kernel then starts this sweep cold, and another of us
         if (child := forking.fork()) == 0:
             try:
-                answer.close()
-                self._become_supervisor(request, *descriptors)
+                forking.start_session()
+                if forking.fork() == 0:  # an orphan, and so no descendant of the kernel
+                    self._become_supervisor(request, *descriptors)
             except BaseException:
                 log_diagnostic(f"A warm start failed: {traceback.format_exc()}")
             finally:
                 os._exit(1)
         for descriptor in descriptors:
             os.close(descriptor)
-        self._answers[child] = answer
-        self._loop.watch(answer.fileno(), lambda: self._collect(child))
-
-    def _collect(self, child: int) -> None:
-        """Answer the kernel, which has seen the supervisor's output end, with its exit code."""
-        answer = self._answers.pop(child)
-        self._loop.forget(answer.fileno())
-        if answer.receive():
-            answer.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-        answer.close()
+        os.waitpid(child, 0)
+        self._groups.append(child)
 
     def _become_supervisor(
         self, request: Record, lock: int, listener: int, output: int, log: int, go: int
     ) -> NoReturn:
-        forking.start_session()
-        for link in (self._link, *self._answers.values()):
-            link.close()
+        forking.ignore_interrupts(False)
+        self._link.close()
         # The kernel may have given up waiting, and have started another supervisor.
         system.send(go, b"?")
         if not system.receive(go)[0]:

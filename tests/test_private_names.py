@@ -37,6 +37,7 @@ CHECKS = {
     "_weakrefset": "weakref.WeakSet.__module__ == '_weakrefset'",
     "_do_bench": "'_do_bench' in vars(triton.autotune([], [])(kernel))",
     "_recv_callback": "'_recv_callback' in vars(get_ipython().kernel.shell_stream)",
+    "_discover_and_register_pjrt_plugins": "jax._src.xla_bridge._discover_and_register_pjrt_plugins",
     "_dynamic": "hasattr(context, '_dynamic')",
     "_fmt": "logging.Formatter()._fmt",
     "_has_canonical_format": "sparse._has_canonical_format",

@@ -17,9 +17,10 @@ from .. import system
 from ..client.job import Job
 from ..client.launching import launch
 from ..client.sweep import Sweep
-from ..gpus import devices, nvml, occupancy
+from ..gpus import devices, occupancy, vendors
 from ..gpus.leases import LeaseTable
 from ..store.layout import SweepPaths, explained_writes, store_root
+from ..store.options import NO_CARDS, VISIBLE_DEVICES
 from ..store.records import Device
 from ..wording import gigabytes, one_line
 from . import doctor_jobs
@@ -51,11 +52,11 @@ def doctor() -> None:
     idle: list[Device] = []
     report.check("The driver", lambda: _cards(report, idle))
     checked = [name for name in _FRAMEWORKS if idle and _check_with(report, name, idle)]
-    if idle and not checked:
+    if idle and not checked and idle[0].vendor == "nvidia":
         _check_with(report, "", idle)
     report.check("This process has not started CUDA", _parent)
     if not checked:
-        advice = "install a CUDA build of PyTorch, JAX or CuPy" if idle else "none is idle here"
+        advice = "install a GPU build of PyTorch, JAX or CuPy" if idle else "none is idle here"
         report.say("FAIL", f"No GPU could be checked with a framework: {advice}.")
     sys.exit(report.has_failed)
 
@@ -103,7 +104,8 @@ def _locks() -> str:
 
 def _store() -> str:
     paths = SweepPaths.named(f"doctor-{os.urandom(4).hex()}")
-    saved, os.environ["CUDA_VISIBLE_DEVICES"] = os.getenv("CUDA_VISIBLE_DEVICES"), ""
+    saved = {name: os.environ[name] for name in NO_CARDS if name in os.environ}
+    os.environ.update(NO_CARDS)
     try:
         with _sweep(os.getpid, [{}], name=paths.folder.name) as sweep:
             _require(sweep[0].result(_PATIENCE) != os.getpid(), "it ran in this process")
@@ -114,19 +116,23 @@ def _store() -> str:
             _require(locks[0] is not None, "a new file cannot be locked")
             _require(locks[1] is None, "its locks do not exclude")
     finally:
-        del os.environ["CUDA_VISIBLE_DEVICES"]
-        os.environ.update({} if saved is None else {"CUDA_VISIBLE_DEVICES": saved})
+        for name in NO_CARDS:
+            del os.environ[name]
+        os.environ.update(saved)
     return str(store_root())
 
 
 def _cards(report: _Report, idle: list[Device]) -> str:
     """Describe each card, and add those that nobody is using to `idle`."""
-    _require(nvml.available(), "NVML cannot be loaded, so there is no NVIDIA driver here")
-    report.say("info", f"CUDA_VISIBLE_DEVICES={os.getenv('CUDA_VISIBLE_DEVICES')!r}")
-    for fault in devices.faults():
+    for name in (name for name in VISIBLE_DEVICES if name in os.environ):
+        report.say("info", f"{name}={os.environ[name]!r}")
+    cards = devices.discover()
+    for fault in devices.faults(cards):
         report.say("FAIL", fault)
-    cards = [device for device in devices.discover() if device.is_gpu]
-    usages = nvml.usages(cards, patience=5)
+    _require(
+        cards[0].is_gpu and cards[0].detected, "none of NVIDIA's, AMD's or Apple's shows a GPU"
+    )
+    usages = vendors.usages(cards, patience=5)
     with LeaseTable().locked() as (leases, _):
         leased = {key for lease in leases for key in lease.shares}
     for card in cards:
@@ -147,7 +153,7 @@ def _cards(report: _Report, idle: list[Device]) -> str:
             f"{card.label} {state}: {', '.join(filter(None, traits))}",
         )
         idle += [] if usage.problem or is_busy else [card]
-    return f"version {nvml.ask('DriverVersion', of='System')}"
+    return vendors.VENDORS[cards[0].vendor].version()
 
 
 def _parent() -> None:
@@ -164,7 +170,7 @@ def _check_with(report: _Report, package: str, idle: list[Device]) -> bool:
         jobs = [stack.enter_context(_sweep(work, [{}], gpu_ids=card.id))[0] for card in idle]
         with contextlib.suppress(Exception):  # the checks below say what went wrong
             if jobs[0].result(_PATIENCE) is None:
-                report.say("skip", f"{package} is installed without CUDA.")
+                report.say("skip", f"{package} is not built for this GPU.")
                 return False
         for each, job in zip(idle, jobs, strict=True):
             check = functools.partial(_first_job, job, each, package)
@@ -174,8 +180,10 @@ def _check_with(report: _Report, package: str, idle: list[Device]) -> bool:
         report.check(
             f"{title}, out of memory beside another job", lambda: _shared_memory(work, card)
         )
-    if card:
-        report.check(f"{title}, memory after a cancel", lambda: _cancel(work, card))
+    # Only its memory shows that a job is on the AMD card that it was given.
+    for each in (each for each in idle if each is card or each.vendor == "amd"):
+        check = functools.partial(_cancel, work, each)
+        report.check(f"{title}, memory after a cancel on {each.label}", check)
     if not card or card.exclusive:
         report.say(
             "skip", f"{title}: some memory checks need a card that has figures, and can be shared."
@@ -185,15 +193,17 @@ def _check_with(report: _Report, package: str, idle: list[Device]) -> bool:
 
 def _first_job(job: Job, card: Device, package: str) -> str:
     found = job.result(_PATIENCE)
-    _require([key[4:] for key in found["cards"]] == [card.key[4:]], f"it ran on {found['cards']}")
+    if is_named := card.vendor == "nvidia":
+        seen = [key[4:] for key in found["cards"]]
+        _require(seen == [card.key[4:]], f"it ran on {found['cards']}")
     array = found["array"]
     _require(str(getattr(array, "device", "cpu")) == "cpu", "its result is not on the host")
     _require(not system.cuda_is_initialised(), "loading its result started CUDA here")
-    _require(found["preloaded"] or package != "torch", "torch was not preloaded")
+    is_due = package == "torch" and system.CAN_FORK
+    _require(found["preloaded"] or not is_due, "torch was not preloaded")
     preloaded = "preloaded, " if package and found["preloaded"] else ""
-    return (
-        f"the card shown, {preloaded}result on the host, CUDA context in {found['seconds']:.2f} s"
-    )
+    shown = "the card shown, " * is_named
+    return f"{shown}{preloaded}result on the host, first array in {found['seconds']:.2f} s"
 
 
 def _shared_memory(work: Work, card: Device) -> str:
@@ -221,7 +231,7 @@ def _shared_memory(work: Work, card: Device) -> str:
 
 def _cancel(work: Work, card: Device) -> str:
     def used() -> int:
-        return nvml.usages([card], patience=5)[card.key].used or 0
+        return vendors.usages([card], patience=5)[card.key].used or 0
 
     with tempfile.TemporaryDirectory() as folder:
         size, holding, before = (card.memory or 0) // 8, Path(folder, "holding"), used()
@@ -229,7 +239,7 @@ def _cancel(work: Work, card: Device) -> str:
         with _sweep(work, [config], gpu_ids=card.id) as sweep:
             _until(lambda: holding.exists() or sweep.done, "the job did not start")
             _require(
-                used() - before >= size / 2, f"NVML does not show its memory. {sweep[0].reason}"
+                used() - before >= size / 2, f"the card does not show its memory. {sweep[0].reason}"
             )
             sweep.cancel()
             sweep.wait(_PATIENCE)

@@ -1,12 +1,14 @@
 """What `gpujobs doctor` runs as jobs. Each framework has a function that starts with its import."""
 
 import gc
+import re
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .. import system
 from ..gpus import driver
 from ..store.records import Record
 from ..worker.reporting import current_job
@@ -17,15 +19,17 @@ Zeros = Callable[[int], Any]  # gives that many bytes on the GPU
 def with_torch(**task: Any) -> Any:
     import torch
 
-    if not (torch.version.cuda or torch.version.hip):
+    has_cuda = torch.version.cuda or torch.version.hip  # which also goes by "cuda"
+    if not (has_cuda or torch.backends.mps.is_built()):
         return None
-    return _do("torch", lambda size: torch.zeros(size, dtype=torch.uint8, device="cuda"), **task)
+    device = "cuda" if has_cuda else "mps"
+    return _do("torch", lambda size: torch.zeros(size, dtype=torch.uint8, device=device), **task)
 
 
 def with_jax(**task: Any) -> Any:
     import jax
 
-    if not any(name.startswith("jax_cuda") for name in _distributions()):
+    if not any(re.match(r"jax_(cuda|rocm)", name) for name in _distributions()):
         return None
     return _do("jax", lambda size: _jax_zeros(jax, size), **task)
 
@@ -54,7 +58,7 @@ def _jax_zeros(jax: Any, size: int) -> Any:
 def _do(
     package: str, zeros: Zeros, size: int = 0, after: str = "", holding: str = "", until: str = ""
 ) -> Record:
-    """Start CUDA. Then, once the file `after` exists, hold `size` bytes until the file `until` does."""
+    """Use the GPU. Once the file `after` exists, hold `size` bytes until the file `until` does."""
     # The collector does not list what the job's template had loaded.
     module = sys.modules.get(package)
     is_preloaded = not any(each is module for each in gc.get_objects())
@@ -68,7 +72,8 @@ def _do(
     _await(until)
     del held
     job = current_job()
-    found = {"cards": driver.visible_uuids(), "seconds": seconds, "preloaded": is_preloaded}
+    cards = driver.visible_uuids() if system.cuda_is_initialised() else []
+    found = {"cards": cards, "seconds": seconds, "preloaded": is_preloaded}
     return found | {"array": small, "attempt": job and job.attempt}
 
 

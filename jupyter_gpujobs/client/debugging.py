@@ -7,24 +7,26 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .. import system
+from ..gpus import borrowing
 from ..gpus.devices import choose, discover
-from ..local.environment import job_environment
+from ..gpus.placement import SlotRequest
+from ..local.environment import card_variables, changed, common_environment, port_variables
 from ..model.configs import config_text
 from ..model.view import SweepView
 from ..shipping.manifest import PYTHON, Manifest
 from ..store.layout import JobPaths, explained_writes
-from ..store.records import JobState, Status, gpu_ids
+from ..store.records import Device, JobState, Status, gpu_ids
 from ..wording import one_line
 from ..worker.prompts import PROMPT
 
 
-def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> dict[str, str]:
-    """Write the attempt that runs the job again among those paths, and return its environment."""
+def _manifest(view: SweepView, job: JobState) -> Manifest:
     state = view.state
     payload = view.reader.paths.payload(state.spec.payload)
     if job.status is Status.RUNNING:
@@ -38,26 +40,47 @@ def _prepare(view: SweepView, job: JobState, paths: JobPaths) -> dict[str, str]:
         raise LookupError(
             f"{state.name!r} was launched on Python {manifest.python}. Debug it with that."
         )
+    return manifest
+
+
+def _borrow(view: SweepView, job: JobState, paths: JobPaths) -> borrowing.Loan:
+    spec = replace(view.state.spec, card_slots={})
     # Not the stored cards: this may be another host, or another allocation.
-    visible = discover() if state.spec.cluster else choose(state.spec)
+    visible = discover() if spec.cluster else choose(spec)
     visible.sort(key=lambda device: device.key not in job.devices)
-    devices = visible[: state.spec.gpus_per_job]
-    attempt = replace(job.next_attempt(state.spec), gpu_ids=gpu_ids(devices), prunable=False)
-    if "MASTER_PORT" not in manifest.env:
-        attempt.env["MASTER_PORT"] = str(system.free_port())
+    if spec.cluster:
+        spec = replace(spec, gpus_per_job=min(spec.gpus_per_job, len(visible)), gpu_memory=None)
+    request = SlotRequest(str(paths.folder), spec, time.time(), job.alone)
+    name = f"{view.state.name} (debugger)"
+    return borrowing.borrow(request, name, visible, lambda why: print(one_line(why), flush=True))
+
+
+def _prepare(
+    view: SweepView, job: JobState, paths: JobPaths, manifest: Manifest, devices: list[Device]
+) -> dict[str, str]:
+    """Write the attempt that runs the job again among those paths, and return its environment."""
+    attempt = replace(job.next_attempt(view.state.spec), gpu_ids=gpu_ids(devices), prunable=False)
+    attempt.env.update(port_variables(manifest.env, system.free_port()))
     paths.files.mkdir(parents=True, exist_ok=True)
     title = f"Running job {job.index} ({config_text(job)}) on {devices[0].label}."
     print(one_line(title), flush=True)
     paths.attempt.write_text(json.dumps(vars(attempt)))
-    return job_environment(manifest, devices, system.usable_cores(), shared=True)
+    common = common_environment(manifest.inherited_env, manifest.env)
+    return changed(common, card_variables(common, devices, system.usable_cores(), shared=True))
 
 
 def run_on_copy(view: SweepView, job: JobState) -> int:
     """Run the job again, on a copy of its folder, and return that process's exit code."""
+    manifest = _manifest(view, job)
     with explained_writes(folder := view.reader.paths.folder):
         copy = JobPaths(Path(tempfile.mkdtemp(prefix="debug-", dir=folder)))
-    try:
-        env = _prepare(view, job, copy)
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, copy.folder, ignore_errors=True)
+        devices, lease = _borrow(view, job, copy)
+        if lease:
+            stack.callback(lease.release)
+        held = [lease.descriptor] if lease else []  # the keeper may outlive us for a moment
+        env = _prepare(view, job, copy, manifest, devices)
         with explained_writes(folder), contextlib.suppress(FileNotFoundError):
             shutil.copytree(view.paths(job).files, copy.files, symlinks=True, dirs_exist_ok=True)
         mark = os.urandom(8).hex()
@@ -69,15 +92,13 @@ def run_on_copy(view: SweepView, job: JobState) -> int:
         payload = view.reader.paths.payload(view.state.spec.payload)
         task = (os.getpid(), system.start_time(os.getpid()), str(payload.folder), str(copy.folder))
         how: dict[str, Any] = {"env": env | {PROMPT: mark}, "start_new_session": True, "bufsize": 0}
-        with system.spawn("local.debug_keeper", task, **pipes, **how) as process:
+        with system.spawn("local.debug_keeper", task, held, **pipes, **how) as process:
             try:
                 if _converse(process, mark):
                     process.wait()
             finally:
                 process.terminate()
         return process.returncode
-    finally:
-        shutil.rmtree(copy.folder, ignore_errors=True)
 
 
 def _converse(process: Any, mark: str) -> bool:

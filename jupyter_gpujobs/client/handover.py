@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import threading
@@ -12,7 +11,6 @@ from ..gpus import driver
 from ..store import control, events
 from ..store.journal import Reader, uninterrupted
 from ..store.layout import explained_writes
-from ..store.records import resume_advice
 from . import warmth
 
 
@@ -66,13 +64,13 @@ def _start(reader: Reader, address: str, descriptors: list[int], log: int) -> wa
     process = system.spawn_apart(
         "supervisor", argument, descriptors, stdout=subprocess.PIPE, stderr=log, env=env
     )
-    return lambda: (process.communicate()[0], process.returncode)
+
+    def last_words() -> bytes:
+        process.wait()  # the go-between, which ends at once
+        return process.communicate()[0]
+
+    return last_words
 
 
 def _await_end(ending: warmth.Ending, reader: Reader) -> None:
-    words, code = ending()
-    message = words.decode(errors="replace").strip()
-    if code:
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else "crashed"
-        message = f"The sweep's supervisor {how}. {resume_advice(reader.state.spec.variable)}"
-    reader.exit_message = message
+    reader.exit_message = ending().decode(errors="replace").strip()

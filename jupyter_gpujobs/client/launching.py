@@ -123,10 +123,8 @@ class _Launch:
             **{name: getattr(options, name) for name in options_.RunOptions.__dataclass_fields__},
         )
         self._devices = [] if self._spec.cluster else devices or choose(self._spec)
-        if self._devices and not (
-            devices or options.gpu_ids or "CUDA_VISIBLE_DEVICES" in os.environ
-        ):
-            for fault in faults():
+        if self._devices and not (devices or options.gpu_ids):
+            for fault in faults(self._devices):
                 notices.warn(f"{fault} This sweep does without it.")
         if any(device.is_gpu for device in self._devices):
             leases.refuse_other_release(self._devices)

@@ -4,11 +4,13 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..configs.parameters import Parameters
 from ..gpus.devices import discover
+from ..gpus.vendors import VENDORS
 from ..store import options
 from ..store.following import Follower
 from ..store.records import UNFINISHED, JobState, Status
@@ -60,8 +62,11 @@ class MultiJobHandler:
             raise
 
     def run(self, gpu_id: int, func: Callable[..., object], kwargs: Mapping[str, Any]) -> None:
-        """Call `func` in this process, with CUDA_VISIBLE_DEVICES set for that GPU."""
-        os.environ["CUDA_VISIBLE_DEVICES"] = self.cuda_visible_devices[gpu_id]
+        """Call `func` in this process, with CUDA_VISIBLE_DEVICES, or AMD's like, set for that GPU."""
+        device = replace(self._devices[gpu_id], entry=self.cuda_visible_devices[gpu_id])
+        for name, value in VENDORS[device.vendor].variables([device], 1, os.environ).items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
         func(**kwargs)
 
 

@@ -21,6 +21,7 @@ from ..shipping.manifest import Manifest
 from ..shipping.modules import watching
 from ..shipping.packing import LAZY_IMPORTS, import_path
 from ..store.layout import INSIDE_A_JOB, PayloadPaths, SweepPaths
+from ..store.options import NO_CARDS
 from ..store.records import Record
 from ..system import forking
 from . import waiting
@@ -29,7 +30,7 @@ _MOST = 2
 _LIFETIME = 900.0  # seconds without a cell or a launch
 _PATIENCE = 2.0  # seconds for one that says that it is ready
 _LAZY = {lazy for _, lazy in LAZY_IMPORTS.values()}
-Ending = Callable[[], tuple[bytes, int | None]]  # waits for a supervisor's last words and exit code
+Ending = Callable[[], bytes]  # waits for a supervisor's last words
 
 
 class _Surroundings(NamedTuple):
@@ -55,7 +56,7 @@ class _Warm:
                 "warm",
                 options,
                 [theirs],
-                env=environment | thread_variables(environment, 1),
+                env=environment | thread_variables(environment, 1) | NO_CARDS,  # it has no lease
                 cwd=directory,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
@@ -112,18 +113,16 @@ class _Warm:
         return 0.2 + sum(s if _package(n) in packages else -s / 4 for n, s in seconds.items())
 
     def start_supervisor(self, request: Record, descriptors: list[int]) -> Ending | None:
-        (go, their_go), (answer, their_answer) = system.connected_pair(), system.connected_pair()
-        output, their_output = system.pipe()
+        (go, their_go), (output, their_output) = system.connected_pair(), system.pipe()
         lock, listener, log = descriptors
-        self._send(request, [lock, listener, their_output, log, their_go, their_answer])
-        for descriptor in (their_output, their_go, their_answer):
+        self._send(request, [lock, listener, their_output, log, their_go])
+        for descriptor in (their_output, their_go):
             os.close(descriptor)
         with contextlib.closing(Link(go)), contextlib.suppress(OSError):
             if system.wait([go], _PATIENCE) and system.receive(go)[0]:
                 system.send(go, b"!")
-                return functools.partial(_ending, output, Link(answer))
+                return functools.partial(_ending, output)
         os.close(output)
-        os.close(answer)
         self._process.kill()  # it may hold copies of the lock
         self.close()
         return None
@@ -139,13 +138,9 @@ class _Warm:
             self._link.send(message, descriptors or [])
 
 
-def _ending(output: int, answer: Link) -> tuple[bytes, int | None]:
-    with open(output, "rb") as file, contextlib.closing(answer):
-        words = file.read()
-        answer.send({})
-        if system.wait([answer.fileno()], 0.5):  # unless the warm process is busy
-            return words, (answer.receive() or [None])[0]
-    return words, None
+def _ending(output: int) -> bytes:
+    with open(output, "rb") as file:
+        return file.read()
 
 
 _warm: list[_Warm] = []  # least recently used first

@@ -19,11 +19,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .. import system
-from ..gpus import nvml, placement
+from ..gpus import nvidia, placement, vendors
 from ..gpus.devices import choose
 from ..gpus.leases import LeaseTable
 from ..gpus.occupancy import Kernels, measure_card
 from ..gpus.placement import Card, Lease, SlotRequest, Wait
+from ..gpus.usage import DriverError, Usage
 from ..local.loop import Loop
 from ..local.runner import HostRunner
 from ..local.watch import GRACE
@@ -130,7 +131,7 @@ class Agent:
             if not (news := b"".join(source.new_frames() for source in self._running.values())):
                 break
             self._unsent += news
-        usages = nvml.usages(self._devices, 0.25) if self._refused else {}
+        usages = vendors.usages(self._devices, 0.25) if self._refused else {}
         for keys, request in list(self._refused.items()):
             with contextlib.suppress(TimeoutError), self._table.locked() as (leases, claims):
                 cards = [card for card in self._cards(usages, leases) if card.device.key in keys]
@@ -139,7 +140,7 @@ class Agent:
                     del self._refused[keys]
                     self._unsent += frame("free", cards=keys)
 
-    def _cards(self, usages: dict[str, nvml.Usage], leases: list[Lease]) -> list[Card]:
+    def _cards(self, usages: dict[str, Usage], leases: list[Lease]) -> list[Card]:
         return [
             measure_card(d, usages[d.key], placement.slots(self._spec, d), leases, self.kernels)
             for d in self._devices
@@ -148,7 +149,7 @@ class Agent:
     def _tell_usage(self) -> None:
         if not self._devices[0].is_gpu:
             return
-        usages = nvml.usages(self._devices)
+        usages = vendors.usages(self._devices)
         with contextlib.suppress(TimeoutError), self._table.locked() as (leases, _):
             cards = {card.device.key: card for card in self._cards(usages, leases)}
             no_pids = {"processes": None, "alive": ()}
@@ -219,9 +220,9 @@ def _usable_devices(spec: LaunchSpec) -> list[Device]:
     """This worker's devices, renumbered as nvidia-smi does, since each worker has its own card 0."""
     try:
         devices = choose(spec)
-    except (ValueError, TimeoutError) as error:
+    except (ValueError, TimeoutError, DriverError) as error:
         raise _Unfit(f"is not used: {error}") from None
-    numbers = {nvml.ask("UUID", handle): index for index, handle in nvml.handles()[0].items()}
+    numbers = nvidia.numbers() if devices[0].is_gpu and devices[0].vendor == "nvidia" else {}
     if not all(device.key in numbers for device in devices):
         return devices
     return [dataclasses.replace(device, id=numbers[device.key]) for device in devices]

@@ -6,7 +6,8 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from ..gpus import leases, nvml
+from ..gpus import leases, vendors
+from ..gpus.usage import Usage
 from ..model import provenance
 from ..store.layout import SweepPaths
 from ..store.records import Device, Record, Status, from_record
@@ -21,7 +22,7 @@ _CARDS = 64
 class Cards:
     def __init__(self, snapshot: SweepSnapshot) -> None:
         self._snapshot = snapshot
-        self._usage: dict[str, nvml.Usage] = {}
+        self._usage: dict[str, Usage] = {}
         self._others: dict[str, list[str]] = {}
         self._asked = -math.inf
 
@@ -35,9 +36,9 @@ class Cards:
             running |= {key: [] for key in snapshot.stats.ended_on}
         devices = [state.devices[key] for key in list(running)[:_CARDS]]
         if state.spec.cluster:
-            self._usage = {k: from_record(nvml.Usage, each) for k, each in state.usage.items()}
+            self._usage = {k: from_record(Usage, each) for k, each in state.usage.items()}
         elif not snapshot.done and time.monotonic() - self._asked > _USAGE_AGE:
-            self._usage, self._others = nvml.usages(devices, patience=0.2), self._other_sweeps()
+            self._usage, self._others = vendors.usages(devices, patience=0.2), self._other_sweeps()
             self._asked = time.monotonic()
         cards = [self._card(device, running[device.key]) for device in devices]
         return {"cards": cards, "others": len(running) - len(cards)}
@@ -47,7 +48,7 @@ class Cards:
         name = device.name.removeprefix("NVIDIA ") if device.detected else "not detected"
         ended = snapshot.stats.ended_on.get(key, Counter())
         places = snapshot.counts[Status.QUEUED] * state.spec.gpus_per_job
-        usage, slots = self._usage.get(key, nvml.Usage()), state.slots.get(key, 0)
+        usage, slots = self._usage.get(key, Usage()), state.slots.get(key, 0)
         is_live = not snapshot.done  # after the end, figures would go stale
         return {
             "key": key,

@@ -6,8 +6,11 @@ import sys
 import uuid
 
 from .. import system
-from . import nvml
+from ..worker import cards
+from .usage import bounded
 
+FAILED = 9  # the exit code of `main`, if CUDA cannot start
+_NO_DEVICE = 100
 _CONTEXT = 1 << 30  # bytes that a process may hold beyond its allocator's
 
 
@@ -25,7 +28,7 @@ def visible_uuids() -> list[str]:
 
 def held_here() -> dict[str, int | None]:
     """The cards that this process has a context on, with about how many bytes, if that is known."""
-    held: dict[str, int | None] = nvml.bounded({"contexts": _held}, 2).get("contexts") or {}
+    held: dict[str, int | None] = bounded({"contexts": _held}, 2).get("contexts") or {}
     return held
 
 
@@ -57,5 +60,8 @@ def allocate(size: int) -> int:
 
 
 def main() -> None:
-    if system.cuda_driver().cuInit(0) == 0:
-        print(*visible_uuids())
+    code = system.cuda_driver().cuInit(0)
+    if code not in (0, _NO_DEVICE):
+        print(cards.error_words(code))
+        sys.exit(FAILED)
+    print(*visible_uuids())

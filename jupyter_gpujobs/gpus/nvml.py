@@ -1,71 +1,26 @@
-"""Asking NVML about the cards. It creates no CUDA context, and any one question may fail.
-
-A question may also never return, as when a card has hung. So each is put by a thread of its own,
-which is waited for only briefly, and is not put again while that thread is still waiting.
-"""
+"""Asking NVML about NVIDIA's cards. It creates no CUDA context, and any one question may fail."""
 
 import functools
-import threading
-import time
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from .. import system
-from ..store.records import Device
+from .usage import (
+    LOST,
+    PATIENCE,
+    PROHIBITED,
+    SILENT,
+    DriverError,
+    Processes,
+    Usage,
+    bounded,
+    read_together,
+    started,
+)
 
-SILENT, LOST, PROHIBITED = "does not answer", "has been lost", "is in prohibited mode"
-_INIT_PATIENCE, _PATIENCE = 20.0, 3.0  # seconds; waking eight idle cards takes many
-_FRESH = 1.0  # seconds for which a late answer is still of use
-_PROHIBITED_MODE = 2
-_MAX_READINGS = 8  # of a card whose processes keep changing
-
-
-@dataclass(frozen=True)
-class Usage:
-    """A card's readings, with None wherever NVML has no figure."""
-
-    used: int | None = None
-    total: int | None = None
-    utilisation: int | None = None  # per cent
-    processes: dict[int, int | None] | None = None  # pid: bytes
-    graphics: int = 0  # bytes that a desktop holds
-    problem: str = ""
-    alive: tuple[int, ...] = ()  # the listed pids that were alive in our namespace at the time
-
-
-class _Question(threading.Thread):
-    def __init__(self, function: Callable[[], Any]) -> None:
-        super().__init__(name="gpujobs-nvml", daemon=True)
-        self._function, self.asked = function, time.monotonic()
-        self.answer: Any = None
-        self.answered = 0.0
-        self.start()
-
-    def run(self) -> None:
-        try:
-            self.answer = self._function()
-        finally:
-            self.answered = time.monotonic()
-
-
-_late: dict[Hashable, _Question] = {}
-
-
-def bounded(questions: dict[Any, Callable[[], Any]], patience: float) -> dict[Any, Any]:
-    """The answers that come in that many seconds."""
-    asked, answers = {}, {}
-    for key, function in questions.items():
-        late = _late.pop(key, None)
-        is_of_use = late and (not late.answered or time.monotonic() - late.answered < _FRESH)
-        asked[key] = late if late and is_of_use else _Question(function)
-    for key, question in asked.items():
-        question.join(max(0, question.asked + patience - time.monotonic()))
-        if question.answered:
-            answers[key] = question.answer
-        else:
-            _late[key] = question
-    return answers
+_PROHIBITED_MODE, _WDDM = 2, 0
+_NO_LIBRARY = 12
+_GONE = (15, 999)  # a card that has fallen off the bus gives "lost", or as often "unknown"
+_DESKTOP = 3 << 30  # bytes that a Windows desktop may hold, up to a quarter of a card
 
 
 @functools.cache
@@ -74,26 +29,25 @@ def _library() -> Any:
 
     try:
         pynvml.nvmlInit()
-    except pynvml.NVMLError:
+    except pynvml.NVMLError as error:
+        if error.value != _NO_LIBRARY:
+            raise DriverError("NVIDIA", error, "nvidia-smi") from None
         return None
     return pynvml
 
 
 def available() -> bool:
-    answers = bounded({"init": _library}, _INIT_PATIENCE)
-    if not answers:
-        raise TimeoutError("The NVIDIA driver does not answer. See whether nvidia-smi does.")
-    return bool(answers["init"])
+    """Whether there is a driver. Raises if there is one that fails."""
+    return bool(started("NVIDIA", "nvidia-smi", _library))
 
 
-def _ask(question: str, *arguments: object) -> Any:
+def _ask(question: str, *arguments: object, if_gone: object = None) -> Any:
     if None in arguments or not (library := _library()):
         return None
     try:
         return getattr(library, f"nvml{question}")(*arguments)
     except Exception as error:  # also an older driver's missing function, or WSL2's garbled name
-        is_lost = getattr(error, "value", None) == library.NVML_ERROR_GPU_IS_LOST
-        return LOST if is_lost and "GetHandleBy" in question else None
+        return if_gone if getattr(error, "value", None) in _GONE else None
 
 
 def ask(question: str, *arguments: object, of: str = "Device") -> Any:
@@ -104,13 +58,20 @@ def ask(question: str, *arguments: object, of: str = "Device") -> Any:
 
 def _answer(question: str, *arguments: object) -> Any:
     key = question, repr(arguments)
-    asking = functools.partial(_ask, question, *arguments)
-    return bounded({key: asking}, _PATIENCE).get(key, SILENT) if available() else None
+    asking = functools.partial(_ask, question, *arguments, if_gone=LOST)
+    return bounded({key: asking}, PATIENCE).get(key, SILENT) if available() else None
+
+
+def count() -> int:
+    """The number of cards, with those that are faulty or that we may not use."""
+    if (answer := _answer("DeviceGetCount")) in (SILENT, LOST):
+        raise DriverError("NVIDIA", "it cannot count its cards", "nvidia-smi")
+    return int(answer or 0)
 
 
 def handles() -> tuple[dict[int, Any], dict[int, str]]:
     """By nvidia-smi's number: the cards that we may use, and what is wrong with any faulty ones."""
-    found = {n: _answer("DeviceGetHandleByIndex", n) for n in range(ask("Count") or 0)}
+    found = {n: _answer("DeviceGetHandleByIndex", n) for n in range(count())}
     faulty = {number: each for number, each in found.items() if isinstance(each, str)}
     return {n: each for n, each in found.items() if each is not None and n not in faulty}, faulty
 
@@ -122,55 +83,43 @@ def _memory(handle: Any) -> tuple[int | None, int | None]:
     if info is None:
         return None, None
     total = info.total - getattr(info, "reserved", 0)
-    return max(0, total - info.free), total
+    free = info.free if info.free <= info.total else 0  # it wraps round on a card that overflows
+    return max(0, total - free), total
 
 
 def total_memory(handle: Any) -> int | None:
     key = "memory", repr(handle)
-    total: int | None = bounded({key: lambda: _memory(handle)[1]}, _PATIENCE).get(key)
+    total: int | None = bounded({key: lambda: _memory(handle)[1]}, PATIENCE).get(key)
     return total
 
 
-def _processes(handle: Any) -> dict[int, int | None] | None:
+def _processes(handle: Any) -> Processes | None:
     computing = _ask("DeviceGetComputeRunningProcesses", handle)
     return None if computing is None else {p.pid: p.usedGpuMemory for p in computing}
 
 
-def _usage(key: str) -> Usage:
-    if (handle := _ask("DeviceGetHandleByUUID", key)) is LOST:
+def _find(key: str) -> Any:
+    """The handle for a UUID. Asking for it directly may fail because another card is lost."""
+    if (handle := _ask("DeviceGetHandleByUUID", key, if_gone=LOST)) is not LOST:
+        return handle
+    others = (_ask("DeviceGetHandleByIndex", n) for n in range(_ask("DeviceGetCount") or 0))
+    return next((each for each in others if _ask("DeviceGetUUID", each) == key), LOST)
+
+
+def usage(key: str) -> Usage:
+    """The readings of the card with that UUID. This may never return."""
+    if (handle := _find(key)) is LOST:
         return Usage(problem=LOST)
-    # Used memory and the process list are separate questions. What a job freed or took between them
-    # would pass for somebody else's, so the list must be the same before and after the memory.
-    processes = _processes(handle)
-    for _ in range(_MAX_READINGS):
-        alive = tuple(pid for pid in processes or () if system.start_time(pid) is not None)
-        used, total = _memory(handle)
-        before, processes = processes, _processes(handle)
-        if processes == before:
-            break
-    if used is None and _is_lost(handle):
-        return Usage(problem=LOST)
-    rates = _ask("DeviceGetUtilizationRates", handle)
+    found = read_together(lambda: _memory(handle), lambda: _processes(handle))
+    if found.used is None and _ask("DeviceGetMemoryInfo", handle, if_gone=LOST) is LOST:
+        return Usage(problem=LOST)  # which may still have a handle
+    listed = found.processes or {}
     drawing = _ask("DeviceGetGraphicsRunningProcesses", handle) or ()
-    graphics = sum(p.usedGpuMemory or 0 for p in drawing if p.pid not in (processes or ()))
+    graphics = sum(p.usedGpuMemory or 0 for p in drawing if p.pid not in listed)
+    # Windows lists every program with a window, and gives no sizes. WSL2 lists none of those.
+    if None in listed.values() or (_ask("DeviceGetDriverModel", handle) or [None])[0] == _WDDM:
+        found = replace(found, processes=None)
+        graphics = min(found.used or 0, (found.total or 0) // 4, _DESKTOP)
+    rates = _ask("DeviceGetUtilizationRates", handle)
     problem = PROHIBITED if _ask("DeviceGetComputeMode", handle) == _PROHIBITED_MODE else ""
-    return Usage(used, total, rates.gpu if rates else None, processes, graphics, problem, alive)
-
-
-def _is_lost(handle: Any) -> bool:
-    """A lost card may still have a handle."""
-    library = _library()
-    try:
-        if handle is not None:
-            library.nvmlDeviceGetMemoryInfo(handle)
-    except library.NVMLError as error:
-        return bool(error.value == library.NVML_ERROR_GPU_IS_LOST)
-    return False
-
-
-def usages(devices: Sequence[Device], patience: float = 0.5) -> dict[str, Usage]:
-    """Each device's readings, by key. A card that takes longer than `patience` is `SILENT`."""
-    keys = [each.key for each in devices if each.key.startswith(("GPU-", "MIG-"))]
-    answers = bounded({key: functools.partial(_usage, key) for key in keys}, patience)
-    silent = {key: Usage(problem=SILENT) for key in keys if not answers.get(key)}
-    return {device.key: Usage() for device in devices} | answers | silent
+    return replace(found, utilisation=rates and rates.gpu, graphics=graphics, problem=problem)

@@ -1,6 +1,6 @@
 """Telling our jobs' use of a card from the kernel's, and from everybody else's.
 
-NVML's list of processes may be right, have another namespace's pids, leave out processes, or show
+A driver's list of processes may be right, have another namespace's pids, leave out processes, or show
 one for all of them. So what counts in the end is memory that nothing of ours explains.
 """
 
@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from .. import system
 from ..store.records import Device
-from .nvml import SILENT, Usage
 from .placement import Card, Lease
+from .usage import SILENT, Usage
 
 Kernels = Mapping[int, Mapping[str, int | None]]  # by pid: its cards, and its bytes there if known
 _NOISE = 512 << 20  # bytes that an idle card may show

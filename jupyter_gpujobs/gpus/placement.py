@@ -47,7 +47,7 @@ class Card:
     ours: int = 0  # bytes held by the jobs of all our sweeps
     kernel: int = 0  # of the foreign bytes, those that the sweep's own notebook holds
     problem: str = ""  # such as "has been lost"
-    silent: bool = False  # NVML does not answer, so those figures are not known
+    silent: bool = False  # its driver does not answer, so those figures are not known
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,8 @@ def _unusable(spec: LaunchSpec, card: Card) -> str:
     if spec.card_slots.get(card.device.key) == 0:
         return f"Waiting for a GPU: {label} is switched off."
     if card.problem:
-        return f"Waiting for a GPU that works: {label} {card.problem}. See what nvidia-smi says."
+        tool = "amd-smi" if card.device.vendor == "amd" else "nvidia-smi"
+        return f"Waiting for a GPU that works: {label} {card.problem}. See what {tool} says."
     if card.silent and (spec.skip_busy or spec.gpu_memory):
         return f"Waiting for the driver to say how much of {label} is free."
     if card.device.exclusive and card.kernel:

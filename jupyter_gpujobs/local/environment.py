@@ -3,16 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from ..shipping.manifest import Manifest
+from ..gpus.vendors import VENDORS
 from ..store.layout import INSIDE_A_JOB
+from ..store.options import NO_CARDS, VISIBLE_DEVICES
 from ..store.records import Device
 
+Changes = dict[str, str | None]  # None takes a variable away
 _THREAD_COUNTS = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "NUMEXPR")]
 _OWN_THREAD_COUNTS = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS")  # these ignore OMP_NUM_THREADS
 _SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 # Those that depend on where a job runs, and beside how many others.
 CARD_VARIABLES = {
-    *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
+    *(*VISIBLE_DEVICES, "CUDA_DEVICE_ORDER"),
     *(*_THREAD_COUNTS, *_OWN_THREAD_COUNTS, *_SHARING),
 }
 # Set by the kernel or its libraries, not by the user; or would tie jobs to one another.
@@ -43,19 +45,21 @@ def thread_variables(common: Mapping[str, str], threads: int) -> dict[str, str]:
 
 
 def card_variables(
-    common: Mapping[str, str], devices: Sequence[Device], threads: int, shared: bool
-) -> dict[str, str]:
-    env = thread_variables(common, threads)
+    common: Mapping[str, str], devices: Sequence[Device], threads: int, shared: bool, slots: int = 1
+) -> Changes:
+    """What a job's environment needs for these cards, also where `NO_CARDS` has hidden them."""
+    env: Changes = {name: common.get(name) for name in NO_CARDS}
+    env |= thread_variables(common, threads)
     if devices[0].is_gpu:
         env |= {name: value for name, value in _SHARING.items() if shared and name not in common}
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(device.entry for device in devices)
-    if devices[0].bus_order:
-        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        env |= VENDORS[devices[0].vendor].variables(devices, slots, common)
     return env
 
 
-def job_environment(
-    manifest: Manifest, devices: Sequence[Device], threads: int, shared: bool
-) -> dict[str, str]:
-    common = common_environment(manifest.inherited_env, manifest.env)
-    return common | card_variables(common, devices, threads, shared)
+def changed(env: Mapping[str, str], changes: Changes) -> dict[str, str]:
+    return {name: value for name, value in {**env, **changes}.items() if value is not None}
+
+
+def port_variables(own: Mapping[str, str], port: int) -> dict[str, str]:
+    """Those that give `torch.distributed` and torchrun a port, unless the sweep's `env=` does."""
+    return {} if "MASTER_PORT" in own else {"MASTER_PORT": str(port), "PET_MASTER_PORT": str(port)}

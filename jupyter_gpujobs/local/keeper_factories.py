@@ -13,6 +13,7 @@ from .. import system
 from ..store.layout import PayloadPaths
 from ..store.records import Record
 from ..system import forking
+from .environment import Changes, changed
 from .loop import Link
 
 
@@ -68,7 +69,7 @@ class KeeperFactories:
         self._payload, self._held, self._environment, self._base = payload.folder, held, env, base
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def make(self, variables: dict[str, str], preload: bool) -> KeeperFactory:
+    def make(self, variables: Changes, preload: bool) -> KeeperFactory:
         """A factory whose jobs have these environment variables too."""
         if not (preload and system.CAN_FORK):
             options = {"payload": str(self._payload), "preload": preload, "banned": []}
@@ -88,10 +89,8 @@ class KeeperFactories:
         template = Link(ours)
         return KeeperFactory(lambda end: template.send("keeper", [end]), template, self._base)
 
-    def _spawn(
-        self, module: str, options: Record, connection: int, variables: dict[str, str]
-    ) -> int:
-        env, descriptors = self._environment | variables, [connection, *self._held]
+    def _spawn(self, module: str, options: Record, connection: int, variables: Changes) -> int:
+        env, descriptors = changed(self._environment, variables), [connection, *self._held]
         self._processes.append(system.spawn(module, options, descriptors, env=env, stdout=2))
         return self._processes[-1].pid
 

@@ -13,7 +13,7 @@ from ..store import jobfiles
 from ..store.layout import JobPaths, SweepPaths
 from ..store.options import LaunchSpec, spelling
 from ..store.records import Attempt, Device, Outcome, Record, Status, gpu_ids
-from .environment import card_variables, common_environment
+from .environment import card_variables, common_environment, port_variables
 from .keeper_factories import BaseTemplate, KeeperFactories, KeeperFactory
 from .loop import Link, Loop
 
@@ -39,6 +39,7 @@ class RunningAttempt:
     paths: JobPaths
     devices: Sequence[Device]
     threads: int
+    slots: int  # that its cards are divided into
     lease: LeaseFile | None
     on_end: Callable[[Outcome], None]
     kept: IdleKeeper | None = None  # to start it in, and afterwards, the one that it has left
@@ -82,7 +83,7 @@ class Pool:
         while (port := system.free_port()) in self._ports.values():
             pass
         self._ports[number] = port
-        env = {} if "MASTER_PORT" in self._manifest.env else {"MASTER_PORT": str(port)}
+        env = port_variables(self._manifest.env, port)
         running.attempt = replace(
             running.attempt, env=env, gpu_ids=gpu_ids(running.devices), reuse=self._reuse
         )
@@ -163,9 +164,10 @@ class Pool:
         self._loop.watch(running.link.fileno(), lambda: self._read(running))
 
     def _factory(self, running: RunningAttempt) -> KeeperFactory:
-        key = (running.threads, self.shared, *(device.key for device in running.devices))
+        how = running.threads, self.shared, running.slots
+        own = card_variables(self._environment, running.devices, *how)
+        key = (*own.items(), *(device.key for device in running.devices))
         if not (factory := self._factories.pop(key, None)):
-            own = card_variables(self._environment, running.devices, running.threads, self.shared)
             factory = self._maker.make(own, self._preload and running.tries + 1 < _START_TRIES)
         self._factories[key] = factory
         busy = [other.factory for other in self.running.values()]

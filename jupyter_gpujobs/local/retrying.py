@@ -2,10 +2,11 @@
 
 import time
 
+from ..gpus.fitting import Fitting
 from ..gpus.health import Health
 from ..gpus.placement import FREE_THE_KERNEL
 from ..store import events
-from ..store.records import FAILURES, JobState, Outcome, Status
+from ..store.records import FAILURES, Device, JobState, Outcome, Status
 from ..store.state import SweepState
 from ..wording import gigabytes
 
@@ -21,7 +22,7 @@ _CROWDED = {False: 0.05, True: 0.25}
 
 class RetryPolicy:
     def __init__(self, state: SweepState) -> None:
-        self.health, self._state = Health(), state
+        self.health, self.fitting, self._state = Health(), Fitting(state), state
 
     def decide(self, job: JobState, outcome: Outcome, end: events.AttemptEnd) -> None:
         """Turn the record of an attempt's end into that of a next one, where one is due."""
@@ -30,6 +31,8 @@ class RetryPolicy:
         elif outcome.status in (Status.DONE, Status.PRUNED):
             aside = self.health.succeeded(job.number, job.devices, time.monotonic())
             end.notices = [*(end.notices or ()), *map(self.why_aside, aside)]
+            if outcome.status == Status.DONE:
+                self.fitting.succeeded(job, outcome.peak_gpu_memory)
 
     def why_aside(self, key: str) -> str:
         return (
@@ -60,6 +63,8 @@ class RetryPolicy:
         elif is_memory and outcome.shared and not job.alone:
             end.status, end.alone = Status.QUEUED, True
             end.reason = _ALONE if outcome.out_of_memory else _MAYBE_ALONE
+        elif cards and (is_memory or outcome.wrong_model) and self._move(job, cards, outcome, end):
+            return
         elif outcome.out_of_memory:  # it would only happen again
             too_big = _TOO_BIG.format(*map(state.spec.spell, ("gpu_memory", "skip_busy")))
             advice = f"(The card was not empty. {why})" if is_kernel else too_big
@@ -70,3 +75,19 @@ class RetryPolicy:
         if cards and (end.moved or end.retry) and not outcome.card_is_down:
             neighbour = outcome.neighbour if is_crowded else 0
             self.health.failed(job.number, job.devices, why, is_blamed, neighbour)
+
+    def _move(
+        self, job: JobState, cards: list[Device], outcome: Outcome, end: events.AttemptEnd
+    ) -> bool:
+        """Send the job to a larger card, or one of another model, if the sweep has any."""
+        if not (card := self.fitting.move(job, cards, by_size=not outcome.wrong_model)):
+            return False
+        lacks = "too old" if outcome.wrong_model else "too small"
+        end.status, end.moved = Status.QUEUED, True
+        end.reason = f"Will run on another card, since {card.label} is {lacks}: {outcome.reason}"
+        notice = (
+            f"{card.label} ({card.name}) is {lacks} for some jobs, which run on other cards. To keep "
+            f"all jobs off it, pass {self._state.spec.spell('gpu_ids')}."
+        )
+        end.notices = [*(end.notices or ()), notice]
+        return True

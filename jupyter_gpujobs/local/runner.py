@@ -8,13 +8,15 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import system
-from ..gpus import autosize, nvml, occupancy, placement
+from ..gpus import autosize, occupancy, placement, vendors
 from ..gpus.leases import LeaseFile, LeaseTable
 from ..gpus.placement import Card, Claim, Lease, SlotRequest, Wait
+from ..gpus.usage import Usage
 from ..store import events
 from ..store.layout import SweepPaths
 from ..store.options import LaunchSpec
 from ..store.records import FAILURES, Attempt, Device, Outcome, Status
+from ..worker.cards import LOADED, USED
 from .keeper_factories import BaseTemplate
 from .loop import Loop
 from .pool import IdleKeeper, Pool, RunningAttempt
@@ -22,7 +24,13 @@ from .protocols import AttemptListener
 from .shared_files import SharedFiles
 
 _LINGER, _STUDY_LINGER = 2.0, 30.0  # seconds for which a reused process waits for a job
-_USAGE_AGE = 0.5  # seconds for which NVML's figures serve to choose between cards
+_SEEN_BY = 5.0  # seconds of a job, after which its use of a card is sure to be in some reading
+_LONG = 60.0  # seconds
+_UNUSED = (
+    "Jobs that were given a GPU ended without using it, so they ran on the CPU. Check that the code "
+    "puts its model on the GPU, and that its framework is a GPU build."
+)
+_USAGE_AGE = 0.5  # seconds for which the driver's figures serve to choose between cards
 
 
 @dataclass
@@ -31,6 +39,8 @@ class _LeasedJob:
     lease: Lease
     entry: LeaseFile | None
     peak: int = 0
+    may_have_used: bool = False  # its cards
+    is_rationed: bool = False  # to its slot's part of their memory
     is_outdated: bool = False  # the spec has changed since its lease was taken
     is_later: bool = False  # other jobs have run in its process
 
@@ -68,7 +78,7 @@ class HostRunner:
         self._since: float | None = None
         self._sizer: autosize.Sizer | None = None
         self._known: dict[str, Device] = {}  # also those given up, where jobs may still run
-        self._usages: dict[str, nvml.Usage] = {}
+        self._usages: dict[str, Usage] = {}
         self._pool = Pool(loop, paths, spec, held, self._sample, base)
         self._files = SharedFiles(paths, spec, self._pool.stop)
         self.configure(spec, devices)
@@ -141,6 +151,8 @@ class HostRunner:
         self._listener.started(attempt, devices)
         paths = self._paths.job(attempt.number)
         threads = max(1, self._cores // min(jobs, self._jobs_in(self._slots)))
+        slots = round(1 / min(job.lease.shares.values()))
+        job.is_rationed = slots > 1 and vendors.VENDORS[devices[0].vendor].RATIONS_MEMORY
 
         def on_end(outcome: Outcome) -> None:
             self._ended(job, outcome, running.kept)
@@ -150,6 +162,7 @@ class HostRunner:
             paths,
             devices,
             threads,
+            slots,
             entry,
             on_end,
             idle.kept if idle else None,
@@ -243,10 +256,10 @@ class HostRunner:
             self._claim = self._table.add(claim)
 
     def _read(self, max_age: float) -> bool:
-        """Ask NVML, which must not be done under the table's lock. Returns whether it was time to."""
+        """Ask the driver, never under the table's lock. Returns whether it was time to."""
         if is_due := time.monotonic() - self._measured >= max_age or not self._cards:
-            patience = 0.25 if self._usages else 2.0  # the first time, NVML has to start
-            self._usages = nvml.usages(list(self._known.values()), patience)
+            patience = 0.25 if self._usages else 2.0  # the first time, it has to start
+            self._usages = vendors.usages(list(self._known.values()), patience)
             self._measured = time.monotonic()
         return is_due
 
@@ -282,14 +295,21 @@ class HostRunner:
                     is_listed = own or occupancy.held_by(os.getpid(), self._usages[key])
                     size = own if is_listed else self._cards[key].ours // sharers
                     sizes[number] = max(size, sizes.get(number, 0))
+                    job.may_have_used |= size > 0 or self._usages[key].used is None
                     job.peak = max(job.peak, size if is_listed or sharers == 1 else 0)
         return sizes
 
     def _resize(self, sizer: autosize.Sizer, sizes: dict[int, int]) -> None:
         samples = []
         for number, size in sizes.items():
-            samples.append(autosize.measure(self._pool.running[number].keeper or 0, size))
+            running = self._pool.running[number]
+            busy = [self._usages[device.key].utilisation for device in running.devices]
+            samples.append(autosize.measure(running.keeper or 0, size, busy, running.paths))
             sizer.observe(number, samples[-1], time.monotonic())
+        for key, usage in self._usages.items():
+            sizer.watch_card(
+                key, usage, sum(key in job.lease.shares for job in self._jobs.values())
+            )
         room, cards = (
             autosize.host_memory_for_jobs(samples),
             [self._cards[d.key] for d in self._devices],
@@ -313,12 +333,16 @@ class HostRunner:
         if job.entry:
             peak = max(job.peak, outcome.peak_gpu_memory or 0) or None
             # What earlier jobs left in its process may have crowded it as a neighbour would.
-            shared = job.entry.was_shared() or job.is_later
+            shared = job.entry.was_shared() or job.is_later or job.is_rationed
             outcome = replace(outcome, shared=shared, peak_gpu_memory=peak)
             if not kept:
                 job.entry.release()
             if outcome.status in FAILURES:
                 outcome = self._with_card_state(outcome, keys)
+            elif outcome.status == Status.DONE and self._left_unused(job, outcome):
+                is_mistake = outcome.cuda == LOADED or (outcome.duration or 0) >= _LONG
+                notices = [*(outcome.notices or ()), *[_UNUSED] * is_mistake]
+                outcome = replace(outcome, unused_card=True, notices=notices)
         if self._sizer:
             self._sizer.ended(number, outcome.status == Status.DONE)
             if outcome.out_of_memory and outcome.shared:
@@ -326,6 +350,12 @@ class HostRunner:
                     self._sizer.back_off(key, count)
                 self._slots = [min(1, n) for n in self._slots]  # until the next measurement
         self._listener.ended(job.attempt, outcome)
+
+    def _left_unused(self, job: _LeasedJob, outcome: Outcome) -> bool:
+        if job.may_have_used or outcome.peak_gpu_memory or outcome.cuda == USED:
+            return False
+        has_figures = all(self._usages[key].used is not None for key in job.lease.shares)
+        return bool(outcome.cuda) or (has_figures and (outcome.duration or 0) > _SEEN_BY)
 
     def _with_card_state(self, outcome: Outcome, keys: Collection[str]) -> Outcome:
         """Add who else was on a failed job's cards, before or after it, and whether one is down."""

@@ -151,6 +151,7 @@ class Watch:
                 *" ".join(notes[jobfiles.IMPORTED]).split(),
             ],
             "peak_gpu_memory": self.note.get("measure") or None,
+            "cuda": self.note.get("cuda", ""),
         }
         return dataclasses.replace(self._outcome(duration), **found)
 

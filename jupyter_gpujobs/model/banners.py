@@ -41,6 +41,8 @@ def current(view: SweepView, stats: SweepStats, most: int | None = 8) -> list[tu
     devices = [state.devices[key] for key in state.slots]
     if devices and not any(device.is_gpu for device in devices):
         found.append(("info", "No GPU is available, so jobs run on the CPU."))
+    if stats.unused_cards:
+        found.append(("info", f"{plural(stats.unused_cards, 'job')} did not use the GPU given."))
     if not state.unfinished and (room := _unused_room(view, stats)):
         found.append(("info", room))
     if state.kept:

@@ -22,6 +22,7 @@ class SweepStats:
         returned: Record = {}
         ended: list[JobState] = []
         self.peak_gpu_memory = max((job.peak_gpu_memory or 0 for job in view.jobs), default=0)
+        self.unused_cards = sum(job.unused_card for job in view.jobs if job.status is Status.DONE)
         self.sources: dict[str, dict[str, None]] = defaultdict(dict)  # the metrics from each
         for job in (job for job in view.jobs if job.status is not Status.QUEUED):
             reported |= view.metrics(job, limit)

@@ -23,7 +23,7 @@ from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.patterns import NamedPaths
 from ..store.records import Record
 from ..store.versions import KNOWS_STRICT
-from . import paths, settings, surroundings
+from . import colab, paths, settings, surroundings
 from .definitions import sources
 from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
@@ -204,6 +204,13 @@ class _Packed:
         frozen.sources = {k: (path, hidden(text)) for k, (path, text) in frozen.sources.items()}
         commands.files = {path: hidden(text) for path, text in commands.files.items()}
         manifest = self._manifest(commands, values_of)
+        if manifest.inherited_env is not None:
+            imported = (each[0] for found in code for each in found.imports)
+            vault = colab.secrets_for(itertools.chain(manifest.imports, imported))
+            secrets.given[payload.folder.name] = vault | secrets.given[payload.folder.name]
+            manifest.inherited_env |= {
+                k: secrets.Secrets(vault).hidden(v) for k, v in vault.items()
+            }
         shipment.source = sources.for_reading(manifest, files)
         shipment.paths = paths.named(stream, self.inputs.function, manifest.sources, files)
         manifest.paths = {

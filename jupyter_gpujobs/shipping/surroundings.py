@@ -12,7 +12,7 @@ from .modules.freezing import Frozen
 from .modules.scripts import RUNS_COMMANDS
 
 # These differ from one kernel to the next, or are each job's own.
-_PER_PROCESS = re.compile(r"CUDA_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
+_PER_PROCESS = re.compile(r".*_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
 
 
 def environment_read(frozen: Frozen, given: Collection[str]) -> dict[str, str]:

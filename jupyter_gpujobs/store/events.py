@@ -128,6 +128,7 @@ class AttemptEnd(Event, kind="end"):
     sources: Record | None = None
     digest: str = ""
     peak_gpu_memory: int | None = None
+    unused_card: bool = False
     variable_bytes: int | None = None  # what it took of the sweep's total
     moved: bool = False  # its cards are blamed, and the next attempt is on others
     retry: int = 0  # how many of `retries` that next attempt uses

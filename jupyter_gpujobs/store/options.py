@@ -17,6 +17,14 @@ P = ParamSpec("P")
 Given = TypeVar("Given")
 Checked = TypeVar("Checked")
 Result = TypeVar("Result")
+# The variables that choose a process's cards.
+VISIBLE_DEVICES = (
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+)
+NO_CARDS = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 _UNITS = {1: "s sec second", 60: "m min minute", 3600: "h hr hour", 86400: "d day"}
 _SECONDS = {"": 1} | {
     name + ending: seconds
@@ -250,10 +258,9 @@ def check(given: Mapping[str, Any], spell: Spelling = keyword) -> Options:
                 takes = FIELDS[name].metadata["takes"]
                 problem = f"{spell(name)} must be {takes}, not {value!r:.80}."
                 raise UsageValueError(problem) from None
-    if "CUDA_VISIBLE_DEVICES" in checked.get("env", {}):
+    for name in (name for name in VISIBLE_DEVICES if name in checked.get("env", {})):
         raise UsageValueError(
-            f"{spell('env')} cannot set CUDA_VISIBLE_DEVICES, which is each job's own. Use "
-            f"{spell('gpu_ids')}."
+            f"{spell('env')} cannot set {name}, which is each job's own. Use {spell('gpu_ids')}."
         )
     return Options(**checked)
 

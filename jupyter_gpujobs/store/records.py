@@ -78,13 +78,14 @@ RETRYABLE = (*FAILURES, Status.INTERRUPTED)
 class Device:
     id: int | None  # as in `gpu_ids`; None for the CPU
     key: str  # the UUID where it is known: what leases and the journal go by
-    entry: str  # what stands for it in a job's CUDA_VISIBLE_DEVICES
+    entry: str  # what stands for it in a job's CUDA_VISIBLE_DEVICES, or AMD's like of it
     name: str
     memory: int | None = None
     exclusive: bool = False
     detected: bool = True
     bus_order: bool = False  # `entry` counts in PCI bus order, whatever the kernel's setting
     host: str = ""  # on a cluster
+    vendor: str = "nvidia"  # a key of `VENDORS`
 
     @property
     def is_gpu(self) -> bool:
@@ -117,6 +118,7 @@ class JobState:
     alone: bool = False  # ran out of memory beside others
     failed_on: tuple[str, ...] = ()  # devices
     peak_gpu_memory: int | None = None
+    unused_card: bool = False  # it was given one, and was seen not to use it
     cancelling: bool = False  # its processes are being stopped
     seed: int | None = None
     started: float | None = None
@@ -224,7 +226,10 @@ class Outcome:
     out_of_memory: bool = False
     maybe_memory: bool = False  # an error that often, but not always, means that
     device_error: bool = False  # one that blames the card
-    card_is_down: bool = False  # by NVML's account
+    wrong_model: bool = False  # the code was not built for a card of that age
+    card_is_down: bool = False  # by its driver's account
+    cuda: str = ""  # what the job itself knew of its use of CUDA: see worker/cards.py
+    unused_card: bool = False
     neighbour: int = 0  # bytes that others than our jobs held on its fullest card
     kernel_holds: int = 0  # how many of those
     peak_gpu_memory: int | None = None

@@ -231,7 +231,7 @@ class SweepState:
         job.duration, job.progress = event.duration, event.progress
         job.metrics, job.summary = event.metrics, event.summary
         job.sources, job.digest = event.sources, event.digest
-        job.peak_gpu_memory = event.peak_gpu_memory
+        job.peak_gpu_memory, job.unused_card = event.peak_gpu_memory, event.unused_card
         self.variable_bytes += (event.variable_bytes or 0) - (job.variable_bytes or 0)
         job.variable_bytes = event.variable_bytes
         if job.status in FAILURES or event.retry or event.moved:

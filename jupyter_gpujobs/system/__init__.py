@@ -5,7 +5,6 @@
 
 import ctypes
 import os
-import signal
 import sys
 
 from .common import IMPORT_OURSELVES as IMPORT_OURSELVES
@@ -16,12 +15,8 @@ from .common import python_command as python_command
 
 
 def _offers_what_linux_does() -> bool:
-    return (
-        all(hasattr(os, name) for name in ("fork", "pipe2", "O_PATH", "sched_getaffinity"))
-        and hasattr(signal, "SIGRTMIN")
-        and hasattr(ctypes.CDLL(None), "prctl")
-        and os.path.exists("/proc/self/stat")
-    )
+    """By the system itself. Python's own names depend on the headers that it was built with."""
+    return hasattr(ctypes.CDLL(None), "prctl") and os.path.exists("/proc/self/stat")
 
 
 if sys.platform == "win32":
@@ -33,3 +28,9 @@ else:
         from .linux import *  # noqa: F403
     else:
         from .macos import *  # noqa: F403
+
+
+def cuda_is_initialised() -> bool:
+    """Whether this process has called cuInit, found without calling it."""
+    count = ctypes.byref(ctypes.c_int())
+    return cuda_is_loaded() and cuda_driver().cuDeviceGetCount(count) == 0  # noqa: F405

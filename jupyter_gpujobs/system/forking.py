@@ -86,11 +86,31 @@ def is_busy() -> bool:
     return False
 
 
-def nvml_is_loaded() -> bool:
-    try:
-        return bool(ctypes.CDLL("libnvidia-ml.so.1", mode=os.RTLD_NOLOAD))
-    except OSError:
-        return False
+def has_gpu_driver() -> bool:
+    """Whether this process has loaded CUDA's or HIP's library."""
+    return _has_loaded("libcuda.so", "libamdhip64")
+
+
+def has_gpu_monitor() -> bool:
+    return _has_loaded("libnvidia-ml.so", "libamd_smi")
+
+
+def _has_loaded(*libraries: str) -> bool:
+    mapped = Path("/proc/self/maps").read_bytes()
+    return any(f"/{name}".encode() in mapped for name in libraries)
+
+
+def has_group(leader: int) -> bool:
+    """Whether any process is left of the group that this one began."""
+    with contextlib.suppress(OSError):
+        os.killpg(leader, 0)
+        return True
+    return False
+
+
+def ignore_interrupts(ignored: bool) -> None:
+    """By the signal mask, which a library that is imported meanwhile does not look at."""
+    signal.pthread_sigmask(signal.SIG_BLOCK if ignored else signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
 def thread_names() -> list[str]:

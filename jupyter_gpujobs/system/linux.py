@@ -23,8 +23,9 @@ CAN_FORK = True
 MAY_HIDE_CARDS = True  # CUDA can work where NVML does not
 _STACK_DUMP_SIGNAL = signal.SIGRTMIN + 7  # trainers already use SIGUSR1 and SIGUSR2
 PRUNE_SIGNAL: int = _STACK_DUMP_SIGNAL + 1
-# Linux's numbers. `fcntl` names them only if Python was built with recent headers, and some of
+# Linux's numbers. Python names them only if it was built with recent headers, and some of
 # conda-forge's builds were not.
+_O_PATH = 0o10000000
 _F_OFD_GETLK, _F_OFD_SETLK, _F_OFD_SETLKW = 36, 37, 38
 _WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
@@ -47,6 +48,15 @@ def kill_strays(parent: int | None, spare: Collection[int]) -> None:
 def reap() -> bool:
     """Collect the orphans that have ended. Returns whether any may be left."""
     return forking.reap()
+
+
+def has_had_children() -> bool:
+    """Whether this process may have started another that did any work."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return any(os.times()[2:4])
+    return True
 
 
 def allow_stack_dumps() -> None:
@@ -128,7 +138,7 @@ def is_locked(descriptor: int) -> bool:
 
 def follow_directory() -> Callable[[], Path]:
     """Give a function that tells where the present working directory is by then."""
-    link = f"/proc/self/fd/{os.open('.', os.O_PATH)}"
+    link = f"/proc/self/fd/{os.open('.', _O_PATH)}"
     return lambda: Path(os.readlink(link).removesuffix(" (deleted)"))
 
 
@@ -145,11 +155,19 @@ def usable_cores() -> int:
     return max(1, int(cores))
 
 
-def host_memory_limit() -> float:
-    """The tightest enclosing cgroup limit, in bytes."""
-    names = ("memory.max", "memory.limit_in_bytes")
-    limits = [w for folder in _cgroups("memory") for name in names for w in _words(folder / name)]
-    return min((int(limit) for limit in limits if limit.isdigit()), default=float("inf"))
+def host_memory_left() -> float:
+    """The bytes that each enclosing cgroup still allows. Cached files give way, so do not count."""
+    left = float("inf")
+    for folder in _cgroups("memory"):
+        limit = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
+        used = _words(folder / "memory.current") or _words(folder / "memory.usage_in_bytes")
+        if limit and limit[0].isdigit() and used:
+            words = _words(folder / "memory.stat")
+            stat = dict(zip(words[::2], map(int, words[1::2]), strict=False))
+            names = ("active_file", "inactive_file")
+            cached = sum(stat.get(f"total_{name}", stat.get(name, 0)) for name in names)
+            left = min(left, int(limit[0]) - int(used[0]) + cached)
+    return left
 
 
 def _cgroups(controller: str) -> list[Path]:

@@ -15,7 +15,8 @@ def start_time(pid: int) -> int | None:
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         if not (psutil.POSIX and process.status() == psutil.STATUS_ZOMBIE):
-            return round(process.create_time() * 1000)
+            # Not `create_time()`, which on a Mac moves when the clock is corrected.
+            return hash(process)
     return None
 
 
@@ -35,6 +36,10 @@ def reap() -> bool:
     return False
 
 
+def has_had_children() -> bool:
+    return True
+
+
 def has_private_pages(address: int) -> bool:
     """Say yes, since there is no telling. An array that may have changed is then sent whole."""
     return True
@@ -50,5 +55,5 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def host_memory_limit() -> float:
+def host_memory_left() -> float:
     return math.inf

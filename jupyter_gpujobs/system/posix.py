@@ -52,8 +52,15 @@ def spawn(
 def spawn_apart(
     module: str, argument: object, descriptors: Sequence[int], **options: Any
 ) -> "subprocess.Popen[bytes]":
-    """`spawn` a process that can outlive us. Interrupting any cell signals the kernel's whole group."""
-    return spawn(module, argument, descriptors, start_new_session=True, **options)
+    """`spawn` a process that is not our descendant. Returns the go-between that has started it.
+
+    To interrupt or restart a kernel, Jupyter signals its group, and VS Code all its descendants.
+    """
+    code = "import posix, sys; posix.posix_spawn(sys.argv[1], sys.argv[1:], posix.environ)"
+    command = python_command(module, json.dumps([argument, descriptors]))
+    between = [sys.executable, "-I", "-S", "-c", code, *command]
+    how: dict[str, Any] = QUIET | options | {"start_new_session": True}
+    return subprocess.Popen(between, pass_fds=descriptors, **how)
 
 
 def why_nothing_outlives_us() -> str:
@@ -296,10 +303,8 @@ def cuda_driver() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def cuda_is_initialised() -> bool:
-    """Whether this process has called cuInit, found without calling it."""
+def cuda_is_loaded() -> bool:
     try:
-        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+        return bool(ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD))
     except OSError:
         return False
-    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)

@@ -24,6 +24,7 @@ from ..shipping.values.buffers import Extent
 from ..shipping.values.pickler import Call, CodePickler
 from ..shipping.values.probe import probe
 from ..store.layout import PayloadPaths
+from ..store.options import VISIBLE_DEVICES
 from ..system import IMPORT_OURSELVES
 from . import axes, bars, reporting, restoring, seeding, watching
 
@@ -73,9 +74,9 @@ def prepare_process(manifest: Manifest, payload: PayloadPaths) -> None:
 def _guarding_cards(change: Callable[..., None]) -> Any:
     def guarded(name: Any, *value: Any) -> None:
         key = os.fsdecode(name)
-        if key == "CUDA_VISIBLE_DEVICES" and [*map(os.fsdecode, value)] != [os.getenv(key)]:
+        if key in VISIBLE_DEVICES and [*map(os.fsdecode, value)] != [os.getenv(key)]:
             print(
-                f"Warning: this job changes CUDA_VISIBLE_DEVICES from {os.getenv(key)!r}, so it may "
+                f"Warning: this job changes {key} from {os.getenv(key)!r}, so it may "
                 "run on a card that was not given to it. Remove that line, and choose the cards "
                 "when you launch.",
                 file=sys.stderr,

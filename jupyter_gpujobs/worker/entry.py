@@ -20,7 +20,7 @@ from ..shipping import job_notices, shell
 from ..shipping.values import results
 from ..store.layout import StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status, resume_advice
-from . import failures, lifetime, packages, reporting, variables, watching
+from . import assumptions, cards, failures, lifetime, packages, reporting, variables, watching
 from .commands import CommandFailed
 from .emitted import lists
 from .files.builtin import explain_failure
@@ -65,6 +65,7 @@ def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> No
             session = following
     except lifetime.Terminated:
         terminated = True
+        assumptions.fail_runs(was_stopped=True)
     results.arrived.clear()
     lifetime.finish(["__main__", *session.manifest.modules])
     if terminated:
@@ -120,6 +121,7 @@ def _run(
 ) -> bool:
     """Run one attempt, and return whether it succeeded."""
     pid, started = os.getpid(), time.monotonic()
+    given = os.getenv("CUDA_VISIBLE_DEVICES") if session.attempt.gpu_ids else None
     try:
         lifetime.begin()
         try:
@@ -137,13 +139,16 @@ def _run(
                 f"returned may be half-trained. {resume_advice(session.attempt.variable)}"
             )
             tell({"status": Status.INTERRUPTED, "reason": reason})
+            assumptions.fail_runs(was_stopped=True)
         elif os.getpid() == pid:  # not a child of the job's own fork()
+            cards.require_working(given)
+            told = {"stored": True, "cuda": cards.use() if given else ""}
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the user's filter must not turn ours into errors
                 pickled = _store(result, final, session, time.monotonic() - started)
                 del result
                 results.check(session.paths.result_draft)
-            tell({"stored": True, "notices": _notices(), "imported": packages.imported()})
+            tell({**told, "notices": _notices(), "imported": packages.imported()})
             if final and reporting.channel and (curves := lists.offered(final, reporting.channel)):
                 tell({"curves": curves})
             if pickled:
@@ -157,6 +162,8 @@ def _run(
         tell({**_fail(error, session), "notices": _notices()})
         if isinstance(error, reporting.Pruned):
             lifetime.end_children()
+        elif not _is_pruning(error):
+            assumptions.fail_runs(was_stopped=False)
     return False
 
 
@@ -181,8 +188,12 @@ def _store(
     return {name: final.values[name] for name in header["pickled"]} if final else {}
 
 
+def _is_pruning(error: BaseException) -> bool:
+    return isinstance(error, reporting.Pruned) or type(error).__name__ == "TrialPruned"
+
+
 def _fail(error: BaseException, session: Session) -> Record:
-    if isinstance(error, reporting.Pruned) or type(error).__name__ == "TrialPruned":
+    if _is_pruning(error):
         return {"status": Status.PRUNED, "reason": str(error) or "The job raised TrialPruned."}
     if isinstance(error, CommandFailed):  # the keeper has its output
         return {"reason": str(error), "see_log": True, "quote_log": True}

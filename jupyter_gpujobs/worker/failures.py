@@ -17,10 +17,17 @@ _MAX_LOCALS = 12
 # PyTorch, its CUDA libraries, JAX, TensorFlow, Keras, CuPy and XGBoost.
 _CAUSES = {
     "out_of_memory": re.compile(
-        r"(CUDA|HIP).*out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
-        r"|CU(BLAS|DNN|SOLVER)_STATUS_\w*ALLOC(ATION)?_FAILED|NVML_SUCCESS == r INTERNAL ASSERT"
+        r"(CUDA|HIP|MPS backend).*out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
+        r"|hipErrorOutOfMemory|HSA_STATUS_ERROR_OUT_OF_RESOURCES|miopenStatusAllocFailed"
+        r"|(CU|HIP)(BLAS|DNN|SOLVER)_STATUS_\w*ALLOC(ATION)?_FAILED|NVML_SUCCESS == r INTERNAL ASSERT"
         r"|RESOURCE_EXHAUSTED.*(?i:out of memory|allocat)|OOM when allocating(?!.*device:CPU)"
         r"|Out of memory (allocating|while trying to allocate)|failed to allocate memory(?!.*CPU)"
+    ),
+    "wrong_model": re.compile(
+        r"no kernel image is available|invalid device function|NO_BINARY_FOR_GPU|NoBinaryForGpu"
+        r"|NoKernelImage|CUDA error:? 209\b|ARCH_MISMATCH|too old to be supported|only supports Ampere"
+        r"|(?i:(requires?|needs?|at least|only support).*(compute|cuda) capability)"
+        r"|(?i:(device|setup) does(n't| not) support (bf16|bfloat16))|requires .target sm_"
     ),
     "maybe_memory": re.compile(
         r"CU(BLAS|DNN)_STATUS_NOT_INITIALIZED|DNN library initialization failed"
@@ -32,7 +39,7 @@ _CAUSES = {
         r"|busy or unavailable|[Nn]o CUDA(-capable device| GPUs)|unspecified launch failure"
         r"|CUDA_ERROR_(UNKNOWN|NO_DEVICE|DEVICE_UNAVAILABLE|ECC_UNCORRECTABLE|LAUNCH_FAILED)"
         r"|cudaError(Unknown|NoDevice|DevicesUnavailable|ECCUncorrectable|LaunchFailure)"
-        r"|CUDA driver initialization failed|GPU is lost|fallen off the bus"
+        r"|CUDA driver initialization failed|GPU is lost|fallen off the bus|No HIP GPUs|hipErrorNoDevice"
     ),
 }
 _ERROR_LINE = re.compile(r"(\[\w+\]: *)?[\w.]*(Error|Exception)\b")

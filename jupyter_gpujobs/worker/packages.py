@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ..analysis.modules.origins import is_kernel_machinery, is_standard
 
-_OURS = {"psutil", "xxhash", "threadpoolctl", "pynvml"}
+_OURS = {"psutil", "xxhash", "threadpoolctl", "pynvml", "amdsmi"}
 
 
 def _among(modules: Iterable[str]) -> set[str]:

@@ -25,6 +25,7 @@ from ..shipping.values import buffers, config_values, results
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import WHOLE, Attempt, Record
 from . import (
+    assumptions,
     axes,
     children,
     display,
@@ -98,6 +99,7 @@ class Session:
         job, channel.directory = channel.job, os.getcwd()
         watching.install(channel, self.manifest, self.payload)
         display.install()
+        assumptions.use_own_port()
         interpreters.announce(self.payload, paths, attempt, channel)
         commands = Commands(FrozenScripts(self.manifest, self.payload, paths, os.getcwd()))
         shell.current = commands

@@ -144,11 +144,11 @@ def test_doctor_checks_idle_cards_and_fails_without_a_framework(workspace, stran
     for line in (
         "ok   The store",
         "info GPU 0 is busy, and left alone",
-        "skip torch is installed without CUDA.",
+        "skip torch is not built for this GPU.",
         "ok   The bare driver on GPU 1: the card shown",
         "FAIL The bare driver on GPU 2",
         "ok   The bare driver, out of memory beside another job",
-        "ok   The bare driver, memory after a cancel",
+        "ok   The bare driver, memory after a cancel on GPU 1",
         "ok   This process has not started CUDA",
         "FAIL No GPU could be checked with a framework",
     ):

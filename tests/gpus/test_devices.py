@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jupyter_gpujobs.gpus.devices import parse_visible
+from jupyter_gpujobs.gpus.visibility import parse_visible
 
 SEEN = """
 import json, os, simcuda

@@ -3,9 +3,11 @@
 from fractions import Fraction
 from random import Random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jupyter_gpujobs import system
 from jupyter_gpujobs.gpus import placement
 from jupyter_gpujobs.gpus.autosize import SETTLE, Sample, Sizer
 from jupyter_gpujobs.gpus.placement import Card, Claim, SlotRequest, Wait
@@ -113,10 +115,12 @@ def test_reservations_count_bytes():
     assert placement.share(plans["a"], device(0, 24), alone=False) == Fraction(10, 24)
 
 
-def sized(gpu=1 * GB, host=0, cores_used=0.0, seconds=SETTLE, cores=64, host_room=100 * GB):
+def sized(
+    gpu=1 * GB, host=0, cores_used=0.0, seconds=SETTLE, cores=64, host_room=100 * GB, **signs
+):
     sizer = Sizer()
     for now in (0, seconds):
-        sizer.observe(0, Sample(gpu, host, cores_used * now), now)
+        sizer.observe(0, Sample(gpu, host, cores_used * now, **{"has_metrics": True} | signs), now)
     return sizer, lambda: sizer.slots([Card(device(0, 16), 8)], 1, host_room, cores)[0]
 
 
@@ -130,6 +134,34 @@ def test_auto_goes_by_whichever_runs_out_first():
 def test_auto_stays_at_one_until_it_has_a_steady_figure():
     assert sized(seconds=SETTLE / 2)[1]() == 1
     assert sized(gpu=0, seconds=100)[1]() == 1
+
+
+def test_auto_does_not_take_a_loading_job_for_a_small_one():
+    assert sized(seconds=20, has_metrics=False)[1]() == 1
+    assert sized(seconds=30, has_metrics=False)[1]() == 8
+    assert sized(gpu=4 * GB, seconds=600, is_computing=False)[1]() == 1
+    sizer = Sizer()
+    for now in range(60):
+        sizer.observe(0, Sample(4 * GB, int(GB * 1.03**now), 0), now)
+    assert not sizer.settled
+
+
+@pytest.mark.forking
+@pytest.mark.parametrize(
+    ("limit", "used", "prefix"),
+    [
+        ("memory.max", "memory.current", ""),
+        ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    ],
+)
+def test_a_cgroups_memory_is_counted_less_what_is_in_use(
+    tmp_path, monkeypatch, limit, used, prefix
+):
+    (tmp_path / limit).write_text("1000\n")
+    (tmp_path / used).write_text("700\n")
+    (tmp_path / "memory.stat").write_text(f"{prefix}active_file 50\n{prefix}inactive_file 150\n")
+    monkeypatch.setattr(system.linux, "_cgroups", lambda _: [tmp_path / "unlimited", tmp_path])
+    assert system.host_memory_left() == 500
 
 
 def test_auto_backs_off_for_good():

@@ -127,6 +127,8 @@ def test_a_job_that_runs_out_of_memory_beside_another_runs_again_alone(workspace
         ("NVML_SUCCESS == r INTERNAL ASSERT FAILED", True),
         ("HIP out of memory", True),
         ("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling cublasCreate", True),
+        ("HIP out of memory. Tried to allocate 2.00 GiB", True),
+        ("MPS backend out of memory (MPS allocated: 9.00 GB)", True),
         ("DNN library initialization failed", True),
         ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes", False),
         ("OOM when allocating tensor with shape[9] on /job:localhost/device:CPU:0", False),
@@ -188,12 +190,12 @@ def test_a_process_that_ends_as_its_card_is_read_is_no_neighbour(workspace, stra
     kernel.run("""
         from concurrent.futures import ThreadPoolExecutor
         from jupyter_gpujobs.client.sweep import view_of
-        from jupyter_gpujobs.gpus import nvml, occupancy
+        from jupyter_gpujobs.gpus import occupancy, vendors
         [card] = view_of(launch(int, [{}]).wait()).refresh().devices.values()
     """)
     leave = stranger(12)
     workspace.gpus.fault("slow", 0, when == "during")
-    kernel.run("reading = ThreadPoolExecutor().submit(nvml.usages, [card], patience=90)")
+    kernel.run("reading = ThreadPoolExecutor().submit(vendors.usages, [card], patience=90)")
     if when == "during":
         until((workspace.gpus.state / "answering").exists)
     else:
@@ -221,6 +223,75 @@ def test_auto_runs_4_gb_jobs_three_at_a_time_without_waiting_for_one_to_end(work
     workspace.write("go")
     assert kernel.value("[job.attempts for job in sweep.wait()]") == [1] * 12
     assert workspace.gpus.most_at_once() == {0: 3} and not workspace.gpus.events("oom")
+
+
+@pytest.mark.heavy
+def test_auto_waits_for_jobs_that_load_their_data_first(workspace):
+    kernel = prepared(workspace, "16")
+    kernel.run("""
+        def work(i):
+            simcuda.alloc(0.1)
+            time.sleep(4 if i < 2 else 0)  # longer than a steady job needs to be believed
+            return hold(i, gb=6, seconds=0.6)
+        sweep = launch(work, grid(i=range(5)), jobs_per_gpu="auto")
+    """)
+    assert kernel.value("[job.attempts for job in sweep.wait()]") == [1] * 5
+    assert not workspace.gpus.events("oom")
+
+
+@pytest.mark.heavy
+def test_auto_stops_at_the_size_of_a_card_that_overflows_into_host_memory(workspace):
+    kernel = with_pids(workspace, "16", "wddm")
+    kernel.run("""
+        from jupyter_gpujobs.client.sweep import view_of
+        def work(i):
+            simcuda.alloc(3)
+            gate("grow")
+            simcuda.alloc(3)
+            gate()
+        sweep = launch(work, grid(i=range(8)), jobs_per_gpu="auto")
+        until(lambda: running(sweep) == 4)
+        open("grow", "w").close()
+        until(lambda: view_of(sweep).refresh().total_slots < 4)
+    """)
+    assert workspace.gpus.most_at_once() == {0: 4}
+
+
+def test_a_windows_desktop_does_not_make_a_card_busy(workspace, stranger):
+    kernel = with_pids(workspace, "16,16", "wddm")
+    stranger(4)
+    kernel.run("sweep = launch(hold, grid(i=range(2)), skip_busy=True)")
+    assert kernel.value("[job.gpu_ids for job in sweep.wait(60)]") == [[1], [1]]
+
+
+def test_the_debugger_waits_for_a_card_and_holds_it(shared, shared_workspace):
+    shared.run(HOLD)
+    shared.run("""
+        def work():
+            assert os.path.exists("fixed")
+            print("debugging", flush=True)
+            gate("debugged")
+        failed = launch(work, [{}], gpu_ids=0).wait()
+        other = launch(hold, [dict(i=0, seconds=None), dict(i=1)], gpu_ids=0, name="other")
+        until(lambda: running(other))
+        open("fixed", "w").close()
+    """)
+    request = shared.start("failed[0].debug()")
+
+    def await_output(text):
+        while text not in str(
+            [each["content"] for each in shared.messages if "text" in each["content"]]
+        ):
+            shared.messages.append(shared.client.get_iopub_msg(timeout=60))
+
+    await_output("Waiting for GPUs used by the sweep")
+    shared_workspace.write("go")
+    await_output("debugging")
+    status = ("-m", "jupyter_gpujobs", "status", "other")
+    until(lambda: "(debugger)" in shared_workspace.python(*status).stdout)
+    shared_workspace.write("debugged")
+    assert not shared.finish(request).error
+    assert shared.value("statuses(other.wait())") == ["done"] * 2
 
 
 @pytest.mark.heavy

@@ -4,10 +4,16 @@ The real nvidia-ml-py talks to it. `Simulator("16,16x,24n", ...)` gives cards of
 the second in exclusive mode and the third without NVML figures. It models CUDA_VISIBLE_DEVICES,
 CUDA's largest-first order, a fork after cuInit, shared memory with 300 MiB a context, and (with
 `host_pids`) a container. GPUSIM_PIDS=none, one or mps gives the process lists of a newer
-container, of gVisor and of MPS. A "broken" card fails every allocation unseen by NVML, which does
-report a "lost" or "prohibited" one, and blocks on a "hung" one. On a "slow" one it counts the memory
-in use, creates the file `answering`, and holds that answer back. It does not model MIG or time. Jobs
-use it through `import simcuda`.
+container, of gVisor and of MPS; "wddm" gives Windows's, with a desktop, and memory that overflows
+without an error. Jobs use it through `import simcuda`. It does not model time.
+
+Faults: a "broken" card fails every allocation unseen by NVML, an "old" one has no kernel image, and
+a "dead" one fails cuInit. NVML reports a "lost" or "prohibited" one, answers 999 for a "fallen" one,
+blocks on a "hung" one, shows no utilisation on a "waiting" one, and lists two instances of a "mig"
+one, which CUDA cannot use. On a "slow" one it counts the memory in use, creates the file `answering`,
+and holds that answer back. With "mismatch" on card 0 it does not start.
+
+`as_amd` puts the same cards beneath the real amdsmi, for jobs that `import simhip`.
 """
 
 import json
@@ -50,6 +56,21 @@ class Simulator:
             "PYTHONPATH": _prepend("PYTHONPATH", SOURCES),
             **({"GPUSIM_HOST_PIDS": "1"} if host_pids else {}),
         }
+
+    def as_amd(self):
+        """The variables that make these AMD's cards. A "nameless" one has no serial number."""
+        wrapper, library = Path(sys.prefix, "amdsmi"), self.state / "lib" / "libamd_smi.so"
+        bound = (wrapper / "amdsmi" / "amdsmi_wrapper.py").read_text()
+        names = set(re.findall(r"_libraries\['libamd_smi.so'\]\.(\w+)", bound))
+        stubs = self.state / "stubs.c"  # 2 is "not supported"
+        stubs.write_text(
+            "".join(f"__attribute__((weak)) int {n}() {{ return 2; }}\n" for n in names)
+        )
+        library.parent.mkdir()
+        build = ["cc", "-shared", "-fPIC", "-DAMD", SOURCES / "driver.c", stubs, "-o", library]
+        subprocess.run(build, check=True)
+        path = f"{wrapper}{os.pathsep}{self.env['PYTHONPATH']}"
+        return {"GPUSIM_AMD": "1", "ROCM_PATH": str(self.state), "PYTHONPATH": path}
 
     def fault(self, kind, card, present=True):
         path = self.state / f"{kind}.{card}"

@@ -21,7 +21,7 @@ FAMILY = """
 import simcuda
 def work(n):
     with open("runs", "a") as file: file.write(f"{n}\\n")
-    if n >= 2 and not os.path.exists("go"):
+    if n >= 2 and "go" not in os.listdir():
         simcuda.alloc(1)
         print(os.getpid(), sleeper())
         gate()

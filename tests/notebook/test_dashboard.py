@@ -58,7 +58,7 @@ def test_without_gpus_or_matplotlib_it_still_has_curves(kernel):
 @pytest.mark.forking
 def test_a_card_that_nvml_cannot_see_is_marked(workspace):
     kernel = workspace.kernel(LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="GPU-absent")
-    kernel.run("import pynvml; pynvml.nvmlInit = lambda: pynvml._nvmlCheckReturn(9)")
+    kernel.run("import pynvml; pynvml.nvmlInit = lambda: pynvml._nvmlCheckReturn(12)")
     assert cards(Page(kernel, "launch_widget(gate, [{}])"), "name") == ["not detected"]
 
 

@@ -1,6 +1,7 @@
 """The promises that each system keeps in a way of its own. These run on all three."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -101,6 +102,33 @@ def test_a_detached_sweep_survives_a_kernel_that_tidies_up(workspace, kernel):
     later = workspace.kernel()
     workspace.write("go")
     assert later.value("statuses(attach('x').wait())") == ["done"]
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("start", ["cold", pytest.param("warm", marks=pytest.mark.forking)])
+def test_vs_codes_signals_to_all_descendants_reach_no_sweep(workspace, start):
+    kernel = workspace.kernel(GPUJOBS_WARM_SECONDS="0" if start == "cold" else "")
+    kernel.run("""
+        from jupyter_gpujobs.client import warmth
+        def work(): print("up"); gate()
+    """)
+    if start == "warm":
+        kernel.run("until(lambda: warmth._current() and warmth._warm[0].is_ready)")
+    kernel.run("""
+        sweeps = launch(work, [{}], name="tied"), launch(work, [{}], name="free", detach=True)
+        until(lambda: all(each[0].log for each in sweeps))
+    """)
+    warm, family = kernel.warm(), psutil.Process(kernel.pid)
+    assert sorted(each.pid for each in family.children(recursive=True)) == sorted(warm)
+    for number in (signal.SIGINT, signal.SIGTERM):  # Interrupt, and Restart
+        assert kernel.value("[statuses(each) for each in sweeps]") == [["running"]] * 2
+        assert kernel.warm() == warm
+        for process in (*family.children(recursive=True), family):
+            process.send_signal(number)
+    later = workspace.kernel()
+    assert later.value("statuses(attach('tied').wait())") == ["interrupted"]
+    workspace.write("go")
+    assert later.value("statuses(attach('free').wait())") == ["done"]
 
 
 def test_any_text_and_any_name_survive(workspace):

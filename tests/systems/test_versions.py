@@ -64,6 +64,9 @@ def test_a_notebook_works(workspace, lab, tmp_path, version, install):
     kernel = workspace.kernel(python)
     assert kernel.value("sys.version").startswith(version)
     assert kernel.value("sys.modules['jupyter_gpujobs'].__file__").startswith(str(tmp_path))
+    kernel.run("def command(pid): return open(f'/proc/{pid}/cmdline').read()")
+    is_forked = "launch(lambda: command('self') == command(os.getppid()), [{}]).results()"
+    assert kernel.value(is_forked) == [True] and kernel.warm()
     _sweep_a_cell(workspace, kernel)
     _use_the_rest(workspace, kernel)
     if install is colab:

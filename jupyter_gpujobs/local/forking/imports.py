@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import stat
 import sys
@@ -9,12 +10,18 @@ import weakref
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+from ...store.options import VISIBLE_DEVICES
 from ...system import forking
 from .. import preloading
 from ..environment import CARD_VARIABLES
 
 _FORK_SAFE_THREADS = {"jemalloc_bg_thd"}  # Arrow's allocator, which handles fork itself
 _REMOVERS = {"rmtree", "remove", "unlink", "rmdir", "TemporaryDirectory.cleanup"}
+_STARTERS = {"cuInit", "cudaGetDeviceCount", "hipInit", "hipGetDeviceCount"}
+_TORCH_PROBE = (
+    "PYTORCH_NVML_BASED_CUDA_CHECK"  # `is_available` reads it, and asks CUDA unless it is 1
+)
+_probes: set[str] = set()  # the ways in which the present import has asked the driver
 removals = contextlib.ExitStack()  # what this process's imports want removed when it ends
 seen_variables: dict[str, str | None] = {}  # the card's variables that imports have read
 
@@ -28,13 +35,30 @@ def disown_removals() -> None:
 
 def load(name: str, local_modules: Collection[str] = ()) -> bool:
     """As `preloading.load`, and also refuse what would not survive a fork."""
-    files = _open_files()
+    files, had_torch, had_driver = _open_files(), "torch" in sys.modules, forking.has_gpu_driver()
+    _probes.clear()
+    _audit_probes()
     with _deferring_removals(), _watching_variables():
         has_drawn = preloading.load(name, local_modules)
     # Jobs would share an open file's position, or a connection.
     if _open_files() - files or _threads_survive_fork():
         raise preloading.UnsafeImport
+    # A library remembers "there is no GPU", which was true only of these cards at this moment.
+    if (has_driver := forking.has_gpu_driver()) and _probes:
+        raise preloading.UnsafeImport
+    # Its native code may have asked too. PyTorch loads the driver without asking.
+    if has_driver and not had_driver and had_torch == ("torch" in sys.modules):
+        seen_variables.update({each: os.environ.get(each) for each in VISIBLE_DEVICES})
     return has_drawn
+
+
+@functools.cache
+def _audit_probes() -> None:
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "ctypes.dlsym" and arguments[1] in _STARTERS:
+            _probes.add(arguments[1])
+
+    sys.addaudithook(audit)
 
 
 @contextlib.contextmanager
@@ -44,7 +68,10 @@ def _watching_variables() -> Iterator[None]:
 
     def watched(variables: Any, key: Any) -> Any:
         is_listing = sys._getframe(1).f_code.co_name in ("__iter__", "copy")  # as tqdm's search is
-        if not is_listing and (name := os.fsdecode(key)) in CARD_VARIABLES:
+        name = "" if is_listing else os.fsdecode(key)
+        if name == _TORCH_PROBE and os.environ.copy().get(name) != "1":
+            _probes.add(name)
+        if name in CARD_VARIABLES:
             seen_variables[name] = None
             with contextlib.suppress(KeyError):
                 seen_variables[name] = get(os.environ, name)

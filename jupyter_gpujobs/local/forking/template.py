@@ -25,6 +25,7 @@ from ...store.records import Record
 from ...system import forking
 from ...worker import session
 from .. import keeper, preloading
+from ..environment import Changes, changed
 from ..loop import Link
 from . import imports, threads
 from .starter import Forker
@@ -77,17 +78,21 @@ def _fork_templates(
 ) -> None:
     link, base = Link(options["link"]), os.getpid()
 
-    def become_template(variables: dict[str, str], descriptor: int) -> None:
+    def become_template(variables: Changes, descriptor: int) -> None:
         link.close()
         for other in link.descriptors:
             os.close(other)
         own = options | {"parent": base, "link": descriptor, "is_base": False}
-        whole = environment | variables
+        whole = changed(environment, variables)
         system.die_with_parent(base)
         if any(whole.get(name) != seen for name, seen in imports.seen_variables.items()):
             _start_again(own, whole)
         imports.disown_removals()
-        os.environ.update({k: v for k, v in variables.items() if v != environment.get(k)})
+        os.environ.update(
+            changed({}, {k: v for k, v in variables.items() if v != environment.get(k)})
+        )
+        for name in environment.keys() - whole.keys():
+            os.environ.pop(name, None)
         threads.follow(environment, whole)
         _serve(own, whole, manifest, payload)
 

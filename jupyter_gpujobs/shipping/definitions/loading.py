@@ -79,6 +79,10 @@ def _current() -> _Load:
     return load
 
 
+def is_in_job() -> bool:
+    return _current().in_job
+
+
 def namespace() -> dict[str, Any]:
     return _current().namespace
 

@@ -21,6 +21,7 @@ from ...analysis.modules.origins import is_standard
 from ...analysis.modules.places import Place
 from ...analysis.modules.watch import ModuleWatch, stamp
 from ...store.layout import INSIDE_A_JOB
+from ...store.options import NO_CARDS
 from ...wording import listed
 from .. import libraries
 from ..progress import doing
@@ -87,7 +88,7 @@ def _outlines(names: list[str], watching: Watching) -> list[earlier.Outline]:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         paths, environment = [Path(folder, name) for name in "12"], os.environ.copy()
         environment |= {
-            "CUDA_VISIBLE_DEVICES": "",
+            **NO_CARDS,
             "PYTHONDONTWRITEBYTECODE": "1",
             INSIDE_A_JOB: "1",
         }

@@ -1,5 +1,6 @@
 """Rebuilding the objects of numerical libraries. Stored pickles name these functions: keep them."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -8,6 +9,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from ..definitions import loading
+from . import on_host
 from .buffers import LARGE
 
 
@@ -86,5 +89,7 @@ def set_gradient(tensor: Any, state: tuple[Any, list[Any]]) -> None:
 
 
 def load_keras(custom_objects: dict[str, Any], load: Any, arguments: Any) -> Any:
-    with import_module("keras").saving.custom_object_scope(custom_objects):
+    keras = import_module("keras")
+    where = contextlib.nullcontext() if loading.is_in_job() else on_host.keras_weights(keras)
+    with keras.saving.custom_object_scope(custom_objects), where:
         return load(*arguments)

@@ -22,6 +22,7 @@ from ..manifest import PYTHON
 from ..modules import markers, updates
 from ..modules.index import ModuleIndex
 from ..moved import Unpickler
+from . import on_host
 from .buffers import LimitedBuffer
 from .diagnosis import locate
 from .pickler import CodePickler
@@ -243,7 +244,8 @@ def _load(path: Path, offset: int = 0) -> tuple[Any, Any]:
         added = [folder for folder in header.get("path", ()) if folder not in sys.path]
         sys.path += added
         try:
-            return unpickler.load(), loaded
+            with on_host.importing():
+                return unpickler.load(), loaded
         finally:
             for folder in added:
                 sys.path.remove(folder)

@@ -40,7 +40,6 @@ _EXIT_CAUSES = {
     **dict.fromkeys((0xC0000017, 0xC000012D), _MEMORY),
     **dict.fromkeys((0xC0000135, 0xC0000139, 0xC0000142), _LIBRARY),
 }
-_PERCENT = "GPUJOBS_PERCENT"  # a variable for that sign, which nothing escapes inside quotes
 
 
 def _start(
@@ -77,7 +76,6 @@ def spawn(
 def spawn_apart(
     module: str, argument: object, descriptors: Sequence[int], **options: Any
 ) -> "subprocess.Popen[bytes]":
-    """A kernel that shuts down kills all its descendants here, so a go-between makes this an orphan."""
     handles = list(map(api.handle_of, descriptors))
     command = python_command(module, json.dumps([argument, handles]))
     code = (
@@ -197,12 +195,15 @@ def run_shell(
     """In cmd.exe, as IPython does. A Python there must print UTF-8, which is how logs are read."""
     if python_path:
         line = re.sub(r"(?i)(?<![\w%])PYTHONPATH=", lambda _: f"PYTHONPATH={python_path};", line)
-    env = {"PYTHONIOENCODING": "utf-8", _PERCENT: "%", **os.environ}
+    env = {"PYTHONIOENCODING": "utf-8", **os.environ}
     return subprocess.run(line, shell=True, env=env, **streams)
 
 
 def with_argument(line: str, text: str, after: str) -> str:
-    """cmd.exe reads only `%` inside quotes. The program then takes `""` for a quote."""
+    """Inside quotes cmd.exe reads only `%`, and the program takes `""` for a quote.
+
+    Nothing escapes `%`, so it gets a quote on each side: no variable's name has one.
+    """
     if "\n" in text or "\r" in text:
         raise ValueError(
             f"cmd.exe cannot pass on the line break in {text!r:.60}. Use subprocess.run."
@@ -212,7 +213,7 @@ def with_argument(line: str, text: str, after: str) -> str:
         text, line = line[len(start) :] + text, start[:-1] if start.endswith('"') else f'{start}"'
     ends = '"|$' if not is_open or after.startswith('"') else '"'
     text = re.sub(rf"(\\*)({ends})", lambda found: found[1] * 2 + found[2] * 2, text)
-    return line + text.replace("%", f"%{_PERCENT}%") + '"' * (not is_open)
+    return line + re.sub(r"(\\*)%", r'\1\1"%"', text) + '"' * (not is_open)
 
 
 def with_word(line: str, text: str, after: str) -> str:
@@ -234,6 +235,5 @@ def cuda_driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll")
 
 
-def cuda_is_initialised() -> bool:
-    is_loaded = api.kernel32.GetModuleHandleW("nvcuda.dll")
-    return bool(is_loaded and cuda_driver().cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
+def cuda_is_loaded() -> bool:
+    return bool(api.kernel32.GetModuleHandleW("nvcuda.dll"))

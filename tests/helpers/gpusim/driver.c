@@ -1,7 +1,7 @@
 /* A simulated NVIDIA driver: built once as libcuda.so.1 and once, with -DNVML,
  * as libnvidia-ml.so.1. It keeps the books (who initialised CUDA, who holds how
  * much memory on which GPU) and computes nothing. ../simulator.py has the model.
- * For Windows the two are nvcuda.dll and nvml.dll. */
+ * For Windows the two are nvcuda.dll and nvml.dll. With -DAMD it is libamd_smi.so. */
 #define _GNU_SOURCE
 #include <ctype.h>
 #include <dirent.h>
@@ -72,9 +72,49 @@ static int has_fault(const char *kind, int gpu) {
     return !access(state(name), F_OK);
 }
 
-#ifndef NVML
+static int is_windows(void) { return !strcmp(getenv("GPUSIM_PIDS") ?: "", "wddm"); }
+
+#ifdef AMD
+/* HIP counts the cards as the simulator does. The handles come in the opposite order. */
+typedef long long handle;  /* the GPU's index plus one */
+enum { OK, DRIVER_NOT_LOADED = 34 };
+int amdsmi_init(u64 flags) { return has_fault("mismatch", 0) ? DRIVER_NOT_LOADED : OK; }
+int amdsmi_get_socket_handles(unsigned *count, handle *out) {
+    *count = gpu_count;
+    for (int i = 0; out && i < gpu_count; i++) out[i] = gpu_count - i;
+    return OK;
+}
+int amdsmi_get_processor_handles(handle socket, unsigned *count, handle *out) {
+    *count = 1;
+    if (out) *out = socket;
+    return OK;
+}
+int amdsmi_get_gpu_enumeration_info(handle h, unsigned *out) {
+    out[0] = 128 + gpu_count - h, out[2] = h + 1, out[3] = h - 1;
+    sprintf((char *)&out[4], "GPU-%016llx", has_fault("nameless", h - 1) ? 0 : 0xabc000 + h);
+    return OK;
+}
+int amdsmi_get_gpu_asic_info(handle h, char *out) { strcpy(out, gpus[h - 1].name); return OK; }
+int amdsmi_get_gpu_driver_info(handle h, char *out) { strcpy(out, "6.14.14"); return OK; }
+int amdsmi_get_gpu_memory_total(handle h, int kind, u64 *out) { *out = gpus[h - 1].memory; return OK; }
+int amdsmi_get_gpu_memory_usage(handle h, int kind, u64 *out) { holders(h - 1, NULL, NULL, out); return OK; }
+int amdsmi_get_gpu_activity(handle h, unsigned *out) {
+    u64 used;
+    *out = holders(h - 1, NULL, NULL, &used) ? 30 : 0xFFFF;
+    return OK;
+}
+struct process { char name[256]; u64 pid, memory, engines[8], gtt, cpu, vram, rest[43]; };
+int amdsmi_get_gpu_process_list(handle h, unsigned *count, struct process *out) {
+    unsigned pids[MAX_HOLDERS];
+    u64 sizes[MAX_HOLDERS], used;
+    *count = holders(h - 1, pids, sizes, &used);
+    for (unsigned i = 0; i < *count; i++) out[i].pid = pids[i], out[i].vram = sizes[i];
+    return OK;
+}
+
+#elif !defined NVML
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, UNAVAILABLE = 46, NO_DEVICE = 100,
-       INVALID_DEVICE = 101, INVALID_CONTEXT = 201, UNKNOWN = 999 };
+       INVALID_DEVICE = 101, INVALID_CONTEXT = 201, NO_BINARY = 209, UNKNOWN = 999 };
 
 static pid_t owner;
 static int visible[MAX_GPUS], visible_count;
@@ -124,14 +164,16 @@ static void choose_visible(void) {
 }
 
 static int grow(struct context *context, u64 size, const char *event) {
-    if (has_fault("lost", context->gpu) || has_fault("broken", context->gpu)) return UNKNOWN;
+    if (has_fault("lost", context->gpu) || has_fault("fallen", context->gpu)) return UNKNOWN;
+    if (has_fault("broken", context->gpu)) return UNKNOWN;
+    if (has_fault("old", context->gpu)) return NO_BINARY;
     if (has_fault("prohibited", context->gpu)) return UNAVAILABLE;
     int books = open(state("lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600), status = OK;
     u64 used;
     flock(books, LOCK_EX);
     int others = holders(context->gpu, NULL, NULL, &used) - context->active;
     if (others && gpus[context->gpu].exclusive) status = UNAVAILABLE;
-    else if (used + size > gpus[context->gpu].memory) status = OUT_OF_MEMORY;
+    else if (used + size > gpus[context->gpu].memory && !is_windows()) status = OUT_OF_MEMORY;
     else {
         if (!context->active) {
             char name[64];
@@ -150,10 +192,18 @@ static int grow(struct context *context, u64 size, const char *event) {
 
 int cuInit(unsigned flags) {
     if (owner) return owner == getpid() ? OK : NOT_INITIALIZED;
-    record("init", -1, 0);
     choose_visible();
+    u64 cards = 0;
+    for (int i = 0; i < visible_count; i++) cards |= 1ULL << visible[i];
+    record("init", -1, cards);
     if (!visible_count) return NO_DEVICE;
+    for (int i = 0; i < visible_count; i++)
+        if (has_fault("dead", visible[i])) return UNKNOWN;
     owner = getpid();
+    return OK;
+}
+int cuGetErrorString(int code, const char **out) {
+    *out = code == NO_DEVICE ? "no CUDA-capable device is detected" : "unknown error";
     return OK;
 }
 int cuDriverGetVersion(int *version) { *version = 13000; return OK; }
@@ -206,40 +256,60 @@ int cuMemGetInfo_v2(size_t *available, size_t *total) {
 
 #else
 enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE,
-       GPU_IS_LOST = 15 };
+       GPU_IS_LOST = 15, VERSION_MISMATCH = 18, UNKNOWN = 999 };
 
 static pid_t owner;
 static int users;
-typedef long long handle;  /* the GPU's index plus one */
+typedef long long handle;  /* the GPU's index plus one, plus 100 or 200 for a MIG instance */
 
 #define REQUIRE_INIT if (owner != getpid() || !users) return UNINITIALIZED
-#define GPU(h) REQUIRE_INIT; if ((h) < 1 || (h) > gpu_count) return INVALID_ARGUMENT; int gpu = (h) - 1; \
+#define GPU(h) REQUIRE_INIT; int gpu = (h) % 100 - 1; \
+    if (gpu < 0 || gpu >= gpu_count) return INVALID_ARGUMENT; \
+    if (has_fault("fallen", gpu)) return UNKNOWN; \
     while (has_fault("hung", gpu)) usleep(50000); \
     if (has_fault("lost", gpu)) return GPU_IS_LOST
 
-int nvmlInit(void) { users = owner == getpid() ? users + 1 : 1; owner = getpid(); return OK; }
+int nvmlInit(void) {
+    if (has_fault("mismatch", 0) && !getenv("GPUSIM_AMD")) return VERSION_MISMATCH;
+    users = owner == getpid() ? users + 1 : 1;
+    owner = getpid();
+    return OK;
+}
 int nvmlInit_v2(void) { return nvmlInit(); }
 int nvmlInitWithFlags(unsigned flags) { return nvmlInit(); }
 int nvmlShutdown(void) { REQUIRE_INIT; users--; return OK; }
 const char *nvmlErrorString(int code) { return "simulated NVML error"; }
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "580.00"); return OK; }
-int nvmlDeviceGetCount_v2(unsigned *count) { REQUIRE_INIT; *count = gpu_count; return OK; }
+int nvmlDeviceGetCount_v2(unsigned *count) { REQUIRE_INIT; *count = getenv("GPUSIM_AMD") ? 0 : gpu_count; return OK; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *out) { GPU(index + 1L); *out = gpu + 1; return OK; }
 int nvmlDeviceGetHandleByUUID(const char *uuid, handle *out) {
     REQUIRE_INIT;
-    for (int i = 0; i < gpu_count; i++)
+    for (int i = 0; i < gpu_count; i++) {
+        if (has_fault("fallen", i)) return UNKNOWN;  /* it looks through them in order */
         if (!strcmp(uuid, gpus[i].uuid)) { *out = i + 1; return OK; }
+    }
     return NOT_FOUND;
 }
 int nvmlDeviceGetIndex(handle h, unsigned *out) { GPU(h); *out = gpu; return OK; }
-int nvmlDeviceGetUUID(handle h, char *out, unsigned size) { GPU(h); snprintf(out, size, "%s", gpus[gpu].uuid); return OK; }
+int nvmlDeviceGetUUID(handle h, char *out, unsigned size) {
+    GPU(h);
+    h < 100 ? snprintf(out, size, "%s", gpus[gpu].uuid) : snprintf(out, size, "MIG-%lld", h);
+    return OK;
+}
 int nvmlDeviceGetName(handle h, char *out, unsigned size) { GPU(h); snprintf(out, size, "%s", gpus[gpu].name); return OK; }
 int nvmlDeviceGetComputeMode(handle h, int *mode) {
     GPU(h);
     *mode = has_fault("prohibited", gpu) ? 2 : gpus[gpu].exclusive ? 3 : 0;
     return OK;
 }
-int nvmlDeviceGetMigMode(handle h, unsigned *now, unsigned *pending) { return NOT_SUPPORTED; }
+int nvmlDeviceGetMigMode(handle h, unsigned *now, unsigned *pending) {
+    return (*now = *pending = has_fault("mig", h - 1)) ? OK : NOT_SUPPORTED;
+}
+int nvmlDeviceGetMaxMigDeviceCount(handle h, unsigned *out) { *out = 7; return OK; }
+int nvmlDeviceGetMigDeviceHandleByIndex(handle h, unsigned index, handle *out) {
+    *out = h + 100 * (index + 1);
+    return index < 2 ? OK : NOT_FOUND;
+}
 int nvmlDeviceGetTemperature(handle h, int sensor, unsigned *out) { return NOT_SUPPORTED; }
 int nvmlDeviceGetPowerUsage(handle h, unsigned *out) { return NOT_SUPPORTED; }
 static u64 reserved(void) { return strtoull(getenv("GPUSIM_RESERVED_MIB") ?: "0", NULL, 10) << 20; }
@@ -250,6 +320,8 @@ int nvmlDeviceGetMemoryInfo(handle h, u64 *out) {
     if (has_fault("slow", gpu)) close(open(state("answering"), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     while (has_fault("slow", gpu)) usleep(10000);
     out[2] += reserved();  /* the first version counts it as used */
+    if (is_windows()) out[2] += 1200 << 20;  /* the desktop's */
+    if (out[2] > gpus[gpu].memory) out[2] = gpus[gpu].memory;
     out[0] = gpus[gpu].memory, out[1] = out[0] - out[2];
     return OK;
 }
@@ -263,7 +335,7 @@ int nvmlDeviceGetUtilizationRates(handle h, unsigned *out) {
     GPU(h);
     if (gpus[gpu].no_figures) return NOT_SUPPORTED;
     u64 used;
-    int busy = 30 * holders(gpu, NULL, NULL, &used);
+    int busy = has_fault("waiting", gpu) ? 0 : 30 * holders(gpu, NULL, NULL, &used);
     out[0] = busy > 100 ? 100 : busy, out[1] = out[0] / 2;
     return OK;
 }
@@ -278,6 +350,8 @@ int nvmlDeviceGetComputeRunningProcesses_v3(handle h, unsigned *count, struct pr
     if (!strcmp(listed, "none")) *count = 0;
     if (!strcmp(listed, "one") && *count) *count = 1, pids[0] = 1, sizes[0] = used;
     if (!strcmp(listed, "mps")) *count = 1, pids[0] = 1, sizes[0] = 30 << 20;  /* its server alone */
+    if (is_windows()) pids[(*count)++] = 4;
+    for (unsigned i = 0; is_windows() && i < *count; i++) sizes[i] = ~0ULL;
     if (*count > room || (*count && !out)) return INSUFFICIENT_SIZE;
     for (unsigned i = 0; i < *count; i++) out[i] = (struct process){pids[i] + shift, sizes[i], ~0U, ~0U};
     return OK;
