@@ -3,6 +3,8 @@
 import pytest
 from harness import until
 
+from jupyter_gpujobs.gpus import leases
+
 HOLD = """
 import simcuda
 def hold(i, gb=1, seconds=0.05, late=0):
@@ -271,7 +273,7 @@ def test_the_debugger_waits_for_a_card_and_holds_it(shared, shared_workspace):
             assert os.path.exists("fixed")
             print("debugging", flush=True)
             gate("debugged")
-        failed = launch(work, [{}], gpu_ids=0).wait()
+        failed = launch(work, [{}], gpu_ids=0, name="failed").wait()
         other = launch(hold, [dict(i=0, seconds=None), dict(i=1)], gpu_ids=0, name="other")
         until(lambda: running(other))
         open("fixed", "w").close()
@@ -287,10 +289,10 @@ def test_the_debugger_waits_for_a_card_and_holds_it(shared, shared_workspace):
     await_output("Waiting for GPUs used by the sweep")
     shared_workspace.write("go")
     await_output("debugging")
-    status = ("-m", "jupyter_gpujobs", "status", "other")
-    until(lambda: "(debugger)" in shared_workspace.python(*status).stdout)
+    card = shared_workspace.gpus.uuids[0]
+    holders = [lease.name for lease in leases.peek() if card in lease.shares]
     shared_workspace.write("debugged")
-    assert not shared.finish(request).error
+    assert not shared.finish(request).error and holders == ["failed (debugger)"]
     assert shared.value("statuses(other.wait())") == ["done"] * 2
 
 

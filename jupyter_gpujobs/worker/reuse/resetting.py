@@ -84,6 +84,13 @@ class Process:
 
     @contextlib.contextmanager
     def _import(self, module: ModuleType) -> Iterator[None]:
+        self._is_importing = True  # also while we look, which may import something
+        try:
+            yield from self._judge_import(module)
+        finally:
+            self._is_importing = False
+
+    def _judge_import(self, module: ModuleType) -> Iterator[None]:
         """The next job will find the module there, so its import must neither depend on this job nor
         do anything to it."""
         start, channel, name = self._surroundings, reporting.channel, module.__name__
@@ -93,11 +100,7 @@ class Process:
         is_fit = not is_users or start.matches(Surroundings(settings=start.settings))
         before = (Surroundings(), generators.states(), channel.uses) if is_local else None
         is_fit &= not (is_local and self._modules.changed_local())
-        self._is_importing = True
-        try:
-            yield
-        finally:
-            self._is_importing = False
+        yield
         if before:
             now = generators.states()
             has_drawn = any(

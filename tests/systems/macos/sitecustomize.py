@@ -17,6 +17,9 @@ for module, names in _LACKED.items():
         vars(module).pop(name, None)
 
 
+_OPENERS = ("pathlib", "jupyter_gpujobs.worker.files")  # which open files for their callers
+
+
 def _is_ours():
     """psutil, which has a way of its own on macOS, and the jobs' code may go on using Linux's."""
     return sys._getframe(2).f_globals.get("__name__", "").startswith("jupyter_gpujobs.")
@@ -29,7 +32,7 @@ def _refuse(event, arguments):
         ("/proc", "/sys/")
     ):
         frame = sys._getframe(1)
-        while frame.f_back and frame.f_globals["__name__"].startswith("pathlib"):
+        while frame.f_back and frame.f_globals["__name__"].startswith(_OPENERS):
             frame = frame.f_back
         if frame.f_globals["__name__"].startswith("jupyter_gpujobs."):
             raise SystemError(f"macOS has no {arguments[0]}")
