@@ -1,121 +1,106 @@
-"""The training steps that a pruned study needs to reach a full grid's best accuracy, on digits.
+"""How much of a full grid's training it takes to end with its best setting, on three small tasks.
 
-    python benchmarks/pruning.py [--seeds 5]
+    python benchmarks/pruning.py [--runs 10] [TASK ...]
 
-Every search draws from the same 60 configs, and for one seed a config always trains the same way,
-so the grid's best can be reached. Jobs run one at a time. Steps are counted from the jobs' reports,
-so those that a pruned job makes before it hears of it count too.
+Each run has a seed of its own, for training and for the order of the jobs. A full grid trains every
+setting and gives the curves. The other sweeps are real too, but their jobs print those curves again,
+with a pause for each epoch, so that what a job does before it hears of a stop counts too.
 """
 
 import argparse
-import collections
 import functools
-import itertools
 import math
 import os
 import statistics
 import tempfile
+import time
 
 import optuna
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
-from sklearn.neural_network import MLPClassifier
+import small_tasks
+from small_tasks import EPOCHS, GRIDS
 
-from jupyter_gpujobs import grid, launch, launch_study, report
+from jupyter_gpujobs import grid, launch
 
-AXES = {
-    "lr": [1e-4, 1e-3, 3e-3, 1e-2, 1e-1],
-    "width": [8, 16, 64, 128],
-    "alpha": [1e-4, 1e-2, 1.0],
-}
-EPOCHS, BATCH = 30, 32
-MOST_TRIALS = 120
-NEAR = 0.005  # two of the 540 held-out images are within this
-ONE_THREAD = {"env": {"OMP_NUM_THREADS": 1}}
-
-images, labels = load_digits(return_X_y=True)
-X, X_held, y, y_held = train_test_split(images / 16, labels, test_size=0.3, random_state=0)
-STEPS_PER_EPOCH = math.ceil(len(X) / BATCH)
+PAUSE = 0.05  # seconds
+FIRST_SEED = 100  # the defaults of stop_early were chosen on seeds 0 to 4
+GRACE = 5  # epochs; the longest warm-up is 8
+OPTIONS = {"env": {"OMP_NUM_THREADS": 1}}
 
 
-def train(lr, width, alpha, run):
-    model = MLPClassifier(
-        (width,), learning_rate_init=lr, alpha=alpha, batch_size=BATCH, random_state=run
-    )
-    for _ in range(EPOCHS):
-        model.partial_fit(X, y, classes=range(10))
-        accuracy = model.score(X_held, y_held)
-        report(accuracy=accuracy)
-    return accuracy
+def printing(curves):
+    def job(**setting):
+        for epoch, loss in enumerate(curves[key(setting)]):
+            time.sleep(PAUSE)
+            print(f"Epoch {epoch + 1}, val_loss: {loss:.6e}")
+
+    return job
 
 
-def run_study(function, target, seed):
-    """Each trial's epochs and final accuracy (0 if it was pruned), until one reaches `target`."""
-    study = optuna.create_study(
-        direction="maximize",
-        sampler=optuna.samplers.TPESampler(seed=seed),
-        pruner=optuna.pruners.MedianPruner(),
-    )
-
-    def space(trial):  # by position, so that the sampler knows which values are neighbours
-        return {
-            name: axis[trial.suggest_int(name, 0, len(axis) - 1)] for name, axis in AXES.items()
-        }
-
-    sweep = launch_study(
-        function, study, space, MOST_TRIALS, metric="accuracy", wait=False, **ONE_THREAD
-    )
-    reached = (
-        job for job in sweep.as_completed() if job.status == "done" and job.result() >= target
-    )
-    winner = next(reached, None)
-    sweep.cancel()
-    epochs = collections.Counter(sweep.wait().history().job)
-    jobs = sweep[: winner.index + 1] if winner else sweep
-    return [(epochs[job.index], job.result() if job.status == "done" else 0) for job in jobs]
+def key(setting):
+    return tuple(sorted(setting.items()))
 
 
-def steps_to(target, trials):
-    """Up to the end of the first trial that finished that well; infinite if none did."""
-    spent = itertools.accumulate(epochs * STEPS_PER_EPOCH for epochs, _ in trials)
-    return next(
-        (n for n, (_, final) in zip(spent, trials, strict=True) if final >= target), math.inf
-    )
+def stop_early(task, curves, seed, **more):
+    configs = grid(**GRIDS[task])
+    more |= {"minimize": "val_loss", "stop_early": True, "base_seed": seed}
+    sweep = launch(printing(curves), configs, **OPTIONS, **more).wait()
+    return len(sweep.history()), key(sweep.best().config)
 
 
-def shuffled_grid_steps(target, accuracies):
-    """The mean over all orders, for a grid that is stopped by somebody who knows the target."""
-    good = sum(accuracy >= target for accuracy in accuracies)
-    return (len(accuracies) + 1) / (good + 1) * EPOCHS * STEPS_PER_EPOCH
+def optunas_defaults(task, curves, seed):
+    """Its default sampler and pruner, until it has had as many trials as the grid has settings.
+
+    Replayed in this process, so that it loses no epoch to a delay.
+    """
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+
+    def objective(trial):
+        setting = {k: trial.suggest_categorical(k, axis) for k, axis in GRIDS[task].items()}
+        for epoch, loss in enumerate(curves[key(setting)]):
+            trial.report(loss, epoch)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return loss
+
+    study.optimize(objective, n_trials=len(curves))
+    return sum(len(trial.intermediate_values) for trial in study.trials), key(study.best_params)
+
+
+def within_noise(runs):
+    """The settings whose mean final loss is within two deviations of the best mean.
+
+    The deviation is that between seeds, pooled over the five best settings.
+    """
+    finals = {each: [curves[each][-1] for curves in runs] for each in runs[0]}
+    means = {k: statistics.fmean(v) for k, v in finals.items() if all(map(math.isfinite, v))}
+    best = sorted(means, key=means.get)[:5]
+    noise = math.sqrt(statistics.fmean(statistics.variance(finals[each]) for each in best))
+    return {each for each, mean in means.items() if mean <= means[best[0]] + 2 * noise}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=5)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("tasks", nargs="*", default=list(GRIDS))
+    arguments = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    titles = ["Seed", "Grid's best", "Study's best", "Full grid"]
-    titles += [
-        f"{who} to {goal}" for goal in ("best", "near") for who in ("Study", "Shuffled grid")
-    ]
-    print(f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
-    rows = []
-    for seed in seeds:
-        function = functools.partial(train, run=seed)
-        sweep = launch(function, grid(**AXES), **ONE_THREAD)
-        accuracies = sweep.results()
-        best, row = max(accuracies), [len(sweep.history()) * STEPS_PER_EPOCH]
-        trials = run_study(function, best, seed)
-        for target in (best, best - NEAR):
-            row += [steps_to(target, trials), shuffled_grid_steps(target, accuracies)]
-        rows.append(row)
-        found = max(final for _, final in trials)
-        print(f"| {seed} | {best:.2%} | {found:.2%} | {cells(row)} |", flush=True)
-    print(f"| Median | | | {cells(map(statistics.median, zip(*rows, strict=True)))} |")
-
-
-def cells(steps):
-    return " | ".join("not reached" if each == math.inf else f"{each:,.0f}" for each in steps)
+    print("| Task | Method | Epochs, of the grid's | Most | Within noise |\n|---|---|---|---|---|")
+    for task in arguments.tasks:
+        settings, runs = grid(**GRIDS[task]), []
+        for seed in range(arguments.runs):
+            configs = grid(settings, task=task, seed=FIRST_SEED + seed)
+            trained = launch(small_tasks.curve, configs, **OPTIONS).results()
+            runs.append(dict(zip(map(key, settings), trained, strict=True)))
+        good = within_noise(runs)
+        methods = {"`stop_early`": stop_early, "Optuna's defaults": optunas_defaults}
+        if task == "warm-up":
+            methods[f"`stop_early`, `grace={GRACE}`"] = functools.partial(stop_early, grace=GRACE)
+        for name, method in methods.items():
+            found = [method(task, curves, seed) for seed, curves in enumerate(runs)]
+            shares = [epochs / EPOCHS / len(settings) for epochs, _ in found]
+            hits = sum(winner in good for _, winner in found)
+            figures = f"{statistics.fmean(shares):.0%} | {max(shares):.0%} | {hits} of {len(runs)}"
+            print(f"| {task} ({len(good)} good) | {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

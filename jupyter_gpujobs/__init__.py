@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from .client.job import JobError as JobError
     from .client.launching import launch as launch
     from .client.multi_job_handler import MultiJobHandler as MultiJobHandler
+    from .client.ranges import loguniform as loguniform
+    from .client.ranges import randint as randint
+    from .client.ranges import uniform as uniform
     from .client.stored import attach as attach
     from .client.stored import list_sweeps as list_sweeps
     from .client.sweep import Sweep as Sweep
@@ -36,8 +39,11 @@ _MODULES = {
     "launch_study": "notebook.launching",
     "launch_widget": "notebook.launching",
     "list_sweeps": "client.stored",
+    "loguniform": "client.ranges",
     "progress": "worker.reporting",
+    "randint": "client.ranges",
     "report": "worker.reporting",
+    "uniform": "client.ranges",
 }
 __all__ = list(_MODULES)
 

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from . import system
 from .gpus.occupancy import Kernels
@@ -33,10 +33,15 @@ from .store.records import (
     Device,
     JobState,
     Outcome,
+    Record,
     Status,
     resume_advice,
 )
 
+if TYPE_CHECKING:
+    from .search.steering import Steering
+
+_WATCH = 0.01  # seconds between looks at the curves of jobs that may be stopped early
 _TICK = 0.5  # seconds between looks at the kernel and the store; job exits wake us at once
 _LOOK_AHEAD = 256  # queued jobs among which to look for one that fits a small card
 _POLL = 0.1  # while waiting for another sweep, whose jobs' exits do not
@@ -62,6 +67,8 @@ class Supervisor:
         self._retry_policy, self._imported = RetryPolicy(self._state), set[str]()
         self._health, self._awaiting = self._retry_policy.health, Awaiting(self._state)
         self._runner = self._make_runner(lock, base)
+        self._steering: Steering | None = None
+        self._stopped: set[tuple[int, int]] = set()  # jobs and attempts, by the steering
 
     def _make_runner(self, lock: int, base: BaseTemplate | None) -> Runner:
         state = self._state
@@ -82,7 +89,7 @@ class Supervisor:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
         self._loop.watch(self._listener.descriptor, self._accept)
         self.record(events.SupervisorStart(os.getpid()))
-        next_tick = time.monotonic() + _TICK
+        next_tick, spec = time.monotonic() + _TICK, self._state.spec
         while True:
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + _TICK
@@ -92,6 +99,7 @@ class Supervisor:
                 self._runner.tick()
                 if self._health.restore(time.monotonic(), self._runner.foreign_memory()):
                     self._note_aside()
+            self._steer()
             wait = self._dispatch()
             self._note_waiting(wait)
             if self._active or (self._state.unfinished and not self._ending):
@@ -99,7 +107,10 @@ class Supervisor:
             if not self._active and (self._ending or self.problem or not self._state.unfinished):
                 break
             is_polling = wait.behind or self._awaiting.reason
-            self._loop.run_once(_POLL if is_polling else next_tick - time.monotonic())
+            pause = _POLL if is_polling else next_tick - time.monotonic()
+            has_room = len(self._active) < self._state.total_slots and not self._state.paused
+            is_eager = spec.stop_early or (spec.search and self._state.expected and has_room)
+            self._loop.run_once(min(pause, _WATCH) if is_eager else pause)
         self._runner.finish()
         if self._state.unfinished:
             self.record(events.Interrupt(self._ending or self.problem))
@@ -111,6 +122,27 @@ class Supervisor:
         self._runner.close()
         if not self._unwritten:
             self._ownership.remove_unneeded_payloads()
+
+    def _steer(self) -> None:
+        spec = self._state.spec
+        if not self._steering and (spec.metric or spec.budget or spec.search):
+            from .search.steering import Steering
+
+            self._steering = Steering(self._state, self._paths, self.record, self._end_early)
+        if self._steering and not (self._ending or self.problem):
+            self._steering.step(len(self._active))
+
+    def _end_early(self, job: JobState, status: Status, reason: str) -> None:
+        if not (attempt := self._active.get(job.number)):
+            so_far: Record = {
+                "duration": job.duration,
+                "metrics": job.metrics,
+                "sources": job.sources,
+            }
+            self.record(events.AttemptEnd(job.number, status, reason=reason, **so_far))
+        elif (job.number, attempt.attempt) not in self._stopped:
+            self._stopped.add((job.number, attempt.attempt))
+            self._runner.stop(job.number, status, reason)
 
     def record(self, event: events.Event) -> None:
         self._unwritten.append(event)
@@ -141,6 +173,8 @@ class Supervisor:
         if end.status != Status.QUEUED:
             self._health.forget(job.number)
         self._note_aside()
+        if self._steering:
+            self._steering.ended(job)
         failures = self._state.failures - self._failures_before
         if spec.max_failures and failures >= spec.max_failures and self._state.unfinished:
             limit = f"{spec.spell('max_failures')} is {spec.max_failures}"
@@ -175,6 +209,8 @@ class Supervisor:
                 for cancel in self._awaiting.release() if not self._awaiting.reason else ():
                     self.record(cancel)
                 continue
+            if self._steering and self._steering.holds(job):
+                continue
             unfit = self._retry_policy.fitting.unfit(job)
             if wait := waits.get((job.failed_on, unfit)) or self._offer(job, unfit, stuck):
                 first, waits[job.failed_on, unfit] = first or wait, wait
@@ -199,7 +235,7 @@ class Supervisor:
             barred=barred,
             room=self._room_for_variables(),
             version=state.code_version,
-            files=OWN if len(state.stored) > 1 or state.spec.study else "",
+            files=OWN if len(state.stored) > 1 or state.spec.is_open else "",
         )
         if wait := self._runner.offer(attempt):
             del self._active[job.number]

@@ -21,11 +21,12 @@ LAYERS = [
         "dashboard",
         "cli",
         "client",
-        "model",
         "warm",
     ),
     *(
         "supervisor",
+        "search",
+        "model",
         "cluster",
         "local",
         "gpus",

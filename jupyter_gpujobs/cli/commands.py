@@ -55,7 +55,7 @@ def status(name: str, order: ranking.Order | None) -> None:
     print(table(rows))
     lines = [text for _, text in banners.current(view, stats, most=None)]
     if order := order or leaders.objective(view, stats, stats.names):
-        lines += _standing(view, order)
+        lines += _standing(view, stats, order)
     for group in stats.failures:
         lines.append(f"{plural(len(group), 'job')}, first job {group[0].index}: {group[0].reason}")
     if stats.failures:
@@ -64,15 +64,15 @@ def status(name: str, order: ranking.Order | None) -> None:
         print("", *map(one_line, lines), sep="\n")
 
 
-def _standing(view: SweepView, order: ranking.Order) -> list[str]:
+def _standing(view: SweepView, stats: SweepStats, order: ranking.Order) -> list[str]:
     seeds = seed_keys(varying_keys(view.jobs), view.state.spec.seed_keys)
     groups = leaders.replicates(view.jobs, seeds)
     if not (best := leaders.leader(view.jobs, groups, view.values, order)):
         return []
     seeds = seeds if groups else []
     best = leaders.with_ties(best, view.idle_axes(), seeds, view.values, order.name)
-    if best.is_tie:
-        return [best.why_no_winner(order.name)]
+    if instead := leaders.with_record(best, view, stats, order).instead(order):
+        return [instead]
     labels = Labels(view.jobs, [*seeds, *best.idle])
     who = f"job {best.job.index} ({config_text(best.job)})"
     if groups or best.idle:

@@ -15,10 +15,15 @@ from ..store import control, events, options
 from ..store.options import Spelling, keyword
 from ..store.records import Record
 from ..wording import suggestion
+from . import submitting
 
 
 def configure(
-    view: SweepView, given: Mapping[str, Any], now: bool, spell: Spelling = keyword
+    view: SweepView,
+    given: Mapping[str, Any],
+    now: bool,
+    spell: Spelling = keyword,
+    cache: submitting.PayloadCache | None = None,
 ) -> None:
     for name in (name for name in given if name not in options.CONFIGURABLE):
         raise UsageTypeError(
@@ -42,7 +47,15 @@ def configure(
                 "A running sweep cannot move between the CPU and GPUs. Launch it again."
             )
         records.insert(0, devices_event(spec, devices))
-    control.send(view.reader, *records)
+    if "trials" in changes and not spec.search:
+        raise UsageValueError(f"{spell('trials')} is for a search, and this sweep is none.")
+    if spec.search and not (spec.trials or spec.budget):
+        raise UsageValueError(f"A search needs {spell('trials')} or {spell('budget')}, to end.")
+    if spec.search and changes.keys() & {"trials", "budget"}:  # its supervisor counts what is left
+        submitting.check_inputs(view)
+        submitting.submit(view.reader, cache, [*records, events.Expect(1)], {})
+    else:
+        control.send(view.reader, *records)
 
 
 def set_slots(view: SweepView, key: str, count: int) -> None:

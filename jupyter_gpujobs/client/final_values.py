@@ -2,13 +2,29 @@
 
 import contextlib
 
-from ..model.ranking import is_number
+from ..model.ranking import Order, is_number
 from ..model.view import SweepView
 from ..shipping.values import results
 from ..store import jobfiles
 from ..store.records import JobState, Record, Status
 from ..wording import listed, suggestion
 from .job import Job, JobError
+
+
+def named(view: SweepView, metric: str | None) -> str:
+    """The metric that was asked for, or else the sweep's objective."""
+    if metric is None and not view.refresh().spec.objective:
+        raise TypeError(
+            "Name the metric, since this sweep was launched without minimize or maximize."
+        )
+    return view.state.spec.objective if metric is None else metric
+
+
+def order(view: SweepView, metric: str | None, mode: str | None) -> Order:
+    name, spec = named(view, metric), view.refresh().spec
+    if (mode := mode or (spec.direction if name == spec.objective else None)) not in ("min", "max"):
+        raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
+    return Order(name, str(mode))
 
 
 def by_job(view: SweepView, metric: str) -> dict[JobState, Record]:
@@ -25,7 +41,7 @@ def by_job(view: SweepView, metric: str) -> dict[JobState, Record]:
 
 def _may_hold_more(view: SweepView, job: JobState, summary: Record) -> bool:
     """Whether the summary was cut short, or is by release 0.1.0, which left nested values out."""
-    if len(summary) == results.SUMMARY_ENTRIES:
+    if len(summary) >= results.SUMMARY_ENTRIES:
         return True
     return "result" not in summary and "nested" not in (
         jobfiles.read_header(view.paths(job).result) or {}

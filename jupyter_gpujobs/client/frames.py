@@ -52,7 +52,7 @@ def history(view: SweepView) -> Any:
     keys = varying_keys(jobs)
     for position, job in enumerate(jobs):
         config = _config(view, job, keys)
-        for attempt, step, time, metrics, source, _ in reports.everything(view.paths(job)):
+        for attempt, step, time, metrics, source, *_ in reports.everything(view.paths(job)):
             row = {"job": position, "attempt": attempt, "step": step, "time": time}
             groups["report"].append(row if source == reports.REPORTED else row | {"source": source})
             groups["config"].append(config)

@@ -19,6 +19,8 @@ def grid(*lists_of_configs: Any, **axes: Any) -> list[Any]:
     Lists, tuples, ranges and 1-d arrays are axes. A set or an iterator is refused, and anything
     else is one fixed value: `grid(lr=[0.1, 0.01], seed=range(3), data="mnist")` gives six configs.
 
+    With a range among the axes, such as `loguniform(1e-5, 1e-1)`, a launch searches the configs.
+
     A list's keys vary together. Its configs keep their type, and a dotted key sets a value inside
     them: `grid([base], **{"optim.lr": [0.1, 0.01]})`.
     """
@@ -84,7 +86,7 @@ def _check_size(count: int, lengths: Mapping[str, int | None]) -> int:
         shape = " x ".join(f"{size:,} {name}" for name, size in lengths.items() if size)
         raise UsageValueError(
             f"This grid ({shape}) makes {count:,} jobs, and a sweep holds at most {MAX_JOBS:,}. "
-            "Shorten an axis, or search the space with launch_study."
+            "Shorten an axis, or give it a range, such as loguniform(1e-5, 1e-1), to search."
         )
     return count
 

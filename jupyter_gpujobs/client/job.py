@@ -12,7 +12,7 @@ from ..model.view import Run, SweepView
 from ..store import control, events, jobfiles
 from ..store.following import Follower
 from ..store.layout import JobPaths
-from ..store.records import UNFINISHED, JobState, Status, gpu_ids
+from ..store.records import UNFINISHED, JobState, Status, gpu_ids, leaves
 from ..wording import one_line
 from . import notices, submitting, waiting
 from .variables import Variables
@@ -207,6 +207,10 @@ class Job:
         folder, created, runs = identity = self._view.identity([self._current])
         jobs_met.append((folder, created, runs[0][0]))
         return reopen_job, identity
+
+    def _gpujobs_columns(self) -> dict[str, Any]:
+        """What a sweep that has this job as a config value shows of it."""
+        return leaves(self._state.config)
 
     def _title(self) -> str:
         where = self._view.where(self._state)

@@ -30,7 +30,7 @@ from ..store.options import LaunchSpec, flag, keyword
 from ..store.records import Device, Record
 from ..wording import one_line
 from . import configs as configs_
-from . import notices, preparing, resuming, submitting
+from . import notices, preparing, ranges, resuming, searching, submitting
 from .handover import client_record, start_supervisor
 from .preparing import SweptCell
 from .sweep import Sweep
@@ -40,6 +40,7 @@ class StudySpec(NamedTuple):
     trials: int  # that it will add
     direction: str
     metric: str
+    record: list[Any] | None  # as in `LaunchSpec`
 
 
 @dataclasses.dataclass
@@ -104,7 +105,13 @@ class _Launch:
         devices: list[Device] | None,
     ) -> None:
         parameters = Parameters(function)
-        configs = configs_.for_parameter(configs[: options.limit], parameters.whole)
+        configs, drawn = ranges.split(configs)
+        if is_search := searching.is_search(drawn, options, flag if cell else keyword):
+            options.trials = min(filter(None, [options.trials, options.limit]), default=None)
+        configs = configs if is_search else configs[: options.limit]
+        configs = configs_.for_parameter(configs, parameters.whole)
+        objective = options.minimize or options.maximize or ""
+        direction = "min" if options.minimize else "max" if options.maximize else ""
         self._configs, self._options, self._trials = configs, options, study.trials if study else 0
         self._detachment: list[events.Event] = [events.Detach()] if options.detach else []
         title = _title(function)
@@ -115,8 +122,9 @@ class _Launch:
             base_seed=int.from_bytes(os.urandom(4), "big"),
             cluster=options.cluster is not None,
             study=study is not None,
-            direction=study.direction if study else "",
-            metric=study.metric if study else "",
+            direction=study.direction if study else direction,
+            metric=study.metric if study else objective,
+            record=study.record if study else None,
             takes_config=parameters.whole,
             variable=cell.variable if cell else "",
             save=list(cell.save) if cell else [],
@@ -146,6 +154,11 @@ class _Launch:
         if text := "\n".join(map(one_line, lines)):  # a function's caller may be reading stdout
             print(text) if cell else shell().display_pub.publish({"text/plain": text})
         self._shipment.files |= cluster
+        self._search = None
+        if is_search:
+            self._search = searching.Search(self._shipment.jobs, drawn, self._spec.seed_keys)
+            self._shipment.files[payload.space.name] = [self._search.file]
+            self._spec = dataclasses.replace(self._spec, search=self._search.digest)
         with secrets.hiding(options.env or {}) as found:
             texts = self._shipment.source | (cell.source if cell else {})
             self._shipment.source = {name: found.masked(text) for name, text in texts.items()}
@@ -165,6 +178,9 @@ class _Launch:
             self._is_new = self._paths.create()
             reader = journal.Reader(self._paths)
             with control.open_writer(reader) as writer:
+                if self._search:
+                    shipment.jobs = self._search.earlier(reader.state)
+                    self._trials = self._search.to_come(self._spec.trials, len(shipment.jobs))
                 stored = resuming.Comparison(
                     reader, shipment, self._options.base_seed, self._spec.spell
                 )
@@ -189,8 +205,9 @@ class _Launch:
         state = reader.refresh()
         found = [state.find(*each) for each in resuming.identities(self._shipment)]
         jobs = [job for job in found if job]
-        view = SweepView(reader, None if self._spec.study else jobs)
-        view.configs = {job.number: config for job, config in zip(jobs, self._configs, strict=True)}
+        view = SweepView(reader, None if self._spec.is_open else jobs)
+        if not self._search:
+            view.configs = {job.number: c for job, c in zip(jobs, self._configs, strict=True)}
         view.announced.update(told)
         return Sweep(view, self._cache)
 
@@ -250,9 +267,19 @@ class _Launch:
                 f"The sweep {self._name!r} is still running, and a study cannot share one. Wait for "
                 "it, cancel it, or use another name."
             )
-        for message in resuming.ignored_options(reader.state.spec, self._spec):
+        running, records = reader.state.spec, list[events.Event]()
+        aims = [(each.search, each.metric, each.direction) for each in (running, self._spec)]
+        if aims[0] != aims[1] and (self._search or running.search or self._spec.metric):
+            raise UsageValueError(
+                f"The sweep {self._name!r} is still running, with another space or objective. Wait "
+                "for it, cancel it, or use another name."
+            )
+        if self._search:
+            records = [events.Configure({"trials": self._spec.trials}), events.Expect(self._trials)]
+            running = dataclasses.replace(running, trials=self._spec.trials)
+        for message in resuming.ignored_options(running, self._spec):
             notices.warn(message)
-        records = resuming.joining_records(reader.state, self._shipment, told)
+        records += resuming.joining_records(reader.state, self._shipment, told)
         data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
         packing.write_files(data, reader.paths.payload(reader.state.spec.payload))
         return connection.append([*records, client_record(), *self._detachment])

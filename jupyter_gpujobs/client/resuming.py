@@ -87,7 +87,7 @@ class Comparison:
             if job.occurrence == counts[job.key]:
                 kept.append(job)
                 counts[job.key] += 1
-        if not kept or self._state.spec.study:
+        if not kept or self._state.spec.is_open:
             return []
         records: list[events.Event] = [
             events.Devices(list(self._state.devices.values()), {}),
@@ -177,7 +177,8 @@ def joining_records(
             "function uses too, so they cannot join it. Wait for it, or cancel it, and launch again."
         )
     ended = [current[each] for each in wanted if each in current]
-    again = [job.number for job in ended if job.status not in (*UNFINISHED, Status.DONE)]
+    settled = (*UNFINISHED, Status.DONE, *[Status.PRUNED] * state.spec.stop_early)
+    again = [job.number for job in ended if job.status not in settled]
     add = events.Add(missing, shipment.config_fingerprint, 0, notices)
     add.occurrences = [each[1] for each in wanted if each not in current]  # another may join too
     return [add, events.Retry(again)]

@@ -12,10 +12,11 @@ from typing import Any
 from .. import system
 from ..errors import UsageTypeError, UsageValueError
 from ..extras import require
+from ..search.curves import Curve
+from ..secrets import masked
 from ..store import control, events
 from ..store.options import Options
 from ..store.records import MAX_JOBS, UNFINISHED, JobState, Status
-from ..store.reports import Report, ReportFollower
 from ..wording import suggestion
 from . import submitting
 from .job import Job
@@ -34,8 +35,10 @@ _JOB_ATTRIBUTE = "gpujobs"  # a trial's user attribute: its host, its sweep and 
 class _Trial:
     trial: Any
     job: JobState
-    reports: ReportFollower
+    curve: Curve
+    seen: int = 0  # of the curve's values
     steps: set[int] = field(default_factory=set)  # Optuna keeps one value for each
+    attempt: int = 0  # that gave those
     pruned_attempt: int = 0
 
 
@@ -53,13 +56,29 @@ def start_study(
         raise UsageValueError(
             "Optuna cannot prune a study with several objectives. Leave metric out."
         )
+    for name in (n for n in ("minimize", "maximize", "trials") if getattr(options, n)):
+        raise UsageValueError(f"launch_study takes no {name}: the study and n_trials say that.")
     driver = _Driver(optuna, study, space, metric)
     driver.settle_abandoned_trials()
     direction = study.direction.name[:3].lower() if len(study.directions) == 1 else ""
-    spec = StudySpec(min(n_trials, options.limit or n_trials), direction, metric or "")
+    spec = StudySpec(
+        min(n_trials, options.limit or n_trials),
+        direction,
+        metric or "",
+        _record(study) if direction else None,
+    )
     sweep = start(function, [], options, study=spec)
     driver.begin(sweep)
     return sweep
+
+
+def _record(study: Any) -> list[Any] | None:
+    try:
+        best = study.best_trial
+    except ValueError:  # none is complete
+        return None
+    words = ", ".join(f"{name}={value!r}" for name, value in best.params.items())
+    return [best.value, masked(f"the study's earlier trial {best.number} ({words})")]
 
 
 class _Driver:
@@ -155,17 +174,20 @@ class _Driver:
         except BaseException:
             self._tell(trial.number, self._states.FAIL)
             raise
-        reports = ReportFollower(view.paths(job).reports)
-        self._running.append(_Trial(trial, job, reports))
+        curve = Curve(view.paths(job), self._metric or "", only_reported=True)
+        self._running.append(_Trial(trial, job, curve))
         if expected > 1 and not view.state.expected:  # cancelled while the config was stored
             Job(view, job).cancel()
 
     def _follow(self, running: _Trial) -> None:
         ended = running.job.status not in UNFINISHED  # first, so that no last report is missed
         if self._metric:
-            for report in running.reports.reports():
-                if self._metric in report.metrics and report.attempt != running.pruned_attempt:
-                    self._report(running, report, report.metrics[self._metric])
+            curve = running.curve.read()
+            first = running.seen if curve.attempt == running.attempt else 0
+            running.seen, running.attempt = len(curve.values), curve.attempt
+            for step, value in zip(curve.steps[first:], curve.values[first:], strict=True):
+                if curve.attempt != running.pruned_attempt:
+                    self._report(running, int(step), value)
         if ended:
             job = Job(self._view, running.job)
             self._check_metric(running, job)
@@ -175,12 +197,12 @@ class _Driver:
                 self._view.problem = self._view.problem or TypeError(*error.args)
             self._running.remove(running)
 
-    def _report(self, running: _Trial, report: Report, value: float) -> None:
-        if (step := int(report.step)) not in running.steps and step >= 0:
+    def _report(self, running: _Trial, step: int, value: float) -> None:
+        if step not in running.steps and step >= 0:
             running.steps.add(step)
             running.trial.report(value, step)
             if running.job.status in UNFINISHED and running.trial.should_prune():
-                running.pruned_attempt = report.attempt
+                running.pruned_attempt = running.attempt
                 control.send(self._view.reader, events.Prune([running.job.number]))
 
     def _check_metric(self, running: _Trial, job: Job) -> None:

@@ -19,7 +19,7 @@ from ..store.options import keyword
 from ..store.records import MAX_JOBS, JobState, Record, Status
 from ..wording import listed
 from . import configs as configs_
-from . import notices, waiting
+from . import notices, ranges, waiting
 from .handover import client_record, start_supervisor
 
 ConfigCheck = Callable[[list[Record]], None]
@@ -82,14 +82,15 @@ def add(
         more = configs_.for_parameter(more, state.spec.takes_config)
         if not more:
             return []
+        if any(ranges.split(more)[1]):
+            raise UsageValueError(
+                "add() takes no range. For more trials, call configure(trials=...)."
+            )
         if cache:
             cache.check(more)
         _check_optimisers(more)
-        if not trials and state.counts[Status.DONE]:
-            for changed in filter(None, [inputs.changes(view.reader.paths, state.code_version)]):
-                raise UsageValueError(
-                    f"Since this sweep's jobs ran, this has changed: {listed(changed)}. Launch again."
-                )
+        if not trials:
+            check_inputs(view)
         shipment = packing.pack_configs(more, view.reader.paths.payload(state.spec.payload))
         for message in shipment.warnings:
             if message not in view.announced:
@@ -104,6 +105,17 @@ def add(
         if view.jobs is not state.jobs:
             view.jobs += added
         return added
+
+
+def check_inputs(view: SweepView) -> None:
+    """Refuse more jobs if they would not have the data and packages that the finished ones had."""
+    state = view.state
+    if state.counts[Status.DONE] and (
+        changed := inputs.changes(view.reader.paths, state.code_version)
+    ):
+        raise UsageValueError(
+            f"Since this sweep's jobs ran, this has changed: {listed(changed)}. Launch again."
+        )
 
 
 def _check_optimisers(configs: list[Record]) -> None:
@@ -134,7 +146,8 @@ def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> No
             "Optuna has already been told how these trials ended, and will not get their new "
             "results. For more trials, launch the study again."
         )
-    submit(view.reader, cache, [events.Retry(numbers)], {})
+    goes_on = view.state.spec.search and view.state.was_interrupted
+    submit(view.reader, cache, [events.Retry(numbers), *[events.Expect(1)] * bool(goes_on)], {})
 
 
 def submit(

@@ -136,28 +136,43 @@ class Sweep(Sequence[Job]):
                 results.append(error)
         return results
 
-    def best(self, metric: str, *, mode: Literal["min", "max"]) -> Job:
+    def best(self, metric: str | None = None, *, mode: Literal["min", "max"] | None = None) -> Job:
         """Wait, and give the finished job with the lowest or highest final `metric`.
 
         That is its result's entry of that name ("result" for a plain number, "test.acc" for a
-        nested one), else its last report.
+        nested one), else its last report. Both arguments default to the sweep's objective.
         """
-        if mode not in ("min", "max"):
-            raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
-        view = self.wait()._view
-        values = final_values.by_job(view, metric)
-        final_values.require_metric(view, values, metric)
-        order = ranking.Order(metric, mode)
-        return Job(view, ranking.ranked(values, values.__getitem__, order, 1)[0], self._cache)
+        return self.top(1, metric, mode=mode)[0]
 
-    def summary(self, metric: str, over: str | Iterable[str] = "seed") -> "pandas.DataFrame":
+    def top(
+        self, n: int, metric: str | None = None, *, mode: Literal["min", "max"] | None = None
+    ) -> list[Job]:
+        """Wait, and give the `n` best finished jobs, the best first, as `best` judges them.
+
+        As an axis of another sweep, each brings its keys along as columns, and its `path`.
+        """
+        if type(n) is not int or n < 1:
+            raise ValueError(f"n must be a whole number from 1, not {n!r:.60}.")
+        order = final_values.order(self._view, metric, mode)
+        view = self.wait()._view
+        values = final_values.by_job(view, order.name)
+        final_values.require_metric(view, values, order.name)
+        jobs = (job for job in values if ranking.is_number(values[job].get(order.name)))
+        best = ranking.ranked(jobs, values.__getitem__, order, n)
+        return [Job(view, job, self._cache) for job in best]
+
+    def summary(
+        self, metric: str | None = None, over: str | Iterable[str] = "seed"
+    ) -> "pandas.DataFrame":
         """A row per setting, with the `mean`, `std` and `n` of `metric` over its finished jobs.
 
         A setting is a config without the `over` keys; "seed" includes an axis that only numbers
         replicates. `missing` counts its jobs that have not finished, or have no number. It never
         waits.
         """
-        table: pandas.DataFrame = frames.summary(self._view, metric, over)
+        table: pandas.DataFrame = frames.summary(
+            self._view, final_values.named(self._view, metric), over
+        )
         return table
 
     def to_dataframe(self) -> "pandas.DataFrame":
@@ -172,7 +187,7 @@ class Sweep(Sequence[Job]):
 
     def plot(
         self,
-        metric: str,
+        metric: str | None = None,
         *,
         log: bool = False,
         over: str | Iterable[str] | None = None,
@@ -186,7 +201,7 @@ class Sweep(Sequence[Job]):
         """
         from . import plots
 
-        return plots.plot(self._view, metric, log, over, by, x)
+        return plots.plot(self._view, final_values.named(self._view, metric), log, over, by, x)
 
     def to_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the dashboard as one page that opens without Python, and return its path."""
@@ -203,7 +218,11 @@ class Sweep(Sequence[Job]):
     def retry_failed(self) -> "Sweep":
         """Queue again the jobs that failed, timed out or were interrupted, with the same code."""
         self._view.refresh(0)
-        if numbers := [job.number for job in self._view.jobs if job.status in RETRYABLE]:
+        numbers, state = (
+            [j.number for j in self._view.jobs if j.status in RETRYABLE],
+            self._view.state,
+        )
+        if numbers or (state.spec.search and state.was_interrupted):
             submitting.retry(self._view, self._cache, numbers)
         return self
 
@@ -213,7 +232,7 @@ class Sweep(Sequence[Job]):
 
         Running jobs finish where they are. `now` queues again those on a card that is given up.
         """
-        configuring.configure(self._view, options, now)
+        configuring.configure(self._view, options, now, cache=self._cache)
 
     def pause(self) -> None:
         """Start no more jobs. Those that are running go on."""

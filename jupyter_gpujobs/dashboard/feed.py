@@ -47,7 +47,7 @@ class Feed:
         metric = next((name for name in preferred if name in snapshot.reported), "")
         modes = {name: mode for name in snapshot.names if (mode := guess_mode(name))}
         if spec.direction:
-            modes |= dict.fromkeys(["result", spec.metric], spec.direction)
+            modes |= dict.fromkeys([spec.objective or "result", spec.metric], spec.direction)
         part = {
             "keys": snapshot.labels.keys,
             "seeds": snapshot.seeds if snapshot.settings else [],

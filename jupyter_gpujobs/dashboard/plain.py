@@ -118,8 +118,8 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
 
 
 def _standing(snapshot: SweepSnapshot, leader: Leader, order: ranking.Order) -> str:
-    if leader.is_tie:
-        return _text(leader.why_no_winner(order.name), 400)
+    if instead := leader.instead(order):
+        return _text(instead, 400)
     without = [*(snapshot.seeds if leader.spread else ()), *leader.idle]
     who = f"job {snapshot.position(leader.job)}, " * (not (leader.spread or leader.idle))
     config = _config(snapshot, leader.job, without)

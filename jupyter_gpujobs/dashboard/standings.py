@@ -43,7 +43,12 @@ class Standings:
             return values.get(job, {})
 
         self.leaders = {
-            each: leaders.with_ties(found, axes, seeds, known, each.name)
+            each: leaders.with_record(
+                leaders.with_ties(found, axes, seeds, known, each.name),
+                snapshot.view,
+                snapshot.stats,
+                each,
+            )
             for each in orders
             if (found := leaders.leader(jobs, snapshot.settings, known, each))
         }
@@ -60,7 +65,7 @@ class Standings:
     def _described(self, leader: Leader, order: Order) -> Record:
         found: Record = {"job": self._snapshot.position(leader.job), "figure": leader.figure()}
         found |= {"idle": leader.idle} if leader.idle else {}
-        found |= {"tie": leader.why_no_winner(order.name)} if leader.is_tie else {}
+        found |= {"tie": instead} if (instead := leader.instead(order)) else {}
         rival = leader.passed_over
         return found | ({"passedOver": self._described(rival, order)} if rival else {})
 

@@ -17,7 +17,7 @@ START_PATIENCE, PATIENCE = 20.0, 3.0  # seconds; waking eight idle cards takes m
 _FRESH = 1.0  # seconds for which a late answer is still of use
 _MAX_READINGS = 8  # of a card whose processes keep changing
 Processes = dict[int, int | None]  # pid: bytes
-_Answer = TypeVar("_Answer")
+Answer = TypeVar("Answer")
 
 
 class DriverError(RuntimeError):
@@ -101,9 +101,9 @@ def bounded(questions: Mapping[Any, Callable[[], Any]], patience: float) -> dict
     return answers
 
 
-def started(maker: str, tool: str, start: Callable[[], _Answer]) -> _Answer:
+def started(maker: str, tool: str, start: Callable[[], Answer]) -> Answer:
     """What `start` returns, once that has woken the driver."""
     if not (answers := bounded({maker: start}, START_PATIENCE)):
         raise TimeoutError(f"The {maker} driver does not answer. See whether {tool} does.")
-    answer: _Answer = answers[maker]
+    answer: Answer = answers[maker]
     return answer

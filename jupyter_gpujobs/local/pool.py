@@ -69,7 +69,7 @@ class Pool:
         self.running: dict[int, RunningAttempt] = {}
         payload = paths.payload(spec.payload)
         self._loop, self._manifest = loop, Manifest.read(payload)
-        self._preload, self._reuse, self._is_study = spec.preload, spec.reuse, spec.study
+        self._preload, self._reuse, self._is_open = spec.preload, spec.reuse, spec.is_open
         self.host_slots, self.shared, self._measure = 1, False, measure
         self._factories: dict[tuple[object, ...], KeeperFactory] = {}  # least recently used first
         self._environment = common_environment(self._manifest.inherited_env, self._manifest.env)
@@ -178,7 +178,7 @@ class Pool:
 
     def _order(self, running: RunningAttempt) -> Record:
         """What a keeper needs to run it. `more` says whether another process is likely to be needed."""
-        more = not self._reuse and (self._is_study or running.attempt.at_once > self.host_slots)
+        more = not self._reuse and (self._is_open or running.attempt.at_once > self.host_slots)
         return {"attempt": vars(running.attempt), "folder": str(running.paths.folder), "more": more}
 
     def _read(self, running: RunningAttempt) -> None:

@@ -78,7 +78,7 @@ class Watch:
         Link(self.process.notes).send(None)
         self._loop.forget(self._link.fileno())
         self._log, deadline = LogFile(self._paths.log), time.monotonic() + GRACE
-        self._attempt = dataclasses.replace(self._attempt, auto_metrics=False)
+        self._attempt = dataclasses.replace(self._attempt, auto_metrics=False, objective="")
         while self._is_alive() and time.monotonic() < deadline:
             self._wait(deadline)
         self._end_process()
@@ -220,7 +220,7 @@ class Watch:
             self._last_output = (self._last_output + shown)[-_QUOTED_BYTES:]
 
     def _read_metrics(self, data: bytes) -> None:
-        if self._attempt.auto_metrics:
+        if self._attempt.emits:
             self._printed.feed(data)
 
     def _read_notes(self) -> bool:

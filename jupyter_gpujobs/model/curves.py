@@ -69,6 +69,7 @@ class Curves:
                 k: v
                 for k, v in emitted.lines.get(name, {}).items()
                 if k[0] not in reported.attempts
+                or (name == emitted.objective and name not in reported.lines)
             }
             best = min((source for _, source in runs), key=lambda s: RANKS.get(s, 99), default="")
             runs = {k: v for k, v in runs.items() if k[1] == best} | reported.lines.get(name, {})
@@ -83,12 +84,14 @@ class _File:
         self.lines: dict[str, Runs] = defaultdict(lambda: defaultdict(ThinLine))
         self.names: dict[str, None] = {}
         self.attempts: set[int] = set()
+        self.objective = ""
         self._only, self._x, self._x_value = only, x, math.nan
         self._moment, self._at, self._seen = -1, (0, math.nan), set[str]()
         self._held: list[Report] = []  # `x` may follow at the same step, as with add_scalar
 
     def add(self, report: Report) -> None:
-        attempt, step, _, metrics, source, _ = report
+        attempt, step, _, metrics, source, *_ = report
+        self.objective = report.objective or self.objective
         if (attempt, step) != self._at or not self._seen.isdisjoint(metrics):
             self.end_moment()
             if attempt not in self.attempts:
@@ -106,7 +109,7 @@ class _File:
             self.lines[name][attempt, source].add(step, metrics[name], self._moment)
 
     def end_moment(self) -> None:
-        for attempt, step, _, metrics, source, _ in self._held:
+        for attempt, step, _, metrics, source, *_ in self._held:
             self.lines[self._only][attempt, source].add(step, metrics[self._only], self._x_value)
         self._held.clear()
 

@@ -22,8 +22,17 @@ class Leader(NamedTuple):
     passed_over: "Leader | None" = None  # a setting with a better mean, but a seed missing
     idle: Sequence[str] = ()  # keys that made no difference, and so are no part of what won
     is_tie: bool = False  # no other key varies, so nothing won
+    beaten_by: str = ""  # words for a study's earlier trial that is better than all of this sweep
 
-    def why_no_winner(self, name: str) -> str:
+    def instead(self, order: Order) -> str:
+        """The sentence that takes its place, if no job of this sweep has won."""
+        name = order.name
+        if self.beaten_by:
+            return (
+                f"{order.superlative.capitalize()} {name}: {self.beaten_by}. Here: {self.figure()}."
+            )
+        if not self.is_tie:
+            return ""
         return f"No winner: {listed(self.idle)} made no difference to {name} ({self.figure()})."
 
     def figure(self) -> str:
@@ -35,8 +44,10 @@ class Leader(NamedTuple):
 
 
 def objective(view: SweepView, stats: SweepStats, names: Sequence[str]) -> Order | None:
-    """A study's own objective, or else a value whose name tells which way is better."""
+    """The sweep's or its study's own objective, or else a value whose name tells which way is better."""
     spec = view.state.spec
+    if spec.objective:
+        return Order(spec.objective, spec.direction)
     if not spec.study:
         return ranking.guess_order(names)
     name = spec.metric if spec.metric in stats.returned else "result"
@@ -73,6 +84,13 @@ def with_ties(
     rivals = [key for key in axes.varying if key not in seeds] or axes.varying if idle else []
     idle = [key for key in idle if key in rivals]
     return found._replace(idle=idle, is_tie=bool(idle) and idle == rivals)
+
+
+def with_record(found: Leader, view: SweepView, stats: SweepStats, order: Order) -> Leader:
+    """Note a study's best from before this launch, if that is still its best."""
+    value, words = view.state.spec.record or (None, "")
+    is_better = order == objective(view, stats, ()) and order.key(value) < order.key(found.value)
+    return found._replace(beaten_by=f"{value:.4g}, {words}") if is_better else found
 
 
 def _of(setting: Setting, spread: Spread) -> Leader:

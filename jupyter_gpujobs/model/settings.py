@@ -11,7 +11,7 @@ from .configs import identities
 from .ranking import Order, Values, is_number
 
 Setting = list[JobState]
-_SEED = re.compile(r"(?i)(.*\.)?((random|rng|run)_?)?seed")
+_SEED = re.compile(r"(?i)(.*\.)?(((random|rng|run)_?)?seed|(cv_?)?fold(_?(id|idx|index))?)")
 
 
 class Spread(NamedTuple):
@@ -31,7 +31,7 @@ def resolve(
 ) -> list[str]:
     """The config keys that a user means. A nested one may be called by its last part.
 
-    "seed" also means those `seeds`.
+    "seed" also means a fold, and those `seeds`.
     """
     known = list(dict.fromkeys(key for job in jobs for key in identities(job)))
     keys = []
@@ -39,7 +39,9 @@ def resolve(
         found = [key for key in known if key == name or key.startswith(f"{name}.")]
         if not found and len(found := [key for key in known if key.endswith(f".{name}")]) > 1:
             raise ValueError(f"{argument}={name!r} could mean {listed(found)}. Give the whole key.")
-        found += [key for key in known if name == "seed" and key in seeds and key not in found]
+        if name == "seed":
+            folds = [key for key in seed_keys(known, ()) if "fold" in key.lower()]
+            found += [key for key in known if key in (*seeds, *folds) and key not in found]
         # Where no key is a seed, each job has one of its own, so equal configs are replicates.
         if not (found or (name == "seed" and not any("seed" in key.lower() for key in known))):
             raise ValueError(

@@ -37,8 +37,9 @@ class SweepStats:
                 self.interruption = job.reason
         self.reported, self.returned = list(reported), list(returned)
         self.names = list(reported | returned)
+        spec = view.state.spec
         pruned = [job.started or 0 for job in ended if job.status is Status.PRUNED]
-        self.prunes = bool(pruned or view.state.spec.metric)
+        self.prunes = bool(pruned or spec.stop_early or (spec.study and spec.metric))
         # A pruner lets the first trials run to their end, so those say little about the rest.
         since = min(pruned, default=math.inf if self.prunes else 0)
         if not pruned and len(ended) >= max(_UNPRUNED, view.counts().total() // 3):

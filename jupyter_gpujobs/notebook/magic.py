@@ -42,7 +42,9 @@ def gpu_sweep(line: str, cell: str) -> None:
     Each name=EXPR is an axis of a grid, and CONFIGS is a list of dicts; given both, they are
     crossed. A name may be a path, such as CFG.lr or config["optim"]["lr"]. A job gives what editing
     that value and choosing Restart and Run All would: it runs again the statements that the value
-    reaches. The last expression is its result. report, progress and current_job need no import.
+    reaches. With a range, such as lr=loguniform(1e-5, 1e-1), uniform(0, 1) or randint(1, 8), the
+    sweep is a search, which --trials or --budget ends. The last expression is a job's result.
+    Those three, report, progress and current_job need no import.
 
     Flags
     -----

@@ -13,6 +13,7 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from ..analysis.reading import syntax
+from ..client import ranges
 from ..configs import dotted
 from ..errors import BadUsage
 from ..store.options import FIELDS, check, flag
@@ -23,8 +24,16 @@ _NAME_LISTS = ("keep", "save")  # the flags that take names of variables, and ma
 _OWN = ("wait", *_NAME_LISTS)
 FLAGS = [flag(name) for name in (*FIELDS, *_OWN, *(f"no_{each}" for each in sorted(_SWITCHES)))]
 _AXIS = re.compile(r"(?s)([^\W\d][\w.-]*(?:\[[^\]]*\][\w.]*)*)=(?!=)(.*)")
-_TEXT = {"name", "if_changed", "gpu_memory", "output"}  # even where it looks like a number
+_TEXT = {
+    "name",
+    "if_changed",
+    "gpu_memory",
+    "output",
+    "minimize",
+    "maximize",
+}  # even where it looks like a number
 _STRING = re.compile(r"""(?s)('''|\"\"\"|'|")(?:\\.|(?!\1)[^\\])*\1""")
+_RANGES = {each.__name__: each for each in (ranges.uniform, ranges.loguniform, ranges.randint)}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -73,7 +82,12 @@ def parse(text: str, namespace: dict[str, Any]) -> Arguments:
         raise UsageError(
             "There is nothing to sweep. Give an axis, as in %%gpu_sweep lr=[0.1, 0.01]."
         )
-    line.axes = {name: _evaluate(source, namespace, name) for name, source in expressions.items()}
+    is_search = line.options.keys() & {"trials", "budget"}
+    for name, source in expressions.items():
+        # The notebook's own `randint` is probably `random`'s, which would give one fixed value.
+        is_range = is_search and source.partition("(")[0] in _RANGES
+        names = namespace | _RANGES if is_range else _RANGES | namespace
+        line.axes[name] = _evaluate(source, names, name)
     line.configs = line.axes.pop("", [{}])
     line.names = {name: line.options.pop(name, []) for name in _NAME_LISTS}
     line.wait, line.output = line.options.pop("wait", None), line.options.pop("output", "sweep")

@@ -119,6 +119,7 @@ class PayloadPaths:
     function = _Entry("function.pickle")
     modules = _Entry("modules")
     cluster = _Entry("cluster.json")  # may hold the scheduler's keys, so it never goes to a worker
+    space = _Entry("space.json")  # of a search
 
     def data(self, digest: str) -> Path:
         return self.folder / f"{digest}.data"

@@ -131,6 +131,7 @@ def _option(default: Any, check: Callable[[Any], Any], takes: str, does: str) ->
 
 
 _COUNT, _SWITCH = "a whole number from 1", "True or False"
+_TIME, _METRIC = 'seconds, a timedelta, or text such as "90s" or "2h"', "the name of a metric"
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -153,10 +154,16 @@ class ConfigurableOptions:
         None, _bytes, 'a size with its unit, such as "6GB"', "Reserved for each job on each card."
     )
     timeout: Option[float | str | timedelta | None, float | None] = _option(
-        None, _seconds, 'seconds, a timedelta, or text such as "90s" or "2h"', "For each attempt."
+        None, _seconds, _TIME, "For each attempt."
     )
     retries: int = _option(
         0, _integer(0), "a whole number from 0", "Extra attempts after a failure or timeout."
+    )
+    trials: int | None = _option(
+        None, _integer(1), _COUNT, "Search, and try so many settings in all, earlier ones included."
+    )
+    budget: Option[float | str | timedelta | None, float | None] = _option(
+        None, _seconds, _TIME, "After this time, no job starts."
     )
 
 
@@ -178,6 +185,12 @@ class RunOptions(ConfigurableOptions):
     auto_metrics: bool = _option(
         True, _switch, _SWITCH, "Take metrics from what a job prints or logs, unless it reports."
     )
+    stop_early: bool = _option(
+        False, _switch, _SWITCH, "Stop the settings whose objective is not among the best so far."
+    )
+    grace: int | None = _option(
+        None, _integer(1), _COUNT, "How many values of the objective a job gives before that."
+    )
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -187,6 +200,8 @@ class Options(RunOptions):
     name: str | None = _option(
         None, _name, "some text", "Launching a stored sweep's name again resumes it."
     )
+    minimize: str | None = _option(None, _name, _METRIC, "The objective, if the lowest wins.")
+    maximize: str | None = _option(None, _name, _METRIC, "The objective, if the highest wins.")
     if_changed: Literal["error", "keep", "rerun"] = _option(
         "error",
         _if_changed,
@@ -231,9 +246,21 @@ class LaunchSpec(RunOptions):
         default_factory=list
     )  # that do not enter a job's seed
     seed_keys: list[str] = dataclasses.field(default_factory=list)  # that only number replicates
-    direction: str = ""  # "min" or "max", for a study with one objective
-    metric: str = ""  # that a study prunes by
+    direction: str = ""  # "min" or "max", if there is one objective
+    metric: str = ""  # that objective, or what a study prunes by
+    search: str = ""  # a digest of its space, if the supervisor chooses the configs
+    record: list[Any] | None = None  # a study's best before this launch: value, and words for it
     card_slots: dict[str, int] = dataclasses.field(default_factory=dict)  # by key; 0 is off
+
+    @property
+    def is_open(self) -> bool:
+        """Whether its configs are chosen as it runs."""
+        return bool(self.study or self.search)
+
+    @property
+    def objective(self) -> str:
+        """The metric that the user named with `minimize` or `maximize`."""
+        return "" if self.study else self.metric
 
     @property
     def spell(self) -> Spelling:
@@ -262,6 +289,14 @@ def check(given: Mapping[str, Any], spell: Spelling = keyword) -> Options:
         raise UsageValueError(
             f"{spell('env')} cannot set {name}, which is each job's own. Use {spell('gpu_ids')}."
         )
+    if "minimize" in checked and "maximize" in checked:
+        raise UsageValueError(f"Give {spell('minimize')} or {spell('maximize')}, not both.")
+    if checked.get("stop_early") and not checked.keys() & {"minimize", "maximize"}:
+        raise UsageValueError(
+            f"{spell('stop_early')} needs a metric to go by, as in {spell('minimize', 'val_loss')}."
+        )
+    if "grace" in checked and not checked.get("stop_early"):
+        raise UsageValueError(f"{spell('grace')} does nothing without {spell('stop_early')}.")
     return Options(**checked)
 
 

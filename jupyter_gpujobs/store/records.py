@@ -116,6 +116,7 @@ class JobState:
     code_version: int | None = None  # of its latest attempt, counted from 1
     retries_used: int = 0
     alone: bool = False  # ran out of memory beside others
+    is_spared: bool = False  # the user has retried it after it was stopped early
     failed_on: tuple[str, ...] = ()  # devices
     peak_gpu_memory: int | None = None
     unused_card: bool = False  # it was given one, and was seen not to use it
@@ -159,6 +160,8 @@ class JobState:
         """Whether it is the config's, and not, say, a data set's."""
         holder = key.removesuffix(".seed")
         is_lone = len(self.config) == 1 and holder in self.config
+        if isinstance(entry := self.config.get(holder), dict) and "awaits" in entry:
+            return False  # it is another job's
         return is_lone or holder.lower() in CONFIG_NAMES
 
     def next_attempt(self, spec: LaunchSpec, at_once: int = 1) -> "Attempt":
@@ -171,6 +174,7 @@ class JobState:
         how = (self.alone, spec.timeout, spec.study, at_once)
         echoes = dict(itertools.islice(leaves(self.config).items(), _MOST_ECHOES))
         more: Record = {"leaves": echoes, "save": spec.save, "occurrence": self.occurrence}
+        more["objective"] = spec.objective
         return Attempt(
             *numbers, config, *how, auto_metrics=spec.auto_metrics, variable=spec.variable, **more
         )
@@ -211,6 +215,12 @@ class Attempt:
     version: int = 0  # of the code
     files: str = ""  # how it is kept apart from jobs that use the same paths: `OWN` or `TURNS`
     is_remote: bool = False
+    objective: str = ""  # which is taken from its output even if it reports other metrics
+
+    @property
+    def emits(self) -> bool:
+        """Whether any metric is taken from what it prints or logs."""
+        return bool(self.auto_metrics or self.objective)
 
 
 @dataclass(frozen=True)

@@ -33,11 +33,15 @@ class Report(NamedTuple):
     metrics: dict[str, float]
     source: str = REPORTED
     stopped: Sequence[str] = ()  # metrics whose last value is not the job's final one
+    objective: str = ""  # one of those metrics, which counts even beside reported ones
+
+    def only_objective(self) -> "Report":
+        return self._replace(metrics={k: v for k, v in self.metrics.items() if k == self.objective})
 
 
 class ReportFollower(Follower):
     def reports(self, limit: int | None = None, newest: bool = False) -> Iterator[Report]:
-        return (Report(*row[:6]) for row in self.json_lines(limit, newest))
+        return (Report(*row[:7]) for row in self.json_lines(limit, newest))
 
 
 class MetricOwners(dict[str, str]):
@@ -53,7 +57,12 @@ def everything(paths: JobPaths) -> list[Report]:
     """The reports of every attempt, with what was emitted by those that made none."""
     reported = list(ReportFollower(paths.reports).reports())
     attempts, owners = {each.attempt for each in reported}, MetricOwners()
-    emitted = [r for r in ReportFollower(paths.emitted).reports() if r.attempt not in attempts]
+    names = {name for each in reported for name in each.metrics}
+    emitted = [
+        each if each.attempt not in attempts else each.only_objective()
+        for each in ReportFollower(paths.emitted).reports()
+        if each.attempt not in attempts or (each.objective and each.objective not in names)
+    ]
     for each in emitted:
         for name in each.metrics:
             owners.accepts(name, each.source)
@@ -67,7 +76,7 @@ class _Last:
     def __init__(self, path: Path, attempt: int) -> None:
         self._follower, self._attempt = ReportFollower(path), attempt
         self._in_order: Record = {}
-        self.owners = MetricOwners()
+        self.owners, self.objective = MetricOwners(), ""
 
     def update(self, limit: int | None) -> Record:
         follower = self._follower
@@ -79,6 +88,7 @@ class _Last:
 
     def _follow(self, values: Record, reports: Iterator[Report]) -> Record:
         for each in (each for each in reports if each.attempt == self._attempt):
+            self.objective = each.objective or self.objective
             for name, value in each.metrics.items():
                 if each.source == REPORTED or self.owners.accepts(name, each.source):
                     values[name] = value
@@ -102,11 +112,13 @@ class LastMetrics:
         Of a backlog over `limit` bytes, this reads the start and the end. So frequent metrics are
         always current, and rare ones catch up over the next calls.
         """
-        reported = self._reported.update(limit)
-        self.values = reported or self._emitted.update(limit)
-        self.sources = (
-            {} if reported else {name: self._emitted.owners[name] for name in self.values}
-        )
+        reported, emitted = self._reported.update(limit), self._emitted.update(limit)
+        if reported:
+            emitted = {
+                k: emitted[k] for k in emitted.keys() & {self._emitted.objective} - {*reported}
+            }
+        self.values = reported | emitted
+        self.sources = {name: self._emitted.owners[name] for name in emitted}
         return self.values
 
 

@@ -47,7 +47,7 @@ class SweepState:
         self.running: dict[JobState, None] = {}
         self.queue: deque[JobState] = deque()  # may hold jobs that are no longer queued
         self.counts: Counter[Status] = Counter()
-        self.expected = 0  # a study's jobs that are still to be added
+        self.expected = 0  # the jobs of a study or search that are still to be added
         self.kept = 0
         self.variable_bytes = 0  # that the jobs of every launch have taken of the total
         self.paused = False
@@ -55,6 +55,7 @@ class SweepState:
         self.waiting = ""  # why no job can start, unless it is only that our own fill the slots
         self.behind: Record | None = None  # name and folder of the sweep that this one waits for
         self.version = 0  # grows with every record
+        self._keeps_stopped = False  # a resume does not run again what was stopped early
         self._added: set[str] = set()
         self._by_config: dict[tuple[str, int], JobState] = {}
         self._occurrences: Counter[str] = Counter()
@@ -69,6 +70,8 @@ class SweepState:
 
     @property
     def needs_payload(self) -> bool:
+        if self.spec.search and self.named:  # it may be given more trials
+            return True
         return bool(self.unfinished) or any(self.counts[s] for s in (*RETRYABLE, Status.CANCELLED))
 
     @property
@@ -137,6 +140,7 @@ class SweepState:
             case events.Retry():
                 for job in (self.stored[number] for number in event.jobs):
                     if job.status not in (*UNFINISHED, Status.DONE):
+                        job.is_spared |= job.status is Status.PRUNED
                         self._enqueue(job)
             case events.Pause():
                 self.paused = event.paused
@@ -145,6 +149,7 @@ class SweepState:
             case events.Waiting():
                 self.waiting, self.behind = event.reason, event.behind
             case events.Interrupt():
+                self.was_interrupted |= self.expected > 0
                 self.expected, self.paused = 0, False
                 for job in self.jobs:
                     if job.status in UNFINISHED:
@@ -168,6 +173,9 @@ class SweepState:
         self.queue.append(job)
 
     def _launch(self, event: events.Launch) -> None:
+        before, now = self.spec, event.plan
+        is_alike = (before.metric, before.direction) == (now.metric, now.direction)
+        self._keeps_stopped = now.stop_early and is_alike
         self.title, self.started, self.spec = event.title, event.time, event.plan
         self.notices = dict.fromkeys(event.notices)
         self._find_version(
@@ -215,7 +223,7 @@ class SweepState:
             self.counts[job.status] += 1
             if job.status is Status.DONE:
                 self.kept += 1
-            else:
+            elif not (job.status is Status.PRUNED and self._keeps_stopped):
                 self._enqueue(job)
 
     def _start(self, job: JobState, event: events.AttemptStart) -> None:

@@ -173,6 +173,8 @@ def _store(
     """Write the result, and return the variables that its first line does not hold."""
     paths = session.paths
     summary = results.summarise(result)
+    if (name := session.attempt.objective) and len(summary) == results.SUMMARY_ENTRIES:
+        summary |= {k: v for k, v in results.summarise(result, most=None).items() if k == name}
     summary |= {k: secrets.masked(v) for k, v in summary.items() if type(v) is str}
     header: Record = {"summary": summary, "nested": True, "duration": duration}
     header |= results.import_path()

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat
@@ -95,14 +95,21 @@ class Channel:
             if last.attempt == self.job.attempt:
                 self.step = last.step
 
-    def has_reported(self) -> bool:
-        """Whether any process of this attempt has called `report`."""
-        return bool(self.paths and size_of(self.paths.reports) > self._reports_before)
+    def wants_emitted(self) -> bool:
+        """Without an objective, only until some process of this attempt calls `report`."""
+        if self.attempt.objective or not self.attempt.auto_metrics:
+            return self.attempt.emits
+        return not (self.paths and size_of(self.paths.reports) > self._reports_before)
 
     def emit(
-        self, source: str, step: float, metrics: dict[str, float], *stopped: list[str]
+        self, source: str, step: float, metrics: dict[str, float], stopped: Sequence[str] = ()
     ) -> None:
-        self.append("emitted", (self.job.attempt, step, time.time(), metrics, source, *stopped))
+        objective = self.attempt.objective
+        if not self.attempt.auto_metrics:
+            metrics = {name: value for name, value in metrics.items() if name == objective}
+        more = [stopped, objective] if objective in metrics else [stopped] if stopped else []
+        if metrics or stopped:
+            self.append("emitted", (self.job.attempt, step, time.time(), metrics, source, *more))
 
     def show_progress(self, done: float, total: float | None, kind: str = "") -> None:
         self._fill_slot(0, progress_slot(done, total, kind))

@@ -22,7 +22,7 @@ def install(
 ) -> None:
     attempt = channel.attempt
     bars.install(channel, may_drive)
-    if attempt.auto_metrics:
+    if attempt.emits:
         libraries.install(channel)
     if not channel.paths:
         return

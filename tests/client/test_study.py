@@ -81,6 +81,23 @@ def test_a_pruned_job_unwinds_and_is_pruned_in_both_places(kernel):
     assert kernel.value("study.best_value, (sweep[1].path / 'unwound').exists()") == (0.25, True)
 
 
+def test_a_counter_that_starts_again_counts_on(kernel):
+    kernel.run("""
+        def train(i):
+            for fold, epoch in [(0, 0), (0, 1), (1, 0), (1, 1)]: report(step=epoch, loss=fold)
+            return 0
+        launch_study(train, study, numbered, 1, metric="loss", wait=True)
+    """)
+    assert kernel.value("study.trials[0].intermediate_values") == {0: 0, 1: 0, 2: 1, 3: 1}
+
+
+def test_the_leader_is_the_studys_best_with_its_earlier_trials(kernel):
+    kernel.run("study.optimize(lambda trial: trial.suggest_int('i', -3, -3), n_trials=1)")
+    kernel.run("sweep = launch_study(lambda i: i, study, numbered, 2, wait=True)")
+    shown = str(kernel.run("sweep").displays)
+    assert "Lowest result: -3, the study" in shown and "earlier trial 0 (i=-3). Here: 1" in shown
+
+
 def test_jobs_without_a_result_are_told_as_failed(kernel):
     kernel.run("""
         def train(i):

@@ -45,6 +45,20 @@ def connect(workspace, cluster, workers, security="None"):
     return kernel
 
 
+def test_a_search_with_early_stopping_runs_on_a_cluster(workspace, cluster):
+    cluster.add_worker()
+    kernel = connect(workspace, cluster, 1)
+    kernel.run("""
+        def work(x):
+            index = current_job().index
+            for epoch in range(9):
+                print(f"epoch {epoch}, loss: {index + x}")
+                if epoch == 1 and index > 1: gate("never")
+        sweep = launch(work, grid(x=uniform(0, 0.5)), cluster=client, trials=4, minimize="loss", stop_early=True, grace=2)
+    """)  # noqa: E501
+    assert kernel.value("statuses(sweep.wait())[2:], sweep.best().index") == (["pruned"] * 2, 0)
+
+
 def test_a_sweep_waits_for_workers_and_survives_losing_one(workspace, cluster):
     kernel = connect(workspace, cluster, 0)
     kernel.run("sweep = launch(train, grid(i=range(5), quick=2), cluster=client)")

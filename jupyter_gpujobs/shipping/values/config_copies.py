@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from ... import secrets
+from ...configs import dotted
 from ...store.records import Record
 from ..definitions import loading
 from ..moved import Unpickler
@@ -61,10 +62,17 @@ def make(value: object, jobs: int) -> str | None:
     return None if found and found.occur_in(data) else base64.b64encode(data).decode()
 
 
+def with_drawn(value: Any, entry: Record) -> Any:
+    """A copy that holds the values which a search has drawn for places inside it."""
+    for key, drawn in entry.get("drawn", {}).items():
+        value = dotted.replaced(value, key, drawn)
+    return value
+
+
 def load(entry: Record) -> Any:
     try:
         kept = base64.b64decode(entry["kept"] if "kept" in entry else entry["pickle"])
         with loading.directed(in_job=False):
-            return _Unpickler(io.BytesIO(kept)).load()
+            return with_drawn(_Unpickler(io.BytesIO(kept)).load(), entry)
     except Exception:
         return NotStored(entry["text"])

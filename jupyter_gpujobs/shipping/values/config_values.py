@@ -179,6 +179,8 @@ class ConfigPacker:
                     pickled.entry = self._entry(pickled, value, len(configs))
                     if name != WHOLE:
                         texts.add(pickled.entry, value, self._digest(value))
+                    if columns := getattr(type(value), "_gpujobs_columns", None):
+                        pickled.entry["fields"] = columns(value)
                 stored[name] = pickled.entry
             key = hashlib.sha256(ascii(sorted(canonical.items())).encode()).hexdigest()[:24]
             jobs.append((key, stored))
@@ -295,6 +297,6 @@ class ConfigLoader:
                 stream, *views = buffers.views(payload.data(entry["data"]), entry["extents"])
                 unpickler = _ValueUnpickler(io.BytesIO(stream), buffers=views)
             unpickler.memo_of = self._memo_of
-            self._loaded[name] = unpickler.load(), unpickler
+            self._loaded[name] = config_copies.with_drawn(unpickler.load(), entry), unpickler
             del unpickler.memo_of  # a circle would keep alive whatever the job deletes
         return self._loaded[name][1]

@@ -36,7 +36,8 @@ class _MetricHook:
         self._counts: dict[str, int] = defaultdict(int)
 
     def _emit(self, values: Mapping[Any, Any], step: Any = None) -> None:
-        if self._channel.reported or not is_first_process(self._channel):
+        is_outranked = self._channel.reported and not self._channel.attempt.objective
+        if is_outranked or not is_first_process(self._channel):
             return
         if metrics := numbers_in(values):
             if step is None:

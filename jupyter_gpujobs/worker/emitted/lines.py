@@ -85,7 +85,12 @@ def split_in(text: str) -> str:
     return next((w for w in reversed(re.findall("[a-z]+", text.lower())) if w in _SPLITS), "")
 
 
-def parse(text: str) -> ParsedLine:
+def plain_name(words: str) -> str:
+    return re.sub(r"[ ./-]+", "_", words.lower()).strip("_")
+
+
+def parse(text: str, objective: str = "") -> ParsedLine:
+    """`objective` is a plain name that the user has said is a metric's."""
     text, line, end = text.lower(), ParsedLine(), 0
     for spelling, plain in _SPELLINGS:
         text = spelling.sub(plain, text)
@@ -94,7 +99,7 @@ def parse(text: str) -> ParsedLine:
     candidates: list[
         tuple[ParsedMetric, bool]
     ] = []  # each with whether it would do without a counter
-    lead, is_one_of_many = tags, False
+    lead, is_one_of_many, is_numbered = tags, False, False
     for value in _VALUE.finditer(text):
         before, end = text[end : value.start()], value.end()
         split = tagged or split_in(before) or split
@@ -102,7 +107,7 @@ def parse(text: str) -> ParsedLine:
         label = _LABEL.search(before[-80:])
         words = label["name"] if label else ""
         words = words if _ABOUT_ANOTHER.search(words) else _FILLER.sub("", words)
-        name, lead = re.sub(r"[ ./-]+", "_", words).strip("_"), lead[-_LONGEST_LEAD:]
+        name, lead = plain_name(words), lead[-_LONGEST_LEAD:]
         line.named[name] = split
         number, is_clear = (
             float(value["number"].replace(",", "")),
@@ -110,7 +115,7 @@ def parse(text: str) -> ParsedLine:
         )
         total = float(value["total"].replace(",", "")) if value["total"] else None
         is_whole = value["number"].replace(",", "").lstrip("+-").isdigit()
-        is_metric = bool(_METRIC.search(name))
+        is_metric = bool(_METRIC.search(name)) or bool(name and name == objective)
         kind = name.rpartition("_")[2]
         is_count = (
             is_clear
@@ -139,9 +144,11 @@ def parse(text: str) -> ParsedLine:
             lead += before.rpartition(words)[0]
             found = ParsedMetric(name, number, split, " ".join(re.findall("[a-z]+", lead)))
             stands_alone = is_metric and not is_one_of_many and (value["percent"] or not is_whole)
-            candidates.append((found, bool(stands_alone)))
+            is_wanted = name == objective and not is_numbered and (label["sign"] or not is_whole)
+            candidates.append((found, bool(stands_alone or is_wanted)))
         elif name and not is_metric:
             is_one_of_many = True  # as in `class 3 accuracy: 0.9`
+            is_numbered |= not (label and label["sign"])
     line.named = dict.fromkeys(_UNREAD.findall(text), split) | line.named
     line.counters.sort(key=lambda each: each.name not in EPOCHS)
     line.found = [found for found, stands_alone in candidates if stands_alone or line.counters]

@@ -18,7 +18,7 @@ _MOST_CURVES, _MOST_POINTS = 100, 50_000  # for one job
 
 
 def offered(final: Final, channel: Channel) -> list[Curve]:
-    if not channel.attempt.auto_metrics or channel.has_reported():
+    if not channel.wants_emitted():
         return []
     grown = (each for k, v in final.values.items() if k in final.grown for each in _lists(k, v))
     lists = list(itertools.islice(grown, _MOST_CURVES))

@@ -44,7 +44,7 @@ class _Steps:
 
 class PrintedMetrics:
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+        self._channel, self._objective = channel, lines.plain_name(channel.attempt.objective)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
         self._in_code = False
@@ -64,24 +64,24 @@ class PrintedMetrics:
         if not (
             self._in_code
             or _QUOTES_CODE.search(whole)
-            or _may_count(whole)
+            or self._may_count(whole)
             or _HEADING.search(whole[-80:])
         ):
             return
-        is_wanted = not self._channel.has_reported()
+        is_wanted = self._channel.wants_emitted()
         for line in filter(None, without_escapes(whole).split("\n")):
             self._in_code = bool(_QUOTES_CODE.search(line)) or (self._in_code and line[0] == " ")
             if (
                 not self._in_code
                 and len(line) < 80
-                and not _may_count(line)
+                and not self._may_count(line)
                 and (heading := _HEADING.match(line))
             ):
                 self._heading, self._under_heading = heading[1].lower().replace("train", ""), set()
-            if self._in_code or len(line) > _LONGEST or not _may_count(line):
+            if self._in_code or len(line) > _LONGEST or not self._may_count(line):
                 continue
             if not _NOT_METRICS.search(line):
-                parsed = lines.parse(line := _after_bar(line))
+                parsed = lines.parse(line := _after_bar(line), self._objective)
                 self._count_epochs(parsed)
                 if (
                     parsed.counters
@@ -99,7 +99,15 @@ class PrintedMetrics:
         """Read the last line, and take back the final values that later lines have left behind."""
         self.feed(b"\n")
         if stopped := self._series.stopped():
-            self._channel.emit("printed", 0, {}, stopped)
+            self._channel.emit("printed", 0, {}, [*map(self._spelt, stopped)])
+
+    def _may_count(self, text: str) -> bool:
+        text, word = text.lower(), self._objective.rpartition("_")[2]
+        return bool(lines.MAY_HAVE_METRICS.search(text) or (word and word in text))
+
+    def _spelt(self, name: str) -> str:
+        """The objective is emitted as the user wrote it."""
+        return self._channel.attempt.objective if name == self._objective else name
 
     def _record(self, line: ParsedLine) -> dict[str, ParsedMetric]:
         counted_by = tuple(each.name for each in line.counters)
@@ -124,7 +132,7 @@ class PrintedMetrics:
         else:
             step = max(self._counts[name] for name in metrics)
             self._counts |= dict.fromkeys(metrics, step + 1)
-        self._channel.emit("printed", step, {name: each.value for name, each in metrics.items()})
+        self._channel.emit("printed", step, {self._spelt(k): v.value for k, v in metrics.items()})
         return metrics
 
     def _count_epochs(self, line: ParsedLine) -> None:
@@ -154,7 +162,3 @@ def _after_bar(line: str) -> str:
         e.end() for e in ends if _COUNT_OF_BAR.search(line[max(0, e.start() - 40) : e.start()])
     ]
     return line[max(found, default=0) :]
-
-
-def _may_count(text: str) -> bool:
-    return bool(lines.MAY_HAVE_METRICS.search(text.lower()))

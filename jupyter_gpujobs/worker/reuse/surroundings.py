@@ -10,7 +10,7 @@ from typing import Any
 from ...shipping import libraries
 
 _NUMERICAL = ("torch", "jax", "numpy", "decimal")  # whose settings in compiled code shift results
-_EACH_JOBS_OWN = ("GPUJOBS_", "MASTER_PORT")
+_EACH_JOBS_OWN = ("GPUJOBS_", "MASTER_PORT", "PET_MASTER_PORT")
 
 
 def _settings() -> dict[str, Any]:
