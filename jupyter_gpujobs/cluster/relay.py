@@ -37,9 +37,8 @@ class _Relay:
         here["diagnostics"] = self._errors.name
         with theirs:
             # Its own session, so that it can tidy up after the worker's group has been killed.
-            self._agent = system.spawn_apart(
-                "cluster.agent", options | here, [theirs.fileno()], stderr=self._errors
-            )
+            how: Record = {"stderr": self._errors, "start_new_session": True}
+            self._agent = system.spawn("cluster.agent", options | here, [theirs.fileno()], **how)
         self.reader, self.writer = await asyncio.open_connection(sock=ours, limit=BATCH)
         self._watcher = asyncio.create_task(self._watch(token, worker))
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..store.records import JobState
+from ..store.records import JobState, Status
 from ..wording import listed, plural
 from . import ranking, settings
 from .idle_axes import IdleAxes
@@ -69,7 +69,10 @@ def leader(
         standings = [each for each in settings.ranked(groups, values, order) if each[1].n]
         if not standings:
             return None
-        first, highest = standings[0], min(standings, key=lambda each: order.key(each[1].mean))
+        # A setting that was stopped has lost on its mean, whatever one lucky job of it gave.
+        first, *rest = standings
+        rest = [each for each in rest if all(job.status is not Status.PRUNED for job in each[0])]
+        highest = min([first, *rest], key=lambda each: order.key(each[1].mean))
         return _of(*first)._replace(passed_over=None if highest is first else _of(*highest))
     job = ranking.best(jobs, values, order)
     return Leader(job, values(job)[order.name], None) if job else None

@@ -46,7 +46,7 @@ def connect(workspace, cluster, workers, security="None"):
 
 
 def test_a_search_with_early_stopping_runs_on_a_cluster(workspace, cluster):
-    cluster.add_worker()
+    cluster.worker("0")
     kernel = connect(workspace, cluster, 1)
     kernel.run("""
         def work(x):

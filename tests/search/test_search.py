@@ -1,5 +1,7 @@
 """Objectives, searches and budgets, from a real kernel with two simulated cards."""
 
+import math
+
 import pytest
 from harness import until
 from page import Page
@@ -15,12 +17,13 @@ def test_the_one_line(shared, shared_workspace):
     configs = shared.value("[job.config for job in sweep]")
     assert len(configs) == 30 and all(1e-5 <= each["lr"] <= 1e-1 for each in configs)
     assert {each["depth"] for each in configs} == {1, 2, 3}
-    assert sum(each["opt"] == "adam" for each in configs[15:]) >= 11  # it has learnt
+    off = [abs(math.log10(each["lr"]) + 3) + 2 * (each["opt"] == "sgd") for each in configs]
+    assert sum(off[20:]) < 0.75 * sum(off[:10])  # it has learnt
     best = shared.value("sweep.best().config")
     assert best["opt"] == "adam" and 5e-4 < best["lr"] < 2e-3
     status = shared_workspace.python("-m", "jupyter_gpujobs", "status", "night").stdout
     assert "Lowest Distance" in status
-    assert Page(shared, "sweep")["leaders"]["order"] == ["Distance", "min"]
+    assert Page(shared, "attach('night')")["leaders"]["order"] == ["Distance", "min"]
 
 
 def test_trials_is_a_total_over_resumes_and_an_attached_search_takes_more(shared, shared_workspace):
