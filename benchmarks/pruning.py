@@ -2,8 +2,8 @@
 
     python benchmarks/pruning.py [--runs 10] [TASK ...]
 
-Each run has a seed of its own, for training and for the order of the jobs. A full grid trains every
-setting and gives the curves. The other sweeps are real too, but their jobs print those curves again,
+Each run has a seed of its own, for training and for the order of the jobs. Every setting is trained
+once, which gives the curves. The sweeps are real, but their jobs print those curves again,
 with a pause for each epoch, so that what a job does before it hears of a stop counts too.
 """
 
@@ -24,7 +24,6 @@ from jupyter_gpujobs import grid, launch
 PAUSE = 0.05  # seconds
 FIRST_SEED = 100  # the defaults of stop_early were chosen on seeds 0 to 4
 GRACE = 5  # epochs; the longest warm-up is 8
-OPTIONS = {"env": {"OMP_NUM_THREADS": 1}}
 
 
 def printing(curves):
@@ -43,7 +42,7 @@ def key(setting):
 def stop_early(task, curves, seed, **more):
     configs = grid(**GRIDS[task])
     more |= {"minimize": "val_loss", "stop_early": True, "base_seed": seed}
-    sweep = launch(printing(curves), configs, **OPTIONS, **more).wait()
+    sweep = launch(printing(curves), configs, **more).wait()
     return len(sweep.history()), key(sweep.best().config)
 
 
@@ -87,10 +86,8 @@ def main():
     print("| Task | Method | Epochs, of the grid's | Most | Within noise |\n|---|---|---|---|---|")
     for task in arguments.tasks:
         settings, runs = grid(**GRIDS[task]), []
-        for seed in range(arguments.runs):
-            configs = grid(settings, task=task, seed=FIRST_SEED + seed)
-            trained = launch(small_tasks.curve, configs, **OPTIONS).results()
-            runs.append(dict(zip(map(key, settings), trained, strict=True)))
+        for seed in range(FIRST_SEED, FIRST_SEED + arguments.runs):
+            runs.append({key(each): small_tasks.curve(task, seed, **each) for each in settings})
         good = within_noise(runs)
         methods = {"`stop_early`": stop_early, "Optuna's defaults": optunas_defaults}
         if task == "warm-up":

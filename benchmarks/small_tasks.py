@@ -1,5 +1,6 @@
 """Three small training tasks for pruning.py, each with a grid of 54 settings."""
 
+import functools
 import math
 
 import numpy
@@ -27,6 +28,7 @@ GRIDS = {
 }
 
 
+@functools.cache
 def _data(task):
     if task == "digits":
         x, labels = datasets.load_digits(return_X_y=True)
