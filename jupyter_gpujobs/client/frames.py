@@ -62,19 +62,21 @@ def history(view: SweepView) -> Any:
     return pandas.DataFrame(_exact(columns, pandas) or empty)
 
 
-def summary(view: SweepView, metric: str, over: str | Iterable[str]) -> Any:
+def summary(view: SweepView, metric: str | Iterable[str], over: str | Iterable[str]) -> Any:
     pandas = require("pandas", "summary()")
     view.refresh(0)
-    jobs, values = list(view.jobs), final_values.by_job(view, metric)
-    if values and not any(isinstance(each.get(metric), int | float) for each in values.values()):
-        final_values.require_metric(view, values, metric)
+    jobs, is_list = list(view.jobs), isinstance(metric, list | tuple)
+    prefixes: Record = {name: f"{name}_" for name in metric} if is_list else {metric: ""}  # type: ignore[dict-item]
     seeds = settings.resolve(jobs, over, "over", view.state.spec.seed_keys) if jobs else []
     groups = settings.group(jobs, seeds)
     labels = Labels([each[0] for each in groups], without=seeds)
     keys = labels.varying
     configs = [_setting(view, each[0], keys, labels) for each in groups]
-    figures = [settings.spread(each, lambda job: values.get(job, {}), metric) for each in groups]
-    rows = {"config": configs, "": [each._asdict() for each in figures]}
+    figures: list[Record] = [{} for _ in groups]
+    for name, prefix in prefixes.items():
+        for row, spread in zip(figures, _spreads(view, groups, name), strict=True):
+            row |= {prefix + k: v for k, v in spread._asdict().items()}
+    rows = {"config": configs, "": figures}
     columns = _columns(rows, precedence=("", "config"), absent=pandas.NA)
     exact = {
         # Or pandas would turn None into NaN, and with it whole numbers into floats.
@@ -84,6 +86,13 @@ def summary(view: SweepView, metric: str, over: str | Iterable[str]) -> Any:
         for name, column in columns.items()
     }
     return pandas.DataFrame(exact or dict.fromkeys(settings.Spread._fields, ()))
+
+
+def _spreads(view: SweepView, groups: list[settings.Setting], metric: str) -> list[settings.Spread]:
+    values = final_values.by_job(view, metric)
+    if values and not any(isinstance(each.get(metric), int | float) for each in values.values()):
+        final_values.require_metric(view, values, metric)
+    return [settings.spread(each, lambda job: values.get(job, {}), metric) for each in groups]
 
 
 def _setting(view: SweepView, job: JobState, keys: list[str], labels: Labels) -> Record:

@@ -30,7 +30,7 @@ from ..store.options import LaunchSpec, flag, keyword
 from ..store.records import Device, Record
 from ..wording import one_line
 from . import configs as configs_
-from . import notices, preparing, ranges, resuming, searching, submitting
+from . import notices, preparing, ranges, rerunning, resuming, searching, submitting
 from .handover import client_record, start_supervisor
 from .preparing import SweptCell
 from .sweep import Sweep
@@ -174,6 +174,7 @@ class _Launch:
     def submit(self, told: list[str]) -> Sweep:
         """Start, resume or join the sweep. `told` has this launch's notices."""
         shipment, if_changed, former = self._shipment, self._options.if_changed, None
+        if_changed = "keep" if (rerun := self._options.rerun) else if_changed
         while True:
             self._is_new = self._paths.create()
             reader = journal.Reader(self._paths)
@@ -186,7 +187,11 @@ class _Launch:
                 )
                 must_rerun = if_changed == "rerun" and stored.mixes
                 if isinstance(writer, control.SupervisorConnection):
-                    if stored.changes or must_rerun:
+                    if rerun and reader.state.unfinished:
+                        raise UsageValueError(
+                            f"The sweep {self._name!r} is still running. Wait for it, or cancel it."
+                        )
+                    if (stored.changes and not rerun) or must_rerun:
                         raise stored.error(running=True)
                     if any(job.cancelling for job in reader.state.jobs):
                         time.sleep(0.1)  # we could not queue those jobs again until they have ended
@@ -197,6 +202,9 @@ class _Launch:
                 elif stored.changes and if_changed == "error":
                     raise stored.error(running=False)
                 else:
+                    if rerun:
+                        again = rerunning.matching(stored.jobs, dict(rerun), self._spec.spell)
+                        rerunning.set_aside(writer, again)
                     for message in stored.notices(if_changed == "keep"):
                         notices.warn(message)
                     self._begin(writer, told, former, stored.outdated)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..extras import require
 from ..model import settings
 from ..model.bands import Line, band
+from ..model.configs import identities, shown
 from ..model.curves import Curves, Trace
 from ..model.labels import Labels
 from ..model.ranking import Order, guess_mode, is_number
@@ -18,6 +19,7 @@ from ..model.view import SweepView
 from ..store.records import JobState, Status
 from ..store.reports import SOURCES
 from ..wording import cut_middle, listed, one_line, suggestion
+from . import final_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,6 +38,7 @@ class Curve:
     spread: list[float] = field(default_factory=list)
     replaced: list[Line] = field(default_factory=list)
     restarted: bool = False  # a retry counted its steps from the start
+    is_dotted: bool = False  # its points are few, and each is marked
     colour: Any = None  # None for the grey ones in the background
 
 
@@ -46,12 +49,15 @@ def plot(
     over: str | Iterable[str] | None,
     by: str | None,
     x: str | None,
+    ax: Any,
 ) -> "Figure":
     require("matplotlib.figure", "plot()")
     view.refresh(0)
     jobs, x = list(view.jobs), "" if x in (None, "step") else str(x)
     seeds = [] if over is None else settings.resolve(jobs, over, "over", view.state.spec.seed_keys)
     keys = [] if by is None else settings.resolve(jobs, by, "by")
+    if x and not any(x in view.metrics(job) for job in jobs) and _is_key(jobs, x):
+        return _finals(view, metric, log, (x, seeds if over else None, keys), ax)
     traces, labels = _read(view, jobs, metric, x), Labels(jobs, seeds)
     lines = [_line(view, job, trace, labels, x) for job, trace in traces.items()]
     if over is not None:
@@ -70,7 +76,51 @@ def plot(
         sorted({SOURCES[t.source] for t in traces.values() if t.source in SOURCES})
     )
     notes = [metric, *[f"from {origin}"] * bool(origin), *["mean ± std"] * (over is not None)]
-    return _draw(lines, (x or "step", ", ".join(notes)), log, named, title)
+    return _draw(lines, (x or "step", ", ".join(notes)), log, named, title, ax)
+
+
+def _is_key(jobs: list[JobState], name: str) -> bool:
+    return any(f".{key}".endswith(f".{name}") for job in jobs for key in identities(job))
+
+
+def _finals(
+    view: SweepView, metric: str, log: bool, keys: tuple[str, list[str] | None, list[str]], ax: Any
+) -> "Figure":
+    """Each setting's mean final value against a key, with a line for those that differ only in it."""
+    (x, seeds, by), jobs = keys, list(view.jobs)
+    final_values.require_metric(view, values := final_values.by_job(view, metric), metric)
+    key, every = settings.resolve(jobs, x, "x")[0], Labels(jobs)
+    seeds = seeds or settings.seed_keys(every.varying, view.state.spec.seed_keys)
+    labels, lines = Labels(jobs, [key, *seeds]), dict[str, Curve]()
+    places = {job: every.of(job).get(key) or ("", shown(job).get(key)) for job in jobs}
+    is_numeric = all(type(value) in (int, float) for _, value in places.values())
+    texts = list(dict.fromkeys(text for text, _ in places.values()))
+    groups = settings.group(jobs, [each for each in seeds if each != key])
+    at: dict[JobState, Any] = {
+        job: value if is_numeric else texts.index(text) for job, (text, value) in places.items()
+    }
+    for setting in sorted(groups, key=lambda each: at[each[0]]):
+        spread, label = (
+            settings.spread(setting, lambda j: values.get(j, {}), metric),
+            labels.text(setting[0]),
+        )
+        if spread.n:
+            line = lines.setdefault(label, Curve(setting[0], label or metric, [], is_dotted=True))
+            line.points = [*line.points, (at[setting[0]], spread.mean)]
+            line.spread.append(spread.std if spread.n > 1 else 0)
+    drawn, spec = list(lines.values()), view.state.spec
+    mode = spec.direction if metric == spec.metric else guess_mode(metric)
+    named, title = (
+        (_colour_by(drawn, by, every), "") if by else _highlight(drawn, metric, mode, "lines")
+    )
+    figure = _draw(drawn, (key, f"final {metric}"), log, named, title, ax)
+    axes, low, high = ax or figure.axes[0], min(at.values()), max(at.values())
+    if not is_numeric:
+        axes.set_xticks(range(len(texts)), texts, **_PLAIN)
+    elif 0 < low * 50 <= high:  # as learning rates are
+        axes.set_xscale("log")
+    axes.margins(x=0.05)
+    return figure
 
 
 def _read(view: SweepView, jobs: list[JobState], metric: str, x: str) -> dict[JobState, Trace]:
@@ -156,17 +206,23 @@ def _colour_by(lines: list[Curve], keys: list[str], labels: Labels) -> dict[int,
 
 
 def _draw(
-    lines: Sequence[Curve], titles: tuple[str, str], log: bool, named: dict[int, str], title: str
+    lines: Sequence[Curve],
+    titles: tuple[str, str],
+    log: bool,
+    named: dict[int, str],
+    title: str,
+    ax: Any,
 ) -> "Figure":
     from matplotlib.figure import Figure
 
-    figure = Figure((8.5, 3.8), layout="constrained")
-    axes = figure.add_subplot()
+    axes: Any = ax or Figure((8.5, 3.8), layout="constrained").add_subplot()
+    figure: Figure = axes.figure
+    beside: dict[str, Any] = {} if ax else {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
     faint = max(0.18, min(0.55, 4 / math.sqrt(len(lines))))
 
     def add(line: Curve, points: Line, **style: Any) -> Any:
         ys = [y if _drawable(y, log) else math.nan for _, y in points]
-        style |= {"marker": "o" if len(points) == 1 else "", "markersize": 3}
+        style |= {"marker": "o" if len(points) == 1 or line.is_dotted else "", "markersize": 3}
         style |= {"color": line.colour or _GREY, "alpha": 1 if line.colour else faint}
         return axes.plot([x for x, _ in points], ys, zorder=3 if line.colour else 2, **style)[0]
 
@@ -187,16 +243,15 @@ def _draw(
         [drawn[at] for at in named],
         [cut_middle(text, 60) for text in named.values()],
         title=title or None,
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
+        **beside,
         frameon=False,
         fontsize=8.5,
         title_fontsize=8.5,
     )
     for text in legend.get_texts():
         text.set(**_PLAIN)
-    # IPython learns to show figures only when pyplot is first used.
-    vars(figure)["_repr_png_"] = functools.partial(_png, figure)
+    if not ax:  # IPython learns to show figures only when pyplot is first used
+        vars(figure)["_repr_png_"] = functools.partial(_png, figure)
     return figure
 
 

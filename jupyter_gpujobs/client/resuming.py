@@ -42,12 +42,12 @@ class Comparison:
             [*self._other_code],
         )
         found = (state.find(*each) for each in identities(shipment))
-        self._jobs = state.jobs if state.spec.study else [job for job in found if job]
+        self.jobs = state.jobs if state.spec.study else [job for job in found if job]
 
     @property
     def mixes(self) -> bool:
         """Whether the launch would use results or checkpoints of other code."""
-        return bool(self.changes) or any(job.code_version in self._other_code for job in self._jobs)
+        return bool(self.changes) or any(job.code_version in self._other_code for job in self.jobs)
 
     def error(self, running: bool) -> UsageValueError:
         name, spell = self._state.name, self._spell
@@ -67,7 +67,7 @@ class Comparison:
 
     def notices(self, asked_to_keep: bool) -> list[str]:
         """What the user should know of the stored results, when the launch resumes."""
-        found, kept = [], [job for job in self._jobs if job.status is Status.DONE]
+        found, kept = [], [job for job in self.jobs if job.status is Status.DONE]
         old = [job.code_version or 0 for job in kept if job.code_version in self._other_code]
         if old and not asked_to_keep:
             changed = [name for number in dict.fromkeys(old) for name in self._other_code[number]]
@@ -80,7 +80,7 @@ class Comparison:
 
     def carry_over(self, source: SweepPaths, target: SweepPaths) -> list[events.Event]:
         """Copy the finished jobs of today's code into an empty sweep, and return their records."""
-        jobs = [job for job in self._jobs if self._is_current(job)]
+        jobs = [job for job in self.jobs if self._is_current(job)]
         # A job is known by how many equal configs precede it, so those must come along too.
         kept, counts = list[JobState](), Counter[str]()
         for job in jobs:
@@ -136,12 +136,17 @@ def record_inputs(paths: SweepPaths, version: int, shipment: Shipment) -> None:
         append_lines(paths.inputs(version), *lines)
 
 
-def set_aside(ownership: Ownership) -> SweepPaths:
-    """Rename the stored sweep, which stays whole, and return its new place. Handles on it follow."""
-    reader, former = ownership.reader, ownership.reader.state.name
+def name_until_now(former: str) -> str:
     name = f"{former} (until {time.strftime('%Y-%m-%d %H:%M:%S')})"
     while SweepPaths.named(name).folder.exists():
         name += "'"
+    return name
+
+
+def set_aside(ownership: Ownership) -> SweepPaths:
+    """Rename the stored sweep, which stays whole, and return its new place. Handles on it follow."""
+    reader, former = ownership.reader, ownership.reader.state.name
+    name = name_until_now(former)
     ownership.append([events.Rename(name)])
     paths, held = reader.paths, [ownership.lock, ownership.journal]
     with explained_writes(paths.folder):

@@ -13,11 +13,12 @@ from ..store import control, events
 from ..store.options import ConfigurableOptions, takes
 from ..store.records import RETRYABLE, UNFINISHED
 from ..wording import one_line
-from . import configuring, final_values, frames, notices, submitting, waiting
+from . import configuring, final_values, frames, notices, submitting, tables, waiting
 from .job import Job, JobError
 
 if TYPE_CHECKING:
     import pandas
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -162,18 +163,34 @@ class Sweep(Sequence[Job]):
         return [Job(view, job, self._cache) for job in best]
 
     def summary(
-        self, metric: str | None = None, over: str | Iterable[str] = "seed"
+        self, metric: str | Sequence[str] | None = None, over: str | Iterable[str] = "seed"
     ) -> "pandas.DataFrame":
         """A row per setting, with the `mean`, `std` and `n` of `metric` over its finished jobs.
 
-        A setting is a config without the `over` keys; "seed" includes an axis that only numbers
-        replicates. `missing` counts its jobs that have not finished, or have no number. It never
-        waits.
+        A setting is a config without the `over` keys; "seed" includes a fold, and an axis that only
+        numbers replicates. `missing` counts its jobs that have not finished, or have no number.
+        With a list of metrics, the columns are `acc_mean` and so on. It never waits.
         """
-        table: pandas.DataFrame = frames.summary(
-            self._view, final_values.named(self._view, metric), over
-        )
+        names = final_values.named(self._view, None) if metric is None else metric
+        table: pandas.DataFrame = frames.summary(self._view, names, over)
         return table
+
+    def table(
+        self,
+        metric: str | None = None,
+        *,
+        rows: str | Iterable[str],
+        columns: str | Iterable[str] = (),
+        mode: Literal["min", "max"] | None = None,
+        digits: int | None = None,
+    ) -> tables.Table:
+        """The mean ± deviation of `metric` over replicates, by config keys. It has a `to_latex()`.
+
+        The best of each column is bold; `mode` says which that is, unless the metric's name does.
+        It never waits.
+        """
+        name = final_values.named(self._view, metric)
+        return tables.table(self._view, name, rows, columns, mode, digits)
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row per job: config, status, GPU, duration, last metrics and the result's scalars."""
@@ -193,15 +210,17 @@ class Sweep(Sequence[Job]):
         over: str | Iterable[str] | None = None,
         by: str | None = None,
         x: str | None = None,
+        ax: "Axes | None" = None,
     ) -> "Figure":
         """Draw `metric` against step, or against the metric `x`, with a line per job.
 
         `over="seed"` draws each setting's mean and a band instead. `by` is the config key to colour
-        by. The figure is not pyplot's, and shows itself.
+        by. If `x` is a config key, it draws the final values against that, as means over replicates.
+        Without `ax` the figure is not pyplot's, and shows itself.
         """
         from . import plots
 
-        return plots.plot(self._view, final_values.named(self._view, metric), log, over, by, x)
+        return plots.plot(self._view, final_values.named(self._view, metric), log, over, by, x, ax)
 
     def to_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the dashboard as one page that opens without Python, and return its path."""

@@ -106,7 +106,9 @@ def _varying(listed: list[Record], axes: Collection[str]) -> list[str]:
 def _flag_help(name: str, takes: str, does: str) -> str:
     if isinstance(options.FIELDS[name].default, bool):
         return f"{flag(name)}, {flag(f'no_{name}')}\n    {does}"
-    takes = {"gpu_ids": "0,1", "env": "NAME=VALUE", "cluster": "$client"}.get(name, f"({takes})")
+    takes = {"gpu_ids": "0,1", "env": "NAME=VALUE", "rerun": "KEY=VALUE", "cluster": "$client"}.get(
+        name, f"({takes})"
+    )
     return f"{flag(name, takes)}\n    {does}"
 
 

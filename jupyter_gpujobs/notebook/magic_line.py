@@ -234,8 +234,8 @@ def _read_flag(
             raise UsageError(
                 f"To use the notebook's {variable}, write {given_flag} ${variable}."
             ) from None
-    if name == "env" and isinstance(given, dict):
-        given = options.get("env", {}) | given
+    if name in ("env", "rerun") and isinstance(given, dict):
+        given = options.get(name, {}) | given
     options[name] = given
 
 
@@ -265,6 +265,8 @@ def _flag_value(name: str, text: str, namespace: dict[str, Any]) -> Any:
         return _evaluate(text[1:], namespace)
     if name == "env" and (pair := re.fullmatch(r"(?s)(\w+)=(.*)", text)):
         return {pair[1]: _flag_value("name", pair[2], namespace)}
+    if name == "rerun" and (pair := re.fullmatch(r"(?s)([\w.]+)=(.*)", text)):
+        return {pair[1]: _flag_value("", pair[2], namespace)}
     if name == "cluster" or (name not in _TEXT and text.startswith(("{", "[", "(", "range("))):
         return _evaluate(text, namespace)
     if name in _TEXT and not _STRING.fullmatch(text):

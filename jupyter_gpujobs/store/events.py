@@ -156,6 +156,11 @@ class Retry(Event):
 
 
 @dataclass
+class Reset(Event):
+    jobs: list[int]  # which are as if they had never run
+
+
+@dataclass
 class Prune(Event):
     jobs: list[int]
 

@@ -103,6 +103,12 @@ def _if_changed(value: Any) -> str:
     return {choice: choice for choice in ("error", "keep", "rerun")}[value]
 
 
+def _rerun(value: Any) -> dict[str, Any]:
+    if not (value and all(isinstance(key, str) for key in value.keys())):  # noqa: SIM118
+        raise ValueError
+    return dict(value)
+
+
 def _env(value: Any) -> dict[str, str]:
     env = {k: str(v) if isinstance(v, int | float) else os.fsdecode(v) for k, v in value.items()}
     if any(not name or "=" in name or "\0" in name + text for name, text in env.items()):
@@ -208,6 +214,12 @@ class Options(RunOptions):
         '"error", "keep" or "rerun"',
         "On resuming with changed code: raise, keep the finished results, or run everything.",
     )
+    rerun: Mapping[str, Any] | None = _option(
+        None,
+        _rerun,
+        'a dict of config values, such as {"method": "ours"}',
+        "On resuming, run the matching jobs again with today's code, and keep the others.",
+    )
     limit: int | None = _option(None, _integer(1), _COUNT, "Run only the first so many configs.")
     detach: bool = _option(False, _switch, _SWITCH, "Go on after the kernel ends.")
     base_seed: int | None = _option(
@@ -294,6 +306,11 @@ def check(given: Mapping[str, Any], spell: Spelling = keyword) -> Options:
     if checked.get("stop_early") and not checked.keys() & {"minimize", "maximize"}:
         raise UsageValueError(
             f"{spell('stop_early')} needs a metric to go by, as in {spell('minimize', 'val_loss')}."
+        )
+    if "rerun" in checked and ("name" not in checked or checked.get("if_changed") == "rerun"):
+        raise UsageValueError(
+            f"{spell('rerun')} runs a part of a stored sweep again. Give that sweep's {spell('name')}, "
+            f"and leave out {spell('if_changed', 'rerun')}, which is for all of it."
         )
     if "grace" in checked and not checked.get("stop_early"):
         raise UsageValueError(f"{spell('grace')} does nothing without {spell('stop_early')}.")

@@ -142,6 +142,9 @@ class SweepState:
                     if job.status not in (*UNFINISHED, Status.DONE):
                         job.is_spared |= job.status is Status.PRUNED
                         self._enqueue(job)
+            case events.Reset():
+                for job in (self.stored[number] for number in event.jobs):
+                    self._reset(job)
             case events.Pause():
                 self.paused = event.paused
             case events.Detach():
@@ -171,6 +174,11 @@ class SweepState:
         job.retries_used, job.alone, job.devices = 0, False, ()
         job.duration = job.progress = job.metrics = job.summary = None
         self.queue.append(job)
+
+    def _reset(self, job: JobState) -> None:
+        self._enqueue(job)
+        self._set(job, Status.CANCELLED, "Its result was set aside.")
+        job.attempts, job.code_version, job.started, job.is_spared = 0, None, None, False
 
     def _launch(self, event: events.Launch) -> None:
         before, now = self.spec, event.plan
