@@ -13,7 +13,7 @@ from ..model.view import SweepView
 from ..shipping.manifest import Manifest
 from ..store import control, events, options
 from ..store.options import Spelling, keyword
-from ..store.records import Record
+from ..store.records import Record, Status
 from ..wording import suggestion
 from . import submitting
 
@@ -53,7 +53,8 @@ def configure(
         raise UsageValueError(f"A search needs {spell('trials')} or {spell('budget')}, to end.")
     if spec.search and changes.keys() & {"trials", "budget"}:  # its supervisor counts what is left
         submitting.check_inputs(view)
-        submitting.submit(view.reader, cache, [*records, events.Expect(1)], {})
+        cut_off = events.Retry([j.number for j in state.jobs if j.status is Status.CANCELLED])
+        submitting.submit(view.reader, cache, [*records, cut_off, events.Expect(1)], {})
     else:
         control.send(view.reader, *records)
 

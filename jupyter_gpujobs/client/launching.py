@@ -106,6 +106,8 @@ class _Launch:
     ) -> None:
         parameters = Parameters(function)
         configs, drawn = ranges.split(configs)
+        if options.trials or any(drawn):
+            ranges.refuse_inside_lists(configs)
         if is_search := searching.is_search(drawn, options, flag if cell else keyword):
             options.trials = min(filter(None, [options.trials, options.limit]), default=None)
         configs = configs if is_search else configs[: options.limit]

@@ -60,7 +60,19 @@ def split(configs: list[Record]) -> tuple[list[Record], list[Ranges]]:
     return plain, ranges
 
 
-def _found(config: Record, kind: type) -> Iterator[tuple[str, Any]]:
+def refuse_inside_lists(configs: list[Record]) -> None:
+    """Only a whole value, or a part of one that has a name, can be drawn."""
+    kind = require("optuna.distributions", "A search").BaseDistribution
+    for config in configs:
+        for key, items in _found(configs_.without_whole(config), list | tuple):
+            if any(isinstance(item, kind) for item in items):
+                raise UsageValueError(
+                    f"{key} has a range inside a list or tuple. Give that range an axis of its own, "
+                    f"and make {key} from it in the job's code."
+                )
+
+
+def _found(config: Record, kind: Any) -> Iterator[tuple[str, Any]]:
     for key, value in config.items():
         try:
             parts = list(dotted.leaves({key: value}))

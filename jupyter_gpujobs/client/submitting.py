@@ -146,7 +146,9 @@ def retry(view: SweepView, cache: PayloadCache | None, numbers: list[int]) -> No
             "Optuna has already been told how these trials ended, and will not get their new "
             "results. For more trials, launch the study again."
         )
-    goes_on = view.state.spec.search and view.state.was_interrupted
+    goes_on = view.state.spec.search and (
+        view.state.was_interrupted or view.state.spec.max_failures
+    )
     submit(view.reader, cache, [events.Retry(numbers), *[events.Expect(1)] * bool(goes_on)], {})
 
 

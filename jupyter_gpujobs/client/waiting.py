@@ -91,7 +91,7 @@ def _text_bar(view: SweepView) -> Iterator[Callable[[], None]]:
     def update(last: bool = False) -> None:
         counts = view.counts()
         text = one_line(f"{view.summary()} {view.state.waiting}".strip())
-        due = time.time() - bar.last_print_t > (0.2 if on_terminal else 2)
+        due = not bar.disable and time.time() - bar.last_print_t > (0.2 if on_terminal else 2)
         if last or (due and (on_terminal or text != bar.postfix)):
             bar.total, bar.postfix, bar.last_print_t = counts.total(), text, time.time()
             bar.n = sum(count for status, count in counts.items() if status not in UNFINISHED)

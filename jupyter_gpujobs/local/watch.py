@@ -44,7 +44,7 @@ class Watch:
         self._log, self._timeout = LogFile(self._paths.log), self._attempt.timeout
         self._notes = b""
         self._stopping: tuple[str, str] | None = None
-        self._kill_at, self._exit_code = math.inf, 0
+        self._kill_at, self._exit_code, self._has_failed = math.inf, 0, False
         self._patient_until = math.inf  # with a process that is storing its variables
         self._last_output = b""
         self._channel = Channel(self._attempt, self._paths)
@@ -186,6 +186,7 @@ class Watch:
         if not self._stopping:
             while self._read_notes():  # a result stored by now is whole; a later one may not be
                 pass
+            self._has_failed = status == Status.PRUNED and "reason" in self.note
             self._stopping, self._kill_at = (status, reason), time.monotonic() + GRACE
             if dump_stacks:
                 system.dump_stacks(self.process.family.pid)
@@ -247,6 +248,8 @@ class Watch:
             return outcome
         with contextlib.suppress(OSError):
             self._paths.result_draft.unlink()
+        if self._has_failed:  # by itself, just before it would have been stopped early
+            self._stopping = None
         status, reason = self._stopping or (
             self.note.get("status", Status.FAILED),
             self.note.get("reason") or system.explain_exit(self._exit_code),

@@ -294,6 +294,8 @@ def _evaluate(expression: str, namespace: dict[str, Any], axis: str | None = Non
         hint = ""
         if isinstance(error, NameError):
             hint = suggestion(error.name or "", namespace) or " If it is text, put it in quotes."
+        elif "Distribution'" in str(error):
+            hint = " A range is drawn later: use loguniform or a list, or do the sum in the cell."
         problem = error.msg if isinstance(error, SyntaxError) else error
         raise UsageError(
             f"Cannot evaluate {expression}: {type(error).__name__}: {problem}.{hint}"

@@ -29,12 +29,15 @@ class Curve:
         """That gave the last value."""
         return self._best.attempt
 
-    def read(self) -> "Curve":
+    def read(self, has_ended: bool = False) -> "Curve":
+        """Catch up. In the end, a source with many values goes before one with only a final one."""
         for report in (each for follower in self._followers for each in follower.reports()):
             if self._name in report.metrics:
                 points = self._sources[report.source]
                 points.add(report.attempt, report.step, report.metrics[self._name])
-        filled = (source for source, points in self._sources.items() if points.values)
+        filled = [source for source, points in self._sources.items() if points.values]
+        if has_ended:
+            filled = [source for source in filled if self._sources[source].values[1:]] or filled
         self._best = self._sources[min(filled, key=lambda s: RANKS.get(s, 99), default=REPORTED)]
         return self
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+from ..model.ranking import Order
 from ..store import jobfiles
 from ..store.layout import JobPaths
 from ..store.options import LaunchSpec
@@ -25,35 +26,63 @@ def pruner(optuna: Any) -> Any:
 
 
 @dataclass(eq=False)
-class Entrant:
-    """A setting, or one job, as a trial of a study."""
+class Setting:
+    """Jobs that differ only in their replicate, as one trial of a study."""
 
     jobs: list[JobState]
     trial: Any = None  # Optuna's
     passed: int = 0  # rungs
-    doubted: int = 0  # rungs, at the last of which one of its jobs did badly on its own
+    is_doubted: bool = False  # those of its jobs that have reached the next rung did badly
     verdict: str = ""  # why it is stopped
-    alone: dict[JobState, "Entrant"] = field(default_factory=dict)
 
 
 class Halving:
-    """A mean needs every replicate, which few slots cannot run side by side. So one that does badly
-    among single jobs makes room for the others, and the setting is judged once all have come as far.
+    """A mean needs every replicate, which few slots cannot run side by side. So those that do badly
+    make room for the others, and the setting is judged once all have come as far.
     """
 
-    def __init__(
-        self, singles: Any, spec: LaunchSpec, paths: Callable[[int], JobPaths], end: End
-    ) -> None:
-        """`singles` is a study in which single jobs compete."""
-        self._singles, self._name, self._paths, self._end = singles, spec.metric, paths, end
+    def __init__(self, spec: LaunchSpec, paths: Callable[[int], JobPaths], end: End) -> None:
+        self._order, self._paths, self._end = Order(spec.metric, spec.direction), paths, end
         self._curves: dict[JobState, Curve] = {}
+        self._best: dict[int, float] = {}  # the mean, by rung
         self._first, self._length = spec.grace or 0, 0  # in values: of the first rung, and of a run
 
-    def read(self, setting: Entrant) -> None:
+    def judge(self, setting: Setting) -> None:
+        """Stop the setting's jobs, or park some, as its curves call for."""
+        self._read(setting)
+        if self._loses(setting) and not setting.verdict:
+            at, name = self._first * _REDUCTION ** (setting.passed - 1), self._order.name
+            whose = f"the mean {name} of its setting" if setting.jobs[1:] else name
+            setting.verdict = (
+                f"Stopped early: {whose} was not among the best after {at} of its values."
+            )
+        if any(job.is_spared for job in setting.jobs):
+            return
+        rung = self._next_rung(setting)
+        there = [job for job in setting.jobs if len(self._values(job)) >= rung]
+        if there and rung in self._best:
+            key = self._order.key
+            setting.is_doubted |= key(self._mean_at(rung, there)) > key(self._best[rung])
+        for job in setting.jobs:
+            if job.status in UNFINISHED and setting.verdict:
+                self._end(job, Status.PRUNED, setting.verdict)
+            elif job.status is Status.RUNNING and self._is_ahead(setting, job, [Status.QUEUED]):
+                self._end(job, Status.QUEUED, _PARKED)
+
+    def holds(self, setting: Setting, job: JobState) -> bool:
+        """Whether a parked job must still wait."""
+        return self._is_ahead(setting, job, UNFINISHED)
+
+    def forget(self, setting: Setting) -> None:
+        for job in setting.jobs:
+            self._curves.pop(job, None)
+
+    def _read(self, setting: Setting) -> None:
         for job in setting.jobs:
             paths = self._paths(job.number)
-            curve = self._curves[job] = self._curves.get(job) or Curve(paths, self._name)
-            count = len(curve.read().values)
+            self._curves[job] = self._curves.get(job) or Curve(paths, self._order.name)
+            self._curves[job].read(has_ended=job.status is Status.DONE)
+            count = len(self._values(job))
             if job.status is Status.DONE and count >= _SHORTEST:
                 self._length = max(self._length, count)
             elif job.status is Status.RUNNING and count >= _SHORTEST and not self._length:
@@ -63,68 +92,45 @@ class Halving:
         if self._length and not self._first:
             self._first = max(1, round(self._length * _FIRST_RUNG))
 
-    def judge(self, setting: Entrant) -> None:
-        """Stop the setting's jobs, or park some, as its curves call for."""
-        if self._loses(setting) and not setting.verdict:
-            at = self._rung(setting.passed - 1)
-            whose = f"the mean {self._name} of its setting" if setting.jobs[1:] else self._name
-            setting.verdict = (
-                f"Stopped early: {whose} was not among the best after {at} of its values."
-            )
-        if any(job.is_spared for job in setting.jobs):
-            return
-        for job in setting.jobs if setting.jobs[1:] else ():
-            single = setting.alone.get(job) or Entrant([job], self._singles.ask())
-            setting.alone[job] = single
-            if self._loses(single) and setting.doubted <= setting.passed:
-                setting.doubted = single.passed
-        for job in setting.jobs:
-            if job.status in UNFINISHED and setting.verdict:
-                self._end(job, Status.PRUNED, setting.verdict)
-            elif job.status is Status.RUNNING and self._is_ahead(setting, job, [Status.QUEUED]):
-                self._end(job, Status.QUEUED, _PARKED)
+    def _values(self, job: JobState) -> list[float]:
+        """None count of an attempt that is to be made again, perhaps with mended code."""
+        curve, is_void = (
+            self._curves.get(job),
+            job.status is Status.QUEUED and job.reason != _PARKED,
+        )
+        return curve.values if curve and curve.attempt == job.attempts and not is_void else []
 
-    def holds(self, setting: Entrant, job: JobState) -> bool:
-        """Whether a parked job must still wait."""
-        return self._is_ahead(setting, job, UNFINISHED)
-
-    def forget(self, setting: Entrant) -> None:
-        for job in setting.jobs:
-            self._curves.pop(job, None)
-
-    def _is_ahead(self, setting: Entrant, job: JobState, others: Sequence[Status]) -> bool:
-        """Whether it has reached the rung that is in doubt, and a replicate in such a state has not."""
+    def _is_ahead(self, setting: Setting, job: JobState, others: Sequence[Status]) -> bool:
+        """Whether it has reached a rung that is in doubt, and a replicate in such a state has not."""
         is_whole = all(each.status in (*UNFINISHED, Status.DONE) for each in setting.jobs)
-        if setting.doubted <= setting.passed or not is_whole:
+        if not (setting.is_doubted and is_whole):
             return False
-        rung = self._rung(setting.doubted - 1)
-        behind = [each for each in setting.jobs if len(self._values(each)) < rung]
+        behind = [j for j in setting.jobs if len(self._values(j)) < self._next_rung(setting)]
         return job not in behind and any(each.status in others for each in behind)
 
-    def _values(self, job: JobState) -> list[float]:
-        return self._curves[job].values if job in self._curves else []
+    def _next_rung(self, setting: Setting) -> int:
+        """After how many values it is next compared. 0 if that is not known, or never."""
+        rung: int = self._first * _REDUCTION**setting.passed
+        return rung if not setting.passed or rung <= self._length * _LAST_RUNG else 0
 
-    def _rung(self, number: int) -> int:
-        """After how many values the comparison of that number comes."""
-        return int(self._first * _REDUCTION**number)
+    def _mean_at(self, rung: int, jobs: Sequence[JobState]) -> float:
+        recent = max(1, self._first // 4)  # a value for each batch is noisy
+        return mean([mean(self._values(job)[:rung][-recent:]) for job in jobs])
 
-    def _loses(self, entrant: Entrant) -> bool:
+    def _loses(self, setting: Setting) -> bool:
         """Enter it at each rung that its jobs have reached. Returns whether it lost at the last."""
         has_lost = False
-        while (rung := self._rung(entrant.passed)) and (
-            not entrant.passed or rung <= self._length * _LAST_RUNG
-        ):
-            curves = [self._values(job) for job in entrant.jobs]
+        while rung := self._next_rung(setting):
+            counts = {job: len(self._values(job)) for job in setting.jobs}
             # One that ended sooner by itself stays at its last value.
-            pairs = zip(entrant.jobs, map(len, curves), strict=True)
-            is_there = all(n >= rung or (n and job.status is Status.DONE) for job, n in pairs)
-            if not (is_there and max(map(len, curves)) >= rung):
+            is_there = all(n >= rung or (n and j.status is Status.DONE) for j, n in counts.items())
+            if not (is_there and max(counts.values()) >= rung):
                 break
-            recent = max(1, self._first // 4)  # a value for each batch is noisy
-            value = mean([mean(each[:rung][-recent:]) for each in curves])
-            entrant.trial.report(value, _REDUCTION**entrant.passed)
-            has_lost = entrant.trial.should_prune()
-            entrant.passed += 1
+            value = self._mean_at(rung, setting.jobs)
+            self._best[rung] = min(self._best.get(rung, value), value, key=self._order.key)
+            setting.trial.report(value, _REDUCTION**setting.passed)
+            has_lost = setting.trial.should_prune()
+            setting.passed, setting.is_doubted = setting.passed + 1, False
             if has_lost and math.isnan(value):  # the pruner does not take it to the next rung
                 break
         return has_lost

@@ -163,4 +163,6 @@ def _holds(distribution: Record, value: Any) -> bool:
     if "choices" in own:
         return value in own["choices"]
     kinds = (int,) if _kind(distribution) == "int" else (int, float)
-    return type(value) in kinds and bool(own["low"] <= value <= own["high"])
+    if type(value) not in kinds or not own["low"] <= value <= own["high"]:
+        return False
+    return not own["step"] or abs(math.remainder((value - own["low"]) / own["step"], 1)) < 1e-6

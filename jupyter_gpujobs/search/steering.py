@@ -10,6 +10,7 @@ from ..store.records import MAX_JOBS, JobState, Status
 from ..store.reports import LastMetrics
 from ..store.state import SweepState
 from ..wording import listed, span, suggestion
+from .curves import Curve
 from .halving import End
 from .trials import Trials, final_value
 
@@ -91,9 +92,10 @@ class Steering:
         if self._trials:
             self._trials.adopt()
             self._trials.begin(job)
-        has_failed = state.failures - self._failures_before >= _MOST_FAILURES
-        if state.expected and state.spec.search and has_failed and not state.counts[Status.DONE]:
-            self._give_up(f"its first {_MOST_FAILURES} jobs failed.")
+        if self._trials and self._trials.space and state.expected and not state.counts[Status.DONE]:
+            failed = (state.failures - self._failures_before) // self._trials.space.replicates
+            if failed >= _MOST_FAILURES:
+                self._give_up(f"its first {_MOST_FAILURES} trials failed.")
         if job.status is not Status.DONE:
             return
         if not self._has_objective:
@@ -106,7 +108,8 @@ class Steering:
             self._tell(f"The sweep has no leader, since {self._lacks(job)}")
         elif not self._is_checked:
             self._is_checked = True
-            if name not in (job.metrics or {}) and final_value(job, name) is not None:
+            curve = Curve(self._paths.job(job.number), name).read(has_ended=True)
+            if len(curve.values) < 2 and final_value(job, name) is not None:
                 self._tell(
                     f"No job can be stopped early: {name} comes only at the end. Print it too."
                 )

@@ -12,7 +12,7 @@ from ..store.layout import SweepPaths
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
 from . import halving
-from .halving import End, Entrant, Halving
+from .halving import End, Halving, Setting
 from .space import Point, Space, StoredJob
 
 _TRIES = 3  # of the sampler, to find something new, before we draw at random
@@ -28,23 +28,22 @@ class Trials:
         self._random = optuna.samplers.RandomSampler(seed)
         # With the liar, trials that run together spread out.
         learns = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
-        self._study = self._new_study(learns if spec.search and spec.metric else self._random)
+        self._study = optuna.create_study(
+            direction=f"{spec.direction or 'min'}imize",
+            sampler=learns if spec.search and spec.metric else self._random,
+            pruner=halving.pruner(optuna),
+        )
         self.space, self._halving = None, None
         if spec.search:
             stored = json.loads(paths.payload(spec.payload).space.read_bytes())
             self.space = Space(stored["configs"], stored["ranges"], spec.seed_keys)
         if spec.stop_early:
-            self._halving = Halving(self._new_study(self._random), spec, paths.job, end)
+            self._halving = Halving(spec, paths.job, end)
         self.tried: dict[Point, Any] = {}  # each with Optuna's trial
-        self._settings: dict[object, Entrant] = {}
-        self.setting_of: dict[JobState, Entrant] = {}
-        self._open: dict[Entrant, None] = {}  # begun, and not yet told to Optuna
-        self._told: set[Entrant] = set()
-
-    def _new_study(self, sampler: Any) -> Any:
-        direction = f"{self._state.spec.direction or 'min'}imize"
-        pruner = halving.pruner(self._optuna)
-        return self._optuna.create_study(direction=direction, sampler=sampler, pruner=pruner)
+        self._settings: dict[object, Setting] = {}
+        self.setting_of: dict[JobState, Setting] = {}
+        self._open: dict[Setting, None] = {}  # begun, and not yet told to Optuna
+        self._told: set[Setting] = set()
 
     def adopt(self) -> bool:
         """Group the jobs that are new. Returns whether there were any."""
@@ -54,7 +53,7 @@ class Trials:
             seeds = seed_keys(own, self._state.spec.seed_keys)
             key = point or frozenset(each for each in own.items() if each[0] not in seeds)
             if key not in self._settings:
-                self._settings[key] = Entrant([], self._trial_at(point) if point else None)
+                self._settings[key] = Setting([], self._trial_at(point) if point else None)
             self.setting_of[job] = self._settings[key]
             self._settings[key].jobs.append(job)
         for job in sorted((job for job in new if job.started), key=lambda job: job.started or 0):
@@ -94,13 +93,12 @@ class Trials:
         """Judge the settings that are running, and tell Optuna of those that have ended."""
         for setting in list(self._open):
             if self._halving:
-                self._halving.read(setting)
                 self._halving.judge(setting)
             if not any(job.status in UNFINISHED for job in setting.jobs):
                 del self._open[setting]
                 self._tell(setting)
 
-    def _tell(self, setting: Entrant) -> None:
+    def _tell(self, setting: Setting) -> None:
         spec, states = self._state.spec, self._optuna.trial.TrialState
         self._told.add(setting)
         if self._halving:

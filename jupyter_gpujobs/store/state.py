@@ -182,13 +182,16 @@ class SweepState:
 
     def _launch(self, event: events.Launch) -> None:
         before, now = self.spec, event.plan
-        is_alike = (before.metric, before.direction) == (now.metric, now.direction)
-        self._keeps_stopped = now.stop_early and is_alike
+        rules, version = (
+            {(s.metric, s.direction, s.grace) for s in (before, now)},
+            self.code_version,
+        )
         self.title, self.started, self.spec = event.title, event.time, event.plan
         self.notices = dict.fromkeys(event.notices)
         self._find_version(
             versions.with_seed(event.fingerprint, event.plan.base_seed), event.outdated
         )
+        self._keeps_stopped = now.stop_early and len(rules) == 1 and version == self.code_version
         self.payloads[self.code_version], self.idle = event.plan.payload, 0.0
         self.was_interrupted = False
         self.paused, self.detached, self.kept, self.expected = False, False, 0, event.expected

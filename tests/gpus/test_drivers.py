@@ -44,6 +44,7 @@ def test_a_card_that_cannot_start_sends_no_job_to_the_cpu(workspace, how):
 
 @pytest.mark.forking
 @pytest.mark.parametrize("how", PROBING)
+@pytest.mark.heavy
 def test_only_the_chosen_card_is_touched_and_only_for_a_job(workspace, how):
     gpus = workspace.cards("16,16")
     kernel = with_library(workspace, PROBING[how])
@@ -83,6 +84,7 @@ def test_a_driver_that_fails_is_an_error_in_its_own_words(workspace):
     assert kernel.value("later.results()") == [0]
 
 
+@pytest.mark.heavy
 def test_a_card_that_fell_off_the_bus_renumbers_no_other(workspace):
     gpus = workspace.cards("16,16,16")
     gpus.fault("fallen", 0)

@@ -259,6 +259,7 @@ def test_auto_stops_at_the_size_of_a_card_that_overflows_into_host_memory(worksp
     assert workspace.gpus.most_at_once() == {0: 4}
 
 
+@pytest.mark.heavy
 def test_a_windows_desktop_does_not_make_a_card_busy(workspace, stranger):
     kernel = with_pids(workspace, "16,16", "wddm")
     stranger(4)

@@ -29,6 +29,7 @@ def test_a_display_card_gets_one_job_and_no_more(workspace, lacks):
     assert notice.startswith("GPU 2") and lacks in notice
 
 
+@pytest.mark.heavy
 def test_a_small_card_goes_on_with_the_jobs_that_fit_it(workspace):
     kernel = prepared(workspace, "16,4")
     cards = kernel.value("(sweep := launch(work, grid(gb=[6, 1], i=range(12)))).results()")

@@ -26,6 +26,7 @@ def test_the_one_line(shared, shared_workspace):
     assert Page(shared, "attach('night')")["leaders"]["order"] == ["Distance", "min"]
 
 
+@pytest.mark.heavy
 def test_trials_is_a_total_over_resumes_and_an_attached_search_takes_more(shared, shared_workspace):
     shared.run("""
         def work(x, seed): return {"loss": x * x + seed}
@@ -46,6 +47,7 @@ def test_trials_is_a_total_over_resumes_and_an_attached_search_takes_more(shared
 
 
 @pytest.mark.parametrize("detach", [True, False])
+@pytest.mark.heavy
 def test_a_search_outlives_its_kernel_or_is_resumed(workspace, detach):
     code = f"""
         def work(x):
@@ -103,6 +105,7 @@ def test_a_range_inside_a_config_object_or_for_one_setting_only(shared):
     assert set(shared.value("each")) == {("a", 0), ("b", 5), ("c", 9)}
 
 
+@pytest.mark.heavy
 def test_after_the_budget_no_job_starts(shared):
     shared.run("""
         def work(x): gate(); return x
@@ -124,7 +127,9 @@ def test_an_objective_that_the_jobs_lack_stops_the_sweep(shared):
     assert shared.value("statuses(sweep).count('cancelled')") >= 6
     assert "It has val_loss. Did you mean val_loss?" in shared.value("sweep.notices[0]")
     shared.run("sweep = launch(lambda x: 1 / 0, grid(x=uniform(0, 1)), budget='8h').wait()")
-    assert shared.value("len(sweep)") <= 12 and "10 jobs failed" in shared.value("sweep.notices[0]")
+    assert shared.value("len(sweep)") <= 12 and "10 trials failed" in shared.value(
+        "sweep.notices[0]"
+    )
 
 
 @pytest.mark.parametrize("options", ["", "auto_metrics=False"])
@@ -168,6 +173,7 @@ def test_the_top_jobs_are_an_axis_with_their_keys_and_checkpoints(shared):
         ("grid(x=loguniform(-5, -1)), trials=5", "takes the values themselves"),
         ("grid(x=uniform(1, 0)), trials=5", "the lower one first"),
         ("grid(x=randint(0, 0.5)), trials=5", "whole numbers"),
+        ("grid(x=[(1, uniform(0, 1))]), trials=5", "x has a range inside a list"),
         ("grid(x=[1, 2]), stop_early=True", "needs a metric"),
         ("grid(x=[1, 2]), minimize='a', maximize='b'", "not both"),
     ],

@@ -81,6 +81,7 @@ def test_settings_are_stopped_on_their_mean_even_with_one_slot(shared, replicate
     assert re.search("mean val_loss: .{0,9}3.667", str(shared.run("sweep").displays))
 
 
+@pytest.mark.heavy
 def test_the_first_comparison_follows_from_a_runs_length_and_a_script_is_stopped_too(
     shared, shared_workspace
 ):
@@ -93,6 +94,36 @@ def test_the_first_comparison_follows_from_a_runs_length_and_a_script_is_stopped
     shared.run("%%gpu_sweep x=[1] --minimize val_loss --stop-early --wait\n!python train.py {x}")
     shared.run("sweep.add(grid(x=2))")
     assert "after 4 of its values" in shared.value("sweep.wait()[1].reason")
+
+
+@pytest.mark.heavy
+def test_a_mended_job_is_not_judged_by_its_failed_attempt(shared):
+    shared.run(TRAIN)
+    shared.run("""
+        def work(x):
+            is_broken = x == 0 and not os.path.exists("mended")
+            train([99 if is_broken else x] * 12, stays=False)
+            assert not is_broken
+        launch(work, grid(x=[1, 0]), name="s", minimize="val_loss", gpu_ids=0).wait()
+        open("mended", "w").close()
+        sweep = launch(work, grid(x=[1, 0]), name="s", **OPTIONS).wait()
+    """)
+    assert shared.value("statuses(sweep)") == ["done", "done"]
+
+
+@pytest.mark.heavy
+def test_a_first_setting_is_never_parked_and_a_final_report_hides_no_curve(shared):
+    shared.run(TRAIN)
+    shared.run("""
+        def work(x, seed):
+            train([x + seed] * 30, stays=x > 0)
+            report(val_loss=x)
+        sweep = in_order(work, grid(x=0, seed=range(3)), grid(x=5, seed=0), grace=None)
+    """)
+    assert shared.value("[job.attempts for job in sweep], statuses(sweep)[-1]") == (
+        [1] * 4,
+        "pruned",
+    )
 
 
 def test_an_objective_that_comes_only_at_the_end_is_pointed_out(shared):
