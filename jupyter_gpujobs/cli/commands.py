@@ -65,15 +65,14 @@ def status(name: str, order: ranking.Order | None) -> None:
 
 
 def _standing(view: SweepView, stats: SweepStats, order: ranking.Order) -> list[str]:
-    seeds = seed_keys(varying_keys(view.jobs), view.state.spec.seed_keys)
-    groups = leaders.replicates(view.jobs, seeds)
-    if not (best := leaders.leader(view.jobs, groups, view.values, order)):
+    varying = varying_keys(view.jobs)
+    groups = leaders.replicates(view.jobs, seed_keys(varying, view.state.spec.seed_keys))
+    judge = leaders.Judge(view, stats, varying, groups)
+    if not (best := judge.leader(view.values, order)):
         return []
-    seeds = seeds if groups else []
-    best = leaders.with_ties(best, view.idle_axes(), seeds, view.values, order.name)
-    if instead := leaders.with_record(best, view, stats, order).instead(order):
+    if instead := best.instead(order):
         return [instead]
-    labels = Labels(view.jobs, [*seeds, *best.idle])
+    labels = Labels(view.jobs, [*judge.seeds, *best.idle])
     who = f"job {best.job.index} ({config_text(best.job)})"
     if groups or best.idle:
         who = labels.text(best.job) + f", with any {listed(best.idle)}" * bool(best.idle)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from .. import secrets, system
 from ..analysis.modules.origins import shell
 from ..cluster.address import describe_cluster
+from ..configs import dotted
 from ..configs.parameters import Parameters
 from ..errors import UsageTypeError, UsageValueError
 from ..gpus import leases
@@ -28,7 +29,7 @@ from ..store import options as options_
 from ..store.layout import INSIDE_A_JOB, StoreError, SweepPaths
 from ..store.options import LaunchSpec, flag, keyword
 from ..store.records import Device, Record
-from ..wording import one_line
+from ..wording import one_line, suggestion
 from . import configs as configs_
 from . import notices, preparing, ranges, rerunning, resuming, searching, submitting
 from .handover import client_record, start_supervisor
@@ -112,6 +113,8 @@ class _Launch:
             options.trials = min(filter(None, [options.trials, options.limit]), default=None)
         configs = configs if is_search else configs[: options.limit]
         configs = configs_.for_parameter(configs, parameters.whole)
+        if options.task and configs:
+            _check_tasks(options.task, configs, (flag if cell else keyword)("task"))
         objective = options.minimize or options.maximize or ""
         direction = "min" if options.minimize else "max" if options.maximize else ""
         self._configs, self._options, self._trials = configs, options, study.trials if study else 0
@@ -293,6 +296,13 @@ class _Launch:
         data = {k: chunks for k, chunks in self._shipment.files.items() if k.endswith(".data")}
         packing.write_files(data, reader.paths.payload(reader.state.spec.payload))
         return connection.append([*records, client_record(), *self._detachment])
+
+
+def _check_tasks(tasks: list[str], configs: list[Record], option: str) -> None:
+    keys = {key for each in configs for key, _ in dotted.leaves(configs_.without_whole(each))}
+    known = keys | {key.rpartition(".")[2] for key in keys}
+    for name in (each for each in tasks if each not in known):
+        raise UsageValueError(f"{option}: the configs have no {name!r}.{suggestion(name, known)}")
 
 
 def _title(function: Any) -> str:

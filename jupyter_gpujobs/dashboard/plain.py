@@ -119,7 +119,7 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
 
 def _standing(snapshot: SweepSnapshot, leader: Leader, order: ranking.Order) -> str:
     if instead := leader.instead(order):
-        return _text(instead, 400)
+        return _text(instead, 2000)
     without = [*(snapshot.seeds if leader.spread else ()), *leader.idle]
     who = f"job {snapshot.position(leader.job)}, " * (not (leader.spread or leader.idle))
     config = _config(snapshot, leader.job, without)

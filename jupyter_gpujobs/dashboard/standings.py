@@ -33,25 +33,18 @@ class Standings:
 
     def _leaders(self, values: dict[JobState, Record]) -> Record:
         """For each value that the user may pick, so that picking works while the kernel is busy."""
-        snapshot, order, jobs = self._snapshot, self._snapshot.order, list(values)
+        snapshot, order = self._snapshot, self._snapshot.order
         orders = [Order(name, mode) for name in snapshot.names for mode in ("min", "max")]
         if len(snapshot.view.jobs) * len(snapshot.names) > _AFFORDABLE:
             orders = [order] if order else []
-        axes, seeds = snapshot.view.idle_axes(), snapshot.seeds if snapshot.settings else []
+        judge = leaders.Judge(
+            snapshot.view, snapshot.stats, snapshot.labels.varying, snapshot.settings
+        )
 
         def known(job: JobState) -> Record:
             return values.get(job, {})
 
-        self.leaders = {
-            each: leaders.with_record(
-                leaders.with_ties(found, axes, seeds, known, each.name),
-                snapshot.view,
-                snapshot.stats,
-                each,
-            )
-            for each in orders
-            if (found := leaders.leader(jobs, snapshot.settings, known, each))
-        }
+        self.leaders = {each: found for each in orders if (found := judge.leader(known, each))}
         best = {f"{o.mode}:{o.name}": self._described(v, o) for o, v in self.leaders.items()}
         sample = list(values.values())[:100]
         texts = {name for each in sample for name, value in each.items() if isinstance(value, str)}

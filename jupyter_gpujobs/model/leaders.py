@@ -1,17 +1,23 @@
 """What a sweep is judged by, and which job or setting is winning."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..store.records import JobState, Status
 from ..wording import listed, plural
 from . import ranking, settings
+from .configs import config_text
 from .idle_axes import IdleAxes
+from .labels import Labels
 from .ranking import Order, Values
 from .settings import Setting, Spread
 from .stats import SweepStats
 from .view import SweepView
+
+_MOST_TASKS = 12
 
 
 class Leader(NamedTuple):
@@ -22,18 +28,15 @@ class Leader(NamedTuple):
     passed_over: "Leader | None" = None  # a setting with a better mean, but a seed missing
     idle: Sequence[str] = ()  # keys that made no difference, and so are no part of what won
     is_tie: bool = False  # no other key varies, so nothing won
-    beaten_by: str = ""  # words for a study's earlier trial that is better than all of this sweep
+    replaced_by: str = ""  # a sentence that names an earlier trial, or a winner for each task
 
     def instead(self, order: Order) -> str:
-        """The sentence that takes its place, if no job of this sweep has won."""
-        name = order.name
-        if self.beaten_by:
-            return (
-                f"{order.superlative.capitalize()} {name}: {self.beaten_by}. Here: {self.figure()}."
-            )
-        if not self.is_tie:
-            return ""
-        return f"No winner: {listed(self.idle)} made no difference to {name} ({self.figure()})."
+        """The sentence that takes its place, if no one job or setting of this sweep has won."""
+        if self.replaced_by or not self.is_tie:
+            return self.replaced_by
+        return (
+            f"No winner: {listed(self.idle)} made no difference to {order.name} ({self.figure()})."
+        )
 
     def figure(self) -> str:
         if not self.spread:
@@ -62,7 +65,49 @@ def replicates(jobs: Sequence[JobState], seeds: Sequence[str]) -> list[Setting]:
     return []
 
 
-def leader(
+class Judge:
+    """Finds the leader by any value. `groups` are the jobs' `replicates`."""
+
+    def __init__(
+        self, view: SweepView, stats: SweepStats, varying: Sequence[str], groups: list[Setting]
+    ) -> None:
+        spec, self._jobs = view.state.spec, list(view.jobs)
+        self._view, self._stats, self._groups = view, stats, groups
+        self.seeds = settings.seed_keys(varying, spec.seed_keys) if groups else []
+        self._tasks = settings.task_keys(varying, spec.task or ())
+
+    def leader(self, values: Values, order: Order) -> Leader | None:
+        if not (found := _leader(self._jobs, self._groups, values, order)):
+            return None
+        title = f"{order.superlative.capitalize()} {'mean ' * bool(self._groups)}{order.name}"
+        if self._tasks:
+            return found._replace(replaced_by=f"{title}. {' '.join(self._by_task(values, order))}")
+        value, words = self._view.state.spec.record or (None, "")
+        is_own = order == objective(self._view, self._stats, ())
+        if is_own and order.key(value) < order.key(found.value):
+            return found._replace(
+                replaced_by=f"{title}: {value:.4g}, {words}. Here: {found.figure()}."
+            )
+        return _with_ties(found, self._view.idle_axes(), self.seeds, values, order.name)
+
+    def _by_task(self, values: Values, order: Order) -> Iterator[str]:
+        """Or the easiest task would win."""
+        labels, tasks = self._labels, defaultdict[str, list[Setting]](list)
+        for setting in self._groups or [[job] for job in self._jobs]:
+            tasks[config_text(setting[0], self._tasks)].append(setting)
+        for task, own in list(tasks.items())[:_MOST_TASKS]:
+            jobs = [job for setting in own for job in setting]
+            if found := _leader(jobs, own if self._groups else [], values, order):
+                yield f"For {task}: {', '.join(filter(None, [found.figure(), labels.text(found.job)]))}."
+        if len(tasks) > _MOST_TASKS:
+            yield f"table() has all {len(tasks):,}."
+
+    @functools.cached_property
+    def _labels(self) -> Labels:
+        return Labels(self._jobs, [*self.seeds, *self._tasks])
+
+
+def _leader(
     jobs: Sequence[JobState], groups: list[Setting], values: Values, order: Order
 ) -> Leader | None:
     if groups:
@@ -78,7 +123,7 @@ def leader(
     return Leader(job, values(job)[order.name], None) if job else None
 
 
-def with_ties(
+def _with_ties(
     found: Leader, axes: IdleAxes, seeds: Sequence[str], values: Values, name: str
 ) -> Leader:
     """Note the keys along which the leader is only one of several that tie."""
@@ -87,13 +132,6 @@ def with_ties(
     rivals = [key for key in axes.varying if key not in seeds] or axes.varying if idle else []
     idle = [key for key in idle if key in rivals]
     return found._replace(idle=idle, is_tie=bool(idle) and idle == rivals)
-
-
-def with_record(found: Leader, view: SweepView, stats: SweepStats, order: Order) -> Leader:
-    """Note a study's best from before this launch, if that is still its best."""
-    value, words = view.state.spec.record or (None, "")
-    is_better = order == objective(view, stats, ()) and order.key(value) < order.key(found.value)
-    return found._replace(beaten_by=f"{value:.4g}, {words}") if is_better else found
 
 
 def _of(setting: Setting, spread: Spread) -> Leader:

@@ -26,6 +26,12 @@ def seed_keys(varying: Iterable[str], declared: Collection[str]) -> list[str]:
     return [key for key in varying if key in declared or _SEED.fullmatch(key)]
 
 
+def task_keys(varying: Iterable[str], declared: Collection[str]) -> list[str]:
+    """The keys along which values cannot be compared, as between data sets."""
+    names = {"dataset", "task", "env", *declared}
+    return [key for key in varying if key in names or key.rpartition(".")[2].lower() in names]
+
+
 def resolve(
     jobs: Sequence[JobState], names: str | Iterable[str], argument: str, seeds: Collection[str] = ()
 ) -> list[str]:

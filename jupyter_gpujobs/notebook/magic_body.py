@@ -42,6 +42,8 @@ def _place(node: ast.AST) -> tuple[int, int]:
 def parse_cell(body: str, shell: Any, magic: str, label: str) -> ParsedCell:
     if not body.strip():
         raise UsageError(f"The cell is empty. Write the job's code below the %%{magic} line.")
+    if flags := re.match(r"\s*(--[a-z][\w-]*)(?: +[\w$\"']|=|\s*\n\s*\w)", body):
+        raise UsageError(f"{flags[1]} belongs on the %%{magic} line. Keep all of that on one line.")
     raw, timed = f"%%{magic}\n{body}", _TIMED.match(body)
     body = "\n" * timed[0].count("\n") + body[timed.end() :] if timed else body
     with _explaining_syntax():

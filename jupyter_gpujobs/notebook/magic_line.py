@@ -34,6 +34,10 @@ _TEXT = {
 }  # even where it looks like a number
 _STRING = re.compile(r"""(?s)('''|\"\"\"|'|")(?:\\.|(?!\1)[^\\])*\1""")
 _RANGES = {each.__name__: each for each in (ranges.uniform, ranges.loguniform, ranges.randint)}
+_MEANT = {
+    "--resume": "A launch resumes the stored sweep that has its --name.",
+    "-j": "For several jobs at once, write --jobs-per-gpu 2.",
+}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -65,6 +69,8 @@ def parse(text: str, namespace: dict[str, Any]) -> Arguments:
         words[:0] = more
         if not (word := word.removesuffix(",")):
             continue
+        if colon := re.fullmatch(r"(?s)([^\W\d][\w.]*):(.*)", word):
+            raise UsageError(f"Write an axis with =, as in {colon[1]}={colon[2] or '[1, 2]'}.")
         name, expression = _axis(word)
         if word.startswith("=") or not expression or (words[:1] and words[0].startswith("=")):
             raise UsageError("Write an axis without spaces around the =, as in lr=[0.1, 0.01].")
@@ -89,6 +95,10 @@ def parse(text: str, namespace: dict[str, Any]) -> Arguments:
         names = namespace | _RANGES if is_range else _RANGES | namespace
         line.axes[name] = _evaluate(source, names, name)
     line.configs = line.axes.pop("", [{}])
+    for name in (k for k, v in line.axes.items() if isinstance(v, list | tuple | range) and not v):
+        raise UsageError(
+            f"{name} is empty, so there is no job. For an empty list, write {name}=[[]]."
+        )
     line.names = {name: line.options.pop(name, []) for name in _NAME_LISTS}
     line.wait, line.output = line.options.pop("wait", None), line.options.pop("output", "sweep")
     if not str(line.output).isidentifier() or keyword.iskeyword(line.output):
@@ -204,10 +214,12 @@ def _read_flag(
         return
     if name not in {*FIELDS, *_OWN, "output"}:
         hint = suggestion(given_flag.lstrip("-"), [each[2:] for each in FLAGS], "--")
+        if meant := _MEANT.get(given_flag):
+            raise UsageError(f"There is no flag {given_flag}. {meant}")
         following = itertools.takewhile(lambda w: not (w.startswith("--") or "=" in w), rest)
         value = value or ", ".join(each.removesuffix(",") for each in following) or "-"
         is_list = value.startswith(("[", "(", "range("))
-        if name.isidentifier() and (is_list or not (hint or value == "-")):
+        if name.isidentifier() and given_flag[1] == "-" and (is_list or not (hint or value == "-")):
             hint = f" To sweep {name}, write {name}={value if is_list else f'[{value}]'}."
         raise UsageError(f"There is no flag {given_flag}.{hint} See %%gpu_sweep?")
     if not equals:
@@ -293,7 +305,13 @@ def _evaluate(expression: str, namespace: dict[str, Any], axis: str | None = Non
             raise
         hint = ""
         if isinstance(error, NameError):
-            hint = suggestion(error.name or "", namespace) or " If it is text, put it in quotes."
+            is_module = re.search(rf"\b{error.name}\.[\w.]+\(", expression)
+            advice = (
+                " Import it in an earlier cell."
+                if is_module
+                else " If it is text, put it in quotes."
+            )
+            hint = (not is_module and suggestion(error.name or "", namespace)) or advice
         elif "Distribution'" in str(error):
             hint = " A range is drawn later: use loguniform or a list, or do the sum in the cell."
         problem = error.msg if isinstance(error, SyntaxError) else error

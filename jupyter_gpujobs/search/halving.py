@@ -1,6 +1,7 @@
 """Stopping settings early, by Optuna's successive halving on the means of their replicates."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,17 +21,14 @@ _PARKED = "Waits for its setting's other replicates to come as far, and runs aga
 End = Callable[[JobState, Status, str], None]
 
 
-def pruner(optuna: Any) -> Any:
-    """Its steps are counted in first rungs."""
-    return optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=_REDUCTION)
-
-
 @dataclass(eq=False)
 class Setting:
     """Jobs that differ only in their replicate, as one trial of a study."""
 
     jobs: list[JobState]
-    trial: Any = None  # Optuna's
+    task: object = ()  # it is compared only with those of the same
+    trial: Any = None  # Optuna's, for the sampler
+    entry: Any = None  # and for its task's pruner
     passed: int = 0  # rungs
     is_doubted: bool = False  # those of its jobs that have reached the next rung did badly
     verdict: str = ""  # why it is stopped
@@ -41,10 +39,17 @@ class Halving:
     make room for the others, and the setting is judged once all have come as far.
     """
 
-    def __init__(self, spec: LaunchSpec, paths: Callable[[int], JobPaths], end: End) -> None:
+    def __init__(
+        self, optuna: Any, spec: LaunchSpec, paths: Callable[[int], JobPaths], end: End
+    ) -> None:
         self._order, self._paths, self._end = Order(spec.metric, spec.direction), paths, end
         self._curves: dict[JobState, Curve] = {}
-        self._best: dict[int, float] = {}  # the mean, by rung
+        self._best: dict[tuple[object, int], float] = {}  # the mean, by task and rung
+        # Its steps are counted in first rungs.
+        pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=_REDUCTION)
+        self._studies = defaultdict[object, Any](
+            lambda: optuna.create_study(direction=f"{spec.direction}imize", pruner=pruner)
+        )
         self._first, self._length = spec.grace or 0, 0  # in values: of the first rung, and of a run
 
     def judge(self, setting: Setting) -> None:
@@ -60,9 +65,11 @@ class Halving:
             return
         rung = self._next_rung(setting)
         there = [job for job in setting.jobs if len(self._values(job)) >= rung]
-        if there and rung in self._best:
+        if there and (setting.task, rung) in self._best:
             key = self._order.key
-            setting.is_doubted |= key(self._mean_at(rung, there)) > key(self._best[rung])
+            setting.is_doubted |= key(self._mean_at(rung, there)) > key(
+                self._best[setting.task, rung]
+            )
         for job in setting.jobs:
             if job.status in UNFINISHED and setting.verdict:
                 self._end(job, Status.PRUNED, setting.verdict)
@@ -127,9 +134,12 @@ class Halving:
             if not (is_there and max(counts.values()) >= rung):
                 break
             value = self._mean_at(rung, setting.jobs)
-            self._best[rung] = min(self._best.get(rung, value), value, key=self._order.key)
-            setting.trial.report(value, _REDUCTION**setting.passed)
-            has_lost = setting.trial.should_prune()
+            best = self._best.get(at := (setting.task, rung), value)
+            self._best[at] = min(best, value, key=self._order.key)
+            setting.entry = setting.entry or self._studies[setting.task].ask()
+            for trial in (setting.trial, setting.entry):
+                trial.report(value, _REDUCTION**setting.passed)
+            has_lost = setting.entry.should_prune()
             setting.passed, setting.is_doubted = setting.passed + 1, False
             if has_lost and math.isnan(value):  # the pruner does not take it to the next rung
                 break

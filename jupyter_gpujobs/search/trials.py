@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from ..model.configs import identities
-from ..model.settings import seed_keys
+from ..model.settings import seed_keys, task_keys
 from ..store.layout import SweepPaths
 from ..store.records import UNFINISHED, JobState, Status
 from ..store.state import SweepState
@@ -31,14 +31,13 @@ class Trials:
         self._study = optuna.create_study(
             direction=f"{spec.direction or 'min'}imize",
             sampler=learns if spec.search and spec.metric else self._random,
-            pruner=halving.pruner(optuna),
         )
         self.space, self._halving = None, None
         if spec.search:
             stored = json.loads(paths.payload(spec.payload).space.read_bytes())
             self.space = Space(stored["configs"], stored["ranges"], spec.seed_keys)
         if spec.stop_early:
-            self._halving = Halving(spec, paths.job, end)
+            self._halving = Halving(optuna, spec, paths.job, end)
         self.tried: dict[Point, Any] = {}  # each with Optuna's trial
         self._settings: dict[object, Setting] = {}
         self.setting_of: dict[JobState, Setting] = {}
@@ -53,7 +52,8 @@ class Trials:
             seeds = seed_keys(own, self._state.spec.seed_keys)
             key = point or frozenset(each for each in own.items() if each[0] not in seeds)
             if key not in self._settings:
-                self._settings[key] = Setting([], self._trial_at(point) if point else None)
+                task = tuple(own[name] for name in task_keys(own, self._state.spec.task or ()))
+                self._settings[key] = Setting([], task, self._trial_at(point) if point else None)
             self.setting_of[job] = self._settings[key]
             self._settings[key].jobs.append(job)
         for job in sorted((job for job in new if job.started), key=lambda job: job.started or 0):

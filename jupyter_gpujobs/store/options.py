@@ -194,6 +194,12 @@ class RunOptions(ConfigurableOptions):
     stop_early: bool = _option(
         False, _switch, _SWITCH, "Stop the settings whose objective is not among the best so far."
     )
+    task: Option[str | Iterable[str] | None, list[str] | None] = _option(
+        None,
+        lambda value: [*map(_name, value.split(",") if isinstance(value, str) else value)],
+        "a config key, or several",
+        "Compare only jobs with the same value of it, as for a key called dataset, task or env.",
+    )
     grace: int | None = _option(
         None, _integer(1), _COUNT, "How many values of the objective a job gives before that."
     )

@@ -1,5 +1,7 @@
 """From a sweep to a paper: running one method again, and tables and plots of final values."""
 
+import html
+
 from jupyter_gpujobs.client.tables import _latex
 
 SCORES = """
@@ -70,3 +72,12 @@ def test_final_values_are_drawn_against_an_axis_on_axes_of_ones_own(shared):
     drawn = shared.value("[line.get_xydata().tolist() for line in left.lines]")
     assert drawn == [[[1, 2], [100, 101]], [[1, 3], [100, 201]]]
     assert shared.value("left.get_xscale(), len(right.lines)") == ("log", 8)
+
+
+def test_each_data_set_has_its_own_winner_over_folds(shared):
+    shared.run("""
+        def work(dataset, m, fold): return {"acc": {"a": 9 + m, "b": 5 - m}[dataset] + fold}
+        sweep = launch(work, grid(dataset=["a", "b"], m=[0, 1], fold=[0, 2])).wait()
+    """)
+    shown = html.unescape(str(shared.run("sweep").displays))
+    assert "For dataset='a': 11 ± 1.4 over 2 seeds, m=1. For dataset='b': 6 ± 1.4" in shown

@@ -231,3 +231,18 @@ def test_other_interrupts_leave_a_sweep_alone(shared, shared_workspace):
 def test_a_semicolon_drops_the_result_unless_it_is_in_a_comment(shared, line, result):
     shared.run(f"%%gpu_sweep x=[2]\n{line}")
     assert shared.value("sweep.results()") == [result]
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("x=[1] --resume", "has its --name"),
+        ("x=[1] -j 2", "--jobs-per-gpu 2"),
+        ("x=np.logspace(0, 1)", "Import it in an earlier cell"),
+        ("x=[]", "x is empty"),
+        ("x:[1, 2]", "as in x=[1, 2]"),
+        ("x=[1]\n--jobs-per-gpu 2", "belongs on the %%gpu_sweep line"),
+    ],
+)
+def test_slips_on_the_magics_line_get_the_right_advice(shared, line, advice):
+    assert advice in shared.fails(f"%%gpu_sweep {line}\nx")

@@ -126,6 +126,19 @@ def test_a_first_setting_is_never_parked_and_a_final_report_hides_no_curve(share
     )
 
 
+def test_settings_are_stopped_and_win_within_their_task(shared, shared_workspace):
+    shared.run(TRAIN)
+    shared.run("""
+        def work(lang, x): train([x + 10 * (lang == "hard")] * 12, stays=x == 3)
+        configs = [grid(lang=lang, x=x) for lang, x in [("easy", 1), ("hard", 2), ("hard", 3)]]
+        sweep = in_order(work, *configs, task="lang", name="s")
+    """)
+    assert shared.value("statuses(sweep)") == ["done", "done", "pruned"]
+    status = shared_workspace.python("-m", "jupyter_gpujobs", "status", "s").stdout
+    assert "Lowest val_loss. For lang='easy': 1, x=1. For lang='hard': 12, x=2." in status
+    assert "Did you mean lang?" in shared.fails("in_order(work, *configs, task='langs')")
+
+
 def test_an_objective_that_comes_only_at_the_end_is_pointed_out(shared):
     shared.run("sweep = launch(lambda x: x, grid(x=[1, 2]), minimize='result', stop_early=True)")
     assert "comes only at the end" in shared.value("sweep.wait().notices[0]")
