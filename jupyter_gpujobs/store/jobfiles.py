@@ -19,6 +19,7 @@ from .terminal import render
 PROGRESS_SLOT = 64
 # The kinds of note.
 WROTE, NOTICE, RAN, CRASHED, SIGNALLED = "wrote", "notice", "ran", "crashed", "signalled"
+SENT = "sent"  # a signal, by one of its processes to another
 IMPORTED = "imported"  # by a script
 TURNS = "turns"  # with a path that the job uses in a way that cannot be redirected
 # Among the outputs, for `clear_output`. The second waits for the next output.

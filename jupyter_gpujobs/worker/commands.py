@@ -48,7 +48,8 @@ class Commands(shell.JobShell):
         if reporting.channel:
             reporting.channel.continue_steps()
         if not re.search(r"\b(timeout|p?kill)\b", line):  # or the signal was the command's own
-            lifetime.signalled += map(int, _notes(jobfiles.SIGNALLED)[signals:])
+            got = _notes(jobfiles.SIGNALLED)[signals:]
+            lifetime.signalled += (int(each) for each in got if each not in _notes(jobfiles.SENT))
         code = done.returncode
         quoted = _quoted(f"!{command}")
         if not code and (crashed := _notes(jobfiles.CRASHED)[crashes:]):

@@ -92,6 +92,8 @@ def _pass_notices_on(channel: reporting.Channel) -> None:
     watching.finish()
     for number in lifetime.signalled[:1]:
         channel.append("notes", (jobfiles.SIGNALLED, str(number)))
+    for number in () if lifetime.signalled else lifetime.sent:  # or it only passed that on
+        channel.append("notes", (jobfiles.SENT, str(int(number))))
     error = getattr(sys, "last_value", None)  # which an uncaught exception leaves
     if error and sys.argv[0].endswith(".py") and not is_installed_path(sys.argv[0]):
         channel.append("notes", (jobfiles.CRASHED, f"{sys.argv[0]} raised {type(error).__name__}"))
@@ -132,7 +134,7 @@ def start() -> None:
     scripts.install()
     if not is_helper and os.getenv("RANK", "0") == "0":
         channel.script_pid = os.getpid()
-        lifetime.note_signals()
+        lifetime.note_signals(is_script=True)
     watching.install(channel, _job().manifest, PayloadPaths(Path(_job().payload)))
     if not is_helper:
         _seed(channel, sys.argv[1] if program and "run_frozen" in program[0] else "".join(program))

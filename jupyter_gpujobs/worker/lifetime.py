@@ -43,6 +43,7 @@ def _prune(number: int, frame: object) -> NoReturn:
 
 
 signalled: list[int] = []  # from outside, during this job
+sent: set[int] = set()  # to other processes, as papermill interrupts its kernel at the end
 _own: list[int] = []  # that it is sending to itself
 
 
@@ -57,8 +58,8 @@ class _Noting:
         return self.handler(number, frame)
 
 
-def note_signals() -> None:
-    """From now on, fill `signalled`, whichever handlers the job's code sets."""
+def note_signals(is_script: bool = False) -> None:
+    """From now on, fill `signalled`, whichever handlers the job's code sets. A script fills `sent`."""
     put, get, kill, send = _signal.signal, _signal.getsignal, os.kill, signal.raise_signal
 
     def bare(handler: object) -> object:
@@ -73,12 +74,18 @@ def note_signals() -> None:
         _own.extend([number] * (pid == os.getpid() and isinstance(number and get(number), _Noting)))
         kill(pid, number)
 
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("os.kill", "os.killpg"):
+            sent.add(arguments[1])
+
     def raising(number: int, /) -> None:
         _own.extend([number] * isinstance(get(number), _Noting))
         send(number)
 
     _signal.signal, _signal.getsignal = set_handler, lambda number: bare(get(number))
     os.kill, signal.raise_signal = killing, raising
+    if is_script:
+        sys.addaudithook(audit)
     for number in (each for each in _STOPS if callable(get(each))):
         set_handler(number, get(number))
 

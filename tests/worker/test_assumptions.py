@@ -44,7 +44,10 @@ def test_trackers_record_failed_and_cancelled_jobs_as_such(shared, shared_worksp
             return code, run.info.status
     """)
     found = shared.value("[recorded(job.path) for job in sweep.wait()]")
-    assert found == [(0, "FINISHED"), (1, "FAILED"), (255, "KILLED")]
+    assert found[:2] == [(0, "FINISHED"), (1, "FAILED")]
+    assert (
+        found[2][0] != 0 and found[2][1] == "KILLED"
+    )  # W&B's helper is signalled too, and may be first
 
 
 def test_colabs_hugging_face_secret_reaches_jobs_and_no_file(workspace):

@@ -204,6 +204,25 @@ def test_papermill_reports_through_its_kernel(shared):
     assert "ZeroDivisionError" in shared.value("sweep[1].reason")
 
 
+@pytest.mark.posix
+def test_a_signal_that_a_script_sends_to_its_own_child_interrupts_no_job(shared, shared_workspace):
+    shared_workspace.write("child.py", """
+        import signal, sys, time
+        signal.signal(signal.SIGINT, lambda *_: sys.exit())
+        print(flush=True)
+        while True: time.sleep(0.01)
+    """)  # fmt: skip
+    shared_workspace.write("parent.py", """
+        import os, signal, subprocess, sys
+        child = subprocess.Popen([sys.executable, "child.py"], stdout=-1, start_new_session=True)
+        child.stdout.readline()
+        os.killpg(child.pid, signal.SIGINT)
+        child.wait()
+    """)  # fmt: skip
+    shared.run("%%gpu_sweep n=[1]\n!python parent.py {n}")
+    assert shared.value("statuses(sweep.wait())") == ["done"]
+
+
 def answer(kernel, code, *answers):
     """Run a cell, and type these at its prompts."""
     request = kernel.start(code)

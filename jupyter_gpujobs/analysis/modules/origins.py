@@ -37,7 +37,6 @@ def is_standard(module: str) -> bool:
     return module.partition(".")[0] in sys.stdlib_module_names
 
 
-@functools.cache
 def _installed_roots() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     roots = [paths[name] for name in ("stdlib", "platstdlib", "purelib", "platlib")]
@@ -49,13 +48,17 @@ def _installed_roots() -> tuple[str, ...]:
     return tuple(os.path.normcase(os.path.join(root, "")) for root in roots)
 
 
+# Found now, since finding them imports a module, and our hooks on imports ask for them.
+_INSTALLED_ROOTS = _installed_roots()
+
+
 @functools.lru_cache(maxsize=16384)
 def is_installed_path(path: str) -> bool:
     path = os.path.normcase(path)
     in_packages_folder = any(
         f"{os.sep}{kind}-packages{os.sep}" in path for kind in ("site", "dist")
     )
-    return in_packages_folder or path.startswith(_installed_roots())
+    return in_packages_folder or path.startswith(_INSTALLED_ROOTS)
 
 
 def source_file(module: object) -> str | None:
