@@ -90,13 +90,18 @@ def fill(obj: Any, content: tuple[Any, dict[str, Any]]) -> Any:
     variables(obj).clear()
     variables(obj).update(named)
     if base := container_type(obj):
-        base.clear(obj)
-        if issubclass(base, dict):
-            for key, value in items:
-                base.__setitem__(obj, key, value)
-        else:
-            (list.extend if base is list else set.update)(obj, items)
+        replace_items(obj, base, items)
     return obj
+
+
+def replace_items(obj: Any, base: Any, items: Any) -> None:
+    """Give a dict, list or set these items, by the methods of its `base` and not a subclass's."""
+    base.clear(obj)
+    if issubclass(base, dict):
+        for key, value in items:
+            base.__setitem__(obj, key, value)
+    else:
+        (list.extend if base is list else set.update)(obj, items)
 
 
 def refill(place: Place, content: tuple[Any, dict[str, Any]]) -> None:

@@ -11,6 +11,7 @@ from ...analysis.observing.walking import Known, Walk
 from ...analysis.snapshots import Has, Span, variables
 from ...shipping.definitions.loading import known_classes, main_namespace
 from ...shipping.modules.owners import is_mutable
+from ...shipping.modules.updates import replace_items
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set)
 Contents = list[tuple[Any, Any, list[Any]]]  # containers, each with its base type and its items
@@ -74,9 +75,4 @@ def _items(obj: Any, base: Any) -> list[Any]:
 
 def restore(contents: Contents) -> None:
     for obj, base, items in contents:
-        base.clear(obj)
-        if issubclass(base, dict):
-            for key, value in items:
-                base.__setitem__(obj, key, value)
-        else:
-            (list.extend if base is list else set.update)(obj, items)
+        replace_items(obj, base, items)
