@@ -12,6 +12,7 @@ from .. import system
 from ..shipping.manifest import Manifest
 from ..store import inputs, patterns
 from ..store.copies import OWN, TURNS, Copies, discard, transfer
+from ..store.edits import Edits
 from ..store.following import Follower, append_lines, size_of
 from ..store.layout import SweepPaths
 from ..store.options import LaunchSpec
@@ -40,7 +41,7 @@ class SharedFiles:
         self._verdicts: dict[int, Outcome] = {}  # in place of their own outcomes
         self._stamps: dict[str, Stamp] = {}
         self._native: set[str] = set()  # written by the attempts that are running
-        self._last = LastCopies(self._copies)
+        self._last, self._edits = LastCopies(self._copies), Edits(paths)
         self._log, self._in_place = Follower(paths.written, size_of(paths.written)), set[str]()
         self._filled: list[list[int]] = []  # times between which a job filled a folder
         self._turns = self._last.withdraw()  # the path for which jobs take turns
@@ -197,6 +198,13 @@ class SharedFiles:
         if (path := outcome.unredirected) and not verdict:
             self._turns = self._turns or path
             verdict = self._refusal(path) if self._is_remote else self._rerun(path)
+        if outcome.status == Status.DONE and not verdict and (path := self._edits.spoiled(number)):
+            verdict = Outcome(
+                Status.FAILED,
+                f"Jobs change {path} in place, so this one may have read another's change. Restore "
+                "the file, and have each job edit a copy under current_job().path. To share it, "
+                "lock it, or map it with numpy.memmap before the sweep.",
+            )
         if verdict and outcome.status not in (Status.CANCELLED, Status.INTERRUPTED):
             system.remove(self._paths.job(number).result)
             outcome = replace(verdict, duration=outcome.duration, notices=outcome.notices)
@@ -245,6 +253,7 @@ class SharedFiles:
         return [text]
 
     def publish(self) -> None:
+        self._edits.note_end()
         if not self._is_remote:
             self._last.publish(self._turns)
             shutil.rmtree(self._paths.shared / "backups", ignore_errors=True)

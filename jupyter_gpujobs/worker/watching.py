@@ -13,7 +13,7 @@ from .files import auditing, builtin, native
 from .files.fills import Fills
 from .files.own import OwnFiles
 from .files.routing import job
-from .files.usage import Usage
+from .files.usage import Usage, unwatched
 from .reporting import Channel
 
 
@@ -43,3 +43,6 @@ def install(
 def finish() -> None:
     if job.usage:
         job.usage.finish()
+    if job.files:
+        with unwatched:
+            job.files.finish()

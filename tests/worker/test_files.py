@@ -189,6 +189,45 @@ def test_a_file_under_a_lock_stays_shared(shared, here):
     assert ((here / "count.txt").read_text(), shared.value("sweep.notices")) == ("xxxx", [])
 
 
+EDITS = {
+    "all edit": "with open('data', 'r+') as file: seen = file.read(); file.write('x')",
+    "one edits": "with open('data', 'r+' if n == 1 else 'r') as file: seen = file.read(); n > 1 or file.write('x')",
+    "a map": "data = numpy.memmap('data'); seen = bytes(data).decode(); data += 1; data.flush()",
+}
+
+
+@pytest.mark.parametrize("body", EDITS.values(), ids=EDITS)
+def test_a_job_fails_if_another_changed_its_file_in_place(shared, here, body):
+    (here / "data").write_text("a")
+    shared.run(f"import numpy\ndef work(n):\n    {body}\n    return seen")
+    shared.run("sweep = launch(work, grid(n=[1, 2, 3]), gpu_ids=0).wait()")
+    statuses = "[job.status for job in sweep.wait()]"
+    assert shared.value(f"sweep[0].result(), {statuses}") == ("a", ["done", "failed", "failed"])
+    assert "data in place" in shared.value("sweep[1].reason")
+    shared.run("sweep.retry_failed()")
+    assert shared.value(statuses) == ["done", "failed", "failed"]
+    (here / "data").write_text("a")
+    shared.run("sweep.retry_failed()")
+    assert shared.value("sweep[1].result()") == "a"
+
+
+@pytest.mark.posix
+def test_a_file_that_is_only_read_or_locked_or_mapped_by_the_notebook_stays_shared(shared, here):
+    (here / "data").write_text("a")
+    (here / "count").write_text("")
+    shared.run("""
+        import fcntl, numpy
+        rows = numpy.memmap("rows", mode="w+", shape=3)
+        def work(n):
+            rows[n] = numpy.memmap("data")[0] + n
+            with open("count", "r+") as file:
+                fcntl.flock(file, 2)
+                file.write(file.read()[:0] + "x")
+        launch(work, grid(n=range(3))).results()
+    """)
+    assert (shared.value("bytes(rows)"), (here / "count").read_text()) == (b"abc", "xxx")
+
+
 NATIVE = {
     "writer": "natively('best.h5', str(n))",
     "reader": "pathlib.Path('best.h5').write_text(str(n))",

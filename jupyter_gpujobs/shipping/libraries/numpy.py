@@ -10,7 +10,7 @@ from typing import Any
 
 from ... import system
 from ..values.buffers import LARGE, SMALL
-from ..values.rebuilding import part_of_map, view_of, viewed_as
+from ..values.rebuilding import map_again, part_of_map, view_of, viewed_as
 from .library import Library, Reduced, Values
 
 
@@ -52,7 +52,7 @@ def _mapped_array(array: Any, numpy: Any) -> Reduced:
     order = "C" if whole.flags.c_contiguous else "F"
     if whole is array:
         layout = (array.dtype, "r+" if writes else array.mode, array.offset, array.shape, order)
-        return numpy.memmap, (str(array.filename), *layout)
+        return map_again, (str(array.filename), *layout)
     offset = array.ctypes.data - whole.ctypes.data
     return part_of_map, (whole, array.shape, array.dtype, offset, array.strides)
 

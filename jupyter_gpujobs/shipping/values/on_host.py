@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -26,8 +27,23 @@ def keras_weights(keras: Any) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if keras.backend.backend() == "jax":
             stack.enter_context(_only_jax_cpu())
+        elif keras.backend.backend() == "tensorflow":
+            _only_tensorflow_cpu()
         stack.enter_context(keras.device("cpu:0"))
         yield
+
+
+def _only_tensorflow_cpu() -> None:
+    """TensorFlow starts every visible GPU with its first tensor, and cannot add one afterwards."""
+    config = import_module("tensorflow").config
+    with contextlib.suppress(RuntimeError):  # the notebook has started them itself
+        if config.get_visible_devices("GPU"):
+            config.set_visible_devices([], "GPU")
+            warnings.warn(
+                "To load this model without taking the jobs' cards, TensorFlow in this kernel now "
+                "uses only the CPU. To use a GPU here, make a tensor before you load a model.",
+                stacklevel=1,
+            )
 
 
 @contextlib.contextmanager

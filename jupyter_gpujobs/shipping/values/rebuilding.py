@@ -13,6 +13,13 @@ from ..definitions import loading
 from . import on_host
 from .buffers import LARGE
 
+mapped: set[str] = set()  # the files of the notebook's memory maps, which jobs are meant to share
+
+
+def map_again(path: str, *layout: Any) -> Any:
+    mapped.add(path)
+    return import_module("numpy").memmap(path, *layout)
+
 
 def part_of_map(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
     part = import_module("numpy").ndarray.__new__(type(whole), shape, dtype, whole, offset, strides)

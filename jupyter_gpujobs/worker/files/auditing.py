@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ...shipping.values.rebuilding import mapped
 from .routing import absolute, job, mode_of
 from .usage import Usage, unwatched
 
@@ -27,8 +28,12 @@ def _opened(usage: Usage, event: str, path: Any, mode: Any, flags: int) -> None:
         return
     for observer in observers:
         observer(whole, mode_of(flags) != "r")
-    if mode_of(flags) in ("r", "r+"):
-        usage.read(whole) if mode_of(flags) == "r" else usage.may_change(whole)
+    if mode_of(flags) == "r":
+        usage.read(whole)
+    elif mode_of(flags) == "r+":
+        usage.may_change(whole)
+        if job.files and whole not in mapped:
+            job.files.note_editing(whole)
     elif not os.path.isdir(whole):  # `tempfile` names its folder when it opens a new file
         _wrote(usage, whole, mode_of(flags) == "w")
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from ...store import edits
 from ...store.copies import TURNS, Copies, discard, files_in, transfer
 from ...store.following import Follower, append_lines, size_of
 from ...store.patterns import is_inside
@@ -54,6 +55,7 @@ class OwnFiles:
             "/sys/",
             os.path.join(copies.paths.folder, ""),
         )
+        self._edits, self._editing = edits.Edits(copies.paths), set[str]()
         self._claims, self._started = 0, time.time()
         self.locks: dict[int, int] = {}  # the inode of each descriptor that it has locked
         self.on_fill: Callable[[str], None] = lambda path: None
@@ -164,6 +166,14 @@ class OwnFiles:
         transfer(now, copy := self.adopt(path), keep=True)
         return copy
 
+    def note_editing(self, path: str) -> None:
+        if path not in self._editing and self.is_others(path) and os.path.isfile(path):
+            self._editing.add(path)
+            self._edits.note(edits.OPENED, self.number, [path])
+
+    def finish(self) -> None:
+        self._edits.note(edits.READ, self.number, filter(self._usage.has_read, self._edits.paths()))
+
     def to_create(self, path: str) -> str:
         """For a file that must be new, as a lock or a temporary file must. That stays shared."""
         now = self.to_read(path)
@@ -271,6 +281,8 @@ class OwnFiles:
             os.path.exists(each) and os.stat(each).st_ino == inode for each in copies
         ):
             self.locks[descriptor] = inode
+            locked = (each for each in self._editing if os.stat(each).st_ino == inode)
+            self._edits.note(edits.LOCKED, self.number, locked)
 
     def _moved(self) -> set[str]:
         """The paths at which a program that is not redirected would miss something."""
