@@ -24,7 +24,8 @@ optimiser, x = torch.optim.Adam(small.parameters()), torch.randn(16, 8)
 """
 CELLS = {
     "One assignment": "n = 1",
-    "30 assignments that each call a function": "\n".join(f"n{n} = max({n}, 3)" for n in range(30)),
+    "30 assignments of settings": "\n".join(f"n{n} = max({n}, 3)" for n in range(30)),
+    "30 assignments that each call NumPy": "\n".join(f"a{n} = np.ones({n})" for n in range(30)),
     "A class of 100 lines": "class Long:\n"
     + "".join(f"    def f{n}(self, a):\n        return np.sum(a) + {n}\n" for n in range(50)),
     "Writing to a 400 MB array": "X[0, 0] += 1",

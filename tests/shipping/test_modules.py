@@ -135,6 +135,36 @@ def test_a_job_gives_what_the_cell_gives(notebook, shared_workspace, kit, case):
     compare(notebook, shared_workspace, text.replace("KIT", kit), [expected])
 
 
+TRACKER = """
+import importlib.util, sys
+def patch():
+    model = sys.modules["KIT"].Model
+    loss = model.loss
+    model.loss = lambda self: loss(self) + 10
+class Hook:
+    def find_spec(self, name, *_):
+        if name == "KIT":
+            sys.meta_path.remove(self)
+            __import__(name), patch()
+            self.done = sys.modules.pop(name)
+            return importlib.util.spec_from_loader(name, self)
+    def create_module(self, spec): return self.done
+    def exec_module(self, module): pass
+def autolog():
+    patch() if "KIT" in sys.modules else sys.meta_path.insert(0, Hook())
+"""
+
+
+@pytest.mark.parametrize("kit", ["installed"], indirect=True)
+@pytest.mark.parametrize(
+    "cells", ["import KIT\n---\nKITS.autolog()", "KITS.autolog()\n---\nimport KIT"]
+)
+def test_a_library_that_patches_another_does_so_in_the_job(notebook, shared_workspace, kit, cells):
+    shared_workspace.write(f"../site-packages/{kit}S.py", TRACKER.replace("KIT", kit))
+    text = f"import KITS\n---\n{cells}\n---\nwork = lambda: KIT.Model().loss()"
+    compare(notebook, shared_workspace, text.replace("KIT", kit), [11])
+
+
 def test_changes_arrive_and_the_file_wins_for_the_rest(notebook, shared_workspace, kit):
     compare(notebook, shared_workspace, EDITS.replace("KIT", kit), [EDITED])
     notebook.run("running = launch(lambda: gate() or opts['depth'], [{}], gpu_ids=1)")

@@ -125,7 +125,7 @@ class Replicates:
             if effects.only_seeds() and not follows:
                 role = SEEDS
             elif at < last and not follows and self._makes_data(step):
-                role = SEEDS if effects.seeds() else MAKES_DATA
+                role = SEEDS if effects.seeds else MAKES_DATA
                 own |= step.code.binds if names or any(self._sites(step, effects)) else set()
             else:
                 role = TRAINS

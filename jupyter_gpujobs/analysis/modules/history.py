@@ -34,6 +34,7 @@ class Actor:
     )  # a value, and the path called on it
     decorates: bool = False  # it is a definition with decorators
     is_pure: bool = False  # it was quick, and neither made nor changed an object of the notebook's
+    hooks_imports: bool = False  # it has put a finder of one of its `aims` into `sys.meta_path`
     changed: set[str] = field(default_factory=set)  # packages
 
 

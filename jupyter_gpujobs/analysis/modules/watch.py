@@ -72,6 +72,7 @@ class ModuleWatch:
         self.started = 0.0  # when that began, by this thread's clock and without its imports
         self._looked: dict[str, int] = {}  # by package, how many actors had ended by then
         self._pending: set[str] = set()  # the packages that those since could reach
+        self._finders: set[int] = set()  # the ids of those that the running statement began with
         self.unfinished: list[str] = []  # the packages that are being imported
         self._context = dict(contextvars.copy_context())
         with self.quietly():
@@ -122,12 +123,15 @@ class ModuleWatch:
             self.look(self._close_to(actor))
         self._actors.append(actor)
         self._pending |= actor.reach
+        self._finders = set(map(id, sys.meta_path))
         self.running, self.started = actor, time.thread_time()
 
     def end(self, is_pure: bool) -> None:
         if actor := self.running:
             actor.is_pure = is_pure and time.thread_time() - self.started < _QUICK
             with self.quietly():
+                new = (type(each) for each in sys.meta_path if id(each) not in self._finders)
+                actor.hooks_imports = not actor.aims.isdisjoint(map(self.package_of, new))
                 self.look(names := self._close_to(actor))
                 self._looked |= dict.fromkeys(names, len(self._actors))
                 self._pending = (self._pending | actor.reach) - names
@@ -246,7 +250,7 @@ class ModuleWatch:
             if not self.is_own(place) and (not package.is_standard or _is_meant(change)):
                 by.changed.add(place.module)
         else:
-            change.suspects = by
+            by = change.suspects = self._patchers(change) or by
             for each in by:
                 each.changed.add(place.package)
             is_plain = package.is_thorough and not package.is_local and _is_light(value)
@@ -261,6 +265,19 @@ class ModuleWatch:
         if not change.imported or package.is_local:
             self.history.append(change)
         return change
+
+    def _patchers(self, change: Change) -> list[Actor]:
+        """The last statement to command the library whose code has replaced a definition in another.
+
+        Such a library finds its targets as it runs, so no text or reference leads to them.
+        """
+        value, target = change.value, change.place.package
+        if not (change.is_on_definition and change.original is CODE):
+            return []
+        scope = value.__globals__ if type(value) is FunctionType else {}  # which `wraps` leaves
+        home = str(scope.get("__name__") or variables(value).get("__module__")).partition(".")[0]
+        since = self._actors[self._looked.get(target, 0) :] if home != target else []
+        return [each for each in since if home in each.aims and each.commands][-1:]
 
     def _release(self, gone: list[Holder]) -> bool:
         """Let go of what was put into objects that have left their modules. Returns whether any has."""

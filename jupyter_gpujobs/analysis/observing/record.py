@@ -15,7 +15,7 @@ from ..modules.history import Actor
 from ..modules.origins import is_users
 from ..modules.watch import ModuleWatch
 from ..reading import files, syntax
-from ..reading.code import Code, Definitions, of_function
+from ..reading.code import PURE, Code, Definitions, of_function
 from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
@@ -368,7 +368,7 @@ class Record:
             self.states, self._glance = generators.states(), glance
 
     def _note_draws(self, statement: Statement) -> None:
-        before, said = self.states, statement.effects.seeds()
+        before, said = self.states, statement.effects.seeds
         self._read_generators()
         for name, after in self.states.items():
             has_changed = before.get(name, after) != after
@@ -395,7 +395,9 @@ def _is_inert(scope: Scope) -> bool:
     # An attribute may be a property that keeps what it works out.
     may_run_code = scope.functions or any("." in path for path in code.reads)
     is_wrapped = getattr(node, "decorator_list", None) or isinstance(node, ast.ClassDef | ast.With)
-    calls = (syntax.dotted(c.func) in _INERT_CALLS and not c.keywords for c in code.calls)
+    is_plain = all(each.snapshot.atom for each in scope.bindings.values())  # no iterator to use up
+    harmless = _INERT_CALLS | PURE if is_plain else _INERT_CALLS
+    calls = (syntax.dotted(c.func) in harmless and not c.keywords for c in code.calls)
     return not (acts or may_run_code or is_wrapped) and all(calls)
 
 

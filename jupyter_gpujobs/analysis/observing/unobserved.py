@@ -21,7 +21,7 @@ def adopt(record: Record, cells: list[tuple[Run, Source, list[ast.stmt]]]) -> No
         for code in map(Code, nodes):
             record.definitions.add(code, source)
             statement = record.add(run, source, Scope(code, bindings.get, record.definitions))
-            statement.is_observed, statement.seeds = False, statement.effects.seeds()
+            statement.is_observed, statement.seeds = False, statement.effects.seeds
             statement.bound = set().union(*(each.binds for each in statement.effects.called))
             if _binds_unnamed(code):
                 statement.bound |= now.keys() - last.keys()

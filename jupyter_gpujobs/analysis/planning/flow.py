@@ -102,9 +102,11 @@ class Flow:
         return visit
 
     def _visit(self, step: Step, statement: Statement) -> Visit:
-        scope = Scope(step.code, self.binding, self._record.definitions)
-        scope.freeze()
-        visit, after = Visit(Effects(scope), step.level), self._timeline.after[statement]
+        scope, effects = statement.effects.scope, statement.effects
+        if scope.functions or step.code is not scope.code or not scope.stands_for(self.binding):
+            effects = Effects(scope := Scope(step.code, self.binding, self._record.definitions))
+            scope.freeze()
+        visit, after = Visit(effects, step.level), self._timeline.after[statement]
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
         stale = self._read(visit, statement, stored)
         if self._is_run_all and self.saved.may_reach(statement, visit.effects):
@@ -240,7 +242,7 @@ class Flow:
         if step.statement.run.is_sweep and not step.statement.can_run:
             return set()
         statement, names, said, found = step.statement, self.names, set[str](), set[str]()
-        if not effects.only_computes():
+        if not effects.only_computes:
             said = effects.changes(by_libraries=not has_changed or code.has_branch)
             given = effects.given_to_modules()
             found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}

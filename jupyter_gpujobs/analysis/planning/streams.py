@@ -53,7 +53,7 @@ class Streams:
         if step.code.calls and self._seeders and not statement.draws:
             start.seeds |= self._seeders.get(ast.dump(step.node), set())
         if level is Level.DIFFERS:
-            start.seeds |= effects.seeds() & self._record.states.keys()
+            start.seeds |= effects.seeds & self._record.states.keys()
         start.only_seeds = bool(start.seeds) and effects.only_seeds()
         start.draws |= start.seeds
         for name, (before, _) in () if start.only_seeds else statement.draws.items():

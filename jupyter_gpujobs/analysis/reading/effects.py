@@ -108,6 +108,7 @@ class Effects:
             return set()
         return {name for name in SEEDERS if root(name) == root(origin)} or set(SEEDERS)
 
+    @functools.cached_property
     def seeds(self) -> set[str]:
         return {name for _, call in self._calls for name in self.seeded_by(call)}
 
@@ -117,7 +118,7 @@ class Effects:
         calls = [(code, call) for code, call in self._calls if code is self.scope.code]
         names = (syntax.callee(call) for _, call in calls if not self._is_idle(call))
         is_simple = isinstance(node, ast.Expr | ast.If) and not self.scope.code.binds
-        return is_simple and bool(self.seeds()) and all("seed" in name.lower() for name in names)
+        return is_simple and bool(self.seeds) and all("seed" in name.lower() for name in names)
 
     def could_draw(self) -> bool:
         """Whether it calls a network, or something that goes by a name for drawing numbers."""
@@ -139,6 +140,7 @@ class Effects:
     def _is_idle(self, call: ast.Call) -> bool:
         return syntax.dotted(call.func) in PURE or syntax.callee(call) == "is_available"
 
+    @functools.cached_property
     def only_computes(self) -> bool:
         """Whether a glance shows that `changes` and `given_to_modules` have nothing."""
         scope, code = self.scope, self.scope.code

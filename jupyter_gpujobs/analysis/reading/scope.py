@@ -48,6 +48,11 @@ class Scope:
         """Go by the values that it has met so far, and `more`, whatever becomes of their names."""
         self._look = (more or {}).get
 
+    def stands_for(self, look: Callable[[str], Binding | None]) -> bool:
+        """Whether it would come out the same with those values."""
+        names = (*self.bindings, *map(root, self.paths), *self.code.holders)
+        return all(look(name) == self.bindings.get(name) for name in names)
+
     def _bind(self, name: str) -> Binding | None:
         if found := self.binding(name):
             self.bindings[name] = found

@@ -140,6 +140,7 @@ class ModuleState:
             node: Any = notebook.nodes[actor]
             if is_used and (is_repeated or aims.sets_unseen(Code(node), actor, unseen)):
                 again.add(actor)
+        again.update(each for each in notebook.positions if each.hooks_imports and each.is_pure)
         return again.difference(notebook.again)
 
     def later_updates(self, is_portable: bool) -> dict[str, str]:
