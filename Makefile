@@ -17,7 +17,7 @@ PORTABLE := -m "not heavy or everywhere" tests/systems/test_promises.py tests/cl
 	$(DASHBOARD)the_widget_and_the_plain_view_follow_the_sweep \
 	$(DASHBOARD)a_card_can_be_switched_off_or_given_more_slots
 
-.PHONY: demo lab test test-heavy test-windows test-macos test-all test-gpu lint bench screenshot
+.PHONY: demo lab test test-heavy test-windows test-macos test-all test-gpu lint page bench screenshot
 
 demo: .venv/has-demo
 	@$(BIN)/python notebooks/run.py notebooks/quickstart.ipynb
@@ -52,6 +52,10 @@ lint: .venv/has-test .venv/has-lint node_modules
 	$(BIN)/mypy --platform win32
 	node_modules/.bin/biome ci --error-on-warnings
 	node_modules/.bin/tsc
+	node build.mjs --check
+
+page: node_modules
+	node build.mjs
 
 bench: .venv/has-test-all
 	$(BIN)/python benchmarks/peers.py

@@ -17,7 +17,7 @@ def words(text):
 @pytest.mark.parametrize(
     "page",
     [
-        *("docs/start.md", "docs/files.md"),
+        *("docs/start.md", "docs/files.md", "docs/papers.md"),
         *("docs/api.md", "docs/magic.md", "docs/plan.md", "docs/resuming.md", "docs/short-jobs.md"),
         pytest.param("README.md", marks=pytest.mark.heavy),
         pytest.param("docs/studies.md", marks=pytest.mark.heavy),

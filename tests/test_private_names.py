@@ -36,6 +36,7 @@ CHECKS = {
     "_frozen_importlib": "sys.modules['_frozen_importlib'] is importlib._bootstrap",
     "_weakrefset": "weakref.WeakSet.__module__ == '_weakrefset'",
     "_do_bench": "'_do_bench' in vars(triton.autotune([], [])(kernel))",
+    "_publish_status": "'parent' in inspect.signature(get_ipython().kernel._publish_status).parameters",
     "_recv_callback": "'_recv_callback' in vars(get_ipython().kernel.shell_stream)",
     "_discover_and_register_pjrt_plugins": "jax._src.xla_bridge._discover_and_register_pjrt_plugins",
     "_dynamic": "hasattr(context, '_dynamic')",

@@ -3,9 +3,11 @@
 import argparse
 import functools
 import io
+import itertools
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from ..model.ranking import Order
 from ..store import options
@@ -50,9 +52,10 @@ def _parser() -> argparse.ArgumentParser:
     report = add(commands.report, name=str)
     report.add_argument("-o", "--output", metavar="FILE", help="by default, NAME.html")
     add(commands.wait, name=str)
-    change = add(commands.set_, name=str)
-    for name in options.CONFIGURABLE:
-        change.add_argument(flag(name), help=options.FIELDS[name].metadata["does"])
+    change, run = add(commands.set_, name=str), add(commands.run, folder=Path)
+    run.add_argument("--name", required=True, help="the same command again resumes it")
+    for command, name in itertools.product((change, run), options.CONFIGURABLE):
+        command.add_argument(flag(name), help=options.FIELDS[name].metadata["does"])
     change.add_argument("--now", action="store_true", help="take jobs off the cards given up")
     add(commands.cancel, name=str)
     clean = add(commands.clean)

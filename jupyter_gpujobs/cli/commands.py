@@ -4,12 +4,13 @@ import ast
 import os
 import sys
 import time
+from pathlib import Path
 
-from ..client import configuring, debugging
+from ..client import configuring, debugging, differences, repeating
 from ..client.stored import attach, list_sweeps
-from ..client.sweep import view_of
+from ..client.sweep import Sweep, view_of
 from ..model import banners, failures, leaders, ranking, time_left
-from ..model.configs import config_text, varying_keys
+from ..model.configs import config_text
 from ..model.labels import Labels
 from ..model.settings import seed_keys
 from ..model.stats import SweepStats
@@ -20,7 +21,7 @@ from ..store.layout import store_root
 from ..store.options import flag
 from ..store.records import RETRYABLE, UNFINISHED, JobState, Status
 from ..store.terminal import without_escapes
-from ..wording import gigabytes, listed, one_line, plural, span, suggestion, table
+from ..wording import gigabytes, one_line, plural, span, suggestion, table
 
 
 def list_() -> None:
@@ -37,7 +38,7 @@ def status(name: str, order: ranking.Order | None) -> None:
             f"No job has a value for {order.name!r}.{suggestion(order.name, stats.names)} There "
             f"are values for: {one_line(', '.join(stats.names)) or 'nothing'}."
         )
-    left = time_left.of_sweep(view, stats)
+    left = time_left.TimeLeft(view, stats).of_sweep()
     ending = "" if left is None else f", about {span(max(1, left))} left"
     print(one_line(f"{name}: {view.summary()}{', paused' if view.state.paused else ending}"))
     jobs = ranking.ranked(view.jobs, view.values, order, len(view.jobs)) if order else view.jobs
@@ -65,27 +66,10 @@ def status(name: str, order: ranking.Order | None) -> None:
 
 
 def _standing(view: SweepView, stats: SweepStats, order: ranking.Order) -> list[str]:
-    varying = varying_keys(view.jobs)
-    groups = leaders.replicates(view.jobs, seed_keys(varying, view.state.spec.seed_keys))
-    judge = leaders.Judge(view, stats, varying, groups)
-    if not (best := judge.leader(view.values, order)):
-        return []
-    if instead := best.instead(order):
-        return [instead]
-    labels = Labels(view.jobs, [*judge.seeds, *best.idle])
-    who = f"job {best.job.index} ({config_text(best.job)})"
-    if groups or best.idle:
-        who = labels.text(best.job) + f", with any {listed(best.idle)}" * bool(best.idle)
-    lines = [
-        f"{order.superlative.capitalize()} {'mean ' * bool(groups)}{order.name}"
-        f"{'' if view.done else ' so far'}: {best.figure()}, {who}".removesuffix(", ")
-    ]
-    if rival := best.passed_over:
-        words = f"{rival.figure()}, {labels.text(rival.job)}"
-        lines.append(
-            f"That is among settings with every seed. Better, but with one missing: {words}"
-        )
-    return lines
+    labels = Labels(view.jobs)
+    groups = leaders.replicates(view.jobs, seed_keys(labels.varying, view.state.spec.seed_keys))
+    judge = leaders.Judge(view, stats, labels, groups)
+    return [*map(str, judge.standing(view.values, order, view.done))]
 
 
 def _row(view: SweepView, job: JobState) -> tuple[str, ...]:
@@ -139,8 +123,23 @@ def cancel(name: str) -> None:
 
 def wait(name: str) -> None:
     """Block until a sweep has ended. Exits with 1 if a job failed, timed out or was interrupted."""
-    sweep = attach(name).wait()
-    print(repr(sweep))
+    _finish(attach(name))
+
+
+def run(folder: Path, name: str, **texts: str | None) -> None:
+    """Run the sweep in that folder afresh, here and under that name, and wait for it as `wait` does."""
+    given = {option: _option(option, text) for option, text in texts.items() if text is not None}
+    stored = attach(folder)
+    sweep = repeating.repeat(view_of(stored), name, given).wait()
+    # Only what both used, since a job that failed early has not come to the rest.
+    for what, pair in stored.diff(sweep).values.items():
+        if what.startswith(("the package", "the file")) and differences.ABSENT not in pair:
+            print(one_line(f"Unlike the stored sweep: {what} was {pair[0]}, and is {pair[1]}."))
+    _finish(sweep)
+
+
+def _finish(sweep: Sweep) -> None:
+    print(repr(sweep.wait()))
     sys.exit(any(view_of(sweep).counts()[status] for status in RETRYABLE))
 
 

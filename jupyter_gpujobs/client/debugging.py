@@ -34,7 +34,9 @@ def _manifest(view: SweepView, job: JobState) -> Manifest:
             f"Job {job.index} is running, and writing to its folder. Cancel it first."
         )
     if not payload.manifest.exists():
-        raise LookupError(f"No job of {state.name!r} failed, so its code is no longer stored.")
+        raise LookupError(
+            f"No job of {state.name!r} failed, so its code is no longer stored. A named sweep keeps it."
+        )
     manifest = Manifest.read(payload)
     if manifest.python != PYTHON:
         raise LookupError(

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..extras import require
 from ..model import settings
-from ..model.bands import Line, band
 from ..model.configs import identities, shown
 from ..model.curves import Curves, Trace
 from ..model.labels import Labels
+from ..model.lines import JobLines, Line, band, in_step, span_of, usual_span
 from ..model.ranking import Order, guess_mode, is_number
 from ..model.view import SweepView
 from ..store.records import JobState, Status
@@ -37,7 +36,9 @@ class Curve:
     points: Line
     spread: list[float] = field(default_factory=list)
     replaced: list[Line] = field(default_factory=list)
-    restarted: bool = False  # a retry counted its steps from the start
+    final: settings.Spread | None = (
+        None  # of a mean: its jobs' final values, as the leader has them
+    )
     is_dotted: bool = False  # its points are few, and each is marked
     colour: Any = None  # None for the grey ones in the background
 
@@ -59,9 +60,11 @@ def plot(
     if x and not any(x in view.metrics(job) for job in jobs) and _is_key(jobs, x):
         return _finals(view, metric, log, (x, seeds if over else None, keys), ax)
     traces, labels = _read(view, jobs, metric, x), Labels(jobs, seeds)
-    lines = [_line(view, job, trace, labels, x) for job, trace in traces.items()]
-    if over is not None:
-        lines = _means(lines, settings.group(jobs, seeds), labels)
+    found = {job: JobLines.of(trace, bool(x)) for job, trace in traces.items()}
+    if over is None:
+        lines = [_line(view, job, each, labels) for job, each in found.items()]
+    else:
+        lines = [_mean(view, each, found, metric, labels) for each in settings.group(jobs, seeds)]
     if not (lines := [line for line in lines if line.points]):
         needs = f" together with {x!r}" if x else ""
         who = "job has" if over is None else "setting's finished jobs have"
@@ -140,38 +143,25 @@ def _read(view: SweepView, jobs: list[JobState], metric: str, x: str) -> dict[Jo
     return traces
 
 
-def _line(view: SweepView, job: JobState, trace: Trace, labels: Labels, x: str) -> Curve:
-    main, *replaced = (
-        [(at if x else step, value) for _, step, value, at in each if not (x and math.isnan(at))]
-        for each in (trace.points, *trace.replaced)
-    )
-    restarted = bool(replaced) and trace.replaced[-1][0][1] == trace.points[0][1]
-    if restarted and x and main and all(map(_rises, (main, *replaced))):
-        # The steps began again, but x, an epoch say, shows where a checkpoint was taken up.
-        for old in reversed(replaced):
-            before = [point for point in old if point[0] < main[0][0]]
-            main, old[:] = before + main, old[len(before) :]
+def _line(view: SweepView, job: JobState, lines: JobLines, labels: Labels) -> Curve:
     config, index = labels.text(job), view.position(job)
     label = f"{index}: {config}" if config else f"job {index}"
-    return Curve(job, label, main, [], [each for each in replaced if each], restarted and not x)
+    return Curve(job, label, lines.line, replaced=lines.replaced)
 
 
-def _rises(line: Line) -> bool:
-    return all(one[0] <= other[0] for one, other in itertools.pairwise(line))
-
-
-def _means(lines: list[Curve], groups: list[settings.Setting], labels: Labels) -> list[Curve]:
-    finished = {line.job: line for line in lines if line.job.status is Status.DONE and line.points}
-    means = []
-    for group in groups:
-        seeds = [finished[job] for job in group if job in finished]
-        end = max((each.points[-1][0] for each in seeds), default=0)
-        # One that counted from the start and ended early took up a checkpoint, so it is out of step.
-        members = [s.points for s in seeds if not (s.restarted and s.points[-1][0] < end)]
-        figures, label = band(members), f"{labels.text(group[0])} (n={len(members)})".strip()
-        points = [(x, mean) for x, mean, _ in figures]
-        means.append(Curve(group[0], label, points, [std for _, _, std in figures]))
-    return means
+def _mean(
+    view: SweepView,
+    setting: settings.Setting,
+    found: dict[JobState, JobLines],
+    metric: str,
+    labels: Labels,
+) -> Curve:
+    members = in_step([found[job] for job in setting if job in found and job.status is Status.DONE])
+    figures, label = band(members), f"{labels.text(setting[0])} (n={len(members)})".strip()
+    points, stds = [(x, mean) for x, mean, _ in figures], [std for _, _, std in figures]
+    return Curve(
+        setting[0], label, points, stds, final=settings.spread(setting, view.values, metric)
+    )
 
 
 def _highlight(
@@ -179,8 +169,8 @@ def _highlight(
 ) -> tuple[dict[int, str], str]:
     """Colour the lines that end best, and return the legend's texts by line, and its title."""
     order = Order(metric, mode or "min")
-    best = sorted(range(len(lines)), key=lambda at: order.key(lines[at].points[-1][1]))
-    best = best[: len(_COLOURS)]
+    finals = [each.final or settings.Spread(each.points[-1][1], 0, 1, 0) for each in lines]
+    best = sorted(range(len(lines)), key=lambda at: finals[at].rank(order))[: len(_COLOURS)]
     for colour, at in zip(_COLOURS, sorted(best), strict=False):
         lines[at].colour = colour
     title = f"{len(best)} {order.superlative} of {len(lines):,} {what}"
@@ -269,8 +259,9 @@ def _style(axes: Any, lines: Sequence[Curve], titles: tuple[str, str], log: bool
         elif narrow:
             axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_minor_locator(ticker.NullLocator())
-    else:
-        _limit_to_typical_lines(axes, lines)
+    elif usual := usual_span(span_of(line.points) for line in lines):
+        low, high = usual
+        axes.set_ylim(low - (high - low) * 0.05, high + (high - low) * 0.1)
     for axis, words in zip((axes.xaxis, axes.yaxis), titles, strict=True):
         axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:.7g}"))
         axis.set_label_text(one_line(words)[:70], color=_INK, fontsize=9, **_PLAIN)
@@ -286,18 +277,6 @@ def _style(axes: Any, lines: Sequence[Curve], titles: tuple[str, str], log: bool
 def _drawable(value: float, log: bool) -> bool:
     """Whether an axis can show the value: it is not NaN, nor so extreme that it would overflow."""
     return (1e-100 if log else -1e100) < value < 1e100
-
-
-def _limit_to_typical_lines(axes: Any, lines: Sequence[Curve]) -> None:
-    """Let a few diverged jobs leave the frame, rather than flatten all the others."""
-    finite = ([y for _, y in line.points if _drawable(y, False)] for line in lines)
-    spans = [(min(values), max(values)) for values in finite if values]
-    if len(spans) >= 4:
-        low, tops = min(low for low, _ in spans), sorted(high for _, high in spans)
-        usual = tops[(len(tops) - 1) * 3 // 4] - low
-        high = max(top for top in tops if top - low <= 10 * usual)
-        if usual and high < tops[-1]:
-            axes.set_ylim(low - (high - low) * 0.05, high + (high - low) * 0.1)
 
 
 def _png(figure: "Figure") -> bytes:

@@ -29,7 +29,7 @@ _adding = threading.Lock()
 
 
 class PayloadCache:
-    """Keeps a launch's payload in the kernel, since a finished sweep's is removed from the store."""
+    """Keeps a launch's payload in the kernel, since that of an unnamed sweep is removed when it ends."""
 
     def __init__(
         self, shipment: Shipment, repack: Callable[[], Shipment], check: ConfigCheck
@@ -164,7 +164,9 @@ def submit(
                 )
             payload = reader.paths.payload(reader.state.spec.payload)
             if isinstance(writer, control.Ownership):
-                if not payload.manifest.exists():
+                if not (
+                    payload.cluster if reader.state.spec.cluster else payload.manifest
+                ).exists():
                     packing.write_files(_restore_payload(reader, cache), payload)
                 packing.write_files(files, payload)
                 start_supervisor(writer, [*records, *([] if cache else _devices_here(reader))])
@@ -192,8 +194,9 @@ def _devices_here(reader: Reader) -> list[events.Event]:
 
 def _restore_payload(reader: Reader, cache: PayloadCache | None) -> packing.Files:
     if cache is None:
+        what = "its cluster" if reader.state.spec.cluster else "its code"
         raise StoreError(
-            f"The sweep {reader.state.name!r} has finished, so its code is no longer stored. Launch "
+            f"The sweep {reader.state.name!r} has finished, so {what} is no longer stored. Launch "
             "the function with that name and all the configs: finished jobs are kept."
         )
     return cache.files()

@@ -13,7 +13,7 @@ from ..store import control, events
 from ..store.options import ConfigurableOptions, takes
 from ..store.records import RETRYABLE, UNFINISHED
 from ..wording import one_line
-from . import configuring, final_values, frames, notices, submitting, tables, waiting
+from . import configuring, differences, final_values, frames, notices, submitting, tables, waiting
 from .job import Job, JobError
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Sweep(Sequence[Job]):
 
     @property
     def source(self) -> str | None:
-        """The text of the cells and files that the jobs ran, or None if that was not stored."""
+        """The cells and files that the jobs ran, after the values that they captured, or None."""
         return provenance.source(self._view)
 
     @property
@@ -191,6 +191,14 @@ class Sweep(Sequence[Job]):
         """
         name = final_values.named(self._view, metric)
         return tables.table(self._view, name, rows, columns, mode, digits)
+
+    def diff(self, other: "Sweep") -> differences.Difference:
+        """What differs from another sweep: code as a diff, and all else side by side."""
+        if not isinstance(other, Sweep):
+            raise TypeError(
+                f"diff takes a Sweep, not {type(other).__name__}. Get one with attach()."
+            )
+        return differences.between(self._view, other._view)
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row per job: config, status, GPU, duration, last metrics and the result's scalars."""

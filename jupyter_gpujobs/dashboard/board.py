@@ -21,6 +21,7 @@ from .widget import DashboardWidget
 
 _BATCH = 400_000  # bytes in one message
 _KEPT = 200_000  # bytes that outlast the sweep's handle, so that a reloaded page is not empty
+_REFUSAL_SHOWN = 8.0  # seconds
 _TRIES = 5  # a file server can be away for a moment
 _TOO_LATE = "A cell was running, so that click was not acted on."
 
@@ -34,7 +35,7 @@ class Board:
         self._lock = threading.RLock()
         self._parts, self._page_state = Parts(), PageState()
         self._is_watched = not cells.unattended  # or jobs' folders would be read for nobody
-        self._error, self._problem, self._errors = "", "", 0
+        self._error, self._problem, self._errors, self._error_until = "", "", 0, 0.0
         self.has_buttons = self._is_live = self._has_shed = False
         self._sent, self._news = 0, Record()
         self.plain = PlainView()
@@ -61,7 +62,7 @@ class Board:
                 self.awake = 0 < self._errors < _TRIES
                 return 3.0 if self.awake else None
             with feed.snapshot.view.reader.lock:  # or a record could slip in before the sleep
-                self.awake = self._is_live or not feed.snapshot.is_current
+                self.awake = self._is_live or bool(self._error) or not feed.snapshot.is_current
         if feed.behind or self._sent < self._parts.stamp:
             return 0.25 if is_eager else 0.5
         return max(0.5, min(2.0, cost / 0.005)) if self.awake else None
@@ -106,6 +107,8 @@ class Board:
                         commands.run(sweep, message["action"], message.get("argument"))
             except Exception as error:  # a traceback would land in the front end's console
                 self._error = str(error) or repr(error)
+            if "action" in message or not self._feed:
+                self._error_until = time.monotonic() + _REFUSAL_SHOWN
             self._try_to_update(0.1)
             self._send(min(message["have"], self._sent), always=True, answers=message["id"])
         self.wake()
@@ -120,6 +123,8 @@ class Board:
             self._error, self._errors = "" if self._errors else self._error, 0
 
     def _update(self, seconds: float) -> None:
+        if time.monotonic() > self._error_until and not self._errors:
+            self._error = ""
         if not (feed := self._feed):
             return
         view = feed.snapshot.view
@@ -137,6 +142,9 @@ class Board:
         self._is_live = not feed.snapshot.done or bool(earlier)
         self.has_buttons = self._is_live or feed.head["canRetry"]
         self.plain.update(feed, self._problem)
+        self._parts.put(
+            "plain", self.plain.content["data"] if self._page_state.wants_plain else None
+        )
 
     def _send(self, have: int, always: bool, answers: str = "") -> None:
         parts, reached = self._parts.since(have, _BATCH)
@@ -166,8 +174,8 @@ class Board:
 
 
 def _attach_call(view: SweepView) -> str:
-    paths, name = view.reader.paths, view.state.name
+    paths, name, variable = view.reader.paths, view.state.name, view.state.spec.variable or "sweep"
     if paths == SweepPaths.named(name):
-        return f"from jupyter_gpujobs import attach; (sweep := attach({name!r}))"
+        return f"from jupyter_gpujobs import attach; ({variable} := attach({name!r}))"
     folder = f"pathlib.Path({str(paths.folder)!r})"
-    return f"import pathlib, jupyter_gpujobs; (sweep := jupyter_gpujobs.attach({folder}))"
+    return f"import pathlib, jupyter_gpujobs; ({variable} := jupyter_gpujobs.attach({folder}))"

@@ -1,9 +1,10 @@
-"""What the dashboard's buttons do, and which earlier sweeps it offers to cancel."""
+"""What the dashboard's buttons do, and which earlier runs it offers to cancel."""
 
 from typing import Any
 
 from ..client import configuring, stored, submitting
 from ..client.sweep import Sweep, view_of
+from ..model import provenance
 from ..model.view import SweepView
 from ..store import control, events
 from ..store.records import UNFINISHED, JobState, Record
@@ -11,12 +12,12 @@ from ..wording import one_line
 
 
 def earlier_sweeps(view: SweepView) -> list[Record]:
-    """The sweeps that this kernel launched before, and that are still running."""
+    """The sweeps of earlier runs of the same cell that are still running."""
     found = []
     for reader in submitting.launched():
         state = reader.refresh(1.0)
         is_other = reader.paths != view.reader.paths and state.started < view.state.started
-        if is_other and state.unfinished:
+        if is_other and state.unfinished and provenance.replaces(view.reader, reader):
             other = SweepView(reader)
             title = other.title if state.named else f"{other.title} ({state.name})"
             words = one_line(f"{title}: {other.summary()}")

@@ -36,9 +36,7 @@ class Feed:
         if seconds:
             self._following.update(page_state.metric or metric, seconds, room)
         self.behind = bool(seconds) and self._following.behind
-        found = self.standings.leaders.values()
-        leaders = (each.job for first in found for each in (first, first.passed_over) if each)
-        self._rows.update([*self._following.slots, *leaders])
+        self._rows.update(self._following.slots)
 
     def _put_columns(self) -> str:
         """Say which keys and values there are, and return the metric to draw until one is chosen."""

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 from ..model import ranking
 from ..model.curves import FINEST
-from ..store.records import UNFINISHED, JobState
+from ..store.records import UNFINISHED, JobState, Status
+from .means import Drawn, Means
 from .parts import Parts
 from .readers import CurveReader, FactReader, JobFileReader, LogReader, OutputReader
 from .snapshot import SweepSnapshot, Throttle
 
 JOBS = 300
+_CURVES = ("curves/", "focus/", "zoomed/")  # the kinds of part that have them
 _RATE = 100_000  # bytes a second, for each kind of part, over all running jobs
 
 
@@ -42,7 +44,9 @@ class _Task:
     has_news: bool = False
     next_look: float = 0
     next_send: float = 0
-    coarse: set[str] = field(default_factory=set)
+    coarse: set[str] = field(default_factory=set)  # as a `CurveReader` has these
+    thinned: set[str] = field(default_factory=set)
+    drawn: Drawn | None = None
 
 
 class Following:
@@ -55,7 +59,7 @@ class Following:
         self._tasks: dict[str, _Task] = {}
         self._choice: object = None
         self._basis: object = None
-        self._throttle = Throttle(0.01)
+        self._throttle, self._means = Throttle(0.01), Means(snapshot, parts)
         self.behind = False
 
     def update(self, metric: str, seconds: float, room: int) -> None:
@@ -73,6 +77,8 @@ class Following:
             room -= self._serve(name, task := due[name])
             turns += [name] if task.reader and task.reader.behind else []
         self.behind |= self._make_tasks(metric)
+        curves = {k: (t.job, t.drawn) for k, t in self._tasks.items() if k.startswith(_CURVES)}
+        self.behind |= not self._means.update(curves, deadline + seconds / 2)
 
     def _opened(self) -> JobState | None:
         index, jobs = self._snapshot.page_state.job, self._snapshot.view.jobs
@@ -112,31 +118,38 @@ class Following:
     def _make_tasks(self, metric: str) -> bool:
         """Make the tasks for the followed jobs and the open page. Returns whether any are new."""
         snapshot, page_state, opened = self._snapshot, self._snapshot.page_state, self._opened()
-        coarse = {task.job for task in self._tasks.values() if metric in task.coarse}
-        attempts = [job.attempts for job in self.slots]
-        basis = dict(self.slots), attempts, metric, page_state, coarse, snapshot.view.reader.paths
+        coarse = any(metric in task.coarse for task in self._tasks.values())
+        zoom = page_state.zoom if any(metric in t.thinned for t in self._tasks.values()) else None
+        attempts, paths = [job.attempts for job in self.slots], snapshot.view.reader.paths
+        has_seeds = bool(snapshot.settings)
+        basis = dict(self.slots), attempts, metric, page_state, coarse, zoom, paths, has_seeds
         if basis == self._basis:
             return False
         share = 30 if (total := snapshot.counts.total()) <= 30 else 100 if total <= 100 else JOBS
         points, lines, room = (each // share for each in self._allowance)
         tasks = {}
         for job, slot in self.slots.items():
-            paths, is_open = snapshot.view.paths(job), job is opened
+            folder, is_open = snapshot.view.paths(job), job is opened
             wanted: dict[str, tuple[partial[Any], float]] = {
                 "facts": (partial(FactReader, snapshot, job), 0 if is_open else 5),
-                "curves": (partial(CurveReader, paths, points), 0.9),
-                "log": (partial(LogReader, paths, max(lines, 300 * is_open)), 0 if is_open else 2),
+                "curves": (partial(CurveReader, folder, points, "", "", None), 0.9),
+                "log": (partial(LogReader, folder, max(lines, 300 * is_open)), 0 if is_open else 2),
                 "outputs": (
-                    partial(OutputReader, paths, max(room, is_open << 22)),
+                    partial(OutputReader, folder, max(room, is_open << 22)),
                     0 if is_open else 5,
                 ),
             }
-            if metric and (page_state.x or job in coarse):
-                wanted["focus"] = partial(CurveReader, paths, FINEST, metric, page_state.x), 0.9
+            x = page_state.x
+            if x and self._allowance is EXPORTED:  # whose reader may choose any metric
+                wanted["focus"] = partial(CurveReader, folder, points // 3, "", x, None), 0.9
+            elif metric and (x or coarse):
+                wanted["focus"] = partial(CurveReader, folder, FINEST, metric, x, None), 0.9
+            if zoom and (is_open or page_state.tab == "curves"):
+                wanted["zoomed"] = partial(CurveReader, folder, FINEST, metric, x, zoom), 0.9
             if is_open and page_state.before is not None:
-                wanted["earlier"] = partial(LogReader, paths, 1000, page_state.before), 60
+                wanted["earlier"] = partial(LogReader, folder, 1000, page_state.before), 60
             for kind, (make, pause) in wanted.items():
-                size = job, make.args, job.attempts if kind == "outputs" else 0
+                size = job, make.args, job.attempts if kind == "outputs" else has_seeds
                 task = self._tasks.get(name := f"{kind}/{slot}")
                 tasks[name] = task if task and task.size == size else _Task(job, make, size, pause)
                 tasks[name].pause = pause
@@ -156,7 +169,11 @@ class Following:
             sent = self._parts.put(name, reader.part() | {"job": self._snapshot.position(job)})
             crowd = 1 if job is self._opened() else len(self._snapshot.running)
             task.next_send = now + max(3 * reader.behind, min(30, sent * crowd / _RATE))
-            task.has_news, task.coarse = False, getattr(reader, "coarse", set())
+            task.has_news = False
+            if isinstance(reader, CurveReader):
+                is_averaged = is_final and job.status is Status.DONE and self._snapshot.settings
+                task.drawn = Drawn.of(reader, bool(is_averaged))
+                task.coarse, task.thinned = reader.coarse, reader.thinned
         task.run, task.next_look = run, now + (0 if reader.behind else task.pause)
         task.reader = None if is_final else reader
         return sent

@@ -10,6 +10,8 @@ class PageState:
     before: int | None = None  # the offset in its log above which more lines are wanted
     metric: str = ""
     x: str = ""
+    zoom: list[float] | None = None  # the range of x that the open chart shows
+    wants_plain: bool = False  # it has lost touch with the plain view
     objective: list[str] | None = None  # a name, and "min" or "max"
     # For a sweep with more jobs than are sent:
     sort: str = "job"  # or "status", "time", "device", "code", "key:NAME" or "value:NAME"

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..model import ranking
-from ..model.leaders import Leader
 from ..store.records import JobState, Record
-from ..wording import cut_middle, listed, one_line, plural, span
+from ..wording import cut_middle, one_line, plural, span
 from . import rows
 from .feed import Feed
 from .renderer import renderer
@@ -17,6 +16,7 @@ from .snapshot import SweepSnapshot, Throttle
 
 _ROWS, _GROUPS, _COLUMNS, _CARDS = 20, 8, 8, 16
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a config's dollar signs would be typeset
+_BAR = 12  # characters
 _STALE = 60.0  # seconds after which it is worth sending only because time has passed
 _THE_REST = (
     "This is the plain view. For curves, logs and buttons, display the sweep in a running notebook. "
@@ -92,20 +92,22 @@ def _number(value: object) -> str:
 
 
 def _page(feed: Feed, problem: str) -> Iterable[str]:
-    """It reads well without styles, since GitHub removes them."""
+    """It reads well without styles, which GitHub removes, and has only tags that nbconvert keeps."""
     snapshot, head, order = feed.snapshot, feed.head, feed.snapshot.order
     counts = ", ".join(f"{count:,} {status.words}" for status, count in head["counts"]) or "no jobs"
     name = f" ({_text(head['name'])})" if head["name"] else ""
     when = f" in {'at least ' * head['elapsedIsLowerBound']}{span(head['elapsed'])}"
     if not snapshot.done:
         when = f", as of {time.strftime('%Y-%m-%d %H:%M:%S %Z')}, after {span(head['elapsed'])}"
-    yield f"<p><b>{_text(head['title'])}</b>{name}: {counts}{when}</p>"
+    yield f"<div><b>{_text(head['title'])}</b>{name}: {counts}{when}</div>"
     for words in filter(None, [problem, *(words for _, words in head["notices"])]):
-        yield f"<p>{_text(words, 800)}</p>"
+        yield f"<div>{_text(words, 800)}</div>"
     if not snapshot.done:  # it may be saved like this, so it names no winner
         yield _cards(feed)
-    elif order and (leader := feed.standings.leaders.get(order)):
-        yield f"<p>{_standing(snapshot, leader, order)}</p>"
+    elif order:
+        for before, figure, after, _ in feed.standings.leaders.get(order, ()):
+            stressed = f"<b>{_text(figure)}</b>" * bool(figure)
+            yield f"<div>{_text(before, 800)}{stressed}{_text(after, 800)}</div>"
     yield from _failures(feed.failures)
     if jobs := snapshot.view.jobs:
         best_first = (
@@ -113,30 +115,8 @@ def _page(feed: Feed, problem: str) -> Iterable[str]:
         )
         yield _table(snapshot, best_first or jobs[:_ROWS])
     if len(jobs) > _ROWS:
-        yield f"<p>and {plural(len(jobs) - _ROWS, 'more job')}</p>"
-    yield f"<p><small>{_THE_REST}</small></p>"
-
-
-def _standing(snapshot: SweepSnapshot, leader: Leader, order: ranking.Order) -> str:
-    if instead := leader.instead(order):
-        return _text(instead, 2000)
-    without = [*(snapshot.seeds if leader.spread else ()), *leader.idle]
-    who = f"job {snapshot.position(leader.job)}, " * (not (leader.spread or leader.idle))
-    config = _config(snapshot, leader.job, without)
-    config += f", with any {_text(listed(leader.idle))}" * bool(leader.idle)
-    what = f"{'mean ' * bool(leader.spread)}{_text(order.name, 60)}"
-    if rival := leader.passed_over:
-        what += " with every seed"
-        config += f". Better, but with a seed missing: {rival.figure()}, "
-        config += _config(snapshot, rival.job, without)
-    return f"{order.superlative.capitalize()} {what}: <b>{leader.figure()}</b>, {who}{config}"
-
-
-def _config(snapshot: SweepSnapshot, job: JobState, without: list[str]) -> str:
-    pairs = [
-        f"{k}={label}" for k, (label, _) in snapshot.labels.of(job).items() if k not in without
-    ]
-    return _text(" ".join(pairs[:_COLUMNS]), 400)
+        yield f"<div>and {plural(len(jobs) - _ROWS, 'more job')}</div>"
+    yield f"<div><i>{_THE_REST}</i></div>"
 
 
 def _cards(feed: Feed) -> str:
@@ -150,22 +130,23 @@ def _cards(feed: Feed) -> str:
         )
         for job in jobs:
             fraction, values = snapshot.running[job].fraction, snapshot.values(job)
-            share = "" if fraction is None else f' value="{fraction:.3f}"'
+            bar = "" if fraction is None else ("█" * round(fraction * _BAR)).ljust(_BAR, "░")
             words = "stopping" if job.cancelling else "" if fraction is None else f"{fraction:.0%}"
             figures = " ".join(f"{_text(k, 40)} {_number(values[k])}" for k in names if k in values)
-            config = f"#{snapshot.position(job)} {_config(snapshot, job, [])}"
-            lines.append(["", config, f"<progress{share}></progress> {words}", figures])
+            config = f"#{snapshot.position(job)} {_text(snapshot.labels.text(job), 400)}"
+            lines.append(["", config, f"{bar} {words}", figures])
     return _html_table([], lines)
 
 
 def _failures(part: Record) -> Iterable[str]:
     for position, group in enumerate(groups := part["groups"]):
         if position < _GROUPS:
-            yield f"<p><b>{plural(group['count'], 'job')}:</b> {_text(group['reason'], 400)}</p>"
+            yield f"<div><b>{plural(group['count'], 'job')}:</b> {_text(group['reason'], 400)}</div>"
         if position == 0 and group["excerpt"]:
-            yield f"<pre>{'<br>'.join(_text(line, 300) for line in group['excerpt'])}</pre>"
+            excerpt = "\n".join(_text(line, 300) for line in group["excerpt"])
+            yield f"<pre>{excerpt}</pre>"
     if count := part["others"] + sum(group["count"] for group in groups[_GROUPS:]):
-        yield f"<p>and {plural(count, 'job')} with other errors</p>"
+        yield f"<div>and {plural(count, 'job')} with other errors</div>"
 
 
 def _table(snapshot: SweepSnapshot, jobs: list[JobState]) -> str:
@@ -195,6 +176,6 @@ def _table(snapshot: SweepSnapshot, jobs: list[JobState]) -> str:
 
 
 def _html_table(head: list[str], lines: list[list[str]]) -> str:
-    top = "".join(f"<th>{each}</th>" for each in head)
+    lines = [[f"<b>{each}</b>" for each in head], *lines] if head else lines
     body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in line)}</tr>" for line in lines)
-    return f"<table>{f'<thead><tr>{top}</tr></thead>' * bool(top)}<tbody>{body}</tbody></table>"
+    return f"<table>{body}</table>"

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from ..model import failures
 from ..model.configs import shown
-from ..model.curves import FINEST, Curves, Trace
+from ..model.curves import FINEST, Curves
+from ..model.lines import JobLines, Line
 from ..model.logs import LogTail
-from ..model.thinning import Point
 from ..store.layout import JobPaths
 from ..store.records import FAILURES, JobState, Record, Status
 from ..store.terminal import render
@@ -32,10 +32,14 @@ class JobFileReader(Protocol):
 
 
 class CurveReader:
-    def __init__(self, paths: JobPaths, points: int, only: str = "", x: str = "") -> None:
-        self._curves, self._about = Curves(paths, points, only, x), {"x": x}
-        self.behind = False
-        self.coarse: set[str] = set()  # the metrics that it could draw more finely on their own
+    def __init__(
+        self, paths: JobPaths, points: int, only: str, x: str, zoom: Sequence[float] | None
+    ) -> None:
+        self._curves, self.behind = Curves(paths, points, only, x, zoom), False
+        self.about: Record = {"only": only, "x": x, "zoom": zoom}
+        self.lines: dict[str, JobLines] = {}  # by metric, as of the last part
+        self.thinned: set[str] = set()  # metrics
+        self.coarse: set[str] = set()  # those that it could draw more finely on their own
 
     def look(self, has_ended: bool) -> bool:
         if before := self._curves.unread():
@@ -47,25 +51,21 @@ class CurveReader:
 
     def part(self) -> Record:
         traces = self._curves.traces()
-        if self._curves.most < FINEST:
-            self.coarse = {name for name, trace in traces.items() if trace.means}
-        lines = {name: _trace(trace) for name, trace in traces.items()}
-        return {"traces": lines, "partial": self.behind, **self._about}
+        self.lines = {k: JobLines.of(trace, bool(self.about["x"])) for k, trace in traces.items()}
+        self.thinned = {name for name, trace in traces.items() if trace.means}
+        self.coarse = self.thinned if self._curves.most < FINEST else set()
+        drawn = {name: _drawn(each, name in self.thinned) for name, each in self.lines.items()}
+        return {"traces": drawn, "partial": self.behind, **self.about}
 
 
-def _trace(trace: Trace) -> Record:
-    found: Record = {"line": _columns(trace.points)}
-    if trace.replaced:
-        found["replaced"] = [_columns(each) for each in trace.replaced]
-    if trace.means:
-        found["means"] = _columns(trace.means)
-    return found
+def _drawn(lines: JobLines, is_thinned: bool) -> Record:
+    replaced = [_columns(each) for each in lines.replaced]
+    more = {"replaced": replaced, "restarted": lines.restarted, "thinned": is_thinned}
+    return {"line": _columns(lines.line)} | {k: v for k, v in more.items() if v}
 
 
-def _columns(points: Sequence[Point]) -> list[Any]:
-    """Steps, values, and moments or x unless those are the steps again."""
-    _, steps, values, last = zip(*points, strict=True)
-    return [steps, values] if last == steps else [steps, values, last]
+def _columns(line: Line) -> list[list[float]]:
+    return [[x for x, _ in line], [y for _, y in line]]
 
 
 class LogReader:

@@ -54,7 +54,8 @@ class SweepSnapshot:
         self._estimates: dict[object, time_left.Steady] = defaultdict(time_left.Steady)
         self._positions: dict[JobState, int] = {}
         self._job_count = -1
-        self._throttle = Throttle(0.03)
+        self._time_left: time_left.TimeLeft | None = None
+        self._throttle, self._refit = Throttle(0.03), Throttle(0.003)
         self._count()
 
     @property
@@ -90,8 +91,11 @@ class SweepSnapshot:
 
     def _estimate(self) -> None:
         view, now = self.view, time.monotonic()
-        raw: dict[JobState | None, float | None] = {None: time_left.of_sweep(view, self.stats)}
-        raw |= {job: time_left.of_job(view, self.stats, job) for job in self.running}
+        if self._refit.due or not self._time_left:
+            with self._refit:
+                self._time_left = time_left.TimeLeft(view, self.stats)
+        raw: dict[JobState | None, float | None] = {None: self._time_left.of_sweep()}
+        raw |= {job: self._time_left.of_job(job) for job in self.running}
         keys = {job: (job, job.attempts if job else self.counts.total()) for job in raw}
         self.left = {job: self._estimates[keys[job]].update(raw[job], now) for job in raw}
         for key in self._estimates.keys() - keys.values():

@@ -1,7 +1,7 @@
 """The parts that say what is winning: the leaders, and the table of settings."""
 
 from ..model import leaders, settings
-from ..model.leaders import Leader
+from ..model.leaders import Sentence
 from ..model.ranking import Order, is_number
 from ..store.records import JobState, Record, Status
 from . import rows
@@ -17,11 +17,11 @@ class Standings:
         self._snapshot, self._parts = snapshot, parts
         self._basis: object = None
         self._throttle = Throttle(0.03)
-        self.leaders: dict[Order, Leader] = {}
+        self.leaders: dict[Order, list[Sentence]] = {}
 
     def update(self) -> None:
         snapshot = self._snapshot
-        basis = snapshot.stats.version, snapshot.order, len(snapshot.names)
+        basis = snapshot.stats.version, snapshot.done, snapshot.order, len(snapshot.names)
         if basis != self._basis and (snapshot.urgent or self._throttle.due):
             self._basis = basis
             with self._throttle:
@@ -37,30 +37,19 @@ class Standings:
         orders = [Order(name, mode) for name in snapshot.names for mode in ("min", "max")]
         if len(snapshot.view.jobs) * len(snapshot.names) > _AFFORDABLE:
             orders = [order] if order else []
-        judge = leaders.Judge(
-            snapshot.view, snapshot.stats, snapshot.labels.varying, snapshot.settings
-        )
+        judge = leaders.Judge(snapshot.view, snapshot.stats, snapshot.labels, snapshot.settings)
 
         def known(job: JobState) -> Record:
             return values.get(job, {})
 
-        self.leaders = {each: found for each in orders if (found := judge.leader(known, each))}
-        best = {f"{o.mode}:{o.name}": self._described(v, o) for o, v in self.leaders.items()}
+        self.leaders = {each: judge.standing(known, each, snapshot.done) for each in orders}
         sample = list(values.values())[:100]
         texts = {name for each in sample for name, value in each.items() if isinstance(value, str)}
         return {
             "order": order,
             "names": [name for name in snapshot.names if name not in texts],
-            "known": [f"{each.mode}:{each.name}" for each in orders],
-            "best": best,
+            "best": {f"{each.mode}:{each.name}": found for each, found in self.leaders.items()},
         }
-
-    def _described(self, leader: Leader, order: Order) -> Record:
-        found: Record = {"job": self._snapshot.position(leader.job), "figure": leader.figure()}
-        found |= {"idle": leader.idle} if leader.idle else {}
-        found |= {"tie": instead} if (instead := leader.instead(order)) else {}
-        rival = leader.passed_over
-        return found | ({"passedOver": self._described(rival, order)} if rival else {})
 
     def _settings(self, values: dict[JobState, Record]) -> Record:
         snapshot, names = self._snapshot, rows.columns(self._snapshot)
@@ -83,6 +72,7 @@ class Standings:
                         [s.mean, s.std if is_number(s.std) else None, s.n] if s.n else None
                         for s in spreads
                     ],
+                    "diverged": [settings.diverged(setting, known, name) for name in names],
                     "size": len(setting),
                     "jobs": [snapshot.position(job) for job in setting[:20]],
                 }

@@ -18,8 +18,8 @@ class DashboardWidget(anywidget.AnyWidget):
     cannot ask again while a cell runs. Also one trait for all parts, which is sent whole each time.
     """
 
-    _esm = bundle.script("widget.js")
-    _css = bundle.style()
+    _esm = bundle.SCRIPT
+    _css = bundle.STYLE
 
     def __init__(
         self, parts: Parts, pulse: Callable[[], str], receive: Callable[[Any], None]

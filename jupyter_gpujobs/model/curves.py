@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,14 +24,21 @@ class Trace(NamedTuple):
 
 
 class Curves:
-    def __init__(self, paths: JobPaths, points: int | None, only: str = "", x: str = "") -> None:
+    def __init__(
+        self,
+        paths: JobPaths,
+        points: int | None,
+        only: str = "",
+        x: str = "",
+        window: Sequence[float] | None = None,
+    ) -> None:
         """Keep about that many `points` in all, or every one; of one metric, if `only` names it.
 
         A point's last number is the value that the metric `x` had then. Without `x` it is the
-        moment: a count that is equal for values that were reported together.
+        step. Outside a `window` of those, a line keeps only its ends and the points next to it.
         """
         self._points = points
-        self._files = _File(paths.reports, only, x), _File(paths.emitted, only, x)
+        self._files = [_File(each, only, x, window) for each in (paths.reports, paths.emitted)]
 
     @property
     def names(self) -> list[str]:
@@ -57,7 +65,7 @@ class Curves:
     def finish(self) -> None:
         """Take the last points too, which would otherwise wait for their `x`."""
         for file in self._files:
-            file.end_moment()
+            file.finish()
         self.read(0)
 
     def traces(self) -> dict[str, Trace]:
@@ -79,39 +87,61 @@ class Curves:
 
 
 class _File:
-    def __init__(self, path: Path, only: str, x: str) -> None:
+    def __init__(self, path: Path, only: str, x: str, window: Sequence[float] | None) -> None:
         self.follower = ReportFollower(path)
         self.lines: dict[str, Runs] = defaultdict(lambda: defaultdict(ThinLine))
         self.names: dict[str, None] = {}
         self.attempts: set[int] = set()
         self.objective = ""
         self._only, self._x, self._x_value = only, x, math.nan
-        self._moment, self._at, self._seen = -1, (0, math.nan), set[str]()
+        self._at, self._seen, self._window = (0, math.nan), set[str](), window
+        # For each line, the side of the window that it is on, and its last point if that is left out.
+        self._outside: dict[ThinLine, tuple[int, tuple[float, float, float] | None]] = {}
         self._held: list[Report] = []  # `x` may follow at the same step, as with add_scalar
 
     def add(self, report: Report) -> None:
-        attempt, step, _, metrics, source, *_ = report
+        attempt, step, _, metrics, *_ = report
         self.objective = report.objective or self.objective
         if (attempt, step) != self._at or not self._seen.isdisjoint(metrics):
-            self.end_moment()
+            self._end_moment()
             if attempt not in self.attempts:
                 self.attempts.add(attempt)
                 self._x_value = math.nan
-            self._moment, self._at, self._seen = self._moment + 1, (attempt, step), set()
+            self._at, self._seen = (attempt, step), set()
         self._seen.update(metrics)
         if self._only or not self.names.keys() >= metrics.keys():
             self.names |= dict.fromkeys(metrics)
         if self._x:
             self._x_value = metrics.get(self._x, self._x_value)
-            self._held += [report] if self._only in metrics else []
-            return
-        for name in metrics.keys() & {self._only} if self._only else metrics:
-            self.lines[name][attempt, source].add(step, metrics[name], self._moment)
+            self._held.append(report)
+        else:
+            self._take(report, step)
 
-    def end_moment(self) -> None:
-        for attempt, step, _, metrics, source, *_ in self._held:
-            self.lines[self._only][attempt, source].add(step, metrics[self._only], self._x_value)
+    def finish(self) -> None:
+        self._end_moment()
+        for line, (side, last) in self._outside.items():
+            if last:
+                line.add(*last)
+                self._outside[line] = side, None
+
+    def _end_moment(self) -> None:
+        for report in self._held:
+            self._take(report, self._x_value)
         self._held.clear()
+
+    def _take(self, report: Report, x: float) -> None:
+        attempt, step, _, metrics, source, *_ = report
+        for name in metrics.keys() & {self._only} if self._only else metrics:
+            line, point = self.lines[name][attempt, source], (step, metrics[name], x)
+            if self._window:
+                side = (x > self._window[1]) - (x < self._window[0])
+                was, last = self._outside.get(line, (0, None))
+                self._outside[line] = side, point if side and side == was else None
+                if side and side == was:
+                    continue
+                if last:
+                    line.add(*last)
+            line.add(*point)
 
 
 def _trace(runs: Runs) -> Trace:

@@ -44,8 +44,9 @@ class Labels:
         """Whether some of its values differ although their full texts do not, as two arrays may."""
         return key in self._alike
 
-    def text(self, job: JobState) -> str:
-        return ", ".join(f"{one_line(key)}={label}" for key, (label, _) in self.of(job).items())
+    def text(self, job: JobState, without: Sequence[str] = ()) -> str:
+        pairs = (pair for pair in self.of(job).items() if pair[0] not in without)
+        return ", ".join(f"{one_line(key)}={label}" for key, (label, _) in pairs)
 
 
 def _usual(value: Any) -> str:

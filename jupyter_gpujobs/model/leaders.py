@@ -1,16 +1,15 @@
 """What a sweep is judged by, and which job or setting is winning."""
 
 import contextlib
-import functools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..store.records import JobState, Status
-from ..wording import listed, plural
+from ..wording import cut_middle, listed, one_line, plural
 from . import ranking, settings
 from .configs import config_text
-from .idle_axes import IdleAxes
 from .labels import Labels
 from .ranking import Order, Values
 from .settings import Setting, Spread
@@ -18,32 +17,42 @@ from .stats import SweepStats
 from .view import SweepView
 
 _MOST_TASKS = 12
+_LONGEST_CONFIG = 400  # characters
 
 
-class Leader(NamedTuple):
-    job: JobState  # the first of its setting, if it is one
+class Sentence(NamedTuple):
+    """One that names a winner has its `figure` apart, for a view to stress."""
+
+    before: str
+    figure: str = ""
+    after: str = ""
+    job: int | None = None  # the position of the job that it speaks of, or of its setting's first
+
+    def __str__(self) -> str:
+        return self.before + self.figure + self.after
+
+
+class _Entry(NamedTuple):
+    """A job or a setting, by one value."""
+
+    jobs: Setting
     value: float
-    spread: Spread | None
-    unit: str = "seed"  # "job" where some have the same seed
-    passed_over: "Leader | None" = None  # a setting with a better mean, but a seed missing
-    idle: Sequence[str] = ()  # keys that made no difference, and so are no part of what won
-    is_tie: bool = False  # no other key varies, so nothing won
-    replaced_by: str = ""  # a sentence that names an earlier trial, or a winner for each task
+    spread: Spread | None = None
+    diverged: int = 0
 
-    def instead(self, order: Order) -> str:
-        """The sentence that takes its place, if no one job or setting of this sweep has won."""
-        if self.replaced_by or not self.is_tie:
-            return self.replaced_by
-        return (
-            f"No winner: {listed(self.idle)} made no difference to {order.name} ({self.figure()})."
-        )
-
+    @property
     def figure(self) -> str:
         if not self.spread:
             return f"{self.value:.4g}" if isinstance(self.value, float) else str(self.value)
-        _, std, n, missing = self.spread
-        seeds = f"{n} of {n + missing} {self.unit}s" if missing else plural(n, self.unit)
-        return f"{self.value:.4g}{f' ± {std:.2g}' * (n > 1)} over {seeds}"
+        return f"{self.value:.4g}{f' ± {self.spread.std:.2g}' * math.isfinite(self.spread.std)}"
+
+    @property
+    def over(self) -> str:
+        if not self.spread:
+            return ""
+        unit, n = "job" if any(job.occurrence for job in self.jobs) else "seed", self.spread.n
+        seeds = f"{n} of {len(self.jobs)} {unit}s" if self.spread.missing else plural(n, unit)
+        return f" over {seeds}{f' ({self.diverged} diverged)' * bool(self.diverged)}"
 
 
 def objective(view: SweepView, stats: SweepStats, names: Sequence[str]) -> Order | None:
@@ -66,74 +75,107 @@ def replicates(jobs: Sequence[JobState], seeds: Sequence[str]) -> list[Setting]:
 
 
 class Judge:
-    """Finds the leader by any value. `groups` are the jobs' `replicates`."""
+    """Says what is winning by any value, in the words of every view."""
 
     def __init__(
-        self, view: SweepView, stats: SweepStats, varying: Sequence[str], groups: list[Setting]
+        self, view: SweepView, stats: SweepStats, labels: Labels, groups: list[Setting]
     ) -> None:
-        spec, self._jobs = view.state.spec, list(view.jobs)
-        self._view, self._stats, self._groups = view, stats, groups
-        self.seeds = settings.seed_keys(varying, spec.seed_keys) if groups else []
-        self._tasks = settings.task_keys(varying, spec.task or ())
+        """`groups` are the jobs' `replicates`."""
+        spec, self._has_seeds = view.state.spec, bool(groups)
+        self._view, self._stats, self._labels = view, stats, labels
+        self._settings = groups or [[job] for job in view.jobs]
+        self._seeds = settings.seed_keys(labels.varying, spec.seed_keys) if groups else []
+        self._tasks = settings.task_keys(labels.varying, spec.task or ())
+        self._by_task = defaultdict[str, list[Setting]](list)
+        for setting in self._settings if self._tasks else ():
+            self._by_task[config_text(setting[0], self._tasks)].append(setting)
 
-    def leader(self, values: Values, order: Order) -> Leader | None:
-        if not (found := _leader(self._jobs, self._groups, values, order)):
-            return None
-        title = f"{order.superlative.capitalize()} {'mean ' * bool(self._groups)}{order.name}"
-        if self._tasks:
-            return found._replace(replaced_by=f"{title}. {' '.join(self._by_task(values, order))}")
+    def standing(self, values: Values, order: Order, is_done: bool) -> list[Sentence]:
+        """The leader, and what qualifies it. Nothing if no finished job has a number."""
+        if not (entries := self._ranked(self._settings, values, order)):
+            return []
+        first = entries[0]
+        title = (
+            f"{order.superlative.capitalize()} {'mean ' * self._has_seeds}{one_line(order.name)}"
+        )
+        title += " so far" * (not is_done)
         value, words = self._view.state.spec.record or (None, "")
         is_own = order == objective(self._view, self._stats, ())
-        if is_own and order.key(value) < order.key(found.value):
-            return found._replace(
-                replaced_by=f"{title}: {value:.4g}, {words}. Here: {found.figure()}."
-            )
-        return _with_ties(found, self._view.idle_axes(), self.seeds, values, order.name)
+        if self._tasks:
+            found = [Sentence(f"{title}."), *self._within_tasks(values, order)]
+        elif is_own and order.key(value) < order.key(first.value):
+            found = [Sentence(f"{title}: {value:.4g}, {words}. Here: {first.figure}{first.over}.")]
+        else:
+            idle, is_tie = self._idle_keys(first, values, order.name)
+            if is_tie:
+                tie = f"{listed(idle)} made no difference to {order.name}"
+                return [Sentence(one_line(f"No winner: {tie} ({first.figure}{first.over})."))]
+            found = [*self._sentences(title, entries, order, idle)]
+        if order.name in self._stats.reported and order.name not in self._stats.returned:
+            found.append(Sentence("This goes by each job's final value, not its best."))
+        return found
 
-    def _by_task(self, values: Values, order: Order) -> Iterator[str]:
+    def _within_tasks(self, values: Values, order: Order) -> Iterator[Sentence]:
         """Or the easiest task would win."""
-        labels, tasks = self._labels, defaultdict[str, list[Setting]](list)
-        for setting in self._groups or [[job] for job in self._jobs]:
-            tasks[config_text(setting[0], self._tasks)].append(setting)
-        for task, own in list(tasks.items())[:_MOST_TASKS]:
-            jobs = [job for setting in own for job in setting]
-            if found := _leader(jobs, own if self._groups else [], values, order):
-                yield f"For {task}: {', '.join(filter(None, [found.figure(), labels.text(found.job)]))}."
-        if len(tasks) > _MOST_TASKS:
-            yield f"table() has all {len(tasks):,}."
+        for task, own in list(self._by_task.items())[:_MOST_TASKS]:
+            if entries := self._ranked(own, values, order):
+                yield from self._sentences(one_line(f"For {task}"), entries, order)
+        if len(self._by_task) > _MOST_TASKS:
+            yield Sentence(f"table() has all {len(self._by_task):,}.")
 
-    @functools.cached_property
-    def _labels(self) -> Labels:
-        return Labels(self._jobs, [*self.seeds, *self._tasks])
+    def _ranked(self, among: list[Setting], values: Values, order: Order) -> list[_Entry]:
+        """The settings that have a number, the best first. Of single jobs, only the best."""
+        if not self._has_seeds:
+            job = ranking.best((job for [job] in among), values, order)
+            return [_Entry([job], values(job)[order.name])] if job else []
+        return [
+            _Entry(setting, spread.mean, spread, settings.diverged(setting, values, order.name))
+            for setting, spread in settings.ranked(among, values, order)
+            if spread.n
+        ]
 
-
-def _leader(
-    jobs: Sequence[JobState], groups: list[Setting], values: Values, order: Order
-) -> Leader | None:
-    if groups:
-        standings = [each for each in settings.ranked(groups, values, order) if each[1].n]
-        if not standings:
-            return None
+    def _sentences(
+        self, title: str, entries: list[_Entry], order: Order, idle: Sequence[str] = ()
+    ) -> Iterator[Sentence]:
+        first, *rest = entries
         # A setting that was stopped has lost on its mean, whatever one lucky job of it gave.
-        first, *rest = standings
-        rest = [each for each in rest if all(job.status is not Status.PRUNED for job in each[0])]
-        highest = min([first, *rest], key=lambda each: order.key(each[1].mean))
-        return _of(*first)._replace(passed_over=None if highest is first else _of(*highest))
-    job = ranking.best(jobs, values, order)
-    return Leader(job, values(job)[order.name], None) if job else None
+        rest = [e for e in rest if all(job.status is not Status.PRUNED for job in e.jobs)]
+        rest = [e for e in rest if not idle or self._config(e, idle) != self._config(first, idle)]
+        highest = min([first, *rest], key=lambda each: order.key(each.value))
+        title += " with every seed" * (highest is not first)
+        at = None if idle else self._view.position(first.jobs[0])
+        who = ["" if at is None or first.spread else f"job {at}", self._config(first, idle)]
+        who.append(one_line(f"with any {listed(idle)}") * bool(idle))
+        yield Sentence(f"{title}: ", first.figure, ", ".join([first.over, *filter(None, who)]), at)
+        if highest is not first:
+            why = "a seed diverged" if highest.diverged else "with a seed missing"
+            yield self._remark(f"Better, but {why}", highest, idle)
+        if rest and rest[0] is not highest and _is_within_noise(first, rest[0]):
+            yield self._remark("The runner-up is within noise of it", rest[0], idle)
+        if count := sum(bool(each.diverged) for each in rest if each is not highest):
+            yield Sentence(f"A seed diverged in {plural(count, 'other setting')}.")
+
+    def _remark(self, words: str, entry: _Entry, idle: Sequence[str]) -> Sentence:
+        parts = filter(None, [entry.figure + entry.over, self._config(entry, idle)])
+        return Sentence(f"{words}: {', '.join(parts)}.", job=self._view.position(entry.jobs[0]))
+
+    def _config(self, entry: _Entry, idle: Sequence[str]) -> str:
+        without = [*self._seeds, *self._tasks, *idle]
+        return cut_middle(self._labels.text(entry.jobs[0], without), _LONGEST_CONFIG)
+
+    def _idle_keys(self, first: _Entry, values: Values, name: str) -> tuple[list[str], bool]:
+        """The keys along which the leader is one of several that tie, and whether all are such."""
+        axes = self._view.idle_axes()
+        idle = axes.keys_for(lambda job: values(job).get(name), first.jobs[0])
+        # Seeds are no candidates, so whether they mattered counts only if nothing else varies.
+        rivals = [k for k in axes.varying if k not in self._seeds] or axes.varying if idle else []
+        idle = [key for key in idle if key in rivals]
+        return idle, bool(idle) and idle == rivals
 
 
-def _with_ties(
-    found: Leader, axes: IdleAxes, seeds: Sequence[str], values: Values, name: str
-) -> Leader:
-    """Note the keys along which the leader is only one of several that tie."""
-    idle = axes.keys_for(lambda job: values(job).get(name), found.job)
-    # Seeds are no candidates, so whether they mattered counts only if nothing else varies.
-    rivals = [key for key in axes.varying if key not in seeds] or axes.varying if idle else []
-    idle = [key for key in idle if key in rivals]
-    return found._replace(idle=idle, is_tie=bool(idle) and idle == rivals)
-
-
-def _of(setting: Setting, spread: Spread) -> Leader:
-    unit = "job" if any(job.occurrence for job in setting) else "seed"
-    return Leader(setting[0], spread.mean, spread, unit)
+def _is_within_noise(*pair: _Entry) -> bool:
+    """Whether two means are within twice the standard error of their difference."""
+    variance = sum(
+        each.spread.std * each.spread.std / each.spread.n for each in pair if each.spread
+    )
+    return abs(pair[0].value - pair[1].value) <= 2 * math.sqrt(variance)

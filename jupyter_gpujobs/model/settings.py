@@ -20,6 +20,9 @@ class Spread(NamedTuple):
     n: int
     missing: int  # jobs that have not finished, or have no number
 
+    def rank(self, order: Order) -> tuple[Any, ...]:
+        return not self.n, bool(self.missing), order.key(self.mean)
+
 
 def seed_keys(varying: Iterable[str], declared: Collection[str]) -> list[str]:
     """The keys that number replicates: by their names, or because the launch `declared` it."""
@@ -97,6 +100,12 @@ def spread(setting: Setting, values: Values, name: str) -> Spread:
     return Spread(*mean_and_std(numbers), len(numbers), len(setting) - len(numbers))
 
 
+def diverged(setting: Setting, values: Values, name: str) -> int:
+    """How many of its jobs finished with NaN or infinity for that value."""
+    finished = (values(job).get(name) for job in setting if job.status is Status.DONE)
+    return sum(isinstance(value, float) and not math.isfinite(value) for value in finished)
+
+
 def mean_and_std(numbers: Sequence[Any]) -> tuple[float, float]:
     count = len(numbers)
     mean = sum(map(float, numbers)) / count if count else math.nan
@@ -109,4 +118,4 @@ def ranked(
 ) -> list[tuple[Setting, Spread]]:
     """The best mean first, but those with every seed before the rest: one may have been lucky."""
     pairs = [(setting, spread(setting, values, order.name)) for setting in settings]
-    return sorted(pairs, key=lambda p: (not p[1].n, bool(p[1].missing), order.key(p[1].mean)))
+    return sorted(pairs, key=lambda pair: pair[1].rank(order))

@@ -46,5 +46,6 @@ class SweepStats:
             since = 0
         # And pruned ones end first, so only those count that began before every running one.
         until = min((job.started or 0 for job in view.running() if self.prunes), default=math.inf)
-        typical = [job for job in ended if since <= (job.started or 0) <= until][-_SAMPLE:]
-        self.durations = [job.duration or 0 for job in typical]
+        typical = [job for job in ended if since <= (job.started or 0) <= until]
+        typical = typical[:: -(len(typical) // _SAMPLE + 1)]
+        self.durations = {job: job.duration or 0 for job in typical}

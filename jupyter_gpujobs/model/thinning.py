@@ -4,14 +4,14 @@ import math
 from operator import itemgetter
 from typing import NamedTuple
 
-Point = tuple[int, float, float, float]  # its place in the line, step, value, and moment or x
+Point = tuple[int, float, float, float]  # its place in the line, step, value, and x
 _value = itemgetter(2)
 
 
 class _Stretch(NamedTuple):
     kept: list[Point]
     size: int
-    sums: tuple[float, ...]  # of the steps, the values and the moments
+    sums: tuple[float, ...]  # of the steps, the values and x
 
 
 class ThinLine:
@@ -31,8 +31,8 @@ class ThinLine:
     def is_thinned(self) -> bool:
         return self._length > 1
 
-    def add(self, step: float, value: float, moment: float) -> None:
-        self._rest.append((self.count, step, value, moment))
+    def add(self, step: float, value: float, x: float) -> None:
+        self._rest.append((self.count, step, value, x))
         self.count += 1
 
     def thin(self, most: int) -> None:
@@ -62,7 +62,7 @@ class ThinLine:
         if not self.is_thinned:
             return self._rest
         sized = ((each.size, *each.sums) for each in self._all())
-        return [(0, steps / n, values / n, moments / n) for n, steps, values, moments in sized]
+        return [(0, steps / n, values / n, xs / n) for n, steps, values, xs in sized]
 
     def _all(self) -> list[_Stretch]:
         return [*self._stretches, _of(self._rest)] if self._rest else self._stretches

@@ -2,14 +2,17 @@
 
 import contextlib
 import heapq
-from collections import deque
+from collections import Counter, deque
 from statistics import fmean, median
 
 from ..store.records import JobState, Status
+from .durations import Durations
 from .stats import SweepStats
 from .view import SweepView
 
 _FEWEST_TRIALS = 8
+_MOST_QUEUED = 400  # jobs whose predictions stand for those of the rest
+_MOST_DOUBT = 0.15  # of an estimate, as a deviation
 
 
 class Steady:
@@ -31,17 +34,85 @@ class Steady:
         return max(1, median(ends) - now) if self._shown else None
 
 
-def of_job(view: SweepView, stats: SweepStats, job: JobState) -> float | None:
-    """Seconds, from its bar or from the jobs that have ended. Those decide where some are pruned."""
-    spent = view.duration(job) or 0
-    if job.cancelling or (stats.prunes and len(stats.durations) < _FEWEST_TRIALS):
-        return None
-    if _has_stalled(view, job):
-        return None
-    whole, longer = _length_by_bar(view, job), [each for each in stats.durations if each > spent]
-    if longer and (stats.prunes or whole is None):
-        whole = fmean(longer)
-    return whole - spent if whole and whole > spent else None
+class TimeLeft:
+    """For the jobs that run and wait now. Their bars are read afresh at each call."""
+
+    def __init__(self, view: SweepView, stats: SweepStats) -> None:
+        self._view, self._prunes = view, stats.prunes
+        running = view.running()
+        queued = [job for job in view.jobs if job.status is Status.QUEUED]
+        self._queued = queued[:: len(queued) // _MOST_QUEUED + 1]
+        # The first jobs to end are the short ones, so those that still run count too.
+        lengths = {} if stats.prunes else {job: _length_by_bar(view, job) for job in running}
+        known = stats.durations | {job: each for job, each in lengths.items() if each}
+        self._jobs, self._durations = {*running, *self._queued}, None
+        self._ended = list(stats.durations.values())
+        if self._jobs and known and not stats.prunes:
+            self._durations = Durations(known, [*running, *self._queued])
+
+    def of_job(self, job: JobState) -> float | None:
+        view, spent = self._view, self._view.duration(job) or 0
+        if job.cancelling or _has_stalled(view, job):
+            return None
+        if (whole := _length_by_bar(view, job)) and not self._prunes:
+            return whole - spent if whole > spent else None
+        left = self._rest(job, spent)
+        return left if left and self._is_sure({job: left + spent}, 2 * left) else None
+
+    def of_sweep(self) -> float | None:
+        view, state = self._view, self._view.state
+        running = [job for job in view.running() if not job.cancelling]
+        count = view.counts()[Status.QUEUED]
+        if not running or state.paused or not (typical := self._likely(running[0])):
+            return None
+        lefts, guessed = dict[JobState, float](), dict[JobState, float]()
+        for job in running:
+            spent, whole = view.duration(job) or 0, _length_by_bar(view, job)
+            if not whole or self._prunes:
+                left = self._rest(job, spent)
+                guessed[job] = spent + (left or 0)
+            else:
+                left = max(0, whole - spent)
+            if _has_stalled(view, job) or (not left and (not count or self._is_overdue(job))):
+                return None
+            lefts[job] = left or 0
+        queued = [job for job in self._queued if job.status is Status.QUEUED]
+        lengths = [fmean(self._likely(job)) for job in queued] or [fmean(typical)]
+        slots = self._slots(lefts)
+        total = max(*lefts.values(), finish_time(slots, lengths, count) if count else 0)
+        each = count / len(lengths)
+        guessed |= {job: length * each for job, length in zip(queued, lengths, strict=False)}
+        return total if total and self._is_sure(guessed, total * len(slots)) else None
+
+    def _likely(self, job: JobState) -> list[float]:
+        """Times that it may take in all, each as likely as the others."""
+        if self._prunes:  # when it will be stopped is not in its config
+            return self._ended * (len(self._ended) >= _FEWEST_TRIALS)
+        if not (self._durations and job in self._jobs):
+            return []
+        usual = self._durations.of(job)
+        return [usual * ratio for ratio in self._durations.ratios]
+
+    def _rest(self, job: JobState, spent: float) -> float | None:
+        longer = [each for each in self._likely(job) if each > spent]
+        return fmean(longer) - spent if longer else None
+
+    def _is_overdue(self, job: JobState) -> bool:
+        return (self._view.duration(job) or 0) > 1.5 * max(self._likely(job), default=0)
+
+    def _is_sure(self, predicted: dict[JobState, float], whole: float) -> bool:
+        known = {job: each for job, each in predicted.items() if job in self._jobs}
+        return not self._durations or self._durations.doubt(known) <= _MOST_DOUBT * whole
+
+    def _slots(self, lefts: dict[JobState, float]) -> list[float]:
+        """When each slot that will take more jobs is free. One that was switched off is not."""
+        state, taken, found = self._view.state, Counter[str](), list[float]()
+        for job in sorted(lefts, key=lefts.__getitem__, reverse=True):
+            taken.update(job.devices)
+            if all(taken[key] <= state.slots.get(key, 0) for key in job.devices):
+                found.append(lefts[job])
+        room = len(found) if state.waiting else state.total_slots
+        return found + [0.0] * (max(1, room) - len(found))
 
 
 def _until_last_move(view: SweepView, job: JobState) -> float:
@@ -71,28 +142,12 @@ def _length_by_bar(view: SweepView, job: JobState) -> float | None:
     return min(1e9, spent / progress.fraction) if progress.fraction >= 0.05 or spent > 60 else None
 
 
-def of_sweep(view: SweepView, stats: SweepStats) -> float | None:
-    running = [job for job in view.running() if not job.cancelling]
-    if not running or view.state.paused or (stats.prunes and len(stats.durations) < _FEWEST_TRIALS):
-        return None
-    lefts = [of_job(view, stats, job) for job in running]
-    # The first jobs to end are the short ones, so those that still run count too.
-    wholes = [] if stats.prunes else [_length_by_bar(view, job) for job in running]
-    lengths = [*stats.durations, *filter(None, wholes)]
-    queued = view.counts()[Status.QUEUED]
-    if not lengths or not any(lefts) or (None in lefts and not queued):
-        return None
-    typical = fmean(lengths)
-    spent = (view.duration(job) or 0 for job in running)
-    busy = [left or max(0, typical - took) for left, took in zip(lefts, spent, strict=True)]
-    slots = len(busy) if view.state.waiting else view.state.total_slots
-    return finish_time(busy, queued, slots, typical)
+def finish_time(slots: list[float], lengths: list[float], count: int) -> float:
+    """When the last of `count` jobs ends, if each takes the first slot to come free.
 
-
-def finish_time(busy: list[float], queued: int, slots: int, typical: float) -> float:
-    """When the last job ends, if each queued one takes the first slot to come free."""
-    free_at = sorted(busy + [0.0] * (max(1, slots) - len(busy)))
-    rounds = max(0, queued // len(free_at) - 4)  # these only shift every slot alike
-    for _ in range(queued - rounds * len(free_at)):
-        heapq.heapreplace(free_at, free_at[0] + typical)
-    return max(free_at) + rounds * typical
+    `lengths` are theirs in order, or an even sample of those.
+    """
+    free_at, rest = sorted(slots), max(0, count - len(lengths))
+    for length in lengths[:count]:
+        heapq.heapreplace(free_at, free_at[0] + length)
+    return max(free_at) + rest * fmean(lengths) / len(slots)

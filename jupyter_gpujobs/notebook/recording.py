@@ -24,6 +24,7 @@ from ..analysis.observing.record import Record, Run
 from ..analysis.reading import syntax
 from ..analysis.reading.code import Code
 from ..analysis.reading.syntax import Source
+from ..model.provenance import this_cell
 from ..shipping.modules import watching
 
 _MARK = "_gpujobs_statement"
@@ -69,7 +70,7 @@ class Recorder:
             return
         self._has_begun, texts = True, self.shell.history_manager.input_hist_raw
         cells = [self._by_text(number, text) for number, text in enumerate(texts) if text.strip()]
-        if cells and (key := _cell_id(self.shell)):
+        if cells and (key := this_cell()[0]):
             cells[-1][0].key, cells[-1][0].has_id = key, True
         unobserved.adopt(self.record, cells)
 
@@ -97,7 +98,7 @@ class Recorder:
         if self._depth > 1:
             return
         self.begin()
-        key, text = _cell_id(self.shell), info.raw_cell or ""
+        key, text = this_cell()[0], info.raw_cell or ""
         number = len(self.shell.history_manager.input_hist_raw) - (not info.store_history)
         magic = _FIRST_LINE.match(text)
         self.run = Run(
@@ -274,8 +275,3 @@ def _blank_lines(text: str) -> int:
 def _request(shell: Any) -> dict[str, Any]:
     request = shell.kernel.get_parent() if hasattr(shell, "kernel") else {}
     return request.get("metadata") or {}
-
-
-def _cell_id(shell: Any) -> str:
-    request = _request(shell)
-    return str(request.get("cellId") or (request.get("colab") or {}).get("cell_id") or "")

@@ -6,11 +6,13 @@ import os
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import secrets
+from ..analysis.modules.origins import is_installed_path
 from ..store.layout import PayloadPaths
+from ..store.patterns import is_inside
 from ..store.records import from_record
 from .values.buffers import Extent
 
@@ -51,7 +53,42 @@ class Manifest:
     # Whether the code may prepare for an import, so that only `imports` can come before it.
     prepares_imports: bool = True
     paths: dict[str, Any] = field(default_factory=dict)  # the fields of a `NamedPaths`
+    notebook_env: list[str] = field(default_factory=list)  # variables that cells set, or code reads
     needed_secrets: list[str] = field(default_factory=list)  # the variables that a job must have
+
+    def moved_here(self, path: list[str]) -> "Manifest":
+        """For a run in this working directory and environment, whose `sys.path` is that."""
+        was, here = self.directory, os.getcwd()
+
+        def moved(name: str) -> str:
+            is_beside = was and is_inside(name, was)
+            return (
+                os.path.normpath(os.path.join(here, os.path.relpath(name, was)))
+                if is_beside
+                else name
+            )
+
+        inherited = self.inherited_env or {}
+        own = (
+            each
+            for each in self.path
+            if was and is_inside(each, was) and not is_installed_path(each + os.sep)
+        )
+        return replace(
+            self,
+            directory=here,
+            path=[*map(moved, own), *path],
+            main_file=self.main_file and moved(self.main_file),
+            inherited_env={
+                **os.environ,
+                **{k: inherited[k] for k in self.notebook_env if k in inherited},
+            },
+            modules={k: (moved(file), *rest) for k, (file, *rest) in self.modules.items()},  # type: ignore[misc]
+            scripts={moved(name): extent for name, extent in self.scripts.items()},
+            ordered_imports=[
+                (n, how | {"folder": moved(how["folder"])}) for n, how in self.ordered_imports
+            ],
+        )
 
     def encode(self, found: secrets.Secrets) -> bytes:
         hidden = {

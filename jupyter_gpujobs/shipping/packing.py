@@ -19,6 +19,7 @@ from .. import secrets
 from ..analysis.modules.history import Actor
 from ..analysis.reading.bytecode import code_info, leading_imports
 from ..analysis.reading.syntax import root
+from ..configs.describing import describe_all
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.patterns import NamedPaths
 from ..store.records import Record
@@ -59,6 +60,7 @@ class Shipment:
     paths: NamedPaths = field(default_factory=NamedPaths)
     warnings: list[str] = field(default_factory=list)
     source: dict[str, str] = field(default_factory=dict)  # by cell or file, for people to read
+    values: dict[str, str] = field(default_factory=dict)  # what was captured, in a few words each
     # The statements that a job must run too. If there are any, nothing else has been packed.
     to_run_again: set[Actor] = field(default_factory=set)
 
@@ -212,6 +214,7 @@ class _Packed:
                 k: secrets.Secrets(vault).hidden(v) for k, v in vault.items()
             }
         shipment.source = sources.for_reading(manifest, files)
+        shipment.values = describe_all(self._captured())
         shipment.paths = paths.named(stream, self.inputs.function, manifest.sources, files)
         manifest.paths = {
             name: [each for each in value if not self.secrets.occur_in(each)]
@@ -233,6 +236,12 @@ class _Packed:
         shipment.files[payload.manifest.name] = [manifest.encode(self.secrets)]
         shipment.warnings += surroundings.notices(frozen, self.env, self.portable)
         return shipment
+
+    def _captured(self) -> Record:
+        prelude, read = self.inputs.prelude, surroundings.environment_read(self.frozen, self.env)
+        found = {k: v for step in prelude.steps for k, v in step.before.items()}
+        found |= self.stream.shipped | prelude.given
+        return found | {f"os.environ[{k!r}]": v for k, v in (read | self.env).items()}
 
     def _fingerprint(
         self, digests: Digests, commands: scripts.Scripts, values_of: dict[str, Values]
@@ -283,6 +292,7 @@ class _Packed:
             main_file=main.get("__file__"),
             inherited_env=None if portable else dict(os.environ),
             env=self.env,
+            notebook_env=[] if portable else surroundings.notebooks_variables(frozen),
             imports=imports,
             likely_imports=_likely_imports(imports, frozen),
             sets_environment=frozen.sets_environment(),
@@ -326,6 +336,7 @@ def _add_configs(shipment: Shipment, packer: ConfigPacker, payload: PayloadPaths
 def _add_data(shipment: Shipment, data: DataFile, payload: PayloadPaths) -> None:
     if data.chunks:
         shipment.files[payload.data(data.digest).name] = data.chunks
+        shipment.files |= {payload.data(name).name: [view] for name, view in data.apart.items()}
 
 
 def _prepares_imports(frozen: Frozen) -> bool:

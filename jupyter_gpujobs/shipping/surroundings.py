@@ -1,5 +1,6 @@
 """What shipped code reads from its process and not from its pickle: variables and `hash`."""
 
+import functools
 import os
 import re
 import sys
@@ -25,6 +26,20 @@ def environment_read(frozen: Frozen, given: Collection[str]) -> dict[str, str]:
             names.update(re.findall(r"\$\{?(\w+)", " ".join(found.strings)))
     names = {name for name in names & os.environ.keys() if not _PER_PROCESS.fullmatch(name)}
     return {name: os.environ[name] for name in sorted(names) if name not in given}
+
+
+def notebooks_variables(frozen: Frozen) -> list[str]:
+    """Those that belong with the code wherever it runs: set since the start, or read by it."""
+    changed = (k for k, v in os.environ.items() if _first_environment().get(k) != v)
+    own = {name for name in changed if not _PER_PROCESS.fullmatch(name)}
+    return sorted((own | environment_read(frozen, ()).keys()) - {"GPUJOBS_DIR"})
+
+
+@functools.cache
+def _first_environment() -> dict[str, str]:
+    import psutil
+
+    return psutil.Process().environ()
 
 
 def absent_globals(functions: Collection[FunctionType]) -> set[str]:
@@ -54,6 +69,4 @@ def notices(frozen: Frozen, env: dict[str, str], portable: bool) -> Iterator[str
 
 def _hashes_with(seed: str) -> bool:
     """Whether this process started with that seed. Setting it in a cell comes too late."""
-    import psutil
-
-    return seed.isdigit() and psutil.Process().environ().get("PYTHONHASHSEED") == seed
+    return seed.isdigit() and _first_environment().get("PYTHONHASHSEED") == seed

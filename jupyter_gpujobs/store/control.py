@@ -32,10 +32,12 @@ class Ownership:
 
     def remove_unneeded_payloads(self) -> None:
         state, paths = self.reader.state, self.reader.paths
-        needed = paths.payload(state.spec.payload).folder if state.needs_payload else None
+        latest = paths.payload(state.spec.payload)
         for folder in paths.payloads.glob("*"):
-            if folder != needed:
+            if folder != latest.folder or not (state.named or state.can_go_on):
                 shutil.rmtree(folder, ignore_errors=True)
+        if not (state.can_go_on or state.spec.search):  # a kept payload is meant to be shared
+            latest.cluster.unlink(missing_ok=True)
 
 
 class SupervisorConnection:

@@ -84,6 +84,21 @@ def installed() -> dict[str, str]:
     return found
 
 
+def used(paths: SweepPaths, version: int) -> dict[str, str]:
+    """The version of each package that those jobs imported, and words for each file that they read."""
+    found, versions, imported = dict[str, str](), dict[str, str](), set[str]()
+    for kind, first, *rest in Follower(paths.inputs(version)).json_lines():
+        if kind == "installed":
+            versions = first
+        elif kind == "imported":
+            imported.update(first)
+        elif kind == "file":
+            found[f"the file {first}"] = f"{rest[0]:,} bytes, {rest[2][:8] or 'no digest'}"
+    owners = import_module("importlib.metadata").packages_distributions() if imported else {}
+    names = {re.sub(r"[-.]", "_", n).lower() for k in imported for n in owners.get(k, [k])}
+    return found | {f"the package {k}": v for k, v in sorted(versions.items()) if k in names}
+
+
 def written(paths: SweepPaths) -> set[str]:
     return {
         _path_of(paths, each) for each in Follower(paths.written).json_lines() if type(each) is str

@@ -63,6 +63,7 @@ class Reader:
         self.helpers: list[threading.Thread] = []  # that a script must wait for, too
         self.listeners: list[Callable[[], object]] = []  # called when there are new records
         self.exit_message = ""  # why that supervisor ended, if it said
+        self.launched_by = "", ""  # if this kernel did: the cell's id, and its run's
         self._identity = b""
         self._refreshed = 0.0
 

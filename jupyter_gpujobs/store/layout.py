@@ -184,6 +184,10 @@ class SweepPaths:
         """The text of that payload's code, which outlasts it."""
         return self.folder / f"sources/{payload}.py"
 
+    def facts(self, payload: str) -> Path:
+        """Its captured values in words, its Python and its git commit."""
+        return self.folder / f"sources/{payload}.json"
+
     def inputs(self, version: int) -> Path:
         """What the jobs of that version of the code read and imported."""
         return self.folder / f"inputs-{version}.jsonl"

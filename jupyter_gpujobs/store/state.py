@@ -69,9 +69,8 @@ class SweepState:
         return sum(self.counts[status] for status in FAILURES)
 
     @property
-    def needs_payload(self) -> bool:
-        if self.spec.search and self.named:  # it may be given more trials
-            return True
+    def can_go_on(self) -> bool:
+        """Whether some job has yet to run, or can be retried."""
         return bool(self.unfinished) or any(self.counts[s] for s in (*RETRYABLE, Status.CANCELLED))
 
     @property

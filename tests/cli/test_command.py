@@ -96,7 +96,7 @@ def test_status_ranks_groups_failures_and_tells_the_time_left(workspace):
     until(lambda: "running 5%" in gpujobs(workspace, "status", "night").stdout)
     first, _, *lines = gpujobs(workspace, "status", "night").stdout.splitlines()
     assert re.fullmatch(r"night: 2 done, 2 failed, 1 running, about .*\ds left", first)
-    assert any(line.startswith("Highest score so far: 1, job 3 (n=1, ") for line in lines)
+    assert any(line.startswith("Highest score so far: 1, job 3, n=1") for line in lines)
     assert "2 jobs, first job 0: ZeroDivisionError: division by zero" in lines
     ranked = gpujobs(workspace, "status", "night", "--min", "score").stdout.splitlines()
     assert [row.split()[0] for row in ranked[2:4]] == ["2", "3"]

@@ -98,7 +98,7 @@ def test_nested_values_get_columns_and_a_config_objects_seed_is_the_jobs(shared)
     ]
     frame = shared.value("attach(sweep.name).to_dataframe().filter(like='.').to_dict('list')")
     assert frame == {"cfg.seed": [3, 3, 4, 4], "cfg.optim.betas": [[1], [2], [1], [2]]}
-    assert "<th>cfg.optim.betas</th>" in str(shared.run("sweep").displays)
+    assert "<b>cfg.optim.betas</b>" in str(shared.run("sweep").displays)
     shared.run("other = launch(lambda data, n: 0, grid(data={'seed': 3}, n=[1, 2]))")
     assert shared.value("other[0].seed != other[1].seed")
 

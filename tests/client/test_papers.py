@@ -1,6 +1,6 @@
 """From a sweep to a paper: running one method again, and tables and plots of final values."""
 
-import html
+from page import words
 
 from jupyter_gpujobs.client.tables import _latex
 
@@ -79,5 +79,6 @@ def test_each_data_set_has_its_own_winner_over_folds(shared):
         def work(dataset, m, fold): return {"acc": {"a": 9 + m, "b": 5 - m}[dataset] + fold}
         sweep = launch(work, grid(dataset=["a", "b"], m=[0, 1], fold=[0, 2])).wait()
     """)
-    shown = html.unescape(str(shared.run("sweep").displays))
-    assert "For dataset='a': 11 ± 1.4 over 2 seeds, m=1. For dataset='b': 6 ± 1.4" in shown
+    shown = words(shared.run("sweep").displays[1]["text/html"])
+    assert "For dataset='a': 11 ± 1.4 over 2 seeds, m=1 The runner-up is within noise" in shown
+    assert "For dataset='b': 6 ± 1.4" in shown

@@ -71,7 +71,7 @@ def simulated_lab():
 def settled(board, jobs, first_held):
     expect(board.locator(".gj-slot[data-job]")).to_have_count(jobs)
     for index in range(first_held, first_held + jobs):
-        width = f"width:{(9 + index * 11 % 29) * 2.5:.1f}%"
+        width = f"width: {(9 + index * 11 % 29) * 2.5:g}%;"
         expect(board.locator(f'[data-job="{index}"] b[style="{width}"]')).to_be_visible()
 
 

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_gpujobs.model.bands import band
 from jupyter_gpujobs.model.curves import Curves
+from jupyter_gpujobs.model.lines import band
 from jupyter_gpujobs.model.logs import LogTail
 from jupyter_gpujobs.model.thinning import ThinLine
 from jupyter_gpujobs.store.jobfiles import LastMetrics

@@ -15,7 +15,8 @@ def standings(kernel, workspace):
     page = Page(kernel, "attach('x')")
     page.until(lambda: page["leaders"].get("best"))
     lines = workspace.python("-m", "jupyter_gpujobs", "status", "x").stdout.splitlines()
-    return words(page.summary), lines[-1], page["leaders"]["best"]["max:acc"]
+    sent = page["leaders"]["best"]["max:acc"]
+    return words(page.summary), lines[-len(sent)], sent[0]
 
 
 def test_jobs_that_differ_only_in_a_label_share_a_seed(shared, shared_workspace):
@@ -44,7 +45,7 @@ def test_a_key_that_numbers_replicates_is_averaged_over(shared, shared_workspace
     ]
     plain, command, sent = standings(shared, shared_workspace)
     assert command == "Highest mean acc: 3 ± 1 over 3 seeds, width=2" and command in plain
-    assert sent == {"job": 3, "figure": "3 ± 1 over 3 seeds"}
+    assert sent == ["Highest mean acc: ", "3 ± 1", " over 3 seeds, width=2", 3]
 
 
 def test_scores_that_merely_tie_get_no_notice_but_equal_curves_do(shared):
@@ -66,7 +67,7 @@ def test_no_view_names_a_winner_along_an_idle_axis(shared, shared_workspace):
     assert any(each.startswith("lr made no difference") for each in shared.value("sweep.notices"))
     plain, command, sent = standings(shared, shared_workspace)
     assert command == "Highest acc: 0.5, width=2, with any lr" and command in plain
-    assert sent == {"job": 1, "figure": "0.5", "idle": ["lr"]}
+    assert sent == ["Highest acc: ", "0.5", ", width=2, with any lr", None]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_nothing_wins_if_no_axis_moves_the_value_though_times_differ(
         sweep = launch(train, grid(lr=[0.1, 0.2]{axes}), name="x").wait()
     """)
     plain, command, sent = standings(shared, shared_workspace)
-    assert command == sent["tie"] == f"No winner: lr made no difference to acc ({figure})."
+    assert command == sent[0] == f"No winner: lr made no difference to acc ({figure})."
     assert command in plain and "Highest" not in plain
 
 
@@ -88,7 +89,7 @@ def test_nothing_wins_if_no_axis_moves_the_value_though_times_differ(
 def test_the_exported_page_stars_no_job_that_only_ties(shared, shared_workspace, lab):
     with lab.browser_page() as page:
         for widths, text, stars in (
-            ("[1, 2]", "Highest acc: 0.5 width=2 with any lr", 1),
+            ("[1, 2]", "Highest acc: 0.5, width=2, with any lr", 1),
             ("[2]", "No winner: lr made no difference to acc (0.5).", 0),
         ):
             shared.run(TWO_AXES.replace("[1, 2]", widths).replace("--name x", ""))

@@ -1,10 +1,13 @@
 """The time left, worked out from journals whose times are made up."""
 
+import heapq
 import os
+import random
 import time
 
 import pytest
 
+from jupyter_gpujobs import grid
 from jupyter_gpujobs.model import time_left
 from jupyter_gpujobs.model.stats import SweepStats
 from jupyter_gpujobs.model.view import SweepView
@@ -21,7 +24,7 @@ def sweep_with(tmp_path, ended, queued, spent, **spec):
     records = [
         events.Launch("train", LaunchSpec(**spec), {}, 0, time=now),
         events.Devices([Device(None, "cpu", "", "CPU")], {"cpu": 1}),
-        events.Add([(str(n), {"n": n}) for n in range(len(ended) + 1 + queued)], {}),
+        events.Add([(str(n), {"seed": n}) for n in range(len(ended) + 1 + queued)], {}),
     ]
     for number, (status, duration) in enumerate(ended):
         records.append(events.AttemptStart(number, ["cpu"], 0, now))
@@ -32,15 +35,80 @@ def sweep_with(tmp_path, ended, queued, spent, **spec):
 
 
 def left(view):
-    return time_left.of_sweep(view, SweepStats(view))
+    return time_left.TimeLeft(view, SweepStats(view)).of_sweep()
 
 
-@pytest.mark.parametrize(
-    ("busy", "queued", "slots", "expected"),
-    [([4, 9], 0, 2, 9), ([4, 9], 1, 2, 14), ([4], 3, 4, 10), ([2, 2, 2, 2], 4001, 4, 10_012)],
-)
-def test_it_allows_for_the_slots(busy, queued, slots, expected):
-    assert time_left.finish_time(busy, queued, slots, typical=10) == expected
+def replay(tmp_path, monkeypatch, configs, length, slots, change):
+    """Run jobs on three cards by a made-up clock. Gives, at 50 moments, the estimate and the truth.
+
+    From the `change`-th job's start on, the cards have the second of `slots`.
+    """
+    cards = [Device(n, f"gpu{n}", "", "GPU") for n in range(3)]
+    now, running, records = 0.0, [], []
+
+    def give(slots):
+        records.append((now, events.Devices(cards, {f"gpu{n}": s for n, s in enumerate(slots)})))
+        return slots
+
+    def end_one():
+        end, number, _, took = heapq.heappop(running)
+        records.append((end, events.AttemptEnd(number, "done", end, duration=took)))
+        return end
+
+    room, changed = give(slots[0]), 0.0
+    for number, config in enumerate(configs):
+        while not (free := [n for n in range(3) if sum(r[2] == n for r in running) < room[n]]):
+            now = end_one()
+        took = length(**config)
+        heapq.heappush(running, (now + took, number, free[0], took))
+        records.append((now, events.AttemptStart(number, [f"gpu{free[0]}"], 0, now)))
+        if number == change:
+            room, changed = give(slots[1]), now
+    while running:
+        now = end_one()
+    reader, found = Reader(SweepPaths(tmp_path)), []
+    reader.state.apply(events.Launch("train", LaunchSpec(), {}, 0, time=0))
+    reader.state.apply(events.Add([(str(n), each) for n, each in enumerate(configs)], {}))
+    for moment in (changed + (now - changed) * (n + 0.5) / 50 for n in range(50)):
+        while records[0][0] <= moment:
+            reader.state.apply(records.pop(0)[1])
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda moment=moment: moment)
+            found.append((left(SweepView(reader)), now - moment))
+    return found
+
+
+ALL, ONE, TWICE = (1, 1, 1), (0, 1, 0), (2, 2, 2)
+REPLAYS = {
+    "equal jobs": (grid(lr=[0.1, 0.2, 0.3], seed=range(8)), lambda **_: 60, ALL),
+    "cards switched off": (grid(i=range(20)), lambda i: 20, ONE),
+    "more slots": (grid(i=range(60)), lambda i: 20, TWICE),
+    "epochs first": (grid(epochs=[5, 10, 40], seed=range(6)), lambda epochs, seed: epochs, ALL),
+    "epochs last": (grid(seed=range(8), epochs=[5, 10, 40]), lambda epochs, seed: 3 + epochs, ONE),
+    "two sizes": (
+        grid(width=[64, 128, 256, 512], batch=[16, 64], lr=[0.1, 0.2], seed=range(2)),
+        lambda width, batch, **_: 5 + width**1.5 / batch,
+        ALL,
+    ),
+    "a slow model": (
+        grid(model=["small", "large"], seed=range(12)),
+        lambda model, seed: {"small": 10, "large": 90}[model],
+        TWICE,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REPLAYS)
+def test_it_is_within_a_quarter_of_the_truth_or_absent(tmp_path, monkeypatch, name):
+    (configs, length, later), noise = REPLAYS[name], random.Random(name)
+
+    def noisy(**config):
+        return length(**config) * noise.uniform(0.9, 1.1)
+
+    found = replay(tmp_path, monkeypatch, configs, noisy, (ALL, later), change=4)
+    shown = [estimate / truth for estimate, truth in found if estimate]
+    right = [each for each in shown if 0.75 <= each <= 1.25]
+    assert len(shown) >= 12 and len(shown) - len(right) <= 5
 
 
 def test_it_allows_for_pruning_and_is_absent_until_that_has_begun(tmp_path):

@@ -47,13 +47,16 @@ sweep = launch_study(train, study, space, 12, metric="spearman")
 """
 
 
+def use_ipykernel_6(workspace):
+    workspace.env["PYTHONPATH"] = f"{Path(sys.prefix) / 'ipykernel6'}:{workspace.env['PYTHONPATH']}"
+
+
 @pytest.mark.parametrize("version", [6, 7])
 def test_run_all_can_be_steered_and_looked_through(workspace, lab, version):
     expect = lab.expect
     workspace.cards("16,16")
     if version == 6:
-        older = Path(sys.prefix) / "ipykernel6"
-        workspace.env["PYTHONPATH"] = f"{older}:{workspace.env['PYTHONPATH']}"
+        use_ipykernel_6(workspace)
     cells = [
         SWEEP,
         "gate('busy')",
@@ -68,7 +71,7 @@ def test_run_all_can_be_steered_and_looked_through(workspace, lab, version):
         workspace.write("epoch0")
         for gpu in ("GPU 0", "GPU 1"):
             card = board.locator(".gj-card", has=page.get_by_text(gpu, exact=True))
-            expect(card.locator('.gj-running-bar b[style="width:25.0%"]')).to_have_count(2)
+            expect(card.locator('.gj-running-bar b[style="width: 25%;"]')).to_have_count(2)
             expect(card).to_contain_text("4.6 / 16 GB")
 
         # The kernel hears nothing, yet all that only looks still works.
@@ -85,7 +88,9 @@ def test_run_all_can_be_steered_and_looked_through(workspace, lab, version):
         expect(board.locator("tbody tr").first).to_have_attribute("data-job", "4")
 
         workspace.write("busy")
-        lab.button(board, "Pause").click()
+        expect(lab.button(board, "Pause")).to_be_enabled()
+        lab.button(board, "Pause").press("Enter")
+        expect(lab.button(board, "Unpause")).to_be_focused()
         expect(notebook.cell(3)).to_contain_text("The sweep is paused, so this waits")
         lab.button(board.locator('tr[data-job="3"]'), "Cancel").click()
         expect(board).to_contain_text("Cancel job 3 (x=3)?")
@@ -123,7 +128,8 @@ def test_a_reload_and_a_restart_are_admitted(workspace, lab):
         expect(board).to_contain_text("1 done 1 running 1 queued")
         workspace.write("go1")
         expect(board).to_contain_text("2 done 1 running")
-        expect(board).to_contain_text("the notebook saves is behind. To refresh it, run from")
+        expect(plain).to_contain_text("2 done, 1 running, as of")
+        assert "2 done, 1 running" in notebook.save().cells[1].outputs[1].data["text/html"]
         lab.button(board, "Cancel").first.click()
         lab.button(board, "Keep running").click()
 
@@ -143,6 +149,28 @@ def test_a_reload_and_a_restart_are_admitted(workspace, lab):
         expect(board).to_contain_text("The kernel is gone")
 
 
+@pytest.mark.parametrize("version", [6, 7])
+def test_a_page_that_is_reloaded_during_a_wait_is_live_again(workspace, lab, version):
+    if version == 6:
+        use_ipykernel_6(workspace)
+    cells = ["sweep = launch_widget(gate, grid(name=['a', 'b']))", "sweep.results()"]
+    with lab.open_notebook(workspace, cells) as notebook:
+        board = notebook.run(1).locator(".gj")
+        lab.expect(board).to_contain_text("1 running 1 queued")
+        notebook.start(2)
+        lab.expect(notebook.cell(2).locator(".jp-InputPrompt")).to_contain_text("*")
+        notebook.save()
+        notebook.page.reload()
+        lab.button(board.locator('tr[data-job="0"]'), "Cancel").click()
+        lab.expect(board.locator(".gj-question")).to_be_visible()
+        workspace.write("a")
+        lab.expect(board).to_contain_text("1 done 1 running")
+        lab.expect(board.locator(".gj-question")).to_have_count(0)  # its job has ended
+        lab.button(board, "Cancel").first.click()
+        lab.button(board, "Yes, cancel").click()
+        lab.expect(board).to_contain_text("1 done 1 cancelled")
+
+
 def test_a_page_too_busy_to_load_the_script_in_time_is_still_live(workspace, lab):
     with lab.open_notebook(workspace, ["sweep = launch_widget(gate, [{}])"]) as notebook:
         notebook.page.evaluate(
@@ -160,7 +188,7 @@ def test_without_the_extension_the_plain_view_is_live(workspace, lab):
         plain = notebook.run(1).locator("[class^=gj-summary]")
         lab.expect(plain).to_contain_text("1 failed, 4 running, 1 queued")
         workspace.write("epoch0")
-        lab.expect(plain.locator('progress[value="0.250"]:visible')).to_have_count(4)
+        lab.expect(plain.locator("td:visible", has_text="25%")).to_have_count(4)
         for text in ("GPU 1", "ValueError: bad batch", "pip install anywidget"):
             lab.expect(plain).to_contain_text(text)
         lab.expect(notebook.page.locator(".gj")).to_have_count(0)
@@ -254,7 +282,12 @@ def test_eight_gpus_with_two_jobs_each_fit_in_both_themes(workspace, lab):
         lab.expect(board.locator(".gj-what", has_text="…old…")).to_have_count(8)
         spilling = """all => all.filter(each =>
             each.scrollWidth > each.clientWidth || each.scrollHeight > each.clientHeight).length"""
-        assert notebook.page.locator(".gj-card, .gj-what").evaluate_all(spilling) == 0
+        assert (
+            notebook.page.locator(".gj-card, .gj-what, .gj-slot .gj-pair > span").evaluate_all(
+                spilling
+            )
+            == 0
+        )
         assert board.locator(".gj-tabs").bounding_box()["y"] - board.bounding_box()["y"] < 620
         lab.expect(board).to_have_css("background-color", "rgb(255, 255, 255)")
         notebook.use_dark_theme()

@@ -4,6 +4,7 @@ import json
 
 import numpy
 import pytest
+from harness import until
 
 pytestmark = pytest.mark.heavy
 
@@ -60,6 +61,7 @@ def test_curves_opened_late_are_true(workspace, lab):
         for job, points in lab.drawn(board).items():
             assert_close(points, recorded(workspace, job, "val_acc"))
         board.get_by_label("Against", exact=True).select_option("epoch")
+        lab.expect(board.locator(".gj-x-tick", has_text="epoch")).to_be_visible()
         assert_close(lab.drawn(board)[0], recorded(workspace, 0, "val_acc", "epoch"))
 
         board.get_by_label("Against", exact=True).select_option("step")
@@ -78,6 +80,9 @@ def test_curves_opened_late_are_true(workspace, lab):
         mouse.move(chart["x"] + 500, chart["y"] + 102)
         mouse.up()
         lab.expect(board.locator(".gj-x-tick", has_text="5000")).to_have_count(0)
+        until(lambda: sum(1600 < x < 3000 for x, _ in lab.drawn(board)[0]) > 200)
+        whole, finer = dict(recorded(workspace, 0, "loss")), lab.drawn(board)[0][2:-2]
+        assert_close([y for _, y in finer], [whole[round(x)] for x, _ in finer])
         lab.button(board, "Reset zoom").click()
         cross = board.locator(".gj-nan").bounding_box()
         mouse.move(cross["x"] + 4, cross["y"] + 4)
@@ -102,9 +107,24 @@ def test_a_retry_from_a_checkpoint_is_flagged_by_step_and_joined_by_epoch(worksp
         lab.turn_to(board := page.locator(".gj"), "Curves")
         lab.expect(board).to_contain_text("A retry counted its steps from the start")
         board.get_by_label("Mean over seed").check()
-        assert_close(lab.drawn(board)[1], [[n, 10 - n] for n in range(5)])
+        assert_close(lab.drawn(board)[0], [[n, 10 - n] for n in range(5)])
         board.get_by_label("Against", exact=True).select_option("epoch")
         assert_close(lab.drawn(board)[0], [[n, 5 - n] for n in range(5)])
+
+
+def test_the_legend_of_means_ranks_as_the_leader_does(shared, shared_workspace, lab):
+    shared.run("""
+        def train(lr, seed):
+            for step in range(3000):
+                report(loss=seed + (lr if step < 2999 else 9 - lr))
+        launch(train, grid(lr=[1, 2], seed=[0, 1])).wait().to_html("means.html")
+    """)
+    with lab.browser_page() as page:
+        page.goto((shared_workspace.folder / "means.html").as_uri())
+        lab.turn_to(board := page.locator(".gj"), "Curves")
+        board.get_by_label("Mean over seed").check()
+        lab.expect(board.locator(".gj-winner")).to_contain_text("7.5 ± 0.71 over 2 seeds, lr=2")
+        lab.expect(board.locator(".gj-legend > div")).to_contain_text(["7.500 lr=2", "8.500 lr=1"])
 
 
 def look_through_200_jobs(lab, workspace, board):
@@ -141,6 +161,11 @@ def look_through_200_jobs(lab, workspace, board):
     mouse.move(axis["x"], axis["y"] + 40)
     mouse.up()
     expect(board).to_contain_text("25 selected")
+    lab.turn_to(board, "Jobs")
+    lab.button(board, "Filter").click()
+    board.get_by_label("Filter lr").fill("< 3")
+    lab.turn_to(board, "Compare")
+    expect(board.locator(".gj-thread")).to_have_count(6)
 
 
 def test_200_jobs_answer_which_setting_is_best_live_and_in_the_exported_page(workspace, lab):

@@ -33,14 +33,18 @@ def test_the_widget_and_the_plain_view_follow_the_sweep(workspace):
     page = Page(kernel, "sweep = launch_widget(train, grid(lr=[0.1, 0.2, 0.3], data='mnist'))")
     page.has(running=2, queued=1)
     page.until(lambda: gigabytes(page) == [4.3, None] and cards(page, "jobs") == [[0], [1]])
-    page.until(lambda: "#1 lr=0.2 25% loss 2.000" in words(page.summary))
+    page.until(lambda: "#1 lr=0.2 ███░░░░░░░░░ 25% loss 2.000" in words(page.summary))
     assert page["columns"]["keys"] == ["lr"] and page.rows()[1]["fraction"] == 0.25
     page.act("pause")
     page.says("Paused")
     kernel.run(GO)
     page.until(lambda: "2 done, 1 queued, as of 20" in words(page.summary))
     assert "Lowest" not in page.summary and "pip install anywidget" in page.summary
-    page.until(lambda: page["leaders"]["best"].get("min:loss") == {"job": 0, "figure": "1"})
+    page.until(lambda: page["leaders"]["best"].get("min:loss"))
+    assert page["leaders"]["best"]["min:loss"] == [
+        ["Lowest loss so far: ", "1", ", job 0, lr=0.1", 0],
+        ["This goes by each job's final value, not its best.", "", "", None],
+    ]
     page.act("unpause")
     page.until(lambda: "Lowest loss: 1, job 0, lr=0.1" in words(page.summary))
     assert "at least" not in page.summary
@@ -120,16 +124,18 @@ def test_a_page_that_missed_updates_gets_them_in_answer_to_its_own_message(share
     assert '["done",1]' in answer["content"]["data"]["state"]["gj:head"]
 
 
-def test_earlier_sweeps_are_shown_on_the_cards_and_cancelled_together(shared):
-    shared.run("first = [launch(gate, [{}], name=n, jobs_per_gpu=2, gpu_ids=0) for n in 'ab']")
-    shared.run("until(lambda: all(each[0].gpu_ids for each in first))")
-    page = Page(shared, "sweep = launch_widget(gate, [{}], gpu_ids=0)")
+def test_running_a_cell_again_offers_to_cancel_only_the_run_that_it_replaces(shared):
+    start = "launch(gate, [{}], name=%r, jobs_per_gpu=2, gpu_ids=0)"
+    for name in "ab":
+        shared.finish(shared.start(f"{name} = {start % name}", cell=name))
+    shared.run("until(lambda: a[0].gpu_ids and b[0].gpu_ids)")
+    shared.finish(shared.start(f"sweep, twin = {start % 'c'}, {start % 'd'}", cell="b"))
+    page = Page(shared, "twin")
     page.until(lambda: cards(page, "others") == [["a", "b"]])
-    earlier = page["kernel"]["earlier"]
-    assert [each["words"][:2] for each in earlier] == ["a:", "b:"]
-    page.act("cancel_others", [each["folder"] for each in earlier])
-    page.until(lambda: cards(page, "jobs") == [[0]] and not page["kernel"]["earlier"])
-    assert shared.value("[statuses(each.wait()) for each in first]") == [["cancelled"]] * 2
+    [earlier] = page["kernel"]["earlier"]
+    page.act("cancel_others", [earlier["folder"]])
+    page.until(lambda: not page["kernel"]["earlier"])
+    assert shared.value("statuses(a), statuses(b.wait())") == (["running"], ["cancelled"])
 
 
 def test_the_jobs_of_a_joined_sweep_that_a_launch_leaves_out_are_shown(shared):
@@ -226,6 +232,20 @@ def test_the_leader_is_the_best_mean_over_seeds_not_a_lucky_one(shared):
     page.until(lambda: "Lowest mean acc: 50" in words(page.summary))
 
 
+def test_the_leader_says_when_it_is_within_noise_or_a_seed_diverged(shared):
+    shared.run("""
+        def train(lr, seed):
+            return {"acc": {1: [60, 64], 2: [59, 63], 3: [90, float("nan")]}[lr][seed]}
+    """)
+    page = Page(shared, "sweep = launch_widget(train, grid(lr=[1, 2, 3], seed=[0, 1]), wait=True)")
+    page.until(lambda: "6 done" in page.summary and "so far" not in page.summary)
+    assert (
+        "Highest mean acc with every seed: 62 ± 2.8 over 2 seeds, lr=1 "
+        "Better, but a seed diverged: 90 over 1 of 2 seeds (1 diverged), lr=3. "
+        "The runner-up is within noise of it: 61 ± 2.8 over 2 seeds, lr=2."
+    ) in words(page.summary)
+
+
 def test_a_jobs_outputs_follow_clear_output_and_retries(shared):
     shared.run("""
         from IPython.display import Markdown, clear_output
@@ -261,7 +281,7 @@ def test_a_metric_among_250_is_whole_when_it_is_looked_at(shared):
     page = Page(shared, "sweep")
     page.wish(tab="curves", metric="m249", x="tokens")
     traces = page.until(lambda: page.of("focus", 0).get("traces", {}).get("m249"))
-    assert traces["line"][1:] == [[249 + n % 7 for n in range(100)], list(range(0, 800, 8))]
+    assert traces["line"] == [list(range(0, 800, 8)), [249 + n % 7 for n in range(100)]]
     page.until(lambda: len(page.of("curves", 0).get("traces", ())) == 251)
 
 
@@ -322,7 +342,9 @@ def test_a_saved_notebook_keeps_a_summary(shared_workspace):
     NotebookClient(notebook, resources=where).execute(env=shared_workspace.env)
     assert notebook.cells[1].outputs == []
     del notebook.metadata["widgets"]  # as JupyterLab saves it
-    body = HTMLExporter().from_notebook_node(notebook)[0].partition("<body")[2]
+    exporter = HTMLExporter(sanitize_html=True)  # as JupyterLab's export may be
+    body = exporter.from_notebook_node(notebook)[0].partition("<body")[2]
+    assert "<" not in words(body).partition("Dashboard of")[2].replace("<lambda>", "")
     for expected in ("1 done, 1 failed in", "1 job: ZeroDivisionError", "1 done 4 0.2500"):
         assert expected in words(body)
 

@@ -135,7 +135,7 @@ def test_settings_are_stopped_and_win_within_their_task(shared, shared_workspace
     """)
     assert shared.value("statuses(sweep)") == ["done", "done", "pruned"]
     status = shared_workspace.python("-m", "jupyter_gpujobs", "status", "s").stdout
-    assert "Lowest val_loss. For lang='easy': 1, x=1. For lang='hard': 12, x=2." in status
+    assert "For lang='easy': 1, job 0, x=1\nFor lang='hard': 12, job 1, x=2\n" in status
     assert "Did you mean lang?" in shared.fails("in_order(work, *configs, task='langs')")
 
 

@@ -6,10 +6,11 @@
  * @import {Columns, Order, Parts, Row, PageState} from "./parts.js"
  * @typedef {{tools: Child, body: Child}} Tab
  */
+import { render } from "preact";
 import { cards } from "./cards.js";
 import { Compare } from "./compare.js";
 import { Curves } from "./curves.js";
-import { h, patch } from "./dom.js";
+import { h } from "./dom.js";
 import { Failures } from "./failures.js";
 import { header } from "./header.js";
 import { JobView } from "./job.js";
@@ -33,13 +34,15 @@ export class App {
   tab = "jobs";
   /** @type {Order | null} what the user has picked to judge by */
   objective = null;
-  /** @type {{text: string, action: string, argument: unknown} | null} */
+  /** @type {{text: string, action: string, argument: unknown, applies: () => boolean} | null} */
   question = null;
   /** @type {JobView | null} */
   jobView = null;
   /** @type {Map<number, Row>} */
   rows = new Map();
   columns = NO_COLUMNS;
+  /** The plain view, which is what the notebook saves, no longer gets the kernel's updates. */
+  wantsPlain = false;
   savedIsBehind = false;
   width = 800;
   #frame = 0;
@@ -113,9 +116,12 @@ export class App {
     );
   }
 
-  /** @type {(text: string, action: string, argument?: unknown) => void} */
-  ask(text, action, argument) {
-    this.set(this, { question: { text, action, argument } });
+  /**
+   * Ask before an action, for as long as the question `applies`.
+   * @type {(text: string, applies: () => boolean, action: string, argument?: unknown) => void}
+   */
+  ask(text, applies, action, argument) {
+    this.set(this, { question: { text, action, argument, applies } });
     requestAnimationFrame(() =>
       this.#root.querySelector(".gj-question")?.scrollIntoView({ block: "nearest" }),
     );
@@ -131,6 +137,7 @@ export class App {
   close() {
     cancelAnimationFrame(this.#frame);
     this.#observer.disconnect();
+    render(null, this.#root);
   }
 
   #draw() {
@@ -138,6 +145,7 @@ export class App {
     this.rows = this.parts.rows();
     this.columns = this.parts.get("columns") ?? NO_COLUMNS;
     this.#root.classList.toggle("gj-stale", !!this.link && this.isStale && !head?.done);
+    if (!this.question?.applies()) this.question = null;
     const panels = head
       ? [
           header(this, head),
@@ -147,7 +155,7 @@ export class App {
           this.#tabs(),
         ]
       : [empty(`The sweep ${this.absence}.`)];
-    patch(this.#root, panels);
+    render(panels, this.#root);
     this.link?.sendState(this.#pageState());
   }
 
@@ -192,6 +200,9 @@ export class App {
       before: jobView?.log.before ?? null,
       metric,
       x,
+      zoom:
+        (tab === "job" ? jobView : tab === "curves" ? this.curves : null)?.chart.zoom?.x ?? null,
+      wants_plain: this.wantsPlain,
       objective,
       ...this.jobs.pageState(),
     };

@@ -166,7 +166,12 @@ function job(app, row) {
       "div.gj-figures",
       null,
       values.map(([name, value]) => [
-        h("span.gj-pair", null, h("i", null, shorten(name, 18)), ` ${number(value)}`),
+        h(
+          "span.gj-pair",
+          null,
+          h("i", null, shorten(name, 18)),
+          h("span", null, ` ${number(value)}`),
+        ),
         " ",
       ]),
     ),
@@ -191,7 +196,12 @@ function brief(app, row) {
   return pairs.slice(0, 8).map(([key, [label, value]]) => {
     const isNamed = fits || typeof value === "number" || /^(True|False|None)$/.test(label);
     return [
-      h("span.gj-pair", null, isNamed && h("i", null, `${shorten(key, fits ? 30 : 6)}=`), label),
+      h(
+        "span.gj-pair",
+        null,
+        isNamed && h("i", null, `${shorten(key, fits ? 30 : 6)}=`),
+        h("span", null, label),
+      ),
       " ",
     ];
   });

@@ -15,13 +15,18 @@
  * @property {string} [colour]
  * @property {boolean} [running]
  * @property {boolean} [replaced] by a later attempt
+ * @property {number} [final] a mean's, from its jobs' final values
+ * @property {boolean} [lacksSeed]
  *
  * @typedef {{px: number[], py: number[], d: string, band: string, key: string}} Shape
  * @typedef {{x: [number, number], y: [number, number] | null}} Zoom
  */
+import { extent as extremes } from "d3-array";
+import { area, line as path } from "d3-shape";
 import { h } from "./dom.js";
 import { number, plural } from "./format.js";
 import { distance, overlay, pixelOf } from "./hover.js";
+import { entry } from "./parts.js";
 import { button } from "./pieces.js";
 import { isDrawable, scale } from "./scales.js";
 
@@ -44,13 +49,22 @@ export class Chart {
   }
 
   /**
+   * The zoom, which ends when the axes change.
+   * @type {(x: string, y: string, log: boolean) => Zoom | null}
+   */
+  zoomFor(x, y, log) {
+    const subject = JSON.stringify([x, y, log]);
+    if (subject !== this.#subject) [this.#subject, this.zoom] = [subject, null];
+    return this.zoom;
+  }
+
+  /**
    * @param {Series[]} series
    * @param {{x: string, y: string, log: boolean, height: number, width: number}} how
    * @returns {{picture: Child, notes: Child}}
    */
-  draw(series, { x: xName, y: yName, log, height, width }) {
-    const subject = JSON.stringify([xName, yName, log]);
-    if (subject !== this.#subject) [this.#subject, this.zoom] = [subject, null];
+  draw(series, { x: against, y: yName, log, height, width }) {
+    const xName = against || "step";
     const xRange =
       this.zoom?.x ??
       extent(
@@ -59,8 +73,11 @@ export class Chart {
       );
     const spans = series.map(({ line }) => heights(line, this.zoom ? xRange : null, log));
     const whole = extent(spans.flat(), log);
-    const yRange =
-      this.zoom?.y ?? (log || this.fitsAll || this.zoom ? whole : typical(spans, whole));
+    const ceiling = entry(this.app.parts.get("ceilings") ?? {}, yName) ?? Infinity;
+    const usual = extent(spans.filter(([, top]) => top <= ceiling).flat(), log);
+    const showsAll = log || this.fitsAll || this.zoom || usual[0] > usual[1];
+    /** @type {[number, number]} */
+    const yRange = this.zoom?.y ?? (showsAll ? whole : [whole[0], usual[1]]);
     const isWhole = series.every(({ line }) => line.xs.every(Number.isInteger));
     const x = scale(xRange, [LEFT + 6, width - RIGHT - 6], { ticks: width / 80, whole: isWhole });
     const y = scale(yRange, [height - BOTTOM, TOP], {
@@ -271,11 +288,8 @@ function tooltip({ name, line, replaced }, at, [xName, yName]) {
 
 /** @type {(values: number[], isLog: boolean) => [number, number]} */
 function extent(values, isLog) {
-  let [low, high] = [Infinity, -Infinity];
-  for (const value of values) {
-    if (isDrawable(value, isLog)) [low, high] = [Math.min(low, value), Math.max(high, value)];
-  }
-  return [low, high];
+  const [low, high] = extremes(values, (value) => (isDrawable(value, isLog) ? value : null));
+  return [low ?? Infinity, high ?? -Infinity];
 }
 
 /** @type {(line: Line, range: [number, number] | null, isLog: boolean) => [number, number]} */
@@ -291,38 +305,20 @@ function heights({ xs, ys, stds }, range, isLog) {
   );
 }
 
-/**
- * A range that lets a few diverged jobs leave the frame, rather than flatten all the others.
- * @type {(spans: [number, number][], whole: [number, number]) => [number, number]}
- */
-function typical(spans, [low, high]) {
-  const tops = spans
-    .map(([, top]) => top)
-    .filter(Number.isFinite)
-    .sort((a, b) => a - b);
-  const usual = tops[Math.floor(((tops.length - 1) * 3) / 4)] - low;
-  return [
-    low,
-    tops.length < 4 || !usual ? high : Math.max(...tops.filter((top) => top - low <= 10 * usual)),
-  ];
-}
-
 /** @type {(line: Line, x: Scale, y: Scale) => Shape} */
 function shapeOf({ xs, ys, stds }, x, y) {
   // Browsers draw nothing of a path that goes much further out.
   /** @type {(pixel: number) => number} */
   const tidy = (pixel) => Math.round(Math.max(-1e6, Math.min(1e6, pixel)) * 100) / 100;
   const [px, py] = [xs.map((value) => tidy(x.at(value))), ys.map((value) => tidy(y.at(value)))];
-  let d = "";
-  for (const [at, down] of py.entries()) {
-    if (Number.isNaN(down)) continue;
-    d += Number.isFinite(py[at - 1]) ? `L${px[at]},${down}` : `M${px[at]},${down}h0`;
-  }
-  const kept = stds ? [...px.keys()].filter((at) => Number.isFinite(py[at] + stds[at])) : [];
-  /** @type {(sign: number) => string[]} */
-  const edge = (sign) =>
-    kept.map((at) => `${px[at]},${tidy(y.at(ys[at] + sign * (stds?.[at] ?? 0))) || 1e4}`);
-  const band = kept.length ? `M${[...edge(1), ...edge(-1).reverse()].join("L")}Z` : "";
+  const places = [...px.keys()];
+  /** @type {(sign: number) => (at: number) => number} */
+  const edge = (sign) => (at) => tidy(y.at(ys[at] + sign * (stds?.[at] ?? 0))) || 1e4;
+  /** @type {(at: number) => number} */
+  const across = (at) => px[at];
+  const d = path(across, (at) => py[at]).defined((at) => !Number.isNaN(py[at]))(places) ?? "";
+  const spread = area(across, edge(-1), edge(1));
+  const band = (stds && spread.defined((at) => Number.isFinite(py[at] + stds[at]))(places)) ?? "";
   return { px, py, d, band, key: x.key + y.key };
 }
 

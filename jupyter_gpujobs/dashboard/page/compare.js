@@ -115,7 +115,7 @@ export class Compare {
         ? [`${count(chosen.size)} selected. `, clear]
         : "Drag along an axis to select.",
     );
-    return { tools, body: [picture, !isGrouped && app.jobs.filterNote(), words] };
+    return { tools, body: [picture, app.jobs.filterNote(), words] };
   }
 
   /** @type {(name: string) => Item[]} */
@@ -133,7 +133,10 @@ export class Compare {
   /** @type {(name: string) => Item[]} */
   #settings(name) {
     const { keys = [], names = [], rows = [] } = this.app.parts.get("settings") ?? {};
-    return rows.map(({ jobs, cells, values, size }) => {
+    const { jobs } = this.app;
+    const passing = new Set(jobs.matching(jobs.sent()).map((row) => row.setting));
+    const chosen = rows.filter(({ setting }) => !jobs.isFiltered || passing.has(setting));
+    return chosen.map(({ jobs, cells, values, size }) => {
       const [mean, , n] = values[names.indexOf(name)] ?? [];
       return {
         job: jobs[0],

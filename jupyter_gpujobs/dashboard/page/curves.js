@@ -4,15 +4,14 @@
  * @import {App, Tab} from "./app.js"
  * @import {Series} from "./chart.js"
  * @import {Child} from "./dom.js"
- * @import {JobLines, Line} from "./lines.js"
+ * @import {Lines, Subject} from "./lines.js"
  * @import {Row} from "./parts.js"
- * @typedef {{row: Row, lines: JobLines}} Found
  */
 import { Chart } from "./chart.js";
 import { h } from "./dom.js";
-import { count, plural, words } from "./format.js";
+import { count, numeric, plural, words } from "./format.js";
 import { colourByKey, colourTheBest, legend } from "./legend.js";
-import { band, linesOf } from "./lines.js";
+import { linesOf } from "./lines.js";
 import { entry } from "./parts.js";
 import { checkbox, config, empty, menu, note, optionsOf } from "./pieces.js";
 
@@ -21,7 +20,7 @@ const NO_REPORTS =
 
 /**
  * A job's line, and then what its earlier attempts drew.
- * @type {(row: Row, lines: JobLines) => Series[]}
+ * @type {(row: Row, lines: Lines) => Series[]}
  */
 export function seriesOf({ job, cells, status }, { line, replaced }) {
   const name = () => [
@@ -36,7 +35,7 @@ export function seriesOf({ job, cells, status }, { line, replaced }) {
   ];
 }
 
-/** @type {(lines: JobLines[]) => Child} */
+/** @type {(lines: Lines[]) => Child} */
 export const caveats = (lines) => [
   lines.some((each) => each.partial) &&
     h("b", null, "Still reading: some lines are not whole yet. "),
@@ -55,8 +54,6 @@ export class Curves {
   log = false;
   grouped = false;
   colourBy = "";
-  /** @type {WeakMap<Line, {members: Line[], mean: Line}>} by first member */
-  #bands = new WeakMap();
 
   /** @param {App} app */
   constructor(app) {
@@ -87,20 +84,21 @@ export class Curves {
     const rows = app.jobs.matching(
       Object.keys(slots).flatMap((job) => app.rows.get(Number(job)) ?? []),
     );
-    const all = rows.map((row) => ({ row, lines: linesOf(app.parts, row.job, metric, this.x) }));
+    const subject = { metric, x: this.x, zoom: this.chart.zoomFor(this.x, metric, this.log)?.x };
+    const all = rows.map((row) => ({ row, lines: linesOf(app.parts, row.job, subject) }));
     const found = all.flatMap(({ row, lines }) => (lines?.line.xs.length ? [{ row, lines }] : []));
     const isGrouped = this.grouped && seeds.length > 0;
     const singles = found
       .filter(({ row }) => !isGrouped || row.status === "running")
       .flatMap(({ row, lines }) => seriesOf(row, lines));
-    const main = isGrouped ? this.#means(found) : singles.filter((each) => !each.replaced);
+    const main = isGrouped ? this.#means(rows, subject) : singles.filter((each) => !each.replaced);
     const series = isGrouped ? [...main, ...singles] : singles;
     const choices = keys.filter((key) => !isGrouped || !seeds.includes(key));
     const by = choices.includes(this.colourBy) ? this.colourBy : "";
     const mode = (app.order?.[0] === metric ? app.order[1] : entry(modes, metric)) ?? "min";
     const { entries, words } = by ? colourByKey(app, series, by) : colourTheBest(main, mode);
     const { picture, notes } = this.chart.draw(series, {
-      x: this.x || "step",
+      x: this.x,
       y: metric,
       log: this.log,
       height: 320,
@@ -120,7 +118,7 @@ export class Curves {
         ),
     );
     const nothing =
-      rows.length && !missing
+      rows.length && !missing && !(isGrouped && found.some(({ row }) => row.status === "done"))
         ? `No ${isGrouped ? "finished " : ""}job has such a curve.`
         : `The chart ${app.absence}.`;
     const body = [
@@ -142,7 +140,7 @@ export class Curves {
           missing > 0 &&
             h("b", null, `The line of ${plural(missing, "more job")} ${app.absence}. `),
           isGrouped &&
-            "Mean ± standard deviation of the finished seeds, as far as all of them go. ",
+            "Mean ± standard deviation of all the finished seeds, as far as all of them go. ",
           words,
           series.some((each) => each.running) && "Running jobs end in a dot. ",
           caveats(found.map(({ lines }) => lines)),
@@ -157,30 +155,21 @@ export class Curves {
     this.app.set(/** @type {Curves} */ (this), changes);
   }
 
-  /** @type {(found: Found[]) => Series[]} */
-  #means(found) {
-    const settings = Map.groupBy(
-      found.filter(({ row }) => row.status === "done"),
-      ({ row }) => row.setting,
-    );
-    return [...settings].map(([setting, seeds]) => {
-      // One that counted from the start and ended early took up a checkpoint, so it is out of step.
-      const end = Math.max(...seeds.map(({ lines }) => lines.line.xs.at(-1) ?? 0));
-      const jobs = seeds.filter(
-        ({ lines }) => !(lines.restarted && (lines.line.xs.at(-1) ?? 0) < end),
-      );
-      const members = jobs.map(({ lines }) => lines.means);
-      let known = this.#bands.get(members[0]);
-      if (
-        known?.members.length !== members.length ||
-        known.members.some((each, at) => each !== members[at])
-      ) {
-        known = { members, mean: band(members) };
-        this.#bands.set(members[0], known);
-      }
-      const { job, cells } = jobs[0].row;
-      const name = () => [config(cells, this.app.columns.seeds), h("i", null, `n=${jobs.length}`)];
-      return { key: `setting ${setting}`, job, name, line: known.mean };
+  /**
+   * Those of the settings that have one of these jobs.
+   * @type {(rows: Row[], subject: Subject) => Series[]}
+   */
+  #means(rows, subject) {
+    const { app } = this;
+    const wanted = new Set(rows.map((row) => row.setting));
+    return Object.keys(app.parts.get("followed")?.slots ?? {}).flatMap((key) => {
+      const row = app.rows.get(Number(key));
+      const mean = row && wanted.has(row.setting) && linesOf(app.parts, row.job, subject, "mean ");
+      if (!mean) return [];
+      const name = () => [config(row.cells, app.columns.seeds), h("i", null, `n=${mean.n}`)];
+      const { line, lacksSeed } = mean;
+      const final = numeric(mean.final);
+      return { key: `setting ${row.setting}`, job: row.job, name, line, final, lacksSeed };
     });
   }
 }

@@ -42,15 +42,21 @@ function buttons(app, head) {
   /** @type {(action: string) => () => void} */
   const act = (action) => () => app.link?.act(action);
   const cancel = () =>
-    app.ask("Cancel every job that has not ended? Finished results are kept.", "cancel");
+    app.ask(
+      "Cancel every job that has not ended? Finished results are kept.",
+      () => !app.parts.get("head")?.done,
+      "cancel",
+    );
   const isBlocked = app.link?.pulse.blocked && !app.isStale && (!head.done || head.canRetry);
   return [
     isBlocked && h("i.gj-blocked", null, "Off while a cell runs"),
     head.canRetry &&
       control(app, "Retry failed", act("retry_failed"), { title: "With the same code" }),
     !head.done && [
-      !head.paused && control(app, "Pause", act("pause"), { title: "Start no more jobs" }),
-      head.paused && control(app, "Unpause", act("unpause"), { class: "gj-primary" }),
+      // In one place, so that the button keeps the keyboard's focus as it changes.
+      head.paused
+        ? control(app, "Unpause", act("unpause"), { class: "gj-primary" })
+        : control(app, "Pause", act("pause"), { title: "Start no more jobs" }),
       control(app, "Cancel", cancel, { class: "gj-cancel" }),
     ],
   ];
@@ -137,7 +143,7 @@ function aboutThePage(app, head) {
     ? `The kernel is gone. This is the sweep as of ${since}. To bring it back, run `
     : `The kernel has not answered since ${since}, so it is busy or gone. If it is gone, bring the sweep back with `;
   const behind =
-    "Since the page was reloaded, the copy of this dashboard that the notebook saves is behind. To refresh it, run ";
+    "Since the page was reloaded, the copy of this dashboard that the notebook saves is behind. For one that is not, run this in a new cell: ";
   return [
     app.isStale && notice("warning", [cut, call]),
     !app.isStale && app.savedIsBehind && notice("info", [behind, call]),
@@ -150,22 +156,26 @@ function otherSweeps(app, head) {
   if (app.isStale) return null;
   const earlier = app.parts.get("kernel")?.earlier ?? [];
   const folders = earlier.map((each) => each.folder);
-  const them = earlier.length === 1 ? "1 earlier sweep" : `${earlier.length} earlier sweeps`;
+  const them = earlier.length === 1 ? "its earlier run" : `its ${earlier.length} earlier runs`;
   const list = earlier.slice(0, 6).map((each) => [h("br"), h("i", null, each.words)]);
+  const remain = () => !!app.parts.get("kernel")?.earlier.length;
   const cancelAll = () =>
-    app.ask(`Cancel ${them}? Finished results are kept.`, "cancel_others", folders);
+    app.ask(`Cancel ${them}? Finished results are kept.`, remain, "cancel_others", folders);
   const { behind } = head;
   const other = behind && `${behind.name}${behind.origin ? ` of ${behind.origin}` : ""}`;
   const cancelOne = () =>
-    app.ask(`Cancel the other sweep, ${other}? Its finished results are kept.`, "cancel_others", [
-      behind?.folder,
-    ]);
+    app.ask(
+      `Cancel the other sweep, ${other}? Its finished results are kept.`,
+      () => app.parts.get("head")?.behind?.folder === behind?.folder,
+      "cancel_others",
+      [behind?.folder],
+    );
   return [
     earlier.length > 0 &&
       notice(
         "warning",
-        [`Still running from this kernel: ${them}.`, list],
-        control(app, "Cancel earlier sweeps", cancelAll),
+        [`This cell has not finished ${them}.`, list],
+        control(app, `Cancel ${them}`, cancelAll),
       ),
     behind &&
       !folders.includes(behind.folder) &&

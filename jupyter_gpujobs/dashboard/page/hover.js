@@ -5,7 +5,8 @@
  * @import {Child} from "./dom.js"
  * @typedef {[x: number, y: number]} Pixel
  */
-import { h, patch } from "./dom.js";
+import { render } from "preact";
+import { h } from "./dom.js";
 
 /** @type {(event: MouseEvent) => Pixel} */
 export function pixelOf(event) {
@@ -25,10 +26,8 @@ export function overlay(chart, marks, tip) {
   const { clientWidth: width, clientHeight: height } = layer;
   const across = x < width / 2 ? `left:${x + 14}px` : `right:${width - x + 14}px`;
   const down = y < height / 2 ? `top:${y + 10}px` : `bottom:${height - y + 10}px`;
-  patch(layer, [
-    h("svg", null, marks),
-    tip && h("div.gj-tip", { role: "tooltip", style: `${across};${down}` }, tip.text),
-  ]);
+  const words = tip && h("div.gj-tip", { role: "tooltip", style: `${across};${down}` }, tip.text);
+  render([h("svg", null, marks), words], layer);
 }
 
 /**

@@ -95,7 +95,8 @@ export class JobView {
   #curve(row) {
     const { app } = this;
     const { shownMetric: y, x, log } = app.curves;
-    const lines = y ? linesOf(app.parts, row.job, y, x) : null;
+    const zoom = this.chart.zoomFor(x, y, log)?.x;
+    const lines = y ? linesOf(app.parts, row.job, { metric: y, x, zoom }) : null;
     if (!lines?.line.xs.length)
       return (
         y &&
@@ -104,7 +105,7 @@ export class JobView {
       );
     const series = seriesOf(row, lines).map((each) => ({ ...each, colour: COLOURS[0] }));
     const { picture, notes } = this.chart.draw(series, {
-      x: x || "step",
+      x,
       y,
       log,
       height: 190,
@@ -119,7 +120,7 @@ export class JobView {
     const shown = part?.outputs.map(({ image, page, height, text }) => {
       if (image) return h("img", { src: image, alt: "A figure from the job" });
       return page
-        ? h("iframe", { srcdoc: page, height, title: "An output of the job" })
+        ? h("iframe", { sandbox: "", srcdoc: page, height, title: "An output of the job" })
         : h("pre", null, text);
     });
     return h(

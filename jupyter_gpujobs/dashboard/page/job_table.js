@@ -20,7 +20,8 @@ export function askToCancel(app, row) {
   const config = present(row.cells)
     .map(([key, cell]) => `${key}=${cell[0]}`)
     .join(", ");
-  app.ask(`Cancel job ${row.job}${config && ` (${config})`}?`, "cancel_job", row.job);
+  const applies = () => isUnfinished(app.rows.get(row.job) ?? row);
+  app.ask(`Cancel job ${row.job}${config && ` (${config})`}?`, applies, "cancel_job", row.job);
 }
 
 export class JobTable {
@@ -71,15 +72,18 @@ export class JobTable {
     );
   }
 
+  get isFiltered() {
+    return this.status !== "" || this.table.isFiltered;
+  }
+
   /** @returns {Child} for the tabs that follow this one's filters */
   filterNote() {
     const clear = () => {
       this.table.filters.clear();
       this.show("");
     };
-    const isOn = this.status !== "" || this.table.isFiltered;
     return (
-      isOn &&
+      this.isFiltered &&
       note(
         "Only the jobs that pass the filters under Jobs. ",
         button("Clear them", clear, { class: "gj-link" }),
@@ -91,6 +95,7 @@ export class JobTable {
   draw() {
     const { app } = this;
     const rows = this.sent().filter((row) => this.#hasStatus(row));
+    this.table.comesSorted = !!app.parts.get("table")?.jobs && this.#isAnswered();
     const { tools, body } = this.table.draw(rows, this.#columns(), (row) => opens(app, row.job));
     const kinds = new Set([
       ...(app.parts.get("head")?.counts.map(([kind]) => kind) ?? []),
@@ -113,19 +118,22 @@ export class JobTable {
     return !this.status || this.status === (status === "stopping" ? "running" : status);
   }
 
+  /** Whether the kernel has sent the rows in the order that is wanted. */
+  #isAnswered() {
+    const { app } = this;
+    const answered = app.link?.pulse.pageState ?? app.parts.get("exported")?.pageState;
+    return Object.entries(this.pageState()).every(
+      ([name, value]) => !answered || Reflect.get(answered, name) === value,
+    );
+  }
+
   /** @returns {Child} */
   #stretch() {
     const { app } = this;
     const part = app.parts.get("table");
     if (!part?.jobs) return null;
     const { offset, matching, most } = part;
-    const wanted = this.pageState();
-    const answered = app.link?.pulse.pageState ?? app.parts.get("exported")?.pageState;
-    if (
-      Object.entries(wanted).some(
-        ([name, value]) => answered && Reflect.get(answered, name) !== value,
-      )
-    ) {
+    if (!this.#isAnswered()) {
       return note(
         `This goes by only ${count(part.jobs.length)} of the jobs. The whole sweep in this order ${app.absence}.`,
       );

@@ -7,7 +7,7 @@
  */
 import { h } from "./dom.js";
 import { entry } from "./parts.js";
-import { config, opens, optionsOf, select } from "./pieces.js";
+import { opens, optionsOf, select } from "./pieces.js";
 
 /** @type {(app: App, head: Head) => Child} */
 export function leader(app, head) {
@@ -39,40 +39,20 @@ export function leader(app, head) {
 
 /** @type {(app: App, head: Head, order: Order) => Child} */
 function winner(app, head, [name, mode]) {
-  const part = app.parts.get("leaders");
-  const best = entry(part?.best, `${mode}:${name}`);
-  const { seeds } = app.columns;
+  const sentences = entry(app.parts.get("leaders")?.best, `${mode}:${name}`);
   if (!head.done && app.isStale)
     return h("i", null, "The sweep had not ended, so no winner is named.");
-  if (!part?.known.includes(`${mode}:${name}`) && app.objective)
-    return h("i", null, `The leader ${app.absence}.`);
-  if (!best)
+  if (!sentences && app.objective) return h("i", null, `The leader ${app.absence}.`);
+  if (!sentences?.length)
     return h("i", null, `No finished job has a number for ${name}${head.done ? "" : " yet"}.`);
-  if (best.tie) return h("i", null, best.tie);
-  const idle = best.idle ?? [];
-  const what = `${mode === "max" ? "Highest" : "Lowest"} ${seeds.length ? "mean " : ""}${name}`;
-  const [figure, over] = best.figure.split(/(?= over )/);
-  /** @type {(job: number) => Child} */
-  const configOf = (job) => config(app.rows.get(job)?.cells ?? new Map(), [...seeds, ...idle]);
-  const rival = best.passedOver;
-  const title = `${what}${rival ? " with every seed" : ""}${head.done ? "" : " so far"}: `;
-  return [
+  return sentences.map(([before, figure, after, job], at) => [
     h(
-      "span.gj-winner",
-      idle.length ? null : opens(app, best.job),
-      title,
-      h("b", null, figure),
-      over ?? (idle.length ? "" : `, job ${best.job}`),
-      " \u2002",
-      configOf(best.job),
-      idle.length > 0 && h("i", null, `with any ${idle.join(", ")}`),
+      figure ? "div.gj-winner" : at ? "div.gj-note" : "div",
+      job === null ? null : opens(app, job),
+      before,
+      figure && h("b", null, figure),
+      after,
     ),
-    rival &&
-      h(
-        "div.gj-note",
-        opens(app, rival.job),
-        `Better, but with a seed missing: ${rival.figure} \u2002`,
-        configOf(rival.job),
-      ),
-  ];
+    " ",
+  ]);
 }

@@ -19,11 +19,15 @@ const MOST_ENTRIES = 12;
  */
 export function colourTheBest(series, mode) {
   /** @type {(each: Series) => number} */
-  const badness = ({ line }) => {
-    const last = line.ys.at(-1) ?? NaN;
+  const endOf = ({ final, line }) => final ?? line.ys.at(-1) ?? NaN;
+  /** @type {(each: Series) => number} */
+  const badness = (each) => {
+    const last = endOf(each);
     return Number.isNaN(last) ? Number.MAX_VALUE : mode === "max" ? -last : last;
   };
-  const best = series.toSorted((a, b) => badness(a) - badness(b)).slice(0, COLOURS.length);
+  const best = series
+    .toSorted((a, b) => Number(!!a.lacksSeed) - Number(!!b.lacksSeed) || badness(a) - badness(b))
+    .slice(0, COLOURS.length);
   const free = new Set(COLOURS);
   for (const each of best.toSorted((a, b) => a.job - b.job)) {
     const own = COLOURS[each.job % COLOURS.length]; // so that a job tends to keep its colour
@@ -34,7 +38,7 @@ export function colourTheBest(series, mode) {
     colour: each.colour ?? "",
     members: [each],
     job: each.job,
-    text: [h("b.gj-last-value", null, number(each.line.ys.at(-1))), " ", each.name()],
+    text: [h("b.gj-last-value", null, number(endOf(each))), " ", each.name()],
   }));
   const words = `In colour, the ${best.length} of ${count(series.length)} that end ${mode === "max" ? "highest" : "lowest"}. `;
   return { entries, words: series.length > best.length ? words : "" };

@@ -33,6 +33,8 @@ export class Link {
   pulse;
   heardAt = new Date();
   isGone = false;
+  /** @type {unknown} the front end's own model, which only an event lets us reach */
+  widget = null;
   #model;
   #have;
   #heard = seconds();
@@ -47,7 +49,11 @@ export class Link {
    */
   constructor(model, changed) {
     this.#model = model;
-    keepListening(model);
+    model.on("change:gj:probe", (widget) => {
+      this.widget = widget;
+      keepListening(widget);
+    });
+    model.set("gj:probe", Math.random());
     this.pulse = JSON.parse(model.get("gj:pulse"));
     this.#have = this.pulse.reached;
     this.#mustAsk = this.pulse.shed;
@@ -127,13 +133,10 @@ export class Link {
 
 /**
  * anywidget drops a model's messages for good if its script took over two seconds to load, as on a
- * busy page. So hand them to the class beneath anywidget's, which only an event lets us reach.
- * @param {Model} proxy
+ * busy page. So hand them to the class beneath anywidget's.
+ * @param {any} widget
  */
-function keepListening(proxy) {
-  proxy.on("change:gj:probe", (model) => {
-    const beneath = model && Object.getPrototypeOf(Object.getPrototypeOf(model));
-    if (beneath?._handle_comm_msg) model.comm?.on_msg(beneath._handle_comm_msg.bind(model));
-  });
-  proxy.set("gj:probe", Math.random());
+function keepListening(widget) {
+  const beneath = widget && Object.getPrototypeOf(Object.getPrototypeOf(widget));
+  if (beneath?._handle_comm_msg) widget.comm?.on_msg(beneath._handle_comm_msg.bind(widget));
 }

@@ -46,6 +46,7 @@ export class Log {
     const onscroll = ({ target }) => {
       this.#isAtEnd = target.scrollTop > -4;
     };
+    if (isShownAbove && !lines.length) return null;
     const nothing = h("p.gj-gap", null, tail ? "Nothing printed." : `The log ${app.absence}.`);
     return h("div.gj-log", { onscroll }, h("div", null, lines.length ? lines : nothing));
   }
@@ -82,6 +83,6 @@ export class Log {
     );
     if (this.before === offset) content = `This part ${app.absence}.`;
     if (app.isStale) content = `${isInside ? "More" : "Earlier"} lines are in job.log.`;
-    return h("p.gj-gap", { key: offset }, content);
+    return h("p.gj-gap", { key: `gap ${offset}` }, content);
   }
 }

@@ -58,12 +58,12 @@
  * @typedef {RowFacts & {cells: Map<string, Cell | null>, values: Map<string, Value>}} Row
  * @typedef {{keys: string[], names: string[], rows: (RowFacts & {cells: (Cell | null)[], values: Value[]})[]}} Chunk
  * @typedef {[mean: Value, std: Value, n: number]} Spread
- * @typedef {{setting: number, cells: (Cell | null)[], values: (Spread | null)[], size: number, jobs: number[]}} Setting
+ * @typedef {{setting: number, cells: (Cell | null)[], values: (Spread | null)[], diverged: number[], size: number, jobs: number[]}} Setting
  * @typedef {{reason: string, varies: boolean, count: number, jobs: number[], excerpt: string[]}} Failure
- * @typedef {[steps: Value[], values: Value[], momentsOrX?: Value[]]} Points
- * @typedef {{line: Points, replaced?: Points[], means?: Points}} Trace It has means if it is thinned.
- * @typedef {{traces: Record<string, Trace>, partial: boolean, x: string}} Curves
- * @typedef {{job: number, figure: string, idle?: string[], tie?: string}} Leader Its job is one of several if some keys are idle, and `tie` says why nothing won.
+ * @typedef {[xs: number[], ys: Value[], stds?: Value[]]} Points
+ * @typedef {{line: Points, replaced?: Points[], thinned?: boolean, restarted?: boolean, n?: number, final?: Value, lacksSeed?: boolean}} Trace The last three are a mean's.
+ * @typedef {{traces: Record<string, Trace>, partial?: boolean, only: string, x: string, zoom: [number, number] | null}} Curves
+ * @typedef {[before: string, figure: string, after: string, job: number | null]} Sentence
  * @typedef {[start: number, end: number, text: string]} LogLine
  *
  * @typedef {object} PageState See page_state.py.
@@ -72,6 +72,8 @@
  * @property {number | null} before
  * @property {string} metric
  * @property {string} x
+ * @property {[number, number] | null} zoom
+ * @property {boolean} wants_plain
  * @property {Order | null} objective
  * @property {string} sort
  * @property {boolean} descending
@@ -83,16 +85,19 @@
  * @property {{cards: Card[], others: number}} cards
  * @property {Columns} columns
  * @property {{groups: Failure[], others: number}} failures
- * @property {{order: Order | null, names: string[], known: string[], best: Record<string, Leader & {passedOver?: Leader}>}} leaders
+ * @property {{order: Order | null, names: string[], best: Record<string, Sentence[]>}} leaders
  * @property {{keys: string[], names: string[], rows: Setting[], total: number}} settings
  * @property {{jobs: number[] | null, matching: number, offset: number, most: number}} table Its jobs are null for all.
  * @property {{slots: Record<string, number>, started: number}} followed
  * @property {{earlier: {folder: string, words: string}[], attach: string}} kernel
+ * @property {Record<string, number>} ceilings by metric, above which only diverged lines go
+ * @property {Record<string, string>} plain
  * @property {{time: string, pageState: PageState}} exported
  *
- * @typedef {object} JobParts
- * @property {Curves} curves
- * @property {Curves} focus one metric, more finely or against another
+ * @typedef {"curves" | "focus" | "zoomed"} Detail All metrics; one, more finely or against another; a stretch of that.
+ * @typedef {Record<Detail | `mean ${Detail}`, Curves> & OtherJobParts} JobParts A setting's mean is a part of one of its jobs.
+ *
+ * @typedef {object} OtherJobParts
  * @property {{lines: LogLine[]}} log
  * @property {{lines: LogLine[]}} earlier
  * @property {{outputs: {image?: string, page?: string, height?: number, text?: string}[], cut: boolean}} outputs
@@ -126,11 +131,12 @@ export class Parts {
    * @template {keyof JobParts} Kind
    * @param {Kind} kind
    * @param {number} job
+   * @param {string} [x] for curves, of which an exported page has a part against each metric
    * @returns {JobParts[Kind] | null}
    */
-  of(kind, job) {
+  of(kind, job, x) {
     const slot = this.get("followed")?.slots[job];
-    const part = slot === undefined ? null : this.#read(`${kind}/${slot}`);
+    const part = (x && this.#read(`${kind}/${slot}@${x}`)) || this.#read(`${kind}/${slot}`);
     return part?.job === job ? part : null;
   }
 

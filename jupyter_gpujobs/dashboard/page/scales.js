@@ -8,6 +8,8 @@
  * @property {string} key equal for scales that map alike
  */
 
+import { scaleLinear, scaleLog } from "d3-scale";
+
 // Each can be told from the others, and from both a white and a black page.
 export const COLOURS = [
   "#3b82f6",
@@ -37,53 +39,24 @@ export const isDrawable = (value, isLog) => Math.abs(value) < 1e300 && (!isLog |
  * @returns {Scale}
  */
 export function scale(range, [from, to], { log = false, ticks, widen = false, whole = false }) {
-  const forward = log ? Math.log10 : Number;
-  /** @type {(value: number) => number} */
-  const back = (value) => (log ? 10 ** value : value);
-  let [low, high] = range[0] <= range[1] ? range.map(forward) : [0, 1];
+  let [low, high] = range[0] <= range[1] ? range : [1, 10];
   if (high - low <= Math.abs(high) * 1e-12) {
-    const margin = whole ? 1 : Math.abs(high) / 10 || 1;
+    const margin = whole && !log ? 1 : Math.abs(high) / 10 || 1;
     [low, high] = [low - margin, high + margin];
   }
-  if (widen) {
-    const unit = roundStep((high - low) / 30);
-    [low, high] = [(Math.floor(low / unit) - 0.3) * unit, (Math.ceil(high / unit) + 0.3) * unit];
-  }
-  const values =
-    log && high - low > 0.6
-      ? logTicks(low, high, ticks)
-      : evenTicks(back(low), back(high), ticks, whole);
+  const map = (log ? scaleLog() : scaleLinear()).domain([low, high]).range([from, to]);
+  if (widen && log)
+    map.domain([map.invert(from + (from - to) / 40), map.invert(to + (to - from) / 40)]);
+  else if (widen) map.nice(30).range([from + (to - from) / 100, to + (from - to) / 100]);
+  // A logarithmic scale has a tick at each digit, and its format leaves out those that would crowd.
+  const isLabelled = map.tickFormat(ticks);
+  const values = map.ticks(ticks).filter((each) => isLabelled(each) && (!whole || each % 1 === 0));
   return {
-    at: (value) =>
-      isDrawable(value, log) ? from + ((forward(value) - low) / (high - low)) * (to - from) : NaN,
-    value: (pixel) => back(low + ((pixel - from) / (to - from)) * (high - low)),
+    at: (value) => (isDrawable(value, log) ? map(value) : NaN),
+    value: map.invert,
     ticks: values.map((value) => [value, tickText(value)]),
-    key: `${[low, high, from, to, log]}`,
+    key: `${[map.domain(), from, to, log]}`,
   };
-}
-
-/** @type {(rough: number) => number} */
-function roundStep(rough) {
-  const power = 10 ** Math.floor(Math.log10(rough));
-  return power * ([1, 2, 5].find((each) => each * power >= rough) ?? 10);
-}
-
-/** @type {(low: number, high: number, most: number, whole: boolean) => number[]} */
-function evenTicks(low, high, most, whole) {
-  const step = Math.max(Number(whole), roundStep((high - low) / most));
-  const first = Math.ceil(low / step);
-  return Array.from(
-    { length: Math.floor(high / step) - first + 1 },
-    (_, at) => (first + at) * step,
-  );
-}
-
-/** @type {(low: number, high: number, most: number) => number[]} */
-function logTicks(low, high, most) {
-  const factors = high - low < most / 3 ? [1, 2, 5] : [1];
-  return evenTicks(Math.floor(low), high, most, true)
-    .flatMap((power) => factors.map((factor) => factor * 10 ** power))
-    .filter((value) => Math.log10(value) >= low - 1e-9 && Math.log10(value) <= high + 1e-9);
 }
 
 /** @type {(value: number) => string} */

@@ -45,7 +45,8 @@ export class SettingTable {
         texts: (row) => [`${row.values[judged]?.[2] ?? 0} of ${row.size}`],
         draw: (row) => {
           const n = row.values[judged]?.[2] ?? 0;
-          return h(n < row.size ? "span.gj-few" : "i", null, `${n} of ${row.size}`);
+          const diverged = row.diverged[judged] > 0 && `, ${row.diverged[judged]} diverged`;
+          return h(n < row.size ? "span.gj-few" : "i", null, `${n} of ${row.size}`, diverged);
         },
       },
       ...part.names.map((name, at) => this.#value(name, at, judged)),

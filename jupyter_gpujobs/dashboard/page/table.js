@@ -43,6 +43,8 @@ export function keyColumn(key, cellOf) {
 export class Table {
   sort = "";
   descending = false;
+  /** The kernel has put the rows in order, as it does for a sweep that is too large to send. */
+  comesSorted = false;
   page = 0;
   showsFilters = false;
   /** @type {Map<string, string>} */
@@ -156,7 +158,7 @@ export class Table {
    */
   #sorted(rows, columns) {
     const column = columns.find(({ id }) => id === this.sort);
-    if (!column) return rows;
+    if (!column || this.comesSorted) return rows;
     const sign = this.descending ? -1 : 1;
     const keys = rows.map((row) => {
       const [number, text] = [column.number(row), column.texts(row).at(-1) ?? ""];
