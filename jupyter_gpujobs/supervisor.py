@@ -19,6 +19,7 @@ from .local.loop import Link, Loop
 from .local.protocols import Runner
 from .local.retrying import RetryPolicy
 from .local.runner import HostRunner
+from .shipping import manifest
 from .store import events, variables
 from .store.control import Ownership, other_release
 from .store.copies import OWN
@@ -121,7 +122,7 @@ class Supervisor:
         os.close(self._listener.descriptor)
         self._runner.close()
         if not self._unwritten:
-            self._ownership.remove_unneeded_payloads()
+            self._ownership.remove_unneeded_payloads(manifest.trim)
 
     def _steer(self) -> None:
         spec = self._state.spec

@@ -133,7 +133,8 @@ def run(folder: Path, name: str, **texts: str | None) -> None:
     sweep = repeating.repeat(view_of(stored), name, given).wait()
     # Only what both used, since a job that failed early has not come to the rest.
     for what, pair in stored.diff(sweep).values.items():
-        if what.startswith(("the package", "the file")) and differences.ABSENT not in pair:
+        is_used = what.startswith(("the package", "the file")) and differences.ABSENT not in pair
+        if is_used or (what.startswith("os.environ") and pair[0] == differences.ABSENT):
             print(one_line(f"Unlike the stored sweep: {what} was {pair[0]}, and is {pair[1]}."))
     _finish(sweep)
 

@@ -4,6 +4,8 @@ import difflib
 import html
 import math
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import xxhash
@@ -11,13 +13,13 @@ import xxhash
 from ..model import provenance
 from ..model.configs import shown
 from ..model.view import SweepView
+from ..shipping.captured import INEXACT
 from ..store import inputs, versions
 from ..wording import listed, one_line, table
 
 _MOST_VALUES = 12  # of an axis
 ABSENT = "(none)"
 _CODE = re.compile(r"the function|(module|script|set-up cell|the line|how) .*")
-_IN_WORDS = re.compile(r"env=|base_seed|the environment variable .*")
 _OPTIONS = (
     "base_seed",
     "gpus_per_job",
@@ -76,14 +78,34 @@ def between(one: SweepView, other: SweepView) -> Difference:
     values = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
     # A large value, or a library's setting, has only its digest to show that it differs.
     for name in versions.differences(one.state.fingerprint, other.state.fingerprint):
-        is_defined = re.search(rf"\b(def|class) {re.escape(name)}\b", code + other_code)
-        is_shown = any(each == name or each.startswith(f"{name}.") for each in values)
-        is_code = (is_defined or _CODE.fullmatch(name)) and code != other_code
-        if not (is_shown or is_code or _IN_WORDS.fullmatch(name)):
+        own = {k: pair for k, pair in pairs.items() if _belongs_to(k, name)}
+        is_hidden = any(a == b and a.startswith(INEXACT) for a, b in own.values())
+        is_shown = own.keys() & values.keys() and not is_hidden
+        is_code = _definition(name, code) != _definition(name, other_code)
+        is_code |= bool(_CODE.fullmatch(name)) and (code != other_code or bool(values))
+        if not (is_shown or is_code or name == "base_seed"):
             values[name] = _digested(one, first, name), _digested(other, second, name)
+    keys = [_digest(Counter(job.key for job in each.jobs).items()) for each in (one, other)]
+    if keys[0] != keys[1] and not any(name.startswith(("the config", "jobs")) for name in values):
+        values["the configs"] = f"digest {keys[0]}", f"digest {keys[1]}"
     names = one.state.name, other.state.name
     lines = difflib.unified_diff(code.splitlines(), other_code.splitlines(), *names, lineterm="")
     return Difference(names, values, "\n".join(lines))
+
+
+def _belongs_to(value: str, part: str) -> bool:
+    """Whether a recorded value is that part of the fingerprint, or lies inside it."""
+    if part.startswith(("env=", "the environment variable")):
+        return value.startswith("os.environ[") and (
+            part == "env=" or repr(part.split()[-1]) in value
+        )
+    return f"{value}.".startswith(f"{part}.")
+
+
+def _definition(name: str, code: str) -> list[str]:
+    return re.findall(
+        rf"(?m)(?:^@.*\n)*^(?:def|class) {re.escape(name)}\b.*(?:\n[ \t)].*|\n$)*", code
+    )
 
 
 def _digested(view: SweepView, recorded: dict[str, str], name: str) -> str:
@@ -119,5 +141,5 @@ def _size(text: str) -> tuple[float, str]:
     return float(text) if is_number else math.inf, text
 
 
-def _digest(texts: set[str]) -> str:
-    return xxhash.xxh32_hexdigest(ascii(sorted(texts)).encode())
+def _digest(texts: Iterable[object]) -> str:
+    return xxhash.xxh32_hexdigest(ascii(sorted(map(ascii, texts))).encode())

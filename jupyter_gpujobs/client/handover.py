@@ -8,6 +8,7 @@ import threading
 
 from .. import secrets, system
 from ..gpus import driver
+from ..shipping import manifest
 from ..store import control, events
 from ..store.journal import Reader, uninterrupted
 from ..store.layout import explained_writes
@@ -37,7 +38,7 @@ def start_supervisor(ownership: control.Ownership, records: list[events.Event]) 
         with reader.lock:
             reader.read()
         if not reader.state.unfinished:
-            ownership.remove_unneeded_payloads()
+            ownership.remove_unneeded_payloads(manifest.trim)
             return
         with explained_writes(folder):
             log = system.open_file(reader.paths.diagnostics, os.O_WRONLY | os.O_APPEND | os.O_CREAT)

@@ -158,10 +158,9 @@ def _mean(
 ) -> Curve:
     members = in_step([found[job] for job in setting if job in found and job.status is Status.DONE])
     figures, label = band(members), f"{labels.text(setting[0])} (n={len(members)})".strip()
+    final = settings.spread(setting, settings.finite(view.values, metric), metric)
     points, stds = [(x, mean) for x, mean, _ in figures], [std for _, _, std in figures]
-    return Curve(
-        setting[0], label, points, stds, final=settings.spread(setting, view.values, metric)
-    )
+    return Curve(setting[0], label, points, stds, final=final)
 
 
 def _highlight(

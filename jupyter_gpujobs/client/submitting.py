@@ -10,7 +10,7 @@ from ..configs import dotted
 from ..errors import UsageValueError
 from ..gpus.devices import choose, devices_event
 from ..model.view import SweepView
-from ..shipping import packing
+from ..shipping import manifest, packing
 from ..shipping.packing import Shipment
 from ..store import control, events, inputs, versions
 from ..store.journal import Reader
@@ -44,6 +44,9 @@ class PayloadCache:
 
     def differences(self, fingerprint: dict[str, str]) -> list[str]:
         return versions.differences(fingerprint, self._fingerprint)
+
+    def kept(self, name: str) -> bytes:
+        return b"".join(self._kept.get(name, ()))
 
     def files(self) -> packing.Files:
         """The payload's files. Those too large to keep are captured again, if nothing has changed."""
@@ -168,6 +171,7 @@ def submit(
                     payload.cluster if reader.state.spec.cluster else payload.manifest
                 ).exists():
                     packing.write_files(_restore_payload(reader, cache), payload)
+                manifest.untrim(payload, cache.kept(payload.manifest.name) if cache else None)
                 packing.write_files(files, payload)
                 start_supervisor(writer, [*records, *([] if cache else _devices_here(reader))])
                 break

@@ -66,10 +66,10 @@ class Means:
             members = lines.in_step([each[name] for each in seeds if name in each])
             if figures := lines.band(members):
                 xs, *values = zip(*figures, strict=True)
-                final = settings.spread(setting, snapshot.values, name)
+                final = settings.spread(setting, settings.finite(snapshot.values, name), name)
                 traces[name] = {
                     "line": [xs, *([float(f"{v:.7g}") for v in each] for each in values)],
-                    "n": len(members),
+                    "n": f"{final.n} of {len(setting)}" if final.missing else len(members),
                     "final": final.mean,
                     "lacksSeed": bool(final.missing),
                 }

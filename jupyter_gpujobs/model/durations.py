@@ -4,6 +4,7 @@ A Bayesian linear regression of the logarithm of the time. A number may scale th
 as epochs or a batch size do, and a text by any factor. What has not varied yet stays uncertain.
 """
 
+import itertools
 import math
 import re
 from collections import defaultdict
@@ -25,7 +26,7 @@ _RATES = re.compile(r"(?i)(.*[._])?(lr|learning_rate|wd|decay|dropout|momentum)"
 class Durations:
     def __init__(self, known: dict[JobState, float], others: Sequence[JobState]) -> None:
         """Fit the `known` seconds, to predict those of the `others`."""
-        self._features, self._priors = _features([*known, *others])
+        self._features, self._priors = _features(list(known), others)
         self._rows = [(self._features[job], math.log(max(t, 1e-3))) for job, t in known.items()]
         self._noise = _NOISE
         for _ in range(3):
@@ -78,27 +79,32 @@ class Durations:
 
 
 def _features(
-    jobs: Sequence[JobState],
+    known: Sequence[JobState], others: Sequence[JobState]
 ) -> tuple[dict[JobState, Features], dict[tuple[str, ...], float]]:
     """Each job's, and the deviation of each feature's weight."""
+    jobs = [*known, *others]
     configs = {job: shown(job) for job in jobs}
     found: dict[JobState, Features] = {job: {("every job",): 1} for job in jobs}
     priors: dict[tuple[str, ...], float] = {("every job",): 30}
     keys = dict.fromkeys(key for config in configs.values() for key in config)
-    for key in (k for k in keys if not (_RATES.fullmatch(k) or seed_keys([k], ()))):
+    varied = (k for k in keys if len({repr(each.get(k)) for each in configs.values()}) > 1)
+    costly = (k for k in varied if not (_RATES.fullmatch(k) or seed_keys([k], ())))
+    for key in itertools.islice(costly, _MOST_FEATURES):
         values = {job: config.get(key) for job, config in configs.items()}
         numbers = {v for v in values.values() if isinstance(v, int | float) and 0 <= v < 1e30}
         levels = set(map(repr, values.values()))
-        if len(levels) < 2 or len(priors) >= _MOST_FEATURES:
-            continue
         is_number = len(numbers) == len(levels)
         if is_number:
             priors["power", key], least = _OPEN, min(each for each in numbers if each)
             for job, value in values.items():
                 found[job]["power", key] = math.log(max(value or 0, least / 2) / least)
-        if len(levels) <= min(_MOST_LEVELS, _MOST_FEATURES - len(priors)):
-            for job, value in values.items():
-                name = "number" if is_number else "text", key, repr(value)
+        # The values that have not run share a weight. Too many that have run count as noise.
+        seen = {repr(values[job]) for job in known}
+        has_room = len(seen) <= min(_MOST_LEVELS, _MOST_FEATURES - len(priors))
+        for job, value in values.items():
+            level = repr(value) if repr(value) in seen else "not seen"
+            if has_room or (level not in seen and not is_number and len(seen) <= _MOST_LEVELS):
+                name = "number" if is_number else "text", key, level
                 found[job][name], priors[name] = 1, _SLIGHT if is_number else _OPEN
     return found, priors
 

@@ -130,7 +130,9 @@ class Judge:
             return [_Entry([job], values(job)[order.name])] if job else []
         return [
             _Entry(setting, spread.mean, spread, settings.diverged(setting, values, order.name))
-            for setting, spread in settings.ranked(among, values, order)
+            for setting, spread in settings.ranked(
+                among, settings.finite(values, order.name), order
+            )
             if spread.n
         ]
 
@@ -175,7 +177,7 @@ class Judge:
 
 def _is_within_noise(*pair: _Entry) -> bool:
     """Whether two means are within twice the standard error of their difference."""
-    variance = sum(
-        each.spread.std * each.spread.std / each.spread.n for each in pair if each.spread
-    )
-    return abs(pair[0].value - pair[1].value) <= 2 * math.sqrt(variance)
+    spreads = [each.spread for each in pair if each.spread]
+    known = max((each.std for each in spreads if each.n > 1), default=math.nan)  # for a lone seed
+    errors = ((each.std if each.n > 1 else known) / math.sqrt(each.n) for each in spreads)
+    return abs(pair[0].value - pair[1].value) <= 2 * math.hypot(*errors)

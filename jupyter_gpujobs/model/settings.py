@@ -11,6 +11,7 @@ from .configs import identities
 from .ranking import Order, Values, is_number
 
 Setting = list[JobState]
+_INFINITE = (math.inf, -math.inf)
 _SEED = re.compile(r"(?i)(.*\.)?(((random|rng|run)_?)?seed|(cv_?)?fold(_?(id|idx|index))?)")
 
 
@@ -98,6 +99,11 @@ def spread(setting: Setting, values: Values, name: str) -> Spread:
     finished = (values(job).get(name) for job in setting if job.status is Status.DONE)
     numbers = [value for value in finished if is_number(value)]
     return Spread(*mean_and_std(numbers), len(numbers), len(setting) - len(numbers))
+
+
+def finite(values: Values, name: str) -> Values:
+    """The same without a seed that diverged to infinity there, which must not make a mean win."""
+    return lambda job: {} if values(job).get(name) in _INFINITE else values(job)
 
 
 def diverged(setting: Setting, values: Values, name: str) -> int:

@@ -147,7 +147,8 @@ def finish_time(slots: list[float], lengths: list[float], count: int) -> float:
 
     `lengths` are theirs in order, or an even sample of those.
     """
-    free_at, rest = sorted(slots), max(0, count - len(lengths))
+    free_at, each = sorted(slots), max(1, count / len(lengths))
     for length in lengths[:count]:
-        heapq.heapreplace(free_at, free_at[0] + length)
-    return max(free_at) + rest * fmean(lengths) / len(slots)
+        for _ in range(pieces := min(int(each), len(slots))):  # the jobs that it stands for
+            heapq.heapreplace(free_at, free_at[0] + length * each / pieces)
+    return max(free_at)

@@ -6,13 +6,11 @@ import os
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import secrets
-from ..analysis.modules.origins import is_installed_path
-from ..store.layout import PayloadPaths
-from ..store.patterns import is_inside
+from ..store.layout import PayloadPaths, atomic_write
 from ..store.records import from_record
 from .values.buffers import Extent
 
@@ -54,41 +52,9 @@ class Manifest:
     prepares_imports: bool = True
     paths: dict[str, Any] = field(default_factory=dict)  # the fields of a `NamedPaths`
     notebook_env: list[str] = field(default_factory=list)  # variables that cells set, or code reads
+    is_trimmed: bool = False  # of its `inherited_env`, only those are stored
+    left_directory: str = ""  # that of the stored sweep which this one runs again elsewhere
     needed_secrets: list[str] = field(default_factory=list)  # the variables that a job must have
-
-    def moved_here(self, path: list[str]) -> "Manifest":
-        """For a run in this working directory and environment, whose `sys.path` is that."""
-        was, here = self.directory, os.getcwd()
-
-        def moved(name: str) -> str:
-            is_beside = was and is_inside(name, was)
-            return (
-                os.path.normpath(os.path.join(here, os.path.relpath(name, was)))
-                if is_beside
-                else name
-            )
-
-        inherited = self.inherited_env or {}
-        own = (
-            each
-            for each in self.path
-            if was and is_inside(each, was) and not is_installed_path(each + os.sep)
-        )
-        return replace(
-            self,
-            directory=here,
-            path=[*map(moved, own), *path],
-            main_file=self.main_file and moved(self.main_file),
-            inherited_env={
-                **os.environ,
-                **{k: inherited[k] for k in self.notebook_env if k in inherited},
-            },
-            modules={k: (moved(file), *rest) for k, (file, *rest) in self.modules.items()},  # type: ignore[misc]
-            scripts={moved(name): extent for name, extent in self.scripts.items()},
-            ordered_imports=[
-                (n, how | {"folder": moved(how["folder"])}) for n, how in self.ordered_imports
-            ],
-        )
 
     def encode(self, found: secrets.Secrets) -> bytes:
         hidden = {
@@ -108,7 +74,32 @@ class Manifest:
         for variables in (record["env"], record["inherited_env"] or {}):
             for name in [name for name, value in variables.items() if value is None]:
                 del variables[name]
+        if record.pop("is_trimmed", False):
+            record["inherited_env"] = {**os.environ, **record["inherited_env"]}
         return from_record(cls, record)
+
+
+def trim(payload: PayloadPaths) -> None:
+    """Take what the code does not need out of a finished sweep's payload, which may be passed on."""
+    payload.cluster.unlink(missing_ok=True)
+    record = json.loads(payload.manifest.read_bytes())
+    if record["inherited_env"] and "notebook_env" in record:
+        kept = {k: v for k, v in record["inherited_env"].items() if k in record["notebook_env"]}
+        _replace(payload, json.dumps(record | {"inherited_env": kept, "is_trimmed": True}).encode())
+
+
+def untrim(payload: PayloadPaths, first: bytes | None) -> None:
+    """Put the `first` manifest back for more jobs or, without it, this process's variables."""
+    if json.loads(payload.manifest.read_bytes()).get("is_trimmed"):
+        found = secrets.Secrets({**os.environ, **secrets.given.get(payload.folder.name, {})})
+        _replace(payload, first or Manifest.read(payload).encode(found))
+
+
+def _replace(payload: PayloadPaths, data: bytes) -> None:
+    launched = payload.manifest.stat()  # jobs tell the user's files from newer ones by its time
+    with atomic_write(payload.manifest) as file:
+        file.write(data)
+    os.utime(payload.manifest, ns=(launched.st_atime_ns, launched.st_mtime_ns))
 
 
 def _revealed(text: str, environment: Mapping[str, str]) -> str | None:

@@ -13,18 +13,18 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from .. import secrets
 from ..analysis.modules.history import Actor
 from ..analysis.reading.bytecode import code_info, leading_imports
 from ..analysis.reading.syntax import root
-from ..configs.describing import describe_all
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.patterns import NamedPaths
 from ..store.records import Record
 from ..store.versions import KNOWS_STRICT
-from . import colab, paths, settings, surroundings
+from . import captured, colab, paths, settings, surroundings
 from .definitions import sources
 from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
@@ -214,7 +214,7 @@ class _Packed:
                 k: secrets.Secrets(vault).hidden(v) for k, v in vault.items()
             }
         shipment.source = sources.for_reading(manifest, files)
-        shipment.values = describe_all(self._captured())
+        shipment.values = captured.described(self._captured())
         shipment.paths = paths.named(stream, self.inputs.function, manifest.sources, files)
         manifest.paths = {
             name: [each for each in value if not self.secrets.occur_in(each)]
@@ -241,6 +241,11 @@ class _Packed:
         prelude, read = self.inputs.prelude, surroundings.environment_read(self.frozen, self.env)
         found = {k: v for step in prelude.steps for k, v in step.before.items()}
         found |= self.stream.shipped | prelude.given
+        found |= (
+            {self.inputs.title: self.inputs.function}
+            if type(self.inputs.function) is FunctionType
+            else {}
+        )
         return found | {f"os.environ[{k!r}]": v for k, v in (read | self.env).items()}
 
     def _fingerprint(
@@ -292,7 +297,9 @@ class _Packed:
             main_file=main.get("__file__"),
             inherited_env=None if portable else dict(os.environ),
             env=self.env,
-            notebook_env=[] if portable else surroundings.notebooks_variables(frozen),
+            notebook_env=[]
+            if portable
+            else surroundings.notebooks_variables([*frozen.named, *commands.code_info()]),
             imports=imports,
             likely_imports=_likely_imports(imports, frozen),
             sets_environment=frozen.sets_environment(),

@@ -7,32 +7,37 @@ import sys
 from collections.abc import Collection, Iterator
 from types import FunctionType
 
-from ..analysis.reading.bytecode import code_info
+from ..analysis.reading.bytecode import CodeInfo, code_info
 from .definitions.loading import main_namespace
 from .modules.freezing import Frozen
 from .modules.scripts import RUNS_COMMANDS
 
+_READERS = {"environ", "getenv"}
 # These differ from one kernel to the next, or are each job's own.
 _PER_PROCESS = re.compile(r".*_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
 
 
 def environment_read(frozen: Frozen, given: Collection[str]) -> dict[str, str]:
     """The kernel's environment variables that the code may read, other than those `given`."""
-    reads_any = bool(frozen.names() & {"environ", "getenv"})
-    names: set[str] = set()
-    for found in frozen.named:
-        names.update(set(found.strings) - found.keys_written if reads_any else ())
-        if found.names & RUNS_COMMANDS:
-            names.update(re.findall(r"\$\{?(\w+)", " ".join(found.strings)))
-    names = {name for name in names & os.environ.keys() if not _PER_PROCESS.fullmatch(name)}
+    names = _names_read(frozen.named, bool(frozen.names() & _READERS)) & os.environ.keys()
     return {name: os.environ[name] for name in sorted(names) if name not in given}
 
 
-def notebooks_variables(frozen: Frozen) -> list[str]:
+def _names_read(code: list[CodeInfo], reads_any: bool) -> set[str]:
+    names: set[str] = set()
+    for found in code:
+        names.update(set(found.strings) - found.keys_written if reads_any else ())
+        if found.names & RUNS_COMMANDS:
+            names.update(re.findall(r"\$\{?(\w+)", " ".join(found.strings)))
+    return {name for name in names if not _PER_PROCESS.fullmatch(name)}
+
+
+def notebooks_variables(code: list[CodeInfo]) -> list[str]:
     """Those that belong with the code wherever it runs: set since the start, or read by it."""
-    changed = (k for k, v in os.environ.items() if _first_environment().get(k) != v)
-    own = {name for name in changed if not _PER_PROCESS.fullmatch(name)}
-    return sorted((own | environment_read(frozen, ()).keys()) - {"GPUJOBS_DIR"})
+    changed = {k for k, v in os.environ.items() if _first_environment().get(k) != v}
+    read = _names_read(code, any(each.names & _READERS for each in code))
+    read = {name for name in read if name in os.environ or re.fullmatch(r"[A-Z][A-Z\d_]+", name)}
+    return sorted(n for n in changed | read if n != "GPUJOBS_DIR" and not _PER_PROCESS.fullmatch(n))
 
 
 @functools.cache

@@ -6,12 +6,12 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .. import system
 from . import journal
 from .events import Cancel, Event
-from .layout import StoreError, explained_writes
+from .layout import PayloadPaths, StoreError, explained_writes
 from .records import PROTOCOL
 
 _ANSWER_TIMEOUT = 5.0  # seconds, and one more for each MB that is sent
@@ -30,14 +30,16 @@ class Ownership:
             journal.append(self.journal, records)
         return True
 
-    def remove_unneeded_payloads(self) -> None:
+    def remove_unneeded_payloads(self, trim: Callable[[PayloadPaths], None]) -> None:
+        """`trim` is for one that is kept only because its sweep has a name."""
         state, paths = self.reader.state, self.reader.paths
         latest = paths.payload(state.spec.payload)
         for folder in paths.payloads.glob("*"):
             if folder != latest.folder or not (state.named or state.can_go_on):
                 shutil.rmtree(folder, ignore_errors=True)
-        if not (state.can_go_on or state.spec.search):  # a kept payload is meant to be shared
-            latest.cluster.unlink(missing_ok=True)
+        if state.named and not (state.can_go_on or (state.spec.search and state.spec.cluster)):
+            with contextlib.suppress(OSError):
+                trim(latest)
 
 
 class SupervisorConnection:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..analysis.instructions import USE_THE_VALUE
 from ..analysis.modules.origins import is_installed_path
-from ..store.patterns import is_users
+from ..store.patterns import is_inside, is_users
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 
@@ -16,6 +16,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 class _Guard:
     launched = 0.0  # files that are older are the user's
     store = ""
+    left = here = ""  # the working directories of a stored sweep and of its run elsewhere
     is_replaying = is_installed = False
     stale: dict[str, tuple[float, str]] | None = None
 
@@ -23,8 +24,11 @@ class _Guard:
 _guard = _Guard()
 
 
-def reset(launched: float, store: str) -> None:
+def reset(launched: float, store: str, left_directory: str) -> None:
     _guard.launched, _guard.store, _guard.stale = launched, store, None
+    if left_directory:
+        _guard.left, _guard.here = left_directory, os.getcwd()
+        _install()
 
 
 @contextlib.contextmanager
@@ -72,6 +76,15 @@ def _found(file: Any) -> tuple[str, float]:
 
 
 def check_write(file: Any) -> None:
+    if _guard.left and isinstance(file, str | os.PathLike):
+        whole = os.path.abspath(os.fsdecode(file))
+        own = (each for each in (_guard.here, _guard.store) if not is_inside(_guard.left, each))
+        is_own = any(is_inside(whole, each) for each in own) or is_installed_path(whole)
+        if is_inside(whole, _guard.left) and not is_own:
+            raise RuntimeError(
+                f"The job was about to write {whole}, among the stored sweep's own files, since it "
+                f"captured that whole path. Run it from {_guard.left}, or use a relative path."
+            )
     path, time = _found(file) if _guard.is_replaying else ("", 0.0)
     is_theirs = path and time < _guard.launched and os.path.isfile(path) and is_users(path)
     if is_theirs and not (path.startswith(_guard.store) or is_installed_path(path)):

@@ -104,7 +104,8 @@ class Session:
         commands = Commands(FrozenScripts(self.manifest, self.payload, paths, os.getcwd()))
         shell.current = commands
         draws.reset(attempt.seed, attempt.occurrence)
-        guarding.reset(self.payload.manifest.stat().st_mtime, str(paths.folder.parents[2]))
+        launched, store = self.payload.manifest.stat().st_mtime, str(paths.folder.parents[2])
+        guarding.reset(launched, store, self.manifest.left_directory)
         with loading.directed(in_job=True):
             function = self._load(job.config, process)
         commands.settle()

@@ -1,4 +1,5 @@
 """A named sweep keeps its code: it can be told from another, added to, and run again elsewhere."""
+# ruff: noqa: E501
 
 import shutil
 import subprocess
@@ -28,7 +29,7 @@ def gpujobs(workspace, *arguments, **more):
 def notebook(workspace):
     workspace.write("kit.py", KIT)
     workspace.write("n.txt", "100")
-    kernel = workspace.kernel()
+    kernel = workspace.kernel(SLACK_WEBHOOK="only-the-kernels")
     kernel.run("import numpy\nos.environ['MODE'] = 'fast'\nlr = 1\nstep = 10")
     kernel.run("SMOOTH, cfg, table = 0.5, {'depth': 2}, numpy.zeros(2**21)")
     return kernel
@@ -49,7 +50,7 @@ def test_a_diff_shows_code_values_data_and_the_commit(notebook, workspace):
     assert values == {
         "SMOOTH": ("0.5", "0.75"),
         "cfg.depth": ("2", "3"),
-        "other": ("(none)", "ndarray(shape=(2097152,), dtype=float64, device=cpu)"),
+        "other": ("(none)", "<ndarray(shape=(2097152,), dtype=float64, device=cpu)>"),
         "the config key lr": ("1, 2", "1, 3"),
         "the git commit": ("(none)", commit),
     }
@@ -69,6 +70,8 @@ def test_it_runs_again_in_another_folder_and_takes_more_configs(notebook, worksp
     notebook.run(TRAIN.format(name="a", more=""))
     first = notebook.value("sweep.results()")
     assert [(each["value"], each["mode"]) for each in first] == [(112.5, "fast"), (122.5, "fast")]
+    stored = "b''.join(p.read_bytes() for p in sweep.path.rglob('[!.]*.json*'))"
+    notebook.run(f"until(lambda: b'only-the-kernels' not in {stored})")
     (theirs := tmp_path / "theirs").mkdir()
     shutil.copytree(workspace.store / "a", theirs / "received")
     (theirs / "n.txt").write_text("200")
@@ -89,6 +92,49 @@ def test_it_runs_again_in_another_folder_and_takes_more_configs(notebook, worksp
     unnamed = notebook.value("str(launch(int, [{}]).wait().path)")
     notebook.run("until(lambda: not any(list_sweeps()[-1].path.glob('payloads/*')))")
     assert "has not kept its code" in gpujobs(workspace, "run", unnamed, "--name", "d").stderr
+
+
+PAIRS = {
+    "arrays in configs": ("configs = [{'x': numpy.zeros(3)}]", "configs = [{'x': numpy.ones(3)}]", {"the configs"}),
+    "a default": ("LR = 1", "LR = 2", {"work.lr"}),
+    "a class attribute": ("C.depth = 1", "C.depth = 2", {"C.depth"}),
+    "an array beside a number": ("cfg = dict(n=1, w=numpy.zeros(3))", "cfg = dict(n=2, w=numpy.ones(3))", {"cfg.n", "cfg"}),
+    "a secret": ("cfg = {'api_key': 'hunter-1'}", "cfg = {'api_key': 'hunter-2'}", {"cfg"}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", PAIRS)
+def test_no_difference_is_missed_and_no_secret_shown(shared, case):
+    *cells, expected = PAIRS[case]
+    shared.run("import numpy\nclass C: depth = 0\nconfigs, LR, cfg, both = [{}], 0, {}, []")
+    for cell in cells:
+        shared.run(cell)
+        shared.run(
+            f"# {len(cell)} {cells.index(cell)}\ndef work(x=0, lr=LR): return C.depth, len(cfg)"
+        )
+        shared.run("both.append(launch(work, configs, base_seed=0).wait())")
+    assert shared.value("set(both[0].diff(both[1]).values)") == expected
+    assert "hunter" not in shared.value("repr(both[0].diff(both[1])) + both[0].source")
+
+
+def test_a_run_elsewhere_leaves_the_first_folder_and_the_users_password_alone(workspace, tmp_path):
+    kernel = workspace.kernel(DB="x://alice:her-password@hers")
+    kernel.run("""
+        import numpy
+        rows = numpy.memmap("rows", mode="w+", shape=1)
+        def fill(): rows[0] += 1
+        launch(fill, [{}], name="fill").wait()
+        launch(lambda: os.environ["DB"] == "x://bob:his-password@his", [{}], name="db").wait();
+    """)
+    (theirs := tmp_path / "theirs").mkdir()
+    where = {
+        "cwd": theirs,
+        "env": {"DB": "x://bob:his-password@his", "GPUJOBS_DIR": str(workspace.store)},
+    }
+    for name in ("fill", "db"):
+        gpujobs(workspace, "run", workspace.store / name, "--name", f"{name}2", **where)
+    assert "the stored sweep's own files" in kernel.value("attach('fill2')[0].reason")
+    assert kernel.value("bytes(rows), attach('db2').results()") == (b"\x01", [True])
 
 
 def test_a_search_and_configs_that_share_objects_run_again(shared, shared_workspace):

@@ -3,13 +3,14 @@
 import ast
 import contextlib
 import hashlib
-import inspect
 import linecache
 import pickle
 import re
 import sys
+import traceback
+from collections import defaultdict
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from ..observing import walking
@@ -37,8 +38,7 @@ class Earlier:
         self._watch, self._main = watch, vars(sys.modules["__main__"])
         self._nodes, self._script = _statements_so_far(self._main)
         codes = [Code(node) for node in self._nodes]
-        acting = [code for code in codes if not _only_binds(code)]
-        acting += _functions(codes) if acting else []
+        acting = _with_callees([code for code in codes if not _only_binds(code)], codes)
         packages, known = self._describe(acting), watch.contents.packages
         packages = watch.around(name for name in packages if is_users(name)) | packages
         packages = {name for name in packages & known.keys() if name not in _UNWATCHED}
@@ -261,18 +261,52 @@ def _functions(codes: list[Code]) -> list[Code]:
     return found
 
 
+def _with_callees(acting: list[Code], every: list[Code]) -> list[Code]:
+    """That code, and what made each name that it reads, with the functions that those define."""
+    makers = defaultdict[str, list[Code]](list)
+    for code in every:
+        for name in code.binds:
+            makers[name].append(code)
+    found = dict.fromkeys(pending := list(acting))
+    for code in pending:
+        names = list(makers) if code.looks_up else map(syntax.root, code.reads)
+        reached = [each for name in names for each in makers.pop(name, ())]
+        pending += (
+            new := [e for e in (*reached, *map(of_function, code.functions)) if e not in found]
+        )
+        found |= dict.fromkeys(new)
+    return pending
+
+
 def _statements_so_far(main: dict[str, Any]) -> tuple[list[ast.stmt], list[ast.stmt]]:
     """The top-level statements that have begun, and all of them if this is a script."""
-    frames = [each for each in inspect.stack(0) if each.frame.f_globals is main]
-    line = frames[-1].lineno if frames else sys.maxsize
+    stack = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    frames = [each for each in stack if each.f_globals is main]
+    line = frames[-1].f_lineno if frames else sys.maxsize
     if found := shell():
         *cells, last = found.history_manager.input_hist_parsed
         nodes = [node for text in cells for node in syntax.parsed(text).body]
-        return [*nodes, *_until(syntax.parsed(last).body, line)], []
+        nodes += _until(syntax.parsed(last).body, line)
+        return nodes[: len(nodes) - _has_only_begun(nodes, frames)], []
     is_command = sys.argv[:1] == ["-c"]
     text = sys.orig_argv[-len(sys.argv)] if is_command else ""
     script = syntax.parsed(text or "".join(linecache.getlines(main.get("__file__") or ""))).body
     return _until(script, line), script
+
+
+def _has_only_begun(nodes: list[ast.stmt], frames: list[FrameType]) -> bool:
+    """Whether the last statement has done nothing but call a function that begins by importing us."""
+    call = getattr(nodes[-1], "value", None) if nodes and len(frames) == 2 else None
+    if not isinstance(call, ast.Call) or len(Code(nodes[-1]).calls) > 1:
+        return False
+    inner, outer = frames
+    named = (
+        n
+        for n in reversed(nodes)
+        if isinstance(n, ast.FunctionDef) and n.name == inner.f_code.co_name
+    )
+    body = _until(next((each.body for each in named), []), inner.f_lineno)
+    return inner.f_back is outer and bool(body) and all(isinstance(n, syntax.IMPORTS) for n in body)
 
 
 def _until(nodes: list[ast.stmt], line: int) -> list[ast.stmt]:

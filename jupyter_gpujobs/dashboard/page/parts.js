@@ -61,7 +61,7 @@
  * @typedef {{setting: number, cells: (Cell | null)[], values: (Spread | null)[], diverged: number[], size: number, jobs: number[]}} Setting
  * @typedef {{reason: string, varies: boolean, count: number, jobs: number[], excerpt: string[]}} Failure
  * @typedef {[xs: number[], ys: Value[], stds?: Value[]]} Points
- * @typedef {{line: Points, replaced?: Points[], thinned?: boolean, restarted?: boolean, n?: number, final?: Value, lacksSeed?: boolean}} Trace The last three are a mean's.
+ * @typedef {{line: Points, replaced?: Points[], thinned?: boolean, restarted?: boolean, n?: number | string, final?: Value, lacksSeed?: boolean}} Trace The last three are a mean's.
  * @typedef {{traces: Record<string, Trace>, partial?: boolean, only: string, x: string, zoom: [number, number] | null}} Curves
  * @typedef {[before: string, figure: string, after: string, job: number | null]} Sentence
  * @typedef {[start: number, end: number, text: string]} LogLine
