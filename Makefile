@@ -59,6 +59,7 @@ page: node_modules
 
 bench: .venv/has-test-all
 	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/record.py
 	$(BIN)/python benchmarks/pruning.py

@@ -30,6 +30,7 @@ arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
 # For each private name, an expression that fails, or is false, if the name has gone.
 CHECKS = {
     "_GLOBAL_DEVICE_CONTEXT": "torch._GLOBAL_DEVICE_CONTEXT",
+    "_IOBase": "isinstance(sys.__stdin__, sys.modules['_io']._IOBase)",
     "_LoggerConnector": "lightning.pytorch.trainer.trainer._LoggerConnector.log_metrics",
     "_backend_ctx_ctor": "context._backend_ctx_ctor",
     "_data": "os.environ._data",

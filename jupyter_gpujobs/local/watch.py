@@ -110,9 +110,11 @@ class Watch:
 
     def _prepare_folder(self) -> None:
         # One by one, so that a sweep that was moved does not come back.
+        is_new = not self._paths.folder.exists()
         for folder in (self._paths.folder.parent, self._paths.folder, self._paths.files):
             folder.mkdir(exist_ok=True)
-        jobfiles.reset(self._paths)
+        if not is_new:
+            jobfiles.reset(self._paths)
         if self._attempt.attempt > 1:
             self._log.write(f"\n--- attempt {self._attempt.attempt} ---\n".encode())
 

@@ -176,7 +176,7 @@ def _first_imports(inputs: Inputs, stream: PickleStream, frozen: Frozen) -> list
     while isinstance(first, functools.partial):
         first = first.func
     code = getattr(getattr(first, "_gpujobs_body", first), "__code__", None)
-    leading = leading_imports(code) if code else []
+    leading = [each.module for each in leading_imports(code)[0] if not each.level] if code else []
     if frozen.sets_environment():  # a local module may set variables for the imports after it
         leading = list(itertools.takewhile(lambda name: not is_local(name), leading))
     named = [*stream.needed, *frozen.submodules_named(stream.found.modules), *leading]
@@ -284,7 +284,9 @@ class _Packed:
     def _manifest(self, commands: scripts.Scripts, values_of: dict[str, Values]) -> Manifest:
         stream, frozen, portable, main = self.stream, self.frozen, self.portable, main_namespace()
         modules, texts = self.inputs.modules, sources.texts(stream.found)
-        imports = modules.imports.early(_first_imports(self.inputs, stream, frozen), modules.needed)
+        imports = modules.imports.early(
+            _first_imports(self.inputs, stream, frozen), modules.needed, frozen
+        )
         extents, offset = {}, sum(len(source) for _, source in frozen.sources.values())
         for path, source in commands.files.items():
             extents[os.path.relpath(path) if portable else path] = offset, len(source)

@@ -71,19 +71,19 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise
 
 
-@functools.lru_cache(maxsize=256)
-def _joined(folder: Path, name: str) -> Path:
-    return folder / name  # slow enough to show in the time of a short job
-
-
 class _Entry:
     """An attribute that gives the path of this name inside its object's `folder`."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self._attribute = attribute
+
     def __get__(self, paths: Any, owner: type) -> Path:
-        return _joined(paths.folder, self._name)
+        # Kept, since joining is slow enough to show in the time of a short job.
+        found: Path = vars(paths).setdefault(self._attribute, paths.folder / self._name)
+        return found
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class JobPaths:
     attempt = _Entry("attempt.json")  # for a process that cannot be told it in any other way
     arriving = _Entry(".arriving")  # where an attempt's files from a cluster gather until whole
 
-    @property
+    @functools.cached_property
     def sweep(self) -> "SweepPaths":
         return SweepPaths(self.folder.parents[1])
 

@@ -6,6 +6,7 @@ _CONTROL = re.compile(
     r"(\n|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f])"
 )
 _ANY_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MOVE = re.compile(r"\x1b\[(\d{0,4})([ABGK])")
 
 
@@ -53,8 +54,10 @@ class Terminal:
 
 
 def render(text: str) -> str:
-    if not _ANY_CONTROL.search(text):
-        return text
+    text = _COLOUR.sub("", text)  # most codes are these, and leave the text as it is
+    # Erasing to the end of a line does nothing either, unless the cursor can have moved back.
+    if not _ANY_CONTROL.search(plain := text.replace("\x1b[K", "")):
+        return plain
     terminal = Terminal()
     terminal.feed(text)
     return "\n".join(terminal.lines)
@@ -62,4 +65,6 @@ def render(text: str) -> str:
 
 def without_escapes(text: str) -> str:
     """Remove control codes, except those that end or restart a line."""
+    if not _ANY_CONTROL.search(text):
+        return text
     return _CONTROL.sub(lambda code: code[0] if code[0] in "\r\n" else "", text)

@@ -9,7 +9,6 @@ from typing import Any
 from ..analysis.observing.imports import when_imported
 from ..store.jobfiles import IN_ROUNDS
 from . import stack, text_bars
-from .emitted import lines
 from .listening import is_first_process, listen
 from .reporting import Channel
 
@@ -128,6 +127,8 @@ class _Bars:
             if trainer.sanity_checking or epochs < 1:
                 return [None]
             return [*filter(None, rounds), (trainer.current_epoch, epochs)]
+        from .emitted import lines  # slow to import, and a script without a bar never needs it
+
         epoch = lines.parse(title).epoch if title and rounds in ([], [None]) else None
         if not epoch or not epoch.total or (epoch.total == total and not rounds):
             return rounds

@@ -1,16 +1,17 @@
 """How a job is stopped, and how it exits."""
 
+import _io
 import _signal  # type: ignore[import-not-found]
 import atexit
 import contextlib
 import faulthandler
 import gc
-import io
 import os
 import signal
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
@@ -25,6 +26,7 @@ _STOPS = {
     for each in signal.Signals
     if each.name[3:] in ("TERM", "INT", "HUP", "XCPU", "USR1", "USR2")
 }
+_frozen_files = weakref.WeakValueDictionary[int, Any]()
 _CHILD_GRACE = 5.0  # seconds for a pruned job's children to unwind
 
 
@@ -159,8 +161,19 @@ def _finalizers_may_need(value: object) -> bool:
 
 def _flush_files() -> None:
     """Flush the files that the job opened. Preloaded objects are frozen, and so not looked at."""
-    objects = gc.get_objects()
-    files = {cls for cls in set(map(type, objects)) if issubclass(cls, io.IOBase)}
-    for file in [obj for obj in objects if type(obj) in files]:
+    for file in (*_frozen_files.values(), *_open_files()):
         with contextlib.suppress(Exception):
             file.flush()
+
+
+def _open_files() -> list[Any]:
+    # Not `io.IOBase`: asking an abstract class about each type would take longer than a small job.
+    objects = gc.get_objects()
+    files = {cls for cls in set(map(type, objects)) if issubclass(cls, _io._IOBase)}
+    return [each for each in objects if type(each) in files] if files else []
+
+
+def freeze() -> None:
+    """Spare every later look, and the collector, the objects that there are now."""
+    _frozen_files.update({id(each): each for each in _open_files()})
+    gc.freeze()

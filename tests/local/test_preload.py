@@ -60,6 +60,22 @@ def test_a_library_is_imported_once_and_no_jobs_imports_reach_another(notebook, 
         assert results == [(not (preload and CAN_FORK), flag) for flag in ("off", "on", "off")]
 
 
+def test_a_library_that_only_a_local_package_imports(kernel, workspace, site_packages):
+    workspace.write("project/__init__.py", "from .models import net")
+    workspace.write("project/models/__init__.py", "")
+    workspace.write("project/models/net.py", "import os, plain, tuned\ntuned.LEVEL = 5")
+    workspace.write(
+        "project/training.py",
+        """
+        import os, follower, plain
+        def work(): return plain.PID != os.getpid(), follower.LEVEL
+        """,
+    )
+    kernel.run(f"import sys; sys.path.append({site_packages!r})")
+    kernel.run("from jupyter_gpujobs import launch\nfrom project.training import work")
+    assert kernel.value("launch(work, [{}] * 2).results()") == [(CAN_FORK, 5)] * 2
+
+
 def test_a_module_that_initialises_cuda_on_import(notebook, preload):
     notebook.run("""
         def work():

@@ -1,5 +1,6 @@
 """Whose a module is: the user's, an installed library's, Python's, or the kernel's."""
 
+import contextlib
 import functools
 import gc
 import itertools
@@ -27,6 +28,13 @@ def shell() -> Any:
     """IPython's, if this process has one."""
     ipython = sys.modules.get("IPython")
     return ipython and ipython.get_ipython()
+
+
+def stamp(path: str) -> object:
+    """What changes when a file is written."""
+    with contextlib.suppress(OSError):
+        return (found := os.stat(path)).st_mtime_ns, found.st_size
+    return None
 
 
 def is_kernel_machinery(module: str) -> bool:

@@ -11,7 +11,6 @@ import functools
 import gc
 import itertools
 import operator
-import os
 import sys
 import threading
 import time
@@ -44,6 +43,7 @@ from .origins import (
     is_kernel_machinery,
     is_standard,
     source_file,
+    stamp,
 )
 from .places import ITEM, MISSING, VARIABLE, Place
 
@@ -328,12 +328,6 @@ class ModuleWatch:
             loaded - self._looked.keys(), len(self._actors) - bool(self.running)
         )
         return self.contents.add_modules(new) | loaded
-
-
-def stamp(path: str) -> object:
-    with contextlib.suppress(OSError):
-        return (found := os.stat(path)).st_mtime_ns, found.st_size
-    return None
 
 
 def _few(actors: list[Actor]) -> list[Actor]:

@@ -4,12 +4,13 @@ import contextlib
 import dis
 import functools
 import importlib.util
+import itertools
 import marshal
 import os
 import re
 import struct
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -132,9 +133,9 @@ def _imports(code: CodeType) -> Iterator[Imported]:
         yield Imported(code.co_names[found[0]], found[2], found[1] or ())
 
 
-def imported(found: CodeInfo, package: str) -> Iterator[str]:
-    """The modules that code in that package may import."""
-    for module, level, names in found.imports:
+def imported(imports: Iterable[Imported], package: str) -> Iterator[str]:
+    """The modules that those statements, in that package, may import."""
+    for module, level, names in imports:
         with contextlib.suppress(ImportError):
             base = importlib.util.resolve_name("." * level + module, package)
             yield from (base, *(f"{base}.{name}" for name in names))
@@ -200,15 +201,14 @@ def global_names(function: FunctionType) -> list[str]:
     return sorted({*names, *names_by_affix(code, function.__globals__)})
 
 
-def leading_imports(code: CodeType) -> list[str]:
-    """What the code imports before it does anything else."""
-    found = []
+def leading_imports(code: CodeType) -> tuple[list[Imported], bool]:
+    """What the code imports before it does anything else, and whether it does nothing else."""
+    count = 0
     for step in dis.get_instructions(code):
         if step.opname not in _IMPORT_OPS:
-            break
-        if step.opname == "IMPORT_NAME" and step.argval:
-            found.append(step.argval)
-    return found
+            return list(itertools.islice(_imports(code), count)), step.opname.startswith("RETURN")
+        count += step.opcode == _IMPORT
+    return [], False
 
 
 def _strings(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Starting each job as a fork of its keeper."""
 
+import gc
 import os
 import signal
 from collections.abc import Callable, Sequence
@@ -30,6 +31,7 @@ class Forker:
         # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
         (output, their_output), (notes, their_notes) = system.pipe(), system.connected_pair()
         if (pid := self._signals.fork()) == 0:
+            gc.freeze()  # the keeper's objects, whose pages a look at them would copy
             os.dup2(their_output, 1)
             os.dup2(their_output, 2)
             self._link.close()

@@ -11,8 +11,8 @@ from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
 
-from ...analysis.modules.origins import is_installed_path, source_file
-from ...analysis.reading.bytecode import CodeInfo, code_info, compiled, imported
+from ...analysis.modules.origins import is_installed_path, is_standard, source_file
+from ...analysis.reading.bytecode import CodeInfo, code_info, compiled, imported, leading_imports
 from ...analysis.snapshots import variables
 
 # Modules that no import statement leads to are frozen too, in case their name is computed. That
@@ -41,7 +41,7 @@ class Frozen:
         self._seen.update(map(id, new))
         self.code_info += new
         self.named += new + self._follow(
-            [*modules, *(n for each in new for n in imported(each, ""))]
+            [*modules, *(n for each in new for n in imported(each.imports, ""))]
         )
         computes_names = any(each.names & {"import_module", "__import__"} for each in self.named)
         # An unrelated file may hold secrets, so it does not go to another machine.
@@ -80,7 +80,7 @@ class Frozen:
                 if code := self.reached.setdefault(name, compiled(source, path)):
                     package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
                     found.append(code_info(code))
-                    pending += imported(found[-1], package)
+                    pending += imported(found[-1].imports, package)
         self.code_info += found
         return found
 
@@ -121,6 +121,33 @@ class Frozen:
                 name for name in sorted(inner) if _is_submodule(name) and name not in pending
             ]
         return pending[known:]
+
+    def opening(self, name: str) -> list[str]:
+        """The installed modules that importing a local one loads before any local statement runs."""
+        found, entered = list[str](), set[str]()
+
+        def only_imports(name: str) -> bool:
+            parent = name.rpartition(".")[0]
+            if not is_local(name):
+                found.append(name)
+                return is_installed(name)
+            if parent and not only_imports(parent):
+                return False
+            if name in entered or name not in self.reached:
+                return True
+            entered.add(name)
+            if not (code := self.reached[name]):
+                return False
+            package = name if self.sources[name][0].endswith("__init__.py") else parent
+            leading, is_all = leading_imports(code)
+            for each in leading:
+                names = list(imported([each], package))
+                if not all(map(only_imports, [*names[:1], *filter(is_local, names[1:])])):
+                    return False
+            return is_all
+
+        only_imports(name)
+        return [each for each in found if is_installed(each) and not is_standard(each)]
 
     def sets_environment(self) -> bool:
         return any(found.sets_environment for found in self.code_info)

@@ -90,16 +90,20 @@ class Imports:
                     found.setdefault(name, []).append(each.name)
         return found
 
-    def early(self, needed: list[str], sent: Collection[object]) -> list[str]:
+    def early(self, needed: list[str], sent: Collection[object], frozen: Frozen) -> list[str]:
         """The installed modules to import first: up to one that may read what was set before it."""
         notebook, names, late = self._notebook, list[str](), list[str]()
         aimed = [(notebook.positions[a], a.aims) for a in notebook.again if a in notebook.positions]
-        changed, loaded = set[str](), set[str]()
+        changed, loaded, is_untouched = set[str](), set[str](), True
         for number, (event, position, is_needed, _) in enumerate(self._chosen):
             if not isinstance(event, Import):
                 if is_needed and event in sent and not libraries.is_cosmetic(event.place):
                     changed.add(event.place.package)
             elif number in self.wanted and event.is_local:
+                is_untouched &= not (late or changed or any(at < position for at, _ in aimed))
+                if is_untouched and not (event.draws or self.order(number, False)["environment"]):
+                    names += frozen.opening(event.name)
+                is_untouched = False  # its statements may prepare for later imports
                 changed |= set(map(root, event.changed))
             elif number in self.wanted and not (is_standard(event.name) or event.is_lazy):
                 top, before = (

@@ -83,7 +83,7 @@ def _read(path: str) -> bytes | None:
 def _follow_script(scripts: Scripts, path: str, source: bytes) -> None:
     if code := compiled(source, path):
         folder, found = os.path.dirname(os.path.realpath(path)), code_info(code)
-        names = list(imported(found, ""))
+        names = list(imported(found.imports, ""))
         if found.names & {"import_module", "__import__"}:  # any of its neighbours may be meant
             names += [name for name, _ in freezing.walk(folder, "", freezing.MAX_ENTRIES, depth=2)]
         _follow(scripts, names, [folder, ""])
@@ -107,7 +107,7 @@ def _follow(scripts: Scripts, names: list[str], folders: list[str]) -> None:
                 scripts.files[os.path.realpath(path)] = source
                 scripts.imported.setdefault(name, code or source)
                 package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
-                names += imported(code_info(code), package) if code else ()
+                names += imported(code_info(code).imports, package) if code else ()
                 break
 
 

@@ -13,9 +13,8 @@ from ...analysis.modules.choosing import Choice, Chosen
 from ...analysis.modules.contents import CACHE
 from ...analysis.modules.history import Actor, Change
 from ...analysis.modules.judging import Judge, Kind
-from ...analysis.modules.origins import is_standard
+from ...analysis.modules.origins import is_standard, stamp
 from ...analysis.modules.places import DISPATCH, ITEM, VARIABLE, Place, look
-from ...analysis.modules.watch import stamp
 from ...analysis.reading.code import Code
 from ...analysis.snapshots import ATOMS
 from .. import libraries

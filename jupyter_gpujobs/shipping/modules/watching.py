@@ -17,9 +17,9 @@ from ... import system
 from ...analysis.modules import earlier
 from ...analysis.modules.history import CODE, REMOVE
 from ...analysis.modules.importing import ImportWatch
-from ...analysis.modules.origins import is_standard
+from ...analysis.modules.origins import is_standard, stamp
 from ...analysis.modules.places import Place
-from ...analysis.modules.watch import ModuleWatch, stamp
+from ...analysis.modules.watch import ModuleWatch
 from ...store.layout import INSIDE_A_JOB
 from ...store.options import NO_CARDS
 from ...wording import listed

@@ -4,6 +4,7 @@ A number that is missed costs a curve, and one that is misread costs a conclusio
 unclear is left out: fractions, lists, numbers with units or commas, and most whole numbers.
 """
 
+import functools
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -53,6 +54,8 @@ _SPELLINGS = [
 _TAG = re.compile(rf"""[:=] ?(?:['"]([a-z_ -]{{1,30}})['"]|({_SPLIT})(?=$|[,|}}]| \w+[:=]))""")
 _NOT_NOW = re.compile(r"\b(?:best|per|last|final|max|num|start|stop|resum|load|restor)")
 _UNREAD = re.compile(r"\b(\w+) ?[:=] ?(?:n/?a|none|-+|\?+)(?![\w.])")
+_ONES = str.maketrans("0123456789", "1" * 10)
+_MAY_BE_SPELT = re.compile(r"[\[(]| on |^\s*\d+/")
 _MOST_NAMES = 200
 _LONGEST_LEAD = 120  # characters
 
@@ -91,16 +94,39 @@ def plain_name(words: str) -> str:
 
 def parse(text: str, objective: str = "") -> ParsedLine:
     """`objective` is a plain name that the user has said is a metric's."""
-    text, line, end = text.lower(), ParsedLine(), 0
-    for spelling, plain in _SPELLINGS:
+    text, values = text.lower(), list[re.Match[str]]()
+    for spelling, plain in _SPELLINGS if _MAY_BE_SPELT.search(text) else ():
         text = spelling.sub(plain, text)
+
+    def blank(value: re.Match[str]) -> str:
+        values.append(value)
+        return value[0].translate(_ONES)
+
+    def read(at: float, group: str = "number") -> float:
+        return float(values[int(at)][group].replace(",", ""))
+
+    form = _form(_VALUE.sub(blank, text), objective)
+    return ParsedLine(
+        [Counter(name, read(at), total and read(at, "total")) for name, at, total in form.counters],
+        [ParsedMetric(name, read(at), split, lead) for name, at, split, lead in form.found],
+        dict(form.named),
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def _form(text: str, objective: str) -> ParsedLine:
+    """What a line means whatever its digits, which are all that a loop changes.
+
+    In place of each value it has the position of that number among the line's.
+    """
+    line, end = ParsedLine(), 0
     tags = " ".join(a or b for a, b in _TAG.findall(text) if a not in ("nan", "inf"))
     split = tagged = split_in(tags)
     candidates: list[
         tuple[ParsedMetric, bool]
     ] = []  # each with whether it would do without a counter
     lead, is_one_of_many, is_numbered = tags, False, False
-    for value in _VALUE.finditer(text):
+    for number, value in enumerate(_VALUE.finditer(text)):
         before, end = text[end : value.start()], value.end()
         split = tagged or split_in(before) or split
         before = re.sub(r"^[\w/]+", "", before) if value.start() > len(before) else before  # a unit
@@ -109,17 +135,13 @@ def parse(text: str, objective: str = "") -> ParsedLine:
         words = words if _ABOUT_ANOTHER.search(words) else _FILLER.sub("", words)
         name, lead = plain_name(words), lead[-_LONGEST_LEAD:]
         line.named[name] = split
-        number, is_clear = (
-            float(value["number"].replace(",", "")),
-            not _UNCLEAR_END.match(text, end),
-        )
-        total = float(value["total"].replace(",", "")) if value["total"] else None
+        is_clear, total = not _UNCLEAR_END.match(text, end), 1 if value["total"] else None
         is_whole = value["number"].replace(",", "").lstrip("+-").isdigit()
         is_metric = bool(_METRIC.search(name)) or bool(name and name == objective)
         kind = name.rpartition("_")[2]
         is_count = (
             is_clear
-            and number >= 0
+            and float(value["number"].replace(",", "")) >= 0
             and (is_whole or kind in EPOCHS)
             and "/" not in words.replace("train/", "")
         )

@@ -71,16 +71,12 @@ class PrintedMetrics:
         is_wanted = self._channel.wants_emitted()
         for line in filter(None, without_escapes(whole).split("\n")):
             self._in_code = bool(_QUOTES_CODE.search(line)) or (self._in_code and line[0] == " ")
-            if (
-                not self._in_code
-                and len(line) < 80
-                and not self._may_count(line)
-                and (heading := _HEADING.match(line))
-            ):
-                self._heading, self._under_heading = heading[1].lower().replace("train", ""), set()
-            if self._in_code or len(line) > _LONGEST or not self._may_count(line):
+            if self._in_code or len(line) > _LONGEST:
                 continue
-            if not _NOT_METRICS.search(line):
+            if not self._may_count(line):
+                if len(line) < 80 and (heading := _HEADING.match(line)):
+                    self._begin_section(heading[1])
+            elif not _NOT_METRICS.search(line):
                 parsed = lines.parse(line := _after_bar(line), self._objective)
                 self._count_epochs(parsed)
                 if (
@@ -88,10 +84,7 @@ class PrintedMetrics:
                     and not parsed.found
                     and (heading := _LAST_WORD.search(line[-30:]))
                 ):
-                    self._heading, self._under_heading = (
-                        heading[1].lower().replace("train", ""),
-                        set(),
-                    )
+                    self._begin_section(heading[1])
                 if is_wanted:
                     self._series.note(line, parsed, self._record(parsed) if parsed.found else {})
 
@@ -100,6 +93,9 @@ class PrintedMetrics:
         self.feed(b"\n")
         if stopped := self._series.stopped():
             self._channel.emit("printed", 0, {}, [*map(self._spelt, stopped)])
+
+    def _begin_section(self, split: str) -> None:
+        self._heading, self._under_heading = split.lower().replace("train", ""), set()
 
     def _may_count(self, text: str) -> bool:
         text, word = text.lower(), self._objective.rpartition("_")[2]
@@ -118,8 +114,10 @@ class PrintedMetrics:
         if is_later or seen & self._under_heading or any(each.split for each in line.found):
             self._heading = ""
         self._under_heading |= {*seen, *line.counters} if self._heading else set()
-        line.found = [each._replace(split=each.split or self._heading) for each in line.found]
-        line.named, leads = {k: split or self._heading for k, split in line.named.items()}, []
+        if heading := self._heading:
+            line.found = [each._replace(split=each.split or heading) for each in line.found]
+            line.named = {name: split or heading for name, split in line.named.items()}
+        leads = []
         for found in line.found:
             leads.append(self._series.lead_of(found, split := found.split, line))
             kind = (counted_by, leads[-1], split)
@@ -157,7 +155,7 @@ class PrintedMetrics:
 
 
 def _after_bar(line: str) -> str:
-    ends = _END_OF_BAR.finditer(line)
+    ends = _END_OF_BAR.finditer(line) if " [" in line else ()
     found = [
         e.end() for e in ends if _COUNT_OF_BAR.search(line[max(0, e.start() - 40) : e.start()])
     ]

@@ -28,7 +28,6 @@ class Fills:
         self._files, self._copies, self._guards = files, files.copies, files.rules.named.guards
         self._lock: int | None = None
         files.on_fill = self._note
-        system.after_fork(self._let_go)
 
     def _guard(self) -> tuple[FrameType, tuple[int, int, int, bool]] | None:
         frame: FrameType | None = sys._getframe() if self._guards else None
@@ -57,6 +56,7 @@ class Fills:
         self._copies.undo_fill(record, lock, -1)  # of a job that was killed
         if os.path.lexists(path) or _is_own(record):
             return os.close(lock)
+        system.after_fork(self._let_go)
         self._lock, self._record, os.environ[FILLING] = lock, record, "1"
         self._note(path)
         self._began = record.stat().st_ctime_ns

@@ -6,8 +6,7 @@ import stat
 import threading
 import time
 
-from ...analysis.modules.origins import is_installed_path
-from ...analysis.modules.watch import stamp
+from ...analysis.modules.origins import is_installed_path, stamp
 from ...store import inputs, jobfiles
 from ...store.following import Follower, append_lines
 from ...store.layout import JobPaths

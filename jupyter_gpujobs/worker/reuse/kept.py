@@ -14,7 +14,7 @@ from typing import Any
 
 from ...analysis import generators
 from ...analysis.instructions import MIX
-from ...analysis.modules.watch import stamp
+from ...analysis.modules.origins import stamp
 from ...shipping import job_notices
 from ...shipping.definitions.loading import main_namespace
 from ...shipping.fingerprint import Fingerprinter
@@ -63,6 +63,10 @@ class Kept:
         self._calls: dict[Hashable, dict[Hashable, _Call]] = {}  # by function, and by arguments
         self._used: list[_Call] = []  # by this job
         self._is_busy = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(self._calls.values())
 
     def run_setup(self, step: SetupStep) -> None:
         if not step.is_constant or step.keys or step.swept:

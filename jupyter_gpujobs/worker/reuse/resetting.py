@@ -50,6 +50,7 @@ class Process:
         self._loggers, self._classes = effects.loggers(), dict[type, set[str]]()
         self._left = ""  # what this job has done that only a new process undoes
         self._is_importing = self._has_started = False
+        self._frozen_with = 0  # modules
         imports.Finder(self._wants, self._around).install()
         sys.addaudithook(self._audit)
         self._register, atexit.register = atexit.register, self._register_exit_hook
@@ -143,6 +144,11 @@ class Process:
                 type.__delattr__(cls, name)
         loading.used_classes.update(self._classes)
         self._clear()
+        # What is left belongs to libraries. Anything that is kept has to stay within reach of the
+        # collector, or a model that a later job replaces would hold its card's memory.
+        if self._frozen_with != len(sys.modules) and self.kept.is_empty:
+            self._frozen_with = len(sys.modules)
+            lifetime.freeze()
         return True
 
     def _undo(self, surroundings: Surroundings) -> str:

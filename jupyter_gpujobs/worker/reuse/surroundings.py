@@ -20,9 +20,21 @@ def _settings() -> dict[str, Any]:
         return {name: libraries.ALL[name].read_settings(sys.modules[name]) for name in loaded}
 
 
+_decoded: list[dict[Any, Any]] = [{}, {}]  # the variables as `os.environ` stores them, and as text
+
+
+def variables() -> dict[str, str]:
+    """A copy of `os.environ`, decoding only what has changed since the last."""
+    (was, texts), now = _decoded, vars(os.environ)["_data"]
+    for name in (os.fsdecode(key) for key, _ in was.items() ^ now.items()):
+        texts.update({name: os.environ[name]}) if name in os.environ else texts.pop(name, None)
+    _decoded[0] = dict(now)
+    return dict(texts)
+
+
 @dataclass
 class Surroundings:
-    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    environment: dict[str, str] = field(default_factory=variables)
     lists: tuple[list[str], list[str]] = field(default_factory=lambda: (sys.path[:], sys.argv[:]))
     folder: str = field(default_factory=os.getcwd)
     depth: int = field(default_factory=sys.getrecursionlimit)
@@ -49,7 +61,7 @@ class Surroundings:
 
     def restore(self) -> bool:
         """Returns whether every setting would go back."""
-        for name in {name for name, _ in os.environ.items() ^ self.environment.items()}:
+        for name in {name for name, _ in variables().items() ^ self.environment.items()}:
             value = self.environment.get(name)
             os.environ.pop(name) if value is None else os.environ.update({name: value})
         sys.path[:], sys.argv[:] = self.lists
