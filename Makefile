@@ -61,6 +61,7 @@ bench: .venv/has-test-all
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/charts.py
 	$(BIN)/python benchmarks/record.py
 	$(BIN)/python benchmarks/pruning.py
 	$(BIN)/python benchmarks/gpu.py

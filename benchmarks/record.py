@@ -34,6 +34,7 @@ CELLS = {
     "A training step, in four statements": "optimiser.zero_grad()\nloss = small(x).sum()\n"
     "loss.backward()\noptimiser.step()",
     "Binding 400 MB": "Y = np.ones_like(X)",
+    "One assignment, after 2,000 more cells": "n = 2",
 }
 TIMED = """
 import json, time
@@ -63,6 +64,8 @@ def cell_times(is_recorded: bool) -> dict[str, float]:
         run(VALUES)
         run(TIMED)
         for name, cell in CELLS.items():
+            for n in range(2000 * ("2,000" in name)):
+                run(f"v{n % 200} = [abs({n})]")
             for _ in range(15):
                 run(cell)
             times[name] = 1000 * statistics.median(run("print(json.dumps(times[-16:-1]))"))

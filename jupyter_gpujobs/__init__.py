@@ -85,7 +85,7 @@ def _watch_notebook() -> None:
     from .store.layout import INSIDE_A_JOB
 
     if not os.environ.get(INSIDE_A_JOB):
+        warmth.follow_notebook()  # first, so that its process starts while the modules are copied
         watching.start()
-        warmth.follow_notebook()
         if shell := origins.shell():
             import_module(".notebook.recording", __name__).install(shell)

@@ -67,8 +67,9 @@ class _Warm:
     def is_ready(self) -> bool:
         return bool(self._status["asked"] == len(self.asked))
 
-    def listen(self) -> None:
-        while self.is_alive and system.wait([self._link.fileno()], 0):
+    def listen(self, patience: float = 0) -> None:
+        """Take in what it has said, waiting that long for it to be ready."""
+        while self.is_alive and system.wait([self._link.fileno()], patience * (not self.is_ready)):
             if (messages := self._link.receive()) is None:
                 self.close()
             self._status = messages[-1] if messages else self._status
@@ -198,8 +199,10 @@ def start_supervisor(
         wanted = _Surroundings(
             environment, manifest.path, manifest.directory or ".", forking.inherited()
         )
+        for each in (each for each in _warm if not each.asked):
+            each.listen(_PATIENCE)  # it is only starting, and is ahead of a new supervisor
         usable = [each for each in _warm if each.suits(wanted) and each.may_serve(manifest)]
-        usable = [each for each in usable if each.worth(manifest) > 0]
+        usable = [each for each in usable if each.is_alive and each.worth(manifest) > 0]
         warm = max(usable, key=lambda each: (each.is_ready, each.worth(manifest)), default=None)
         request = {"folder": str(paths.folder), "payload": str(payload.folder)}
         request |= {"address": address, "runtime": str(system.runtime_folder())}
@@ -213,9 +216,14 @@ def follow_notebook() -> None:
     """From now on, after each cell, have what the notebook has imported imported in the background."""
     if shell() and _after_cell not in shell().events.callbacks["post_run_cell"]:
         shell().events.register("post_run_cell", _after_cell)
+        _follow(list)
 
 
 def _after_cell(result: object) -> None:
+    _follow(_notebooks_imports)
+
+
+def _follow(imports: Callable[[], list[str]]) -> None:
     with _lock, contextlib.suppress(Exception):  # a launch says what is wrong
         if not _current():
             return
@@ -224,7 +232,7 @@ def _after_cell(result: object) -> None:
         for warm in _warm:
             warm.close() if warm.follows_notebook and not warm.suits(here) else warm.ask([])
         _current()
-        names = _notebooks_imports()
+        names = imports()
         own = next((warm for warm in _warm if warm.follows_notebook), None)
         if own:
             own.ask(names)

@@ -92,6 +92,7 @@ LEAKS = {
     "a library's function": ("pass", "was = numpy.sum([n])\nnumpy.sum = lambda x: 0\nint(was)", 3),
     "a library imported late": ("pass", "n += 0\nimport decimal\nwas = decimal.getcontext().prec\ndecimal.getcontext().prec = n\nwas", 1),
     "a pool's late print": ("from concurrent.futures import ThreadPoolExecutor", "ThreadPoolExecutor().submit(lambda: time.sleep(0.1) or print(f'loss: {n}.5'));", 3),
+    "a spawned child": ("import multiprocessing", "multiprocessing.get_context('spawn').Process(target=time.sleep, args=(n / 5,)).start()", 3),
     "an exit hook": ("import atexit", "atexit.register(print, f'loss: {n}.5');", 3),
 }  # fmt: skip
 

@@ -135,6 +135,12 @@ def test_a_variable_that_a_job_sets_reaches_a_library_that_the_notebook_has_impo
     assert notebook.value("one(work), one(work)") == ("own", "own")
 
 
+def test_a_launch_in_the_cell_that_imports_the_package_starts_from_one(workspace):
+    kernel = workspace.kernel(prelude="")
+    kernel.run("from jupyter_gpujobs import launch\nsweep = launch(int, [{}]).wait()")
+    assert len(kernel.warm()) == 1  # a cold start would have left another
+
+
 def test_it_ends_when_idle_and_can_be_turned_off(workspace):
     kernel = workspace.kernel(GPUJOBS_WARM_SECONDS="1")
     until(lambda: not kernel.warm())

@@ -30,8 +30,10 @@ def _apply(logging: Any, values: Values) -> None:
     if values["level"] != logging.WARNING or values["formats"]:
         logging.getLogger().setLevel(values["level"])
     for name, level in values.get("levels", {}).items():
-        logging.getLogger(name).setLevel(level)
-    logging.disable(values.get("off", 0))
+        if (logger := logging.getLogger(name)).level != level:  # setting one visits every logger
+            logger.setLevel(level)
+    if logging.root.manager.disable != values.get("off", 0):
+        logging.disable(values.get("off", 0))
 
 
 LIBRARY = Library(

@@ -132,7 +132,8 @@ class Process:
         for logger, (_, handlers) in effects.loggers().items():
             level, known = self._loggers.get(logger, (30 * (logger.name == "root"), []))
             is_users = not effects.is_a_librarys(logger)
-            logger.setLevel(level if is_users or logger in self._loggers else logger.level)
+            if logger.level != level and (is_users or logger in self._loggers):
+                logger.setLevel(level)
             for handler in (
                 h for h in handlers if h not in known and (is_users or hasattr(h, "baseFilename"))
             ):
@@ -194,7 +195,8 @@ class Process:
             return "left a process group or a W&B run open"
         if system.has_alarm():
             return "left an alarm set"
-        may_have_children = self._has_started or "multiprocessing.spawn" in sys.modules
+        # multiprocessing and loky start theirs unaudited, by a module that they import only then.
+        may_have_children = self._has_started or ".popen_" in " ".join(sys.modules)
         self._has_started = False
         return "left a process running" if may_have_children and _has_others() else ""
 
