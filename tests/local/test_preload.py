@@ -21,6 +21,7 @@ LIBRARIES = {
         pool = concurrent.futures.ThreadPoolExecutor(1)
         pool.submit(int).result()
     """,
+    "placed.py": "import os\nFOLDER = os.path.basename(os.getcwd())",
     "reading.py": "FILE = open(__file__)",
     "noisy.py": "import warnings\nprint('a banner')\nwarnings.warn('an old driver')",
     "broken.py": "raise RuntimeError('cannot load')",
@@ -74,6 +75,14 @@ def test_a_library_that_only_a_local_package_imports(kernel, workspace, site_pac
     kernel.run(f"import sys; sys.path.append({site_packages!r})")
     kernel.run("from jupyter_gpujobs import launch\nfrom project.training import work")
     assert kernel.value("launch(work, [{}] * 2).results()") == [(CAN_FORK, 5)] * 2
+
+
+def test_such_a_library_is_imported_in_the_folder_that_it_was(kernel, workspace, site_packages):
+    workspace.write("source/locating.py", "import placed\ndef work(): return placed.FOLDER")
+    kernel.run(f"import os, sys; sys.path += [{site_packages!r}, os.path.abspath('source')]")
+    kernel.run("from jupyter_gpujobs import launch")
+    kernel.run("os.chdir('source')\nfrom locating import work\nos.chdir('..')")
+    assert kernel.value("[work(), *launch(work, [{}]).results()]") == ["source"] * 2
 
 
 def test_a_module_that_initialises_cuda_on_import(notebook, preload):

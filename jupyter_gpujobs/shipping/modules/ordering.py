@@ -101,7 +101,8 @@ class Imports:
                     changed.add(event.place.package)
             elif number in self.wanted and event.is_local:
                 is_untouched &= not (late or changed or any(at < position for at, _ in aimed))
-                if is_untouched and not (event.draws or self.order(number, False)["environment"]):
+                is_alike = event.folder in ("", os.getcwd()) and not event.draws
+                if is_untouched and is_alike and not self.order(number, False)["environment"]:
                     names += frozen.opening(event.name)
                 is_untouched = False  # its statements may prepare for later imports
                 changed |= set(map(root, event.changed))
