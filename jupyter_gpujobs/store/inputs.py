@@ -94,9 +94,15 @@ def used(paths: SweepPaths, version: int) -> dict[str, str]:
             imported.update(first)
         elif kind == "file":
             found[f"the file {first}"] = f"{rest[0]:,} bytes, {rest[2][:8] or 'no digest'}"
-    owners = import_module("importlib.metadata").packages_distributions() if imported else {}
+    owners = _owners(frozenset(installed().items())) if imported else {}
     names = {re.sub(r"[-.]", "_", n).lower() for k in imported for n in owners.get(k, [k])}
     return found | {f"the package {k}": v for k, v in sorted(versions.items()) if k in names}
+
+
+@functools.lru_cache(maxsize=1)
+def _owners(versions: object) -> dict[str, list[str]]:
+    """The distributions of each package. Slow, so kept for as long as those versions are installed."""
+    return dict(import_module("importlib.metadata").packages_distributions())
 
 
 def written(paths: SweepPaths) -> set[str]:

@@ -172,6 +172,15 @@ def test_torch_settings_travel_and_a_late_import_is_seeded(own_notebook):
     assert own_notebook.value("in_job(work, seed=3)") == own_notebook.value("direct")
 
 
+def test_seeding_torch_leaves_a_jobs_tracebacks_whole(own_notebook):
+    own_notebook.run("""
+        def work():
+            import torch, traceback
+            return [frame.name for frame in traceback.extract_stack()][-1:]
+    """)
+    assert own_notebook.value("in_job(work)") == ["work"]
+
+
 def test_jax_gives_the_same_numbers_and_returns_host_arrays(own_notebook):
     own_notebook.run("""
         import functools, jax, numpy
