@@ -203,7 +203,7 @@ class SharedFiles:
                 Status.FAILED,
                 f"Jobs change {path} in place, so this one may have read another's change. Restore "
                 "the file, and have each job edit a copy under current_job().path. To share it, "
-                "lock it, or map it with numpy.memmap before the sweep.",
+                "open it only while holding a lock, such as a filelock.FileLock.",
             )
         if verdict and outcome.status not in (Status.CANCELLED, Status.INTERRUPTED):
             system.remove(self._paths.job(number).result)

@@ -6,6 +6,7 @@ import functools
 import json
 import math
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -141,6 +142,7 @@ class Watch:
         else:
             self._end_process()
         self._write_log(b"")
+        shutil.rmtree(self._paths.maps, ignore_errors=True)
         self._printed.finish()
         lists.emit(self.note.pop("curves", []), self._channel)
         notes = jobfiles.all_notes(self._paths)

@@ -51,6 +51,7 @@ class Manifest:
     # Whether the code may prepare for an import, so that only `imports` can come before it.
     prepares_imports: bool = True
     paths: dict[str, Any] = field(default_factory=dict)  # the fields of a `NamedPaths`
+    maps: dict[str, Any] = field(default_factory=dict)  # by file, the fields of a `MapContents`
     notebook_env: list[str] = field(default_factory=list)  # variables that cells set, or code reads
     is_trimmed: bool = False  # of its `inherited_env`, only those are stored
     left_directory: str = ""  # that of the stored sweep which this one runs again elsewhere

@@ -39,6 +39,7 @@ from .modules.state import ModuleState
 from .prelude import Prelude
 from .progress import doing
 from .stream import Inputs, PickleStream
+from .values import maps
 from .values.buffers import DataFile, Digests, copying_once
 from .values.config_values import ConfigPacker, Function
 from .values.pickler import Dependencies
@@ -287,6 +288,7 @@ class _Packed:
         imports = modules.imports.early(
             _first_imports(self.inputs, stream, frozen), modules.needed, frozen
         )
+        mapped = {path: maps.take(each, stream.data) for path, each in stream.found.maps.items()}
         extents, offset = {}, sum(len(source) for _, source in frozen.sources.values())
         for path, source in commands.files.items():
             extents[os.path.relpath(path) if portable else path] = offset, len(source)
@@ -323,6 +325,7 @@ class _Packed:
             later_imports=modules.imports.later(),
             later_changes=modules.later_updates(portable),
             scripts=extents,
+            maps={path: vars(each) for path, each in mapped.items() if each},
             prepares_imports=modules.imports.is_prepared or _prepares_imports(frozen),
         )
 

@@ -73,12 +73,12 @@ class Copies:
 
     def set_aside(self, path: str, keep: bool = False) -> None:
         """Keep what is there for the jobs that have not replaced it."""
-        with self._locked():
+        with self.locked():
             if os.path.isdir(path) or not os.path.lexists(self.original(path)):
                 transfer(path, self.original(path), keep)
 
     @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         lock = wait_for_lock(self.paths.shared / "lock")
         try:
             yield

@@ -102,6 +102,7 @@ class JobPaths:
     error = _Entry("error")
     prune_request = _Entry("prune")
     own = _Entry("own.jsonl")  # the paths of which it has its own copies, in `files`
+    maps = _Entry("maps")  # while it runs, its copies of the files that the notebook has mapped
     attempt = _Entry("attempt.json")  # for a process that cannot be told it in any other way
     arriving = _Entry(".arriving")  # where an attempt's files from a cluster gather until whole
 

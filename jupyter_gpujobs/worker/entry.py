@@ -23,6 +23,7 @@ from ..store.records import Record, Status, resume_advice
 from . import assumptions, cards, failures, lifetime, packages, reporting, variables, watching
 from .commands import CommandFailed
 from .emitted import lists
+from .files import maps
 from .files.builtin import explain_failure
 from .files.own import MustTakeTurns
 from .reuse.resetting import Process
@@ -129,6 +130,8 @@ def _run(
                 result = session.call(process=process)
         finally:
             lifetime.stop_pruning()
+            if os.getpid() == pid:
+                maps.write_back(session.manifest, session.payload, _has_failed())
             watching.finish()
             final = variables.take()
             if os.getpid() == pid and session.attempt.gpu_ids:
@@ -188,6 +191,12 @@ def _store(
             file.flush()
             os.fsync(file.fileno())
     return {name: final.values[name] for name in header["pickled"]} if final else {}
+
+
+def _has_failed() -> bool:
+    """In a `finally` block: whether the job is ending in another way than by returning or pruning."""
+    error = sys.exc_info()[1]
+    return bool(lifetime.signalled or (error and not _is_pruning(error)))
 
 
 def _is_pruning(error: BaseException) -> bool:

@@ -39,6 +39,7 @@ from . import (
     watching,
 )
 from .commands import Commands
+from .files import maps
 from .frozen_scripts import FrozenScripts
 from .reuse.kept import ReusingUnpickler
 from .reuse.resetting import Process
@@ -106,6 +107,7 @@ class Session:
         draws.reset(attempt.seed, attempt.occurrence)
         launched, store = self.payload.manifest.stat().st_mtime, str(paths.folder.parents[2])
         guarding.reset(launched, store, self.manifest.left_directory)
+        maps.lay_out(self.manifest, self.payload)
         with loading.directed(in_job=True):
             function = self._load(job.config, process)
         commands.settle()

@@ -30,12 +30,15 @@ def install(
         sys.addaudithook(auditing.audit)
     job.rules = job.rules or PathRules(from_record(NamedPaths, manifest.paths), channel.directory)
     job.usage = Usage(channel, channel.paths, attempt.version, job.rules)
-    job.files = job.fills = None
+    job.files, job.fills, job.maps = None, None, {}
     if attempt.files:
         copies = Copies(channel.paths.sweep, payload.folder.name, job.rules)
         files = OwnFiles(copies, attempt.number, attempt.files, attempt.is_remote, job.usage)
         files.paths()
         job.files, job.fills = files, Fills(files)
+        # A job that has waited for another may need what that one has written since the launch.
+        if not any(type(each) is dict and "awaits" in each for each in attempt.config.values()):
+            job.maps = {at: str(channel.paths.maps / str(n)) for n, at in enumerate(manifest.maps)}
         builtin.patch()
     native.patch()
 

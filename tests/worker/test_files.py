@@ -212,7 +212,7 @@ def test_a_job_fails_if_another_changed_its_file_in_place(shared, here, body):
 
 
 @pytest.mark.posix
-def test_a_file_that_is_only_read_or_locked_or_mapped_by_the_notebook_stays_shared(shared, here):
+def test_a_file_that_is_only_read_or_locked_stays_shared(shared, here):
     (here / "data").write_text("a")
     (here / "count").write_text("")
     shared.run("""

@@ -21,6 +21,7 @@ from ..definitions import class_bodies, loading
 from ..modules.freezing import is_local
 from . import reducers, whole
 from .diagnosis import ShippingError
+from .rebuilding import map_again
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Dependencies:
     functions: list[FunctionType] = field(default_factory=list)
     classes: list[type] = field(default_factory=list)
     names: set[str] = field(default_factory=set)  # the notebook globals that code reads
+    maps: dict[str, Any] = field(default_factory=dict)  # the writable memory maps, by file
 
 
 class Call:
@@ -71,6 +73,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return import_module, (name,)
         reduced = reducers.reduce(obj, self.returning)
         if reduced is not None:
+            if reduced[0] is map_again and obj.mode in ("w+", "r+"):
+                self.found.maps[str(obj.filename)] = obj
             return reduced
         is_instance = not issubclass(type(obj), type | FunctionType)
         if is_instance and _shares_its_variables(obj):

@@ -13,7 +13,7 @@ from ..definitions import loading
 from . import on_host
 from .buffers import LARGE
 
-mapped: set[str] = set()  # the files of the notebook's memory maps, which jobs are meant to share
+mapped: set[str] = set()  # the files of the notebook's memory maps
 
 
 def map_again(path: str, *layout: Any) -> Any:

@@ -32,7 +32,7 @@ def _opened(usage: Usage, event: str, path: Any, mode: Any, flags: int) -> None:
         usage.read(whole)
     elif mode_of(flags) == "r+":
         usage.may_change(whole)
-        if job.files and whole not in mapped:
+        if job.files and (whole in mapped or job.files.is_others(whole)):
             job.files.note_editing(whole)
     elif not os.path.isdir(whole):  # `tempfile` names its folder when it opens a new file
         _wrote(usage, whole, mode_of(flags) == "w")

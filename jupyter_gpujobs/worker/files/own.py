@@ -167,7 +167,7 @@ class OwnFiles:
         return copy
 
     def note_editing(self, path: str) -> None:
-        if path not in self._editing and self.is_others(path) and os.path.isfile(path):
+        if path not in self._editing and os.path.isfile(path):
             self._editing.add(path)
             self._edits.note(edits.OPENED, self.number, [path])
 

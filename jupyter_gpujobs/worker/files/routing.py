@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ... import system
@@ -22,6 +22,7 @@ class _Job:
     rules: PathRules | None = None
     files: OwnFiles | None = None  # None in a sweep of one job
     fills: Fills | None = None
+    maps: dict[str, str] = field(default_factory=dict)  # its copy of each of the notebook's
 
 
 job = _Job()
@@ -37,12 +38,10 @@ def absolute(path: Any) -> str:
 
 def route(path: Any, choose: Callable[..., str | None], *more: Any) -> Any:
     """What to use in place of a path. `choose` is a method of `OwnFiles`."""
-    if (
-        not (job.files and (whole := absolute(path)))
-        or whole.startswith(job.files.ours)
-        or "\0" in whole
-    ):
+    if not (job.files and (whole := absolute(path))) or "\0" in whole:
         return path
+    if whole in job.maps or whole.startswith(job.files.ours):
+        return job.maps.get(whole, path)
     with unwatched:
         chosen = choose(job.files, whole, *more)
     unwatched.approved = whole
