@@ -119,6 +119,24 @@ def test_keras_trains_with_its_policy_and_custom_layers(notebook, workspace):
     assert "dtype_policy" in notebook.fails("run()")
 
 
+def test_a_captured_keras_model_counts_as_changed_only_if_it_is(notebook):
+    notebook.run("""
+        import keras, numpy
+        def build():
+            keras.backend.clear_session(), keras.utils.set_random_seed(0)
+            return keras.Sequential([keras.Input((2,)), keras.layers.Dense(2), keras.layers.Dense(1)])
+        def work(): return float(model(numpy.ones((1, 2))).sum())
+        def run(): return launch(work, [{}], name="kept").wait()
+    """)
+    notebook.run("first = model = build()\nrun();")
+    notebook.run("model = build()")
+    assert notebook.value("[(job.attempts, job.result() == work()) for job in run()]") == [
+        (1, True)
+    ]
+    notebook.run("model.layers[1].bias.assign([1.0]);")
+    assert "model" in notebook.fails("run()")
+
+
 def test_gymnasium_trains_on_registered_environments(notebook, workspace):
     text = """
         import gymnasium as gym, numpy
