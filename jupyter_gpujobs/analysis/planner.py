@@ -1,6 +1,7 @@
 """Making the plan for a sweep's cell, or for a launched function."""
 
 import ast
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -162,7 +163,7 @@ def _cell_plan(
 
 
 def describe(plan: Plan, cell: CellPlan | None) -> list[str]:
-    """A line on where the axes land, and one on what each job runs again."""
+    """A line on where the axes land, and what each job runs again."""
     lines = [f"{'; '.join(cell.landing.said)}."] if cell and cell.landing.said else []
     ran = {step: step.statement for step in plan.steps if step.statement}
     if ran and (cell or any(not part.setup for part in plan.parts)):
@@ -174,5 +175,10 @@ def describe(plan: Plan, cell: CellPlan | None) -> list[str]:
         lines.append(
             f"Each job first runs {plural(len(ran), 'statement')} of {cells} again, which took {time} "
             f"here: {', '.join(quoted)}{' and more' * (len(ran) > _MOST_QUOTED)}."
+        )
+    if plan.edited_files:
+        lines.append(
+            f"What came from {listed(map(os.path.basename, plan.edited_files))} before your edit "
+            "is made again, until you restart the kernel."
         )
     return lines

@@ -24,6 +24,7 @@ from ..observing import walking
 from ..snapshots import variables, without_collecting
 from . import holders
 from .contents import CACHE, LONG, Holder, ModuleContents
+from .editions import Editions
 from .history import (
     APPEND,
     CODE,
@@ -43,7 +44,6 @@ from .origins import (
     is_kernel_machinery,
     is_standard,
     source_file,
-    stamp,
 )
 from .places import ITEM, MISSING, VARIABLE, Place
 
@@ -59,7 +59,7 @@ class ModuleWatch:
         """`is_own` tells the places that are known to belong to a process."""
         self.is_own = is_own
         self.contents, self.history = ModuleContents(), list[Change | Import]()
-        self.stamps: dict[str, tuple[str, object]] = {}  # of the local modules: file, and its time
+        self.editions = Editions()
         self.failure = ""  # the traceback, if watching has failed
         self.unobserved = Actor()  # a script, or the cells that ran before this began
         self._lock = threading.RLock()
@@ -313,7 +313,7 @@ class ModuleWatch:
         """Copy the modules that have been imported since. Returns the packages that they involve."""
         if not (names := sys.modules.keys() - self._modules.keys()):
             return set()
-        new = {}
+        new, is_observed = {}, bool(self._modules)
         # Python moves a module after those that it has imported, but only once we have returned.
         for name, module in sorted(list(sys.modules.items()), key=lambda each: each[0] == last):
             if name in names and name.partition(".")[0] not in self.unfinished:
@@ -322,7 +322,7 @@ class ModuleWatch:
                 if is_watched and not is_kernel_machinery(name) and _goes_by(module, name):
                     new[name] = module
                     if path := source_file(module):
-                        self.stamps[name] = path, stamp(path)
+                        self.editions.add(name, path, is_observed)
         loaded = {name.partition(".")[0] for name in new}
         self._looked |= dict.fromkeys(
             loaded - self._looked.keys(), len(self._actors) - bool(self.running)

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from .. import generators
@@ -41,6 +41,7 @@ _INERT_CALLS = {"print", "len", "type", "isinstance", "range", "int", "float", "
 _IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|open|_[iod]h|__\w+__")
 _HISTORY = re.compile(r"_+|_i*\d*")
 _CLOCK_TICK = 0.02  # seconds by which a file's time may lag
+_AUTORELOAD = "IPython.extensions.autoreload"
 MISSING: Any = object()
 _UNSEEN = Has.HIDDEN | Has.DEVICE
 
@@ -158,6 +159,8 @@ class Record:
     def begin(self, run: Run, source: Source, code: Code) -> Statement:
         """Note that a statement is about to run, and so that the one before has ended."""
         self.end()
+        if not run.statements and _AUTORELOAD in sys.modules:
+            self._take_in_reloads()
         for name in sorted(code.binds & self._unlooked.keys()):
             self._look(name)
         scope = Scope(code, self.binding, self.definitions)
@@ -173,6 +176,20 @@ class Record:
             self.watch.begin(statement.actor)
         self._running = _Running(statement, stamps, time.time(), len(self.known.namespace))
         return statement
+
+    def _take_in_reloads(self) -> None:
+        """Keep what `%autoreload` has just patched from counting as a statement's change.
+
+        The plan sees the edit itself, and makes again what came from the older text.
+        """
+        touched = self.watch.editions.touched()
+        for name, old in list(self.latest.items()) if touched else ():
+            is_reached = touched & old.packages or name in map(name_of, touched)
+            if is_reached and id(value := self.value(name)) == self._addresses[name]:
+                new = self.take(name, value)
+                for each in fields(new):  # in place, since the earlier statements hold it
+                    setattr(old, each.name, getattr(new, each.name))
+                self.latest[name] = old
 
     def _actor(self, statement: Statement) -> Actor:
         effects = statement.effects

@@ -31,7 +31,7 @@ def are_alike(one: State | None, other: State | None, field: str = "") -> bool:
 
 class Timeline:
     def __init__(self, record: Record) -> None:
-        self._record = record
+        self._record, self._outdated = record, record.watch.editions.outdated()
         self._serials: dict[str, list[int]] = {name: [0] for name in record.first}
         self._states: dict[str, list[State | None]] = {
             name: [State(snapshot)] for name, snapshot in record.first.items()
@@ -66,6 +66,16 @@ class Timeline:
             if changed := after.keys() - each.bound:
                 found.setdefault(ast.dump(each.code.node), set()).update(changed)
         return found
+
+    def edited_file(self, statement: Statement) -> str:
+        """A local module's file that holds other code than the statement may have run."""
+        # `import` binds a module, which a job finds by its name.
+        only_binds = isinstance(statement.code.node, ast.Import) and not statement.draws
+        if only_binds or not self._outdated:
+            return ""
+        made = (each.packages for each in statement.made.values() if each)
+        used = statement.effects.scope.packages.union(*made) & self._outdated.keys()
+        return self._outdated[min(used)] if used else ""
 
     def binder(self, state: State) -> Statement | None:
         return self._record.statements[state.origin - 1] if state.origin else None

@@ -70,10 +70,12 @@ class Refusals:
         return next(surroundings.changes(statement.surroundings, self._now, effects), "")
 
     def _needed(self, step: Step) -> str:
-        name = self._needs.again[step]
-        return (
-            f"To make {name}, each job needs" if name and not is_package(name) else "Each job needs"
-        )
+        name, is_run_all = self._needs.again[step], self._job.is_run_all
+        path = is_run_all and step.statement and self._timeline.edited_file(step.statement)
+        cause = f"{_nearby(path)} has been edited since the kernel imported it. " if path else ""
+        if name and not is_package(name):
+            return f"{cause}To make {name}, each job needs"
+        return f"{cause}Each job needs"
 
     def _or_keep(self, step: Step) -> str:
         name, statement = self._needs.again[step], step.statement

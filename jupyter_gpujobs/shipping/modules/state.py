@@ -4,6 +4,7 @@ import base64
 import collections
 import contextlib
 import functools
+import itertools
 import pickle
 from collections.abc import Collection
 from typing import Any
@@ -13,7 +14,7 @@ from ...analysis.modules.choosing import Choice, Chosen
 from ...analysis.modules.contents import CACHE
 from ...analysis.modules.history import Actor, Change
 from ...analysis.modules.judging import Judge, Kind
-from ...analysis.modules.origins import is_standard, stamp
+from ...analysis.modules.origins import is_standard
 from ...analysis.modules.places import DISPATCH, ITEM, VARIABLE, Place, look
 from ...analysis.reading.code import Code
 from ...analysis.snapshots import ATOMS
@@ -66,9 +67,8 @@ class ModuleState:
         @functools.cache
         def edited() -> set[str]:
             """The local modules from the first whose file has changed, as the rest may use that."""
-            stamps = list(self._watch.stamps.items())
-            at = (at for at, (_, (path, was)) in enumerate(stamps) if stamp(path) != was)
-            return {name for name, _ in stamps[next(at, len(stamps)) :]}
+            differs = self._watch.editions.edited()
+            return set(itertools.dropwhile(lambda name: not differs[name], differs))
 
         owners.is_settled = lambda place: (
             str(place) in holding

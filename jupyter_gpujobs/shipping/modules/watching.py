@@ -2,10 +2,8 @@
 
 import contextlib
 import functools
-import importlib.util
 import marshal
 import os
-import struct
 import subprocess
 import sys
 import tempfile
@@ -17,7 +15,7 @@ from ... import system
 from ...analysis.modules import earlier
 from ...analysis.modules.history import CODE, REMOVE
 from ...analysis.modules.importing import ImportWatch
-from ...analysis.modules.origins import is_standard, stamp
+from ...analysis.modules.origins import is_standard
 from ...analysis.modules.places import Place
 from ...analysis.modules.watch import ModuleWatch
 from ...store.layout import INSIDE_A_JOB
@@ -59,24 +57,11 @@ class Watching:
         outlines = _outlines(names, self)
         with self.watch.quietly():
             changes = self._earlier.compare(*outlines)
-            edited = {name for name in self.watch.stamps if self._is_edited(name)}
+            edited = {name for name, differs in self.watch.editions.edited().items() if differs}
             doubted = (c for c in changes if c.place.module in edited and c.original is not CODE)
             self.unclear = [each.place for each in doubted if each.action != REMOVE]
             self.watch.add_earlier([each for each in changes if each.place.module not in edited])
         self._earlier.modules = []
-
-    def _is_edited(self, name: str) -> bool:
-        """Whether a local module's file is known to have changed since Python imported it."""
-        path, was = self.watch.stamps[name]
-        with (
-            contextlib.suppress(OSError),
-            open(importlib.util.cache_from_source(path), "rb") as file,
-        ):
-            now = os.stat(path)
-            made_from = struct.pack("<III", 0, int(now.st_mtime) % 2**32, now.st_size % 2**32)
-            if (header := file.read(16)[4:])[:4] == made_from[:4] and header != made_from:
-                return True
-        return stamp(path) != was
 
 
 # Called as early as can be, since a module is best copied as it is imported.
