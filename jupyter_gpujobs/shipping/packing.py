@@ -28,7 +28,6 @@ from . import captured, colab, paths, settings, surroundings
 from .definitions import sources
 from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
-from .libraries import numpy
 from .libraries.library import Values
 from .manifest import PYTHON, Manifest
 from .modules import scripts
@@ -39,7 +38,7 @@ from .modules.state import ModuleState
 from .prelude import Prelude
 from .progress import doing
 from .stream import Inputs, PickleStream
-from .values import maps
+from .values import maps, shared_memory
 from .values.buffers import DataFile, Digests, copying_once
 from .values.config_values import ConfigPacker, Function
 from .values.pickler import Dependencies
@@ -154,7 +153,7 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
     if inputs.prelude.steps:
         inputs.held = draft.pickler.filled | draft.configs.filled
     values = [main.get(name) for name in found.names if not inputs.leaves_out(name)]
-    modules.owners.views |= numpy.ties(values)
+    modules.owners.views |= shared_memory.ties(draft.pickler.sharers, values, not portable)
     modules.owners.tie_namespaces(values)
     has_imports = inputs.prelude.steps and modules.imports.wanted
     extras = inputs.subclasses or inputs.held or modules.owners.views or has_imports

@@ -1,16 +1,14 @@
 """NumPy's arrays, views, memory maps and settings."""
 
 import contextlib
-import itertools
 import mmap
 import os
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 from ... import system
 from ..values.buffers import LARGE, SMALL
-from ..values.rebuilding import map_again, part_of_map, view_of, viewed_as
+from ..values.rebuilding import map_again, part_of_map, viewed_as
 from .library import Library, Reduced, Values
 
 
@@ -57,24 +55,13 @@ def _mapped_array(array: Any, numpy: Any) -> Reduced:
     return part_of_map, (whole, array.shape, array.dtype, offset, array.strides)
 
 
-def ties(values: Iterable[Any]) -> dict[int, tuple[Any, ...]]:
-    """For arrays among these that share memory, by id: how to pickle each as a view again."""
-    numpy, groups = sys.modules.get("numpy"), dict[int, tuple[Any, list[Any]]]()
-    for array in values if numpy else ():
-        if numpy and type(whole := array) is numpy.ndarray and array.flags.writeable:
-            while type(whole.base) is numpy.ndarray:
-                whole = whole.base
-            groups.setdefault(id(whole), (whole, []))[1].append(array)
-    found = {}
-    for whole, arrays in groups.values():
-        pairs = itertools.combinations({id(each): each for each in arrays}.values(), 2)
-        overlap = numpy and any(numpy.may_share_memory(*pair) for pair in pairs)
-        is_worth_it = whole.nbytes <= max(LARGE, 2 * sum(each.nbytes for each in arrays))
-        if overlap and is_worth_it and whole.flags.forc and not whole.dtype.hasobject:
-            for view in (each for each in arrays if each is not whole):
-                offset = view.ctypes.data - whole.ctypes.data
-                found[id(view)] = view_of, (whole, view.shape, view.dtype, offset, view.strides)
-    return found
+def map_under(array: Any) -> Any:
+    """The writable memory map that an array is a view of, if a job can map it again."""
+    numpy = sys.modules["numpy"]
+    while isinstance(array.base, numpy.ndarray):
+        array = array.base
+    writes = type(array) is numpy.memmap and array.mode in ("w+", "r+")
+    return array if writes and _mapped_array(array, numpy) else None
 
 
 def _read(numpy: Any) -> Values:

@@ -22,7 +22,7 @@ from ...analysis.snapshots import ATOMS, by_class
 from ..definitions.loading import main_namespace
 from ..libraries import numpy
 from ..moved import Unpickler
-from ..values import reducers
+from ..values import reducers, shared_memory
 from ..values.pickler import Call, CodePickler
 from ..values.probe import probe
 from . import updates
@@ -112,6 +112,7 @@ class OwnedPickler(CodePickler):
         self.met: Met = {}
         self.met_before: Met = {}  # by a pickle that is loaded before this one
         self.filled: dict[int, tuple[object, Place]] = {}  # or copied
+        self.sharers: list[object] = []  # what may share memory with another
         self.named = owners.named
         self.refers = False
         self._owners, self._refer_only = owners, refer_only
@@ -150,6 +151,8 @@ class OwnedPickler(CodePickler):
         if name := self._owners.original(obj):
             self.found.modules[name[0]] = None
             return updates.original, name
+        if shared_memory.may_share(type(obj)):
+            self.sharers.append(obj)
         return (
             self._owners.views.get(id(obj)) or numpy.shareable(obj) or super().reducer_override(obj)
         )

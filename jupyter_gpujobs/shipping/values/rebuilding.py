@@ -85,8 +85,17 @@ def _register(cls: type, register: Callable[[], object]) -> None:
         register()
 
 
-def view_of(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
-    return import_module("numpy").ndarray(shape, dtype, whole, offset, strides)
+def view_of(
+    whole: Any, shape: Any, dtype: Any, offset: int, strides: Any, is_writable: bool = True
+) -> Any:
+    view = import_module("numpy").ndarray(shape, dtype, whole, offset, strides)
+    view.flags.writeable &= is_writable
+    return view
+
+
+def storage_of(whole: Any, offset: int, size: int) -> Any:
+    memory = view_of(whole, size, "u1", offset, None)
+    return import_module("torch").from_numpy(memory).untyped_storage()
 
 
 def set_gradient(tensor: Any, state: tuple[Any, list[Any]]) -> None:

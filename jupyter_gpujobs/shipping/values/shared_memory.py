@@ -1,0 +1,124 @@
+"""Arrays and tensors that share memory, pickled so that they share it in a job too."""
+
+import ctypes
+import itertools
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ...analysis.modules.origins import reachable
+from ...analysis.snapshots import by_class
+from ..libraries import numpy as numpy_
+from .buffers import LARGE
+from .rebuilding import storage_of, view_of
+
+_MOST_COMPARED = 32  # arrays whose items lie between each other's; more are taken to share some
+_ALIGNMENT = 16  # bytes, that any allocation has
+
+
+class _Part(NamedTuple):
+    start: int  # the lowest address that it reaches
+    end: int
+    first: int  # that of its first item
+    obj: Any
+
+
+@by_class
+def may_share(cls: Any) -> bool:
+    """Whether `ties` needs to be given such objects."""
+    return _is_array(cls) or _is_storage(cls) or _is_from_pandas(cls)
+
+
+def ties(met: Iterable[Any], named: list[Any], has_files: bool) -> dict[int, tuple[Any, ...]]:
+    """How to pickle each of those that share memory as a view again, by id.
+
+    `named` are the values of variables. `has_files` says that a job can map the kernel's files.
+    """
+    if not (numpy := sys.modules.get("numpy")):
+        return {}
+    objects = {id(each): each for each in met}
+    # pandas shares memory only until one of its objects is written to, which a job's would not know.
+    for each in reachable([o for o in objects.values() if _is_from_pandas(type(o))], _is_inner):
+        objects.pop(id(each), None)
+    objects |= {id(each): each for each in named if _is_array(type(each))}
+    maps = (numpy_.map_under(each) for each in objects.values() if _is_array(type(each)))
+    objects |= {id(each): each for each in maps if each is not None} if has_files else {}
+    found: dict[int, tuple[Any, ...]] = {}
+    for parts in _overlapping(filter(None, map(_part, objects.values()))):
+        if _is_worth_tying(parts, numpy):
+            whole = _whole(parts, numpy)
+            views = (each for each in parts if type(each.obj) is not numpy.memmap)
+            found |= {id(each.obj): _view(each, whole) for each in views if each is not whole}
+    return found
+
+
+@by_class
+def _is_array(cls: Any) -> bool:
+    return cls.__module__ == "numpy" and cls.__name__ in ("ndarray", "memmap")
+
+
+def _is_storage(cls: Any) -> bool:
+    return bool(cls.__module__ == "torch.storage" and cls.__name__ == "UntypedStorage")
+
+
+@by_class
+def _is_from_pandas(cls: Any) -> bool:
+    return any(str(each.__module__).partition(".")[0] == "pandas" for each in cls.__mro__)
+
+
+def _is_inner(obj: object) -> bool:
+    return type(obj) in (dict, list, tuple) or _is_from_pandas(type(obj))
+
+
+def _part(obj: Any) -> _Part | None:
+    if not _is_array(type(obj)):
+        size = obj.nbytes() if obj.device.type == "cpu" else 0
+        return _Part(first := obj.data_ptr(), first + size, first, obj) if size else None
+    if not obj.size or obj.dtype.hasobject:
+        return None
+    start = end = first = obj.__array_interface__["data"][0]
+    for count, stride in zip(obj.shape, obj.strides, strict=True):
+        start, end = start + (count - 1) * min(stride, 0), end + (count - 1) * max(stride, 0)
+    return _Part(start, end + obj.itemsize, first, obj)
+
+
+def _overlapping(parts: Iterable[_Part]) -> Iterator[list[_Part]]:
+    groups, end = list[list[_Part]](), 0
+    for part in sorted(parts, key=lambda each: each.start):
+        groups += [[]] if part.start >= end else []
+        groups[-1].append(part)
+        end = max(end, part.end)
+    return (each for each in groups if len(each) > 1)
+
+
+def _is_worth_tying(parts: list[_Part], numpy: Any) -> bool:
+    """Not so if none can be written to, or for a few separate columns of a wide table."""
+    arrays = [each.obj for each in parts if _is_array(type(each.obj))]
+    if len(arrays) < len(parts):
+        return True
+    if not any(each.flags.writeable for each in arrays):
+        return False
+    size = max(each.end for each in parts) - parts[0].start
+    if size <= max(LARGE, 2 * sum(each.nbytes for each in arrays)) or len(parts) > _MOST_COMPARED:
+        return True
+    return any(numpy.may_share_memory(*pair, LARGE) for pair in itertools.combinations(arrays, 2))
+
+
+def _whole(parts: list[_Part], numpy: Any) -> _Part:
+    """An array that holds all the parts: one of them if it can be, and a memory map at best."""
+    start, end = parts[0].start, max(each.end for each in parts)
+    for each in sorted(parts, key=lambda each: type(each.obj) is not numpy.memmap):
+        is_all = (each.start, each.end) == (start, end) and _is_array(type(each.obj))
+        if is_all and each.obj.flags.forc and each.obj.flags.writeable:
+            return each
+    start -= start % _ALIGNMENT
+    memory: Any = (ctypes.c_char * (end - start)).from_address(start)
+    memory.parts = parts  # which keep it allocated
+    return _Part(start, end, start, numpy.frombuffer(memory, "u1"))
+
+
+def _view(part: _Part, whole: _Part) -> tuple[Any, ...]:
+    obj, offset = part.obj, part.first - whole.start
+    if not _is_array(type(obj)):
+        return storage_of, (whole.obj, offset, part.end - part.start)
+    return view_of, (whole.obj, obj.shape, obj.dtype, offset, obj.strides, obj.flags.writeable)
