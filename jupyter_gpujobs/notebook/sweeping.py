@@ -21,7 +21,7 @@ from ..store.options import FIELDS, flag
 from ..store.records import Record
 from ..wording import suggestion
 from ..worker.cell import Cell
-from . import magic_body, recording
+from . import magic_body, mapped_files, recording
 
 
 class Sweeping:
@@ -96,7 +96,8 @@ class Sweeping:
         return code
 
     def check(self, cell: CellPlan, shipment: Shipment) -> None:
-        """Refuse an axis that nothing reads, now that the modules and scripts are known too."""
+        """Refuse what only packing shows, such as an axis that no module or script reads either."""
+        mapped_files.check(self._record, self.request, shipment)
         if {"current_job", "config"} <= shipment.mentions:
             cell.labels[:] = [key for key in cell.labels if cell.landing.uses[key]]
             return

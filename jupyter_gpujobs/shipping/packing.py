@@ -58,6 +58,7 @@ class Shipment:
     names: set[str] = field(default_factory=set)  # the notebook globals that shipped code reads
     mentions: set[str] = field(default_factory=set)  # every name and text in its code and modules
     paths: NamedPaths = field(default_factory=NamedPaths)
+    maps: list[str] = field(default_factory=list)  # the files of writable memory maps
     warnings: list[str] = field(default_factory=list)
     source: dict[str, str] = field(default_factory=dict)  # by cell or file, for people to read
     values: dict[str, str] = field(default_factory=dict)  # what was captured, in a few words each
@@ -213,6 +214,7 @@ class _Packed:
             manifest.inherited_env |= {
                 k: secrets.Secrets(vault).hidden(v) for k, v in vault.items()
             }
+        shipment.maps = [*map(os.path.realpath, stream.found.maps)]
         shipment.source = sources.for_reading(manifest, files)
         shipment.values = captured.described(self._captured())
         shipment.paths = paths.named(stream, self.inputs.function, manifest.sources, files)

@@ -1,6 +1,7 @@
 """The data files and packages that a version of a sweep's code used, and whether they have changed.
 
-Its log has a line for each: `file`, `listing`, `installed` at a launch, and `imported`.
+Its log has a line for each: `file`, `listing`, `installed` at a launch, `imported`, and `filled`
+for a job that changed a memory map, with one of the items as it was before.
 """
 
 import contextlib
@@ -126,6 +127,9 @@ def changes(paths: SweepPaths, version: int) -> list[str]:
             versions = {k: v for k, v in rest[0].items() if v != now.get(k, v)}
         elif kind == "imported":
             packages |= {(k, v, name) for k, v in versions.items() for name in rest[0]}
+        elif kind == "filled":
+            if _is_undone(paths, *rest):
+                changed[f"what its jobs wrote to {rest[0]}"] = None
         elif (state := repr(rest[:3])) not in matched:
             matched.add(state)
             if kind == "listing" and _has_other_names(paths, is_own, *rest):
@@ -149,6 +153,14 @@ def _has_other_names(
     if isinstance(was, str):
         return _digest_of(now) != was and not any(map(is_own, now))
     return not all(map(is_own, {*now} ^ {*was}))
+
+
+def _is_undone(paths: SweepPaths, name: str, offset: int, before: str) -> bool:
+    """Whether a map has lost a job's changes, as it does when Run All makes it anew."""
+    with contextlib.suppress(OSError), open(_path_of(paths, name), "rb") as file:
+        file.seek(offset)
+        return file.read(len(before) // 2).hex() == before
+    return False
 
 
 def _is_unchanged(paths: SweepPaths, name: str, size: int, time: int, digest: str) -> bool:

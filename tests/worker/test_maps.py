@@ -1,6 +1,7 @@
 """Jobs fill the notebook's memory maps, and none sees another's changes."""
 
 import pytest
+from cells import play_notebook
 
 
 @pytest.fixture
@@ -94,3 +95,36 @@ def test_a_large_new_map_is_filled_and_a_large_full_one_fails_a_job_that_it_spoi
     shared.run("large[:, 0] = 1\nsweep = launch(work, grid(n=[2, 3]), gpu_ids=0).wait()")
     assert shared.value("sweep[0].result(), sweep[1].status") == (203, "failed")
     assert "large in place" in shared.value("sweep[1].reason")
+
+
+def test_a_resume_sees_that_a_map_has_lost_what_the_jobs_wrote(mapped):
+    mapped.run("""
+        def work(n): table[n] = n + 5
+        launch(work, grid(n=[0, 1]), name="rows").wait()
+        launch(work, grid(n=[0, 1, 2]), name="rows").wait()
+    """)
+    assert mapped.value("table.tolist()") == [5, 6, 7]
+    error = mapped.finish(
+        mapped.start("table[:] = 1; launch(work, grid(n=[0]), name='rows')")
+    ).error
+    assert "what its jobs wrote to" in error
+    assert "table.npy" in error
+
+
+def test_a_cell_is_not_swept_again_over_what_its_own_jobs_wrote(shared, shared_workspace):
+    def sweep(cell, body, flags=""):
+        text = f"#{cell}\n%%gpu_sweep n=[0] --wait {flags}\n{body}"
+        return play_notebook(shared, shared_workspace, text).error or shared.value(
+            "sweep.results()"
+        )
+
+    making = "#a\nimport numpy\nx = numpy.memmap('swept.dat', mode='w+', shape=2)"
+    play_notebook(shared, shared_workspace, making)
+    adding = "x[n] += 3\nx.item(n)"
+    assert sweep("b", adding) == [3]
+    assert "x has changed since this cell was first swept" in sweep("b", adding)
+    assert sweep("b", adding, "--keep x") == [6]
+    assert sweep("b", "x[n] = 4\nx.flush()\nn") == [0]
+    assert sweep("c", "x.item(n)") == [4]
+    play_notebook(shared, shared_workspace, making)
+    assert sweep("b", adding) == [3]

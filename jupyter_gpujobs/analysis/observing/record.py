@@ -61,6 +61,7 @@ class Run:
     is_setup: bool = False
     is_dropped: bool = False  # as a set-up cell
     name: str = ""  # of a set-up cell
+    maps: dict[str, object] = field(default_factory=dict)  # that its jobs can write to, stamped
 
     @property
     def label(self) -> str:

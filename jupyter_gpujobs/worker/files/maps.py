@@ -104,4 +104,8 @@ def _merge(path: str, copy: Path, contents: MapContents, blocks: Blocks) -> bool
     for at, old, new in _changes(copy, contents.item, blocks):
         shared[at][new != old] = new[new != old]
     shared.flush()
+    assert job.usage
+    at, old, new = next(_changes(copy, contents.item, blocks))
+    first = int((new != old).argmax())
+    job.usage.filled(path, (at.start + first) * contents.item, old[first].tobytes())
     return True

@@ -88,6 +88,12 @@ class Usage:
             with contextlib.suppress(OSError):
                 append_lines(self._sweep.written, {"open": inputs.name_of(self._sweep, path)})
 
+    def filled(self, path: str, offset: int, before: bytes) -> None:
+        """Note an item of a memory map that the job has changed."""
+        with contextlib.suppress(OSError):
+            name = inputs.name_of(self._sweep, path)
+            append_lines(self._log.path, ["filled", name, offset, before.hex()])
+
     def finish(self) -> None:
         for path in [path for path, was in self._editable.items() if stamp(path) != was]:
             self.wrote(path)
