@@ -81,7 +81,8 @@ def apple(workspace):
 
 @pytest.mark.posix
 def test_apples_gpu_is_one_device_whose_memory_its_slots_divide(workspace, apple):
-    kernel = workspace.kernel(**apple)
+    # With no warm process, the first slot's limits are those that the template starts with.
+    kernel = workspace.kernel(**apple, GPUJOBS_WARM_SECONDS="0")
     kernel.run("""
         def limits(large=False):
             found = [os.getenv(f"PYTORCH_MPS_{each}_WATERMARK_RATIO") for each in ("HIGH", "LOW")]
