@@ -177,8 +177,6 @@ def describe(plan: Plan, cell: CellPlan | None) -> list[str]:
             f"here: {', '.join(quoted)}{' and more' * (len(ran) > _MOST_QUOTED)}."
         )
     if plan.edited_files:
-        lines.append(
-            f"What came from {listed(map(os.path.basename, plan.edited_files))} before your edit "
-            "is made again, until you restart the kernel."
-        )
+        files = listed(map(os.path.basename, plan.edited_files))
+        lines[-1] += f" The kernel has read an older {files}."
     return lines

@@ -31,6 +31,7 @@ class Has:
     UNLISTED = 32  # mutable objects that `parts` does not list
     ITERATOR = 64  # hidden state that any reader may advance
     THREAD = 128  # or a queue, by which it changes while no statement runs
+    SET = 256  # it is one, and not of numbers, so each process has its own order for it
 
 
 @dataclass(eq=False)

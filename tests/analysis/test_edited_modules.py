@@ -46,7 +46,7 @@ def test_values_from_the_old_text_are_made_again(edited, workspace, first, then)
     workspace.write("loader.py", LOADER)  # saved, and no different
     reply = play_notebook(edited, workspace, f"{then}\n---\n{SWEEP}")
     assert edited.value("sweep.results()") == [(22, 22, 22, 44, edited.value("data"))]
-    assert "What came from kit.py before your edit" in reply.stream("stdout")
+    assert "The kernel has read an older kit.py." in reply.stream("stdout")
 
 
 def test_an_edit_reaches_through_a_module_that_was_not_reloaded(edited, workspace):
@@ -61,4 +61,4 @@ def test_a_refusal_names_the_edited_file(edited, workspace):
     edited.run("import kit\ncount = open('cache', 'w').write('x' * kit.RATE)")
     workspace.write("kit.py", KIT.format(22))
     error = refused(edited, workspace, "%%gpu_sweep n=[1]\ncount * n")
-    assert "kit.py has been edited since the kernel imported it. To make count" in error
+    assert "kit.py has changed since the kernel read it. To make count" in error

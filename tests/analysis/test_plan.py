@@ -7,6 +7,39 @@ from harness import until
 
 # Each is a notebook that ends in a sweep, and that sweep's results.
 RIGHT = {
+    "a file that a cell above has saved again": (
+        "#a\nopen('again.txt', 'w').write('1')\n---\n#b\nx = open('again.txt').read()\n---\n"
+        "#a\nopen('again.txt', 'w').write('22')\n---\n#s\n%%gpu_sweep n=[2]\nx * n",
+        ["2222"],
+    ),
+    "a file that was edited, and one that a cell below has overwritten": (
+        "# edited.py\n1\n---\nx = open('edited.py').read()\n---\n# edited.py\n22\n---\n"
+        "open('later.txt', 'w').write('3')\ny = open('later.txt').read()\n"
+        "open('later.txt', 'w').write('44')\n---\n%%gpu_sweep n=[1]\n(x + y) * n",
+        ["22\n3"],
+    ),
+    "the order of a set": (
+        "words = [*map(str, range(40))]\nknown = set(words)\n"
+        "codes = {word: at for at, word in enumerate(known)}\n---\n%%gpu_sweep n=[1]\n"
+        "names = list(set(words))\n[names[codes[word]] for word in words] == words * n",
+        [True],
+    ),
+    "calls for no result, which were not made": (
+        "import heapq\nclass Hooks(list): register_hook = list.append\n"
+        "k, heaps, hooks = 0, [[1]], Hooks()\n"
+        "_ = [heapq.heappush(heap, k) for heap in heaps if k]\n"
+        "if k: handle = hooks.register_hook(k)\n---\n%%gpu_sweep k=[2]\nheaps, [*hooks]",
+        [([[1, 2]], [2])],
+    ),
+    "a field that is scaled": (
+        "cfg = {'lr': 1}\ncfg['lr'] *= 4\n---\n%%gpu_sweep cfg.lr=[2]\ncfg['lr'] + 0",
+        [8],
+    ),
+    "an imported value that its module does not use": (
+        "# flat_config.py\nBS = 1\nif __name__ == '__main__': print(BS)\n---\n"
+        "from flat_config import *\nsteps = 60 // BS\n---\n%%gpu_sweep BS=[2]\nsteps",
+        [30],
+    ),
     "worked out earlier": ("lr = 3; step = lr * 10\n---\n%%gpu_sweep lr=[1, 2]\nstep", [10, 20]),
     "a default argument and a class body": (
         "n = 1\ndef fit(k=n): return k\nclass C: k = -n\n---\n%%gpu_sweep n=[2]\nfit(), C.k",
@@ -193,6 +226,16 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 
 REFUSED = {
+    "an imported value that its module uses": (
+        "# used_config.py\nBS = 1\ndef steps(): return 60 // BS\n---\nfrom used_config import *\n---\n"
+        "%%gpu_sweep BS=[2]\nsteps() * BS",
+        ["def steps()", "uses the BS of used_config"],
+    ),
+    "a module's value that another has imported": (
+        "# wide_config.py\nH = 1\n---\n# wide_net.py\nfrom wide_config import H\ndef net(): return H\n"
+        "---\nimport wide_config, wide_net\n---\n%%gpu_sweep wide_config.H=[2]\nwide_net.net()",
+        ["`from wide_config import H`", "has already used it"],
+    ),
     "a file that was saved from the axis": (
         "import pickle\nlr = 1\nwith open(f'opt{lr}.pkl', 'wb') as f: pickle.dump(lr, f)\n---\n"
         "%%gpu_sweep lr=[2]\npickle.load(open('opt1.pkl', 'rb')) + lr",

@@ -181,6 +181,7 @@ class Landing:
             at = survey.position[in_body.found[0].step] - 1
         elif binder := self._set_variable(key, used or binders):
             at = survey.position[binder] - bool(binder.edits)
+            self._settings.refuse_imported(key, binder)
         use = survey.uses(at).of(key)
         last = in_body.found[0] if in_body.found else binder
         if use < Use.REAL and used and last:
@@ -225,6 +226,8 @@ class Landing:
             first = self._settings.earliest_name(path)
             setter = self._settings.setter(first)
             self._set_after(setter, key, first)
+            if setter and setter is not survey.flow.names[root(first)].value.binder:
+                self.said.append(f"{key} replaces {setter.quote()}")
             if setter and syntax.blocks(setter.node):
                 self._inside(setter, key, first)
             elif setter and first not in dict(syntax.assignments(setter.node)):

@@ -40,7 +40,8 @@ class Settings:
             assert statement
             old, new = timeline.before(name, statement.serial), timeline.after[statement].get(name)
             is_named = name in statement.bound | step.code.holders or new
-            if not is_named or (statement.run.is_setup and path in step.code.reads):
+            works = statement.run.is_setup or isinstance(step.node, ast.AugAssign)
+            if not is_named or (works and path in step.code.reads):
                 continue
             assigned = (
                 each
@@ -205,13 +206,42 @@ class Settings:
 
     def _refuse_derived(self, key: str, path: str) -> None:
         for source, node in self._derived(path):
-            targets = [leaf(each) for each, _ in syntax.assignments(node)]
-            if not (targets and all(any(leaf(k) == each for k in self._keys) for each in targets)):
+            if not self._is_swept_too(node, key):
                 raise PlanError(
                     f"{key} is swept, but {source.quote(node)} has already used it, and a job cannot "
                     "run that line again with the swept value. Compute that value where it is used, "
                     "or sweep it too."
                 )
+
+    def _is_swept_too(self, node: ast.stmt, key: str) -> bool:
+        targets = {leaf(each) for each, _ in syntax.assignments(node)}
+        return bool(targets) and targets <= {leaf(each) for each in self._keys if each != key}
+
+    def refuse_imported(self, key: str, step: Step) -> None:
+        """Raise if a variable was imported from a module of the user's, whose code has its own."""
+        if not (isinstance(node := step.node, ast.ImportFrom) and (home := node.module)):
+            return
+        name = next((each.name for each in node.names if each.asname == key), key)
+        if not self._survey.record.known.is_local(root(home)):
+            return
+        for module, source, body in self._sources(name):
+            imports = (each for top in body for each in ast.walk(top))
+            is_own = module == home or any(
+                leaf(each.module or "") == leaf(home) and alias.name in (name, "*")
+                for each in imports
+                if isinstance(each, ast.ImportFrom)
+                for alias in each.names
+            )
+            for line in body if module != "__main__" else ():
+                code = Code(line)
+                reads = {*code.reads, *(p for f in code.functions for p in of_function(f).reads)}
+                is_read = (is_own and name in map(root, reads)) or f"{leaf(home)}.{name}" in reads
+                if is_read and not self._is_swept_too(line, key) and not _is_main(line):
+                    raise PlanError(
+                        f"{key} is swept, but {source.quote(line)} uses the {name} of {home}, which "
+                        f"would keep its value. Pass {key} to that code, or work that value out in "
+                        f"a cell. To sweep only the notebook's {key}, assign it in a cell."
+                    )
 
     def _derived(self, path: str) -> Iterator[tuple[Source, ast.stmt]]:
         """What the holder's own class or module, or another of the user's, has worked out from it."""
@@ -267,6 +297,10 @@ def _lines(node: ast.stmt, owner: str, is_class: bool) -> Iterator[tuple[bool, a
             else [line]
         )
         yield from ((node.name == owner, each) for each in inner)
+
+
+def _is_main(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
 
 
 def _is_one(one: Any, other: Any) -> bool:

@@ -67,6 +67,9 @@ def _describe(known: Known, value: Any, found: Snapshot) -> None:
         module = value.__module__ or type(getattr(value, "__self__", None)).__module__
         found.kind, found.home = DEFINITION, "" if module == "__main__" else str(module)
         found.defines = id(value)
+    elif cls in (set, frozenset):
+        found.kind = DATA_SET
+        found.has |= Has.SET * (type(next(iter(value), "")) not in (int, float))
     elif hasattr(cls, "__getitem__") or hasattr(cls, "__iter__"):
         found.kind = DATA_SET
     if id(value) not in known.objects:

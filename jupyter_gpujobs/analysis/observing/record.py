@@ -87,6 +87,9 @@ class Statement:
     seeds: set[str] = field(default_factory=set)
     named: list[str] = field(default_factory=list)  # files
     written: set[str] = field(default_factory=set)
+    stamps: files.Stamps = field(
+        default_factory=dict
+    )  # of those that it named, and that were there
     surroundings: Surroundings | None = None  # that it ran in, unless it changed them
     actor: Actor | None = None  # None if it could change no module
 
@@ -233,6 +236,7 @@ class Record:
         self.watch.end(_is_pure(statement))
         if surroundings.now(statement.surroundings) is not statement.surroundings:
             statement.surroundings = None
+        statement.stamps = {path: stamps[path] for path in statement.named if stamps[path]}
         statement.written = files.changed(stamps)
         if not statement.written and statement.can_run and effects.writer():
             statement.written = set(files.written_since(started - _CLOCK_TICK))

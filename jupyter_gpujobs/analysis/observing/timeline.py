@@ -67,7 +67,7 @@ class Timeline:
                 found.setdefault(ast.dump(each.code.node), set()).update(changed)
         return found
 
-    def edited_file(self, statement: Statement) -> str:
+    def edited_module(self, statement: Statement) -> str:
         """A local module's file that holds other code than the statement may have run."""
         # `import` binds a module, which a job finds by its name.
         only_binds = isinstance(statement.code.node, ast.Import) and not statement.draws

@@ -109,10 +109,11 @@ class Flow:
         visit, after = Visit(effects, step.level), self._timeline.after[statement]
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
         stale = self._read(visit, statement, stored)
-        if self._is_run_all and (
-            self._timeline.edited_file(statement) or self.saved.may_reach(statement, visit.effects)
-        ):
-            visit.level = Level.DIFFERS
+        if self._is_run_all:
+            module = self._timeline.edited_module(statement)
+            visit.edited = module or self.saved.edited(statement, effects)
+            if visit.edited or self.saved.may_reach(statement, effects):
+                visit.level = Level.DIFFERS
         if self._is_run_all and step in self._again:
             visit.stale_files = self.saved.stale
         is_kept = not self.kept.isdisjoint(after)

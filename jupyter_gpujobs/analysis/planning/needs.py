@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from ..observing.record import Record
 from ..observing.timeline import Timeline, are_alike
+from ..reading.sets import goes_through_a_set
 from ..reading.syntax import is_within, overlap, root
 from ..snapshots import Has, is_package
 from .body import Body
 from .flow import Flow
-from .steps import Step
+from .steps import Level, Step
 from .values import HOLDER, Value, Version
 
 
@@ -41,8 +42,25 @@ class Needs:
             self.body = Body(self.flow.run(job.steps), job.body, record.definitions, job.more)
             self.copies: dict[Step | None, dict[str, Version]] = {}  # None stands for the body
             self._meet_all()
-            if known == (len(self.again), len(self.remade)):
+            if known == (len(self.again), len(self.remade)) and not self._unsettle_sets():
                 break
+
+    def _unsettle_sets(self) -> bool:
+        """If a job goes through a set, make again what came from the kernel's order of any."""
+        visits = self.flow.visits
+        in_job = (*self.body.effects.values(), *(visits[step].effects for step in self.again))
+        if not (self._job.is_run_all and any(map(goes_through_a_set, in_job))):
+            return False
+        copied = [version for each in self.copies.values() for version in each.values()]
+        found = {s for s in self.flow.ancestors(copied) if goes_through_a_set(visits[s].effects)}
+        found -= self.again.keys()
+        # A copy of a set need not have the order of an equal one that the job makes.
+        sets = (v for s in found for v in visits[s].inputs.values() if v.snapshot.has & Has.SET)
+        found |= {each.value.binder for each in sets if each.value.binder}
+        found = {step for step in found if step.level < Level.REMADE}
+        for step in found:
+            step.level = Level.REMADE
+        return bool(found)
 
     def is_remade(self, value: Value) -> bool:
         return value.binder in self.again or (value.name, value.binder) in self.remade

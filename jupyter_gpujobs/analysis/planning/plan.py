@@ -46,8 +46,7 @@ class Plan:
         self.steps = [step for step in job.steps if step in needs.again]
         self.positions = {step: at for at, step in enumerate(job.steps)}
         self._drop_needless_sets()
-        ran = (step.statement for step in self.steps if step.statement and job.is_run_all)
-        self.edited_files = sorted(set(map(timeline.edited_file, ran)) - {""})
+        self.edited_files = sorted({self._flow.visits[step].edited for step in self.steps} - {""})
         self.needed = {name for step in (None, *self.steps) for name in self.copied(step)}
         # The names whose place in the plan is settled, whatever turns out to read them.
         self.seen = {*needs.body.needs, *needs.body.replaces}

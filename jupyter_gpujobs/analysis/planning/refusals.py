@@ -70,9 +70,8 @@ class Refusals:
         return next(surroundings.changes(statement.surroundings, self._now, effects), "")
 
     def _needed(self, step: Step) -> str:
-        name, is_run_all = self._needs.again[step], self._job.is_run_all
-        path = is_run_all and step.statement and self._timeline.edited_file(step.statement)
-        cause = f"{_nearby(path)} has been edited since the kernel imported it. " if path else ""
+        name, path = self._needs.again[step], self._needs.flow.visits[step].edited
+        cause = f"{_nearby(path)} has changed since the kernel read it. " if path else ""
         if name and not is_package(name):
             return f"{cause}To make {name}, each job needs"
         return f"{cause}Each job needs"

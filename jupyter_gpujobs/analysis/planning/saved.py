@@ -1,4 +1,4 @@
-"""The files that the notebook saves, and whether the disk has them as Run All would."""
+"""The files that the notebook saves and reads, and whether they are as Run All would have them."""
 
 import ast
 import itertools
@@ -15,6 +15,7 @@ class Saved:
         self.differing: dict[str, str] = {}  # with a cause, unless each job saves it again
         self.overwritten: dict[str, str] = {}  # by a later statement, with a cause
         self._last = {path: each for each in record.statements for path in each.written}
+        self._above: set[Statement] = set()
 
     @property
     def stale(self) -> dict[str, str]:
@@ -22,6 +23,7 @@ class Saved:
         return {path: cause for path, cause in (self.overwritten | self.differing).items() if cause}
 
     def note(self, statement: Statement, differs: bool) -> None:
+        self._above.add(statement)
         for path in statement.written:
             self.forget(path)
             if statement.run.is_setup:
@@ -39,6 +41,17 @@ class Saved:
     def forget(self, path: str) -> None:
         self.differing.pop(path, None)
         self.overwritten.pop(path, None)
+
+    def edited(self, statement: Statement, effects: Effects) -> str:
+        """A file that the statement has read, and that you or a cell above it have written since."""
+        for path, now in files.stamps(statement.stamps.keys() - statement.written).items():
+            last = self._last.get(path, statement)
+            is_overwritten = last.serial > statement.serial and last not in self._above
+            if now and now != statement.stamps[path] and not is_overwritten:
+                loads = (c for c in effects.calls if not effects.writes(c))
+                if any(files.is_read_by(call) or effects.is_local(call) for call in loads):
+                    return path
+        return ""
 
     def may_reach(self, statement: Statement, effects: Effects) -> bool:
         """Whether a statement may read a file that differs. If so it runs again, and the job sees."""

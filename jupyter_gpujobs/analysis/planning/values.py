@@ -64,5 +64,6 @@ class Visit:
     spare: dict[str, Version] = field(default_factory=dict)  # needed only if a loop never runs
     missing: list[str] = field(default_factory=list)  # that it read, and no cell above it binds
     outputs: set[str] = field(default_factory=set)
+    edited: str = ""  # a module or another file that it used, and that has changed since
     start: FirstDraws = field(default_factory=FirstDraws)
     stale_files: dict[str, str] = field(default_factory=dict)  # by then, each with the cause

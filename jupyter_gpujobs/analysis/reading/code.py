@@ -96,6 +96,7 @@ class Code:
         return known
 
     def _statement(self, node: ast.stmt, known: Names) -> Names:
+        self.discarded.update(_discarded(node))
         match node:
             case ast.For() | ast.AsyncFor():
                 self.has_loop = True
@@ -132,9 +133,6 @@ class Code:
                 self.binds_unnamed |= node.names[0].name == "*"
                 module = getattr(node, "module", None)
                 self.imports |= {root(module or each.name) for each in node.names}
-            case ast.Expr(value=ast.Call() as call) | ast.Expr(value=ast.Await(ast.Call() as call)):
-                self.discarded.add(call)
-                return self._visit([call], known)
             case ast.AugAssign():
                 self._read(path := syntax.base(node.target), known)
                 self.edits.add(path)
@@ -243,6 +241,18 @@ class Code:
         ):
             words = _PATH.findall(" ".join(_FIELD.findall(text)))
         self.reads = dict.fromkeys(words, frozenset[str]()) | self.reads
+
+
+def _discarded(node: ast.stmt) -> list[ast.Call]:
+    """The call that a statement makes for no result, also as `_ = f()` or `[f(x) for x in xs]`."""
+    match node:
+        case ast.Expr(value) | ast.Assign([ast.Name("_")], value):
+            match value:
+                case ast.Await(ast.Call() as call) | ast.ListComp(ast.Call() as call):
+                    return [call]
+                case ast.Call():
+                    return [value]
+    return []
 
 
 @functools.lru_cache(maxsize=8192)

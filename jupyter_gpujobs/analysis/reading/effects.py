@@ -31,7 +31,7 @@ _ALSO_WRITE = re.compile(
 )
 _CHANGES = re.compile(  # even where its result is used
     r"pop(item|left)?|setdefault|(partial_)?fit\w*|step|update|train|learn|load_state_dict"
-    r"|set_\w+|add_\w+|\w*[a-z]_"
+    r"|(set|add|register)_\w+|\w*[a-z]_"
 )
 _REORDERS = re.compile(r"eval|sort|reverse|shuffle|fill|append|extend|insert|remove|clear|copyto")
 _SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
