@@ -31,9 +31,22 @@ RIGHT = {
         "if k: handle = hooks.register_hook(k)\n---\n%%gpu_sweep k=[2]\nheaps, [*hooks]",
         [([[1, 2]], [2])],
     ),
-    "a field that is scaled": (
-        "cfg = {'lr': 1}\ncfg['lr'] *= 4\n---\n%%gpu_sweep cfg.lr=[2]\ncfg['lr'] + 0",
-        [8],
+    "a loader's field that the job does not read": (
+        "import json\ndef load(text):\n    c = json.loads(text)\n    c['title'] = str(c['bs'])\n"
+        "    return c\ncfg = load('{\"bs\": 1}')\n---\n%%gpu_sweep cfg.bs=[2]\n-cfg['bs']",
+        [-2],
+    ),
+    "values that are scaled or capped": (
+        "cfg, n = {'lr': 1}, 1\ndef scale(c): c['lr'] *= 4\nscale(cfg)\n"
+        "if n: cfg['lr'] = cfg['lr'] + 1\nn = min(n, 5)\n---\n"
+        "%%gpu_sweep cfg.lr=[2] n=[9]\ncfg['lr'] + 0, n + 0",
+        [(9, 5)],
+    ),
+    "a model that a branch would have changed": (
+        "import operator\nclass Model:\n    def __init__(self): self.layers = []\n"
+        "    def fit(self): ...\nmodel, k = Model(), 0\n"
+        "grown = operator.iadd(model.layers, [k]) if k else None\n---\n%%gpu_sweep k=[2]\nvars(model)",
+        [{"layers": [2]}],
     ),
     "an imported value that its module does not use": (
         "# flat_config.py\nBS = 1\nif __name__ == '__main__': print(BS)\n---\n"
@@ -226,15 +239,27 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 
 REFUSED = {
+    "a field that the notebook's loader works out": (
+        "import json\ndef load(text):\n    c = json.loads(text)\n    c['steps'] = 60 // c['bs']\n"
+        "    return c\ncfg = load('{\"bs\": 1}')\n---\n%%gpu_sweep cfg.bs=[2]\ncfg['bs'] * cfg['steps']",
+        ["`c['steps'] = 60 // c['bs']`", "has already used it"],
+    ),
+    "a field that a module's loader works out": (
+        "# late_options.py\nfrom argparse import Namespace\ndef finish(a): a.steps = 60 // a.bs\n"
+        "def get():\n    finish(a := Namespace(bs=1))\n    return a\n---\n"
+        "import late_options\nargs = late_options.get()\n---\n"
+        "%%gpu_sweep args.bs=[2]\nargs.bs * args.steps",
+        ["`a.steps = 60 // a.bs`", "has already used it"],
+    ),
     "an imported value that its module uses": (
         "# used_config.py\nBS = 1\ndef steps(): return 60 // BS\n---\nfrom used_config import *\n---\n"
         "%%gpu_sweep BS=[2]\nsteps() * BS",
         ["def steps()", "uses the BS of used_config"],
     ),
     "a module's value that another has imported": (
-        "# wide_config.py\nH = 1\n---\n# wide_net.py\nfrom wide_config import H\ndef net(): return H\n"
+        "# wide_config.py\nH = 1\n---\n# wide_net.py\nfrom wide_config import *\ndef net(): return H\n"
         "---\nimport wide_config, wide_net\n---\n%%gpu_sweep wide_config.H=[2]\nwide_net.net()",
-        ["`from wide_config import H`", "has already used it"],
+        ["`from wide_config import *`", "has already used it"],
     ),
     "a file that was saved from the axis": (
         "import pickle\nlr = 1\nwith open(f'opt{lr}.pkl', 'wb') as f: pickle.dump(lr, f)\n---\n"

@@ -16,6 +16,7 @@ from ..reading.uses import Use
 from ..snapshots import name_of
 from . import places
 from .defaults import Default, Defaults, overwritten
+from .derived import Derived
 from .places import Site
 from .settings import Settings
 from .signatures import Signatures
@@ -163,7 +164,8 @@ class Landing:
             if not step.statement or key not in self._survey.flow.visits[step].outputs:
                 continue
             # These work on the value, so they run as written, as they do in the sweep's own cell.
-            works = step.statement.run.is_setup or not isinstance(step.node, ast.Assign)
+            is_plain = (made := step.statement.made.get(key)) and made.atom
+            works = step.statement.run.is_setup or is_plain or not isinstance(step.node, ast.Assign)
             if key in step.statement.bound | step.code.binds and not (
                 works and key in step.code.reads
             ):
@@ -181,7 +183,7 @@ class Landing:
             at = survey.position[in_body.found[0].step] - 1
         elif binder := self._set_variable(key, used or binders):
             at = survey.position[binder] - bool(binder.edits)
-            self._settings.refuse_imported(key, binder)
+            Derived(survey, self._axes.keys).refuse_imported(key, binder)
         use = survey.uses(at).of(key)
         last = in_body.found[0] if in_body.found else binder
         if use < Use.REAL and used and last:

@@ -1,25 +1,22 @@
-"""Sweeping a path, such as `cfg.lr`: where it is set, and what its holder works out from it."""
+"""Sweeping a path, such as `cfg.lr`: where it is set, and where its holder must be given the value."""
 
 import ast
-import contextlib
 import dataclasses
-import inspect
-import sys
-from collections.abc import Collection, Iterator
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Collection
 from typing import Any
 
 from ..observing.record import MISSING
 from ..observing.timeline import are_alike
-from ..planning.steps import PlanError, Step
+from ..planning.steps import Step
 from ..reading import syntax
 from ..reading.code import PURE, Code, of_function
-from ..reading.syntax import Source, is_within, leaf, overlap, root
+from ..reading.effects import Effects
+from ..reading.syntax import is_within, leaf, overlap, root
 from ..snapshots import DEFINITION, variables
 from . import places
+from .derived import Derived
 from .places import Site
-from .signatures import Signatures, resolve
+from .signatures import Signatures
 from .survey import Survey
 
 _ONLY_HOLD = {
@@ -30,7 +27,8 @@ _ONLY_HOLD = {
 
 class Settings:
     def __init__(self, survey: Survey, signatures: Signatures, keys: Collection[str]) -> None:
-        self._survey, self._signatures, self._keys = survey, signatures, keys
+        self._survey, self._signatures = survey, signatures
+        self._derived = Derived(survey, keys)
 
     def setter(self, path: str) -> Step | None:
         """The last step of the notebook to give the path its value."""
@@ -40,8 +38,9 @@ class Settings:
             assert statement
             old, new = timeline.before(name, statement.serial), timeline.after[statement].get(name)
             is_named = name in statement.bound | step.code.holders or new
-            works = statement.run.is_setup or isinstance(step.node, ast.AugAssign)
-            if not is_named or (works and path in step.code.reads):
+            if not is_named or (statement.run.is_setup and path in step.code.reads):
+                continue
+            if name not in statement.bound and _only_updates(self._survey.effects(step), path):
                 continue
             assigned = (
                 each
@@ -64,12 +63,13 @@ class Settings:
 
     def earliest_name(self, path: str) -> str:
         """The path to the same setting, from the name that its holder had first."""
-        owner = self._owner(path)
+        owner = self._survey.owner(path)
         others = [
             other
             for name, version in self._survey.flow.names.items()
             for field in version.snapshot.fields
-            if leaf(field) == leaf(path) and _is_one(self._owner(other := f"{name}.{field}"), owner)
+            if leaf(field) == leaf(path)
+            and _is_one(self._survey.owner(other := f"{name}.{field}"), owner)
         ]
         if len(others) < 2:
             return path
@@ -80,11 +80,6 @@ class Settings:
         return (
             self._survey.position[version.value.binder] if version and version.value.binder else -1
         )
-
-    def _owner(self, path: str) -> Any:
-        with contextlib.suppress(Exception):
-            return resolve(self._survey.namespace, path.rpartition(".")[0])
-        return MISSING
 
     def fields(self, name: str) -> dict[str, Step | None]:
         """The settings of that name that the job's code may read, each with its setter."""
@@ -172,7 +167,7 @@ class Settings:
             inner = places.find(ancestors, name, self._signatures)
             if len(inner) == 1:
                 return inner[0]
-        self._refuse_derived(key, path)
+        self._derived.refuse(key, path, step, self._signatures.callee(call) if call else None)
         return None
 
     @staticmethod
@@ -204,103 +199,17 @@ class Settings:
         passes_all = any(c.calls and "super" in c.reads for c in map(of_function, functions))
         return passes_all or any(leaf(syntax.dotted(node)) == name for node in reads)
 
-    def _refuse_derived(self, key: str, path: str) -> None:
-        for source, node in self._derived(path):
-            if not self._is_swept_too(node, key):
-                raise PlanError(
-                    f"{key} is swept, but {source.quote(node)} has already used it, and a job cannot "
-                    "run that line again with the swept value. Compute that value where it is used, "
-                    "or sweep it too."
-                )
 
-    def _is_swept_too(self, node: ast.stmt, key: str) -> bool:
-        targets = {leaf(each) for each, _ in syntax.assignments(node)}
-        return bool(targets) and targets <= {leaf(each) for each in self._keys if each != key}
-
-    def refuse_imported(self, key: str, step: Step) -> None:
-        """Raise if a variable was imported from a module of the user's, whose code has its own."""
-        if not (isinstance(node := step.node, ast.ImportFrom) and (home := node.module)):
-            return
-        name = next((each.name for each in node.names if each.asname == key), key)
-        if not self._survey.record.known.is_local(root(home)):
-            return
-        for module, source, body in self._sources(name):
-            imports = (each for top in body for each in ast.walk(top))
-            is_own = module == home or any(
-                leaf(each.module or "") == leaf(home) and alias.name in (name, "*")
-                for each in imports
-                if isinstance(each, ast.ImportFrom)
-                for alias in each.names
-            )
-            for line in body if module != "__main__" else ():
-                code = Code(line)
-                reads = {*code.reads, *(p for f in code.functions for p in of_function(f).reads)}
-                is_read = (is_own and name in map(root, reads)) or f"{leaf(home)}.{name}" in reads
-                if is_read and not self._is_swept_too(line, key) and not _is_main(line):
-                    raise PlanError(
-                        f"{key} is swept, but {source.quote(line)} uses the {name} of {home}, which "
-                        f"would keep its value. Pass {key} to that code, or work that value out in "
-                        f"a cell. To sweep only the notebook's {key}, assign it in a cell."
-                    )
-
-    def _derived(self, path: str) -> Iterator[tuple[Source, ast.stmt]]:
-        """What the holder's own class or module, or another of the user's, has worked out from it."""
-        owner, name = self._owner(path), leaf(path)
-        cls = owner if isinstance(owner, type) else type(owner)
-        for module, source, body in self._sources(name):
-            for node in syntax.flattened(body):
-                for scope, line in _lines(
-                    node, cls.__name__ if cls.__module__ == module else "", owner is cls
-                ):
-                    reads = Code(line).mentions if not syntax.blocks(line) else {}
-                    own = (
-                        {name, f"self.{name}"}
-                        if scope
-                        else {name}
-                        if sys.modules[module] is owner
-                        else set()
-                    )
-                    is_copy = any(leaf(t) == name for t, _ in syntax.assignments(line)) and scope
-                    if not is_copy and any(
-                        p in own or self._leads_to(module, p, owner, name) for p in reads
-                    ):
-                        yield source, line
-                if isinstance(node, ast.ImportFrom) and sys.modules.get(node.module or "") is owner:
-                    yield from ((source, node) for each in node.names if each.name == name)
-
-    def _leads_to(self, module: str, path: str, owner: Any, name: str) -> bool:
-        holder = path.rpartition(".")[0]
-        is_named = module != "__main__" and holder and leaf(path) == name
-        return bool(is_named and resolve(variables(sys.modules[module]), holder) is owner)
-
-    def _sources(self, name: str) -> Iterator[tuple[str, Source, list[ast.stmt]]]:
-        for step in self._survey.sources:
-            if isinstance(step.node, ast.ClassDef):
-                yield "__main__", step.source, [step.node]
-        for module, loaded in list(sys.modules.items()):
-            if isinstance(loaded, ModuleType) and self._survey.record.known.is_local(root(module)):
-                with contextlib.suppress(OSError, TypeError, SyntaxError, ValueError):
-                    if name in (text := Path(inspect.getfile(loaded)).read_text("utf-8")):
-                        yield module, Source(f"the module {module}", text, ""), ast.parse(text).body
-
-
-def _lines(node: ast.stmt, owner: str, is_class: bool) -> Iterator[tuple[bool, ast.stmt]]:
-    """The lines that run at once, each with whether it belongs to the class called `owner`."""
-    if not isinstance(node, ast.ClassDef):
-        yield False, node
-        return
-    for line in node.body:
-        is_constructor = getattr(line, "name", "") in syntax.CONSTRUCTORS and node.name == owner
-        inner = (
-            syntax.flattened(getattr(line, "body", []))
-            if is_constructor and not is_class
-            else [line]
-        )
-        yield from ((node.name == owner, each) for each in inner)
-
-
-def _is_main(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
+def _only_updates(effects: Effects, path: str) -> bool:
+    """Whether it assigns that field, and only from its own value, as `cfg.lr *= 2` does."""
+    return {True} == {
+        target in Code(line).reads
+        for code in effects.called
+        for line in ast.walk(code.node)
+        if isinstance(line, ast.stmt)
+        for target, _ in syntax.assignments(line)
+        if target == path or (code is not effects.scope.code and target.endswith(f".{leaf(path)}"))
+    }
 
 
 def _is_one(one: Any, other: Any) -> bool:

@@ -4,14 +4,13 @@ import ast
 import contextlib
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..observing.record import MISSING
 from ..reading import syntax
 from ..reading.syntax import Function
-from .survey import Survey
+from .survey import Survey, resolve
 
 
 class Signature(NamedTuple):
@@ -32,20 +31,6 @@ class Signature(NamedTuple):
         is_spread = any(isinstance(each, ast.Starred) for each in call.args)
         is_spread |= any(not each.arg for each in call.keywords)
         return name in self.defaults and not is_spread and name not in dict(self.given(call))
-
-
-def resolve(owner: Any, path: str) -> Any:
-    """The object at a path, found without running any instance's code. MISSING if there is none."""
-    for word in path.split("."):
-        if isinstance(owner, Mapping) and word in owner:
-            owner = owner[word]
-        elif isinstance(owner, ModuleType | type):
-            owner = getattr(owner, word, MISSING)
-        else:
-            owner = inspect.getattr_static(owner, word, MISSING)
-        if owner is MISSING:
-            break
-    return owner
 
 
 class Signatures:

@@ -1,10 +1,13 @@
 """The code that a sweep's jobs depend on, before any axis is set."""
 
+import contextlib
 import functools
-from collections.abc import Iterable
+import inspect
+from collections.abc import Iterable, Mapping
+from types import ModuleType
 from typing import Any
 
-from ..observing.record import Record
+from ..observing.record import MISSING, Record
 from ..observing.timeline import Timeline
 from ..planning.body import Body
 from ..planning.flow import Flow
@@ -15,6 +18,20 @@ from ..reading.effects import Effects
 from ..reading.syntax import root
 from ..reading.uses import Uses
 from ..snapshots import is_package
+
+
+def resolve(owner: Any, path: str) -> Any:
+    """The object at a path, found without running any instance's code. MISSING if there is none."""
+    for word in path.split("."):
+        if isinstance(owner, Mapping) and word in owner:
+            owner = owner[word]
+        elif isinstance(owner, ModuleType | type):
+            owner = getattr(owner, word, MISSING)
+        else:
+            owner = inspect.getattr_static(owner, word, MISSING)
+        if owner is MISSING:
+            break
+    return owner
 
 
 class Survey:
@@ -43,6 +60,12 @@ class Survey:
 
     def effects(self, step: Step) -> Effects:
         return self.body.effects.get(step) or self.flow.visits[step].effects
+
+    def owner(self, path: str) -> Any:
+        """The kernel's object that holds the path's last part."""
+        with contextlib.suppress(Exception):
+            return resolve(self.namespace, path.rpartition(".")[0])
+        return MISSING
 
     def reads(self, name: str) -> bool:
         return name in self.body.needs or any(

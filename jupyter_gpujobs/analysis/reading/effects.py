@@ -79,6 +79,15 @@ class Effects:
 
         return self._through(self.scope.code, given, ())
 
+    def learners_in_branches(self) -> set[str]:
+        """The models and optimisers that it gives to calls which may not have been made."""
+        if not self.scope.code.has_branch or self.writer():
+            return set()
+        calls = (c for c in self.scope.code.calls if not (self.shows(c, True) or self._is_idle(c)))
+        given = (each for call in calls for each in (call, *syntax.arguments(call)))
+        paths = {path for each in given for path in self._origins(each)}
+        return {path for path in paths if self.scope.snapshot(root(path)).has & Has.LEARNER}
+
     def writer(self) -> ast.Call | None:
         """The first call that writes a file, uploads, or runs a command."""
         return next((call for _, call in self._calls if self.writes(call)), None)

@@ -1,0 +1,150 @@
+"""Refusing an axis that code has already computed with, where a job cannot run that code again."""
+
+import ast
+import contextlib
+import inspect
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..planning.steps import PlanError, Step
+from ..reading import syntax
+from ..reading.code import Code, of_function
+from ..reading.syntax import Source, leaf, overlap, root
+from ..snapshots import variables
+from .survey import Survey, resolve
+
+
+class Derived:
+    def __init__(self, survey: Survey, keys: Collection[str]) -> None:
+        self._survey, self._keys = survey, keys
+
+    def refuse(self, key: str, path: str, step: Step, maker: Any) -> None:
+        """Raise if a path is set too late, after that step, which called `maker` for its holder."""
+        for source, node in (*self._on_import(path), *self._by_maker(path, step, maker)):
+            if not self._is_swept_too(node, key):
+                raise PlanError(
+                    f"{key} is swept, but {source.quote(node)} has already used it, and a job cannot "
+                    "run that line again with the swept value. Compute that value where it is used, "
+                    "or sweep it too."
+                )
+
+    def _is_swept_too(self, node: ast.stmt, key: str) -> bool:
+        targets = {leaf(each) for each, _ in syntax.assignments(node)}
+        return bool(targets) and targets <= {leaf(each) for each in self._keys if each != key}
+
+    def refuse_imported(self, key: str, step: Step) -> None:
+        """Raise if a variable was imported from a module of the user's, whose code has its own."""
+        if not (isinstance(node := step.node, ast.ImportFrom) and (home := node.module)):
+            return
+        name = next((each.name for each in node.names if each.asname == key), key)
+        if not self._survey.record.known.is_local(root(home)):
+            return
+        for module, source, body in self._sources(name):
+            imports = (each for top in body for each in ast.walk(top))
+            is_own = module == home or any(
+                leaf(each.module or "") == leaf(home) and alias.name in (name, "*")
+                for each in imports
+                if isinstance(each, ast.ImportFrom)
+                for alias in each.names
+            )
+            for line in body if module != "__main__" else ():
+                code = Code(line)
+                reads = {*code.reads, *(p for f in code.functions for p in of_function(f).reads)}
+                is_read = (is_own and name in map(root, reads)) or f"{leaf(home)}.{name}" in reads
+                if is_read and not self._is_swept_too(line, key) and not _is_main(line):
+                    raise PlanError(
+                        f"{key} is swept, but {source.quote(line)} uses the {name} of {home}, which "
+                        f"would keep its value. Pass {key} to that code, or work that value out in "
+                        f"a cell. To sweep only the notebook's {key}, assign it in a cell."
+                    )
+
+    def _on_import(self, path: str) -> Iterator[tuple[Source, ast.stmt]]:
+        """What the holder's own class or module, or another of the user's, has worked out from it."""
+        owner, name = self._survey.owner(path), leaf(path)
+        cls = owner if isinstance(owner, type) else type(owner)
+        for module, source, body in self._sources(name):
+            for node in syntax.flattened(body):
+                for scope, line in _lines(
+                    node, cls.__name__ if cls.__module__ == module else "", owner is cls
+                ):
+                    reads = Code(line).mentions if not syntax.blocks(line) else {}
+                    own = (
+                        {name, f"self.{name}"}
+                        if scope
+                        else {name}
+                        if sys.modules[module] is owner
+                        else set()
+                    )
+                    is_copy = any(leaf(t) == name for t, _ in syntax.assignments(line)) and scope
+                    if not is_copy and any(
+                        p in own or self._leads_to(module, p, owner, name) for p in reads
+                    ):
+                        yield source, line
+                if isinstance(node, ast.ImportFrom) and sys.modules.get(node.module or "") is owner:
+                    yield from ((source, node) for each in node.names if each.name in (name, "*"))
+
+    def _by_maker(self, path: str, step: Step, target: Any) -> Iterator[tuple[Source, ast.stmt]]:
+        """The lines of the holder's maker that work out, from this field, another that a job reads."""
+        owner, name, record = self._survey.owner(path), leaf(path), self._survey.record
+        fields = {*(owner if isinstance(owner, dict) else variables(owner))} - {name}
+        later = (self._survey.effects(each) for each in self._survey.sources if each is not step)
+        read, holder = {p for each in later for p in each.scope.paths}, path.rpartition(".")[0]
+        fields = {each for each in fields if any(overlap(f"{holder}.{each}", p) for p in read)}
+        called = self._survey.effects(step).called[1:]
+        makers = [(record.definitions.sources.get(c.node), c.node) for c in called]  # type: ignore[arg-type]
+        for module, source, body in self._sources(name):
+            if module == getattr(target, "__module__", "") != "__main__":
+                makers += [
+                    (source, each) for each in _reached(body, getattr(target, "__name__", ""))
+                ]
+        for text, maker in makers:
+            for line in (each for each in ast.walk(maker) if isinstance(each, ast.Assign)):
+                sets = {leaf(each) for each, _ in syntax.assignments(line) if "." in each}
+                if text and sets & fields and name in map(leaf, Code(line).mentions):
+                    yield text, line
+
+    def _leads_to(self, module: str, path: str, owner: Any, name: str) -> bool:
+        holder = path.rpartition(".")[0]
+        is_named = module != "__main__" and holder and leaf(path) == name
+        return bool(is_named and resolve(variables(sys.modules[module]), holder) is owner)
+
+    def _sources(self, name: str) -> Iterator[tuple[str, Source, list[ast.stmt]]]:
+        for step in self._survey.sources:
+            if isinstance(step.node, ast.ClassDef):
+                yield "__main__", step.source, [step.node]
+        for module, loaded in list(sys.modules.items()):
+            if isinstance(loaded, ModuleType) and self._survey.record.known.is_local(root(module)):
+                with contextlib.suppress(OSError, TypeError, SyntaxError, ValueError):
+                    if name in (text := Path(inspect.getfile(loaded)).read_text("utf-8")):
+                        yield module, Source(f"the module {module}", text, ""), ast.parse(text).body
+
+
+def _lines(node: ast.stmt, owner: str, is_class: bool) -> Iterator[tuple[bool, ast.stmt]]:
+    """The lines that run at once, each with whether it belongs to the class called `owner`."""
+    if not isinstance(node, ast.ClassDef):
+        yield False, node
+        return
+    for line in node.body:
+        is_constructor = getattr(line, "name", "") in syntax.CONSTRUCTORS and node.name == owner
+        inner = (
+            syntax.flattened(getattr(line, "body", []))
+            if is_constructor and not is_class
+            else [line]
+        )
+        yield from ((node.name == owner, each) for each in inner)
+
+
+def _reached(body: list[ast.stmt], name: str) -> list[ast.FunctionDef]:
+    """A module's function, and the others of that module that it calls."""
+    functions = {each.name: each for each in body if isinstance(each, ast.FunctionDef)}
+    found = [functions.pop(name)] if name in functions else []
+    for each in found:
+        found += [functions.pop(n) for n in of_function(each).reads if n in functions]
+    return found
+
+
+def _is_main(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
