@@ -11,10 +11,10 @@ from ..analysis.modules import choosing
 from ..analysis.observing import record
 from ..analysis.observing.walking import Known, Walk
 from ..analysis.planner import CellPlan, Planner, Request, describe
-from ..analysis.planning import notebook
+from ..analysis.planning import notebook, refusals
 from ..analysis.planning.plan import Part, Plan
 from ..analysis.planning.steps import PlanError
-from ..analysis.snapshots import ATOMS, Bulk, Snapshot, is_package, without_collecting
+from ..analysis.snapshots import ATOMS, Bulk, Has, Snapshot, is_package, without_collecting
 from ..shipping import packing, progress
 from ..shipping.definitions.loading import main_namespace
 from ..shipping.prelude import Compared, Prelude
@@ -50,7 +50,9 @@ def prepare(what: Callable[..., object] | SweptCell, configs: list[Record], pack
     with progress.shown_if_slow(), without_collecting():
         if current := record.current:
             current.settle()
-            return _Preparation(current, what, configs).run(pack)
+            prepared = (preparation := _Preparation(current, what, configs)).run(pack)
+            preparation.check_sets(prepared.shipment)
+            return prepared
         assert not isinstance(what, SweptCell)
         repack = functools.partial(pack, what, Prelude())
         return Prepared(repack(), [], None, repack)
@@ -97,6 +99,13 @@ class _Preparation:
             }
         shipment.source |= plan.listing() if any(not part.setup for part in plan.parts) else {}
         return Prepared(shipment, describe(plan, cell), cell, repack)
+
+    def check_sets(self, shipment: packing.Shipment) -> None:
+        """A cell's plan deals with the order of sets. A function has to be refused."""
+        names = shipment.names & self._record.latest.keys()
+        sets = {name for name in names if self._record.latest[name].has & Has.SET}
+        if sets and not isinstance(self._what, SweptCell):
+            refusals.check_sets(self._record, self._inside([self._what]), sets, names)
 
     def _attempt(
         self, pack: Callable[[], packing.Shipment], needed: Callable[[], set[str]]

@@ -473,6 +473,23 @@ def test_a_function_gets_only_what_cannot_be_pickled_made_again(notebook):
         assert notebook.value("sweep.results(), sweep[0].log") == ([((5,), True, (5,))], "")
 
 
+def test_a_function_is_refused_a_value_from_the_order_of_its_set(shared):
+    shared.run("""
+        classes = set("abcdefgh")
+        codes = {name: at for at, name in enumerate(classes)}
+        labels = [codes[name] for name in "bad"]
+        def decode(): return "".join(list(classes)[at] for at in labels)
+        def count(): return sum(name in classes for name in codes) + len(labels)
+        def joined(): return "".join(sorted([name for name in classes]))
+    """)
+    error = shared.finish(shared.start("launch(decode, [{}])")).error
+    assert "labels follows the kernel's order of the set classes, through `codes = " in error
+    assert shared.value("[launch(f, [{}]).results() for f in (count, joined)]") == [
+        [11],
+        ["abcdefgh"],
+    ]
+
+
 def test_cells_before_the_extension_are_planned_from_their_text_or_refused(workspace):
     kernel = workspace.kernel(prelude="lr, n = 1, 2\nstep = lr * 10\nsizes = [n]\nsizes.append(n)")
     kernel.run("%load_ext jupyter_gpujobs")

@@ -7,9 +7,13 @@ from collections.abc import Collection, Iterator
 from ...store.patterns import is_inside
 from ..instructions import USE_THE_VALUE
 from ..observing import surroundings
+from ..observing.record import Record, Statement
 from ..observing.timeline import Timeline
 from ..reading import files, syntax
-from ..snapshots import is_package
+from ..reading.code import Code, of_function
+from ..reading.scope import Binding, Scope
+from ..reading.sets import gone_through
+from ..snapshots import Snapshot, is_package
 from .needs import Needs, Work
 from .notebook import Notebook
 from .saved import read_by
@@ -171,6 +175,32 @@ class Refusals:
             f"{reader[0].upper()}{reader[1:]} needs {name}, which comes from {where}. Run All would "
             "not have it by then: that run raised, was replaced or deleted, or is this cell's own or "
             f"below it. Assign it in a cell above, or add --keep {name}, to take the kernel's copy."
+        )
+
+
+def check_sets(record: Record, function: Snapshot, sets: set[str], names: set[str]) -> None:
+    """Raise if a launched function goes through a set, and gets a value that came from its order."""
+    job = Scope(
+        Code(ast.parse("_launched()").body[0]),
+        lambda name: Binding(function) if name == "_launched" else record.binding(name),
+        record.definitions,
+    )
+    sets = sets & set(gone_through(job, map(of_function, job.functions)))
+    sources: dict[str, tuple[str, Statement]] = {}  # by name: the set, and what went through it
+    for statement in record.statements if sets else ():
+        scope = statement.effects.scope
+        used = sets & scope.bindings.keys()
+        used &= set(gone_through(scope, statement.effects.called)) if used else set()
+        found = [(name, statement) for name in sorted(used)]
+        found += [sources[name] for name in scope.bindings if name in sources]
+        for name in statement.bound:
+            sources.pop(name, None)
+        sources |= dict.fromkeys(statement.made, found[0]) if found else {}
+    for name in sorted(names & sources.keys() - sets):
+        ordered, statement = sources[name]
+        raise PlanError(
+            f"{name} follows the kernel's order of the set {ordered}, through {statement.quote()}, and "
+            f"a job would go through that set in another order. Write sorted({ordered}) in both places."
         )
 
 

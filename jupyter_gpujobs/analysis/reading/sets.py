@@ -1,11 +1,13 @@
 """Whether code depends on the order of a set, which for texts differs from process to process."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..snapshots import Has
 from . import syntax
+from .code import Code
 from .effects import Effects
+from .scope import Scope
 
 _ORDER_BLIND = {
     *("sorted", "len", "set", "frozenset", "min", "max", "sum", "any", "all", "print", "isin"),
@@ -14,15 +16,18 @@ _ORDER_BLIND = {
 
 
 def goes_through_a_set(effects: Effects) -> bool:
-    scope = effects.scope
+    return any(True for _ in gone_through(effects.scope, effects.called))
+
+
+def gone_through(scope: Scope, codes: Iterable[Code]) -> Iterator[str]:
+    """The name of each set that the code goes through, which is empty if it has none."""
     held = {name for name, each in scope.bindings.items() if each.snapshot.has & Has.SET}
-    for code in (code for code in effects.called if code.calls or code.has_loop):
+    for code in (code for code in codes if code.calls or code.has_loop):
         nodes, names = list(_unsorted(code.node)), set(held)
         for node in (node for node in nodes if isinstance(node, ast.Assign)):
             names |= {name for name, value in syntax.assignments(node) if _is_set(value, names)}
-        if any(_is_set(each, names) for node in nodes for each in _gone_through(node)):
-            return True
-    return False
+        parts = (each for node in nodes for each in _iterables(node))
+        yield from (syntax.dotted(each) for each in parts if _is_set(each, names))
 
 
 def _unsorted(top: ast.AST) -> Iterator[ast.AST]:
@@ -33,7 +38,7 @@ def _unsorted(top: ast.AST) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
-def _gone_through(node: ast.AST) -> list[ast.expr]:
+def _iterables(node: ast.AST) -> list[ast.expr]:
     if isinstance(node, ast.Call):
         return [] if syntax.callee(node) in _ORDER_BLIND else list(syntax.arguments(node))
     if isinstance(node, ast.For | ast.comprehension):
