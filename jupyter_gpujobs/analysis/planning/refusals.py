@@ -180,9 +180,10 @@ class Refusals:
 
 def check_sets(record: Record, function: Snapshot, sets: set[str], names: set[str]) -> None:
     """Raise if a launched function goes through a set, and gets a value that came from its order."""
+    callee = ast.Name("the function", ast.Load())  # which no variable can be called
     job = Scope(
-        Code(ast.parse("_launched()").body[0]),
-        lambda name: Binding(function) if name == "_launched" else record.binding(name),
+        Code(ast.Expr(ast.Call(callee, [], []))),
+        lambda name: Binding(function) if name == callee.id else record.binding(name),
         record.definitions,
     )
     sets = sets & set(gone_through(job, map(of_function, job.functions)))
