@@ -19,7 +19,8 @@ if [[ ${1:-} = --inside ]]; then
         "${build[@]}" -o "$WINEPREFIX/drive_c/windows/system32/nvcuda.dll"
         "${build[@]}" -DNVML -o "$WINEPREFIX/drive_c/windows/system32/nvml.dll"
     fi
-    wine "$root/python/python.exe" "${@:2}" </dev/null 2>&1 | cat
+    # With random addresses, one process in 10,000 finds its heap on a page that Wine needs, and dies.
+    setarch --addr-no-randomize wine "$root/python/python.exe" "${@:2}" </dev/null 2>&1 | cat
     exit
 fi
 
