@@ -176,7 +176,7 @@ def describe(plan: Plan, cell: CellPlan | None) -> list[str]:
             f"Each job first runs {plural(len(ran), 'statement')} of {cells} again, which took {time} "
             f"here: {', '.join(quoted)}{' and more' * (len(ran) > _MOST_QUOTED)}."
         )
-    if plan.edited_files:
-        files = listed(map(os.path.basename, plan.edited_files))
-        lines[-1] += f" The kernel has read an older {files}."
+        if plan.edited_files:
+            files = listed(map(os.path.basename, plan.edited_files))
+            lines[-1] += f" The kernel has read an older {files}."
     return lines

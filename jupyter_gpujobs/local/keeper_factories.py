@@ -68,7 +68,7 @@ class KeeperFactories:
     ) -> None:
         self._payload, self._held, self._environment, self._base = payload.folder, held, env, base
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._undoing: Changes = {}  # of the variables that the base template was started with
+        self._base_resets: Changes = {}  # undo the variables that the base template began with
 
     def make(self, variables: Changes, preload: bool) -> KeeperFactory:
         """A factory whose jobs have these environment variables too."""
@@ -84,9 +84,9 @@ class KeeperFactories:
                 self._spawn("local.forking.template", own, theirs, variables), Link(ours)
             )
             os.close(theirs)
-            self._undoing = {name: self._environment.get(name) for name in variables}
+            self._base_resets = {name: self._environment.get(name) for name in variables}
         ours, theirs = system.connected_pair()
-        self._base.link.send(self._undoing | variables, [theirs])
+        self._base.link.send(self._base_resets | variables, [theirs])
         os.close(theirs)
         template = Link(ours)
         return KeeperFactory(lambda end: template.send("keeper", [end]), template, self._base)

@@ -43,7 +43,8 @@ class Landing:
         self.in_body: set[str] = set()  # those that the cell assigns, or whose holder it makes
         self.signatures = Signatures(survey)
         self._survey, self._axes = survey, axes
-        self._settings = Settings(survey, self.signatures, axes.keys)
+        self._derived = Derived(survey, axes.keys)
+        self._settings = Settings(survey, self.signatures, self._derived)
         self._after: dict[Step | None, list[Step]] = {}
         self._anchors: dict[str, Step | None] = {}
         every = survey.influences
@@ -183,7 +184,7 @@ class Landing:
             at = survey.position[in_body.found[0].step] - 1
         elif binder := self._set_variable(key, used or binders):
             at = survey.position[binder] - bool(binder.edits)
-            Derived(survey, self._axes.keys).refuse_imported(key, binder)
+            self._derived.refuse_imported(key, binder)
         use = survey.uses(at).of(key)
         last = in_body.found[0] if in_body.found else binder
         if use < Use.REAL and used and last:

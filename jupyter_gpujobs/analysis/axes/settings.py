@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-from collections.abc import Collection
 from typing import Any
 
 from ..observing.record import MISSING
@@ -26,9 +25,8 @@ _ONLY_HOLD = {
 
 
 class Settings:
-    def __init__(self, survey: Survey, signatures: Signatures, keys: Collection[str]) -> None:
-        self._survey, self._signatures = survey, signatures
-        self._derived = Derived(survey, keys)
+    def __init__(self, survey: Survey, signatures: Signatures, derived: Derived) -> None:
+        self._survey, self._signatures, self._derived = survey, signatures, derived
 
     def setter(self, path: str) -> Step | None:
         """The last step of the notebook to give the path its value."""

@@ -3,11 +3,10 @@
 import contextlib
 import importlib.util
 import os
-import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from ..reading.bytecode import code_info, compiled
+from ..reading.bytecode import cache_header, code_info, compiled
 from ..reading.syntax import root
 from .origins import stamp
 
@@ -24,6 +23,8 @@ class Load(NamedTuple):
 
 
 class Editions:
+    """Each import or reload of a local module, to compare with its file later."""
+
     def __init__(self) -> None:
         self._loads: list[Load] = []
         self._stamps: dict[Load, object] = {}
@@ -61,7 +62,7 @@ def _imported_by(path: str) -> set[str] | None:
     """The packages that a file imports. None if it may be any."""
     if not (code := compiled(_text(path), path)):
         return None
-    if (info := code_info(code)).names & {"import_module", "__import__"}:
+    if (info := code_info(code)).imports_by_text:
         return None
     return {root(each.module) for each in info.imports if not each.level}
 
@@ -76,6 +77,6 @@ def _is_newer_than_its_cache(path: str) -> bool:
     """Whether Python's cache shows that it last imported another text of the file."""
     with contextlib.suppress(OSError), open(importlib.util.cache_from_source(path), "rb") as file:
         now = os.stat(path)
-        made_from = struct.pack("<III", 0, int(now.st_mtime) % 2**32, now.st_size % 2**32)
+        made_from = cache_header(now.st_mtime, now.st_size)
         return (header := file.read(16)[4:])[:4] == made_from[:4] and header != made_from
     return False

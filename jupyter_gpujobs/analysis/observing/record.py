@@ -61,7 +61,7 @@ class Run:
     is_setup: bool = False
     is_dropped: bool = False  # as a set-up cell
     name: str = ""  # of a set-up cell
-    maps: dict[str, object] = field(default_factory=dict)  # that its jobs can write to, stamped
+    maps: dict[str, object] = field(default_factory=dict)  # each mapped file's stamp at launch
 
     @property
     def label(self) -> str:
@@ -87,9 +87,7 @@ class Statement:
     seeds: set[str] = field(default_factory=set)
     named: list[str] = field(default_factory=list)  # files
     written: set[str] = field(default_factory=set)
-    stamps: files.Stamps = field(
-        default_factory=dict
-    )  # of those that it named, and that were there
+    stamps: files.Stamps = field(default_factory=dict)  # of the named files, before it ran
     surroundings: Surroundings | None = None  # that it ran in, unless it changed them
     actor: Actor | None = None  # None if it could change no module
 

@@ -31,7 +31,7 @@ def are_alike(one: State | None, other: State | None, field: str = "") -> bool:
 
 class Timeline:
     def __init__(self, record: Record) -> None:
-        self._record, self._outdated = record, record.watch.editions.outdated()
+        self._record = record
         self._serials: dict[str, list[int]] = {name: [0] for name in record.first}
         self._states: dict[str, list[State | None]] = {
             name: [State(snapshot)] for name, snapshot in record.first.items()
@@ -66,6 +66,10 @@ class Timeline:
             if changed := after.keys() - each.bound:
                 found.setdefault(ast.dump(each.code.node), set()).update(changed)
         return found
+
+    @functools.cached_property
+    def _outdated(self) -> dict[str, str]:
+        return self._record.watch.editions.outdated()  # which reads every local module's file
 
     def edited_module(self, statement: Statement) -> str:
         """A local module's file that holds other code than the statement may have run."""

@@ -114,8 +114,8 @@ class Flow:
             visit.edited = module or self.saved.edited(statement, effects)
             if visit.edited or self.saved.may_reach(statement, effects):
                 visit.level = Level.DIFFERS
-        if self._is_run_all and step in self._again:
-            visit.stale_files = self.saved.stale
+            if step in self._again:
+                visit.stale_files = self.saved.stale
         is_kept = not self.kept.isdisjoint(after)
         if self._is_run_all:
             visit.start = self.streams.start(step, statement, visit.effects, visit.level)

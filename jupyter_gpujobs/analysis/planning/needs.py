@@ -42,11 +42,11 @@ class Needs:
             self.body = Body(self.flow.run(job.steps), job.body, record.definitions, job.more)
             self.copies: dict[Step | None, dict[str, Version]] = {}  # None stands for the body
             self._meet_all()
-            if known == (len(self.again), len(self.remade)) and not self._unsettle_sets():
+            if known == (len(self.again), len(self.remade)) and not self._mark_set_order():
                 break
 
-    def _unsettle_sets(self) -> bool:
-        """If a job goes through a set, make again what came from the kernel's order of any."""
+    def _mark_set_order(self) -> bool:
+        """If a job goes through a set, mark the steps that did so in the kernel. True if any is new."""
         visits = self.flow.visits
         in_job = (*self.body.effects.values(), *(visits[step].effects for step in self.again))
         if not (self._job.is_run_all and any(map(goes_through_a_set, in_job))):

@@ -60,6 +60,11 @@ class CodeInfo:
             s.argval for steps in self._steps() for s in steps if s.opname in operations
         )
 
+    @property
+    def imports_by_text(self) -> bool:
+        """Whether it may import a module whose name it computes."""
+        return bool(self.names & {"import_module", "__import__"})
+
     @functools.cached_property
     def globals(self) -> frozenset[str]:
         return self._arguments(_READS)
@@ -146,7 +151,7 @@ def compiled(source: bytes, path: str) -> CodeType | None:
     """A file's code, from Python's own cache if that was written after the file."""
     with contextlib.suppress(OSError, ValueError, EOFError):
         cached, now = importlib.util.cache_from_source(path), os.stat(path)
-        header = struct.pack("<III", 0, int(now.st_mtime) % 2**32, len(source) % 2**32)
+        header = cache_header(now.st_mtime, len(source))
         if os.stat(cached).st_mtime_ns > max(now.st_mtime_ns, now.st_ctime_ns):
             with open(cached, "rb") as file:
                 if file.read(16) == importlib.util.MAGIC_NUMBER + header:
@@ -155,6 +160,11 @@ def compiled(source: bytes, path: str) -> CodeType | None:
         warnings.simplefilter("ignore")
         return compile(source, path, "exec", dont_inherit=True)
     return None  # the job that imports it will show why
+
+
+def cache_header(time: float, size: int) -> bytes:
+    """What follows the magic number in the `.pyc` of a file with that time and size."""
+    return struct.pack("<III", 0, int(time) % 2**32, size % 2**32)
 
 
 def looks_names_up(code: CodeType) -> bool:

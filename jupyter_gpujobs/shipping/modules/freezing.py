@@ -43,7 +43,7 @@ class Frozen:
         self.named += new + self._follow(
             [*modules, *(n for each in new for n in imported(each.imports, ""))]
         )
-        computes_names = any(each.names & {"import_module", "__import__"} for each in self.named)
+        computes_names = any(each.imports_by_text for each in self.named)
         # An unrelated file may hold secrets, so it does not go to another machine.
         if not self._has_spares and (computes_names or not self._portable):
             self._add_spares()

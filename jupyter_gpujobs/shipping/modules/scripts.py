@@ -84,7 +84,7 @@ def _follow_script(scripts: Scripts, path: str, source: bytes) -> None:
     if code := compiled(source, path):
         folder, found = os.path.dirname(os.path.realpath(path)), code_info(code)
         names = list(imported(found.imports, ""))
-        if found.names & {"import_module", "__import__"}:  # any of its neighbours may be meant
+        if found.imports_by_text:  # any of its neighbours may be meant
             names += [name for name, _ in freezing.walk(folder, "", freezing.MAX_ENTRIES, depth=2)]
         _follow(scripts, names, [folder, ""])
 
