@@ -126,6 +126,9 @@ class Planner:
         refusals.check_files()
         refusals.check_kept()
         plan = Plan(record, timeline, job, needs, replicates.draws)
+        read = {path for s in plan.steps if s.statement for path in needs.flow.visits[s].inputs}
+        for key in read & landing.variables:  # as by a branch that is only suspected of a change
+            landing.uses[key] = max(landing.uses[key], Use.SHOWN)
         return plan, _cell_plan(survey, landing, replicates, trained, needs.flow)
 
 

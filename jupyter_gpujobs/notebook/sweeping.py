@@ -48,6 +48,7 @@ class Sweeping:
             [key for key in keys if "." in key and self._leads_somewhere(key, axes)],
             set(IDENTIFIER.findall(" ".join([*texts, text]))),
             {key: self._functions(key) for key in keys},
+            [key for key in keys if all(type(each.get(key)) in ATOMS for each in configs)],
         )
         run = recorder.run or Run(magic_body.cell_number(shell), text, "this cell")
         self.request = Request(run, self.parsed.source, self.parsed.statements, self._axes, kept)
@@ -87,6 +88,7 @@ class Sweeping:
     def compile(self, cell: CellPlan, plan: Plan) -> Cell:
         code, in_body = self.parsed.compile(cell.nodes), cell.landing.in_body
         kept = {step.sets[0] for step in plan.steps if step.sets and step.sets[0] == step.sets[1]}
+        kept |= {key for key in cell.landing.in_makers if "." in key}
         optional = {
             k for k in self._keys if "." in k and (k in in_body or k not in self._axes.paths)
         }

@@ -6,7 +6,58 @@ from cells import play_notebook, refused, swept
 from harness import until
 
 # Each is a notebook that ends in a sweep, and that sweep's results.
+SCALED = "from dataclasses import dataclass\n@dataclass\nclass C:\n    lr: int = 1\n    def __post_init__(s): s.lr *= 4\n"
+STEPS = "k, d = 0, [1]\ndef fill(x=d): return x.append(2)\nsteps = [fill] if k else []\n"
 RIGHT = {
+    "a loop over functions, of which there were none": (
+        STEPS + "r = [s(d) for s in steps]\n---\n%%gpu_sweep k=[1]\nd",
+        [[1, 2]],
+    ),
+    "the same in a helper, and on a global": (
+        "k, d = 0, [1]\ndef fill(): d.append(2)\nsteps = [fill] if k else []\n"
+        "def apply(fs): return [f() for f in fs]\nr = apply(steps)\n---\n%%gpu_sweep k=[1]\nd",
+        [[1, 2]],
+    ),
+    "a global that a helper's helper would have changed": (
+        "k, d = 0, [1]\ndef fill(): d.append(2)\ndef prepare(): fill()\nif k: prepare()\n---\n"
+        "%%gpu_sweep k=[1]\nd * k",
+        [[1, 2]],
+    ),
+    "a library's call for a result, which was not made": (
+        "import heapq\nk, d = 0, [1, 2]\nif k: top = heapq.heappop(d)\n---\n%%gpu_sweep k=[1]\nd",
+        [[2]],
+    ),
+    "a field that its class scales": (SCALED + "c = C()\n---\n%%gpu_sweep c.lr=[2]\n-c.lr", [-8]),
+    "the same by its last name": (SCALED + "c = C(lr=3)\n---\n%%gpu_sweep lr=[2]\n-c.lr", [-8]),
+    "the same in the cell": (SCALED + "---\n%%gpu_sweep c.lr=[2]\nc = C(3)\n-c.lr", [-8]),
+    "fields that their makers scale": (
+        "def get():\n    c = {'lr': 1}\n    c['lr'] *= 4\n    return c\na = get()\n"
+        "class B:\n    n = 1\n    n = n * 3\n---\n%%gpu_sweep a.lr=[2] B.n=[2]\n-a['lr'], -B.n",
+        [(-8, -6)],
+    ),
+    "values that are looked up or added to": (
+        "table, act, sizes = {'a': abs, 's': str}, 'a', [1]\nact = table[act]\nsizes = [0] + sizes\n"
+        "---\n%%gpu_sweep act=['s'] sizes=[[2]]\nact(sizes)",
+        ["[0, 2]"],
+    ),
+    "the functions themselves, in place of their names": (
+        "table, act = {'a': abs}, 'a'\nact = table[act]\n---\n%%gpu_sweep act=[str]\nact(-1)",
+        ["-1"],
+    ),
+    "a script that is read and run": (
+        "# scaling.py\nstep = rates[0] * 10\n---\nlr = 1\nrates = [lr]\n"
+        "exec(open('scaling.py').read())\n---\n%%gpu_sweep lr=[2]\nstep",
+        [20],
+    ),
+    "edited files that only a module names": (
+        "# early.py\n1\n---\n# late.py\n1\n---\n"
+        "# reads_early.py\nN = int(open('early.py').read())\n---\n"
+        "# reads_late.py\nNAME = 'late.py'\nclass Data:\n    def __init__(s): s.n = read()\n"
+        "def read(): return int(open(NAME).read())\n---\n"
+        "from reads_early import N\nfrom reads_late import Data\nm = Data().n\n---\n"
+        "# early.py\n20\n---\n# late.py\n300\n---\n%%gpu_sweep n=[1]\n(N + m) * n",
+        [320],
+    ),
     "a file that a cell above has saved again": (
         "#a\nopen('again.txt', 'w').write('1')\n---\n#b\nx = open('again.txt').read()\n---\n"
         "#a\nopen('again.txt', 'w').write('22')\n---\n#s\n%%gpu_sweep n=[2]\nx * n",
@@ -238,7 +289,34 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
     assert swept(shared, shared_workspace, text) == results
 
 
+SHARDS = "for i in range(n): open(f'shards/{i}.txt', 'w').close()\n---\n"
 REFUSED = {
+    "files that are only counted": (
+        f"import glob\nos.makedirs('shards', exist_ok=True)\nn = 1\n{SHARDS}"
+        "found = glob.glob('shards/*.txt')\n---\n%%gpu_sweep n=[2]\nlen(found) * n",
+        ["reads shards", "a save does not run again"],
+    ),
+    "files that a loop would have saved": (
+        f"import glob\nos.makedirs('shards', exist_ok=True)\nn = 0\n{SHARDS}"
+        "%%gpu_sweep n=[2]\nlen(glob.glob('shards/*')) * n",
+        ["reads shards", "a save does not run again"],
+    ),
+    "a file that a branch would have saved": (
+        "n = 0\nif n: open('unsaved.txt', 'w').close()\n---\n"
+        "%%gpu_sweep n=[2]\nos.path.exists('unsaved.txt') * n",
+        ["reads unsaved.txt", "may save for a swept value"],
+    ),
+    "a file that one module's function saves and another's reads": (
+        "# stages.py\ndef prepare(n): open('staged.txt', 'w').write(str(n))\n"
+        "def fetch(): return open('staged.txt').read()\n---\n"
+        "import stages\nn = 1\nstages.prepare(n)\nx = stages.fetch()\n---\n%%gpu_sweep n=[2]\nx * n",
+        ["`stages.prepare(n)`", "staged.txt"],
+    ),
+    "a field that a module's loader scales": (
+        "# scaled_options.py\ndef get():\n    c = {'lr': 1}\n    c['lr'] *= 4\n    return c\n---\n"
+        "import scaled_options\nc = scaled_options.get()\n---\n%%gpu_sweep c.lr=[2]\n-c['lr']",
+        ["`c['lr'] *= 4`", "has already used it"],
+    ),
     "a field that the notebook's loader works out": (
         "import json\ndef load(text):\n    c = json.loads(text)\n    c['steps'] = 60 // c['bs']\n"
         "    return c\ncfg = load('{\"bs\": 1}')\n---\n%%gpu_sweep cfg.bs=[2]\ncfg['bs'] * cfg['steps']",
@@ -375,7 +453,7 @@ def test_a_write_that_no_cell_shows_stops_the_job(shared, shared_workspace):
     text = """
         # plan_maker.py
         def make(n):
-            with open("made.txt", "w") as file: file.write(str(n))
+            with open(".".join(["made", "txt"]), "w") as file: file.write(str(n))
             return [n]
         ---
         import plan_maker

@@ -79,6 +79,7 @@ class Derived:
                         else set()
                     )
                     is_copy = any(leaf(t) == name for t, _ in syntax.assignments(line)) and scope
+                    is_copy = is_copy and not is_update(line, name)
                     if not is_copy and any(
                         p in own or self._leads_to(module, p, owner, name) for p in reads
                     ):
@@ -101,9 +102,12 @@ class Derived:
                     (source, each) for each in _reached(body, getattr(target, "__name__", ""))
                 ]
         for text, maker in makers:
-            for line in (each for each in ast.walk(maker) if isinstance(each, ast.Assign)):
+            for line in ast.walk(maker):
+                if not (text and isinstance(line, ast.Assign | ast.AugAssign)):
+                    continue
                 sets = {leaf(each) for each, _ in syntax.assignments(line) if "." in each}
-                if text and sets & fields and name in map(leaf, Code(line).mentions):
+                is_derived = sets & fields and name in map(leaf, Code(line).mentions)
+                if is_derived or (sets and is_update(line, name)):
                     yield text, line
 
     def _leads_to(self, module: str, path: str, owner: Any, name: str) -> bool:
@@ -120,6 +124,13 @@ class Derived:
                 with contextlib.suppress(OSError, TypeError, SyntaxError, ValueError):
                     if name in (text := Path(inspect.getfile(loaded)).read_text("utf-8")):
                         yield module, Source(f"the module {module}", text, ""), ast.parse(text).body
+
+
+def is_update(node: ast.AST, name: str) -> bool:
+    """Whether it works out a field or a variable of that name from its own value."""
+    if not isinstance(node, ast.Assign | ast.AugAssign):
+        return False
+    return any(leaf(t) == name and t in Code(node).reads for t, _ in syntax.assignments(node))
 
 
 def _lines(node: ast.stmt, owner: str, is_class: bool) -> Iterator[tuple[bool, ast.stmt]]:

@@ -33,6 +33,7 @@ class Axes:
     paths: Collection[str] = ()  # the dotted ones that lead somewhere
     texts: Collection[str] = ()  # the words in their values
     functions: dict[str, tuple[Function, ...]] = field(default_factory=dict)  # among their values
+    plain: Collection[str] = ()  # whose values are all numbers, texts and the like
 
 
 class Landing:
@@ -41,6 +42,7 @@ class Landing:
         self.uses: dict[str, Use] = {}
         self.variables: set[str] = set()  # the keys that the notebook or the cell assigns
         self.in_body: set[str] = set()  # those that the cell assigns, or whose holder it makes
+        self.in_makers: set[str] = set()  # those that are only given to what makes their holder
         self.signatures = Signatures(survey)
         self._survey, self._axes = survey, axes
         self._derived = Derived(survey, axes.keys)
@@ -112,15 +114,16 @@ class Landing:
 
     def _replace(self, defaults: list[Default], key: str, path: str) -> None:
         for each in defaults:
-            each.step.add_after(each.node, set_call(key, path, must_exist=each is defaults[-1]))
+            if each.target == path or not self._edit_holder(each.step, each.node, key, path):
+                each.step.add_after(each.node, set_call(key, path, each is defaults[-1]))
             each.step.keys |= {key} if each.step.statement or key != path else set()
             each.step.level = Level.DIFFERS
-            if each.target != path:
-                self._edit_holder(each.step, each.node, key, path)
 
-    def _edit_holder(self, step: Step, node: ast.stmt, key: str, path: str) -> None:
+    def _edit_holder(self, step: Step, node: ast.stmt, key: str, path: str) -> bool:
+        """Give the value to what makes its holder. True if that has the last word on the field."""
         if place := self._settings.place_to_edit(step, node, key, path):
             self._fill(place, key)
+        return bool(place and self._settings.is_worked_on(place, step, node, path))
 
     def _fill(self, place: Site, key: str) -> None:
         name = alias(key)
@@ -165,8 +168,12 @@ class Landing:
             if not step.statement or key not in self._survey.flow.visits[step].outputs:
                 continue
             # These work on the value, so they run as written, as they do in the sweep's own cell.
+            # Not so `act = table[act]`, if the swept values are the functions themselves.
+            old = self._survey.timeline.before(key, step.statement.serial)
+            is_looked_up = old and old.snapshot.atom and key not in self._axes.plain
             is_plain = (made := step.statement.made.get(key)) and made.atom
-            works = step.statement.run.is_setup or is_plain or not isinstance(step.node, ast.Assign)
+            works = step.statement.run.is_setup or is_plain or not is_looked_up
+            works = works or not isinstance(step.node, ast.Assign)
             if key in step.statement.bound | step.code.binds and not (
                 works and key in step.code.reads
             ):
@@ -192,7 +199,8 @@ class Landing:
             if survey.uses(survey.position[used[0]], until).of(key) is Use.REAL:
                 raise PlanError(
                     f"{key} is assigned twice. The job computes with {used[0].quote()}, and not "
-                    f"with {last.quote()}, which the sweep would replace. Remove that second line."
+                    f"with {last.quote()}, which the sweep would replace. Give one of them another "
+                    "name, or remove the second."
                 )
         is_read = in_body.found or binder in sources or survey.reads(key)
         return use if is_read else Use.NONE
@@ -228,13 +236,17 @@ class Landing:
         elif name in survey.flow.names and not in_body.found:
             first = self._settings.earliest_name(path)
             setter = self._settings.setter(first)
-            self._set_after(setter, key, first)
+            is_made = False
             if setter and setter is not survey.flow.names[root(first)].value.binder:
                 self.said.append(f"{key} replaces {setter.quote()}")
             if setter and syntax.blocks(setter.node):
                 self._inside(setter, key, first)
             elif setter and first not in dict(syntax.assignments(setter.node)):
-                self._edit_holder(setter, setter.node, key, first)
+                is_made = self._edit_holder(setter, setter.node, key, first)
+            if is_made:
+                self.in_makers.add(key)
+            else:
+                self._set_after(setter, key, first)
         version = survey.flow.names.get(name)
         near = (
             survey.flow.ties.around([name])

@@ -13,7 +13,7 @@ from ..reading.effects import Effects
 from ..reading.syntax import is_within, leaf, overlap, root
 from ..snapshots import DEFINITION, variables
 from . import places
-from .derived import Derived
+from .derived import Derived, is_update
 from .places import Site
 from .signatures import Signatures
 from .survey import Survey
@@ -151,7 +151,7 @@ class Settings:
             each for each in places.written(step, name, self._signatures) if each.shown in inside
         ]
         if isinstance(node, ast.ClassDef):
-            lines = [each for each in own if each.shown in node.body]
+            lines = [e for e in own if e.shown in node.body and not is_update(e.shown, name)]
             return lines[-1] if lines and name in Code(node).mentions else None
         call = self._maker(node, path)
         if call and not self._only_holds(call):
@@ -167,6 +167,14 @@ class Settings:
                 return inner[0]
         self._derived.refuse(key, path, step, self._signatures.callee(call) if call else None)
         return None
+
+    def is_worked_on(self, place: Site, step: Step, node: ast.stmt, path: str) -> bool:
+        """Whether the field may rightly differ from the value at that place, as by `self.lr *= 2`."""
+        call = self._maker(node, path)
+        if call and (place.shown is call or place.value in syntax.arguments(call)):
+            return True
+        makers = [node, *(each.node for each in self._survey.effects(step).called[1:])]
+        return any(is_update(line, leaf(path)) for each in makers for line in ast.walk(each))
 
     @staticmethod
     def _maker(node: ast.stmt, path: str) -> ast.Call | None:
@@ -195,7 +203,8 @@ class Settings:
             n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Load) and n not in kept
         )
         passes_all = any(c.calls and "super" in c.reads for c in map(of_function, functions))
-        return passes_all or any(leaf(syntax.dotted(node)) == name for node in reads)
+        is_read = any(leaf(syntax.dotted(node)) == name for node in reads)
+        return passes_all or is_read or any(is_update(node, name) for node in nodes)
 
 
 def _only_updates(effects: Effects, path: str) -> bool:

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..reading import syntax
+from ..reading import callees, syntax
 from ..reading.bytecode import code_info
 from ..reading.code import Code
 from ..reading.syntax import leaf, root
-from ..snapshots import variables
 from .history import Actor
 from .origins import is_standard
 from .watch import ModuleWatch
@@ -73,37 +72,8 @@ def actor_of(
 
 def names_near(actor: Actor) -> set[str]:
     """The names in the functions that a statement calls for no result, and in those that they call."""
-    layer = [each for value, path in actor.commands for each in _along(value, path.split("."))]
-    found = set[str]()
-    for _ in range(_DEEPEST_CALL):
-        functions = dict.fromkeys(each for each in layer if type(each) is FunctionType)
-        layer = []
-        for function in functions:
-            found |= (names := code_info(function.__code__).names)
-            scope = function.__globals__
-            owners = [scope.get(function.__qualname__.partition(".")[0]), *map(scope.get, names)]
-            layer += [each for owner in owners for each in _members(owner, {*names, "__init__"})]
-    return found
-
-
-def _along(value: Any, path: list[str]) -> list[Any]:
-    """The functions on the way from a value along a path."""
-    found = [value]
-    for name in filter(None, path):
-        found += [each for owner in found for each in _members(owner, [name])[1:]]
-    return [each for owner in found for each in _members(owner, ())]
-
-
-def _members(owner: Any, names: Iterable[str]) -> list[Any]:
-    """An object and its attributes of those names, each without its wrappers."""
-    cls = type(owner)
-    tables = [variables(owner), *map(variables, (owner if issubclass(cls, type) else cls).__mro__)]
-    found = [owner, *(table[name] for name in names for table in tables if name in table)]
-    for at, each in enumerate(found):
-        for _ in range(_DEEPEST_CALL):
-            inner = each.__func__ if issubclass(type(each), classmethod | staticmethod) else None
-            each = found[at] = inner or variables(each).get("__wrapped__", each)
-    return found
+    found = callees.reached(actor.commands, lambda function, depth: depth < _DEEPEST_CALL)
+    return {name for function, _ in found for name in code_info(function.__code__).names}
 
 
 def sets_unseen(code: Code, actor: Actor, packages: set[str]) -> bool:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ..reading import files
 from ..reading.bytecode import cache_header, code_info, compiled
 from ..reading.syntax import root
 from .origins import stamp
@@ -28,10 +29,14 @@ class Editions:
     def __init__(self) -> None:
         self._loads: list[Load] = []
         self._stamps: dict[Load, object] = {}
+        self._read: list[tuple[str, files.Stamps]] = []  # by a package, while it was imported
 
     def add(self, module: str, path: str, is_observed: bool) -> None:
         is_known = is_observed or not _is_newer_than_its_cache(path)
-        self._loads.append(load := Load(module, path, hash(_text(path)) if is_known else None))
+        text = _text(path)
+        self._loads.append(load := Load(module, path, hash(text) if is_known else None))
+        if read := files.read_on_import(path, text):
+            self._read.append((root(module), read))
         self._stamps.setdefault(load, stamp(path))
 
     def edited(self) -> dict[str, bool]:
@@ -49,6 +54,7 @@ class Editions:
         A reload does not end that, as the older definitions live on in whatever has imported them.
         """
         found = {root(load.module): load.path for load in self._loads if load.differs()}
+        found |= {name: path for name, read in self._read for path in sorted(files.changed(read))}
         imports = {load: _imported_by(load.path) for load in self._loads} if found else {}
         for package in (pending := list(found)):
             for load, names in imports.items():

@@ -170,7 +170,7 @@ class Record:
             self.binding(name)
         statement = self.add(run, source, scope)
         statement.surroundings = self._surroundings = surroundings.now(self._surroundings)
-        statement.named = files.named(scope, statement.effects.called) if code.calls else []
+        statement.named = self._named_by(statement.effects) if code.calls else []
         held = [path for name in scope.bindings for path in self.handles.get(name, ())]
         stamps = files.stamps([*statement.named, *held])
         if not _is_inert(scope):
@@ -178,6 +178,15 @@ class Record:
             self.watch.begin(statement.actor)
         self._running = _Running(statement, stamps, time.time(), len(self.known.namespace))
         return statement
+
+    def _named_by(self, effects: Effects) -> list[str]:
+        """The files that a statement names, in its own text or in the user's modules."""
+        scope, namespace = effects.scope, self.known.namespace
+        found = files.named(scope, effects.called)
+        local = {name for name, each in scope.bindings.items() if each.snapshot.packages}
+        paths = (syntax.base(call).partition(".") for call in (effects.calls if local else ()))
+        calls = [(namespace[name], path) for name, _, path in paths if name in local]
+        return found + files.named_by_modules(calls, self.known.is_local) if calls else found
 
     def _take_in_reloads(self) -> None:
         """Keep what `%autoreload` has just patched from counting as a statement's change.

@@ -128,7 +128,7 @@ class Flow:
         if self._is_run_all:
             differs = visit.level is Level.DIFFERS and not (is_kept or step.is_redrawn)
             self.streams.end(step, statement, visit.start, differs, step in self._again)
-        self.saved.note(statement, visit.level is Level.DIFFERS and not is_kept)
+        self.saved.note(statement, effects, visit.level is Level.DIFFERS and not is_kept)
         return visit
 
     def _stored(
@@ -249,7 +249,8 @@ class Flow:
             said = effects.changes(by_libraries=not has_changed or code.has_branch)
             given = effects.given_to_modules()
             found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
-        found |= effects.learners_in_branches()
+        # The survey looks for where an axis may land, which a mere suspicion should not decide.
+        found |= effects.given_in_branches(only_learners=self._is_survey)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
         # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}

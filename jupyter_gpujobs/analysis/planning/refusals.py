@@ -4,7 +4,6 @@ import ast
 import os
 from collections.abc import Collection, Iterator
 
-from ...store.patterns import is_inside
 from ..instructions import USE_THE_VALUE
 from ..observing import surroundings
 from ..observing.record import Record, Statement
@@ -16,7 +15,7 @@ from ..reading.sets import gone_through
 from ..snapshots import Snapshot, is_package
 from .needs import Needs, Work
 from .notebook import Notebook
-from .saved import read_by
+from .saved import is_among, read_by
 from .steps import PlanError, Step
 from .values import Version
 
@@ -206,7 +205,7 @@ def check_sets(record: Record, function: Snapshot, sets: set[str], names: set[st
 
 
 def _refuse_stale(reader: Step, named: Collection[str], stale: dict[str, str]) -> None:
-    for path in (each for each in stale if any(is_inside(each, n) for n in named)):
+    for path in (each for each in stale if any(is_among(each, n) for n in named)):
         raise PlanError(
             f"{reader.quote()} reads {_nearby(path)}, which {stale[path]}. {USE_THE_VALUE}"
         )

@@ -1,12 +1,14 @@
 """The files that the notebook saves and reads, and whether they are as Run All would have them."""
 
 import ast
+import fnmatch
 import itertools
 import os
 
 from ...store.patterns import is_inside
 from ..observing.record import Record, Statement
 from ..reading import files, syntax
+from ..reading.code import Code
 from ..reading.effects import Effects
 
 
@@ -22,8 +24,11 @@ class Saved:
         """The files that no job may read, each with the cause."""
         return {path: cause for path, cause in (self.overwritten | self.differing).items() if cause}
 
-    def note(self, statement: Statement, differs: bool) -> None:
+    def note(self, statement: Statement, effects: Effects, differs: bool) -> None:
         self._above.add(statement)
+        if differs and not (statement.written or statement.run.is_setup):
+            cause = f"{statement.quote()} may save for a swept value, and a save does not run again"
+            self.differing |= dict.fromkeys(_destinations(effects), cause)
         for path in statement.written:
             self.forget(path)
             if statement.run.is_setup:
@@ -49,7 +54,7 @@ class Saved:
             is_overwritten = last.serial > statement.serial and last not in self._above
             if now and now != statement.stamps[path] and not is_overwritten:
                 loads = (c for c in effects.calls if not effects.writes(c))
-                if any(files.is_read_by(call) or effects.is_local(call) for call in loads):
+                if any(files.is_read_by(call) or effects.is_of_modules(call) for call in loads):
                     return path
         return ""
 
@@ -58,9 +63,22 @@ class Saved:
         if not self.differing:
             return False
         pairs = itertools.product(self.differing, read_by(statement))
-        return any(is_inside(*pair) for pair in pairs) or any(
+        return any(is_among(*pair) for pair in pairs) or any(
             _reads_unnamed(call, effects) for call in effects.calls
         )
+
+
+def is_among(path: str, name: str) -> bool:
+    """Whether a file or a folder is among those that a name, or a pattern, leads to."""
+    is_matched = fnmatch.fnmatch(path, name) or path == os.path.dirname(name)
+    return is_inside(path, name) or ("*" in name and is_matched)
+
+
+def _destinations(effects: Effects) -> list[str]:
+    """The files and folders that a statement's saves name."""
+    saves = [call for call in effects.calls if effects.saves(call)]
+    named = files.named(effects.scope, [Code(ast.Expr(call)) for call in saves])
+    return [each for each in named if os.path.splitext(each)[1] or os.path.exists(each)]
 
 
 def read_by(statement: Statement) -> set[str]:

@@ -9,6 +9,7 @@ import marshal
 import os
 import re
 import struct
+import tokenize
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from types import CodeType, FunctionType
@@ -171,11 +172,20 @@ def looks_names_up(code: CodeType) -> bool:
     return bool(code_info(code).globals & {"globals", "eval", "exec"})
 
 
+def names_in_code(texts: Collection[str]) -> set[str]:
+    """The names in texts that may be run, and in the scripts that they name."""
+    found = set(IDENTIFIER.findall(" ".join(texts)))
+    for path in (each for each in texts if each.endswith(".py")):
+        with contextlib.suppress(OSError, ValueError, SyntaxError), tokenize.open(path) as file:
+            found.update(IDENTIFIER.findall(file.read()))
+    return found
+
+
 def names_in_text(code: CodeType) -> set[str]:
     """Globals that the code may reach through strings: `eval("f(x)")`, `!echo {x}`, `"a < @x"`."""
     found = code_info(code)
     if looks_names_up(code):
-        return set(IDENTIFIER.findall(" ".join(found.strings)))
+        return names_in_code(found.strings)
     fields = []
     if "get_ipython" in found.globals:
         fields += SHELL_FIELD.findall("\n".join(found.strings))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from types import CodeType
 
 from . import syntax
-from .bytecode import IDENTIFIER, code_info
+from .bytecode import code_info, names_in_code
 from .syntax import Function, Source, root
 
 _FIELD = re.compile(r"\{[^{}]*\}|[$@]\w+")  # in a shell command, or a DataFrame's query
@@ -235,7 +235,7 @@ class Code:
         """Add the names that it may reach through texts: `eval("f(x)")`, `!echo {x}`, `"a < @x"`."""
         text, words = " ".join(self.strings), list[str]()
         if self.looks_up:
-            words = IDENTIFIER.findall(text)
+            words = sorted(names_in_code(self.strings))
         elif "get_ipython" in self.reads or any(
             syntax.callee(each) in ("query", "eval") for each in self.calls
         ):

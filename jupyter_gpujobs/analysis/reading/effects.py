@@ -1,6 +1,7 @@
 """What a statement could do, whatever it did when it ran: change, seed, show, or write."""
 
 import ast
+import builtins
 import functools
 import re
 import sys
@@ -70,6 +71,10 @@ class Effects:
         packages = self.scope.snapshot(root(syntax.dotted(call.func))).packages
         return bool(packages and self.scope.module_of(call))
 
+    def is_of_modules(self, call: ast.Call) -> bool:
+        """Whether it may run code of the user's modules, as a method of their classes does too."""
+        return bool(self.scope.snapshot(root(syntax.base(call))).packages)
+
     def given_to_modules(self) -> set[str]:
         """The paths that it hands to the user's modules, which may do anything with them."""
 
@@ -77,36 +82,50 @@ class Effects:
             for call in (c for c in code.calls if self.is_local(c) and not self.shows(c, True)):
                 yield from (path for each in syntax.arguments(call) for path in self._origins(each))
 
-        return self._through(self.scope.code, given, ())
+        return self._through(given)
 
-    def learners_in_branches(self) -> set[str]:
-        """The models and optimisers that it gives to calls which may not have been made."""
-        if not self.scope.code.has_branch or self.writer():
+    def given_in_branches(self, only_learners: bool) -> set[str]:
+        """The objects that it gives to calls which may not have been made, and so were not seen."""
+        code = self.scope.code
+        if not (code.has_branch or code.has_loop) or self.writer():
             return set()
-        calls = (c for c in self.scope.code.calls if not (self.shows(c, True) or self._is_idle(c)))
-        given = (each for call in calls for each in (call, *syntax.arguments(call)))
+        calls = [c for c in code.calls if not (self.shows(c, True) or self._is_idle(c))]
+        given = (e for c in calls if code.has_branch for e in (c, *syntax.arguments(c)))
         paths = {path for each in given for path in self._origins(each)}
-        return {path for path in paths if self.scope.snapshot(root(path)).has & Has.LEARNER}
+        found = {path for path in paths if self.scope.snapshot(root(path)).has & Has.LEARNER}
+        if only_learners or any(root(self.scope.module_of(c)) in _PLOTTERS for c in self.calls):
+            return found
+        optional = _in_branches(code.node)
+        given = (e for c in calls if c in optional or self._is_chosen(c) for e in c.args)
+        paths = set(map(syntax.dotted, given))
+        return found | {path for path in paths if self.scope.snapshot(root(path)).identity}
+
+    def _is_chosen(self, call: ast.Call) -> bool:
+        """Whether it calls a function's or a loop's own variable, as `f(x) for f in steps` does."""
+        name = getattr(call.func, "id", "")
+        return bool(name and not (self.scope.snapshot(name).kind or hasattr(builtins, name)))
 
     def writer(self) -> ast.Call | None:
         """The first call that writes a file, uploads, or runs a command."""
         return next((call for _, call in self._calls if self.writes(call)), None)
 
     def writes(self, call: ast.Call) -> bool:
-        name = syntax.callee(call)
         if found := syntax.magic(call):
             return found[0] not in syntax.HARMLESS_MAGICS
-        if syntax.base(call) == "get_ipython" and name != "get_ipython":
+        if syntax.base(call) == "get_ipython" and syntax.callee(call) != "get_ipython":
             return True
+        return self.saves(call) or bool(_ALSO_WRITE.fullmatch(self.scope.module_of(call)))
+
+    def saves(self, call: ast.Call) -> bool:
+        """Whether it writes to a file that it is given."""
+        name = syntax.callee(call)
         if name in ("open", "File"):
             modes = (getattr(each, "value", None) for each in syntax.arguments(call))
             return any(
                 isinstance(m, str) and re.fullmatch(r"[wax][bt+-]*|r[bt]?\+b?", m) for m in modes
             )
-        is_named = (
-            _SAVES.fullmatch(name) and syntax.arguments(call) and not self.scope.callees(call)
-        )
-        return bool(is_named or _ALSO_WRITE.fullmatch(self.scope.module_of(call)))
+        is_named = _SAVES.fullmatch(name) and syntax.arguments(call)
+        return bool(is_named and not self.scope.callees(call))
 
     def seeded_by(self, call: ast.Call) -> set[str]:
         """The global generators that a call seeds, going by its name."""
@@ -166,7 +185,7 @@ class Effects:
 
         `by_libraries` adds what it hands to a library's function for no result.
         """
-        found = self._through(self.scope.code, lambda code: self._changed(code, by_libraries), ())
+        found = self._through(lambda code: self._changed(code, by_libraries))
         snapshots = [self.scope.snapshot(root(path)) for path in found]
         packages = {root(each.home) for each in snapshots} - {"", "os"}
         return (found - {""}) | set(map(name_of, packages))
@@ -182,7 +201,7 @@ class Effects:
                 is_said = _CHANGES.fullmatch(name) or _REORDERS.fullmatch(name)
                 yield from self._changed_by(call, bool(is_said and call in code.discarded), True)
 
-        return self._through(self.scope.code, changed, ())
+        return self._through(changed)
 
     def receivers(self) -> set[str]:
         """The paths whose methods it calls, other than to show them or to select rows."""
@@ -192,7 +211,7 @@ class Effects:
                 if isinstance(call.func, ast.Attribute) and not self.scope.module_of(call):
                     yield from self._origins(call.func.value)
 
-        return self._through(self.scope.code, received, ())
+        return self._through(received)
 
     def updates(self) -> set[str]:
         """The paths that it updates from their own values in a loop, as training does to weights."""
@@ -211,27 +230,37 @@ class Effects:
                 ):
                     yield from _carried(node)
 
-        return self._through(self.scope.code, updated, ())
+        return self._through(updated)
 
-    def _through(
-        self, code: Code, own: Callable[[Code], Iterable[str]], above: tuple[Function, ...]
-    ) -> set[str]:
-        """What `own` finds in the code and in the functions that it calls, under the code's names."""
-        found = set(own(code))
-        for call in code.calls if len(above) < 8 else ():
-            callees = self.scope.callees(call)
-            for function in (f for f in callees or self._callbacks(call) if f not in above):
-                inner = of_function(function)
-                given = dict(self.scope.bound(call, function)) if callees else {}
-                for path in self._through(inner, own, (*above, function)):
-                    if root(path) in given:
-                        outer = syntax.dotted(given[root(path)])
-                        paths = [outer + path[len(root(path)) :]] if outer else []
-                        for each in paths or self._origins(given[root(path)]):
-                            found.update(self._sources(code, each))
-                    elif root(path) in inner.binds or self._is_global(inner, root(path)):
-                        found.add(path)
-        return found
+    def _through(self, own: Callable[[Code], Iterable[str]]) -> set[str]:
+        """What `own` finds in the statement and the functions that it calls, as the notebook names it."""
+        shared: set[str] = set()
+
+        def within(code: Code, above: tuple[Function, ...]) -> set[str]:
+            found = set(own(code))
+            for call in code.calls if len(above) < 8 else ():
+                callees = self.scope.callees(call) or self._choices(call)
+                for function in (f for f in callees or self._callbacks(call) if f not in above):
+                    inner = of_function(function)
+                    given = dict(self.scope.bound(call, function)) if callees else {}
+                    for path in within(inner, (*above, function)):
+                        if root(path) in given:
+                            outer = syntax.dotted(given[root(path)])
+                            paths = [outer + path[len(root(path)) :]] if outer else []
+                            for each in paths or self._origins(given[root(path)]):
+                                found.update(self._sources(code, each))
+                        elif root(path) in inner.binds or self._is_global(inner, root(path)):
+                            (found if function in code.functions else shared).add(path)
+            return found
+
+        return within(self.scope.code, ()) | shared
+
+    def _choices(self, call: ast.Call) -> list[Function]:
+        """The notebook's functions that are kept in its tables, if the call may be of one of those."""
+        scope = self.scope
+        tables = scope.bindings if scope.functions and self._is_chosen(call) else ()
+        held = (f for n in tables if scope.snapshot(n).kind != DEFINITION for f in scope.held(n))
+        return [each for each in dict.fromkeys(held) if each not in scope.definitions.classes]
 
     def _callbacks(self, call: ast.Call) -> list[Function]:
         """The notebook's functions that a library is given to call."""
@@ -317,6 +346,17 @@ def _may_change(callee: str) -> bool:
 def _selects(call: ast.Call) -> bool:
     texts = (str(getattr(node, "value", "")) for node in ast.walk(call))
     return any(re.match(r"(?i)\s*select\s", text) for text in texts)
+
+
+def _in_branches(top: ast.AST) -> set[ast.AST]:
+    """The nodes under a condition, with the conditions themselves."""
+    kinds = (ast.If, ast.IfExp, ast.BoolOp, ast.Match)
+    nodes = (
+        node
+        for node in ast.walk(top)
+        if isinstance(node, kinds) or any(each.ifs for each in getattr(node, "generators", ()))
+    )
+    return {inner for node in nodes for inner in ast.walk(node)}
 
 
 def _loops(code: Code) -> list[ast.AST]:

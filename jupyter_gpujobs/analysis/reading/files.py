@@ -1,6 +1,7 @@
 """The files that a statement names, and those that it writes.
 
-Rejected: an audit hook, which misses native writers, cannot be removed, and slows every `id()`.
+Rejected: an audit hook, which misses native writers, cannot be removed, and slows every `id()` so
+much that `copy.deepcopy` takes twice as long.
 """
 
 import ast
@@ -9,10 +10,13 @@ import os
 import pathlib
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
+from typing import Any
 
 from ...store.patterns import is_users
-from . import syntax
+from . import callees, syntax
+from .bytecode import code_info, compiled
 from .code import Code
 from .scope import Scope
 
@@ -23,6 +27,8 @@ _TOOLS: dict[str, object] = {"os": os, "Path": pathlib.Path, "pathlib": pathlib,
 _READS = re.compile(
     r"(\w+_)?(load|read|open|i?glob)(?!_state_dict)\w*|imread|genfromtxt|from_?file"
 )
+_FILE_NAME = re.compile(r"[\w~./\\: -]{0,250}\w\.[A-Za-z]\w{0,11}")
+_QUOTED_FILE_NAME = re.compile(rf"['\"]({_FILE_NAME.pattern})['\"]".encode())
 Stamps = dict[str, tuple[int, int] | None]
 
 
@@ -39,6 +45,41 @@ def named(scope: Scope, called: Iterable[Code], without: set[int] | None = None)
             found |= dict.fromkeys(w for w in words if 0 < len(w) < _LONGEST and w.isprintable())
     paths = sorted(found, key=lambda text: not re.search(r"\.\w+$", text))[:_MOST_NAMED]
     return [os.path.abspath(each) for each in paths if each.strip("./\\ ")]
+
+
+def named_by_modules(
+    calls: Iterable[tuple[Any, str]], is_local: Callable[[str], bool]
+) -> list[str]:
+    """The files that the user's modules name, in the functions behind each path from its value."""
+
+    def is_followed(function: FunctionType, depth: int) -> bool:
+        return is_local(syntax.root(str(function.__module__)))
+
+    found: dict[str, None] = {}
+    starts = [(value, f"{path}.{way}") for value, path in calls for way in ("__init__", "__call__")]
+    for function, values in callees.reached(starts, is_followed):
+        code = function.__code__
+        values += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        texts = (os.fspath(v) for v in values if issubclass(type(v), str | pathlib.PurePath))
+        found |= dict.fromkeys(_beside(code.co_filename, [*code_info(code).strings, *texts]))
+    return list(found)
+
+
+def read_on_import(path: str, text: bytes) -> Stamps:
+    """The files that a module names outside its functions, if it reads any there."""
+    quoted = (each.decode() for each in _QUOTED_FILE_NAME.findall(text))
+    code = compiled(text, path) if any(map(os.path.isfile, _beside(path, quoted))) else None
+    if not (code and any(map(_READS.fullmatch, code.co_names))):
+        return {}
+    found = stamps(_beside(path, (each for each in code.co_consts if type(each) is str)))
+    return {name: stamp for name, stamp in found.items() if stamp}
+
+
+def _beside(module: str, texts: Iterable[str]) -> Iterator[str]:
+    """Each text that looks like a file's name, from the working directory and from a module's."""
+    for text in filter(_FILE_NAME.fullmatch, texts):
+        for folder in ("", os.path.dirname(module)):
+            yield os.path.abspath(os.path.join(folder, text))
 
 
 def is_read_by(call: ast.Call) -> bool:
