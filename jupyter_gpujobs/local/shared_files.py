@@ -244,7 +244,7 @@ class SharedFiles:
         self._has_told, names = True, listed(map(self._rules.name_of, kept), 4)
         text = f"Each job has its own {names}, under its job.path."
         if not self._is_remote:
-            text += " When the sweep ends, the working directory gets the last job's."
+            text += " When the sweep ends, the working directory gets the last that a job wrote."
         if self._turns:
             text += (
                 f" Native code or a command uses {self._rules.name_of(self._turns)}, so the jobs run "

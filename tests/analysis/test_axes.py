@@ -113,6 +113,12 @@ def test_an_axis_replaces_a_set_up_cells_default_and_keeps_its_changes(run):
 
 # Each has the notebook, the sweep's line and cell, and its results.
 LANDS = {
+    "a tuple's field that an object is given": (
+        "from collections import namedtuple\np = namedtuple('P', 'lr n')(lr=1, n=4)\n"
+        "class Learner:\n    def __init__(self, lr): self.lr = lr\nlearner = Learner(lr=p.lr)",
+        "lr=[2]\nlearner.lr * p.n",
+        [8],
+    ),
     "a keyword": ("def fit():\n    return dict(lr=0.03)", "lr=[2]\nfit()", [{"lr": 2}]),
     "a keyword that has another name's value": (
         "rate = 1\nopt = dict(lr=rate)",
@@ -195,7 +201,20 @@ def test_the_cell_says_where_an_axis_landed(shared, shared_workspace):
     assert "n replaces cfg.n." in said
 
 
+def test_the_cell_names_a_keyword_that_the_variable_has_won_over(shared, shared_workspace):
+    text = "def fit(w, lr): return w - lr\nlr = 1\nw = fit(0, lr)\n---\n%%gpu_sweep lr=[2]\nfit(w, lr=10)"
+    said = play_notebook(shared, shared_workspace, text).stream("stdout")
+    assert "lr replaces the variable, and not `lr=10` on line 2 of this cell" in said
+    assert shared.value("sweep.results()") == [-12]
+
+
 CANNOT_LAND = {
+    "a variable that only moves the generator, and a keyword": (
+        "import random\nrandom.seed(0)\nepochs = 5\nfor _ in range(epochs): random.random()\n"
+        "def fit(epochs): return [random.random() for _ in range(epochs)]",
+        "epochs=[1]\nfit(epochs=3)",
+        ["only moves the job's random numbers", "`epochs=3`"],
+    ),
     "two places": (
         "a = dict(size=64)\nb = dict(size=1000)",
         "size=[2]\na['size'] + b['size']",

@@ -88,11 +88,29 @@ class Landing:
         is_unsettled = use is Use.NONE or (use is not Use.REAL and key not in self.variables)
         if is_unsettled and "." not in key and key != "seed":
             use = self._on_place(key, use)
+        elif key in self.variables - self.in_body and key != "seed":
+            self._check_namesakes(key)
         self.uses[key] = (
             Use.REAL
             if self._reads_config and use is Use.NONE and key not in (*self._axes.ranges, "seed")
             else use
         )
+
+    def _check_namesakes(self, key: str) -> None:
+        """Look at the places that keep a value of their own, though they have a variable's name."""
+        survey = self._survey
+        is_read = any(key in survey.effects(step).scope.paths for step in survey.sources)
+        for place in places.find(survey.sources, key, self.signatures):
+            if not place.value or survey.uses().of_node(place.value) <= Use.SHOWN:
+                continue
+            if not is_read:
+                raise PlanError(
+                    f"The variable {key} only moves the job's random numbers or settings, while "
+                    f"{place.quote()} has a value of its own. Write {key} in place of that value, "
+                    "or give the variable another name."
+                )
+            if not place.step.statement:
+                self.said.append(f"{key} replaces the variable, and not {place.quote()}")
 
     def _is_in_command(self, key: str) -> bool:
         commands = (step for step in self._survey.job.body if "get_ipython" in step.code.reads)
@@ -269,6 +287,7 @@ class Landing:
         real = [p for p in found if not p.value or survey.uses().of_node(p.value) > Use.SHOWN]
         shown = [p for p in found if use is Use.NONE or p.step.statement]
         found = real if real or fields else shown
+        fields = {p: s for p, s in fields.items() if not self._settings.passes_on(s, key, found)}
         options = [
             *(
                 f"{step.quote() if step else path} (or sweep {path}=[...])"

@@ -119,6 +119,14 @@ class Settings:
     def _chooses(self, step: Step, name: str) -> bool:
         return bool(places.find([step], name, self._signatures))
 
+    def passes_on(self, step: Step | None, name: str, sources: list[Site]) -> bool:
+        """Whether a step only hands on the value that one of those places has chosen."""
+        if not step or self._chooses(step, name):
+            return False
+        above = self._survey.ancestors((), [step])
+        is_given = any(each.value for each in places.written(step, name, self._signatures))
+        return is_given and any(each.step in above for each in sources)
+
     def belongs(self, place: Site, path: str, setter: Step | None) -> bool:
         """Whether a place is only where that setting's value is written."""
         if not setter or place.step is setter or places.is_option(place.shown, leaf(path)):
