@@ -113,6 +113,16 @@ def test_an_axis_replaces_a_set_up_cells_default_and_keeps_its_changes(run):
 
 # Each has the notebook, the sweep's line and cell, and its results.
 LANDS = {
+    "a field, and not the size that a function measures": (
+        "class C: n = 1\ndef fit(rows):\n    part = rows[: C.n]\n    n = len(part)\n    return -n",
+        "n=[2]\nfit([0, 0, 0])",
+        [-2],
+    ),
+    "a variable, and not the size that a loop measures": (
+        "n = 1\nparts = ['abc'[:n], 'abc'[n:]]",
+        "n=[2]\nsizes = []\nfor part in parts:\n    n = len(part)\n    sizes.append(n)\nsizes",
+        [[2, 1]],
+    ),
     "a tuple's field that an object is given": (
         "from collections import namedtuple\np = namedtuple('P', 'lr n')(lr=1, n=4)\n"
         "class Learner:\n    def __init__(self, lr): self.lr = lr\nlearner = Learner(lr=p.lr)",
@@ -194,6 +204,20 @@ def test_an_axis_lands_on_its_one_place(shared, shared_workspace, earlier, cell,
     assert swept(shared, shared_workspace, text) == results
 
 
+@pytest.mark.heavy
+def test_a_setting_that_a_block_undoes_does_not_tie_two_runs(notebook, workspace):
+    text = """
+        import torch
+        def fit(lr):
+            with torch.set_grad_enabled(True): return -lr * torch.ones(1).item()
+        earlier = fit(lr=1)
+        ---
+        %%gpu_sweep lr=[2]
+        fit(lr=1)
+    """
+    assert swept(notebook, workspace, text) == [-2]
+
+
 def test_the_cell_says_where_an_axis_landed(shared, shared_workspace):
     text = "opt = [dict(lr=0.1)]\ncfg = {'n': 1}\n---\n%%gpu_sweep lr=[2] n=[3]\nopt, cfg['n'] * 2"
     said = play_notebook(shared, shared_workspace, text).stream("stdout")
@@ -202,13 +226,23 @@ def test_the_cell_says_where_an_axis_landed(shared, shared_workspace):
 
 
 def test_the_cell_names_a_keyword_that_the_variable_has_won_over(shared, shared_workspace):
-    text = "def fit(w, lr): return w - lr\nlr = 1\nw = fit(0, lr)\n---\n%%gpu_sweep lr=[2]\nfit(w, lr=10)"
+    text = "def f(w, lr): return w - lr\nlr = 1\nw = f(0, lr)\n---\n%%gpu_sweep lr=[2]\nf(w, lr=10)"
     said = play_notebook(shared, shared_workspace, text).stream("stdout")
     assert "lr replaces the variable, and not `lr=10` on line 2 of this cell" in said
     assert shared.value("sweep.results()") == [-12]
 
 
 CANNOT_LAND = {
+    "a schedule": (
+        "w = 1",
+        "lr=[2]\nfor i in range(4):\n    lr = 0.1 if i < 2 else 0.01\n    w -= lr * w",
+        ["`lr = 0.1 if i < 2 else 0.01`", "follows its loop"],
+    ),
+    "two keywords that have one variable": (
+        "rate = 1\na = [dict(lr=rate)]",
+        "lr=[2]\na[0]['lr'] + dict(lr=rate)['lr']",
+        ["2 places", "Or sweep rate."],
+    ),
     "a variable that only moves the generator, and a keyword": (
         "import random\nrandom.seed(0)\nepochs = 5\nfor _ in range(epochs): random.random()\n"
         "def fit(epochs): return [random.random() for _ in range(epochs)]",

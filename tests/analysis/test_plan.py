@@ -5,12 +5,15 @@ import random_notebooks
 from cells import play_notebook, refused, swept
 from harness import until
 
+SCALED = (
+    "from dataclasses import dataclass\n@dataclass\nclass C:\n    lr: int = 1\n"
+    "    def __post_init__(s): s.lr *= 4\n"
+)
 # Each is a notebook that ends in a sweep, and that sweep's results.
-SCALED = "from dataclasses import dataclass\n@dataclass\nclass C:\n    lr: int = 1\n    def __post_init__(s): s.lr *= 4\n"
-STEPS = "k, d = 0, [1]\ndef fill(x=d): return x.append(2)\nsteps = [fill] if k else []\n"
 RIGHT = {
     "a loop over functions, of which there were none": (
-        STEPS + "r = [s(d) for s in steps]\n---\n%%gpu_sweep k=[1]\nd",
+        "k, d = 0, [1]\ndef fill(x): return x.append(2)\nsteps = [fill] if k else []\n"
+        "r = [s(d) for s in steps]\n---\n%%gpu_sweep k=[1]\nd",
         [[1, 2]],
     ),
     "the same in a helper, and on a global": (

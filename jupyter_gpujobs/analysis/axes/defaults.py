@@ -16,6 +16,9 @@ from ..reading.scope import Scope
 from ..reading.syntax import is_within, overlap
 from .survey import Survey
 
+_DROP_THE_BLOCK = "Remove that line, and keep the block under it."
+_NAME_THE_START = "That follows its loop, so give a number in it a name of its own, and sweep that."
+
 
 class Default(NamedTuple):
     step: Step
@@ -32,7 +35,8 @@ class Defaults:
     def __init__(self, survey: Survey, steps: list[Step], path: str) -> None:
         self.found: list[Default] = []
         self.later: list[Default] = []  # that give it a literal whatever happens, once it is read
-        self.overwrites: list[str] = []  # that come before any read, and cannot be replaced
+        # What comes before any read and cannot be replaced, each with advice.
+        self.overwrites: list[tuple[str, str]] = []
         self.is_read = False
         self._path, self._definitions = path, survey.record.definitions
         for step in steps:
@@ -58,7 +62,7 @@ class Defaults:
             ]
             effects = self._effects(ast.Expr(ast.Tuple(parts, ast.Load())) if inner else node)
             if not self.is_read:
-                self.overwrites += self._assigned_by_functions(effects)
+                self.overwrites += ((each, "") for each in self._assigned_by_functions(effects))
             self.is_read |= self._reads(effects, node)
             for target, value in syntax.assignments(node):
                 if not is_within(self._path, target):
@@ -69,9 +73,15 @@ class Defaults:
                     )
                     self.later += [Default(step, node, target)] * is_fixed
                 elif inner:
-                    self.overwrites.append(step.source.quote(node))
-                elif not is_schedule:
+                    self.overwrites.append((step.source.quote(node), _DROP_THE_BLOCK))
+                elif is_schedule:
+                    continue
+                elif not (in_loop and target == self._path and _varies(value or node, step)):
                     self.found.append(Default(step, node, target))
+                elif syntax.is_size(value or getattr(node, "value", None)):
+                    self.is_read = True  # as by `n, _ = x.shape`, the name now means something else
+                else:
+                    self.overwrites.append((step.source.quote(node), _NAME_THE_START))
             is_branch, is_loop = isinstance(node, ast.If), isinstance(node, syntax.LOOPS)
             for (
                 block
@@ -100,7 +110,12 @@ class Defaults:
                     yield source.quote(node) if source else f"`{ast.unparse(node)}`"
 
 
-def overwritten(key: str, place: str) -> PlanError:
-    return PlanError(
-        f"{key} is swept, but {place} overwrites it. Remove that line, or compute it from {key}."
-    )
+def _varies(node: ast.AST, step: Step) -> bool:
+    """Whether it reads something that the step's loop assigns."""
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    return any(isinstance(each.ctx, ast.Load) and each.id in step.code.binds for each in names)
+
+
+def overwritten(key: str, place: str, advice: str = "") -> PlanError:
+    advice = advice or f"Remove that line, or compute it from {key}."
+    return PlanError(f"{key} is swept, but {place} overwrites it. {advice}")

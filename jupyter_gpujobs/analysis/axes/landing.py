@@ -169,7 +169,7 @@ class Landing:
         found = Defaults(self._survey, self._survey.job.body, path)
         is_known = bool(found.found) or root(path) in self._survey.flow.names
         for place in found.overwrites:
-            raise overwritten(key, place)
+            raise overwritten(key, *place)
         for each in found.later if "." in path or not is_known else ():
             raise overwritten(key, each.quote())
         self._replace(found.found, key, path)
@@ -243,7 +243,7 @@ class Landing:
         if found.is_read and found.found:
             self._replace(found.found, key, path)
         elif found.is_read and found.overwrites and key not in step.code.binds:
-            raise overwritten(key, found.overwrites[0])
+            raise overwritten(key, *found.overwrites[0])
 
     def _on_path(self, key: str, path: str) -> Use:
         survey, name = self._survey, root(path)
@@ -298,10 +298,13 @@ class Landing:
         if not options or (len(options) > 1 and self._reads_config):
             return use
         if len(options) > 1:
+            given = {syntax.dotted(each.value) for each in found}
+            shared = given.pop() if len(given) == 1 and not fields else ""
             raise PlanError(
                 f"{key} is no variable that the job reads, and the code gives it a value in "
                 f"{len(options)} places: {'; '.join(options[:8])}. Write {key} in place of the value "
                 f"at each one that is to follow the sweep, and assign {key} above them."
+                + (f" Or sweep {shared}." if root(shared) in survey.flow.names else "")
             )
         if use is Use.NAMED:
             raise PlanError(

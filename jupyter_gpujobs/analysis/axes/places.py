@@ -44,7 +44,7 @@ def written(step: Step, name: str, signatures: Signatures) -> Iterator[Site]:
     for node in ast.walk(step.node):
         is_variable = node in top and name in dict(syntax.assignments(node))
         for word, value in () if is_variable else syntax.named_values(node):
-            if word == name and value:
+            if word == name and value and not (type(node) is ast.Assign and syntax.is_size(value)):
                 yield Site(
                     step, value if isinstance(node, ast.Dict) and _is_long(node) else node, value
                 )

@@ -48,7 +48,8 @@ def actor_of(
         actor.aims.update(map(package, (*code.stores, *code.edits)))
         actor.owners.update(p.split(".")[-2] for p in code.stores if "." in p and package(p))
         decorators = getattr(code.node, "decorator_list", ()) if code is codes[0] else ()
-        setters = [call for call in code.calls if call not in code.discarded and _is_setter(call)]
+        used = (call for call in code.calls if not (call in code.discarded or call in code.entered))
+        setters = list(filter(_is_setter, used))
         for each in (*code.discarded, *setters, *decorators):
             name, _, path = syntax.base(each).partition(".")
             if not package(name):

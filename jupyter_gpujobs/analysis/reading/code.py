@@ -43,6 +43,7 @@ class Code:
         self.binds_unnamed = False  # as a magic or `import *` may
         self.imports: set[str] = set()  # packages
         self.discarded: set[ast.Call] = set()  # the calls whose results it does not use
+        self.entered: set[ast.expr] = set()  # by `with`, which undoes what they set
         self.classes: dict[Function, str] = {}  # of the methods that it defines
         self.has_branch = self.has_loop = self.has_subscript = False
         self.mentions: dict[str, int] = {}  # how often each path is read
@@ -116,6 +117,7 @@ class Code:
                 return self._block(node.body, known) & self._block(node.orelse, known)
             case ast.With() | ast.AsyncWith():
                 for item in node.items:
+                    self.entered.add(item.context_expr)
                     known = self._visit([item.context_expr, item.optional_vars], known)
                 after = self._block(node.body, known)
                 swallows = any("suppress" in syntax.base(each.context_expr) for each in node.items)

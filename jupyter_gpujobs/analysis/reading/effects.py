@@ -233,7 +233,7 @@ class Effects:
         return self._through(updated)
 
     def _through(self, own: Callable[[Code], Iterable[str]]) -> set[str]:
-        """What `own` finds in the statement and the functions that it calls, as the notebook names it."""
+        """What `own` finds in the statement and the functions it calls, as the notebook names it."""
         shared: set[str] = set()
 
         def within(code: Code, above: tuple[Function, ...]) -> set[str]:

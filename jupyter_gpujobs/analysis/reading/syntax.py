@@ -101,6 +101,13 @@ def is_literal(node: ast.AST | None) -> bool:
     return all(isinstance(each, kinds) for each in parts if isinstance(each, ast.expr))
 
 
+def is_size(node: ast.AST | None) -> bool:
+    """Whether an expression measures something, as `len(x)`, `x.size(0)` and `x.shape[0]` do."""
+    if isinstance(node, ast.Call):
+        return callee(node) in ("len", "size")
+    return getattr(node.value if isinstance(node, ast.Subscript) else node, "attr", "") == "shape"
+
+
 def arguments(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(each.value for each in call.keywords)]
 
