@@ -18,11 +18,13 @@ def serve(link: Link, starter: Starter) -> None:
     system.adopt_orphans()
     kept: Watch | None = None  # the last job, if its process waits for another
     with contextlib.closing(starter):
-        _greet(link, starter)
         while (messages := link.receive()) is not None:
             for at, message in enumerate(messages):  # a late "stop" for the last job is passed over
-                if "again" in message:
-                    _greet(link, starter)
+                if "prepare" in message:
+                    starter.prepare()
+                elif "wanted" in message:
+                    starter.prepare()
+                    link.send({"keeper": os.getpid()})
                 elif "retire" in message:
                     _retire(kept, link)
                     kept = None
@@ -34,11 +36,6 @@ def serve(link: Link, starter: Starter) -> None:
                         _retire(None, link)
                     link.send({"outcome": vars(outcome), "kept": bool(kept)})
         _retire(kept, link)
-
-
-def _greet(link: Link, starter: Starter) -> None:
-    starter.prepare()
-    link.send({"keeper": os.getpid()})
 
 
 def _retire(kept: Watch | None, link: Link) -> None:

@@ -75,6 +75,7 @@ class Pool:
         self._environment = common_environment(self._manifest.inherited_env, self._manifest.env)
         self._maker = KeeperFactories(payload, held, self._environment, base)
         self._ports: dict[int, int] = {}
+        self._cores = system.usable_cores()
         system.adopt_orphans()  # a killed keeper's processes come to us
 
     def start(self, running: RunningAttempt) -> None:
@@ -155,12 +156,9 @@ class Pool:
     def _request_keeper(self, running: RunningAttempt) -> None:
         factory = running.factory = self._factory(running)
         running.reused, running.requested = bool(factory.idle), time.monotonic()
-        if factory.idle:
-            running.link = factory.idle.pop()
-            running.link.send({"again": True})  # its answer shows that it is still there
-        else:
-            running.tries += 1
-            running.link = factory.new_keeper()
+        running.tries += not factory.idle
+        running.link = factory.idle.pop(0) if factory.idle else factory.new_keeper()
+        running.link.send({"wanted": True})  # its answer shows that it is still there
         self._loop.watch(running.link.fileno(), lambda: self._read(running))
 
     def _factory(self, running: RunningAttempt) -> KeeperFactory:
@@ -177,9 +175,19 @@ class Pool:
         return factory
 
     def _order(self, running: RunningAttempt) -> Record:
-        """What a keeper needs to run it. `more` says whether another process is likely to be needed."""
-        more = not self._reuse and (self._is_open or running.attempt.at_once > self.host_slots)
-        return {"attempt": vars(running.attempt), "folder": str(running.paths.folder), "more": more}
+        attempt, more = running.attempt, self._expects_more(running)
+        return {"attempt": vars(attempt), "folder": str(running.paths.folder), "more": more}
+
+    def _expects_more(self, running: RunningAttempt) -> bool:
+        """Whether another process is likely to be needed."""
+        return not self._reuse and (self._is_open or running.attempt.at_once > self.host_slots)
+
+    def _fork_ahead(self, running: RunningAttempt) -> None:
+        """Have a spare keeper fork the next job's process, as a busy one can have no second child."""
+        factory, has_core = running.factory, self._cores > self.host_slots  # or it only slows jobs
+        if factory and factory.template and has_core and self._expects_more(running):
+            factory.idle = factory.idle or [factory.new_keeper()]
+            factory.idle[0].send({"prepare": True})
 
     def _read(self, running: RunningAttempt) -> None:
         assert running.link
@@ -191,6 +199,7 @@ class Pool:
                 running.keeper = message["keeper"]
                 lease = [running.lease.descriptor] if running.lease else []
                 running.link.send(self._order(running), lease, message["keeper"])
+                self._fork_ahead(running)
             elif "measure" in message:
                 self._measure()
                 running.link.send({"measured": True})

@@ -1,5 +1,6 @@
 """The interfaces: from a supervisor to what runs its jobs, and from a keeper to what starts them."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -55,6 +56,12 @@ class JobProcess(NamedTuple):
     family: Family
     output: int  # what it prints
     notes: int  # a connection, which works when the disk is full
+
+    def discard(self) -> None:
+        """End one that has not been given a job."""
+        self.family.kill()
+        os.close(self.output)
+        os.close(self.notes)
 
 
 class Starter(Protocol):

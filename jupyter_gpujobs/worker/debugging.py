@@ -9,7 +9,7 @@ from ..configs.describing import describe
 from ..shipping.manifest import Manifest
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import Attempt
-from . import failures, prompts
+from . import children, failures, prompts
 from .commands import CommandFailed
 from .session import Session, prepare_interpreter
 
@@ -22,7 +22,7 @@ def main() -> None:
     prepare_interpreter(session.manifest, payload)
     prompts.forward_input()
     try:
-        session.prepare()
+        children.prepare_process(session.manifest, payload)
         result = session.call(recorded=False)
     except CommandFailed as error:
         sys.exit(str(error))

@@ -17,24 +17,46 @@ from typing import NoReturn
 from .. import secrets, system
 from ..analysis.observing.imports import temporary_hooks
 from ..shipping import job_notices, shell
+from ..shipping.manifest import Manifest
 from ..shipping.values import results
-from ..store.layout import StoreError, atomic_write, explained_writes
+from ..store.layout import PayloadPaths, StoreError, atomic_write, explained_writes
 from ..store.records import Record, Status, resume_advice
-from . import assumptions, cards, failures, lifetime, packages, reporting, variables, watching
+from . import (
+    assumptions,
+    cards,
+    children,
+    failures,
+    lifetime,
+    packages,
+    reporting,
+    variables,
+    watching,
+)
 from .commands import CommandFailed
 from .emitted import lists
 from .files import maps
 from .files.builtin import explain_failure
 from .files.own import MustTakeTurns
 from .reuse.resetting import Process
-from .session import Session, disable_keyboard
+from .session import Session, disable_keyboard, first_steps
 
 _SYNC_AFTER = 1.0  # seconds of work, above which the result must also survive a power cut
 _EXPLAINED = (StoreError, secrets.MissingSecret, results.UnpicklableResult)
+_is_prepared = False
 
 
-def run(session: Session, notes: int) -> NoReturn:
-    """Run the attempt in this process, and with `reuse` any that the keeper sends next. Then exit.
+def prepare(manifest: Manifest, payload: PayloadPaths) -> None:
+    """Do what every job's process needs, and a fork can inherit. This runs none of the user's code."""
+    global _is_prepared
+    if not _is_prepared:
+        packages.preloaded()
+        children.prepare_process(manifest, payload)
+        disable_keyboard()
+        _is_prepared = True
+
+
+def run(manifest: Manifest, payload: PayloadPaths, notes: int) -> NoReturn:
+    """Run the attempt that the keeper sends, and with `reuse` any that follow. Then exit.
 
     `notes` is a connection to the keeper. It works when the disk is full, which a file would not.
     """
@@ -43,7 +65,12 @@ def run(session: Session, notes: int) -> NoReturn:
         system.send(notes, json.dumps(note).encode() + b"\n")
 
     try:
-        _run_all(session, notes, tell)
+        prepare(manifest, payload)
+        for step in first_steps:
+            step()
+        lifetime.prepare()
+        if order := _next_order(notes):
+            _run_all(Session.ordered(manifest, payload, order), notes, tell)
     except Exception as error:
         reason = f"jupyter_gpujobs itself failed in this job: {failures.headline(error)}."
         tell({"status": Status.FAILED, "reason": reason, "diagnostic": traceback.format_exc()})
@@ -51,10 +78,6 @@ def run(session: Session, notes: int) -> NoReturn:
 
 
 def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> None:
-    packages.preloaded()
-    session.prepare()
-    disable_keyboard()
-    lifetime.prepare()
     process = Process(session.manifest) if session.attempt.reuse else None
     await_memory_sample, terminated = functools.partial(_await_memory_sample, notes, tell), False
     try:
@@ -81,11 +104,11 @@ def _next_session(session: Session, notes: int, tell: Callable[[Record], None]) 
     reporting.channel = None
     job_notices.found.clear()
     tell({"free": True})
-    order = next_order(notes)
+    order = _next_order(notes)
     return Session.ordered(session.manifest, session.payload, order) if order else None
 
 
-def next_order(notes: int) -> Record | None:
+def _next_order(notes: int) -> Record | None:
     line = bytearray()
     while not line.endswith(b"\n"):
         if not (data := system.receive(notes)[0]):

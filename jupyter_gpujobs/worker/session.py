@@ -80,12 +80,6 @@ class Session:
         """The attempt that a keeper's order describes."""
         return cls(manifest, payload, Attempt(**order["attempt"]), JobPaths(Path(order["folder"])))
 
-    def prepare(self) -> None:
-        """Prepare the process, once however many jobs it runs."""
-        for step in first_steps:
-            step()
-        children.prepare_process(self.manifest, self.payload)
-
     def call(self, recorded: bool = True, process: Process | None = None) -> Any:
         """Load the function and the config, and return what the one makes of the other."""
         attempt, paths = self.attempt, self.paths

@@ -1,8 +1,10 @@
 """Importing a job's libraries ahead of it saves time, and changes nothing else."""
 
+import psutil
 import pytest
+from harness import alive, until
 
-from jupyter_gpujobs.system import CAN_FORK
+from jupyter_gpujobs.system import CAN_FORK, usable_cores
 
 LIBRARIES = {
     "plain/__init__.py": "import os\nPID, FLAG = os.getpid(), 'off'",
@@ -192,3 +194,26 @@ def test_one_jobs_exit_does_not_tidy_away_what_the_next_needs(notebook):
         until(lambda: not any(os.path.exists(folder) for _, folder in results), 20)
     """)
     assert notebook.value("[there for there, _ in results]") == [True, True]
+
+
+@pytest.mark.skipif(not CAN_FORK or usable_cores() < 2, reason="nothing is forked ahead")
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_the_next_jobs_process_waits_ahead_and_can_be_lost(shared, is_killed):
+    shared.run(f"""
+        def work(n):
+            print(os.getpid())
+            gate("ahead-{is_killed}")
+            return os.getpid()
+        sweep = launch(work, grid(n=range(2)), gpu_ids=0)
+        until(lambda: sweep[0].log.strip())
+    """)
+    job = psutil.Process(shared.value("int(sweep[0].log)"))
+    keeper, template = job.parents()[:2]
+    [waiting] = until(lambda: [c for k in template.children() if k != keeper for c in k.children()])
+    if is_killed:
+        waiting.kill()
+        until(lambda: not alive(waiting.pid))
+    (shared.folder / f"ahead-{is_killed}").touch()
+    first, second = shared.value("sweep.results()")
+    assert (first, second == waiting.pid) == (job.pid, not is_killed)
+    assert shared.value("[job.attempts for job in sweep]") == [1, 1]

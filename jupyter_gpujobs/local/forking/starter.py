@@ -1,5 +1,6 @@
-"""Starting each job as a fork of its keeper."""
+"""Starting each job as a fork of its keeper, which waits for its order."""
 
+import contextlib
 import gc
 import os
 import signal
@@ -10,8 +11,7 @@ from ...shipping.manifest import Manifest
 from ...store.layout import PayloadPaths
 from ...store.records import Record
 from ...system import forking
-from ...worker import entry, packages
-from ...worker.session import Session
+from ...worker import entry
 from ..loop import Link, Loop
 from ..protocols import JobProcess
 
@@ -22,12 +22,23 @@ class Forker:
     ) -> None:
         self._link, self._manifest, self._payload, self._held = link, manifest, payload, held
         self._signals = forking.SignalPipe()
-        packages.preloaded()
+        self._next: JobProcess | None = None
+        with contextlib.suppress(Exception):  # each job then tries, and says why it cannot
+            entry.prepare(manifest, payload)
 
     def prepare(self) -> None:
-        """Do nothing: the template has."""
+        if self._next and self._next.family.exit_code() is not None:
+            self.close()
+        self._next = self._next or self._fork()
 
     def start(self, order: Record) -> JobProcess:
+        self.prepare()
+        process, self._next = self._next, None
+        assert process
+        Link(process.notes).send(order)
+        return process
+
+    def _fork(self) -> JobProcess:
         # A pipe, not the log itself: `echo > /dev/stdout` would truncate a file.
         (output, their_output), (notes, their_notes) = system.pipe(), system.connected_pair()
         if (pid := self._signals.fork()) == 0:
@@ -37,7 +48,7 @@ class Forker:
             self._link.close()
             for descriptor in (output, their_output, notes, *self._link.descriptors, *self._held):
                 os.close(descriptor)
-            entry.run(Session.ordered(self._manifest, self._payload, order), their_notes)
+            entry.run(self._manifest, self._payload, their_notes)
         os.close(their_output)
         os.close(their_notes)
         return JobProcess(forking.Descendants(pid), output, notes)
@@ -51,4 +62,6 @@ class Forker:
         loop.run_once(timeout)
 
     def close(self) -> None:
-        """Do nothing: no process was started ahead."""
+        if self._next:
+            self._next.discard()
+        self._next = None

@@ -20,6 +20,6 @@ def main() -> None:
     session.prepare_interpreter(manifest, payload)
     banned = preloading.preload(manifest, options["banned"]) if options["preload"] else ""
     Link(notes).send({"ban": banned} if banned else {"ready": True})
-    if not banned and (order := entry.next_order(notes)):
-        entry.run(session.Session.ordered(manifest, payload, order), notes)
+    if not banned:
+        entry.run(manifest, payload, notes)
     os._exit(0)

@@ -70,7 +70,5 @@ class _Spawner:
 
     def close(self) -> None:
         if self._next:
-            self._next.family.kill()
-            os.close(self._next.output)
-            os.close(self._next.notes)
+            self._next.discard()
         self._next, self._is_ready = None, False
