@@ -452,6 +452,29 @@ def test_data_is_copied_and_nothing_is_saved_or_plotted_again(shared, shared_wor
     assert shared.value("numpy.load('w.npy').tolist(), open('lr.txt').read()") == ([1, 1], "1")
 
 
+def test_a_file_that_a_module_only_names_makes_nothing_run_again(shared, shared_workspace):
+    text = """
+        # named_output.py
+        1
+        ---
+        # plan_loading.py
+        OUTPUT = "named_output.py"
+        def load_rows(): return [1]
+        def train(): open(OUTPUT, "w").write("22")
+        ---
+        import plan_loading
+        rows = plan_loading.load_rows()
+        ---
+        # named_output.py
+        333
+        ---
+        %%gpu_sweep n=[2]
+        rows * n
+    """
+    assert "again" not in play_notebook(shared, shared_workspace, text).stream("stdout")
+    assert shared.value("sweep.results()") == [[1, 1]]
+
+
 def test_a_write_that_no_cell_shows_stops_the_job(shared, shared_workspace):
     text = """
         # plan_maker.py

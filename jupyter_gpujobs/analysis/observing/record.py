@@ -155,7 +155,7 @@ class Record:
 
     def begin_cell(self, run: Run) -> None:
         self.runs.append(run)
-        self._work = 0
+        self._work, self._surroundings = 0, surroundings.now(self._surroundings)
         self._read_generators()
 
     def begin(self, run: Run, source: Source, code: Code) -> Statement:
@@ -169,7 +169,7 @@ class Record:
         for name in map(name_of, scope.packages):
             self.binding(name)
         statement = self.add(run, source, scope)
-        statement.surroundings = self._surroundings = surroundings.now(self._surroundings)
+        statement.surroundings = self._surroundings
         statement.named = self._named_by(statement.effects) if code.calls else []
         held = [path for name in scope.bindings for path in self.handles.get(name, ())]
         stamps = files.stamps([*statement.named, *held])
@@ -220,7 +220,7 @@ class Record:
         (statement, stamps, started, size), self._running = self._running, None
         statement.seconds, effects = time.time() - started, statement.effects
         reached = effects.scope.names & self.latest.keys()
-        near, is_inert = self._ties.around(reached), _is_inert(effects.scope)
+        near, is_inert = self._ties.around(reached), not statement.actor
         if not is_inert and statement.can_run:
             self.note_unseen(
                 statement, reached, lambda found: bool(found.bulks or found.has & _UNSEEN)
@@ -241,7 +241,8 @@ class Record:
             return
         self._note_draws(statement)
         self.watch.end(_is_pure(statement))
-        if surroundings.now(statement.surroundings) is not statement.surroundings:
+        self._surroundings = surroundings.now(self._surroundings)
+        if self._surroundings is not statement.surroundings:
             statement.surroundings = None
         statement.stamps = {path: stamps[path] for path in statement.named if stamps[path]}
         statement.written = files.changed(stamps)
@@ -375,12 +376,10 @@ class Record:
 
     def tie(self, statement: Statement, near: set[str], made: Iterable[str] | None = None) -> None:
         """Note which of the values `near` share objects with those that a statement has made."""
-        found = {
-            n: self.latest[n]
-            for n in statement.made
-            if made is None or n in made
-            if n in self.latest
-        }
+        names = (n for n in statement.made if n in self.latest and (made is None or n in made))
+        found = {n: self.latest[n] for n in names if not self.latest[n].atom}
+        if not (found or statement.code.imports):
+            return
         packages = statement.code.imports.union(*(each.packages for each in found.values()))
         near = near | {name for name in map(name_of, packages) if self.binding(name)}
         sharing = {name for name, each in found.items() if each.parts or each.definitions}

@@ -16,7 +16,7 @@ from typing import Any
 
 from ...store.patterns import is_users
 from . import callees, syntax
-from .bytecode import code_info, compiled
+from .bytecode import code_info
 from .code import Code
 from .scope import Scope
 
@@ -36,7 +36,7 @@ def named(scope: Scope, called: Iterable[Code], without: set[int] | None = None)
     """The paths that its texts and variables may stand for. `without` has ids of texts to pass over."""
     values = {k: each.snapshot.atom[0] for k, each in scope.bindings.items() if each.snapshot.atom}
     found: dict[str, None] = {}
-    for code in called:
+    for code in (code for code in called if values or code.texts):
         nodes = [each for each in code.texts if id(each) not in (without or ())]
         texts = [_value(node, values) for node in nodes]
         texts += [values.get(path) for path in code.reads]
@@ -66,13 +66,21 @@ def named_by_modules(
 
 
 def read_on_import(path: str, text: bytes) -> Stamps:
-    """The files that a module names outside its functions, if it reads any there."""
+    """The files that a module reads outside its functions, as far as it spells their names out."""
     quoted = (each.decode() for each in _QUOTED_FILE_NAME.findall(text))
-    code = compiled(text, path) if any(map(os.path.isfile, _beside(path, quoted))) else None
-    if not (code and any(map(_READS.fullmatch, code.co_names))):
+    if not any(map(os.path.isfile, _beside(path, quoted))):  # which spares parsing a large package
         return {}
-    found = stamps(_beside(path, (each for each in code.co_consts if type(each) is str)))
-    return {name: stamp for name, stamp in found.items() if stamp}
+    held, read = dict[str, frozenset[str]](), list[str]()
+    for code in map(Code, syntax.parsed(text).body):
+        texts = [
+            *code.strings,
+            *(t for each in code.reads for t in held.get(syntax.root(each), ())),
+        ]
+        if any(map(is_read_by, code.calls)):
+            read += texts
+        else:
+            held |= dict.fromkeys(code.binds, frozenset(filter(_FILE_NAME.fullmatch, texts)))
+    return {name: stamp for name, stamp in stamps(_beside(path, read)).items() if stamp}
 
 
 def _beside(module: str, texts: Iterable[str]) -> Iterator[str]:

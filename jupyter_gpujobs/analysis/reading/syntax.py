@@ -35,7 +35,7 @@ class Source(NamedTuple):
         return f"{self.excerpt(node)} on line {getattr(node, 'lineno', 1)} of {self.label}"
 
 
-def parsed(text: str) -> ast.Module:
+def parsed(text: str | bytes) -> ast.Module:
     """Empty if the text is no code."""
     with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
