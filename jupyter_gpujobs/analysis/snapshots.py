@@ -32,6 +32,8 @@ class Has:
     ITERATOR = 64  # hidden state that any reader may advance
     THREAD = 128  # or a queue, by which it changes while no statement runs
     SET = 256  # it is one, and not of numbers, so each process has its own order for it
+    STREAM = 512  # that use changes: an iterator, a `defaultdict`, a generator but no JAX key
+    CLASS = 1024  # it is one
 
 
 @dataclass(eq=False)
@@ -71,6 +73,11 @@ class Snapshot:
     spans: list[Span] = field(default_factory=list)
     borrowed: list[Span] = field(default_factory=list)  # memory that another library's object owns
     work: int = 0
+
+    @property
+    def is_generator(self) -> bool:
+        """Whether it holds generators of random numbers, and no other kind of state."""
+        return self.has & ~Has.STREAM == Has.GENERATOR
 
     def shares_with(self, other: "Snapshot") -> bool:
         """Whether a change to this value may be one to the other."""

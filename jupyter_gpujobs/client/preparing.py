@@ -223,8 +223,10 @@ class _Preparation:
     def _prelude(self, plan: Plan, cell: CellPlan | None) -> Prelude:
         main, request = main_namespace(), getattr(self._what, "request", None)
         prelude = Prelude(self._notebook(plan), given=plan.given)
-        prelude.left_out = plan.left_out | set(request.axes.always if request else ())
-        prelude.made = {name: main[name] for name in sorted(plan.made & plan.remade & main.keys())}
+        swept = set(request.axes.always) - cell.landing.elsewhere if request and cell else set()
+        prelude.left_out = plan.left_out | swept
+        made = sorted(plan.made & plan.remade & main.keys())
+        prelude.made = {name: main[name] for name in made if not plan.is_borrowed(name)}
         marked = notebook.setup_cells(self._record)
         for part in plan.parts:
             prelude.steps.append(step := _step(part, plan, cell))

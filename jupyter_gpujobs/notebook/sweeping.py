@@ -41,6 +41,7 @@ class Sweeping:
         for name in kept:
             self._check_kept(name)
         texts = {v for config in configs for v in config.values() if type(v) is str}
+        types = {key: {type(each[key]) for each in configs if key in each} for key in keys}
         self._axes = Axes(
             keys,
             set(configs[0]).intersection(*configs) if configs else set(),
@@ -48,7 +49,7 @@ class Sweeping:
             [key for key in keys if "." in key and self._leads_somewhere(key, axes)],
             set(IDENTIFIER.findall(" ".join([*texts, text]))),
             {key: self._functions(key) for key in keys},
-            [key for key in keys if all(type(each.get(key)) in ATOMS for each in configs)],
+            {key: kinds for key, kinds in types.items() if kinds <= ATOMS},
         )
         run = recorder.run or Run(magic_body.cell_number(shell), text, "this cell")
         self.request = Request(run, self.parsed.source, self.parsed.statements, self._axes, kept)
@@ -88,7 +89,7 @@ class Sweeping:
     def compile(self, cell: CellPlan, plan: Plan) -> Cell:
         code, in_body = self.parsed.compile(cell.nodes), cell.landing.in_body
         kept = {step.sets[0] for step in plan.steps if step.sets and step.sets[0] == step.sets[1]}
-        kept |= {key for key in cell.landing.in_makers if "." in key}
+        kept |= cell.landing.elsewhere
         optional = {
             k for k in self._keys if "." in k and (k in in_body or k not in self._axes.paths)
         }

@@ -111,8 +111,44 @@ def test_an_axis_replaces_a_set_up_cells_default_and_keeps_its_changes(run):
     assert notices == []
 
 
+LAYER = "class Drop:\n    def __init__(self, p): self.p = p\n"
 # Each has the notebook, the sweep's line and cell, and its results.
 LANDS = {
+    "a field that a variable passes on": (
+        "cfg = {'n': 1}\nn = cfg['n']\nsteps = cfg['n'] * 100",
+        "n=[2]\n-n, steps",
+        [(-2, 200)],
+    ),
+    "a field that chooses an object of its name": (
+        LAYER + "cfg = {'drop': 'some'}\ndrop = Drop(5) if cfg['drop'] == 'some' else Drop(0)",
+        "drop=['none']\ndrop.p",
+        [0],
+    ),
+    "the same in the cell": (
+        LAYER + "cfg = {'drop': True}",
+        "drop=[False]\nif cfg['drop']: drop = Drop(5)\nelse: drop = Drop(0)\ndrop.p",
+        [0],
+    ),
+    "a field that has a module's name": (
+        "import math\ncfg = {'math': 'floor'}",
+        "math=['ceil']\ngetattr(math, cfg['math'])(1.5)",
+        [2],
+    ),
+    "the number that an attribute is made from": (
+        LAYER + "class Net:\n    def __init__(self): self.drop = Drop(0.5)\nnet = Net()",
+        "drop=[0.1]\nnet.drop.p",
+        [0.1],
+    ),
+    "the number that a variable is made from": (
+        LAYER + "drop = Drop(0.5)",
+        "drop=[0.1]\ndrop.p",
+        [0.1],
+    ),
+    "a variable that is made from another kind of number": (
+        LAYER + "lr = Drop(1000)",
+        "lr=[0.1]\n-lr",
+        [-0.1],
+    ),
     "a field, and not the size that a function measures": (
         "class C: n = 1\ndef fit(rows):\n    part = rows[: C.n]\n    n = len(part)\n    return -n",
         "n=[2]\nfit([0, 0, 0])",

@@ -151,6 +151,14 @@ RIGHT = {
         "%%gpu_sweep lr=[2, 3]\nw[0] += lr; best += 1  # edited\nw, best",
         [([2], 1), ([3], 1)],
     ),
+    "a trial that gave one name the other's object": (
+        "#a\nx = [1]\nbest = [2]\n---\n#b\nx = best\n---\n#b\n%%gpu_sweep n=[3]\nx * n, best",
+        [([1, 1, 1], [2])],
+    ),
+    "a loop that adds in place": (
+        "k = 0\nx = []\nfor _ in range(2): x += [k]\n---\n%%gpu_sweep k=[1]\nx",
+        [[1, 1]],
+    ),
     "a trial with the same id": (
         "#a\nw = [0]\n---\n#b\nw[0] += 7\n---\n#b\n%%gpu_sweep lr=[2]\nw[0] += lr\nw",
         [[2]],
@@ -421,6 +429,108 @@ REFUSED = {
 def test_what_cannot_be_made_right_is_refused(shared, shared_workspace, text, parts):
     error = refused(shared, shared_workspace, text)
     assert [part for part in parts if part not in error] == [], error
+
+
+# Each has what comes before a statement, that statement, and a value that it changes only for k = 1.
+UNSEEN = {
+    "a draw in a branch": ("r = random.Random(0)", "n = r.random() if k else 0", "r.random()"),
+    "a draw of nothing": ("r = random.Random(0)", "n = r.choices('ab', k=k), 0", "r.random()"),
+    "an iterator": ("it = iter('abc')", "n = len(list(zip(range(k), it)))", "list(it)"),
+    "a table that grows": (
+        "v = collections.defaultdict(int)",
+        "n = sum(v[i] for i in range(k))",
+        "len(v)",
+    ),
+    "a closure": (
+        "def mk(n): return lambda: n.append(0) or len(n)\nc = mk([])",
+        "z = [c() for _ in range(k)]",
+        "c()",
+    ),
+    "a bound method": ("d = []", "z = list(map(d.append, range(k)))", "d"),
+    "a class": (
+        "class L:\n    n = 0\n    def __init__(s): type(s).n += 1",
+        "z = [L() for _ in range(k)]",
+        "L.n",
+    ),
+    "a decorator": ("d = []\ndef reg(f): d.append(1)", "if k:\n    @reg\n    def f(): pass", "d"),
+    "a method by its name": ("d = [1]", "n = getattr(d, ['copy', 'pop'][k])()", "d"),
+    "a function from a table": ("d, T = [1], {0: len, 1: list.pop}", "n = T.get(k)(d)", "d"),
+    "an option to work in place": (
+        "x = numpy.array([numpy.nan])",
+        "y = numpy.nan_to_num(x, copy=not k)",
+        "str(x)",
+    ),
+    "a helper that gives its argument back": (
+        "d = [1]\ndef prepare(x):\n    if k: return x\n    return list(x)",
+        "e = prepare(d)\ne.append(2)",
+        "d",
+    ),
+}
+
+
+@pytest.mark.parametrize(("before", "statement", "value"), UNSEEN.values(), ids=UNSEEN)
+def test_what_only_the_swept_value_runs_reaches_the_job(
+    shared, shared_workspace, before, statement, value
+):
+    def direct(k):
+        exec(f"k = {k}\n{text}", names := {})
+        return eval(value, names)
+
+    text = f"import collections, random, numpy\n{before}\n{statement}"
+    assert direct(0) != direct(1)
+    results = swept(shared, shared_workspace, f"k = 0\n{text}\n---\n%%gpu_sweep k=[1]\n{value}, -k")
+    assert results == [(direct(1), -1)]
+
+
+def test_a_print_is_not_blamed_for_the_change_of_a_large_value(shared, shared_workspace):
+    text = """
+        n = 1
+        rows = [[n] for _ in range(90)]
+        others = [[[0] for _ in range(300)] for _ in range(9)]
+        rows.append([7])
+        print(rows[0], len(str(rows)))
+        ---
+        %%gpu_sweep n=[2]
+        rows[0], rows[-1]
+    """
+    assert swept(shared, shared_workspace, text) == [([2], [7])]
+    assert shared.value("sweep[0].log") == ""
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("rounds", [2, 3, 100])
+@pytest.mark.parametrize(
+    ("start", "place"), [("jnp.zeros(2)", "w"), ("{'a': jnp.zeros(2)}", "w['a']")]
+)
+def test_a_new_array_at_the_old_address_is_a_change(shared, shared_workspace, rounds, start, place):
+    body = f"for _ in range({rounds}): {place} = {place} + lr\nfloat({place}[0])"
+    above = f"import jax.numpy as jnp\nw, lr = {start}, 0.5"
+    text = f"#a\n{above}\n---\n#b\n{body}\n---\n#b\n%%gpu_sweep lr=[2.0]\n{body}"
+    assert swept(shared, shared_workspace, text) == [2.0 * rounds]
+
+
+@pytest.mark.heavy
+def test_so_is_a_new_tensor_on_a_device(shared, shared_workspace):
+    body = "for _ in range(2): w = w + lr\nw.shape[0]"
+    above = "import torch\nlr = 1\nw = torch.zeros(2, device='meta')\nsame = torch.zeros(2, device='meta')"
+    text = (
+        f"#a\n{above}\n---\n#b\n{body}, same.ndim\n---\n#b\n%%gpu_sweep lr=[2]\n{body}, same.ndim"
+    )
+    said = play_notebook(shared, shared_workspace, text).stream("stdout")
+    assert "`w = torch.zeros" in said and "same" not in said
+
+
+def test_a_branch_that_no_axis_decides_is_taken_as_it_was_seen(shared, shared_workspace):
+    text = """
+        import heapq
+        rows, lr, compare = [1, 2], 1, True
+        if compare: baseline = heapq.nsmallest(lr, rows)
+        ---
+        %%gpu_sweep lr=[2]
+        rows * lr
+    """
+    assert "again" not in play_notebook(shared, shared_workspace, text).stream("stdout")
+    assert shared.value("sweep.results()") == [[1, 2, 1, 2]]
 
 
 def test_data_is_copied_and_nothing_is_saved_or_plotted_again(shared, shared_workspace):

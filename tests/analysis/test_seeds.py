@@ -53,7 +53,7 @@ def test_a_draw_that_only_a_job_makes_moves_the_generator_or_stops_it(shared, sh
     )
     text = "{}\n---\n%%gpu_sweep n=[2]\n[*x, random.random()]"
     assert swept(shared, shared_workspace, text.format(start)) == [draws(3, 3)]
-    play_notebook(shared, shared_workspace, text.format(f"{start}\nlater = f[0]()"))
+    play_notebook(shared, shared_workspace, text.format(f"{start}\nlater = random.random()"))
     assert "Seed the generator again" in shared.value("sweep.wait()[0].reason")
 
 

@@ -2,10 +2,11 @@
 
 import json
 import random
+import re
 from dataclasses import dataclass
 
 PRELUDE = """\
-import random, threading
+import heapq, random, threading
 import numpy as np
 class Box:
     scale = 1
@@ -14,15 +15,24 @@ class Box:
     def total(self): return sum(self.items) + self.n + i0
 def bump(items, by):
     if by % 2: items[0] += by
+def pick(items, by):
+    if by % 2: return items
+    return [by]
+def inner(): l1.append(1); return 1
+def outer(by): return inner() if by % 2 else 0
 def f0(): return 0
 def f1(): return 1
 """
+# Mostly one to a statement, since a value that is made again with another hides a wrong copy of it.
 VALUES = """\
 i0, i1, i2 = 1, 2, 3
-l0, l1, l2 = [1], [2, 3], list(range(500))
+l0 = [1]
+l1 = [2, 3]
+l2 = list(range(500))
 d0, d1 = {"p": [4], "n": 5}, {"p": [6], "n": 7}
 o0 = Box([8])
-x0, x1 = np.ones(3), np.ones(40_000)
+x0 = np.ones(3)
+x1 = np.ones(40_000)
 rng = random.Random(5)
 """
 # For each way to give the swept value: the axis, the line that has it, and an expression for it.
@@ -36,7 +46,7 @@ AXES = [
     ("a", "def get(a): return a\ngot = get(@)", "got"),
 ]
 NUMBERS = [
-    *("<i>", "<i>", "<a>", "<a>", "<k>", "<k>", "len(<l>)", "<l>[0]", "sum(<l>)", '<d>["n"]'),
+    *("<i>", "<i>", *["<a>"] * 5, "<k>", "<k>", "len(<l>)", "<l>[0]", "sum(<l>)", '<d>["n"]'),
     *("<f>()", "o0.total()", "o0.n", "int(<x>[0])", "random.randrange(100)", "rng.randrange(100)"),
     "int(np.random.randint(100))",
 ]
@@ -53,8 +63,14 @@ STATEMENTS = [
     *("def <f>(): return <i> + len(<l>)", "def <f>(by=<n>): return by", "<f> = lambda: <i>"),
     "def change():\n    global i2\n    i2 += <n>\n    <l>.append(1)\nchange()",
     *("if <n> % 2:\n    <s>", "if <n> % 2:\n    <s>\nelse:\n    <s>"),
+    *("for _ in range(2):\n    <s>", "for _ in range(2):\n    <x> = <same> + <n>") * 2,
+    *("if <k> % 2:\n    <s>", "def act():\n    global <names>\n    <s>\nact()") * 2,
+    "try:\n    <s>\n    1 / (<n> % 2)\n    <s>\nexcept ZeroDivisionError: pass",
     *("for _ in range(<n> % 3):\n    <s>", "for each in (<l>, <l>):\n    each.append(<n>)"),
-    *("random.seed(<n>)", "np.random.seed(<n> % 99)", "rng = random.Random(<n>)"),
+    *("<l> = pick(<l>, <n>)", "<i> = outer(<n>)", "<i> = sum(rng.choices([1, 2], k=<n> % 2))"),
+    "<i> = heapq.heappushpop(<l>, 999) if <n> % 2 else 0",
+    "popped = [heapq.heappushpop(<l>, 999) for _ in range(<n> % 2)]",
+    *("random.seed(int(<n>))", "np.random.seed(<n> % 99)", "rng = random.Random(<n>)"),
     *("print(<n>)", "%time <i> = <n>", "<d> = dict(<d>, lock=threading.Lock())"),
 ]
 SHOWN = [
@@ -102,7 +118,13 @@ def generate(seed):
                 simple = [s for s in STATEMENTS if "\n" not in s and s[:3] not in ("def", "%ti")]
                 word = draw.choice(simple)
             elif kind == "same":
-                word = before.rpartition("np.add(")[2][:2]
+                word = (
+                    re.findall(r"x\d", before)[-1]
+                    if "np.add(" not in before
+                    else before.rpartition("np.add(")[2][:2]
+                )
+            elif kind == "names":
+                word = ", ".join(["o0", "rng", "popped", *(n for k in "ildxf" for n in POOLS[k])])
             else:
                 word = use if kind == "a" else draw.choice(POOLS.get(kind, NUMBERS))
             text = before + word + after
@@ -117,6 +139,8 @@ def generate(seed):
     cells |= {f"c{number}": cell() for number in range(draw.randint(1, 5))}
     work = [fill(draw.choice(STATEMENTS)) for _ in range(draw.randint(0, 2))]
     shown = [fill(draw.choice(SHOWN)) for _ in range(draw.randint(1, 4))]
+    touched = sorted({*re.findall(r"\b[ilx]\d\b", "\n".join(list(cells.values())[3:]))})
+    shown += [f"float(np.sum({name}))" for name in touched if draw.random() < 0.5]
     body = "\n".join([*work, f"[{', '.join(shown)}, {use} + 0]"])
     history, deleted = list(cells.items()), []
     for number in range(draw.randint(0, 3)):

@@ -17,6 +17,7 @@ from ..snapshots import name_of
 from . import places
 from .defaults import Default, Defaults, overwritten
 from .derived import Derived
+from .namesakes import Namesakes
 from .places import Site
 from .settings import Settings
 from .signatures import Signatures
@@ -33,7 +34,7 @@ class Axes:
     paths: Collection[str] = ()  # the dotted ones that lead somewhere
     texts: Collection[str] = ()  # the words in their values
     functions: dict[str, tuple[Function, ...]] = field(default_factory=dict)  # among their values
-    plain: Collection[str] = ()  # whose values are all numbers, texts and the like
+    plain: dict[str, set[type]] = field(default_factory=dict)  # the types, if all are like numbers
 
 
 class Landing:
@@ -42,11 +43,12 @@ class Landing:
         self.uses: dict[str, Use] = {}
         self.variables: set[str] = set()  # the keys that the notebook or the cell assigns
         self.in_body: set[str] = set()  # those that the cell assigns, or whose holder it makes
-        self.in_makers: set[str] = set()  # those that are only given to what makes their holder
+        self.elsewhere: set[str] = set()  # those whose own variable or path is not to be set
         self.signatures = Signatures(survey)
         self._survey, self._axes = survey, axes
         self._derived = Derived(survey, axes.keys)
         self._settings = Settings(survey, self.signatures, self._derived)
+        self._namesakes = Namesakes(survey, self.signatures)
         self._after: dict[Step | None, list[Step]] = {}
         self._anchors: dict[str, Step | None] = {}
         every = survey.influences
@@ -76,6 +78,10 @@ class Landing:
         if "." in key and key not in self._axes.paths:  # a config's key may be any text
             self.uses[key] = Use.REAL if self._reads_config else Use.NONE
             return
+        if "." not in key and key != "seed" and self._behind_variable(key):
+            self.uses[key] = Use.REAL
+            self.elsewhere.add(key)
+            return
         use = self._on_path(key, key) if "." in key else self._on_variable(key)
         if self._is_looked_up and key in self._axes.texts:
             use = Use.REAL
@@ -89,14 +95,46 @@ class Landing:
         if is_unsettled and "." not in key and key != "seed":
             use = self._on_place(key, use)
         elif key in self.variables - self.in_body and key != "seed":
-            self._check_namesakes(key)
+            self._check_other_places(key)
+        elif key == "seed" and key not in self.variables:
+            self.said += [
+                f"seed gives replicates on the same data (to edit {path}, sweep that)"
+                for path in self._settings.fields(key)
+            ]
         self.uses[key] = (
             Use.REAL
             if self._reads_config and use is Use.NONE and key not in (*self._axes.ranges, "seed")
             else use
         )
 
-    def _check_namesakes(self, key: str) -> None:
+    def _behind_variable(self, key: str) -> bool:
+        """Land on what a variable of that name is made from, if that is where its value is chosen."""
+        namesakes, kinds = self._namesakes, self._axes.plain.get(key, ())
+        if not (sites := namesakes.assignments(key)):
+            return False
+        fields = self._settings.fields(key)
+        if len(fields) == 1 and namesakes.is_made_from(
+            key, path := next(iter(fields)), bool(kinds)
+        ):
+            self._on_field(key, path)
+            return True
+        if len(fields) == 1 and namesakes.reads(sites[0].step, path := next(iter(fields))):
+            self.said.append(f"{key} replaces the variable, and not {path}")
+        elif number := len(sites) == 1 and namesakes.number_in(sites[0], kinds, key):
+            self._on_site(key, number)
+            return True
+        return False
+
+    def _on_field(self, key: str, path: str) -> None:
+        self._on_path(key, path)
+        self.in_body.discard(key)
+        self.said.append(f"{key} replaces {path}")
+
+    def _on_site(self, key: str, place: Site) -> None:
+        self._fill(place, key)
+        self.said.append(f"{key} replaces the value in {place.quote()}")
+
+    def _check_other_places(self, key: str) -> None:
         """Look at the places that keep a value of their own, though they have a variable's name."""
         survey = self._survey
         is_read = any(key in survey.effects(step).scope.paths for step in survey.sources)
@@ -262,7 +300,7 @@ class Landing:
             elif setter and first not in dict(syntax.assignments(setter.node)):
                 is_made = self._edit_holder(setter, setter.node, key, first)
             if is_made:
-                self.in_makers.add(key)
+                self.elsewhere |= {key} & {path}
             else:
                 self._set_after(setter, key, first)
         version = survey.flow.names.get(name)
@@ -286,7 +324,8 @@ class Landing:
         ]
         real = [p for p in found if not p.value or survey.uses().of_node(p.value) > Use.SHOWN]
         shown = [p for p in found if use is Use.NONE or p.step.statement]
-        found = real if real or fields else shown
+        found, kinds = real if real or fields else shown, self._axes.plain.get(key, ())
+        found = [p for p in found if not (fields and kinds and self._namesakes.makes_object(p))]
         fields = {p: s for p, s in fields.items() if not self._settings.passes_on(s, key, found)}
         options = [
             *(
@@ -304,7 +343,7 @@ class Landing:
                 f"{key} is no variable that the job reads, and the code gives it a value in "
                 f"{len(options)} places: {'; '.join(options[:8])}. Write {key} in place of the value "
                 f"at each one that is to follow the sweep, and assign {key} above them."
-                + (f" Or sweep {shared}." if root(shared) in survey.flow.names else "")
+                + (f" Or sweep {shared}." if shared else "")
             )
         if use is Use.NAMED:
             raise PlanError(
@@ -312,12 +351,9 @@ class Landing:
                 f"Write {key} in place of that value, or give the axis another name."
             )
         if found:
-            self._fill(found[0], key)
-            self.said.append(f"{key} replaces the value in {found[0].quote()}")
+            self._on_site(key, self._namesakes.number_in(found[0], kinds) or found[0])
         for path in fields:
-            self._on_path(key, path)
-            self.in_body.discard(key)
-            self.said.append(f"{key} replaces {path}")
+            self._on_field(key, path)
         return Use.REAL
 
     def unread(self, key: str) -> str:
@@ -333,7 +369,7 @@ class Landing:
             survey.sources
         )
         names = sorted((known | (fields if "." in key else {*map(leaf, fields)})) - {key, ""})
-        near = difflib.get_close_matches(key, names, 3, 0.5)
+        near = difflib.get_close_matches(key, names, 3, 0.6)
         near += [
             name for name in names if key in ("".join(w[:1] for w in name.split("_")), name.lower())
         ]

@@ -17,7 +17,7 @@ def _is_data(found: Snapshot) -> bool:
 
 def _is_value(name: str, found: Snapshot) -> bool:
     """Whether it is something that can be trained or be data, which a generator is not."""
-    return bool(found.identity) and not is_package(name) and found.has != Has.GENERATOR
+    return bool(found.identity) and not is_package(name) and not found.is_generator
 
 
 def _data_makers(survey: Survey, others: set[str]) -> set[Step]:

@@ -1,6 +1,7 @@
 """Taking the snapshot of a notebook's value."""
 
 import argparse
+import collections
 import dataclasses
 import types
 from collections.abc import Iterator
@@ -67,11 +68,15 @@ def _describe(known: Known, value: Any, found: Snapshot) -> None:
         module = value.__module__ or type(getattr(value, "__self__", None)).__module__
         found.kind, found.home = DEFINITION, "" if module == "__main__" else str(module)
         found.defines = id(value)
+        found.has |= Has.CLASS * issubclass(cls, type)
     elif cls in (set, frozenset):
         found.kind = DATA_SET
         found.has |= Has.SET * (type(next(iter(value), "")) not in (int, float))
     elif hasattr(cls, "__getitem__") or hasattr(cls, "__iter__"):
         found.kind = DATA_SET
+        found.has |= Has.STREAM * (
+            issubclass(cls, collections.defaultdict) or hasattr(cls, "__next__")
+        )
     if id(value) not in known.objects:
         found.fields = dict(_fields(known, value, _DEEPEST_FIELD))
 

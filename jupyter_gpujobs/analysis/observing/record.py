@@ -40,6 +40,7 @@ _SMALL = 20  # work, of a value that is looked at after each statement all the s
 _INERT_CALLS = {"print", "len", "type", "isinstance", "range", "int", "float", "round"}
 _IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|open|_[iod]h|__\w+__")
 _HISTORY = re.compile(r"_+|_i*\d*")
+_CONTAINERS = set(map(id, (list, tuple, dict, set)))  # by id, as a metaclass may define `==`
 _CLOCK_TICK = 0.02  # seconds by which a file's time may lag
 _AUTORELOAD = "IPython.extensions.autoreload"
 MISSING: Any = object()
@@ -77,6 +78,7 @@ class Statement:
     is_observed: bool = True  # False if it ran before the record began
     can_run: bool = True  # False if it stands for something that has no text
     seconds: float = 0.0
+    was_idle: bool = False  # it made only empty containers, or its loop assigned nothing
     made: dict[str, Snapshot | None] = field(default_factory=dict)  # None for a deleted name
     bound: set[str] = field(default_factory=set)  # of those; it changed the rest in place
     unsure: set[str] = field(default_factory=set)  # what it or a neighbour changed
@@ -231,6 +233,7 @@ class Record:
         )
         watched = set() if is_inert else reached | self._ties.around(opaque)
         self._note_bindings(statement, len(self.known.namespace) - size)
+        watched |= statement.code.binds  # a new object may have the old one's address
         for name in (watched := watched & self.latest.keys() - statement.bound):
             self._unlooked.setdefault(name, []).append(statement)
         for name in sorted(watched, key=lambda name: (self.latest[name].work, name)):
@@ -324,6 +327,11 @@ class Record:
             sure |= self._bound_by_text.get(ast.dump(code.node), set()) | self._starred(code)
         if code.binds_unnamed or scope.looks_up or growth != expected:
             names |= {*self.variables(), *(n for n in self.latest if n not in namespace)}
+        new = [
+            self.value(n) for n in names if self._addresses.get(n, id(MISSING)) != id(self.value(n))
+        ]
+        is_empty = all(id(type(each)) in _CONTAINERS and not each for each in new)
+        statement.was_idle = is_empty and bool(new or code.has_loop)
         for name in sorted(name for name in names if not is_package(name)):
             value = self.value(name)
             is_sure = name in sure and statement.can_run and value is not MISSING
@@ -363,6 +371,8 @@ class Record:
             return
         if (new := self.take(name, value)).digest == old.digest:
             return
+        acting = [s for s in suspects if type(s.code.node) is not ast.Expr or s.effects.acts()]
+        suspects = acting or suspects  # and not a print or a plot, which would then run again
         suspects[-1].made[name], self._made_at[name] = new, suspects[-1].serial
         for each in suspects if len(suspects) > 1 else ():
             each.unsure.add(name)

@@ -18,7 +18,7 @@ from xxhash import xxh3_64_intdigest
 
 from .. import generators
 from ..snapshots import ATOMS, Bulk, Has, Package, Snapshot, Span, variables
-from . import attributes, memory
+from . import attributes, memory, serials
 
 MOST_WORK = 400  # objects, or their worth in memory, in a value that is hashed at every look
 _WORTH = 1 << 14  # bytes that take as long as one object
@@ -129,6 +129,11 @@ class Walk:
         if not self._is_temporary:
             self.found.parts.add(id(obj))
             self._marks.append(id(obj))
+
+    def _unread(self, obj: object) -> None:
+        """Mark an object whose contents are not looked at."""
+        if not self._is_temporary:
+            self._marks += [id(obj), serials.of(obj)]
 
     def _meets_bulk(self, obj: object, size: int) -> bool:
         """Stop at an object that is a bulk, or is a container long enough to become one."""
@@ -269,10 +274,11 @@ class Walk:
         self._marks.append(hash(obj) if obj == obj else 0)  # each NaN has a hash of its own
 
     def constant(self, obj: Any) -> None:
-        self._marks.append(0 if self._is_temporary else id(obj))
+        self._unread(obj)
 
     def hidden(self, obj: Any) -> None:
         self._part(obj)
+        self._unread(obj)
         self.found.has |= Has.HIDDEN | Has.OBJECT | Has.ITERATOR * hasattr(type(obj), "__next__")
 
     def threaded(self, obj: Any) -> None:
@@ -281,6 +287,7 @@ class Walk:
 
     def on_device(self, obj: Any) -> None:
         self._part(obj)
+        self._unread(obj)
         self.found.has |= Has.DEVICE
 
     def generator(self, obj: Any) -> None:
@@ -288,12 +295,13 @@ class Walk:
         if any(is_global) or type(obj).__name__ == "SystemRandom":
             return
         self.generators.append(obj)
-        self.found.has |= Has.GENERATOR
+        self.found.has |= Has.GENERATOR | Has.STREAM
         self._part(obj)
         self._marks.append(xxh3_64_intdigest(generators.own_state(obj)))
 
     def jax_array(self, obj: Any) -> None:
         self._part(obj)
+        self._unread(obj)
         self.found.has |= Has.GENERATOR * generators.is_jax_key(obj)
 
     def reduced(self, obj: Any, copies: bool = True) -> None:
@@ -355,6 +363,9 @@ class Walk:
             return
         if obj.is_cpu:
             return self._buffer((start, start + size), not storage.resizable())
+        # Not the tensor, which PyTorch would refuse to swap. Older releases wrap a storage anew.
+        if storage is obj.untyped_storage():
+            self._unread(storage)
         self._marks.append(start)
         self.found.parts.add(start)
         self.found.has |= Has.DEVICE

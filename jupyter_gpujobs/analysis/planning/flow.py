@@ -1,6 +1,7 @@
 """Following values through the notebook as Run All would run it, to see which differ from the record."""
 
 import ast
+import functools
 from collections.abc import Collection, Iterable
 
 from ..observing.record import Record, Statement
@@ -11,7 +12,8 @@ from ..reading.code import of_function
 from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, named_values, overlap, root
-from ..snapshots import DEFINITION, MODULE, Has, is_package, name_of, token
+from ..snapshots import DEFINITION, MODULE, is_package, name_of, token
+from . import unseen
 from .saved import Saved
 from .steps import Level, Step
 from .streams import Streams
@@ -75,7 +77,7 @@ class Flow:
             if step not in found:
                 found.add(step)
                 for version in self.visits[step].inputs.values():
-                    if by_generators or version.snapshot.has != Has.GENERATOR:
+                    if by_generators or not version.snapshot.is_generator:
                         add(version)
         return found
 
@@ -249,8 +251,11 @@ class Flow:
             said = effects.changes(by_libraries=not has_changed or code.has_branch)
             given = effects.given_to_modules()
             found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
-        # The survey looks for where an axis may land, which a mere suspicion should not decide.
-        found |= effects.given_in_branches(only_learners=self._is_survey)
+        found |= effects.learners_in_branches()
+        # Not in a survey, since a mere suspicion should not decide where an axis lands.
+        if visit.level is Level.DIFFERS and not (self._is_survey or effects.writer()):
+            was_idle = statement.was_idle and not has_changed
+            found |= unseen.within_reach(effects, functools.partial(_differs, visit), was_idle)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
         # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}
@@ -331,7 +336,8 @@ class Flow:
                 and (level is Level.DIFFERS or name not in statement.bound)
             ):
                 is_in_branch = code.has_branch or name not in statement.bound
-                (visit.inputs if is_in_branch else visit.spare)[name] = old
+                # If the step has also changed it, `old` is already what it made of its input.
+                (visit.inputs if is_in_branch else visit.spare).setdefault(name, old)
             if name in statement.bound:
                 self.ties.cut(name)
             visit.outputs.add(name)
@@ -348,11 +354,12 @@ class Flow:
         self.ties.link(statement.links)
         for name in statement.bound if differs else ():  # it may have chosen another of its inputs
             is_choice = code.has_branch or not statement.is_observed
-            others = (near if is_choice else self.ties.around(self.ties[name])) - {name}
+            returned = self.ties.around(shared & visit.effects.returned())
+            others = (near if is_choice else self.ties.around(self.ties[name]) | returned) - {name}
             if (
                 name in self.names
                 and self.names[name].snapshot.identity
-                and (code.has_subscript or is_choice)
+                and (code.has_subscript or is_choice or returned)
             ):
                 others = {
                     n
@@ -375,6 +382,11 @@ class Flow:
         self.names[name] = Version(
             Value(name, step, level, fixed), state, 0, levels, fixed, functions
         )
+
+
+def _differs(visit: Visit, path: str) -> bool:
+    inputs = (each for read, each in visit.inputs.items() if overlap(read, path))
+    return any(each.level_at(path) is Level.DIFFERS for each in inputs)
 
 
 def _literal_fields(step: Step, visit: Visit, name: str, state: State) -> frozenset[str]:

@@ -82,6 +82,14 @@ class Plan:
             lines.append(f"# {step.source.label}, line {step.node.lineno}\n{text}")
         return {"Each job first runs": "\n".join(lines)} if lines else {}
 
+    def is_borrowed(self, name: str) -> bool:
+        """Whether a trial has given the name an object that belongs to a value which is copied."""
+        now, wanted = self._timeline.now(name), self._flow.names[name].state
+        if not (now and wanted) or now.origin == wanted.origin:
+            return False
+        copied = filter(None, map(self._record.latest.get, self.needed - self.remade))
+        return any(now.snapshot.identity in each.parts for each in copied)
+
     def _bound(self, step: Step) -> set[str]:
         if step.statement:
             return step.statement.bound | step.code.binds

@@ -84,21 +84,30 @@ class Effects:
 
         return self._through(given)
 
-    def given_in_branches(self, only_learners: bool) -> set[str]:
-        """The objects that it gives to calls which may not have been made, and so were not seen."""
-        code = self.scope.code
-        if not (code.has_branch or code.has_loop) or self.writer():
+    def learners_in_branches(self) -> set[str]:
+        """The models and optimisers that it gives to calls which may not have been made."""
+        if not self.scope.code.has_branch or self.writer():
             return set()
-        calls = [c for c in code.calls if not (self.shows(c, True) or self._is_idle(c))]
-        given = (e for c in calls if code.has_branch for e in (c, *syntax.arguments(c)))
+        calls = (c for c in self.scope.code.calls if not (self.shows(c, True) or self._is_idle(c)))
+        given = (each for call in calls for each in (call, *syntax.arguments(call)))
         paths = {path for each in given for path in self._origins(each)}
-        found = {path for path in paths if self.scope.snapshot(root(path)).has & Has.LEARNER}
-        if only_learners or any(root(self.scope.module_of(c)) in _PLOTTERS for c in self.calls):
-            return found
-        optional = _in_branches(code.node)
-        given = (e for c in calls if c in optional or self._is_chosen(c) for e in c.args)
-        paths = set(map(syntax.dotted, given))
-        return found | {path for path in paths if self.scope.snapshot(root(path)).identity}
+        return {path for path in paths if self.scope.snapshot(root(path)).has & Has.LEARNER}
+
+    def plots(self) -> bool:
+        return any(root(self.scope.module_of(call)) in _PLOTTERS for call in self.calls)
+
+    def returned(self) -> set[str]:
+        """The names whose own objects its functions may give back, in one of their branches."""
+
+        def given_back(code: Code) -> Iterator[str]:
+            nodes = ast.walk(code.node) if code.has_branch and code is not self.scope.code else ()
+            for value in (n.value for n in nodes if isinstance(n, ast.Return) and n.value):
+                for part in (value, *ast.iter_child_nodes(value)):
+                    is_itself = part is value or isinstance(value, ast.IfExp | ast.Tuple)
+                    if is_itself and (path := syntax.dotted(part)):
+                        yield from self._sources(code, path)
+
+        return set(map(root, self._through(given_back))) if self.scope.functions else set()
 
     def _is_chosen(self, call: ast.Call) -> bool:
         """Whether it calls a function's or a loop's own variable, as `f(x) for f in steps` does."""
@@ -346,17 +355,6 @@ def _may_change(callee: str) -> bool:
 def _selects(call: ast.Call) -> bool:
     texts = (str(getattr(node, "value", "")) for node in ast.walk(call))
     return any(re.match(r"(?i)\s*select\s", text) for text in texts)
-
-
-def _in_branches(top: ast.AST) -> set[ast.AST]:
-    """The nodes under a condition, with the conditions themselves."""
-    kinds = (ast.If, ast.IfExp, ast.BoolOp, ast.Match)
-    nodes = (
-        node
-        for node in ast.walk(top)
-        if isinstance(node, kinds) or any(each.ifs for each in getattr(node, "generators", ()))
-    )
-    return {inner for node in nodes for inner in ast.walk(node)}
 
 
 def _loops(code: Code) -> list[ast.AST]:
