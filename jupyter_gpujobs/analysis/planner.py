@@ -97,6 +97,14 @@ class Planner:
         for step, visit in needs.flow.visits.items():
             if step.statement and (visit.level or step in needs.again):
                 used |= {*map(root, visit.inputs), *step.statement.unseen}
+        # A run that is no part of the notebook may have changed what a later cell then read.
+        above = {s.statement for s in job.steps if s.statement and not s.statement.run.is_sweep}
+        touched: set[str] = set()
+        for statement in self._record.statements:
+            if statement in above:
+                used |= touched & statement.effects.scope.bindings.keys()
+            else:
+                touched |= statement.unseen.keys()
         return None if self._record.refresh(used, self._checked) else needs
 
     def _for_function(self, timeline: Timeline) -> tuple[Plan, None] | None:

@@ -159,6 +159,12 @@ RIGHT = {
         "k = 0\nx = []\nfor _ in range(2): x += [k]\n---\n%%gpu_sweep k=[1]\nx",
         [[1, 1]],
     ),
+    "a large array that an earlier run of a cell has changed": (
+        "#a\nimport numpy\nx = numpy.ones(10**5)\n---\n"
+        + "#b\ny = numpy.add(x, 1, x).sum()\n---\n" * 2
+        + "#s\n%%gpu_sweep n=[1]\nint(y) * n",
+        [200_000],
+    ),
     "a trial with the same id": (
         "#a\nw = [0]\n---\n#b\nw[0] += 7\n---\n#b\n%%gpu_sweep lr=[2]\nw[0] += lr\nw",
         [[2]],

@@ -78,7 +78,7 @@ class Statement:
     is_observed: bool = True  # False if it ran before the record began
     can_run: bool = True  # False if it stands for something that has no text
     seconds: float = 0.0
-    was_idle: bool = False  # it made only empty containers, or its loop assigned nothing
+    was_idle: bool = False  # it made an empty container, or its loop assigned nothing
     made: dict[str, Snapshot | None] = field(default_factory=dict)  # None for a deleted name
     bound: set[str] = field(default_factory=set)  # of those; it changed the rest in place
     unsure: set[str] = field(default_factory=set)  # what it or a neighbour changed
@@ -330,8 +330,8 @@ class Record:
         new = [
             self.value(n) for n in names if self._addresses.get(n, id(MISSING)) != id(self.value(n))
         ]
-        is_empty = all(id(type(each)) in _CONTAINERS and not each for each in new)
-        statement.was_idle = is_empty and bool(new or code.has_loop)
+        has_empty = any(id(type(each)) in _CONTAINERS and not each for each in new)
+        statement.was_idle = has_empty or (code.has_loop and not new)
         for name in sorted(name for name in names if not is_package(name)):
             value = self.value(name)
             is_sure = name in sure and statement.can_run and value is not MISSING

@@ -110,7 +110,7 @@ class Flow:
             scope.freeze()
         visit, after = Visit(effects, step.level), self._timeline.after[statement]
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
-        stale = self._read(visit, statement, stored)
+        self._read(visit, statement, stored)
         if self._is_run_all:
             module = self._timeline.edited_module(statement)
             visit.edited = module or self.saved.edited(statement, effects)
@@ -125,7 +125,7 @@ class Flow:
         if step in self._again:
             is_repeatable = step.code.is_plain or not self._is_run_all
             visit.level = max(visit.level, Level.EQUAL if is_repeatable else Level.REMADE)
-        self._change(step, visit, after, stored, stale)
+        self._change(step, visit, after, stored)
         self._bind_all(step, visit, after)
         if self._is_run_all:
             differs = visit.level is Level.DIFFERS and not (is_kept or step.is_redrawn)
@@ -145,11 +145,9 @@ class Flow:
         is_exact = all(path.partition(".")[2] in state.snapshot.fields for path in paths)
         return paths if is_exact or state.snapshot.kind == MODULE else ()
 
-    def _read(
-        self, visit: Visit, statement: Statement, stored: dict[str, tuple[str, ...]]
-    ) -> set[str]:
-        """Note a step's inputs. Returns the names that were otherwise when it ran."""
-        scope, stale = visit.effects.scope, set()
+    def _read(self, visit: Visit, statement: Statement, stored: dict[str, tuple[str, ...]]) -> None:
+        """Note a step's inputs, and whether they were otherwise when it ran."""
+        scope = visit.effects.scope
         paths = [*scope.paths, *map(name_of, scope.packages)]
         paths += [ENVIRONMENT] * bool(scope.code.calls and ENVIRONMENT in self.names)
         for name, fields in stored.items():
@@ -171,9 +169,7 @@ class Flow:
             if not version and seen:
                 visit.missing.append(name)
             if not (path.endswith(HOLDER) or are_alike(version and version.state, seen, rest)):
-                stale.add(name)
                 visit.level = Level.DIFFERS
-        return stale
 
     def _level_of(self, step: Step, visit: Visit, name: str) -> Level:
         """The level of one thing that a step makes."""
@@ -192,7 +188,6 @@ class Flow:
         visit: Visit,
         after: dict[str, State | None],
         stored: dict[str, tuple[str, ...]],
-        stale: set[str],
     ) -> None:
         statement = step.statement
         assert statement
@@ -212,7 +207,7 @@ class Flow:
                 name, Write(step, paths, level, True), after.get(name, seen), self._held(visit)
             )
             visit.outputs.add(name)
-        could = self._could_change(step, visit, bool(changed), stale)
+        could = self._could_change(step, visit, bool(changed))
         level = visit.level if visit.level is Level.DIFFERS else Level(min(1, step in self._again))
         differing = {n for n in visit.outputs if visit.level is Level.DIFFERS}
         tied = {n for name in could | differing for n in self.ties[root(name)]}
@@ -236,9 +231,7 @@ class Flow:
     def _is_apart(self, name: str) -> bool:
         return name in self.names and self.names[name].value.level is Level.DIFFERS
 
-    def _could_change(
-        self, step: Step, visit: Visit, has_changed: bool, stale: set[str]
-    ) -> set[str]:
+    def _could_change(self, step: Step, visit: Visit, has_changed: bool) -> set[str]:
         """What a step might change in a job, though it did not when it ran."""
         assert step.statement
         if not (visit.level is Level.DIFFERS or self._is_survey or step in self._again):
@@ -261,8 +254,8 @@ class Flow:
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}
         read = effects.scope.bindings.keys() & names.keys()
         found |= {name for name in read if names[name].snapshot.identity in made}
-        if stale and not has_changed:  # an earlier run of the line may have done its work
-            found |= stale & self._timeline.changed_by(code.node)
+        if visit.level is Level.DIFFERS:  # an earlier run of the line may have done its work
+            found |= read & self._timeline.changed_by(code.node)
         if found and not code.has_branch and (statement.written or effects.writer()):
             return {*code.stores, *code.edits, *(said & {ENVIRONMENT})}
         return found
