@@ -97,7 +97,8 @@ def own_state(generator: Any) -> bytes:
         return repr(generator.getstate()).encode()
     bits = getattr(generator, "bit_generator", None)
     state = bits.state if bits else generator.get_state(legacy=False)
-    return b"".join(map(_plain_bytes, _leaves(state)))
+    spawned = getattr(getattr(bits, "seed_seq", None), "n_children_spawned", 0)
+    return b"".join(map(_plain_bytes, [*_leaves(state), spawned]))
 
 
 def _leaves(state: Any) -> list[Any]:

@@ -466,6 +466,24 @@ UNSEEN = {
         "y = numpy.nan_to_num(x, copy=not k)",
         "str(x)",
     ),
+    "an empty selection": ("d = [[1], [2]]", "some = d[:k]\nfor e in some: e.append(0)", "d"),
+    "one of two objects": ("c, d = [1], [2]", "e = [c, d][k]\ne.append(0)", "d"),
+    "an object that a branch adds": (
+        "d, e = [1], []",
+        "if k: e.append(d)\nfor x in e: x.append(0)",
+        "d",
+    ),
+    "a field by its position": (
+        "import dataclasses\n@dataclasses.dataclass\nclass C:\n    n: int = 0",
+        "c = C(k)\nm = c.n * 2",
+        "m",
+    ),
+    "a field of a preset": ("", "c = [dict(n=1), dict(n=5)][k]\nm = c['n'] * 2", "m"),
+    "a field that is overridden": (
+        "more = [{}, {'n': 5}]",
+        "c = {'n': 3, **more[k]}\nm = c['n'] * 2",
+        "m",
+    ),
     "a helper that gives its argument back": (
         "d = [1]\ndef prepare(x):\n    if k: return x\n    return list(x)",
         "e = prepare(d)\ne.append(2)",
@@ -492,7 +510,7 @@ def test_a_print_is_not_blamed_for_the_change_of_a_large_value(shared, shared_wo
     text = """
         n = 1
         rows = [[n] for _ in range(90)]
-        others = [[[0] for _ in range(300)] for _ in range(9)]
+        a, b, c, d, e, f = ([[0] for _ in range(190)] for _ in range(6))
         rows.append([7])
         print(rows[0], len(str(rows)))
         ---
@@ -516,14 +534,60 @@ def test_a_new_array_at_the_old_address_is_a_change(shared, shared_workspace, ro
 
 
 @pytest.mark.heavy
-def test_so_is_a_new_tensor_on_a_device(shared, shared_workspace):
-    body = "for _ in range(2): w = w + lr\nw.shape[0]"
-    above = "import torch\nlr = 1\nw = torch.zeros(2, device='meta')\nsame = torch.zeros(2, device='meta')"
-    text = (
-        f"#a\n{above}\n---\n#b\n{body}, same.ndim\n---\n#b\n%%gpu_sweep lr=[2]\n{body}, same.ndim"
-    )
-    said = play_notebook(shared, shared_workspace, text).stream("stdout")
-    assert "`w = torch.zeros" in said and "same" not in said
+def test_so_is_a_tensors_new_memory_at_the_old_address_of_a_device(shared):
+    shared.run("""
+        import torch
+        from jupyter_gpujobs.analysis.observing.walking import Known, Walk
+        def look(): return Walk(Known({}, lambda package: False)).run(w).digest
+        w = torch.zeros(2, device="meta")  # where every address is 0
+        first, second = look(), look()
+        w.data = w + 1
+    """)
+    assert shared.value("first == second != look()")
+
+
+# Each has a value, a trial that changes it, and what the trial gives after a restart.
+TRIED = {
+    "a column of texts": (
+        "d = pandas.DataFrame({'s': ['a']})",
+        "d['s'] = d['s'] + '!'\nd.s[0]",
+        "a!",
+    ),
+    "a long one": (
+        "d = pandas.DataFrame({'s': ['abc'] * 10**5})",
+        "for _ in range(2): d['s'] = d['s'].str.swapcase().str[1:]\nd.s[0]",
+        "c",
+    ),
+    "the names of columns": (
+        "d = pandas.DataFrame({'a': [1], 'b': [2]})",
+        "d.columns = list(d.columns[::-1])\nint(d.a[0])",
+        2,
+    ),
+    "a view": (
+        "x = numpy.arange(10).reshape(5, 2)\nrow = x[0]",
+        "n = int(row[0])\nfor at in range(1, 5): row = x[at]\nn",
+        0,
+    ),
+    "a NumPy number": ("d = {'y': numpy.int64(-1)}", "d['y'] -= 1\nint(d['y'])", -2),
+    "a generator's children": (
+        "r = numpy.random.default_rng(0)",
+        "r.spawn(1)[0].bit_generator.seed_seq.spawn_key[0]",
+        0,
+    ),
+}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("above", "body", "result"), TRIED.values(), ids=TRIED)
+def test_a_trials_change_to_a_table_or_an_array_is_seen(
+    shared, shared_workspace, above, body, result
+):
+    cells = [
+        f"#a\nimport numpy, pandas\n{above}",
+        f"#b\n{body}",
+        f"#b\n%%gpu_sweep run=range(1)\n{body}",
+    ]
+    assert swept(shared, shared_workspace, "\n---\n".join(cells)) == [result]
 
 
 def test_a_branch_that_no_axis_decides_is_taken_as_it_was_seen(shared, shared_workspace):

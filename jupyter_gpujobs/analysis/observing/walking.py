@@ -271,7 +271,9 @@ class Walk:
         return is_local
 
     def value(self, obj: Any) -> None:
-        self._marks.append(hash(obj) if obj == obj else 0)  # each NaN has a hash of its own
+        self._marks.append(found := hash(obj) if obj == obj else 0)  # each NaN has its own hash
+        if found == -2:  # which -1 has too
+            self._marks.append(bool(obj == -2))
 
     def constant(self, obj: Any) -> None:
         self._unread(obj)
@@ -320,13 +322,25 @@ class Walk:
 
     def table(self, obj: Any) -> None:
         """One of pandas's objects, which fill caches whenever they are read."""
+        if (column := variables(obj).get("_pa_array")) is not None:
+            return self._arrow(column)
         if (manager := variables(obj).get("_mgr")) is None:
             return self.reduced(obj, copies=False)
         self._part(obj)
         blocks = [(each.values, each.mgr_locs.as_array.tobytes()) for each in manager.blocks]
         has = self.found.has
-        self._temporarily([*manager.axes, *blocks, obj.attrs])
+        self._temporarily([*manager.axes, *blocks, obj.attrs, variables(obj).get("_name")])
         self.found.has = has
+
+    def _arrow(self, column: Any) -> None:
+        """Arrow's data is replaced and never changed, so a large column need not be read."""
+        self._marks.append(hash(column.type))
+        if column.get_total_buffer_size() >= _LARGE and not self._is_copy:
+            self._marks += [id(column), serials.of(column)]
+            return
+        for chunk in column.chunks:
+            buffers = [each for each in chunk.buffers() if each is not None]
+            self._marks += [chunk.offset, len(chunk), *map(xxh3_64_intdigest, buffers)]
 
     def array(self, obj: Any) -> None:
         numpy, whole = sys.modules["numpy"], obj
@@ -341,6 +355,8 @@ class Walk:
             self._pending += self._state_of(obj).values()
         if whole.flags.forc and not whole.dtype.hasobject:
             start = whole.__array_interface__["data"][0]
+            if whole is not obj:
+                self._marks += [obj.__array_interface__["data"][0] - start, obj.strides]
             return self._buffer((start, start + whole.nbytes), whole.base is not None)
         self._part(whole)
         if not self._meets_bulk(whole, whole.size):
@@ -357,6 +373,7 @@ class Walk:
         try:
             version = 0 if obj.is_inference() else obj._version
             self._marks += [version, tuple(obj.shape), id(obj.dtype)]
+            self._marks += [obj.storage_offset(), obj.stride()]
             start, size = (storage := obj.untyped_storage()).data_ptr(), storage.nbytes()
         except (RuntimeError, ValueError):  # it is sparse, lazy, or a wrapper of others
             self.found.has |= Has.DEVICE

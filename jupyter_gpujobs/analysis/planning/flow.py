@@ -1,6 +1,5 @@
 """Following values through the notebook as Run All would run it, to see which differ from the record."""
 
-import ast
 import functools
 from collections.abc import Collection, Iterable
 
@@ -11,9 +10,9 @@ from ..reading import syntax
 from ..reading.code import of_function
 from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.scope import Binding, Scope
-from ..reading.syntax import Function, named_values, overlap, root
-from ..snapshots import DEFINITION, MODULE, is_package, name_of, token
-from . import unseen
+from ..reading.syntax import Function, overlap, root
+from ..snapshots import DEFINITION, MODULE, is_package, name_of
+from . import literals, unseen
 from .saved import Saved
 from .steps import Level, Step
 from .streams import Streams
@@ -127,11 +126,26 @@ class Flow:
             visit.level = max(visit.level, Level.EQUAL if is_repeatable else Level.REMADE)
         self._change(step, visit, after, stored)
         self._bind_all(step, visit, after)
+        self._tie_choices(statement, visit)
         if self._is_run_all:
             differs = visit.level is Level.DIFFERS and not (is_kept or step.is_redrawn)
             self.streams.end(step, statement, visit.start, differs, step in self._again)
         self.saved.note(statement, effects, visit.level is Level.DIFFERS and not is_kept)
         return visit
+
+    def _tie_choices(self, statement: Statement, visit: Visit) -> None:
+        """Note that what a step makes may hold objects which an axis can choose, and did not."""
+        if visit.level is not Level.DIFFERS or self._is_survey:
+            return
+        differs = functools.partial(_differs, visit)
+        chosen = self.ties.around(unseen.choosable(visit.effects, differs, statement.was_idle))
+        chosen = {
+            n for n in chosen & self.names.keys() if self.names[n].snapshot.kind != DEFINITION
+        }
+        for name in (
+            n for n in visit.outputs & self.names.keys() if self.names[n].snapshot.identity
+        ):
+            self.ties.link(p for other in chosen - {name} for p in ((name, other), (other, name)))
 
     def _stored(
         self, step: Step, scope: Scope, name: str, after: dict[str, State | None]
@@ -339,7 +353,7 @@ class Flow:
                     () if statement.is_observed else tuple(code.functions)
                 )
                 fixed = (
-                    _literal_fields(step, visit, name, state) if level and state else frozenset()
+                    literals.fields(step, visit, name, state) if level and state else frozenset()
                 )
                 self._bind(step, name, state, level, functions, fixed)
             else:
@@ -380,32 +394,3 @@ class Flow:
 def _differs(visit: Visit, path: str) -> bool:
     inputs = (each for read, each in visit.inputs.items() if overlap(read, path))
     return any(each.level_at(path) is Level.DIFFERS for each in inputs)
-
-
-def _literal_fields(step: Step, visit: Visit, name: str, state: State) -> frozenset[str]:
-    """The fields of settings that the code gives one literal value, whatever it reads."""
-    if not state.snapshot.fields or any(c.has_branch or c.has_loop for c in visit.effects.called):
-        return frozenset()
-    inputs = visit.inputs.values()
-    makers = [each.value.binder for each in inputs if each.snapshot.kind == DEFINITION]
-    if any(
-        each.level_at(path) and each.snapshot.fields and each.snapshot.kind != DEFINITION
-        for path, each in visit.inputs.items()
-    ):
-        return frozenset()  # other settings may override them
-    given: dict[str, list[object]] = {}
-    for each in filter(None, [step, *makers]):
-        for word, value in (pair for node in ast.walk(each.node) for pair in named_values(node)):
-            is_fixed = isinstance(value, ast.Constant) and value not in each.edits
-            given.setdefault(word, []).append(
-                token(getattr(value, "value", 0)) if is_fixed else None
-            )
-    return frozenset(
-        f"{name}.{path}"
-        for path, recorded in state.snapshot.fields.items()
-        if recorded in (tokens := given.get(syntax.leaf(path), [])) and None not in tokens
-        if not any(
-            overlap(f"{name}.{path}", key) or syntax.leaf(key) == syntax.leaf(path)
-            for key in step.keys
-        )
-    )

@@ -9,48 +9,52 @@ from ..reading.effects import Effects
 from ..reading.scope import Scope
 from ..snapshots import Has
 
+Differs = Callable[[str], bool]  # whether a path has another value in a job
 
-def within_reach(effects: Effects, differs: Callable[[str], bool], was_idle: bool) -> set[str]:
+
+def within_reach(effects: Effects, differs: Differs, was_idle: bool) -> set[str]:
     """The names of the objects that those parts could change.
 
-    `differs` tells the paths that have other values in a job. `was_idle` says that the statement
-    had nothing to go through when it ran, and so all of it is unseen.
+    `was_idle` says that the statement had nothing to go through, and so all of it is unseen.
     """
-    scope = effects.scope
-
-    def scope_of(nodes: list[ast.AST]) -> Scope:
-        lines = [n if isinstance(n, ast.stmt) else ast.Expr(n) for n in nodes]  # type: ignore[arg-type]
-        block = ast.If(ast.Constant(True), lines, [])
-        return Scope(Code(block), scope.binding, scope.definitions)
-
-    acts = effects.acts() or scope.functions
+    scope, acts = effects.scope, effects.acts() or effects.scope.functions
     if not (acts or scope.code.binds) or effects.plots():
         return set()
     # These change by being used, and by as much as the swept value says.
-    found = {
-        n for n, each in scope.bindings.items() if each.snapshot.has & (Has.STREAM | Has.ITERATOR)
-    }
-    parts = [
-        part
-        for choice, chosen in _choices(scope.code.node)
-        if any(map(differs, scope_of([choice]).paths))
-        for part in chosen
-    ]
+    moving = Has.STREAM | Has.ITERATOR
+    found = {name for name, each in scope.bindings.items() if each.snapshot.has & moving}
     options = (
         k for call in scope.code.calls for k in call.keywords if k.arg in ("inplace", "copy")
     )
-    is_whole = bool(was_idle and acts) or any(
-        map(differs, scope_of([each.value for each in options]).paths)
+    if (was_idle and acts) or any(map(differs, _part(scope, [k.value for k in options]).paths)):
+        return found | _objects(scope)
+    unseen = _decided(scope, differs)
+    # Not a class that a branch chooses, which would make suspects of all its instances.
+    return (
+        found | _objects(unseen, Has.CLASS) if Effects(unseen).acts() or unseen.functions else found
     )
-    unseen = scope if is_whole else scope_of(parts)
-    if is_whole or Effects(unseen).acts() or unseen.functions:
-        # Not a class that a branch chooses, which would make suspects of all its instances.
-        passed_over = Has.CLASS * (not is_whole)
-        held = ((name, each.snapshot) for name, each in unseen.bindings.items())
-        found |= {
-            n for n, each in held if each.identity and not (each.has & passed_over or each.home)
-        }
-    return found
+
+
+def choosable(effects: Effects, differs: Differs, was_idle: bool) -> set[str]:
+    """The names of the objects that those parts could put into what the statement makes."""
+    return _objects(effects.scope if was_idle else _decided(effects.scope, differs), Has.CLASS)
+
+
+def _objects(scope: Scope, without: int = 0) -> set[str]:
+    held = ((name, each.snapshot) for name, each in scope.bindings.items())
+    return {name for name, each in held if each.identity and not (each.has & without or each.home)}
+
+
+def _decided(scope: Scope, differs: Differs) -> Scope:
+    """The parts that an axis decides on."""
+    choices = _choices(scope.code.node)
+    chosen = (parts for test, parts in choices if any(map(differs, _part(scope, [test]).paths)))
+    return _part(scope, [part for parts in chosen for part in parts])
+
+
+def _part(scope: Scope, nodes: Sequence[ast.AST]) -> Scope:
+    lines = [n if isinstance(n, ast.stmt) else ast.Expr(n) for n in nodes]  # type: ignore[arg-type]
+    return Scope(Code(ast.If(ast.Constant(True), lines, [])), scope.binding, scope.definitions)
 
 
 def _choices(node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.AST]]]:
@@ -66,6 +70,8 @@ def _choices(node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.AST]]]:
             yield subject, [line for case in cases for line in case.body]
         case ast.Call(func=ast.Call() | ast.Subscript() as callee):
             yield from [(callee, [node])] if _is_looked_up(callee) else ()
+        case ast.Subscript(ast.List() | ast.Tuple() | ast.Dict() as options, index):
+            yield index, [options]
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             yield from ((test, [node]) for each in node.generators for test in each.ifs)
     if not isinstance(node, (*syntax.FUNCTIONS, ast.Lambda)):
