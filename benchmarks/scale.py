@@ -31,6 +31,19 @@ def finish(sweep, **figures):
 kernel = psutil.Process()
 """
 MEASUREMENTS = {
+    "between two jobs on one slot": """
+import statistics, torch
+def work(n):
+    start = time.time()
+    layer = torch.nn.Linear(8, 1)
+    optimiser = torch.optim.Adam(layer.parameters())
+    layer(torch.ones(8)).backward()
+    optimiser.step()
+    time.sleep(0.05)
+    return start, time.time()
+times = launch(work, grid(n=range(30))).results()
+print(json.dumps({"ms": 1000 * statistics.median(b[0] - a[1] for a, b in zip(times, times[1:]))}))
+""",
     "launch of 10,000 configs": """
 configs = grid(index=range(10_000))
 seconds = timed(lambda: launch(nap, configs, name="x"))

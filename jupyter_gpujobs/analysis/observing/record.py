@@ -327,16 +327,13 @@ class Record:
             sure |= self._bound_by_text.get(ast.dump(code.node), set()) | self._starred(code)
         if code.binds_unnamed or scope.looks_up or growth != expected:
             names |= {*self.variables(), *(n for n in self.latest if n not in namespace)}
-        new = [
-            self.value(n) for n in names if self._addresses.get(n, id(MISSING)) != id(self.value(n))
-        ]
-        has_empty = any(id(type(each)) in _CONTAINERS and not each for each in new)
-        statement.was_idle = has_empty or (code.has_loop and not new)
+        new = []
         for name in sorted(name for name in names if not is_package(name)):
             value = self.value(name)
             is_sure = name in sure and statement.can_run and value is not MISSING
             if self._addresses.get(name, id(MISSING)) == id(value) and not is_sure:
                 continue
+            new += [value] * (self._addresses.get(name, id(MISSING)) != id(value))
             for earlier in self._unlooked.pop(name, ()):  # its old value can no longer be looked at
                 earlier.unsure.add(name)
             self._ties.cut(name)
@@ -346,6 +343,8 @@ class Record:
             if value is MISSING:
                 del self._addresses[name]
                 self._forget_bulks(self.latest.pop(name).bulks)
+        has_empty = any(id(type(each)) in _CONTAINERS and not each for each in new)
+        statement.was_idle = has_empty or (code.has_loop and not new)
         if statement.bound and (code.binds_unnamed or scope.looks_up):
             made = ((name, statement.made[name]) for name in statement.bound)
             constant = {name for name, each in made if each and (each.atom or each.home)}

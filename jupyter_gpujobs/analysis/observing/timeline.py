@@ -55,16 +55,20 @@ class Timeline:
         at = bisect.bisect_left(self._serials.get(name, []), serial)
         return self._serials[name][at - 1] if at else 0
 
-    def changed_by(self, node: ast.AST) -> set[str]:
-        """What any run of that line has changed in place."""
-        return self._changed_by_text.get(ast.dump(node), set())
+    def changed_by(self, node: ast.AST, names: set[str]) -> set[str]:
+        """Those of the names that any run of that line has changed in place."""
+        if not (names := names & self._changers.keys()):
+            return set()
+        text = ast.dump(node)
+        return {name for name in names if text in self._changers[name]}
 
     @functools.cached_property
-    def _changed_by_text(self) -> dict[str, set[str]]:
+    def _changers(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for each, after in self.after.items():
-            if changed := after.keys() - each.bound:
-                found.setdefault(ast.dump(each.code.node), set()).update(changed)
+            text = ast.dump(each.code.node) if (changed := after.keys() - each.bound) else ""
+            for name in changed:
+                found.setdefault(name, set()).add(text)
         return found
 
     @functools.cached_property

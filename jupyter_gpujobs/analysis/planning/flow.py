@@ -138,7 +138,9 @@ class Flow:
         if visit.level is not Level.DIFFERS or self._is_survey:
             return
         differs = functools.partial(_differs, visit)
-        chosen = self.ties.around(unseen.choosable(visit.effects, differs, statement.was_idle))
+        if not (chosen := unseen.choosable(visit.effects, differs, statement.was_idle)):
+            return
+        chosen = self.ties.around(chosen)
         chosen = {
             n for n in chosen & self.names.keys() if self.names[n].snapshot.kind != DEFINITION
         }
@@ -260,7 +262,7 @@ class Flow:
             found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
         found |= effects.learners_in_branches()
         # Not in a survey, since a mere suspicion should not decide where an axis lands.
-        if visit.level is Level.DIFFERS and not (self._is_survey or effects.writer()):
+        if visit.level is Level.DIFFERS and not self._is_survey:
             was_idle = statement.was_idle and not has_changed
             found |= unseen.within_reach(effects, functools.partial(_differs, visit), was_idle)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
@@ -269,7 +271,7 @@ class Flow:
         read = effects.scope.bindings.keys() & names.keys()
         found |= {name for name in read if names[name].snapshot.identity in made}
         if visit.level is Level.DIFFERS:  # an earlier run of the line may have done its work
-            found |= read & self._timeline.changed_by(code.node)
+            found |= self._timeline.changed_by(code.node, read)
         if found and not code.has_branch and (statement.written or effects.writer()):
             return {*code.stores, *code.edits, *(said & {ENVIRONMENT})}
         return found

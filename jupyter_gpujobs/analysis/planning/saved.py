@@ -26,9 +26,11 @@ class Saved:
 
     def note(self, statement: Statement, effects: Effects, differs: bool) -> None:
         self._above.add(statement)
-        if differs and not (statement.written or statement.run.is_setup):
-            cause = f"{statement.quote()} may save for a swept value, and a save does not run again"
-            self.differing |= dict.fromkeys(_destinations(effects), cause)
+        may_save = differs and statement.named and not (statement.written or statement.run.is_setup)
+        for path in _destinations(effects) if may_save else ():
+            self.differing[path] = (
+                f"{statement.quote()} may save for a swept value, and a save does not run again"
+            )
         for path in statement.written:
             self.forget(path)
             if statement.run.is_setup:

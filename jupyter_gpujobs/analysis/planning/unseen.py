@@ -17,27 +17,28 @@ def within_reach(effects: Effects, differs: Differs, was_idle: bool) -> set[str]
 
     `was_idle` says that the statement had nothing to go through, and so all of it is unseen.
     """
-    scope, acts = effects.scope, effects.acts() or effects.scope.functions
-    if not (acts or scope.code.binds) or effects.plots():
-        return set()
+    scope, moving = effects.scope, Has.STREAM | Has.ITERATOR
     # These change by being used, and by as much as the swept value says.
-    moving = Has.STREAM | Has.ITERATOR
     found = {name for name, each in scope.bindings.items() if each.snapshot.has & moving}
-    options = (
-        k for call in scope.code.calls for k in call.keywords if k.arg in ("inplace", "copy")
-    )
-    if (was_idle and acts) or any(map(differs, _part(scope, [k.value for k in options]).paths)):
-        return found | _objects(scope)
-    unseen = _decided(scope, differs)
-    # Not a class that a branch chooses, which would make suspects of all its instances.
-    return (
-        found | _objects(unseen, Has.CLASS) if Effects(unseen).acts() or unseen.functions else found
-    )
+    found = found if found and (scope.code.binds or _acts(scope)) else set()
+    calls = scope.code.calls
+    options = [k.value for call in calls for k in call.keywords if k.arg in ("inplace", "copy")]
+    if (was_idle and _acts(scope)) or (options and any(map(differs, _part(scope, options).paths))):
+        found |= _objects(scope)
+    elif (unseen := _decided(scope, differs)) and _acts(unseen):
+        # Not a class that a branch chooses, which would make suspects of all its instances.
+        found |= _objects(unseen, Has.CLASS)
+    return set() if found and (effects.plots() or effects.writer()) else found
 
 
 def choosable(effects: Effects, differs: Differs, was_idle: bool) -> set[str]:
     """The names of the objects that those parts could put into what the statement makes."""
-    return _objects(effects.scope if was_idle else _decided(effects.scope, differs), Has.CLASS)
+    unseen = effects.scope if was_idle else _decided(effects.scope, differs)
+    return _objects(unseen, Has.CLASS) if unseen else set()
+
+
+def _acts(scope: Scope) -> bool:
+    return bool(scope.functions) or Effects(scope).acts()
 
 
 def _objects(scope: Scope, without: int = 0) -> set[str]:
@@ -45,11 +46,15 @@ def _objects(scope: Scope, without: int = 0) -> set[str]:
     return {name for name, each in held if each.identity and not (each.has & without or each.home)}
 
 
-def _decided(scope: Scope, differs: Differs) -> Scope:
+def _decided(scope: Scope, differs: Differs) -> Scope | None:
     """The parts that an axis decides on."""
-    choices = _choices(scope.code.node)
-    chosen = (parts for test, parts in choices if any(map(differs, _part(scope, [test]).paths)))
-    return _part(scope, [part for parts in chosen for part in parts])
+    code = scope.code
+    calls_a_result = any(type(call.func) is ast.Call for call in code.calls)
+    if not (code.has_branch or code.has_loop or code.has_subscript or calls_a_result):
+        return None  # which spares a walk over most statements
+    choices = _choices(code.node)
+    chosen = [parts for test, parts in choices if any(map(differs, _part(scope, [test]).paths))]
+    return _part(scope, [part for parts in chosen for part in parts]) if chosen else None
 
 
 def _part(scope: Scope, nodes: Sequence[ast.AST]) -> Scope:
