@@ -144,6 +144,11 @@ LANDS = {
         "drop=[0.1]\ndrop.p",
         [0.1],
     ),
+    "a variable that a function computes from a number": (
+        "import numpy\nsigma = numpy.sqrt(0.5)",
+        "sigma=[0.25]\n-sigma",
+        [-0.25],
+    ),
     "a variable that is made from another kind of number": (
         LAYER + "lr = Drop(1000)",
         "lr=[0.1]\n-lr",

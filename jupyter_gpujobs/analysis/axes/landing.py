@@ -120,7 +120,7 @@ class Landing:
             return True
         if len(fields) == 1 and namesakes.reads(sites[0].step, path := next(iter(fields))):
             self.said.append(f"{key} replaces the variable, and not {path}")
-        elif number := len(sites) == 1 and namesakes.number_in(sites[0], kinds, key):
+        elif number := len(sites) == 1 and namesakes.number_in(sites[0], kinds):
             self._on_site(key, number)
             return True
         return False
@@ -325,7 +325,9 @@ class Landing:
         real = [p for p in found if not p.value or survey.uses().of_node(p.value) > Use.SHOWN]
         shown = [p for p in found if use is Use.NONE or p.step.statement]
         found, kinds = real if real or fields else shown, self._axes.plain.get(key, ())
-        found = [p for p in found if not (fields and kinds and self._namesakes.makes_object(p))]
+        found = [
+            p for p in found if not (fields and kinds and self._namesakes.makes_object(p.value))
+        ]
         fields = {p: s for p, s in fields.items() if not self._settings.passes_on(s, key, found)}
         options = [
             *(

@@ -43,19 +43,18 @@ class Namesakes:
         computes = (isinstance(value, ast.BinOp) or _computes(value, path) for value in values)
         return bool(values) and self.reads(sites[0].step, path) and not any(computes)
 
-    def makes_object(self, site: Site, name: str = "") -> bool:
-        """Whether its value is a class's instance, or that variable's is known to be no plain one."""
-        if not isinstance(site.value, ast.Call):
+    def makes_object(self, value: ast.expr | None) -> bool:
+        """Whether it calls a class, or puts a number into an array. It then computes nothing."""
+        if not isinstance(value, ast.Call):
             return False
-        if (statement := site.step.statement) and (made := statement.made.get(name)):
-            return not made.atom
-        target = self._signatures.callee(site.value)
-        return isinstance(target, type) and target.__module__ != "builtins"
+        target = self._signatures.callee(value)
+        is_class = isinstance(target, type) and target.__module__ != "builtins"
+        return is_class or syntax.callee(value) in ("tensor", "array", "asarray")
 
-    def number_in(self, site: Site, kinds: Collection[type], name: str = "") -> Site | None:
+    def number_in(self, site: Site, kinds: Collection[type]) -> Site | None:
         """The one number that an object is made from, if the swept values are of its kind."""
-        value = site.value if self.makes_object(site, name) else None
-        while isinstance(value, ast.Call):
+        value = site.value if isinstance(site.value, ast.Call) else None
+        while isinstance(value, ast.Call) and self.makes_object(value):
             given = [a for a in syntax.arguments(value) if type(getattr(a, "value", 0)) is not bool]
             value = given[0] if len(given) == 1 else None
         kind = type(value.value) if isinstance(value, ast.Constant) else None
