@@ -53,7 +53,7 @@ class Namesakes:
 
     def number_in(self, site: Site, kinds: Collection[type]) -> Site | None:
         """The one number that an object is made from, if the swept values are of its kind."""
-        value = site.value if isinstance(site.value, ast.Call) else None
+        value: ast.expr | None = site.value if isinstance(site.value, ast.Call) else None
         while isinstance(value, ast.Call) and self.makes_object(value):
             given = [a for a in syntax.arguments(value) if type(getattr(a, "value", 0)) is not bool]
             value = given[0] if len(given) == 1 else None
