@@ -47,6 +47,7 @@ CHECKS = {
     "_inst": "random.random.__self__ is random._inst",
     "_internal": "'_internal' in inspect.signature(torch.TypedStorage.__init__).parameters",
     "_mgr": "pandas.Series([1])._mgr.blocks[0].mgr_locs.as_array.size",
+    "_pa_array": "vars(pandas.array(['a'], 'string[pyarrow]'))['_pa_array'].chunks",
     "_bit_generator": "numpy.random.mtrand._rand._bit_generator.state",
     "_abc": "type(collections.abc.Sized._abc_impl).__module__ == '_abc'",
     "_thread": "type(threading.Lock()).__module__ == '_thread'",
