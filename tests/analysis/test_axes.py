@@ -144,6 +144,11 @@ LANDS = {
         "drop=[0.1]\ndrop.p",
         [0.1],
     ),
+    "a variable that the cell reads before it makes an object of that name": (
+        LAYER + "drop = 0.5",
+        "drop=[0.25]\nfirst = -drop\ndrop = Drop(0.9)\nfirst, drop.p",
+        [(-0.25, 0.9)],
+    ),
     "a variable that a function computes from a number": (
         "import numpy\nsigma = numpy.sqrt(0.5)",
         "sigma=[0.25]\n-sigma",

@@ -22,6 +22,8 @@ class Namesakes:
     def assignments(self, key: str) -> list[Site]:
         """Those of the last statement above the cell to assign a variable, or the first in it."""
         survey = self._survey
+        if key in survey.body.needs & survey.body.binds & survey.flow.names.keys():
+            return []  # the cell reads the notebook's value too, so no one assignment stands for it
         above = (step for step in reversed(survey.sources) if step.statement)
         step = next((s for s in (*survey.job.body, *above) if key in s.code.binds), None)
         return [
