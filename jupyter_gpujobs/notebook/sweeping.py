@@ -40,14 +40,16 @@ class Sweeping:
         self._keys = keys = list(dict.fromkeys(key for config in configs for key in config))
         for name in kept:
             self._check_kept(name)
-        texts = {v for config in configs for v in config.values() if type(v) is str}
+        texts = {key: {c[key] for c in configs if type(c.get(key)) is str} for key in keys}
+        words = {key: set(IDENTIFIER.findall(" ".join(texts[key]))) for key in keys}
         types = {key: {type(each[key]) for each in configs if key in each} for key in keys}
         self._axes = Axes(
             keys,
             set(configs[0]).intersection(*configs) if configs else set(),
             [key for key, values in axes.items() if isinstance(values, range)],
             [key for key in keys if "." in key and self._leads_somewhere(key, axes)],
-            set(IDENTIFIER.findall(" ".join([*texts, text]))),
+            set(IDENTIFIER.findall(text)).union(*words.values()),
+            words,
             {key: self._functions(key) for key in keys},
             {key: kinds for key, kinds in types.items() if kinds <= ATOMS},
         )

@@ -333,6 +333,16 @@ CANNOT_LAND = {
     "misspelt": ("momentum = 1", "momentun=[2]\n-momentum", ["Did you mean momentum?"]),
     "abbreviated": ("learning_rate = 1", "lr=[2]\n-learning_rate", ["Did you mean learning_rate?"]),
     "read by nothing that is needed": ("lr = 1\nopt = [lr]", "lr=[2]\n5", ["Nothing that the job"]),
+    "the number of an object that nothing uses": (
+        "class D:\n    def __init__(s, p): s.p = p",
+        "drop=[0.1]\ndrop = D(0.5)\n1",
+        ["Nothing that the job"],
+    ),
+    "overwritten by setattr": (
+        "class C: lr = 1\nc = C()",
+        "c.lr=[2]\nsetattr(c, 'lr', 7)\n-c.lr",
+        ["`setattr(c, 'lr', 7)`", "overwrites it"],
+    ),
     "a library's default": (
         "import textwrap",
         "width=[2]\ntextwrap.wrap('a')",

@@ -30,6 +30,41 @@ RIGHT = {
         "import heapq\nk, d = 0, [1, 2]\nif k: top = heapq.heappop(d)\n---\n%%gpu_sweep k=[1]\nd",
         [[2]],
     ),
+    **{
+        f"a library's call that {why}": (
+            f"from heapq import heappop as take\nn, d, out = 1, [1, 2, 3], [0]\n{line}\n---\n"
+            "%%gpu_sweep n=[2]\nlen(d) * n",
+            [4],
+        )
+        for why, line in {
+            "a loop's variable skipped": "for i in range(n):\n    if i: top = take(d)",
+            "would have been added to a list": "for i in range(n):\n    if i: out.append(take(d))",
+            "came after a break": "for i in range(3):\n    if i >= n - 1: break\n    top = take(d)",
+            "handles an error": "try: x = 1 / (2 - n)\nexcept ZeroDivisionError: x = take(d)",
+            "a function skipped": "import heapq\ndef f(): return n > 1 and heapq.heappop(d)\nr = f()",
+        }.items()
+    },
+    "a conversion that gives the array itself": (
+        "import numpy as np\nkind, x = 'f4', np.zeros(3)\ny = np.asarray(x, kind)\ny[0] = 5\n---\n"
+        "%%gpu_sweep kind=['f8']\nfloat(x.sum()), kind.upper()",
+        [(5.0, "F8")],
+    ),
+    **{
+        f"a function that is found by its name, in place of {first}": (
+            f"d, name = [1], {first!r}\ndef leave(): pass\ndef fill(): d.append(2)\n"
+            "r = globals()[name]()\n---\n%%gpu_sweep name=['leave', 'fill']\nd, name.upper()",
+            [([1], "LEAVE"), ([1, 2], "FILL")],
+        )
+        for first in ("leave", "fill")
+    },
+    "edited files whose names are put together": (
+        "# part.py\n1\n---\nimport glob\ncfg, files = {'at': 'part.py'}, ['part.py']\n"
+        "def load(name): return int(open(f'{name}.py').read())\n---\n"
+        "a = int(open(cfg['at']).read())\nb = load('part')\nc = [int(open(f).read()) for f in files]\n"
+        "d = [int(open(f).read()) for f in glob.glob('par*.py')]\n---\n# part.py\n77\n---\n"
+        "%%gpu_sweep n=[2]\na * n, b, c, d",
+        [(154, 77, [77], [77])],
+    ),
     "a field that its class scales": (SCALED + "c = C()\n---\n%%gpu_sweep c.lr=[2]\n-c.lr", [-8]),
     "the same by its last name": (SCALED + "c = C(lr=3)\n---\n%%gpu_sweep lr=[2]\n-c.lr", [-8]),
     "the same in the cell": (SCALED + "---\n%%gpu_sweep c.lr=[2]\nc = C(3)\n-c.lr", [-8]),
@@ -308,6 +343,13 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 SHARDS = "for i in range(n): open(f'shards/{i}.txt', 'w').close()\n---\n"
 REFUSED = {
+    **{
+        f"a cell's result in {name}": (
+            f"n = 1\n---\n[n * 2]\n---\nv = {name}\n---\n%%gpu_sweep n=[2]\nv * n",
+            ["reads a cell's result", "Assign that result to a variable"],
+        )
+        for name in ("_", "Out[max(Out)]")
+    },
     "files that are only counted": (
         f"import glob\nos.makedirs('shards', exist_ok=True)\nn = 1\n{SHARDS}"
         "found = glob.glob('shards/*.txt')\n---\n%%gpu_sweep n=[2]\nlen(found) * n",

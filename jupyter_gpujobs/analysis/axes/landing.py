@@ -10,10 +10,10 @@ from ...wording import listed
 from ..instructions import alias
 from ..planning.steps import Level, PlanError, Step, set_call
 from ..reading import syntax
-from ..reading.code import Code
-from ..reading.syntax import Function, leaf, root
+from ..reading.code import Code, reader_of
+from ..reading.syntax import Function, leaf, overlap, root
 from ..reading.uses import Use
-from ..snapshots import name_of
+from ..snapshots import is_package, name_of
 from . import places
 from .defaults import Default, Defaults, overwritten
 from .derived import Derived
@@ -32,7 +32,8 @@ class Axes:
     always: Collection[str]  # that every config has
     ranges: Collection[str] = ()  # that were given as a `range`
     paths: Collection[str] = ()  # the dotted ones that lead somewhere
-    texts: Collection[str] = ()  # the words in their values
+    texts: Collection[str] = ()  # the words in their values, and in the cell
+    words: dict[str, set[str]] = field(default_factory=dict)  # in each one's texts
     functions: dict[str, tuple[Function, ...]] = field(default_factory=dict)  # among their values
     plain: dict[str, set[type]] = field(default_factory=dict)  # the types, if all are like numbers
 
@@ -78,8 +79,8 @@ class Landing:
         if "." in key and key not in self._axes.paths:  # a config's key may be any text
             self.uses[key] = Use.REAL if self._reads_config else Use.NONE
             return
-        if "." not in key and key != "seed" and self._behind_variable(key):
-            self.uses[key] = Use.REAL
+        if "." not in key and key != "seed" and self._on_its_source(key):
+            self.uses[key] = self._use_of_source(key)
             self.elsewhere.add(key)
             return
         use = self._on_path(key, key) if "." in key else self._on_variable(key)
@@ -107,7 +108,21 @@ class Landing:
             else use
         )
 
-    def _behind_variable(self, key: str) -> bool:
+    def _use_of_source(self, key: str) -> Use:
+        """What the job does with the variable, or with the field that it is made from."""
+        survey, [site, *_] = self._survey, self._namesakes.assignments(key)
+        others = (step for step in survey.influences if step is not site.step)
+        fields = self._settings.fields(key)
+        if self._is_looked_up or self._reads_config or syntax.blocks(site.step.node):
+            return Use.REAL
+        if any(
+            overlap(p, f) for s in others for p in survey.effects(s).scope.paths for f in fields
+        ):
+            return Use.REAL
+        is_read = any(key in s.code.reads for s in survey.job.body) or survey.reads(key)
+        return max(survey.uses(survey.position[site.step]).of(key), Use(is_read))
+
+    def _on_its_source(self, key: str) -> bool:
         """Land on what a variable of that name is made from, if that is where its value is chosen."""
         namesakes, kinds = self._namesakes, self._axes.plain.get(key, ())
         if not (sites := namesakes.assignments(key)):
@@ -160,13 +175,20 @@ class Landing:
         )
         source = (step or self._survey.job.body[0]).source
         new = Step(source, Code(syntax.statement(set_call(key, path), anchor)), sets=(key, path))
-        new.is_optional, new.functions = (
-            key not in self._axes.always,
-            self._axes.functions.get(key, ()),
-        )
+        new.is_optional = key not in self._axes.always
+        new.functions = (*self._axes.functions.get(key, ()), *self._looked_up(key))
         new.keys.add(key)
         self._after.setdefault(step, []).append(new)
         self._anchors[key] = step
+
+    def _looked_up(self, key: str) -> list[Function]:
+        """What stands for the variables that a `globals()[key]` above the cell may find."""
+        scopes = (self._survey.effects(step).scope for step in self._survey.job.steps)
+        if not any(each.looks_up and key in each.paths for each in scopes):
+            return []
+        words = self._axes.words.get(key, ())
+        names = (name for name in self._survey.flow.names if not is_package(name))
+        return [reader_of(n for n in names if any(f"_{word}_" in f"_{n}_" for word in words))]
 
     def _replace(self, defaults: list[Default], key: str, path: str) -> None:
         for each in defaults:

@@ -43,6 +43,7 @@ _HISTORY = re.compile(r"_+|_i*\d*")
 _CONTAINERS = set(map(id, (list, tuple, dict, set)))  # by id, as a metaclass may define `==`
 _CLOCK_TICK = 0.02  # seconds by which a file's time may lag
 _AUTORELOAD = "IPython.extensions.autoreload"
+OUTPUTS = re.compile(r"_{1,3}|_\d+|Out|_oh")
 MISSING: Any = object()
 _UNSEEN = Has.HIDDEN | Has.DEVICE
 
@@ -185,6 +186,10 @@ class Record:
         """The files that a statement names, in its own text or in the user's modules."""
         scope, namespace = effects.scope, self.known.namespace
         found = files.named(scope, effects.called)
+        if reading := [call for call in effects.calls if files.is_read_by(call)]:
+            held = ((name, namespace[name]) for name in scope.bindings.keys() & namespace.keys())
+            texts = (found for each in held for found in observer.texts(self.known, *each))
+            found = list(dict.fromkeys([*found, *files.given_to(reading, effects.called, texts)]))
         local = {name for name, each in scope.bindings.items() if each.snapshot.packages}
         paths = (syntax.base(call).partition(".") for call in (effects.calls if local else ()))
         calls = [(namespace[name], path) for name, _, path in paths if name in local]
@@ -232,6 +237,7 @@ class Record:
             n for n in reached if self.latest[n].has & Has.UNLISTED or n in statement.code.binds
         )
         watched = set() if is_inert else reached | self._ties.around(opaque)
+        watched |= self.latest.keys() if effects.scope.looks_up else set()
         self._note_bindings(statement, len(self.known.namespace) - size)
         watched |= statement.code.binds  # a new object may have the old one's address
         for name in (watched := watched & self.latest.keys() - statement.bound):

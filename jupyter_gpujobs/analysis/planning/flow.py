@@ -1,9 +1,10 @@
 """Following values through the notebook as Run All would run it, to see which differ from the record."""
 
+import ast
 import functools
 from collections.abc import Collection, Iterable
 
-from ..observing.record import Record, Statement
+from ..observing.record import OUTPUTS, Record, Statement
 from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
 from ..reading import syntax
@@ -40,6 +41,7 @@ class Flow:
         self.ties, self.streams = Ties(), Streams(record)
         self.saved = Saved(record)
         self.kept: set[str] = set()  # those of `kept` whose last binder has been passed
+        self._shows_otherwise = False  # a cell so far has another result under Run All
 
     def run(self, steps: list[Step]) -> "Flow":
         last = {n: s for s in steps if s.statement for n in s.statement.bound if n in self._kept}
@@ -126,28 +128,13 @@ class Flow:
             visit.level = max(visit.level, Level.EQUAL if is_repeatable else Level.REMADE)
         self._change(step, visit, after, stored)
         self._bind_all(step, visit, after)
-        self._tie_choices(statement, visit)
         if self._is_run_all:
             differs = visit.level is Level.DIFFERS and not (is_kept or step.is_redrawn)
             self.streams.end(step, statement, visit.start, differs, step in self._again)
         self.saved.note(statement, effects, visit.level is Level.DIFFERS and not is_kept)
+        is_shown = isinstance(step.node, ast.Expr) and statement is statement.run.statements[-1]
+        self._shows_otherwise |= is_shown and visit.level is Level.DIFFERS
         return visit
-
-    def _tie_choices(self, statement: Statement, visit: Visit) -> None:
-        """Note that what a step makes may hold objects which an axis can choose, and did not."""
-        if visit.level is not Level.DIFFERS or self._is_survey:
-            return
-        differs = functools.partial(_differs, visit)
-        if not (chosen := unseen.choosable(visit.effects, differs, statement.was_idle)):
-            return
-        chosen = self.ties.around(chosen)
-        chosen = {
-            n for n in chosen & self.names.keys() if self.names[n].snapshot.kind != DEFINITION
-        }
-        for name in (
-            n for n in visit.outputs & self.names.keys() if self.names[n].snapshot.identity
-        ):
-            self.ties.link(p for other in chosen - {name} for p in ((name, other), (other, name)))
 
     def _stored(
         self, step: Step, scope: Scope, name: str, after: dict[str, State | None]
@@ -178,6 +165,8 @@ class Flow:
                 visit.inputs[path] = version
             if name in self.kept:
                 continue
+            if self._shows_otherwise and _is_an_output(name, version):
+                visit.level, visit.output = Level.DIFFERS, name
             if version and not is_package(name):
                 visit.level = max(visit.level, version.level_at(path))
             elif version and version.level_at(path) is Level.DIFFERS:
@@ -264,7 +253,8 @@ class Flow:
         # Not in a survey, since a mere suspicion should not decide where an axis lands.
         if visit.level is Level.DIFFERS and not self._is_survey:
             was_idle = statement.was_idle and not has_changed
-            found |= unseen.within_reach(effects, functools.partial(_differs, visit), was_idle)
+            differs = functools.partial(_differs, visit)
+            found |= unseen.within_reach(effects, differs, was_idle, statement.made)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
         # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}
@@ -361,21 +351,29 @@ class Flow:
             else:
                 self.names.pop(name, None)
         self.ties.link(statement.links)
-        for name in statement.bound if differs else ():  # it may have chosen another of its inputs
-            is_choice = code.has_branch or not statement.is_observed
-            returned = self.ties.around(shared & visit.effects.returned())
-            others = (near if is_choice else self.ties.around(self.ties[name]) | returned) - {name}
-            if (
-                name in self.names
-                and self.names[name].snapshot.identity
-                and (code.has_subscript or is_choice or returned)
-            ):
-                others = {
-                    n
-                    for n in others
-                    if n in self.names and self.names[n].snapshot.kind != DEFINITION
-                }
-                self.ties.link(pair for other in others for pair in ((name, other), (other, name)))
+        if differs:
+            self._tie_choices(statement, visit, shared, near)
+
+    def _tie_choices(
+        self, statement: Statement, visit: Visit, shared: set[str], near: set[str]
+    ) -> None:
+        """Note that in a job a step may choose other objects, of those that it read or `near` them."""
+        effects, code = visit.effects, visit.effects.scope.code
+        is_choice = code.has_branch or not statement.is_observed
+        returned = self.ties.around(shared & effects.returned())
+        for name in statement.bound if code.has_subscript or is_choice or returned else ():
+            self._tie(name, near if is_choice else self.ties.around(self.ties[name]) | returned)
+        differs = functools.partial(_differs, visit)
+        if not self._is_survey and (held := unseen.choosable(effects, differs, statement.was_idle)):
+            held = self.ties.around(held)
+            for name in visit.outputs:
+                self._tie(name, held)
+
+    def _tie(self, name: str, others: set[str]) -> None:
+        if name in self.names and self.names[name].snapshot.identity:
+            for other in others & self.names.keys() - {name}:
+                if self.names[other].snapshot.kind != DEFINITION:
+                    self.ties.link([(name, other), (other, name)])
 
     def _bind(
         self,
@@ -391,6 +389,12 @@ class Flow:
         self.names[name] = Version(
             Value(name, step, level, fixed), state, 0, levels, fixed, functions
         )
+
+
+def _is_an_output(name: str, version: Version | None) -> bool:
+    """Whether IPython keeps cells' results under that name, and no cell has assigned it."""
+    binder = version and version.value.binder and version.value.binder.statement
+    return bool(OUTPUTS.fullmatch(name)) and (not binder or binder.run.is_outside)
 
 
 def _differs(visit: Visit, path: str) -> bool:

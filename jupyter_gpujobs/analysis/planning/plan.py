@@ -111,10 +111,12 @@ class Plan:
         return () if is_current else version.snapshot.atom
 
     def _given(self, step: Step | None) -> dict[str, Any]:
+        """The copies that would not travel with the code, which sends only what it names."""
+        looks_up = step and self._flow.visits[step].effects.scope.looks_up
         return {
             name: (self._recorded(name, version) or (self._record.value(name),))[0]
             for name, version in sorted(self._needs.copies.get(step, {}).items())
-            if name in self.left_out and version.state
+            if version.state and (name in self.left_out or (looks_up and version.snapshot.code))
         }
 
     def copied(self, step: Step | None) -> set[str]:

@@ -51,6 +51,11 @@ class Refusals:
                     f"{needed} {step.quote()} to run again, but that launches a sweep, which a job "
                     f"cannot do. Move the rest out of that statement.{self._or_keep(step)}"
                 )
+            if visit.output:
+                raise PlanError(
+                    f"{needed} {step.quote()} to run again, but that reads a cell's result from "
+                    f"{visit.output}. Assign that result to a variable.{self._or_keep(step)}"
+                )
             _refuse_stale(step, read_by(statement), visit.stale_files)
             if not statement.run.is_setup and (harm := self._harm(step)):
                 raise PlanError(

@@ -1,7 +1,8 @@
 """The parts of a statement that may run only in a job, so that the record says nothing of them."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from ..reading import syntax
 from ..reading.code import Code
@@ -12,10 +13,13 @@ from ..snapshots import Has
 Differs = Callable[[str], bool]  # whether a path has another value in a job
 
 
-def within_reach(effects: Effects, differs: Differs, was_idle: bool) -> set[str]:
+def within_reach(
+    effects: Effects, differs: Differs, was_idle: bool, made: Collection[str]
+) -> set[str]:
     """The names of the objects that those parts could change.
 
     `was_idle` says that the statement had nothing to go through, and so all of it is unseen.
+    `made` are the names that it was seen to bind or change.
     """
     scope, moving = effects.scope, Has.STREAM | Has.ITERATOR
     # These change by being used, and by as much as the swept value says.
@@ -28,6 +32,8 @@ def within_reach(effects: Effects, differs: Differs, was_idle: bool) -> set[str]
     elif (unseen := _decided(scope, differs)) and _acts(unseen):
         # Not a class that a branch chooses, which would make suspects of all its instances.
         found |= _objects(unseen, Has.CLASS)
+    if given := [each for line in _skipped(effects, made) for each in _given_away(effects, line)]:
+        found |= _objects(_part(scope, given), Has.CLASS)
     return set() if found and (effects.plots() or effects.writer()) else found
 
 
@@ -55,6 +61,43 @@ def _decided(scope: Scope, differs: Differs) -> Scope | None:
     choices = _choices(code.node)
     chosen = [parts for test, parts in choices if any(map(differs, _part(scope, [test]).paths))]
     return _part(scope, [part for parts in chosen for part in parts]) if chosen else None
+
+
+def _skipped(effects: Effects, made: Collection[str]) -> list[ast.stmt]:
+    """The lines that the statement's own course decides on, and that left no sign of having run."""
+    code = effects.scope.code
+    if not (code.has_branch and isinstance(code.node, ast.stmt)):
+        return []
+    nodes = list(syntax.flattened([code.node]))
+    outputs = {line: _outputs(effects, line) for line in nodes if not syntax.blocks(line)}
+    makers = Counter(name for names in outputs.values() for name in names)
+    deciding = (node for node in nodes if _depends_on_its_course(node, code.binds))
+    return [
+        line
+        for line in dict.fromkeys(syntax.flattened(deciding))
+        if outputs.get(line) and not any(makers[n] == 1 and n in made for n in outputs[line])
+    ]
+
+
+def _depends_on_its_course(node: ast.stmt, own: set[str]) -> bool:
+    """Whether what runs of a block follows from an error, a jump, or the statement's `own` names."""
+    if isinstance(node, syntax.LOOPS):
+        return any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(node))
+    test = getattr(node, "test", None) or getattr(node, "subject", None)
+    is_own = test and any(getattr(each, "id", "") in own for each in ast.walk(test))
+    return bool(is_own or isinstance(node, ast.Try))
+
+
+def _outputs(effects: Effects, line: ast.stmt) -> set[str]:
+    code = Code(line)
+    changed = (syntax.base(call) for call in code.discarded if not effects.shows(call, True))
+    return code.binds.union(map(syntax.root, (*code.stores, *code.edits, *changed)))
+
+
+def _given_away(effects: Effects, line: ast.stmt) -> list[ast.expr]:
+    """What a line hands to libraries' functions, whose text does not say what they do with it."""
+    calls = (call for call in Code(line).calls if effects.scope.module_of(call))
+    return [each for call in calls for each in syntax.arguments(call)]
 
 
 def _part(scope: Scope, nodes: Sequence[ast.AST]) -> Scope:

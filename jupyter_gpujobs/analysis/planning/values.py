@@ -65,5 +65,6 @@ class Visit:
     missing: list[str] = field(default_factory=list)  # that it read, and no cell above it binds
     outputs: set[str] = field(default_factory=set)
     edited: str = ""  # a module or another file that it used, and that has changed since
+    output: str = ""  # such as `_`, if it read an earlier cell's result, and that may differ
     start: FirstDraws = field(default_factory=FirstDraws)
     stale_files: dict[str, str] = field(default_factory=dict)  # by then, each with the cause

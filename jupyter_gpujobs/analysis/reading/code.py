@@ -287,14 +287,14 @@ class Definitions:
             here = [node for name, node in found if name == code.co_filename]
             nodes = here or [node for name, node in found if not name]
             latest = self.sources[nodes[-1]] if nodes else None
-            self._by_code[key] = [n for n in nodes if self.sources[n] is latest] or _stand_in(code)
+            nodes = [node for node in nodes if self.sources[node] is latest]
+            self._by_code[key] = nodes or [reader_of(code_info(code).globals)]
         return self._by_code[key]
 
 
-def _stand_in(code: CodeType) -> list[Function]:
-    """For other code, such as a closure's: a function that reads the globals that it does."""
-    names = code_info(code).globals
+def reader_of(names: Iterable[str]) -> Function:
+    """A function that reads those globals, to stand for code that has no text, as a closure's."""
     used = ast.Tuple([ast.Name(name, ast.Load()) for name in sorted(names)], ast.Load())
-    return [
-        ast.fix_missing_locations(ast.Lambda(ast.arguments([], [], None, [], [], None, []), used))
-    ]
+    return ast.fix_missing_locations(
+        ast.Lambda(ast.arguments([], [], None, [], [], None, []), used)
+    )

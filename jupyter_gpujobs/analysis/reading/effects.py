@@ -34,6 +34,10 @@ _CHANGES = re.compile(  # even where its result is used
     r"pop(item|left)?|setdefault|(partial_)?fit\w*|step|update|train|learn|load_state_dict"
     r"|(set|add|register)_\w+|\w*[a-z]_"
 )
+_CHANGES_ARGUMENTS = re.compile(r"(set|del)attr|next|heap\w+|\w*[a-z]_")
+_MAY_GIVE_ITSELF = re.compile(  # or a view, if what it is given needs no converting
+    r"as\w*array|as_?tensor|astype|array|require|to|type|reshape|ravel|flatten|contiguous"
+)
 _REORDERS = re.compile(r"eval|sort|reverse|shuffle|fill|append|extend|insert|remove|clear|copyto")
 _SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
 _DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice|dropout|bernoul")
@@ -97,9 +101,14 @@ class Effects:
         return any(root(self.scope.module_of(call)) in _PLOTTERS for call in self.calls)
 
     def returned(self) -> set[str]:
-        """The names whose own objects its functions may give back, in one of their branches."""
+        """The names whose own objects its calls may give back, as a function does in one branch."""
 
         def given_back(code: Code) -> Iterator[str]:
+            for call in (c for c in code.calls if _MAY_GIVE_ITSELF.fullmatch(syntax.callee(c))):
+                is_function = self.scope.module_of(call) and call.args
+                if syntax.callee(call) not in ("array", "astype") or _has_copy_option(call):
+                    for path in self._origins(call.args[0] if is_function else call):
+                        yield from self._sources(code, path)
             nodes = ast.walk(code.node) if code.has_branch and code is not self.scope.code else ()
             for value in (n.value for n in nodes if isinstance(n, ast.Return) and n.value):
                 for part in (value, *ast.iter_child_nodes(value)):
@@ -107,7 +116,7 @@ class Effects:
                     if is_itself and (path := syntax.dotted(part)):
                         yield from self._sources(code, path)
 
-        return set(map(root, self._through(given_back))) if self.scope.functions else set()
+        return set(map(root, self._through(given_back))) if self.scope.code.calls else set()
 
     def _is_chosen(self, call: ast.Call) -> bool:
         """Whether it calls a function's or a loop's own variable, as `f(x) for f in steps` does."""
@@ -309,7 +318,7 @@ class Effects:
         if is_method or ".environ." in origin:
             if is_discarded or _CHANGES.fullmatch(name):
                 yield from self._origins(getattr(call.func, "value", call)) or [origin]
-        elif name in ("setattr", "delattr", "next") or (is_discarded and by_libraries):
+        elif _CHANGES_ARGUMENTS.fullmatch(name) or (is_discarded and by_libraries):
             given = [path for each in syntax.arguments(call) for path in self._origins(each)]
             yield from given
             takes_data = any(self.scope.snapshot(root(path)).identity for path in given)
@@ -348,8 +357,14 @@ class Effects:
 
 @functools.lru_cache(maxsize=4096)
 def _may_change(callee: str) -> bool:
-    others = ("setattr", "delattr", "next", "putenv", "chdir", "run_line_magic", "run_cell_magic")
-    return callee in others or bool(_CHANGES.fullmatch(callee))
+    others = ("putenv", "chdir", "run_line_magic", "run_cell_magic")
+    return callee in others or any(
+        each.fullmatch(callee) for each in (_CHANGES, _CHANGES_ARGUMENTS)
+    )
+
+
+def _has_copy_option(call: ast.Call) -> bool:
+    return any(each.arg == "copy" for each in call.keywords)
 
 
 def _selects(call: ast.Call) -> bool:

@@ -6,18 +6,22 @@ much that `copy.deepcopy` takes twice as long.
 
 import ast
 import contextlib
+import glob
+import itertools
 import os
 import pathlib
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
-from ...store.patterns import is_users
+from ...store.patterns import ANY, is_users
 from . import callees, syntax
 from .bytecode import code_info
 from .code import Code
+from .path_values import PathValues, name_of
 from .scope import Scope
 
 _MOST_NAMED, _MOST_SEARCHED = 64, 400
@@ -45,6 +49,28 @@ def named(scope: Scope, called: Iterable[Code], without: set[int] | None = None)
             found |= dict.fromkeys(w for w in words if 0 < len(w) < _LONGEST and w.isprintable())
     paths = sorted(found, key=lambda text: not re.search(r"\.\w+$", text))[:_MOST_NAMED]
     return [os.path.abspath(each) for each in paths if each.strip("./\\ ")]
+
+
+def given_to(
+    calls: list[ast.Call], called: list[Code], texts: Iterable[tuple[str, str]]
+) -> list[str]:
+    """The files that those calls may be given, through settings, parameters, loops and patterns."""
+    held = defaultdict[str, set[str]](set)
+    for name, text in texts:
+        held[name].add(text)
+    nodes = [node for code in called for node in ast.walk(code.node)]
+    for loop in (node for node in nodes if isinstance(node, ast.For | ast.comprehension)):
+        held[name_of(loop.target)] |= held.get(name_of(loop.iter), set())
+    values = PathValues(nodes, held, set(), set())
+    found: list[str] = []
+    for call in calls:
+        parts = [*syntax.arguments(call), getattr(call.func, "value", None)]
+        for text in sorted({each.text for part in parts if part for each in values.of(part)}):
+            if ANY not in text:
+                found += [text] * bool(_FILE_NAME.fullmatch(text))
+            elif "glob" in syntax.callee(call) and called[0].has_loop:
+                found += itertools.islice(glob.iglob(text), _MOST_NAMED)
+    return list(map(os.path.abspath, found))
 
 
 def named_by_modules(

@@ -133,6 +133,8 @@ def assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
             yield name, None
         case ast.Import() | ast.ImportFrom():
             yield from ((name, None) for name, _ in imports(node))
+        case ast.Expr(ast.Call(ast.Name("setattr"), [owner, ast.Constant(str(name)), value])):
+            yield from unpacked(ast.Attribute(owner, name, ast.Store()), value)
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner, attr="update")) as call):
             pairs = [(each.arg, each.value) for each in call.keywords]
             for each in (each for each in call.args if isinstance(each, ast.Dict)):
