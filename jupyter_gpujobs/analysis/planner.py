@@ -13,7 +13,8 @@ from .axes.replicates import Replicates
 from .axes.survey import Survey
 from .instructions import Draws, Outline
 from .modules.history import Actor
-from .observing.record import Record, Run
+from .observing.record import Record
+from .observing.statements import Run
 from .observing.timeline import Timeline
 from .planning import notebook as notebook_
 from .planning.flow import Flow

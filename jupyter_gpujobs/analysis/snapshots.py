@@ -32,7 +32,7 @@ class Has:
     ITERATOR = 64  # hidden state that any reader may advance
     THREAD = 128  # or a queue, by which it changes while no statement runs
     SET = 256  # it is one, and not of numbers, so each process has its own order for it
-    STREAM = 512  # that use changes: an iterator, a `defaultdict`, a generator but no JAX key
+    USED_UP = 512  # or changed by use: an iterator, a `defaultdict`, a generator but no JAX key
     CLASS = 1024  # it is one
 
 
@@ -77,7 +77,7 @@ class Snapshot:
     @property
     def is_generator(self) -> bool:
         """Whether it holds generators of random numbers, and no other kind of state."""
-        return self.has & ~Has.STREAM == Has.GENERATOR
+        return self.has & ~Has.USED_UP == Has.GENERATOR
 
     def shares_with(self, other: "Snapshot") -> bool:
         """Whether a change to this value may be one to the other."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..analysis.modules import choosing
 from ..analysis.observing import record
+from ..analysis.observing.statements import Run
 from ..analysis.observing.walking import Known, Walk
 from ..analysis.planner import CellPlan, Planner, Request, describe
 from ..analysis.planning import notebook, refusals
@@ -279,7 +280,7 @@ def _compared(
     step: SetupStep,
     cell: CellPlan | None,
     known: Collection[str],
-    marked: list[record.Run],
+    marked: list[Run],
 ) -> dict[str, Compared]:
     if part.setup:
         number = 1 + marked.index(part.setup)

@@ -20,7 +20,8 @@ from typing import Any
 from ..analysis import generators
 from ..analysis.observing import record, unobserved
 from ..analysis.observing.imports import when_imported
-from ..analysis.observing.record import Record, Run
+from ..analysis.observing.record import Record
+from ..analysis.observing.statements import Run
 from ..analysis.reading import syntax
 from ..analysis.reading.code import Code
 from ..analysis.reading.syntax import Source

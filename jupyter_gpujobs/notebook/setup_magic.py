@@ -10,7 +10,8 @@ from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 
-from ..analysis.observing.record import Record, Run
+from ..analysis.observing.record import Record
+from ..analysis.observing.statements import Run
 from ..analysis.planning import notebook
 from ..analysis.reading import syntax
 from ..analysis.reading.code import Code

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..analysis.axes.landing import Axes
-from ..analysis.observing.record import Run
+from ..analysis.observing.statements import Run
 from ..analysis.observing.walking import Known, Walk
 from ..analysis.planner import CellPlan, Request
 from ..analysis.planning.plan import Plan

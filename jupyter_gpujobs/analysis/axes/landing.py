@@ -35,7 +35,7 @@ class Axes:
     texts: Collection[str] = ()  # the words in their values, and in the cell
     words: dict[str, set[str]] = field(default_factory=dict)  # in each one's texts
     functions: dict[str, tuple[Function, ...]] = field(default_factory=dict)  # among their values
-    plain: dict[str, set[type]] = field(default_factory=dict)  # the types, if all are like numbers
+    plain_types: dict[str, set[type]] = field(default_factory=dict)  # if all are like numbers
 
 
 class Landing:
@@ -124,7 +124,7 @@ class Landing:
 
     def _on_its_source(self, key: str) -> bool:
         """Land on what a variable of that name is made from, if that is where its value is chosen."""
-        namesakes, kinds = self._namesakes, self._axes.plain.get(key, ())
+        namesakes, kinds = self._namesakes, self._axes.plain_types.get(key, ())
         if not (sites := namesakes.assignments(key)):
             return False
         fields = self._settings.fields(key)
@@ -201,7 +201,7 @@ class Landing:
         """Give the value to what makes its holder. True if that has the last word on the field."""
         if place := self._settings.place_to_edit(step, node, key, path):
             self._fill(place, key)
-        return bool(place and self._settings.is_worked_on(place, step, node, path))
+        return bool(place and self._settings.is_recomputed(place, step, node, path))
 
     def _fill(self, place: Site, key: str) -> None:
         name = alias(key)
@@ -248,7 +248,7 @@ class Landing:
             # These work on the value, so they run as written, as they do in the sweep's own cell.
             # Not so `act = table[act]`, if the swept values are the functions themselves.
             old = self._survey.timeline.before(key, step.statement.serial)
-            is_looked_up = old and old.snapshot.atom and key not in self._axes.plain
+            is_looked_up = old and old.snapshot.atom and key not in self._axes.plain_types
             is_plain = (made := step.statement.made.get(key)) and made.atom
             works = step.statement.run.is_setup or is_plain or not is_looked_up
             works = works or not isinstance(step.node, ast.Assign)
@@ -346,7 +346,7 @@ class Landing:
         ]
         real = [p for p in found if not p.value or survey.uses().of_node(p.value) > Use.SHOWN]
         shown = [p for p in found if use is Use.NONE or p.step.statement]
-        found, kinds = real if real or fields else shown, self._axes.plain.get(key, ())
+        found, kinds = real if real or fields else shown, self._axes.plain_types.get(key, ())
         found = [
             p for p in found if not (fields and kinds and self._namesakes.makes_object(p.value))
         ]

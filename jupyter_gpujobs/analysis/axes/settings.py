@@ -176,7 +176,7 @@ class Settings:
         self._derived.refuse(key, path, step, self._signatures.callee(call) if call else None)
         return None
 
-    def is_worked_on(self, place: Site, step: Step, node: ast.stmt, path: str) -> bool:
+    def is_recomputed(self, place: Site, step: Step, node: ast.stmt, path: str) -> bool:
         """Whether the field may rightly differ from the value at that place, as by `self.lr *= 2`."""
         call = self._maker(node, path)
         if call and (place.shown is call or place.value in syntax.arguments(call)):
@@ -218,7 +218,7 @@ class Settings:
 def _only_updates(effects: Effects, path: str) -> bool:
     """Whether it assigns that field, and only from its own value, as `cfg.lr *= 2` does."""
     return {True} == {
-        target in Code(line).reads
+        is_update(line, leaf(path))
         for code in effects.called
         for line in ast.walk(code.node)
         if isinstance(line, ast.stmt)

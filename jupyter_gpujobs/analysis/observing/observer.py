@@ -23,7 +23,7 @@ from ..snapshots import (
 from .walking import MOST_WORK, Known, Walk
 
 _LONGEST_ATOM = 2000  # characters
-_DEEPEST_FIELD, _MOST_TEXTS = 4, 16
+_DEEPEST_FIELD = 4
 _NO_NEWS = Snapshot()  # of an installed package
 _HOOKS = {"__getattr__", "__getattribute__", "__setattr__", "__getitem__", "__setitem__"}
 
@@ -74,7 +74,7 @@ def _describe(known: Known, value: Any, found: Snapshot) -> None:
         found.has |= Has.SET * (type(next(iter(value), "")) not in (int, float))
     elif hasattr(cls, "__getitem__") or hasattr(cls, "__iter__"):
         found.kind = DATA_SET
-        found.has |= Has.STREAM * (
+        found.has |= Has.USED_UP * (
             issubclass(cls, collections.defaultdict) or hasattr(cls, "__next__")
         )
     if id(value) not in known.objects:
@@ -90,19 +90,6 @@ def _fields(known: Known, value: Any, depth: int) -> Iterator[tuple[str, object]
         if not (inside.bulks or inside.code or inside.has & (Has.HIDDEN | Has.DEVICE)):
             yield name, inside.digest
             yield from ((f"{name}.{k}", v) for k, v in _fields(known, part, depth - 1))
-
-
-def texts(
-    known: Known, name: str, value: Any, depth: int = _DEEPEST_FIELD
-) -> Iterator[tuple[str, str]]:
-    """The texts and paths in settings, and at the start of a list, each with its last name."""
-    if issubclass(type(value), str | PurePath):
-        yield name, str(value)
-    elif depth and id(type(value)) in (id(list), id(tuple)):
-        yield from (found for each in value[:_MOST_TEXTS] for found in texts(known, name, each, 0))
-    elif depth and id(value) not in known.objects:
-        for key, each in settings_of(known, value).items():
-            yield from texts(known, key, each, depth - 1)
 
 
 def settings_of(known: Known, value: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from .. import generators
@@ -14,13 +14,12 @@ from ..modules import aims
 from ..modules.history import Actor
 from ..modules.origins import is_users
 from ..modules.watch import ModuleWatch
-from ..reading import files, syntax
-from ..reading.code import PURE, Code, Definitions, of_function
+from ..reading import files
+from ..reading.code import Code, Definitions, of_function
 from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
 from ..snapshots import (
-    DEFINITION,
     MODULE,
     Bulk,
     Has,
@@ -30,14 +29,14 @@ from ..snapshots import (
     name_of,
     variables,
 )
-from . import observer, surroundings
+from . import named_files, observer, surroundings
+from .statements import Run, Statement, is_inert, is_pure
 from .surroundings import Surroundings
 from .ties import Ties
 from .walking import Known
 
 _WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell ends
 _SMALL = 20  # work, of a value that is looked at after each statement all the same
-_INERT_CALLS = {"print", "len", "type", "isinstance", "range", "int", "float", "round"}
 _IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|open|_[iod]h|__\w+__")
 _HISTORY = re.compile(r"_+|_i*\d*")
 _CONTAINERS = set(map(id, (list, tuple, dict, set)))  # by id, as a metaclass may define `==`
@@ -46,60 +45,6 @@ _AUTORELOAD = "IPython.extensions.autoreload"
 OUTPUTS = re.compile(r"_{1,3}|_\d+|Out|_oh")
 MISSING: Any = object()
 _UNSEEN = Has.HIDDEN | Has.DEVICE
-
-
-@dataclass(eq=False)
-class Run:
-    """One run of a cell."""
-
-    number: int
-    text: str  # as it was typed, without a `%%gpu_setup` or `%%gpu_sweep` line
-    key: str  # the same for each run of one cell, as far as that is known
-    has_id: bool = False  # the key is the front end's
-    statements: list["Statement"] = field(default_factory=list)
-    raised: bool = False
-    is_sweep: bool = False
-    is_outside: bool = False  # it stands for what a thread, a widget or a front end did
-    is_setup: bool = False
-    is_dropped: bool = False  # as a set-up cell
-    name: str = ""  # of a set-up cell
-    maps: dict[str, object] = field(default_factory=dict)  # each mapped file's stamp at launch
-
-    @property
-    def label(self) -> str:
-        return f"cell In[{self.number}]"
-
-
-@dataclass(eq=False)
-class Statement:
-    run: Run
-    source: Source
-    effects: Effects
-    serial: int
-    is_observed: bool = True  # False if it ran before the record began
-    can_run: bool = True  # False if it stands for something that has no text
-    seconds: float = 0.0
-    was_idle: bool = False  # it made an empty container, or its loop assigned nothing
-    made: dict[str, Snapshot | None] = field(default_factory=dict)  # None for a deleted name
-    bound: set[str] = field(default_factory=set)  # of those; it changed the rest in place
-    unsure: set[str] = field(default_factory=set)  # what it or a neighbour changed
-    # The values that it could change without a look showing it, each with the names that lead there.
-    unseen: dict[str, set[str]] = field(default_factory=dict)
-    links: set[tuple[str, str]] = field(default_factory=set)  # for `Ties`
-    draws: dict[str, tuple[bytes | None, bytes]] = field(default_factory=dict)  # before and after
-    seeds: set[str] = field(default_factory=set)
-    named: list[str] = field(default_factory=list)  # files
-    written: set[str] = field(default_factory=set)
-    stamps: files.Stamps = field(default_factory=dict)  # of the named files, before it ran
-    surroundings: Surroundings | None = None  # that it ran in, unless it changed them
-    actor: Actor | None = None  # None if it could change no module
-
-    @property
-    def code(self) -> Code:
-        return self.effects.scope.code
-
-    def quote(self) -> str:
-        return self.source.quote(self.code.node)
 
 
 class _Running(NamedTuple):
@@ -173,27 +118,14 @@ class Record:
             self.binding(name)
         statement = self.add(run, source, scope)
         statement.surroundings = self._surroundings
-        statement.named = self._named_by(statement.effects) if code.calls else []
+        statement.named = named_files.of(self.known, statement.effects) if code.calls else []
         held = [path for name in scope.bindings for path in self.handles.get(name, ())]
         stamps = files.stamps([*statement.named, *held])
-        if not _is_inert(scope):
+        if not is_inert(scope):
             statement.actor = self._actor(statement)
             self.watch.begin(statement.actor)
         self._running = _Running(statement, stamps, time.time(), len(self.known.namespace))
         return statement
-
-    def _named_by(self, effects: Effects) -> list[str]:
-        """The files that a statement names, in its own text or in the user's modules."""
-        scope, namespace = effects.scope, self.known.namespace
-        found = files.named(scope, effects.called)
-        if reading := [call for call in effects.calls if files.is_read_by(call)]:
-            held = ((name, namespace[name]) for name in scope.bindings.keys() & namespace.keys())
-            texts = (found for each in held for found in observer.texts(self.known, *each))
-            found = list(dict.fromkeys([*found, *files.given_to(reading, effects.called, texts)]))
-        local = {name for name, each in scope.bindings.items() if each.snapshot.packages}
-        paths = (syntax.base(call).partition(".") for call in (effects.calls if local else ()))
-        calls = [(namespace[name], path) for name, _, path in paths if name in local]
-        return found + files.named_by_modules(calls, self.known.is_local) if calls else found
 
     def _take_in_reloads(self) -> None:
         """Keep what `%autoreload` has just patched from counting as a statement's change.
@@ -227,8 +159,8 @@ class Record:
         (statement, stamps, started, size), self._running = self._running, None
         statement.seconds, effects = time.time() - started, statement.effects
         reached = effects.scope.names & self.latest.keys()
-        near, is_inert = self._ties.around(reached), not statement.actor
-        if not is_inert and statement.can_run:
+        near, acts = self._ties.around(reached), bool(statement.actor)
+        if acts and statement.can_run:
             self.note_unseen(
                 statement, reached, lambda found: bool(found.bulks or found.has & _UNSEEN)
             )
@@ -236,7 +168,7 @@ class Record:
         opaque = (
             n for n in reached if self.latest[n].has & Has.UNLISTED or n in statement.code.binds
         )
-        watched = set() if is_inert else reached | self._ties.around(opaque)
+        watched = reached | self._ties.around(opaque) if acts else set()
         watched |= self.latest.keys() if effects.scope.looks_up else set()
         self._note_bindings(statement, len(self.known.namespace) - size)
         watched |= statement.code.binds  # a new object may have the old one's address
@@ -246,10 +178,10 @@ class Record:
             if self._work < _WORK_OF_A_CELL or self.latest[name].work < _SMALL:
                 self._look(name)
         self.tie(statement, near)
-        if is_inert:
+        if not acts:
             return
         self._note_draws(statement)
-        self.watch.end(_is_pure(statement))
+        self.watch.end(is_pure(statement))
         self._surroundings = surroundings.now(self._surroundings)
         if self._surroundings is not statement.surroundings:
             statement.surroundings = None
@@ -350,7 +282,7 @@ class Record:
                 del self._addresses[name]
                 self._forget_bulks(self.latest.pop(name).bulks)
         has_empty = any(id(type(each)) in _CONTAINERS and not each for each in new)
-        statement.was_idle = has_empty or (code.has_loop and not new)
+        statement.had_no_items = has_empty or (code.has_loop and not new)
         if statement.bound and (code.binds_unnamed or scope.looks_up):
             made = ((name, statement.made[name]) for name in statement.bound)
             constant = {name for name, each in made if each and (each.atom or each.home)}
@@ -421,27 +353,6 @@ class Record:
                 statement.seeds.add(name)
             if has_changed or name in statement.seeds:
                 statement.draws[name] = before.get(name), after
-
-
-def _is_pure(statement: Statement) -> bool:
-    """Whether it drew nothing, and made and changed no object of the notebook's but definitions."""
-    made = (each for name, each in statement.made.items() if each and not is_package(name))
-    makes_objects = any(not (each.atom or each.kind in (MODULE, DEFINITION)) for each in made)
-    is_definition = isinstance(statement.code.node, syntax.DEFINITIONS)
-    return statement.draws.keys() <= statement.seeds and (is_definition or not makes_objects)
-
-
-def _is_inert(scope: Scope) -> bool:
-    """Whether its text shows that it changes nothing and draws nothing."""
-    code, node = scope.code, scope.code.node
-    acts = code.stores or code.edits or code.imports or code.has_subscript or code.has_loop
-    # An attribute may be a property that keeps what it works out.
-    may_run_code = scope.functions or any("." in path for path in code.reads)
-    is_wrapped = getattr(node, "decorator_list", None) or isinstance(node, ast.ClassDef | ast.With)
-    is_plain = all(each.snapshot.atom for each in scope.bindings.values())  # no iterator to use up
-    harmless = _INERT_CALLS | PURE if is_plain else _INERT_CALLS
-    calls = (syntax.dotted(c.func) in harmless and not c.keywords for c in code.calls)
-    return not (acts or may_run_code or is_wrapped) and all(calls)
 
 
 current: Record | None = None  # of this kernel's notebook

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ..reading.syntax import root
 from ..reading.uses import Use, Uses
 from ..snapshots import Has, Snapshot
-from .record import Record, Statement
+from .record import Record
+from .statements import Statement
 
 
 class State(NamedTuple):

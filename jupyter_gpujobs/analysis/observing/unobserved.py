@@ -9,7 +9,8 @@ from ..reading.code import Code
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
 from ..snapshots import Snapshot, is_package
-from .record import Record, Run, Statement
+from .record import Record
+from .statements import Run, Statement
 
 
 def adopt(record: Record, cells: list[tuple[Run, Source, list[ast.stmt]]]) -> None:

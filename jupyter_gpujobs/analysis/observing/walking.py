@@ -297,7 +297,7 @@ class Walk:
         if any(is_global) or type(obj).__name__ == "SystemRandom":
             return
         self.generators.append(obj)
-        self.found.has |= Has.GENERATOR | Has.STREAM
+        self.found.has |= Has.GENERATOR | Has.USED_UP
         self._part(obj)
         self._marks.append(xxh3_64_intdigest(generators.own_state(obj)))
 

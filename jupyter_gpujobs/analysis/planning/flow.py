@@ -4,7 +4,8 @@ import ast
 import functools
 from collections.abc import Collection, Iterable
 
-from ..observing.record import OUTPUTS, Record, Statement
+from ..observing.record import OUTPUTS, Record
+from ..observing.statements import Statement
 from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
 from ..reading import syntax
@@ -252,9 +253,9 @@ class Flow:
         found |= effects.learners_in_branches()
         # Not in a survey, since a mere suspicion should not decide where an axis lands.
         if visit.level is Level.DIFFERS and not self._is_survey:
-            was_idle = statement.was_idle and not has_changed
+            had_no_items = statement.had_no_items and not has_changed
             differs = functools.partial(_differs, visit)
-            found |= unseen.within_reach(effects, differs, was_idle, statement.made)
+            found |= unseen.within_reach(effects, differs, had_no_items, statement.made)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
         # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}
@@ -364,7 +365,9 @@ class Flow:
         for name in statement.bound if code.has_subscript or is_choice or returned else ():
             self._tie(name, near if is_choice else self.ties.around(self.ties[name]) | returned)
         differs = functools.partial(_differs, visit)
-        if not self._is_survey and (held := unseen.choosable(effects, differs, statement.was_idle)):
+        if not self._is_survey and (
+            held := unseen.choosable(effects, differs, statement.had_no_items)
+        ):
             held = self.ties.around(held)
             for name in visit.outputs:
                 self._tie(name, held)

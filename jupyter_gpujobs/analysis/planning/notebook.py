@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterable
 
-from ..observing.record import Record, Run, Statement
+from ..observing.record import Record
+from ..observing.statements import Run, Statement
 from ..observing.timeline import Timeline
 from ..snapshots import is_package
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..instructions import BORROWS, DRAW, Draws
-from ..observing.record import Record, Run
+from ..observing.record import Record
+from ..observing.statements import Run
 from ..observing.timeline import Timeline, are_alike
 from ..reading import syntax
 from ..reading.syntax import Source, root

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 
 from ..instructions import USE_THE_VALUE
 from ..observing import surroundings
-from ..observing.record import Record, Statement
+from ..observing.record import Record
+from ..observing.statements import Statement
 from ..observing.timeline import Timeline
 from ..reading import files, syntax
 from ..reading.code import Code, of_function

@@ -6,7 +6,8 @@ import itertools
 import os
 
 from ...store.patterns import is_inside
-from ..observing.record import Record, Statement
+from ..observing.record import Record
+from ..observing.statements import Statement
 from ..reading import files, syntax
 from ..reading.code import Code
 from ..reading.effects import Effects

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..instructions import SET
-from ..observing.record import Statement
+from ..observing.statements import Statement
 from ..reading import syntax
 from ..reading.code import Code
 from ..reading.syntax import Function, Source

@@ -3,7 +3,8 @@
 import ast
 from dataclasses import dataclass, field
 
-from ..observing.record import Record, Statement
+from ..observing.record import Record
+from ..observing.statements import Statement
 from ..reading.effects import Effects
 from .steps import Level, Step
 

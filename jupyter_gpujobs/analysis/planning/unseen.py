@@ -14,20 +14,22 @@ Differs = Callable[[str], bool]  # whether a path has another value in a job
 
 
 def within_reach(
-    effects: Effects, differs: Differs, was_idle: bool, made: Collection[str]
+    effects: Effects, differs: Differs, had_no_items: bool, made: Collection[str]
 ) -> set[str]:
     """The names of the objects that those parts could change.
 
-    `was_idle` says that the statement had nothing to go through, and so all of it is unseen.
+    `had_no_items` says that the statement had nothing to go through, and so all of it is unseen.
     `made` are the names that it was seen to bind or change.
     """
-    scope, moving = effects.scope, Has.STREAM | Has.ITERATOR
+    scope, moving = effects.scope, Has.USED_UP | Has.ITERATOR
     # These change by being used, and by as much as the swept value says.
     found = {name for name, each in scope.bindings.items() if each.snapshot.has & moving}
     found = found if found and (scope.code.binds or _acts(scope)) else set()
     calls = scope.code.calls
     options = [k.value for call in calls for k in call.keywords if k.arg in ("inplace", "copy")]
-    if (was_idle and _acts(scope)) or (options and any(map(differs, _part(scope, options).paths))):
+    if (had_no_items and _acts(scope)) or (
+        options and any(map(differs, _part(scope, options).paths))
+    ):
         found |= _objects(scope)
     elif (unseen := _decided(scope, differs)) and _acts(unseen):
         # Not a class that a branch chooses, which would make suspects of all its instances.
@@ -37,9 +39,9 @@ def within_reach(
     return set() if found and (effects.plots() or effects.writer()) else found
 
 
-def choosable(effects: Effects, differs: Differs, was_idle: bool) -> set[str]:
+def choosable(effects: Effects, differs: Differs, had_no_items: bool) -> set[str]:
     """The names of the objects that those parts could put into what the statement makes."""
-    unseen = effects.scope if was_idle else _decided(effects.scope, differs)
+    unseen = effects.scope if had_no_items else _decided(effects.scope, differs)
     return _objects(unseen, Has.CLASS) if unseen else set()
 
 
