@@ -112,8 +112,66 @@ def test_an_axis_replaces_a_set_up_cells_default_and_keeps_its_changes(run):
 
 
 LAYER = "class Drop:\n    def __init__(self, p): self.p = p\n"
+DERIVES = "from dataclasses import dataclass, field, replace\n@dataclass\nclass C:\n"
+DERIVES += "    lr: int = 1\n    def __post_init__(s): s.least = s.lr * 10\n"
 # Each has the notebook, the sweep's line and cell, and its results.
 LANDS = {
+    "a field that a branch would have overridden": (
+        "class C:\n    n = 2\ntotal = C.n * 100\nif not total: C.n = 1",
+        "n=[5]\ntotal + C.n",
+        [505],
+    ),
+    "a variable that the cell would have overridden": (
+        "lr = 1\nstep = lr * 2",
+        "lr=[5]\nif not step: lr = 3\nlr + step",
+        [15],
+    ),
+    "a field that a constructor's helper works from": (
+        "class C:\n    def __init__(s):\n        s.lr = 1\n        s.derive()\n"
+        "    def derive(s): s.least = s.lr * 10\nc = C()",
+        "c.lr=[5]\nc.least",
+        [50],
+    ),
+    "a field that a base class works from": (
+        "class A:\n    lr = 1\n    least = lr * 10\nclass B(A): pass",
+        "B.lr=[5]\nB.least",
+        [50],
+    ),
+    "a field that was used before its holder was copied": (
+        "c = {'lr': 1}\nstep = c['lr'] * 2\nc = {**c, 'n': 3}",
+        "lr=[5]\nstep + c['lr']",
+        [15],
+    ),
+    "a field that an update scales": (
+        "c = {'lr': 1}\nc.update(lr=c['lr'] * 4)",
+        "c.lr=[5]\n-c['lr']",
+        [-20],
+    ),
+    "a literal inside an expression": (
+        "d = [1]\nif (k := 1) > 2: d = d * 2",
+        "k=[5] n=[3]\nr = d * (n := 1)\nlen(r) * k * n",
+        [90],
+    ),
+    "a field of settings that a function makes": (
+        DERIVES + "def get(): return C()\nc = get()",
+        "c.lr=[5]\nc.least",
+        [50],
+    ),
+    "a field of settings inside others": (
+        DERIVES + "@dataclass\nclass D:\n    c: C = field(default_factory=C)\nd = D()",
+        "d.c.lr=[5]\nd.c.least",
+        [50],
+    ),
+    "a field that is given by **": (
+        DERIVES + "c = C(**dict([('lr', 2)]))",
+        "lr=[5]\nc.lr + c.least",
+        [55],
+    ),
+    "a field that a copy scales": (
+        DERIVES + "c = C(lr=2)\nc = replace(c, lr=c.lr * 4)",
+        "c.lr=[5]\nc.least",
+        [200],
+    ),
     "a field that a variable passes on": (
         "cfg = {'n': 1}\nn = cfg['n']\nsteps = cfg['n'] * 100",
         "n=[2]\n-n, steps",

@@ -9,6 +9,7 @@ SCALED = (
     "from dataclasses import dataclass\n@dataclass\nclass C:\n    lr: int = 1\n"
     "    def __post_init__(s): s.lr *= 4\n"
 )
+HOLDS = "class C:\n    def __init__(s, a): s.a = a\n    def grow(s): s.a.extend([1] * k)\n"
 # Each is a notebook that ends in a sweep, and that sweep's results.
 RIGHT = {
     "a loop over functions, of which there were none": (
@@ -44,6 +45,30 @@ RIGHT = {
             "a function skipped": "import heapq\ndef f(): return n > 1 and heapq.heappop(d)\nr = f()",
         }.items()
     },
+    **{
+        f"a change of nothing, {how}": (
+            f"k, d = 0, [1]\n{code}\n---\n%%gpu_sweep k=[1]\nd * k",
+            [[1, 1]],
+        )
+        for how, code in {
+            "by a constructor": "class C:\n    def __init__(s, a):\n        s.a = a\n"
+            "        s.a.extend([1] * k)\nn = len(C(d).a)",
+            "by a new object's method": HOLDS + "n = C(d).grow()",
+            "by a function's own object": HOLDS + "def f(x):\n    c = C(x)\n    c.grow()\nn = f(d)",
+            "through *": "def f(*all):\n    for a in all: a *= k + 1\nn = f(d)",
+            "through **": "def f(a): a *= k + 1\nn = f(**dict(a=d))",
+            "through a partial": "import functools\ndef f(n, a): a *= n + 1\n"
+            "g = functools.partial(f, k)\nn = g(d)",
+        }.items()
+    },
+    "changes of nothing to what definitions hold": (
+        "k = 0\ndef counter():\n    n = 0\n    def add(d):\n        nonlocal n\n        n += d\n"
+        "        return n\n    return add\nadd = counter()\n"
+        "def log(n, all=[]):\n    all.extend(range(n))\n    return len(all)\n"
+        "class C:\n    all = []\n    def __init__(s, n): s.all.extend(range(n))\n"
+        "a = add(k)\nb = log(k)\nc = C(k)\n---\n%%gpu_sweep k=[2]\nadd(k), log(0), len(C.all)",
+        [(4, 2, 2)],
+    ),
     "a conversion that gives the array itself": (
         "import numpy as np\nkind, x = 'f4', np.zeros(3)\ny = np.asarray(x, kind)\ny[0] = 5\n---\n"
         "%%gpu_sweep kind=['f8']\nfloat(x.sum()), kind.upper()",

@@ -44,6 +44,14 @@ class Defaults:
             if self._may_matter(step.code):
                 self._block(step, [step.node], is_schedule=False, in_loop=False)
 
+    @property
+    def are_sure(self) -> bool:
+        """Whether one of those found is sure to run, unlike `if debug: lr = 1`."""
+        steps = [each.step for each in self.found]
+        return any(not step.code.has_branch or steps.count(step) > 1 for step in steps) or any(
+            each.node is each.step.node or each.target in each.step.code.sure for each in self.found
+        )
+
     def _may_matter(self, code: Code) -> bool:
         name = syntax.root(self._path)
         codes = [code, *map(of_function, self._scope.functions)]

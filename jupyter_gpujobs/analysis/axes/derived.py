@@ -4,7 +4,7 @@ import ast
 import contextlib
 import inspect
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -66,10 +66,9 @@ class Derived:
         owner, name = self._survey.owner(path), leaf(path)
         cls = owner if isinstance(owner, type) else type(owner)
         for module, source, body in self._sources(name):
+            classes = {each.__name__ for each in cls.__mro__ if each.__module__ == module}
             for node in syntax.flattened(body):
-                for scope, line in _lines(
-                    node, cls.__name__ if cls.__module__ == module else "", owner is cls
-                ):
+                for scope, line in _lines(node, classes, owner is cls):
                     reads = Code(line).mentions if not syntax.blocks(line) else {}
                     own = (
                         {name, f"self.{name}"}
@@ -128,24 +127,33 @@ class Derived:
 
 def is_update(node: ast.AST, name: str) -> bool:
     """Whether it works out a field or a variable of that name from its own value."""
-    if not isinstance(node, ast.Assign | ast.AugAssign):
+    if not isinstance(node, ast.Assign | ast.AugAssign | ast.Expr):
         return False
     return any(leaf(t) == name and t in Code(node).reads for t, _ in syntax.assignments(node))
 
 
-def _lines(node: ast.stmt, owner: str, is_class: bool) -> Iterator[tuple[bool, ast.stmt]]:
-    """The lines that run at once, each with whether it belongs to the class called `owner`."""
+def computes_with(code: Iterable[ast.AST], name: str) -> bool:
+    """Whether the code does more with a value of that name than keep it."""
+    nodes = [node for each in code for node in ast.walk(each)]
+    kept = {value for node in nodes for word, value in syntax.named_values(node) if word == name}
+    reads = (n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Load) and n not in kept)
+    is_read = any(leaf(syntax.dotted(node)) == name for node in reads)
+    return is_read or any(is_update(node, name) for node in nodes)
+
+
+def _lines(node: ast.stmt, owners: set[str], is_class: bool) -> Iterator[tuple[bool, ast.stmt]]:
+    """The lines that run at once, each with whether it belongs to one of the classes `owners`."""
     if not isinstance(node, ast.ClassDef):
         yield False, node
         return
     for line in node.body:
-        is_constructor = getattr(line, "name", "") in syntax.CONSTRUCTORS and node.name == owner
+        is_constructor = getattr(line, "name", "") in syntax.CONSTRUCTORS and node.name in owners
         inner = (
             syntax.flattened(getattr(line, "body", []))
             if is_constructor and not is_class
             else [line]
         )
-        yield from ((node.name == owner, each) for each in inner)
+        yield from ((node.name in owners, each) for each in inner)
 
 
 def _reached(body: list[ast.stmt], name: str) -> list[ast.FunctionDef]:

@@ -14,7 +14,7 @@ from ..reading.code import Code, reader_of
 from ..reading.syntax import Function, leaf, overlap, root
 from ..reading.uses import Use
 from ..snapshots import is_package, name_of
-from . import places
+from . import origin, places
 from .defaults import Default, Defaults, overwritten
 from .derived import Derived
 from .namesakes import Namesakes
@@ -234,10 +234,18 @@ class Landing:
             raise overwritten(key, each.quote())
         self._replace(found.found, key, path)
         self.in_body |= {key} if found.found else set()
+        self._in_expressions(self._survey.job.body, key)
         self.said += [
             f"{key} replaces {each.quote()}" for each in found.found[-1:] if key == each.target
         ]
         return found
+
+    def _in_expressions(self, steps: list[Step], key: str) -> None:
+        """Replace the literal in `(key := 1)`, since the same line goes on to use it."""
+        for step in (step for step in steps if key in step.code.binds):
+            for node in (each for each in ast.walk(step.node) if isinstance(each, ast.NamedExpr)):
+                if node.target.id == key and syntax.is_literal(node.value):
+                    self._fill(Site(step, node, node.value), key)
 
     def _binders(self, key: str) -> list[Step]:
         """The notebook's steps that may give a variable a value of its own."""
@@ -265,7 +273,8 @@ class Landing:
         self.variables |= {key} if binders or in_body.found else set()
         used = [step for step in binders if step in sources]
         binder, at = None, -1
-        if in_body.found:
+        is_own = bool(in_body.found) and (in_body.are_sure or not used)
+        if is_own:
             at = survey.position[in_body.found[0].step] - 1
         elif binder := self._set_variable(key, used or binders):
             at = survey.position[binder] - bool(binder.edits)
@@ -289,6 +298,10 @@ class Landing:
         chosen = binders[done[-1] if done else -1 :]
         for step in chosen:
             self._set_after(step, key, key)
+            self._in_expressions([step], key)
+            chained = set(map(syntax.dotted, getattr(step.node, "targets", ())))
+            for other in sorted(chained - {"", *self._axes.keys}) if key in chained else ():
+                self.said.append(f"{key} replaces the variable, and not {other}")
             if syntax.blocks(step.node) or key not in step.code.binds:
                 self._inside(step, key, key)
         if not chosen:
@@ -305,26 +318,33 @@ class Landing:
         elif found.is_read and found.overwrites and key not in step.code.binds:
             raise overwritten(key, *found.overwrites[0])
 
+    def _set_path(self, key: str, path: str) -> None:
+        """Give a setting its value where the notebook does."""
+        survey, first = self._survey, self._settings.earliest_name(path)
+        setter, is_made = self._settings.setter(first), False
+        if setter and setter is not survey.flow.names[root(first)].value.binder:
+            self.said.append(f"{key} replaces {setter.quote()}")
+        if setter and syntax.blocks(setter.node):
+            self._inside(setter, key, first)
+        elif setter and first not in dict(syntax.assignments(setter.node)):
+            if (found := origin.find(survey, self.signatures, setter, first)) and found.is_used:
+                self._on_site(key, found.place)
+                is_made = found.is_recomputed
+            else:
+                is_made = self._edit_holder(setter, setter.node, key, first)
+        if is_made:
+            self.elsewhere |= {key} & {path}
+        else:
+            self._set_after(setter, key, first)
+
     def _on_path(self, key: str, path: str) -> Use:
         survey, name = self._survey, root(path)
         in_body = self._in_body(key, path)
         if name in self._axes.keys:
             if name in self._anchors:
                 self._set_after(self._anchors[name], key, path)
-        elif name in survey.flow.names and not in_body.found:
-            first = self._settings.earliest_name(path)
-            setter = self._settings.setter(first)
-            is_made = False
-            if setter and setter is not survey.flow.names[root(first)].value.binder:
-                self.said.append(f"{key} replaces {setter.quote()}")
-            if setter and syntax.blocks(setter.node):
-                self._inside(setter, key, first)
-            elif setter and first not in dict(syntax.assignments(setter.node)):
-                is_made = self._edit_holder(setter, setter.node, key, first)
-            if is_made:
-                self.elsewhere |= {key} & {path}
-            else:
-                self._set_after(setter, key, first)
+        elif name in survey.flow.names and not in_body.are_sure:
+            self._set_path(key, path)
         version = survey.flow.names.get(name)
         near = (
             survey.flow.ties.around([name])

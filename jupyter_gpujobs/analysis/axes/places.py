@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..planning.steps import Step
 from ..reading import syntax
 from ..reading.syntax import Function, leaf
-from .signatures import Signatures, defaults_of
+from .signatures import Signatures
 
 
 class Site(NamedTuple):
@@ -27,7 +27,11 @@ class Site(NamedTuple):
             return self.step.edit(self.value, lambda old: ast.copy_location(make(old), old))
 
         def add_keyword(call: ast.Call) -> ast.Call:
-            call.keywords.append(ast.keyword(self.keyword, make(ast.Constant(default))))  # type: ignore[arg-type]
+            value = make(ast.Constant(default))  # type: ignore[arg-type]
+            if spread := next((each for each in call.keywords[::-1] if not each.arg), None):
+                spread.value = ast.Dict([None, ast.Constant(self.keyword)], [spread.value, value])
+            else:
+                call.keywords.append(ast.keyword(self.keyword, value))
             return call
 
         self.step.edit(self.shown, add_keyword)
@@ -48,7 +52,7 @@ def written(step: Step, name: str, signatures: Signatures) -> Iterator[Site]:
                 yield Site(
                     step, value if isinstance(node, ast.Dict) and _is_long(node) else node, value
                 )
-        if isinstance(node, syntax.FUNCTIONS) and (default := defaults_of(node).get(name)):
+        if isinstance(node, syntax.FUNCTIONS) and (default := syntax.defaults(node).get(name)):
             yield Site(step, node, default, function=node)
         if isinstance(node, ast.Call):
             yield from _in_call(step, node, name, signatures)
@@ -127,4 +131,4 @@ def words(steps: Iterable[Step]) -> set[str]:
     """The names that some place has."""
     nodes = [node for step in steps for node in ast.walk(step.node)]
     found = {word for node in nodes for word, _ in syntax.named_values(node)}
-    return found.union(*(defaults_of(n) for n in nodes if isinstance(n, syntax.FUNCTIONS)))
+    return found.union(*(syntax.defaults(n) for n in nodes if isinstance(n, syntax.FUNCTIONS)))

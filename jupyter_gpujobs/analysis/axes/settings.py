@@ -8,12 +8,12 @@ from ..observing.record import MISSING
 from ..observing.timeline import are_alike
 from ..planning.steps import Step
 from ..reading import syntax
-from ..reading.code import PURE, Code, of_function
+from ..reading.code import PURE, Code
 from ..reading.effects import Effects
 from ..reading.syntax import is_within, leaf, overlap, root
 from ..snapshots import DEFINITION, variables
-from . import places
-from .derived import Derived, is_update
+from . import origin, places
+from .derived import Derived, computes_with, is_update
 from .places import Site
 from .signatures import Signatures
 from .survey import Survey
@@ -40,6 +40,11 @@ class Settings:
                 continue
             if name not in statement.bound and _only_updates(self._survey.effects(step), path):
                 continue
+            is_unchanged = (
+                old and field in old.snapshot.fields and are_alike(old, new or old, field)
+            )
+            if is_unchanged and step.code.has_branch and name not in statement.bound:
+                continue  # as `if debug: cfg.epochs = 1` has not run
             assigned = (
                 each
                 for node in syntax.flattened([step.node])
@@ -109,9 +114,9 @@ class Settings:
         }
 
     def _gives(self, step: Step, path: str) -> bool:
-        """Whether each call of a class in the step has its own value for that default."""
+        """Whether each call of a class in the step has its own value for that default, or may."""
         calls = [call for call in step.code.calls if syntax.dotted(call.func) == root(path)]
-        given = [call for call in calls if any(each.arg == leaf(path) for each in call.keywords)]
+        given = [c for c in calls if any(each.arg in (leaf(path), None) for each in c.keywords)]
         return (
             len(given) == sum(n for p, n in step.code.mentions.items() if root(p) == root(path)) > 0
         )
@@ -131,6 +136,12 @@ class Settings:
         """Whether a place is only where that setting's value is written."""
         if not setter or place.step is setter or places.is_option(place.shown, leaf(path)):
             return bool(setter)
+        if place.step.statement and path in dict(syntax.assignments(place.shown)):
+            return True
+        if (first := origin.find(self._survey, self._signatures, setter, path)) and first[
+            0
+        ] == place:
+            return True
         effects = self._survey.effects(setter)
         makers = [effects.scope.code, *effects.called]
         classes = {syntax.callee(call) for code in makers for call in code.calls}
@@ -165,9 +176,13 @@ class Settings:
         if call and not self._only_holds(call):
             signature = self._signatures.of(call)
             given = [each for each in own if each.value in syntax.arguments(call)]
-            if (callees := effects.scope.callees(call)) and not self._is_read(callees, name):
+            callees, called = effects.scope.callees(call), effects.called[1:]
+            nodes = [each.node for each in called]
+            is_passed = any(name == word for n in nodes for word in _keywords(n))
+            is_passed |= any(each.calls and "super" in each.reads for each in called)
+            if callees and not (is_passed or computes_with(nodes, name)):
                 return None
-            if given or (signature and signature.lacks(call, name)):
+            if given or (signature and signature.can_be_given(call, name)):
                 return given[0] if given else Site(step, call, None, name)
             ancestors = [s for s in self._survey.sources if set(callees) & {*s.code.functions}]
             inner = places.find(ancestors, name, self._signatures)
@@ -197,23 +212,6 @@ class Settings:
                 return value if isinstance(value, ast.Call) else None
         return None
 
-    @staticmethod
-    def _is_read(functions: list[syntax.Function], name: str) -> bool:
-        """Whether they do more with a value of that name than keep it."""
-        nodes = [node for each in functions for node in ast.walk(each)]
-        kept = {
-            v
-            for node in nodes
-            for word, v in syntax.named_values(node)
-            if word == name and isinstance(node, ast.Assign)
-        }
-        reads = (
-            n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Load) and n not in kept
-        )
-        passes_all = any(c.calls and "super" in c.reads for c in map(of_function, functions))
-        is_read = any(leaf(syntax.dotted(node)) == name for node in reads)
-        return passes_all or is_read or any(is_update(node, name) for node in nodes)
-
 
 def _only_updates(effects: Effects, path: str) -> bool:
     """Whether it assigns that field, and only from its own value, as `cfg.lr *= 2` does."""
@@ -225,6 +223,10 @@ def _only_updates(effects: Effects, path: str) -> bool:
         for target, _ in syntax.assignments(line)
         if target == path or (code is not effects.scope.code and target.endswith(f".{leaf(path)}"))
     }
+
+
+def _keywords(node: ast.AST) -> set[str | None]:
+    return {each.arg for each in ast.walk(node) if isinstance(each, ast.keyword)}
 
 
 def _is_one(one: Any, other: Any) -> bool:

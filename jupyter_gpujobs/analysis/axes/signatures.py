@@ -28,8 +28,11 @@ class Signature(NamedTuple):
 
     def lacks(self, call: ast.Call, name: str) -> bool:
         """Whether the call is sure to leave that parameter to its default."""
+        return self.can_be_given(call, name) and all(each.arg for each in call.keywords)
+
+    def can_be_given(self, call: ast.Call, name: str) -> bool:
+        """Whether the call has no value for that parameter, unless that comes by `**`."""
         is_spread = any(isinstance(each, ast.Starred) for each in call.args)
-        is_spread |= any(not each.arg for each in call.keywords)
         return name in self.defaults and not is_spread and name not in dict(self.given(call))
 
 
@@ -89,15 +92,8 @@ class Signatures:
         )
 
 
-def defaults_of(function: Function) -> dict[str, ast.expr]:
-    spec = function.args
-    positional = zip([*spec.posonlyargs, *spec.args][::-1], spec.defaults[::-1], strict=False)
-    keywords = zip(spec.kwonlyargs, spec.kw_defaults, strict=True)
-    return {name.arg: value for name, value in (*positional, *keywords) if value}
-
-
 def _of_text(function: Function, skipped: int) -> Signature:
-    spec, given = function.args, defaults_of(function)
+    spec, given = function.args, syntax.defaults(function)
     positional = [each.arg for each in (*spec.posonlyargs, *spec.args)][skipped:]
     names = [*positional, *(each.arg for each in spec.kwonlyargs)]
     constants = {k: v.value for k, v in given.items() if isinstance(v, ast.Constant)}

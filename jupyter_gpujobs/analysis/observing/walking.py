@@ -1,6 +1,7 @@
 """Walking over all that a value holds, to take its snapshot. Nothing here reads a device's memory."""
 
 import collections
+import dis
 import enum
 import functools
 import gc
@@ -245,6 +246,7 @@ class Walk:
             self.found.code.add(obj.__code__)
             self.found.definitions.add(id(obj))
             self._marks.append(_digest_of_code(obj.__code__))
+            self.found.has |= Has.USED_UP * bool(obj.__closure__ and _has_nonlocal(obj.__code__))
             self._pending += [obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
             self._pending += vars(obj).values()
         else:
@@ -424,6 +426,12 @@ def _digest_of_code(code: types.CodeType) -> int:
         _digest_of_code(c) if type(c) is types.CodeType else repr(c) for c in code.co_consts
     ]
     return hash((code.co_code, code.co_names, code.co_varnames, code.co_argcount, *constants))
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_nonlocal(code: types.CodeType) -> bool:
+    stored = (each.argval for each in dis.get_instructions(code) if each.opname == "STORE_DEREF")
+    return not set(code.co_freevars).isdisjoint(stored)
 
 
 _BY_NAME = {

@@ -203,7 +203,7 @@ class Effects:
 
         `by_libraries` adds what it hands to a library's function for no result.
         """
-        found = self._through(lambda code: self._changed(code, by_libraries))
+        found = self._through(lambda code: self._changed(code, by_libraries), is_deep=True)
         snapshots = [self.scope.snapshot(root(path)) for path in found]
         packages = {root(each.home) for each in snapshots} - {"", "os"}
         return (found - {""}) | set(map(name_of, packages))
@@ -250,8 +250,11 @@ class Effects:
 
         return self._through(updated)
 
-    def _through(self, own: Callable[[Code], Iterable[str]]) -> set[str]:
-        """What `own` finds in the statement and the functions it calls, as the notebook names it."""
+    def _through(self, own: Callable[[Code], Iterable[str]], is_deep: bool = False) -> set[str]:
+        """What `own` finds in the statement and the functions it calls, as the notebook names it.
+
+        With `is_deep`, that is also followed into new objects, and past `*` and `**`.
+        """
         shared: set[str] = set()
 
         def within(code: Code, above: tuple[Function, ...]) -> set[str]:
@@ -262,6 +265,9 @@ class Effects:
                     inner = of_function(function)
                     given = dict(self.scope.bound(call, function)) if callees else {}
                     for path in within(inner, (*above, function)):
+                        if is_deep and callees:
+                            for each in self._indirectly(code, call, function, path):
+                                found.update(self._sources(code, each))
                         if root(path) in given:
                             outer = syntax.dotted(given[root(path)])
                             paths = [outer + path[len(root(path)) :]] if outer else []
@@ -272,6 +278,43 @@ class Effects:
             return found
 
         return within(self.scope.code, ()) | shared
+
+    def _indirectly(self, code: Code, call: ast.Call, function: Function, path: str) -> list[str]:
+        """What a function's own path may lead into, other than the argument of that name."""
+        name, parameters = root(path), syntax.parameters(function)
+        given, attribute = dict(self.scope.bound(call, function)), root(path.partition(".")[2])
+        if name not in parameters:
+            return []
+        if _is_constructor(function) and name == parameters[0]:
+            return self._kept_as(call, attribute)
+        if name in given:
+            holder = syntax.dotted(given[name])
+            lines = (line for line in ast.walk(code.node) if holder)
+            values = (v for line in lines for t, v in syntax.assignments(line) if t == holder)
+            makers = (each for each in (given[name], *values) if isinstance(each, ast.Call))
+            return [each for maker in makers for each in self._kept_as(maker, attribute)]
+        is_spread = any(type(each) is ast.Starred for each in call.args)
+        is_spread |= any(not each.arg for each in call.keywords)
+        is_spread |= syntax.callee(call) != getattr(function, "name", "") and not _is_constructor(
+            function
+        )
+        default = syntax.defaults(function).get(name)
+        if default and not is_spread:
+            return [] if isinstance(default, ast.Constant) else [syntax.base(call)]
+        return [each.id for each in ast.walk(call) if isinstance(each, ast.Name)]
+
+    def _kept_as(self, call: ast.Call, attribute: str) -> list[str]:
+        """What a new object of the notebook's has as that attribute: an argument, or its class's."""
+        makers = list(filter(_is_constructor, self.scope.callees(call))) if attribute else []
+        found = []
+        for maker in makers:
+            given = dict(self.scope.bound(call, maker))
+            for target, value in (p for n in ast.walk(maker) for p in syntax.assignments(n)):
+                if value and target.partition(".")[2] == attribute:
+                    arguments = (given[root(p)] for p in self._origins(value) if root(p) in given)
+                    found += [path for each in arguments for path in self._origins(each)]
+        is_the_classes = makers and attribute in self.scope.snapshot(syntax.base(call)).fields
+        return [*found, syntax.base(call)] if is_the_classes else found
 
     def _choices(self, call: ast.Call) -> list[Function]:
         """The notebook's functions that are kept in its tables, if the call may be of one of those."""
@@ -294,7 +337,9 @@ class Effects:
         return is_package(name) or any(root(path) == name for path in function.reads)
 
     def _changed(self, code: Code, by_libraries: bool) -> Iterator[str]:
-        paths = [*code.stores, *code.edits]
+        is_new = _is_constructor(code.node)  # which changes nothing by giving its object attributes
+        own = [each.arg for each in code.node.args.args[:1]] if is_new else []  # type: ignore[union-attr]
+        paths = [*(p for p in code.stores if p.rpartition(".")[0] not in own), *code.edits]
         for call in code.calls:
             if not self.scope.callees(call):
                 paths += self._changed_by(call, call in code.discarded, by_libraries)
@@ -361,6 +406,10 @@ def _may_change(callee: str) -> bool:
     return callee in others or any(
         each.fullmatch(callee) for each in (_CHANGES, _CHANGES_ARGUMENTS)
     )
+
+
+def _is_constructor(node: ast.AST) -> bool:
+    return isinstance(node, ast.FunctionDef) and node.name in syntax.CONSTRUCTORS
 
 
 def _has_copy_option(call: ast.Call) -> bool:

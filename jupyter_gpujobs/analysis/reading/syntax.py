@@ -116,6 +116,13 @@ def parameters(function: Function) -> list[str]:
     return [each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)]
 
 
+def defaults(function: Function) -> dict[str, ast.expr]:
+    spec = function.args
+    positional = zip([*spec.posonlyargs, *spec.args][::-1], spec.defaults[::-1], strict=False)
+    keywords = zip(spec.kwonlyargs, spec.kw_defaults, strict=True)
+    return {name.arg: value for name, value in (*positional, *keywords) if value}
+
+
 def assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
     """The paths that one statement assigns, each with its value if that stands alone."""
     match node:
