@@ -9,13 +9,16 @@ COMPILER := $(if $(shell command -v cc),,.venv/has-compiler)
 PYTEST := $(BIN)/pytest -q --dist loadfile --nbval --nbval-current-env
 # The core, magic, fault and resume tests, which also run as on the other systems.
 DASHBOARD := tests/notebook/test_dashboard.py::test_
-PORTABLE := -m "not heavy or everywhere" tests/systems/test_promises.py tests/cli \
+PORTABLE := -m "not heavy" tests/systems/test_promises.py tests/cli \
 	tests/client/test_sweep.py tests/client/test_resuming.py tests/client/test_scripts.py \
 	tests/local/test_faults.py tests/local/test_reuse.py tests/notebook/test_magic.py \
 	tests/worker/test_files.py::test_each_job_has_its_own_and_the_folder_gets_the_last \
 	tests/worker/test_commands.py::test_a_swept_value_is_one_argument_inside_quotes_or_not \
 	$(DASHBOARD)the_widget_and_the_plain_view_follow_the_sweep \
 	$(DASHBOARD)a_card_can_be_switched_off_or_given_more_slots
+# A process takes ten times as long to start under Wine, and these do the same on every system.
+NOT_UNDER_WINE := -k "not (what_fresh_ones_give or chaos or commas_between or a_semicolon \
+	or one_line_usage_error or a_suggested_call or assigns_first)"
 
 .PHONY: demo lab test test-heavy test-windows test-macos test-all test-gpu lint page bench screenshot
 
@@ -26,14 +29,15 @@ lab: .venv/has-lab
 	$(BIN)/jupyter lab notebooks/quickstart.ipynb
 
 test: .venv/has-test $(COMPILER)
-	$(PYTEST) -n 3 -m "not heavy" tests $(NOTEBOOKS)
+	$(PYTEST) -n 3 -m "not (slow or heavy)" tests $(NOTEBOOKS)
 
 test-heavy: .venv/has-test-all .venv/ipykernel6 .venv/triton .venv/amdsmi $(COMPILER)
+	$(PYTEST) -n 3 -m "slow and not heavy" tests
 	$(PYTEST) -n 2 -m heavy tests
 	$(PYTEST) -n 0 $(HEAVY_NOTEBOOKS)
 
 test-windows: .venv/has-test-all
-	tests/systems/wine.sh -m pytest -q -n 2 $(PORTABLE)
+	tests/systems/wine.sh -m pytest -q -n 2 $(PORTABLE) $(NOT_UNDER_WINE)
 
 test-macos: .venv/has-test $(COMPILER)
 	PYTHONPATH=$(CURDIR)/tests/systems/macos $(PYTEST) -n 3 $(PORTABLE)

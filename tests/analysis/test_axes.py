@@ -470,6 +470,7 @@ def test_ordinary_code_gets_none(run, earlier, cell):
     assert results[0] != results[1] and notices == []
 
 
+@pytest.mark.slow
 def test_an_axis_that_made_no_difference_is_named_once_the_jobs_end(shared, shared_workspace):
     shared.run("""
         def train(a, b, c, d):

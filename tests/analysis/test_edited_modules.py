@@ -49,6 +49,7 @@ def test_values_from_the_old_text_are_made_again(edited, workspace, first, then)
     assert "The kernel has read an older kit.py." in reply.stream("stdout")
 
 
+@pytest.mark.slow
 def test_an_edit_reaches_through_a_module_that_was_not_reloaded(edited, workspace):
     workspace.write("loader.py", "from kit import RATE\ndef load(): return [RATE]\n")
     edited.run("import importlib, kit, loader")
@@ -57,6 +58,7 @@ def test_an_edit_reaches_through_a_module_that_was_not_reloaded(edited, workspac
     assert swept(edited, workspace, cells) == [[22]]
 
 
+@pytest.mark.slow
 def test_a_refusal_names_the_edited_file(edited, workspace):
     edited.run("import kit\ncount = open('cache', 'w').write('x' * kit.RATE)")
     workspace.write("kit.py", KIT.format(22))

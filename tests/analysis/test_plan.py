@@ -670,6 +670,7 @@ def test_a_branch_that_no_axis_decides_is_taken_as_it_was_seen(shared, shared_wo
     assert shared.value("sweep.results()") == [[1, 2, 1, 2]]
 
 
+@pytest.mark.slow
 def test_data_is_copied_and_nothing_is_saved_or_plotted_again(shared, shared_workspace):
     text = """
         import numpy, pandas, pathlib, matplotlib.pyplot as plt
@@ -699,6 +700,7 @@ def test_data_is_copied_and_nothing_is_saved_or_plotted_again(shared, shared_wor
     assert shared.value("numpy.load('w.npy').tolist(), open('lr.txt').read()") == ([1, 1], "1")
 
 
+@pytest.mark.slow
 def test_a_file_that_a_module_only_names_makes_nothing_run_again(shared, shared_workspace):
     text = """
         # named_output.py
@@ -722,6 +724,7 @@ def test_a_file_that_a_module_only_names_makes_nothing_run_again(shared, shared_
     assert shared.value("sweep.results()") == [[1, 1]]
 
 
+@pytest.mark.slow
 def test_a_write_that_no_cell_shows_stops_the_job(shared, shared_workspace):
     text = """
         # plan_maker.py
@@ -741,6 +744,7 @@ def test_a_write_that_no_cell_shows_stops_the_job(shared, shared_workspace):
     assert (shared_workspace.folder / "made.txt").read_text() == "1"
 
 
+@pytest.mark.slow
 def test_a_stale_file_stops_the_job_whatever_names_it(shared, shared_workspace):
     text = """
         import numpy
@@ -755,6 +759,7 @@ def test_a_stale_file_stops_the_job_whatever_names_it(shared, shared_workspace):
     assert "a.npy, which `for k in" in shared.value("sweep.wait()[0].reason")
 
 
+@pytest.mark.slow
 def test_an_added_config_cannot_bring_a_key_that_the_plan_left_out(shared, shared_workspace):
     text = "n, b, c = 1, 4, 0\ns = n * 10 + b\n---\n%%gpu_sweep n=[2]\ns + c, b"
     assert swept(shared, shared_workspace, text) == [(24, 4)]
@@ -794,6 +799,7 @@ def test_the_plan_is_frozen_compared_and_shown(shared):
     assert "has changed: the line `ratio = 8 // n`" in shared.fails(cell, cell="s")
 
 
+@pytest.mark.slow
 def test_a_resume_does_not_take_a_trial_for_a_change(shared):
     cells = {"a": "import random\nrandom.seed(1)", "b": "w = [random.random()]"}
     body = "for _ in range(2): w[0] += n\nw"
@@ -806,6 +812,7 @@ def test_a_resume_does_not_take_a_trial_for_a_change(shared):
     shared.run("from jupyter_gpujobs import list_sweeps")
 
 
+@pytest.mark.slow
 def test_a_function_gets_only_what_cannot_be_pickled_made_again(notebook):
     notebook.run("""
         import multiprocessing, sqlite3
@@ -824,6 +831,7 @@ def test_a_function_gets_only_what_cannot_be_pickled_made_again(notebook):
         assert notebook.value("sweep.results(), sweep[0].log") == ([((5,), True, (5,))], "")
 
 
+@pytest.mark.slow
 def test_a_function_is_refused_a_value_from_the_order_of_its_set(shared):
     shared.run("""
         classes = set("abcdefgh")
@@ -841,6 +849,7 @@ def test_a_function_is_refused_a_value_from_the_order_of_its_set(shared):
     ]
 
 
+@pytest.mark.slow
 def test_cells_before_the_extension_are_planned_from_their_text_or_refused(workspace):
     kernel = workspace.kernel(prelude="lr, n = 1, 2\nstep = lr * 10\nsizes = [n]\nsizes.append(n)")
     kernel.run("%load_ext jupyter_gpujobs")
@@ -861,6 +870,7 @@ def check_random_notebooks(shared, workspace, seeds, flags=""):
     shared.run("from jupyter_gpujobs import list_sweeps")
 
 
+@pytest.mark.slow
 def test_random_notebooks_give_what_a_plain_interpreter_does(shared, shared_workspace):
     check_random_notebooks(shared, shared_workspace, range(15))
 

@@ -31,6 +31,7 @@ CELLS = [
 ]
 
 
+@pytest.mark.slow
 def test_cells_behave_as_they_do_without_the_extension(workspace):
     def outputs(prelude):
         kernel = workspace.kernel(prelude=prelude)

@@ -32,8 +32,7 @@ def gpujobs(workspace, *arguments, **options):
     return workspace.python("-m", "jupyter_gpujobs", *arguments, **options)
 
 
-@pytest.mark.heavy
-@pytest.mark.everywhere
+@pytest.mark.slow
 def test_list_status_and_log_unpickle_nothing(workspace):
     assert "no sweeps" in gpujobs(workspace, "list").stdout
     workspace.script(NIGHT % ([0, 1], "night\x1b[2J", False))
@@ -56,8 +55,7 @@ def test_log_follows_until_the_job_ends(workspace):
         assert (first, follower.stdout.read()) == ("job 2 says hello\n", "bye\n")
 
 
-@pytest.mark.heavy
-@pytest.mark.everywhere
+@pytest.mark.slow
 def test_cancel_and_clean(workspace):
     workspace.script(NIGHT % ([1], "ended", False))
     workspace.script(NIGHT % ([2, 3], "running", True))
@@ -72,8 +70,7 @@ def test_cancel_and_clean(workspace):
     until(lambda: not workspace.processes())
 
 
-@pytest.mark.heavy
-@pytest.mark.everywhere
+@pytest.mark.slow
 def test_debug_stops_where_the_job_failed(workspace):
     workspace.script(NIGHT % ([0], "night", False))
     (workspace.folder / "script.py").unlink()

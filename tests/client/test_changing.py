@@ -125,6 +125,7 @@ def test_a_stopped_supervisor_gives_an_error_and_changes_nothing(shared):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_cleaner_of_the_runtime_folder_frees_no_card(workspace):
     workspace.cards("16")
     runtime = workspace.root / "run"
@@ -142,6 +143,7 @@ def test_a_cleaner_of_the_runtime_folder_frees_no_card(workspace):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_renamed_folder_keeps_its_sweeps(workspace, kernel):
     kernel.run("def one(i): return i\nsweep = launch(one, grid(i=[0]), name='x').wait()")
     until(lambda: not workspace.processes())

@@ -85,6 +85,7 @@ def test_a_function_can_take_the_whole_config(shared):
     assert "does not fit" in shared.fails("launch(lambda rate: 0, grid(lr=[1]))")
 
 
+@pytest.mark.slow
 def test_nested_values_get_columns_and_a_config_objects_seed_is_the_jobs(shared):
     shared.run("""
         import random
@@ -124,6 +125,7 @@ def test_omegaconf_arrives_as_itself(shared):
     assert shared.value("sweep.results(), sweep.notices") == ([3, 4], [])
 
 
+@pytest.mark.slow
 def test_limit_runs_the_first_configs_and_a_resume_the_rest(shared):
     shared.run("%%gpu_sweep n=range(4) --name trial --limit 2 --wait\nn")
     assert shared.value("sweep.results(), sweep.notices") == ([0, 1], [])

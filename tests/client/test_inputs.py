@@ -17,6 +17,7 @@ def again(count, **options):
 """
 
 
+@pytest.mark.slow
 def test_changed_data_is_treated_as_changed_code(shared, shared_workspace):
     for name, text in {"train.csv": "1", "state.txt": "", "images/a": ""}.items():
         shared_workspace.write(name, text)
@@ -55,6 +56,7 @@ def test_a_glob_a_memory_map_and_a_database_are_data_unless_a_job_writes_them(
     assert f"this has changed: {changes}" in shared.fails("again()")
 
 
+@pytest.mark.slow
 def test_another_sweeps_file_is_data_too(shared):
     shared.run("""
         def first(text):
@@ -65,6 +67,7 @@ def test_another_sweeps_file_is_data_too(shared):
     assert "enc.pt. Pass" in shared.fails("first('b')")
 
 
+@pytest.mark.slow
 def test_an_upgrade_counts_only_for_a_package_that_jobs_imported(shared, shared_workspace):
     def install(name, version):
         for old in shared_workspace.folder.glob(f"site-packages/{name}-*"):
@@ -85,6 +88,7 @@ def test_an_upgrade_counts_only_for_a_package_that_jobs_imported(shared, shared_
     shared.run("sys.path.pop();")
 
 
+@pytest.mark.slow
 def test_no_mean_pools_two_versions_of_one_config(shared):
     shared.run("""
         configs = grid(lr=[1], seed=range(3))
@@ -107,6 +111,7 @@ while not stop: time.sleep(0.01)
 
 @pytest.mark.posix
 @pytest.mark.parametrize("line", ["exec(open('loop.py').read())", "!{sys.executable} loop.py"])
+@pytest.mark.slow
 def test_a_job_that_returns_after_a_signal_from_outside_is_interrupted(
     shared, shared_workspace, line
 ):

@@ -101,6 +101,7 @@ def test_results_that_a_launch_left_out_are_counted(shared, shared_workspace):
         ("os.system('python train.py')", "open('part.py', 'w').write('y = 2')", "module part"),
     ],
 )
+@pytest.mark.slow
 def test_a_resume_notices_what_the_code_reads_from_outside(
     shared, shared_workspace, body, change, named
 ):

@@ -1,5 +1,6 @@
 """From a sweep to a paper: running one method again, and tables and plots of final values."""
 
+import pytest
 from page import words
 
 from jupyter_gpujobs.client.tables import _latex
@@ -39,6 +40,7 @@ def test_one_method_runs_again_with_todays_code_and_the_old_results_are_kept(sha
     assert "Give that sweep's name" in shared.fails("launch(int, [{}], rerun={'a': 1})")
 
 
+@pytest.mark.slow
 def test_a_table_has_means_over_replicates_and_marks_the_best_that_is_whole(shared):
     shared.run(SCORES + "table = sweep.table('acc', rows='method', columns='data')")
     assert shared.value("table.to_latex()").splitlines()[2:7] == [
@@ -61,6 +63,7 @@ def test_any_label_is_plain_text_in_latex():
     assert _latex("λ=é Ω 日") == r"$\lambda$=\'{e} $\Omega$ (U+65E5)"
 
 
+@pytest.mark.slow
 def test_final_values_are_drawn_against_an_axis_on_axes_of_ones_own(shared):
     shared.run("""
         from matplotlib.figure import Figure

@@ -35,6 +35,7 @@ def notebook(workspace):
     return kernel
 
 
+@pytest.mark.slow
 def test_a_diff_shows_code_values_data_and_the_commit(notebook, workspace):
     git = ["git", "-C", workspace.folder, "-c", "user.name=a", "-c", "user.email=a@localhost"]
     notebook.run(TRAIN.format(name="a", more=""))
@@ -66,6 +67,7 @@ def test_a_diff_shows_code_values_data_and_the_commit(notebook, workspace):
     assert notebook.value("list(attach('b').diff(sweep).values)") == ["table"]
 
 
+@pytest.mark.slow
 def test_it_runs_again_in_another_folder_and_takes_more_configs(notebook, workspace, tmp_path):
     notebook.run(TRAIN.format(name="a", more=""))
     first = notebook.value("sweep.results()")
@@ -117,6 +119,7 @@ def test_no_difference_is_missed_and_no_secret_shown(shared, case):
     assert "hunter" not in shared.value("repr(both[0].diff(both[1])) + both[0].source")
 
 
+@pytest.mark.slow
 def test_a_run_elsewhere_leaves_the_first_folder_and_the_users_password_alone(workspace, tmp_path):
     kernel = workspace.kernel(DB="x://alice:her-password@hers")
     kernel.run("""
@@ -137,6 +140,7 @@ def test_a_run_elsewhere_leaves_the_first_folder_and_the_users_password_alone(wo
     assert kernel.value("bytes(rows), attach('db2').results()") == (b"\x01", [True])
 
 
+@pytest.mark.slow
 def test_a_search_and_configs_that_share_objects_run_again(shared, shared_workspace):
     shared.run("""
         known = [bytearray(b"a"), bytearray(b"b")]

@@ -75,6 +75,7 @@ def test_best_prefers_the_result_and_skips_nan_and_failures(shared):
     assert '"min" or "max"' in shared.fails("sweep.best('loss', mode='lowest')")
 
 
+@pytest.mark.slow
 def test_plot_shows_itself_without_pyplot(shared):
     shared.run("""
         def train(x):
@@ -96,6 +97,7 @@ def test_plot_shows_itself_without_pyplot(shared):
     assert "Reported so far: loss" in shared.fails("sweep.plot('accuracy')")
 
 
+@pytest.mark.slow
 def test_a_retry_replaces_the_steps_that_it_repeats(shared):
     shared.run("""
         def train():
@@ -137,6 +139,7 @@ def test_awaiting_leaves_the_event_loop_free(shared):
     assert shared.value("awaited is sweep, statuses(sweep)") == (True, ["done"])
 
 
+@pytest.mark.slow
 def test_add_runs_the_code_as_it_was_at_launch(shared):
     shared.run("factor = 2\nsweep = launch(lambda x: factor * x, grid(x=[1])).wait()")
     shared.run("factor = 100\nadded = sweep.add(grid(x=[2, 3]))")
@@ -144,6 +147,7 @@ def test_add_runs_the_code_as_it_was_at_launch(shared):
     assert "'y'" in shared.fails("sweep.add([{'x': 1, 'y': 1}])")
 
 
+@pytest.mark.slow
 def test_pause_holds_the_queue_and_reprs_say_where_things_are(shared):
     shared.run("""
         def train(lr):
@@ -182,6 +186,7 @@ def test_report_in_a_tight_loop_loses_no_point(shared, ending):
     assert shared.value("sweep[0].metrics") == {"value": 19_999}
 
 
+@pytest.mark.slow
 def test_waiting_in_a_terminal_shows_text_progress(workspace):
     script = workspace.write(
         "script.py",
@@ -210,6 +215,7 @@ def test_waiting_in_a_terminal_shows_text_progress(workspace):
     assert b"train: 100%" in shown
 
 
+@pytest.mark.slow
 def test_terminal_ipython_prints_the_repr(workspace):
     code = "from jupyter_gpujobs import *\ndisplay(launch(lambda: 1, [{}], name='plain').wait())"
     assert "<Sweep 'plain': 1 done>" in workspace.python("-m", "IPython", "-c", code).stdout

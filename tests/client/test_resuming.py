@@ -37,6 +37,7 @@ def test_a_launch_without_a_name_runs_afresh_and_can_be_resumed(shared):
     assert shared.value("launch(now, [{}], name=a.name).results() == a.results()")
 
 
+@pytest.mark.slow
 def test_changed_code_raises_or_keeps_or_reruns(shared):
     shared.run(
         WORK + "VERSION, broken = 'one', {1}\nold = launch(work, grid(n=[0, 1]), name='x').wait()"
@@ -75,6 +76,7 @@ def test_launching_right_after_a_cancel_runs_everything(shared):
     assert shared.value("sweep.results()") == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_retry_from_another_session_uses_that_sessions_cards(workspace):
     workspace.cards("16,16")
     start = "import jupyter_gpujobs as g, simcuda\n"
@@ -115,6 +117,7 @@ def test_a_launch_joins_a_running_sweep(workspace):
     "launching",
     ["launch(work, configs, name='x', detach=True)", "launch(work, configs, name='x').detach()"],
 )
+@pytest.mark.slow
 def test_a_detached_sweep_outlives_its_kernel(workspace, kernel, launching):
     kernel.run("def work(n): gate(); return n\nconfigs = grid(n=range(3))\n" + launching)
     kernel.kill()
@@ -171,6 +174,7 @@ def test_a_deleted_sweeps_handle_does_not_read_its_successor(shared):
     assert shared.value("old[0].log") == ""
 
 
+@pytest.mark.slow
 def test_detaching_an_ended_sweep_covers_the_jobs_added_later(workspace, kernel):
     kernel.run("""
         sweep = launch(lambda n: n and gate(), grid(n=0), name="x").wait()

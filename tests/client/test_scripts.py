@@ -26,6 +26,7 @@ def test_a_script_run_by_ipython_waits_too(workspace):
     assert (workspace.folder / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_script_that_crashes_does_not_wait(workspace):
     code = "import time, jupyter_gpujobs as g\ng.launch(lambda: time.sleep(900), [{}])\n1 / 0"
     assert "ZeroDivisionError" in workspace.script(code, check=False).stderr

@@ -25,6 +25,7 @@ def kernel(shared):
     return shared
 
 
+@pytest.mark.slow
 def test_a_trial_is_asked_for_only_when_a_slot_is_free(kernel):
     kernel.run("""
         unfinished = []

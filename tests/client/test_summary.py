@@ -12,6 +12,7 @@ from jupyter_gpujobs.model.ranking import guess_mode, guess_order
 from jupyter_gpujobs.store.records import JobState
 
 
+@pytest.mark.slow
 def test_a_row_per_setting_from_finished_jobs_only(shared):
     shared.run("""
         def train(decay, n, seed):
@@ -36,6 +37,7 @@ def test_a_row_per_setting_from_finished_jobs_only(shared):
     assert "Did you mean acc?" in shared.fails("sweep.summary('ac')")
 
 
+@pytest.mark.slow
 def test_plot_over_seeds_by_a_key_and_against_a_metric(shared):
     shared.run("""
         def train(lr, width, seed):
@@ -57,6 +59,7 @@ def test_plot_over_seeds_by_a_key_and_against_a_metric(shared):
     assert "Did you mean width?" in shared.fails("sweep.plot('loss', by='widht')")
 
 
+@pytest.mark.slow
 def test_a_retry_from_a_checkpoint_lines_up_by_epoch_and_stays_out_of_a_mean_by_step(shared):
     shared.run("""
         def train(seed):
@@ -69,6 +72,7 @@ def test_a_retry_from_a_checkpoint_lines_up_by_epoch_and_stays_out_of_a_mean_by_
     assert shared.value("mean('epoch'), mean('step')") == ([5, 4, 3, 2, 1], [10, 9, 8, 7, 6])
 
 
+@pytest.mark.slow
 def test_settings_that_look_alike_stay_apart(shared):
     shared.run("""
         import dataclasses, numpy

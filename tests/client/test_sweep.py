@@ -16,6 +16,7 @@ def hold(i, seconds=0.03):
 """
 
 
+@pytest.mark.slow
 def test_many_configs_on_two_cards_at_two_each(workspace):
     count = 100 if CAN_FORK else 12
     gpus = workspace.cards("16,16,16")
@@ -56,6 +57,7 @@ def test_works_after_the_kernel_has_used_cuda(workspace):
     assert kernel.value("launch(hold, [{'i': 0}]).results()[0]['cards']") == [0]
 
 
+@pytest.mark.slow
 def test_without_a_gpu_jobs_run_on_the_cpu(kernel):
     kernel.run("sweep = launch(lambda x: gate() or x, grid(x=range(3)), jobs_per_gpu=2)")
     kernel.run("until(lambda: statuses(sweep) == ['running', 'running', 'queued'])")
@@ -65,6 +67,7 @@ def test_without_a_gpu_jobs_run_on_the_cpu(kernel):
     assert kernel.value("list(sweep.to_dataframe().gpu), sweep[0].gpu_ids") == (["CPU"] * 3, [])
 
 
+@pytest.mark.slow
 def test_a_job_sees_several_cards(shared):
     shared.run(HOLD)
     assert shared.value("launch(hold, [{'i': 0}], gpus_per_job=2).results()[0]['cards']") == [0, 1]
@@ -161,6 +164,7 @@ def test_unmodified_tqdm_drives_the_bar(shared, module):
     assert line.startswith("epochs: 100%") and shared.value("sweep[0].progress") == 1
 
 
+@pytest.mark.slow
 def test_reports_and_progress_are_live(shared):
     shared.run("""
         import numpy
@@ -180,6 +184,7 @@ def test_reports_and_progress_are_live(shared):
     assert "loss must be one number, not list" in shared.fails("sweep.results()")
 
 
+@pytest.mark.slow
 def test_cancel_leaves_no_process(shared, shared_workspace):
     shared.run("""
         def work(i):

@@ -78,6 +78,7 @@ def test_with_every_card_lost_the_sweep_waits_and_says_so(workspace):
     assert kernel.value("fresh.results(), fresh.notices[0][:19]") == ([[1]], "GPU 0 has been lost")
 
 
+@pytest.mark.slow
 def test_jobs_that_fail_everywhere_fail_and_cost_no_card(shared):
     shared.run(WORK)
     shared.run("""
@@ -102,6 +103,7 @@ def test_a_retry_waits_for_another_card_and_lets_others_by(shared):
     assert shared.value("[job.gpu_ids for job in sweep.wait()]") == [[0], [0], [1], [1]]
 
 
+@pytest.mark.slow
 def test_the_kernels_own_memory_is_named(workspace):
     kernel = prepared(workspace, "16")
     kernel.run("simcuda.alloc(14)")

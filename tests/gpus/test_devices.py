@@ -58,6 +58,7 @@ def test_the_variable_is_read_as_the_driver_reads_it(value, entries):
         ),
     ],
 )
+@pytest.mark.slow
 def test_on_mixed_cards_a_job_runs_on_the_card_shown(workspace, env, options, expected):
     gpus = workspace.cards("8,24,16")  # CUDA's own order is 1, 2, 0
     seen = json.loads(workspace.script(SEEN % (2, options), **env).stdout)
@@ -66,6 +67,7 @@ def test_on_mixed_cards_a_job_runs_on_the_card_shown(workspace, env, options, ex
     assert seen["pid"] not in {event["pid"] for event in gpus.events("init")}
 
 
+@pytest.mark.slow
 def test_uuids_stay_uuids(workspace):
     gpus = workspace.cards("16,16,16")
     entries = [gpus.uuids[2][:12], gpus.uuids[0]]
@@ -102,6 +104,7 @@ def test_without_nvml_ids_are_taken_on_trust(workspace):
     assert run("") == "[(None, '', True)]\n"
 
 
+@pytest.mark.slow
 def test_an_exclusive_card_takes_one_job_and_one_without_figures_works(workspace):
     gpus = workspace.cards("16x,16n")
     seen = json.loads(workspace.script(SEEN % (12, "jobs_per_gpu=3")).stdout)
@@ -109,6 +112,7 @@ def test_an_exclusive_card_takes_one_job_and_one_without_figures_works(workspace
     assert not gpus.events("unavailable")
 
 
+@pytest.mark.slow
 def test_a_job_that_picks_its_own_card_is_told(shared):
     shared.run("""
         import simcuda

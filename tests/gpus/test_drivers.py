@@ -28,6 +28,7 @@ def with_library(workspace, text):
 
 @pytest.mark.forking
 @pytest.mark.parametrize("how", PROBING)
+@pytest.mark.slow
 def test_a_card_that_cannot_start_sends_no_job_to_the_cpu(workspace, how):
     workspace.cards("16,16").fault("dead", 0)
     kernel = with_library(workspace, PROBING[how])
@@ -67,6 +68,7 @@ def test_cuda_is_asked_only_about_the_chosen_cards(workspace):
     assert [event["bytes"] for event in gpus.events("init")] == [0b001]
 
 
+@pytest.mark.slow
 def test_a_driver_that_fails_is_an_error_in_its_own_words(workspace):
     gpus = workspace.cards("16")
     gpus.fault("mismatch", 0)
@@ -96,6 +98,7 @@ def test_a_card_that_fell_off_the_bus_renumbers_no_other(workspace):
     assert "GPU 0 has been lost" in kernel.fails("launch(int, [{}], gpu_ids=0)")
 
 
+@pytest.mark.slow
 def test_jobs_that_leave_their_card_unused_are_pointed_out(shared, shared_workspace):
     shared.run("""
         import simcuda, subprocess

@@ -77,6 +77,7 @@ def test_what_the_driver_reserves_cannot_be_asked_for(workspace):
     assert kernel.value("launch(int, [{}], gpu_memory='23.5GB').wait(60).results()") == [0]
 
 
+@pytest.mark.slow
 def test_a_reservation_waits_for_memory_and_says_so(workspace, stranger):
     kernel = prepared(workspace, "16")
     leave = stranger(10)
@@ -86,18 +87,21 @@ def test_a_reservation_waits_for_memory_and_says_so(workspace, stranger):
     assert kernel.value("statuses(sweep.wait())") == ["done"]
 
 
+@pytest.mark.slow
 def test_busy_cards_come_last(workspace, stranger):
     kernel = prepared(workspace, "16,16")
     stranger(1)
     assert kernel.value("launch(hold, [{'i': 0}]).wait()[0].gpu_ids") == [1]
 
 
+@pytest.mark.slow
 def test_an_exclusive_card_that_the_kernel_holds_is_passed_over(workspace):
     kernel = prepared(workspace, "16x,16x")
     kernel.run("simcuda.alloc(1); sweep = launch(hold, grid(i=range(2))).wait()")
     assert kernel.value("[(str(job.status), job.gpu_ids) for job in sweep]") == [("done", [1])] * 2
 
 
+@pytest.mark.slow
 def test_a_job_that_runs_out_of_memory_beside_another_runs_again_alone(workspace):
     kernel = prepared(workspace, "16")
     kernel.run("""
@@ -186,6 +190,7 @@ def test_busy_holds_whatever_the_process_list_shows(workspace, stranger, pids):
 
 
 @pytest.mark.parametrize("when", ["during", "after"])
+@pytest.mark.slow
 def test_a_process_that_ends_as_its_card_is_read_is_no_neighbour(workspace, stranger, when):
     kernel = prepared(workspace, "16")
     stranger(2)
@@ -208,6 +213,7 @@ def test_a_process_that_ends_as_its_card_is_read_is_no_neighbour(workspace, stra
     assert kernel.value("measured.foreign, measured.ours") == (2 * 2**30 + 300 * 2**20, 0)
 
 
+@pytest.mark.slow
 def test_jobs_start_under_mps_on_an_exclusive_card(workspace):
     kernel = with_pids(workspace, "16x", "mps")
     assert (
@@ -267,6 +273,7 @@ def test_a_windows_desktop_does_not_make_a_card_busy(workspace, stranger):
     assert kernel.value("[job.gpu_ids for job in sweep.wait(60)]") == [[1], [1]]
 
 
+@pytest.mark.slow
 def test_the_debugger_waits_for_a_card_and_holds_it(shared, shared_workspace):
     shared.run(HOLD)
     shared.run("""

@@ -20,6 +20,7 @@ def prepared(workspace, cards):
 
 
 @pytest.mark.parametrize("lacks", ["too small", "too old"])
+@pytest.mark.slow
 def test_a_display_card_gets_one_job_and_no_more(workspace, lacks):
     kernel = prepared(workspace, "16,16,4" if lacks == "too small" else "16,16,12")
     workspace.gpus.fault("old", 2, lacks == "too old")

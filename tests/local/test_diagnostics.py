@@ -41,6 +41,7 @@ def test_a_bug_in_any_of_our_processes(workspace, file, line, status):
     assert_points_to_the_bug(kernel, status)
 
 
+@pytest.mark.slow
 def test_jobs_run_without_a_template_that_has_a_bug(workspace):
     line = "session.prepare_interpreter(manifest, payload)"
     kernel = workspace.kernel(PYTHONPATH=with_a_bug(workspace, "local/forking/template.py", line))
@@ -60,6 +61,7 @@ def test_a_bug_on_a_clusters_worker(workspace, kernel):
         cluster.close()
 
 
+@pytest.mark.slow
 def test_the_users_own_failure_does_not_point_there(shared):
     shared.run("sweep = launch(lambda: 1 / 0, [{}]).wait()")
     assert shared.value("sweep[0].reason") == "ZeroDivisionError: division by zero"

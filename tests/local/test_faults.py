@@ -30,8 +30,7 @@ def start(): return launch(work, grid(n=range(5)), name="night")
 """
 
 
-@pytest.mark.heavy
-@pytest.mark.everywhere
+@pytest.mark.slow
 def test_a_hung_job_is_killed_with_a_stack_dump_and_the_queue_goes_on(shared):
     shared.run('library, sleep = ("kernel32", "Sleep") if os.name == "nt" else (None, "sleep")')
     shared.run("""
@@ -76,6 +75,7 @@ def test_an_interrupt_while_reading_the_journal_counts_no_job_twice(workspace):
     """)
 
 
+@pytest.mark.slow
 def test_a_stopped_job_may_checkpoint_but_is_not_done(shared):
     shared.run("""
         import signal
@@ -98,6 +98,7 @@ def test_a_stopped_job_may_checkpoint_but_is_not_done(shared):
 
 
 @pytest.mark.forking
+@pytest.mark.slow
 def test_a_cancel_that_reaches_the_keeper_together_with_its_job_is_obeyed(workspace):
     waiting = "import os, time\nopen('importing', 'w').close()\n"
     waiting += "while not os.path.exists('imported'): time.sleep(0.01)"
@@ -131,8 +132,7 @@ def test_descendants_are_gone_before_the_slot_is_reused(shared):
     )
 
 
-@pytest.mark.heavy
-@pytest.mark.everywhere
+@pytest.mark.slow
 def test_retries_keep_the_folder_and_the_seed(shared):
     shared.run("""
         def flaky(needs):
@@ -163,8 +163,7 @@ def test_max_failures_cancels_only_what_is_queued(shared):
 
 
 @pytest.mark.parametrize("victim", [*LINEAGE, "kernel"])
-@pytest.mark.heavy
-@pytest.mark.everywhere
+@pytest.mark.slow
 def test_any_of_our_processes_can_be_killed(workspace, victim):
     workspace.cards("16")
     kernel = workspace.kernel()
@@ -192,6 +191,7 @@ def test_any_of_our_processes_can_be_killed(workspace, victim):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_the_kernels_forked_child_does_not_keep_a_sweep_alive(workspace, kernel):
     kernel.run(
         "sweep = launch(lambda: print(os.getpid()) or gate(), [{}]); until(lambda: sweep[0].log)"
@@ -203,6 +203,7 @@ def test_the_kernels_forked_child_does_not_keep_a_sweep_alive(workspace, kernel)
     os.kill(fork, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_result_stored_as_the_supervisor_died_counts(workspace, kernel):
     kernel.run("""
         def work(): print(os.getpid()); gate(); return current_job().attempt
@@ -216,8 +217,7 @@ def test_a_result_stored_as_the_supervisor_died_counts(workspace, kernel):
     assert kernel.value("sweep.results(), launch(work, [{}], name='x').results()") == ([1], [1])
 
 
-@pytest.mark.heavy
-@pytest.mark.everywhere
+@pytest.mark.slow
 def test_chaos(workspace):
     """Kill a random process again and again, resuming until every job is done."""
     jobs, between = (200, 8) if CAN_FORK else (30, 2)
@@ -336,6 +336,7 @@ def test_a_flooded_log_keeps_its_head_and_tail(shared):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_deleting_needs_no_room_on_the_disk(workspace, kernel):
     kernel.run("a, b = (launch(gate, [{}], name=n) for n in 'ab')")
     kernel.run("until(lambda: statuses(a) == statuses(b) == ['running'])")
@@ -379,6 +380,7 @@ def test_a_file_system_without_locks_is_explained(workspace):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_journal_that_cannot_grow_stops_the_sweep_and_spoils_nothing(workspace, kernel):
     kernel.run("""
         def work(n):
@@ -396,6 +398,7 @@ def test_a_journal_that_cannot_grow_stops_the_sweep_and_spoils_nothing(workspace
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_store_that_cannot_be_written_is_refused_and_can_still_be_read(workspace):
     workspace.script("import jupyter_gpujobs as g\ng.launch(lambda: 5, [{}], name='old')")
     until(lambda: not workspace.processes())  # the supervisor removes the payload last
@@ -414,6 +417,7 @@ def test_a_store_that_cannot_be_written_is_refused_and_can_still_be_read(workspa
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_deleting_the_store_stops_its_sweep(workspace, kernel):
     kernel.run("""
         import shutil
@@ -426,6 +430,7 @@ def test_deleting_the_store_stops_its_sweep(workspace, kernel):
     assert kernel.value("launch(int, [{}]).results()") == [0]
 
 
+@pytest.mark.slow
 def test_a_torn_last_line_is_passed_over_and_repaired(workspace, kernel):
     kernel.run(
         "def work(n): return n, current_job().attempt\nlaunch(work, grid(n=range(2)), name='x').wait()"
@@ -440,6 +445,7 @@ def test_a_torn_last_line_is_passed_over_and_repaired(workspace, kernel):
     assert all(map(json.loads, journal.read_text().splitlines()))
 
 
+@pytest.mark.slow
 def test_a_newer_format_is_refused_by_name(workspace, kernel):
     header = {"event": "sweep", "format": 99, "name": "future"}
     journal = workspace.write(".gpujobs/future/journal.jsonl", json.dumps(header) + "\n")

@@ -49,6 +49,7 @@ def notebook(shared, set_up, site_packages):
     return set_up(shared)
 
 
+@pytest.mark.slow
 def test_a_library_is_imported_once_and_no_jobs_imports_reach_another(notebook, preload):
     notebook.run("""
         import plain
@@ -63,6 +64,7 @@ def test_a_library_is_imported_once_and_no_jobs_imports_reach_another(notebook, 
         assert results == [(not (preload and CAN_FORK), flag) for flag in ("off", "on", "off")]
 
 
+@pytest.mark.slow
 def test_a_library_that_only_a_local_package_imports(kernel, workspace, site_packages):
     workspace.write("project/__init__.py", "from .models import net")
     workspace.write("project/models/__init__.py", "")
@@ -79,6 +81,7 @@ def test_a_library_that_only_a_local_package_imports(kernel, workspace, site_pac
     assert kernel.value("launch(work, [{}] * 2).results()") == [(CAN_FORK, 5)] * 2
 
 
+@pytest.mark.slow
 def test_such_a_library_is_imported_in_the_folder_that_it_was(kernel, workspace, site_packages):
     workspace.write("source/locating.py", "import placed\ndef work(): return placed.FOLDER")
     kernel.run(f"import os, sys; sys.path += [{site_packages!r}, os.path.abspath('source')]")
@@ -172,6 +175,7 @@ def test_what_an_import_prints_is_in_every_log(notebook):
         assert log.count("a banner") == log.count("UserWarning: an old driver") == 1
 
 
+@pytest.mark.slow
 def test_an_import_that_fails_or_crashes_does_so_in_the_job(notebook):
     notebook.run("""
         def fails():

@@ -6,6 +6,7 @@ from cells import play
 from harness import alive, until
 
 
+@pytest.mark.slow
 def test_each_job_has_its_own_config_seed_log_bar_metrics_and_folder(notebook):
     notebook.run("""
         import logging, random
@@ -130,6 +131,7 @@ def test_a_job_that_fails_crashes_or_is_stopped_costs_its_process(shared):
     assert [pids.index(pid) for pid in pids] == [0, 0, 0, 3, 3, 5, 5, 7, 7]
 
 
+@pytest.mark.slow
 def test_the_timeout_is_each_jobs_own(shared):
     shared.run(
         "sweep = launch(lambda n: n and gate(), grid(n=[0, 1, 0]), reuse=True, gpu_ids=0, timeout=3)"
@@ -165,6 +167,7 @@ def test_the_process_keeps_its_lease_and_gives_way_to_a_waiting_sweep_and_to_con
     assert [pids.index(pid) for pid in pids] == [0, 0, 0, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_killed_kernel_leaves_no_kept_process(workspace):
     kernel = workspace.kernel()
     kernel.run("sweep = launch(lambda n: n and gate(), grid(n=[0, 1]), reuse=True, jobs_per_gpu=2)")

@@ -1,5 +1,6 @@
 """No job keeps a card idle, or holds one while it waits for another."""
 
+import pytest
 from harness import until
 
 
@@ -19,6 +20,7 @@ def test_a_job_waits_without_a_card_for_the_job_in_its_config(shared, shared_wor
     assert "which ended as failed: AssertionError" in shared.value("sweep[1].reason")
 
 
+@pytest.mark.slow
 def test_jobs_that_wait_for_another_card_hold_up_no_others(shared):
     shared.run("""
         def work(n):

@@ -35,6 +35,7 @@ def notebook(workspace):
     return kernel
 
 
+@pytest.mark.slow
 def test_the_notebooks_imports_are_ready_before_the_first_launch_and_serve_every_card(notebook):
     notebook.run("import plain, noisy")
     notebook.run("""
@@ -59,6 +60,7 @@ def test_the_notebooks_imports_are_ready_before_the_first_launch_and_serve_every
     assert [each[1:] for each in first[0]] == [each[1:] for each in second[0]]
 
 
+@pytest.mark.slow
 def test_it_holds_no_card_and_ends_with_the_kernel_while_a_detached_sweep_goes_on(
     notebook, workspace
 ):
@@ -72,6 +74,7 @@ def test_it_holds_no_card_and_ends_with_the_kernel_while_a_detached_sweep_goes_o
     assert workspace.kernel().value("len(attach('night').results())") == 3
 
 
+@pytest.mark.slow
 def test_a_changed_environment_path_package_or_settings_file_is_seen(notebook, workspace):
     workspace.write("settings.txt", "first")
     notebook.run(
@@ -112,6 +115,7 @@ def test_a_changed_mask_limit_or_priority_and_a_new_file_are_seen(notebook, work
         )
 
 
+@pytest.mark.slow
 def test_no_sweep_sees_anothers_imports_or_changes(notebook):
     notebook.run("""
         def first():
@@ -127,6 +131,7 @@ def test_no_sweep_sees_anothers_imports_or_changes(notebook):
     )
 
 
+@pytest.mark.slow
 def test_a_variable_that_a_job_sets_reaches_a_library_that_the_notebook_has_imported(notebook):
     notebook.run("import plain")
     notebook.run(
@@ -141,6 +146,7 @@ def test_a_launch_in_the_cell_that_imports_the_package_starts_from_one(workspace
     assert len(kernel.warm()) == 1  # a cold start would have left another
 
 
+@pytest.mark.slow
 def test_it_ends_when_idle_and_can_be_turned_off(workspace):
     kernel = workspace.kernel(GPUJOBS_WARM_SECONDS="1")
     until(lambda: not kernel.warm())
@@ -150,6 +156,7 @@ def test_it_ends_when_idle_and_can_be_turned_off(workspace):
     assert "must be a number of seconds" in kernel.fails("launch(int, [{}])")
 
 
+@pytest.mark.slow
 def test_a_stopped_warm_process_only_costs_time(notebook):
     notebook.run("ready()")
     psutil.Process(*notebook.warm()).suspend()

@@ -35,6 +35,7 @@ def test_jobs_that_differ_only_in_a_label_share_a_seed(shared, shared_workspace)
     )  # as in release 0.1.0
 
 
+@pytest.mark.slow
 def test_a_key_that_numbers_replicates_is_averaged_over(shared, shared_workspace):
     shared.run("""
         %%gpu_sweep width=[1, 2] run=range(3) --name x --wait
@@ -48,6 +49,7 @@ def test_a_key_that_numbers_replicates_is_averaged_over(shared, shared_workspace
     assert sent == ["Highest mean acc: ", "3 ± 1", " over 3 seeds, width=2", 3]
 
 
+@pytest.mark.slow
 def test_scores_that_merely_tie_get_no_notice_but_equal_curves_do(shared):
     shared.run("""
         def train(depth, seed, epochs):

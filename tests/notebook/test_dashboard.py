@@ -26,6 +26,7 @@ def gigabytes(page):
     return [usage and usage[0] and round(usage[0] / 2**30, 1) for usage in cards(page, "usage")]
 
 
+@pytest.mark.slow
 def test_the_widget_and_the_plain_view_follow_the_sweep(workspace):
     workspace.cards("16,24n")
     kernel = workspace.kernel()
@@ -51,6 +52,7 @@ def test_the_widget_and_the_plain_view_follow_the_sweep(workspace):
     assert kernel.pid not in {event["pid"] for event in workspace.gpus.events("init")}
 
 
+@pytest.mark.slow
 def test_without_gpus_or_matplotlib_it_still_has_curves(kernel):
     kernel.run("sys.modules['matplotlib'] = None")
     page = Page(kernel, "sweep = launch_widget(lambda: report(loss=1), [{}], name='a', wait=True)")
@@ -60,12 +62,14 @@ def test_without_gpus_or_matplotlib_it_still_has_curves(kernel):
 
 
 @pytest.mark.forking
+@pytest.mark.slow
 def test_a_card_that_nvml_cannot_see_is_marked(workspace):
     kernel = workspace.kernel(LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="GPU-absent")
     kernel.run("import pynvml; pynvml.nvmlInit = lambda: pynvml._nvmlCheckReturn(12)")
     assert cards(Page(kernel, "launch_widget(gate, [{}])"), "name") == ["not detected"]
 
 
+@pytest.mark.slow
 def test_clicks_work_during_our_waits_and_queued_cells_keep_their_order(either_kernel):
     kernel = either_kernel
     kernel.run("order = []\ndef work(x): assert x or os.path.exists('fixed'); gate()")
@@ -83,6 +87,7 @@ def test_clicks_work_during_our_waits_and_queued_cells_keep_their_order(either_k
     assert kernel.value("order, statuses(sweep)") == ([0, 1, 2], ["cancelled"] * 4)
 
 
+@pytest.mark.slow
 def test_an_interrupted_wait_still_aborts_the_queued_cells(either_kernel):
     kernel = either_kernel
     page = Page(kernel, "sweep = launch_widget(gate, [{}]); ran = False")
@@ -96,6 +101,7 @@ def test_an_interrupted_wait_still_aborts_the_queued_cells(either_kernel):
     assert kernel.value("ran, sweep.done") == (False, False)
 
 
+@pytest.mark.slow
 def test_while_another_cell_runs_the_buttons_are_off_and_a_click_never_fires(either_kernel):
     kernel = either_kernel
     page = Page(kernel, "sweep = launch_widget(gate, [{}])")
@@ -113,6 +119,7 @@ def test_while_another_cell_runs_the_buttons_are_off_and_a_click_never_fires(eit
     assert kernel.value(f"{GO}, statuses(sweep.wait())")[1] == ["done"]
 
 
+@pytest.mark.slow
 def test_a_page_that_missed_updates_gets_them_in_answer_to_its_own_message(shared):
     page = Page(shared, "sweep = launch_widget(gate, [{}])")
     have = page["pulse"]["reached"]
@@ -124,6 +131,7 @@ def test_a_page_that_missed_updates_gets_them_in_answer_to_its_own_message(share
     assert '["done",1]' in answer["content"]["data"]["state"]["gj:head"]
 
 
+@pytest.mark.slow
 def test_running_a_cell_again_offers_to_cancel_only_the_run_that_it_replaces(shared):
     start = "launch(gate, [{}], name=%r, jobs_per_gpu=2, gpu_ids=0)"
     for name in "ab":
@@ -159,6 +167,7 @@ def test_a_sweep_of_another_notebook_is_named_by_it(workspace):
     page.has(running=1)
 
 
+@pytest.mark.slow
 def test_a_card_can_be_switched_off_or_given_more_slots(shared):
     page = Page(shared, "sweep = launch_widget(lambda i: gate(f'job{i}'), grid(i=range(5)))")
     page.has(running=2, queued=3)
@@ -246,6 +255,7 @@ def test_the_leader_says_when_it_is_within_noise_or_a_seed_diverged(shared):
     ) in words(page.summary)
 
 
+@pytest.mark.slow
 def test_a_jobs_outputs_follow_clear_output_and_retries(shared):
     shared.run("""
         from IPython.display import Markdown, clear_output
@@ -305,6 +315,7 @@ def test_interrupting_a_launch_that_waits_cancels_it(shared):
     page.has(cancelled=1)
 
 
+@pytest.mark.slow
 def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspace):
     script = """
         import os, time
@@ -327,6 +338,7 @@ def test_a_sweep_whose_kernel_died_still_has_its_figures(shared, shared_workspac
     assert "1 done in at least" in words(page.summary)
 
 
+@pytest.mark.slow
 def test_a_saved_notebook_keeps_a_summary(shared_workspace):
     import nbformat  # here, since it does not load under Wine
     from nbclient import NotebookClient
@@ -371,6 +383,7 @@ def test_cards_come_and_go_with_a_clusters_workers(workspace):
         cluster.close()
 
 
+@pytest.mark.slow
 def test_an_unpickled_sweep_shows_itself_in_a_kernel_that_has_imported_nothing(workspace):
     workspace.script("""
         import pickle, jupyter_gpujobs

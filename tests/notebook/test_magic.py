@@ -37,6 +37,7 @@ def test_configs_and_axes_are_crossed_and_flags_take_notebook_values(shared):
     assert shared.value("sweep.results(), sweep.name") == (expected, "007")
 
 
+@pytest.mark.slow
 def test_what_the_body_assigns_first_is_not_shipped(shared):
     shared.run("import threading\nmodel = f = threading.Lock(); best = 5")
     shared.run("""
@@ -160,6 +161,7 @@ def test_tab_completes_flags(shared):
         assert f"%%gpu_sweep a=[1] {whole}" in completed
 
 
+@pytest.mark.slow
 def test_a_suggested_call_runs_after_only_load_ext(workspace):
     kernel = workspace.kernel(prelude="%load_ext jupyter_gpujobs")
     kernel.run("%%gpu_sweep n=[200] --name x -o first\n__import__('time').sleep(n)")

@@ -55,6 +55,7 @@ def test_it_sees_the_swept_values(shared, shared_workspace):
     ]
 
 
+@pytest.mark.slow
 def test_it_is_replaced_listed_dropped_and_frozen(shared, shared_workspace):
     shared.run("%%gpu_setup\nsize = 1")
     shared.run("%%gpu_setup\nother = 5")

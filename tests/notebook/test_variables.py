@@ -83,6 +83,7 @@ def test_numbers_need_no_file_and_yield_to_a_result_or_a_metric(shared):
     assert "A function gives back" in shared.fails("launch(int, [{}])[0].variables['x']")
 
 
+@pytest.mark.slow
 def test_lists_are_curves_only_for_a_job_that_has_no_other(shared):
     shared.run("""
         %%gpu_sweep how=["quiet", "once", "printed", "reported", "long"]
@@ -164,6 +165,7 @@ MANY = """
 """
 
 
+@pytest.mark.slow
 def test_each_job_has_an_equal_share_which_save_lifts(shared):
     shared.run(MANY.format(flags=""))
     assert shared.value("[list(job.variables) for job in sweep[:2]]") == [["small"]] * 2

@@ -7,6 +7,7 @@ from harness import until
 from page import Page
 
 
+@pytest.mark.slow
 def test_the_one_line(shared, shared_workspace):
     shared.run("import math\nfrom random import randint\nlr, opt, depth = 0.1, 'sgd', 1")
     shared.run("del loguniform, uniform")
@@ -69,6 +70,7 @@ def test_a_search_outlives_its_kernel_or_is_resumed(workspace, detach):
     assert later.value("[job.attempts for job in sweep]") == [1, 1, 1, 2 - detach, 1, 1]
 
 
+@pytest.mark.slow
 def test_no_setting_is_tried_twice_and_a_grids_results_are_kept(shared):
     shared.run("""
         def work(n, kind): return n
@@ -82,6 +84,7 @@ def test_no_setting_is_tried_twice_and_a_grids_results_are_kept(shared):
     assert shared.value("len(launch(work, grid(n=range(9), kind=0), trials=4).wait())") == 4
 
 
+@pytest.mark.slow
 def test_a_range_inside_a_config_object_or_for_one_setting_only(shared):
     shared.run("""
         import dataclasses, optuna
@@ -120,6 +123,7 @@ def test_after_the_budget_no_job_starts(shared):
     assert "budget of 2s is spent" in shared.value("sweeps[0][1].reason")
 
 
+@pytest.mark.slow
 def test_an_objective_that_the_jobs_lack_stops_the_sweep(shared):
     shared.run(
         "sweep = launch(lambda x: report(val_loss=x), grid(x=range(9)), minimize='val_los').wait()"
@@ -146,6 +150,7 @@ def test_a_printed_objective_counts_beside_reports(shared, options):
     assert shared.value("len(sweep.plot().axes[0].lines)") >= 3
 
 
+@pytest.mark.slow
 def test_the_top_jobs_are_an_axis_with_their_keys_and_checkpoints(shared):
     shared.run("""
         def pretrain(lr, seed):

@@ -25,6 +25,7 @@ def in_order(work, first, *rest, **options):
 """
 
 
+@pytest.mark.slow
 def test_a_grid_is_shuffled_stopped_by_printed_lines_and_resumed(shared):
     shared.run(TRAIN)
     shared.run("""
@@ -46,6 +47,7 @@ def test_a_grid_is_shuffled_stopped_by_printed_lines_and_resumed(shared):
     assert shared.value("int(sweep.summary()['n'].sum())") == len(records)
 
 
+@pytest.mark.slow
 def test_a_resume_keeps_what_was_stopped_and_a_retry_runs_it_to_the_end(shared):
     shared.run(TRAIN)
     shared.run("""
@@ -60,6 +62,7 @@ def test_a_resume_keeps_what_was_stopped_and_a_retry_runs_it_to_the_end(shared):
 
 
 @pytest.mark.parametrize("replicate", ["seed", "fold"])
+@pytest.mark.slow
 def test_settings_are_stopped_on_their_mean_even_with_one_slot(shared, replicate):
     shared.run(TRAIN)
     shared.run(f"""
@@ -126,6 +129,7 @@ def test_a_first_setting_is_never_parked_and_a_final_report_hides_no_curve(share
     )
 
 
+@pytest.mark.slow
 def test_settings_are_stopped_and_win_within_their_task(shared, shared_workspace):
     shared.run(TRAIN)
     shared.run("""

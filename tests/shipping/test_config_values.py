@@ -141,6 +141,7 @@ def test_a_captured_handle_is_for_the_jobs_that_it_had(shared):
     assert "has been deleted" in shared.fails("old.delete(); launch(read, [{}]).results()")
 
 
+@pytest.mark.slow
 def test_many_small_arrays_and_arrays_of_dates_are_shared(shared):
     shared.run("""
         import numpy as np, psutil

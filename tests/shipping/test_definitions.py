@@ -64,6 +64,7 @@ def test_a_pool_runs_notebook_code_under_every_start_method(notebook):
     assert notebook.value("[job.metrics for job in sweep]") == [{"x": 2}] * 3
 
 
+@pytest.mark.slow
 def test_a_scripts_spawned_children_are_seeded_and_never_run_it_again(workspace):
     done = workspace.script("""
         import multiprocessing, random
@@ -267,6 +268,7 @@ def test_values_are_those_at_launch_and_a_jobs_writes_stay_its_own(notebook):
     assert notebook.value("sweep.results()") == [([1, 0, 0], [1]), ([0, 1, 0], [1])]
 
 
+@pytest.mark.slow
 def test_a_large_capture_is_written_once(shared):
     shared.run("""
         import numpy
@@ -281,6 +283,7 @@ def test_a_large_capture_is_written_once(shared):
     assert shared.value("sweep.results(), stored // 10**6") == ([True] * 3, 110)
 
 
+@pytest.mark.slow
 def test_names_in_strings_ship_and_a_computed_one_is_explained(shared):
     shared.run("""
         import pandas
@@ -292,6 +295,7 @@ def test_names_in_strings_ship_and_a_computed_one_is_explained(shared):
     assert "The notebook has hidden" in error
 
 
+@pytest.mark.slow
 def test_a_cloudpickle_whose_reducers_have_another_shape_is_refused(kernel):
     kernel.run("""
         import cloudpickle

@@ -179,6 +179,7 @@ def test_changes_arrive_and_the_file_wins_for_the_rest(notebook, shared_workspac
 
 
 @pytest.mark.parametrize("compiled", ["", "1"], ids=["with a pyc", "without"])
+@pytest.mark.slow
 def test_changes_made_before_we_were_imported_arrive_too(workspace, compiled):
     kernel = workspace.kernel(prelude="import os", PYTHONDONTWRITEBYTECODE=compiled)
     workspace.write("kit.py", KIT)
@@ -188,6 +189,7 @@ def test_changes_made_before_we_were_imported_arrive_too(workspace, compiled):
     assert kernel.value("launch(lambda: (work(), opts['depth']), [{}]).results()") == [(EDITED, 8)]
 
 
+@pytest.mark.slow
 def test_a_script_changes_modules_too(workspace):
     workspace.write("kit.py", KIT)
     ending = "    from jupyter_gpujobs import launch\n    print(launch(work, [{}]).results())"
@@ -218,6 +220,7 @@ def test_a_value_computed_from_a_changed_one_keeps_the_notebooks_order(
 
 
 @pytest.mark.parametrize("kit", ["local", "installed"], indirect=True)
+@pytest.mark.slow
 def test_an_import_for_its_effect_is_made_once_and_no_other_is(
     notebook, shared_workspace, kit, request
 ):
@@ -249,6 +252,7 @@ def test_a_cell_finds_the_submodules_that_the_notebook_imported(shared):
 
 
 @pytest.mark.parametrize("kit", ["installed"], indirect=True)
+@pytest.mark.slow
 def test_a_change_to_a_library_that_only_another_imports(notebook, shared_workspace, kit):
     text = f"""
         # ../site-packages/outer_{kit}.py
@@ -266,6 +270,7 @@ def test_a_change_to_a_library_that_only_another_imports(notebook, shared_worksp
     assert notebook.value(f"in_job(lambda: '{kit}' in sys.modules)") is False
 
 
+@pytest.mark.slow
 def test_module_objects_in_configs_results_and_spawned_children(notebook, shared_workspace, kit):
     notebook.run(EDITS.replace("KIT", kit))
     notebook.run(f"""
@@ -391,6 +396,7 @@ def test_a_library_is_as_run_all_would_leave_it(shared, shared_workspace, kit, c
 
 
 @pytest.mark.parametrize("kit", ["installed"], indirect=True)
+@pytest.mark.slow
 def test_what_a_trial_call_left_in_a_library_is_not_sent_or_compared(shared, shared_workspace, kit):
     shared_workspace.write(f"../site-packages/{kit}.py", LIBRARY)
     shared.run(f"""
@@ -478,6 +484,7 @@ def check_random_changes(kernel, workspace, seeds, options=""):
         assert found == [direct] * 2, "\n---\n".join(cells)
 
 
+@pytest.mark.slow
 def test_random_changes_arrive(shared, shared_workspace):
     check_random_changes(shared, shared_workspace, range(8))
 

@@ -34,6 +34,7 @@ def test_a_stream_is_masked_wherever_it_is_cut():
         assert b"".join(pieces) == b"a <hidden: HF_TOKEN> hf_<hidden: HF_TOKEN> h"
 
 
+@pytest.mark.slow
 def test_a_job_gets_it_and_the_store_has_only_its_name(workspace):
     workspace.write(
         "settings.py", f"import os\nHEADER = 'Bearer ' + os.environ['HF_TOKEN']\nCOPY = {TOKEN!r}"
@@ -67,6 +68,7 @@ def test_a_job_gets_it_and_the_store_has_only_its_name(workspace):
     assert "'header': 'Bearer hf_rotated_since'" in done.stdout
 
 
+@pytest.mark.slow
 def test_one_that_env_gives_is_not_stored_either(shared, shared_workspace):
     shared.run(f"""
         os.environ["API_KEY"] = mine = "notebooks-" + {TOKEN!r}

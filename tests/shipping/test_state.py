@@ -48,6 +48,7 @@ def test_autoreloaded_code_reaches_the_next_sweep(own_notebook, workspace):
     assert own_notebook.value("in_job(work)") == (22, 22, True)
 
 
+@pytest.mark.slow
 def test_paths_mean_what_they_did_at_launch(notebook, shared_workspace):
     shared_workspace.write("project/data.txt", "relative")
     shared_workspace.write("project/lib/assets/beside.txt", "beside")
@@ -89,6 +90,7 @@ def test_settings_travel(notebook):
     )
 
 
+@pytest.mark.slow
 def test_seeds_are_independent_recorded_and_reproducible(notebook):
     notebook.run("""
         from random import random
@@ -180,6 +182,7 @@ def test_a_logger_that_a_cell_set_up_writes_to_the_log(notebook):
     assert notebook.value("sweep[0].log") == "said hello\n"
 
 
+@pytest.mark.slow
 def test_computed_names_loop_variables_views_and_odd_modules(notebook, shared_workspace):
     text = """
         import argparse, threading, numpy

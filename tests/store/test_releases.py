@@ -65,6 +65,7 @@ def old_kernel(request, workspace):
     return kernel
 
 
+@pytest.mark.slow
 def test_old_nested_results_count_and_look_alike_settings_are_not_merged(old_kernel, workspace):
     old_kernel.run("""
         def train(x, seed):
@@ -83,6 +84,7 @@ def test_old_nested_results_count_and_look_alike_settings_are_not_merged(old_ker
     assert kernel.value("attach('alike').summary('result').n.tolist()") == [2, 2]
 
 
+@pytest.mark.slow
 def test_old_sweeps_open_retry_and_resume(old_kernel, workspace):
     old_kernel.run(NOTEBOOK)
     old_kernel.run("for name in ('retried', 'resumed'): launch(train, configs, name=name).wait()")
@@ -126,6 +128,7 @@ def test_old_sweeps_with_tensors_open_retry_and_resume(old_kernel, workspace):
         assert kernel.value("[job.attempts for job in sweep]") == [2, 1]
 
 
+@pytest.mark.slow
 def test_two_releases_share_neither_a_card_nor_a_running_sweep(old_kernel, workspace):
     kernel, refusal = workspace.kernel(), "another release of jupyter_gpujobs"
     kernel.run("ours = launch(lambda: gate('ours'), [{}], name='ours')")
@@ -154,6 +157,7 @@ def test_an_old_release_takes_no_card_that_we_hold(old_kernel, workspace):
     assert old_kernel.value("old[0].attempts") == 0
 
 
+@pytest.mark.slow
 def test_what_a_later_release_adds_to_the_store_is_passed_over(workspace, kernel):
     kernel.run("launch(lambda: report(loss=1) or open('go').close(), [{}], name='x').wait()")
     until(lambda: not workspace.processes())

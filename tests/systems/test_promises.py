@@ -23,6 +23,7 @@ def orphan():
 
 
 @pytest.mark.parametrize("ending", ["return", "cancel", "timeout", "keeper", "kernel"])
+@pytest.mark.slow
 def test_a_jobs_orphans_end_with_it(workspace, kernel, ending):
     kernel.run(SLEEPER)
     kernel.run("""
@@ -52,6 +53,7 @@ def test_a_jobs_orphans_end_with_it(workspace, kernel, ending):
     until(lambda: not alive(job) and not alive(orphan), timeout=5)
 
 
+@pytest.mark.slow
 def test_a_stop_wakes_a_sleeping_job_and_its_script(shared, shared_workspace):
     shared_workspace.write("train.py", """
         import signal, sys, time
@@ -77,6 +79,7 @@ def test_a_stop_wakes_a_sleeping_job_and_its_script(shared, shared_workspace):
     assert "saved" in plain and "saved by the script" in script
 
 
+@pytest.mark.slow
 def test_a_lease_outlasts_a_killed_supervisor(workspace):
     gpus, kernel = workspace.cards("16"), workspace.kernel()
     kernel.run("""
@@ -95,6 +98,7 @@ def test_a_lease_outlasts_a_killed_supervisor(workspace):
     assert not gpus.events("oom")
 
 
+@pytest.mark.slow
 def test_a_detached_sweep_survives_a_kernel_that_tidies_up(workspace, kernel):
     kernel.run("sweep = launch(lambda: print(1) or gate(), [{}], name='x', detach=True)")
     kernel.run("until(lambda: sweep[0].log)")
@@ -106,6 +110,7 @@ def test_a_detached_sweep_survives_a_kernel_that_tidies_up(workspace, kernel):
 
 @pytest.mark.posix
 @pytest.mark.parametrize("start", ["cold", pytest.param("warm", marks=pytest.mark.forking)])
+@pytest.mark.slow
 def test_vs_codes_signals_to_all_descendants_reach_no_sweep(workspace, start):
     kernel = workspace.kernel(GPUJOBS_WARM_SECONDS="0" if start == "cold" else "")
     kernel.run("""
@@ -131,6 +136,7 @@ def test_vs_codes_signals_to_all_descendants_reach_no_sweep(workspace, start):
     assert later.value("statuses(attach('free').wait())") == ["done"]
 
 
+@pytest.mark.slow
 def test_any_text_and_any_name_survive(workspace):
     workspace.folder = workspace.folder / "résumé 日本"
     workspace.folder.mkdir()

@@ -19,8 +19,17 @@ if [[ ${1:-} = --inside ]]; then
         "${build[@]}" -o "$WINEPREFIX/drive_c/windows/system32/nvcuda.dll"
         "${build[@]}" -DNVML -o "$WINEPREFIX/drive_c/windows/system32/nvml.dll"
     fi
-    # With random addresses, one process in 10,000 finds its heap on a page that Wine needs, and dies.
-    setarch --addr-no-randomize wine "$root/python/python.exe" "${@:2}" </dev/null 2>&1 | cat
+    run() (
+        trap 'wineserver -k || true' EXIT # or a process that is left would hold the pipe open
+        # With random addresses, one process in 10,000 finds its heap on a page that Wine needs, and dies.
+        timeout --foreground 20m setarch --addr-no-randomize wine "$root/python/python.exe" "$@"
+    )
+    run "${@:2}" </dev/null 2>&1 | cat && exit
+    status=$?
+    # A test that hangs fails by its own time limit, so it is Wine that has stopped.
+    ((status == 124)) || exit $status
+    echo "Wine did not finish. Starting it once more."
+    run "${@:2}" </dev/null 2>&1 | cat
     exit
 fi
 

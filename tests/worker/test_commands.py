@@ -75,6 +75,7 @@ def test_a_script_and_its_imports_are_frozen_and_fingerprinted(shared, scripts, 
     assert "module helper" in error and "--if-changed rerun" in error and "if_changed" not in error
 
 
+@pytest.mark.slow
 def test_a_shell_does_not_hide_a_failure(shared, shared_workspace):
     shared_workspace.write("bad.py", "raise RuntimeError('boom')")
     shared.run("""
@@ -113,6 +114,7 @@ AWKWARD = ["cost $5", "x > OUT", 'it\'s "so"', "a;b & c|d", "%PATH% ^ `id` *", "
 
 
 @pytest.mark.parametrize("runner", RUNNERS[:2])
+@pytest.mark.slow
 def test_a_swept_value_is_one_argument_inside_quotes_or_not(shared, shared_workspace, runner):
     shared_workspace.write("echo.py", ECHO)
     shared.run(f"""
@@ -136,6 +138,7 @@ def test_a_lookup_by_a_swept_key_is_pasted_and_a_substitution_has_its_own_quotes
     assert shared.value("sweep.wait()[0].log") == "[set 1][out/set 1]"
 
 
+@pytest.mark.slow
 def test_flags_and_lists_give_several_arguments(shared, shared_workspace):
     shared_workspace.write("echo.py", ECHO)
     shared.run("""
@@ -159,6 +162,7 @@ def test_run_leaves_its_variables_and_with_i_sees_the_notebooks(shared, shared_w
     assert shared.value("sweep.results(), sweep.notices") == ([11, 12], [])
 
 
+@pytest.mark.slow
 def test_any_python_below_a_job_belongs_to_it(shared, shared_workspace):
     shared_workspace.write("own/sitecustomize.py", "print('own hook')")
     shared.run("""
@@ -176,6 +180,7 @@ def test_any_python_below_a_job_belongs_to_it(shared, shared_workspace):
     assert shared.value("sweep[0].log") == "own hook\n" * 2
 
 
+@pytest.mark.slow
 def test_exiting_with_0_is_success(shared):
     shared.run("%%gpu_sweep n=[0, 2]\nsys.exit(n)")
     assert shared.value("statuses(sweep.wait()), sweep.notices") == (["done", "failed"], [])
@@ -205,6 +210,7 @@ def test_papermill_reports_through_its_kernel(shared):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_signal_that_a_script_sends_to_its_own_child_interrupts_no_job(shared, shared_workspace):
     shared_workspace.write("child.py", """
         import signal, sys, time
@@ -232,6 +238,7 @@ def answer(kernel, code, *answers):
     return kernel.finish(request)
 
 
+@pytest.mark.slow
 def test_debug_opens_the_debugger_in_the_notebook_on_a_copy(shared, shared_workspace):
     shared.run("""
         def train(n):
@@ -254,6 +261,7 @@ def test_debug_opens_the_debugger_in_the_notebook_on_a_copy(shared, shared_works
     assert not shared_workspace.processes() and not list(shared_workspace.store.glob("*/debug-*"))
 
 
+@pytest.mark.slow
 def test_debug_stops_inside_a_script_and_ends_with_the_kernel(kernel, workspace):
     workspace.write("bad.py", "secret = 41\n1 / 0")
     kernel.run("%%gpu_sweep seed=[1]\n!{sys.executable} bad.py")

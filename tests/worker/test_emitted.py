@@ -186,6 +186,7 @@ def test_no_line_takes_long_to_read(repeated, last):
     assert time.thread_time() - began < 0.1, line[:80]
 
 
+@pytest.mark.slow
 def test_a_flood_of_percentages_delays_no_cancel(shared):
     shared.run("""
         def work():
@@ -218,6 +219,7 @@ def test_printed_numbers_feed_every_view_which_says_so(shared, shared_workspace)
     assert shared.value("launch(train, grid(lr=3.0), auto_metrics=False).wait()[0].metrics") == {}
 
 
+@pytest.mark.slow
 def test_one_report_turns_it_off_and_the_more_exact_source_wins(shared):
     shared.run("""
         from tqdm.auto import tqdm

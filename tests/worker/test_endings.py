@@ -70,6 +70,7 @@ def test_a_returned_object_whose_methods_read_a_swept_global_gets_a_warning(shar
     assert "Model read mean, squash." in reply.stream("stderr")
 
 
+@pytest.mark.slow
 def test_a_result_comes_back_as_the_class_that_a_restarted_kernel_defines(workspace):
     cell = "import dataclasses\n@dataclasses.dataclass\nclass Score:\n    value: int"
     first = workspace.kernel()

@@ -174,6 +174,7 @@ def test_a_log_that_the_first_job_begins_stays_shared(shared, here):
     assert sorted((here / "results.csv").read_text()) == ["1", "2", "3"]
 
 
+@pytest.mark.slow
 def test_a_file_under_a_lock_stays_shared(shared, here):
     shared.run("""
         def work(n):
@@ -270,6 +271,7 @@ def test_native_writers_that_do_not_overlap_run_once(shared, here):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_commands_and_scripts_have_the_jobs_files(shared, shared_workspace, here):
     script = (
         "import pathlib as p; p.Path('best.pt').write_text(p.Path('config.txt').read_text() * 2)"

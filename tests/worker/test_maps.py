@@ -80,6 +80,7 @@ def test_a_job_gets_what_the_job_that_it_awaits_has_written(mapped):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_large_new_map_is_filled_and_a_large_full_one_fails_a_job_that_it_spoils(
     shared, tmp_path
 ):
@@ -111,6 +112,7 @@ def test_a_resume_sees_that_a_map_has_lost_what_the_jobs_wrote(mapped):
     assert "table.npy" in error
 
 
+@pytest.mark.slow
 def test_a_cell_is_not_swept_again_over_what_its_own_jobs_wrote(shared, shared_workspace):
     def sweep(cell, body, flags=""):
         text = f"#{cell}\n%%gpu_sweep n=[0] --wait {flags}\n{body}"
