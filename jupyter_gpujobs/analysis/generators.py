@@ -115,6 +115,18 @@ def is_jax_key(obj: Any) -> bool:
     return type(obj).__name__ == "PRNGKeyArray" or (obj.shape == (2,) and obj.dtype == "uint32")
 
 
+def copy_state(source: Any, target: Any) -> None:
+    """Give a generator object the state of another of its kind."""
+    if hasattr(source, "manual_seed"):
+        target.set_state(source.get_state())
+    elif hasattr(source, "bit_generator"):
+        target.bit_generator.state = source.bit_generator.state
+    elif hasattr(source, "getstate"):
+        target.setstate(source.getstate())
+    else:
+        target.set_state(source.get_state(legacy=False))
+
+
 def reseed(generator: Any, seed: int) -> Callable[[], object]:
     """Seed a generator object in place. Returns what puts it back."""
     if hasattr(generator, "manual_seed"):

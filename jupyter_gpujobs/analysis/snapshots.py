@@ -31,9 +31,10 @@ class Has:
     UNLISTED = 32  # mutable objects that `parts` does not list
     ITERATOR = 64  # hidden state that any reader may advance
     THREAD = 128  # or a queue, by which it changes while no statement runs
-    SET = 256  # it is one, and not of numbers, so each process has its own order for it
+    SET = 256  # it is one, and a copy in another process may have another order
     USED_UP = 512  # or changed by use: an iterator, a `defaultdict`, a generator but no JAX key
     CLASS = 1024  # it is one
+    ORDERED_SET = 2048  # such a set of numbers, to which Run All would give the kernel's order
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ..analysis import singletons
 from ..analysis.modules import choosing
 from ..analysis.observing import record
 from ..analysis.observing.statements import Run
@@ -69,7 +70,9 @@ class _Preparation:
 
     def run(self, pack: Pack) -> Prepared:
         what, planner = self._what, self._planner
-        if not isinstance(what, SweptCell) and not notebook.setup_cells(self._record):
+        planner.for_modules |= singletons.actors(self._record)
+        needs_plan = planner.for_modules or notebook.setup_cells(self._record)
+        if not (needs_plan or isinstance(what, SweptCell)):
             # A function needs no plan, unless something cannot be sent.
             repack = functools.partial(pack, what, Prelude(self._notebook(None)))
             if shipment := self._attempt(repack, self._held):

@@ -156,9 +156,11 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
     values = [main.get(name) for name in found.names if not inputs.leaves_out(name)]
     modules.owners.views |= shared_memory.ties(draft.pickler.sharers, values, not portable)
     modules.owners.tie_namespaces(values)
+    if any("id" in each.names for each in frozen.named):
+        modules.owners.tie_ids(draft.pickler)
     has_imports = inputs.prelude.steps and modules.imports.wanted
-    extras = inputs.subclasses or inputs.held or modules.owners.views or has_imports
-    return frozen, has_grown or bool(extras)
+    extras = inputs.subclasses or inputs.held or modules.owners.views or modules.owners.by_id
+    return frozen, has_grown or bool(extras or has_imports)
 
 
 def _subclasses(inputs: Inputs) -> dict[str, type]:

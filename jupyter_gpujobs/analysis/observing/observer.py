@@ -71,7 +71,9 @@ def _describe(known: Known, value: Any, found: Snapshot) -> None:
         found.has |= Has.CLASS * issubclass(cls, type)
     elif cls in (set, frozenset):
         found.kind = DATA_SET
-        found.has |= Has.SET * (type(next(iter(value), "")) not in (int, float))
+        is_of_numbers = type(next(iter(value), "")) in (int, float)
+        is_reordered = is_of_numbers and list(set(items := list(value))) != items  # by being copied
+        found.has |= Has.SET * (is_reordered or not is_of_numbers) | Has.ORDERED_SET * is_reordered
     elif hasattr(cls, "__getitem__") or hasattr(cls, "__iter__"):
         found.kind = DATA_SET
         found.has |= Has.USED_UP * (

@@ -283,6 +283,10 @@ class Walk:
     def hidden(self, obj: Any) -> None:
         self._part(obj)
         self._unread(obj)
+        if self._is_copy and type(obj) is types.GeneratorType:  # how far it has got
+            frame = obj.gi_frame
+            own = [each for each in frame.f_locals.values() if type(each) in ATOMS] if frame else []
+            self._pending += [frame and frame.f_lasti, *own]
         self.found.has |= Has.HIDDEN | Has.OBJECT | Has.ITERATOR * hasattr(type(obj), "__next__")
 
     def threaded(self, obj: Any) -> None:

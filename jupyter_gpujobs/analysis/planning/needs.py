@@ -55,7 +55,8 @@ class Needs:
         found = {s for s in self.flow.ancestors(copied) if goes_through_a_set(visits[s].effects)}
         found -= self.again.keys()
         # A copy of a set need not have the order of an equal one that the job makes.
-        sets = (v for s in found for v in visits[s].inputs.values() if v.snapshot.has & Has.SET)
+        sets = [v for s in found for v in visits[s].inputs.values() if v.snapshot.has & Has.SET]
+        sets += (each for each in copied if each.snapshot.has & Has.ORDERED_SET)
         found |= {each.value.binder for each in sets if each.value.binder}
         found = {step for step in found if step.level < Level.REMADE}
         for step in found:

@@ -188,6 +188,7 @@ def make_field(options: dict[str, Any]) -> Any:
 
 
 def share_variables(obj: object, variables: dict[str, Any]) -> None:
+    """Sweeps of format 1 name this."""
     object.__setattr__(obj, "__dict__", variables)
 
 

@@ -1,5 +1,6 @@
 """Pickling an object that belongs to a module as that module's object in the job."""
 
+import copy
 import enum
 import marshal
 import sys
@@ -23,12 +24,14 @@ from ..definitions.loading import main_namespace
 from ..libraries import numpy
 from ..moved import Unpickler
 from ..values import reducers, shared_memory
+from ..values.buffers import LARGE
 from ..values.pickler import Call, CodePickler
 from ..values.probe import probe
 from . import updates
 from .index import ModuleIndex
 
 Met = dict[int, tuple[object, Call | None]]  # by id: an object, and the reference to it if any
+_LOWEST_ADDRESS = 1 << 24
 _VALUES = (*ATOMS, frozenset, PurePath, enum.Enum, CodeType, MethodType, BuiltinFunctionType)
 
 
@@ -62,6 +65,9 @@ class Owners:
         self.is_settled: Callable[[Place], bool] = lambda place: False
         self.views: dict[int, tuple[Any, ...]] = {}
         self.namespaces: dict[int, object] = {}  # by the id of their `__dict__`
+        self.by_id: dict[int, object] = {}  # those whose ids are sent too
+        modules = [sys.modules[name] for name in ("math", "numpy") if name in sys.modules]
+        self.nans = {id(vars(each).get("nan")): [Call(getattr, each, "nan")] for each in modules}
         self._replaced = set(map(updates.dotted_name, changed))
         self._errors: dict[int, tuple[object, str]] = {}
 
@@ -79,6 +85,12 @@ class Owners:
             if is_tied and not self.index.home(each):
                 self.views[id(each)] = SimpleNamespace, (), dict(vars(each))
                 self.namespaces[id(vars(each))] = each
+
+    def tie_ids(self, pickler: "OwnedPickler") -> None:
+        """Keep `id(x)` the id of `x`, as `frozen = list(map(id, layer.parameters()))` needs."""
+        memo = pickler.memo.copy() if pickler.large_integers else {}
+        for key in pickler.large_integers & (memo.keys() | pickler.met.keys()):
+            self.by_id[key] = memo[key][1] if key in memo else pickler.met[key][0]
 
     def original(self, obj: Any) -> tuple[str, str] | None:
         """The name of a module's definition that a patch has taken the place of."""
@@ -113,14 +125,20 @@ class OwnedPickler(CodePickler):
         self.met_before: Met = {}  # by a pickle that is loaded before this one
         self.filled: dict[int, tuple[object, Place]] = {}  # or copied
         self.sharers: list[object] = []  # what may share memory with another
+        self.large_integers: set[int] = set()
         self.named = owners.named
         self.refers = False
         self._owners, self._refer_only = owners, refer_only
         self._secrets = found if (found := secrets.packing.get()) and found.names else None
 
     def persistent_id(self, obj: Any) -> object:
-        if type(obj) in ATOMS:
-            if self._secrets and type(obj) in (str, bytes) and self._secrets.occur_in(obj):
+        if (cls := type(obj)) in ATOMS:
+            if cls is int and obj > _LOWEST_ADDRESS:
+                self.large_integers.add(obj)
+                return [Call(id, self._owners.by_id[obj])] if obj in self._owners.by_id else None
+            if cls is float and obj != obj:  # which a table finds only by its identity
+                return self._owners.nans.get(id(obj))
+            if self._secrets and cls in (str, bytes) and self._secrets.occur_in(obj):
                 return [Call(secrets.revealed, self._secrets.hidden(obj))]
             return None
         # In a list, so that it cannot be mistaken for another kind of id once it is unpickled.
@@ -180,7 +198,11 @@ class OwnedPickler(CodePickler):
         if is_open:  # so each of its parts is a module's object too, and can be sent as one
             self.met[key] = obj, Call(updates.find, place, cls.__name__)
             return Call(updates.last, owners.index.parts(obj), self.met[key][1])
-        return Call(updates.rebind, owners.index.homes(obj, place) or [place], obj)
+        homes = owners.index.homes(obj, place) or [place]
+        if _is_worth_overwriting(obj, is_rewritten):  # since a default or a closure may hold it too
+            self.met[key] = obj, Call(updates.overwrite, homes, copy.deepcopy(obj))
+            return self.met[key][1]
+        return Call(updates.rebind, homes, obj)
 
     def _travels_by_itself(self, obj: Any, place: Place) -> bool:
         """Whether an installed module's object is best left to its own way of pickling."""
@@ -192,6 +214,14 @@ class OwnedPickler(CodePickler):
         if is_data and not callable(obj):
             return len(place.path) > 1 and not self._owners.index.is_open(obj)
         return not self._owners.error(obj) or (len(place.path) > 1 and is_standard(place.module))
+
+
+def _is_worth_overwriting(obj: Any, has_changed: bool) -> bool:
+    """Not so for a large array as it was imported, whose copy the jobs can share."""
+    name = reducers.type_name(type(obj))
+    if name == "numpy.ndarray" and not obj.dtype.hasobject:
+        return bool(has_changed or obj.nbytes < LARGE)
+    return name in reducers.GENERATORS
 
 
 def with_constants(code: bytes, constants: tuple[object, ...]) -> Any:

@@ -9,6 +9,7 @@ from importlib import import_module
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from ...analysis import generators
 from ...analysis.modules.places import (
     ATTRIBUTE,
     CELL,
@@ -250,6 +251,20 @@ def rebind(homes: Iterable[Place], copy: Any) -> Any:
     for place in homes:
         when_imported(place.module, functools.partial(_replace, place, copy))
     return copy
+
+
+def overwrite(homes: list[Place], copy: Any) -> Any:
+    """Give a module's array or generator the state of a copy, or else that copy its place."""
+    own = look(homes[0])
+    if type(own) is not type(copy):
+        return rebind(homes, copy)
+    if not hasattr(own, "dtype"):
+        generators.copy_state(copy, own)
+    elif (own.shape, own.dtype, own.flags.writeable) == (copy.shape, copy.dtype, True):
+        own[...] = copy
+    else:
+        return rebind(homes, copy)
+    return own
 
 
 def _replace(place: Place, copy: Any, module: ModuleType) -> None:

@@ -19,7 +19,7 @@ from ...analysis.reading.bytecode import global_names
 from .. import libraries
 from ..definitions import class_bodies, loading
 from ..modules.freezing import is_local
-from . import reducers, whole
+from . import blanks, reducers, whole
 from .diagnosis import ShippingError
 from .rebuilding import map_again
 
@@ -71,14 +71,18 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(obj, ModuleType) and (name := reducers.module_name(obj)):
             self.found.modules[name] = None
             return import_module, (name,)
+        if type(obj) is ModuleType:  # without arguments that lead back to it, as cloudpickle's do
+            own = {name: value for name, value in vars(obj).items() if name != "__builtins__"}
+            return ModuleType, (obj.__name__,), own
         reduced = reducers.reduce(obj, self.returning)
         if reduced is not None:
             if reduced[0] is map_again and obj.mode in ("w+", "r+"):
                 self.found.maps[str(obj.filename)] = obj
             return reduced
         is_instance = not issubclass(type(obj), type | FunctionType)
-        if is_instance and _shares_its_variables(obj):
-            return object.__new__, (type(obj),), vars(obj), None, None, loading.share_variables
+        is_registered = not is_instance or type(obj) in self.dispatch_table
+        if not is_registered and (reduced := blanks.reduce(obj, self.returning)):
+            return reduced
         try:
             # A patch can take the name of what it wraps, which a job would then find in its place.
             in_disguise = type(obj) is FunctionType and obj.__globals__ is self._main
@@ -124,14 +128,14 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         scope, slots, left_out = function.__globals__, state[1], []
         names = global_names(function)
         slots["__globals__"] = {name: scope[name] for name in names if name in scope}
-        module = sys.modules.get(scope.get("__name__"))
+        module = self._module_of(scope)
         if scope is self._main:
             self.found.names.update(names)
             left_out = self._left_out(function, slots["__globals__"])
             for name in left_out:
                 del slots["__globals__"][name]
             arguments = (arguments[0], Call(loading.namespace), *arguments[2:])
-        elif module and vars(module) is scope and is_importable(module):
+        elif module and vars(module) is scope:
             slots["__globals__"] = {}  # a lambda or wrapper from a module uses the real one
             arguments = (arguments[0], Call(vars, module), *arguments[2:])
         if function.__closure__:  # cloudpickle would give each function its own `nonlocal`s
@@ -139,6 +143,14 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             arguments = (*arguments[:-1], cells)
         state = (setter, state, self._own_name(function), left_out)
         return make, arguments, state, None, None, loading.fill_function
+
+    def _module_of(self, scope: dict[str, Any]) -> ModuleType | None:
+        """The module that may have those globals, if a job has it: by an import, or in a variable."""
+        module = sys.modules.get(scope.get("__name__", ""))
+        if scope is self._main or (module and is_importable(module)):
+            return module
+        held = (each for each in self._main.values() if type(each) is ModuleType)
+        return next((each for each in held if vars(each) is scope and not self.returning), None)
 
     def _class(self, cls: Any, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
         self.found.classes.append(cls)
@@ -157,6 +169,9 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(cls, enum.Enum):  # what an enum's own __init__ stored
             for member in cls:
                 members[member.name] = {k: v for k, v in vars(member).items() if k[-1] != "_"}
+            values = {name: member.value for name, member in cls.__members__.items()}
+            arguments = (*arguments[:3], values, *arguments[4:])  # with aliases and combined flags
+            state = ({k: v for k, v in state[0].items() if k not in values}, *state[1:])
         else:
             make, arguments = self._creation(cls, make, arguments)
         state = (setter, state, members, *libraries.registrations_of(cls))
@@ -177,21 +192,6 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if not (body or slots or meta.__module__ == "__main__"):
             return make, arguments
         return loading.new_class, (meta, name, bases, least | slots, body)
-
-
-def _shares_its_variables(obj: Any) -> bool:
-    """Whether something else holds a simple object's `__dict__`, as after `config = vars(args)`."""
-    cls = type(obj)
-    is_simple = cls.__module__ in ("argparse", "__main__") and _is_simple(cls)
-    return is_simple and sys.getrefcount(vars(obj)) > _UNSHARED
-
-
-def _is_simple(cls: type) -> bool:
-    own = {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__slots__", "__new__"}
-    return all(own.isdisjoint(vars(base)) for base in cls.__mro__[:-1])
-
-
-_UNSHARED = sys.getrefcount(vars(_sample := Dependencies()))
 
 
 def is_importable(module: ModuleType) -> bool:

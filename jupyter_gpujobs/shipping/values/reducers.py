@@ -137,7 +137,7 @@ def configured_logger(name: str, level: int, propagate: bool, formatters: list[A
 _SHELL: Reducers = {
     "IPython.core.interactiveshell.InteractiveShell": lambda _: (shell.get_ipython, ())
 }
-_GENERATORS = (
+GENERATORS = (
     *("random.Random", "torch._C.Generator"),
     *("numpy.random._generator.Generator", "numpy.random.mtrand.RandomState"),
 )
@@ -162,4 +162,4 @@ _has_reducer = libraries.table(
 )
 _returning = libraries.table([*_EITHER_WAY, *(library.returning for library in _KNOWN)])
 _shell = libraries.table([_SHELL])
-_generator = libraries.table([dict.fromkeys(_GENERATORS, lambda generator: (generator,))])
+_generator = libraries.table([dict.fromkeys(GENERATORS, lambda generator: (generator,))])
