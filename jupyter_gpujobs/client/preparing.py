@@ -16,6 +16,7 @@ from ..analysis.planner import CellPlan, Planner, Request, describe
 from ..analysis.planning import notebook, refusals
 from ..analysis.planning.plan import Part, Plan
 from ..analysis.planning.steps import PlanError
+from ..analysis.reading.code import Code
 from ..analysis.snapshots import ATOMS, Bulk, Has, Snapshot, is_package, without_collecting
 from ..shipping import packing, progress
 from ..shipping.definitions.loading import main_namespace
@@ -70,7 +71,12 @@ class _Preparation:
 
     def run(self, pack: Pack) -> Prepared:
         what, planner = self._what, self._planner
-        planner.for_modules |= singletons.actors(self._record)
+        # Any statement above a cell may run again, and call a cached function.
+        body = what.request.nodes if isinstance(what, SweptCell) else []
+        codes = [*map(Code, body), *(each.code for each in self._record.statements if body)]
+        planner.for_modules |= singletons.actors(
+            self._record, what, (p for c in codes for p in c.reads)
+        )
         needs_plan = planner.for_modules or notebook.setup_cells(self._record)
         if not (needs_plan or isinstance(what, SweptCell)):
             # A function needs no plan, unless something cannot be sent.

@@ -116,6 +116,26 @@ DERIVES = "from dataclasses import dataclass, field, replace\n@dataclass\nclass 
 DERIVES += "    lr: int = 1\n    def __post_init__(s): s.least = s.lr * 10\n"
 # Each has the notebook, the sweep's line and cell, and its results.
 LANDS = {
+    "a field that a branch set to what it was": (
+        "c = {'lr': 1}\nif c['lr']: c['lr'] = 1",
+        "c.lr=[5]\n-c['lr']",
+        [-5],
+    ),
+    "a field that its copy works from": (
+        "c = dict(n=4 * 4)\nc = {**c, 'steps': 100 // c['n']}",
+        "c.n=[5]\n-c['steps']",
+        [-20],
+    ),
+    "a parameter that is kept twice": (
+        "def make(lr): return {'lr': lr, 'sub': {'lr': lr}}\nc = make(1)",
+        "c.lr=[5]\n-c['lr'], -c['sub']['lr']",
+        [(-5, -5)],
+    ),
+    "a copy, and not the base that a baseline used": (
+        "base = dict(lr=1)\nref = base['lr'] * 2\nc = {**base, 'n': 3}",
+        "c.lr=[5]\nc['lr'] - ref",
+        [3],
+    ),
     "a field that a branch would have overridden": (
         "class C:\n    n = 2\ntotal = C.n * 100\nif not total: C.n = 1",
         "n=[5]\ntotal + C.n",
@@ -337,6 +357,16 @@ def test_the_cell_names_a_keyword_that_the_variable_has_won_over(shared, shared_
 
 
 CANNOT_LAND = {
+    "a function that makes two settings": (
+        "def make():\n    c = {'lr': 1}\n    c['m'] = c['lr'] * 2\n    return c\na, b = make(), make()",
+        "a.lr=[5]\na['m'] - b['lr']",
+        ["already used it"],
+    ),
+    "a copy that works from its base": (
+        "b = dict(lr=len('a'))\nc = {**b, 'm': b['lr'] * 2}",
+        "c.lr=[5]\nc['m'] - b['lr']",
+        ["already used it"],
+    ),
     "a schedule": (
         "w = 1",
         "lr=[2]\nfor i in range(4):\n    lr = 0.1 if i < 2 else 0.01\n    w -= lr * w",

@@ -69,6 +69,18 @@ RIGHT = {
         "a = add(k)\nb = log(k)\nc = C(k)\n---\n%%gpu_sweep k=[2]\nadd(k), log(0), len(C.all)",
         [(4, 2, 2)],
     ),
+    "a field beside one that a later cell set, after a replaced run had changed it": (
+        "d = {'p': [1], 'n': 0}\n---\n#a\nd['p'].append(9)\n---\nd['n'] = 1\n---\np = d['p']\n---\n"
+        "#a\npass\n---\n%%gpu_sweep k=[2]\np * k",
+        [[1, 1]],
+    ),
+    "a field that a module's base class works from": (
+        "# based.py\nimport dataclasses\n@dataclasses.dataclass\nclass Base:\n    lr: int = 1\n"
+        "    def __post_init__(s): s.m = s.lr * 10\n---\nimport based, dataclasses\n"
+        "@dataclasses.dataclass\nclass C(based.Base): n: int = 2\nc = C()\n---\n"
+        "%%gpu_sweep c.lr=[5]\n-c.m",
+        [-50],
+    ),
     "a conversion that gives the array itself": (
         "import numpy as np\nkind, x = 'f4', np.zeros(3)\ny = np.asarray(x, kind)\ny[0] = 5\n---\n"
         "%%gpu_sweep kind=['f8']\nfloat(x.sum()), kind.upper()",

@@ -101,6 +101,17 @@ SAME = {
         """,
         3,
     ),
+    "settings from a cache that the job does not ask": (
+        """
+        import functools, itertools
+        counter = itertools.count()
+        settings = functools.cache(lambda: {"run": next(counter)})
+        first = settings()
+        next(counter)
+        work = lambda: first
+        """,
+        {"run": 0},
+    ),
     "settings that caches keep": (
         """
         # cached.py

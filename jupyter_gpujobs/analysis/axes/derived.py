@@ -24,12 +24,15 @@ class Derived:
     def refuse(self, key: str, path: str, step: Step, maker: Any) -> None:
         """Raise if a path is set too late, after that step, which called `maker` for its holder."""
         for source, node in (*self._on_import(path), *self._by_maker(path, step, maker)):
-            if not self._is_swept_too(node, key):
-                raise PlanError(
-                    f"{key} is swept, but {source.quote(node)} has already used it, and a job cannot "
-                    "run that line again with the swept value. Compute that value where it is used, "
-                    "or sweep it too."
-                )
+            self.refuse_line(key, source, node)
+
+    def refuse_line(self, key: str, source: Source, node: ast.stmt) -> None:
+        if not self._is_swept_too(node, key):
+            raise PlanError(
+                f"{key} is swept, but {source.quote(node)} has already used it, and a job cannot "
+                "run that line again with the swept value. Compute that value where it is used, "
+                "or sweep it too."
+            )
 
     def _is_swept_too(self, node: ast.stmt, key: str) -> bool:
         targets = {leaf(each) for each, _ in syntax.assignments(node)}
@@ -135,7 +138,8 @@ def is_update(node: ast.AST, name: str) -> bool:
 def computes_with(code: Iterable[ast.AST], name: str) -> bool:
     """Whether the code does more with a value of that name than keep it."""
     nodes = [node for each in code for node in ast.walk(each)]
-    kept = {value for node in nodes for word, value in syntax.named_values(node) if word == name}
+    lines = (node for node in nodes if isinstance(node, ast.Assign))
+    kept = {value for line in lines for word, value in syntax.named_values(line) if word == name}
     reads = (n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Load) and n not in kept)
     is_read = any(leaf(syntax.dotted(node)) == name for node in reads)
     return is_read or any(is_update(node, name) for node in nodes)

@@ -1,20 +1,17 @@
 """Where each axis lands: the edit that a user would make by hand, before choosing Run All."""
 
 import ast
-import builtins
-import difflib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ...wording import listed
 from ..instructions import alias
 from ..planning.steps import Level, PlanError, Step, set_call
 from ..reading import syntax
 from ..reading.code import Code, reader_of
-from ..reading.syntax import Function, leaf, overlap, root
+from ..reading.syntax import Function, overlap, root
 from ..reading.uses import Use
 from ..snapshots import is_package, name_of
-from . import origin, places
+from . import origin, places, unread
 from .defaults import Default, Defaults, overwritten
 from .derived import Derived
 from .namesakes import Namesakes
@@ -74,6 +71,9 @@ class Landing:
         read = {root(path) for step in above for path in survey.effects(step).scope.paths}
         only_here = survey.body.needs - read - survey.body.binds
         return None if self._reads_config else {*self._axes.keys, *only_here}
+
+    def unread(self, key: str) -> str:
+        return unread.message(self._survey, self.signatures, key)
 
     def _land(self, key: str) -> None:
         if "." in key and key not in self._axes.paths:  # a config's key may be any text
@@ -321,7 +321,7 @@ class Landing:
     def _set_path(self, key: str, path: str) -> None:
         """Give a setting its value where the notebook does."""
         survey, first = self._survey, self._settings.earliest_name(path)
-        setter, is_made = self._settings.setter(first), False
+        (setter, *later), is_made = self._settings.setters(first), False
         if setter and setter is not survey.flow.names[root(first)].value.binder:
             self.said.append(f"{key} replaces {setter.quote()}")
         if setter and syntax.blocks(setter.node):
@@ -334,8 +334,8 @@ class Landing:
                 is_made = self._edit_holder(setter, setter.node, key, first)
         if is_made:
             self.elsewhere |= {key} & {path}
-        else:
-            self._set_after(setter, key, first)
+        for step in [] if is_made else [setter, *later]:
+            self._set_after(step, key, first)
 
     def _on_path(self, key: str, path: str) -> Use:
         survey, name = self._survey, root(path)
@@ -399,33 +399,6 @@ class Landing:
         for path in fields:
             self._on_field(key, path)
         return Use.REAL
-
-    def unread(self, key: str) -> str:
-        """Says that nothing reads an axis, and what may have been meant."""
-        survey = self._survey
-        paths = {p for step in survey.sources for p in survey.effects(step).scope.paths}
-        fields = {
-            f"{n}.{f}"
-            for n in {*map(root, paths)} & survey.flow.names.keys()
-            for f in survey.flow.names[n].snapshot.fields
-        }
-        known = {root(p) for p in paths if root(p) not in vars(builtins)} | places.words(
-            survey.sources
-        )
-        names = sorted((known | (fields if "." in key else {*map(leaf, fields)})) - {key, ""})
-        near = difflib.get_close_matches(key, names, 3, 0.6)
-        near += [
-            name for name in names if key in ("".join(w[:1] for w in name.split("_")), name.lower())
-        ]
-        advice = f" Did you mean {listed(near)}?" if near else ""
-        for step in survey.sources:
-            for call in (node for node in ast.walk(step.node) if isinstance(node, ast.Call)):
-                if (signature := self.signatures.of(call)) and signature.lacks(call, key):
-                    advice = f" To give it to {step.source.quote(call)}, add {key}={key} there."
-        return (
-            f"Nothing that the job depends on reads {key}, so its values would make no "
-            f"difference.{advice}"
-        )
 
 
 def _texts(survey: Survey, step: Step) -> list[str]:

@@ -1,6 +1,6 @@
 """Where a setting's value is first written, when later statements only hand it on.
 
-That is so for `cfg = {**cfg, "n": 3}`, for a subclass, and for a function that makes the settings.
+That is so for a subclass, for `cfg = Config(**base)`, and for a function that makes the settings.
 """
 
 import ast
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..planning.steps import Step
 from ..reading import syntax
 from ..reading.code import of_function
-from ..reading.syntax import leaf, root
+from ..reading.syntax import leaf, overlap, root
 from ..snapshots import token
 from . import places
 from .derived import computes_with, is_update
@@ -22,35 +22,30 @@ from .survey import Survey
 class Origin(NamedTuple):
     place: Site
     is_used: bool  # before the last statement to hand it on has run
-    is_recomputed: bool  # on its way, as by `replace(cfg, lr=cfg.lr * 2)`
+    is_recomputed: bool  # on its way, as by `self.lr *= 2`
 
 
 def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Origin | None:
     """The one place that the path's value comes from, unless other settings come from there too."""
     name, above = leaf(path), survey.ancestors((), [setter])
     chain = [step for step in survey.job.steps if step in above]
-    own = [each.value for each in places.written(setter, name, signatures)]
-    updates = [value for value in own if value and path in map(syntax.dotted, ast.walk(value))]
     is_interpolated = _is_interpolated(chain, name)
-    found = places.find(chain, name, signatures) if own == updates or is_interpolated else []
-    if len(found) != 1 or not isinstance((place := found[0]).value, ast.Constant):
+    if any(places.written(setter, name, signatures)) and not is_interpolated:
         return None
-    others = {
-        s: survey.ancestors((), [s]) for s in survey.sources if s.statement and s not in above
-    }
-    beside = [step for step, each in others.items() if place.step in each and setter not in each]
-    if _is_shared(survey, chain, beside, name):
+    found = places.find(chain, name, signatures)
+    if len(found) != 1 or not (place := found[0]).value or _is_shared(survey, chain, path):
         return None
     run = [node for step in chain for node in _run_by(survey, step)]
-    is_recomputed = any(syntax.dotted(value) != path for value in updates)
-    is_recomputed |= any(is_update(line, name) for node in run for line in ast.walk(node))
-    fields, written = survey.flow.names[root(path)].snapshot.fields, token(place.value.value)
-    if not is_recomputed and fields.get(path.partition(".")[2], written) != written:
-        return None  # something else has chosen the value
-    run += [node for step in beside for node in _run_by(survey, step)]
-    return Origin(
-        place, is_recomputed or is_interpolated or computes_with(run, name), is_recomputed
-    )
+    is_recomputed = any(is_update(line, name) for node in run for line in ast.walk(node))
+    fields = survey.flow.names[root(path)].snapshot.fields
+    if isinstance(place.value, ast.Constant) and not is_recomputed:
+        written = token(place.value.value)
+        if fields.get(path.partition(".")[2], written) != written:
+            return None  # something else has chosen the value
+    earlier = (s for s in survey.sources if survey.position[s] < survey.position[setter])
+    readers = [s for s in earlier if any(overlap(path, p) for p in survey.effects(s).scope.paths)]
+    is_used = is_recomputed or is_interpolated or bool(readers) or computes_with(run, name)
+    return Origin(place, is_used, is_recomputed)
 
 
 def _run_by(survey: Survey, step: Step) -> list[ast.AST]:
@@ -63,18 +58,25 @@ def _run_by(survey: Survey, step: Step) -> list[ast.AST]:
     return [code.node for code in dict.fromkeys([*effects.called, *map(of_function, makers)])]
 
 
-def _is_shared(survey: Survey, chain: list[Step], beside: list[Step], name: str) -> bool:
-    """Whether the classes, functions or values of the chain make more than the one setting."""
-    makers = {step.node.name for step in chain if isinstance(step.node, syntax.DEFINITIONS)}
-    nodes = (node for step in survey.sources for node in ast.walk(step.node))
-    calls = [syntax.callee(n) for n in nodes if type(n) is ast.Call and syntax.callee(n) in makers]
-
-    def holders(step: Step) -> int:
-        made = step.statement.made.values() if step.statement else ()
-        return sum(leaf(field) == name for each in made if each for field in each.fields)
-
-    is_repeated = len(calls) > len(set(calls)) or any(step.code.has_loop for step in chain)
-    return is_repeated or holders(chain[-1]) > 1 or any(map(holders, beside))
+def _is_shared(survey: Survey, chain: list[Step], path: str) -> bool:
+    """Whether the chain makes another setting of that name, which is to keep its value."""
+    made = {
+        f"{name}.{field}": step
+        for step in chain
+        for name, each in (step.statement.made.items() if step.statement else ())
+        for field in (each.fields if each else ())
+        if leaf(field) == leaf(path)
+    }
+    made.pop(path, None)
+    read = {
+        p for step in survey.sources if step not in chain for p in survey.effects(step).scope.paths
+    }
+    makers = (step.node.name for step in chain if isinstance(step.node, syntax.DEFINITIONS))
+    return (
+        chain[-1] in made.values()
+        or any(overlap(other, each) for other in made for each in read)
+        or any(survey.count_calls(name) > 1 for name in makers)
+    )
 
 
 def _is_interpolated(steps: list[Step], name: str) -> bool:

@@ -30,7 +30,12 @@ class Settings:
 
     def setter(self, path: str) -> Step | None:
         """The last step of the notebook to give the path its value."""
+        return self.setters(path)[0]
+
+    def setters(self, path: str) -> list[Step | None]:
+        """That step, and the later ones that may overwrite the value, though they left it as it was."""
         timeline, (name, _, field) = self._survey.timeline, path.partition(".")
+        later: list[Step] = []
         for step in reversed(self._survey.job.steps):
             statement = step.statement
             assert statement
@@ -38,31 +43,29 @@ class Settings:
             is_named = name in statement.bound | step.code.holders or new
             if not is_named or (statement.run.is_setup and path in step.code.reads):
                 continue
-            if name not in statement.bound and _only_updates(self._survey.effects(step), path):
+            had_it, is_bound = old and field in old.snapshot.fields, name in statement.bound
+            is_unchanged = had_it and are_alike(old, new or old, field)
+            own = [each.value for each in places.written(step, leaf(path), self._signatures)]
+            is_copy = is_bound and had_it and name in map(root, step.code.reads)
+            if _only_updates(self._survey.effects(step), path, own if is_copy else [], is_bound):
+                later.clear()  # they keep what it has worked out
                 continue
-            is_unchanged = (
-                old and field in old.snapshot.fields and are_alike(old, new or old, field)
-            )
-            if is_unchanged and step.code.has_branch and name not in statement.bound:
-                continue  # as `if debug: cfg.epochs = 1` has not run
-            assigned = (
-                each
-                for node in syntax.flattened([step.node])
-                for each, _ in syntax.assignments(node)
-            )
-            if any(is_within(path, each) and each != name for each in assigned):
-                return step
-            if (
+            lines = (syntax.assignments(node) for node in syntax.flattened([step.node]))
+            assigned = [t for line in lines for t, _ in line if is_within(path, t) and t != name]
+            is_optional = len(assigned) == 1 and syntax.blocks(step.node) and step.code.has_branch
+            # As `if debug: cfg.epochs = 1` and `cfg = {**cfg, "n": 3}` do.
+            if is_unchanged and ((is_optional and not is_bound) or (is_copy and not own)):
+                later.insert(0, step)
+            elif assigned or (
                 new
-                and not (old and old.origin == new.origin and statement.is_observed)
-                and name in statement.bound
+                and (
+                    (is_bound and not (old and old.origin == new.origin and statement.is_observed))
+                    or (field in new.snapshot.fields and not are_alike(old, new, field))
+                    or any(own)  # as in `clf.set_params(C=1)`
+                )
             ):
-                return step
-            if new and field in new.snapshot.fields and not are_alike(old, new, field):
-                return step
-            if new and any(p.value for p in places.written(step, leaf(path), self._signatures)):
-                return step  # as `clf.set_params(C=1)` is
-        return None
+                return [step, *later]
+        return [None]
 
     def earliest_name(self, path: str) -> str:
         """The path to the same setting, from the name that its holder had first."""
@@ -178,16 +181,19 @@ class Settings:
             given = [each for each in own if each.value in syntax.arguments(call)]
             callees, called = effects.scope.callees(call), effects.called[1:]
             nodes = [each.node for each in called]
-            is_passed = any(name == word for n in nodes for word in _keywords(n))
-            is_passed |= any(each.calls and "super" in each.reads for each in called)
-            if callees and not (is_passed or computes_with(nodes, name)):
+            passes_all = any(each.calls and "super" in each.reads for each in called)
+            bases = getattr(self._signatures.callee(call), "__mro__", ())[:-1]
+            passes_all |= any(each.__module__ != "__main__" for each in bases)
+            if callees and not (passes_all or computes_with(nodes, name)):
                 return None
             if given or (signature and signature.can_be_given(call, name)):
                 return given[0] if given else Site(step, call, None, name)
             ancestors = [s for s in self._survey.sources if set(callees) & {*s.code.functions}]
             inner = places.find(ancestors, name, self._signatures)
-            if len(inner) == 1:
+            if len(inner) == 1 and self._survey.count_calls(syntax.dotted(call.func)) == 1:
                 return inner[0]
+        if not own and computes_with([node], name) and name not in Code(node).reads:
+            self._derived.refuse_line(key, step.source, node)
         self._derived.refuse(key, path, step, self._signatures.callee(call) if call else None)
         return None
 
@@ -213,8 +219,15 @@ class Settings:
         return None
 
 
-def _only_updates(effects: Effects, path: str) -> bool:
-    """Whether it assigns that field, and only from its own value, as `cfg.lr *= 2` does."""
+def _only_updates(
+    effects: Effects, path: str, copied: list[ast.expr | None], is_bound: bool
+) -> bool:
+    """Whether it assigns that field, and only from its own value, as `cfg.lr *= 2` does.
+
+    `copied` are the values that it gives the field in a copy of the holder.
+    """
+    if is_bound:
+        return {True} == {path in map(syntax.dotted, ast.walk(v)) for v in copied if v}
     return {True} == {
         is_update(line, leaf(path))
         for code in effects.called
@@ -223,10 +236,6 @@ def _only_updates(effects: Effects, path: str) -> bool:
         for target, _ in syntax.assignments(line)
         if target == path or (code is not effects.scope.code and target.endswith(f".{leaf(path)}"))
     }
-
-
-def _keywords(node: ast.AST) -> set[str | None]:
-    return {each.arg for each in ast.walk(node) if isinstance(each, ast.keyword)}
 
 
 def _is_one(one: Any, other: Any) -> bool:

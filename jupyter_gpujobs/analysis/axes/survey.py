@@ -1,5 +1,6 @@
 """The code that a sweep's jobs depend on, before any axis is set."""
 
+import ast
 import contextlib
 import functools
 import inspect
@@ -15,7 +16,7 @@ from ..planning.needs import Work
 from ..planning.steps import Step
 from ..planning.values import Version
 from ..reading.effects import Effects
-from ..reading.syntax import root
+from ..reading.syntax import dotted, root
 from ..reading.uses import Uses
 from ..snapshots import is_package
 
@@ -66,6 +67,11 @@ class Survey:
         with contextlib.suppress(Exception):
             return resolve(self.namespace, path.rpartition(".")[0])
         return MISSING
+
+    def count_calls(self, name: str) -> int:
+        """How many calls of that name there are in the code that makes the job's values."""
+        nodes = (node for step in self.sources for node in ast.walk(step.node))
+        return sum(isinstance(node, ast.Call) and dotted(node.func) == name for node in nodes)
 
     def reads(self, name: str) -> bool:
         return name in self.body.needs or any(

@@ -208,6 +208,7 @@ class Flow:
                 level = max(level, old.level_at(name))
             seen = self._timeline.before(name, statement.serial)
             if name not in self.kept and not are_alike(old.state, seen):
+                visit.inputs[name] = old  # or a copy would do, whose other fields are as wrong
                 self._part_ways(step, name, seen)
             self._write(
                 name, Write(step, paths, level, True), after.get(name, seen), self._held(visit)

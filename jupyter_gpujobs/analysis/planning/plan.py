@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from ..instructions import BORROWS, DRAW, Draws
@@ -65,14 +66,19 @@ class Plan:
 
     def _drop_needless_sets(self) -> None:
         """Leave it to the sweep's cell, which begins by setting each axis, where no step needs it."""
-        used, is_last = set[Step | None](), True
+        used, is_last, needless = set[Step | None](), True, set[Step]()
         for step in self.steps[::-1]:
             key, path = step.sets or ("", "-")
             if key == path and step not in used and (is_last or "." not in key):
-                self.steps.remove(step)
+                needless.add(step)
                 continue
             is_last = False
             used |= {each.value.binder for each in self._flow.visits[step].inputs.values()}
+        # The cell does not set an axis that a step has set, so then the later steps must too.
+        first = {s.sets: self.positions[s] for s in self.steps[::-1] if s not in needless}
+        self.steps = [
+            s for s in self.steps if s not in needless or first.get(s.sets, inf) < self.positions[s]
+        ]
 
     def listing(self) -> dict[str, str]:
         """The steps as a job runs them, for people to read."""

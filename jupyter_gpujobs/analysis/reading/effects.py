@@ -1,18 +1,18 @@
 """What a statement could do, whatever it did when it ran: change, seed, show, or write."""
 
 import ast
-import builtins
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 from ..generators import SEEDERS
-from ..snapshots import DEFINITION, Has, is_package, name_of
+from ..snapshots import Has, name_of
 from . import syntax
-from .code import PURE, Code, of_function
+from .code import PURE, Code
 from .scope import Scope
-from .syntax import Function, root
+from .syntax import root
+from .tracing import Tracer
 
 ENVIRONMENT = name_of("the environment")  # with the working directory; any call may read it
 SYSTEM = name_of("the system")  # what a call of the standard library changes, as `os.mkdir` does
@@ -43,12 +43,11 @@ _SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
 _DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice|dropout|bernoul")
 _REARRANGES = re.compile(r"to|cuda|cpu|float|astype|reshape|view|shuffle|permutation|split|fold_in")
 _TRAINS = re.compile(r"(?i)train|fit|optim|run|main|learn|epoch|loop|sgd|descen")
-_PASSES_ON = {"zip", "enumerate", "list", "tuple", "iter", "next", "reversed", "getattr", "vars"}
 
 
 class Effects:
     def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+        self.scope, self._tracer = scope, Tracer(scope)
 
     @functools.cached_property
     def called(self) -> list[Code]:
@@ -84,9 +83,11 @@ class Effects:
 
         def given(code: Code) -> Iterator[str]:
             for call in (c for c in code.calls if self.is_local(c) and not self.shows(c, True)):
-                yield from (path for each in syntax.arguments(call) for path in self._origins(each))
+                yield from (
+                    path for each in syntax.arguments(call) for path in self._tracer.origins(each)
+                )
 
-        return self._through(given)
+        return self._tracer.through(given)
 
     def learners_in_branches(self) -> set[str]:
         """The models and optimisers that it gives to calls which may not have been made."""
@@ -94,7 +95,7 @@ class Effects:
             return set()
         calls = (c for c in self.scope.code.calls if not (self.shows(c, True) or self._is_idle(c)))
         given = (each for call in calls for each in (call, *syntax.arguments(call)))
-        paths = {path for each in given for path in self._origins(each)}
+        paths = {path for each in given for path in self._tracer.origins(each)}
         return {path for path in paths if self.scope.snapshot(root(path)).has & Has.LEARNER}
 
     def plots(self) -> bool:
@@ -107,21 +108,16 @@ class Effects:
             for call in (c for c in code.calls if _MAY_GIVE_ITSELF.fullmatch(syntax.callee(c))):
                 is_function = self.scope.module_of(call) and call.args
                 if syntax.callee(call) not in ("array", "astype") or _has_copy_option(call):
-                    for path in self._origins(call.args[0] if is_function else call):
-                        yield from self._sources(code, path)
+                    for path in self._tracer.origins(call.args[0] if is_function else call):
+                        yield from self._tracer.sources(code, path)
             nodes = ast.walk(code.node) if code.has_branch and code is not self.scope.code else ()
             for value in (n.value for n in nodes if isinstance(n, ast.Return) and n.value):
                 for part in (value, *ast.iter_child_nodes(value)):
                     is_itself = part is value or isinstance(value, ast.IfExp | ast.Tuple)
                     if is_itself and (path := syntax.dotted(part)):
-                        yield from self._sources(code, path)
+                        yield from self._tracer.sources(code, path)
 
-        return set(map(root, self._through(given_back))) if self.scope.code.calls else set()
-
-    def _is_chosen(self, call: ast.Call) -> bool:
-        """Whether it calls a function's or a loop's own variable, as `f(x) for f in steps` does."""
-        name = getattr(call.func, "id", "")
-        return bool(name and not (self.scope.snapshot(name).kind or hasattr(builtins, name)))
+        return set(map(root, self._tracer.through(given_back))) if self.scope.code.calls else set()
 
     def writer(self) -> ast.Call | None:
         """The first call that writes a file, uploads, or runs a command."""
@@ -203,7 +199,7 @@ class Effects:
 
         `by_libraries` adds what it hands to a library's function for no result.
         """
-        found = self._through(lambda code: self._changed(code, by_libraries), is_deep=True)
+        found = self._tracer.through(lambda code: self._changed(code, by_libraries), is_deep=True)
         snapshots = [self.scope.snapshot(root(path)) for path in found]
         packages = {root(each.home) for each in snapshots} - {"", "os"}
         return (found - {""}) | set(map(name_of, packages))
@@ -219,7 +215,7 @@ class Effects:
                 is_said = _CHANGES.fullmatch(name) or _REORDERS.fullmatch(name)
                 yield from self._changed_by(call, bool(is_said and call in code.discarded), True)
 
-        return self._through(changed)
+        return self._tracer.through(changed)
 
     def receivers(self) -> set[str]:
         """The paths whose methods it calls, other than to show them or to select rows."""
@@ -227,9 +223,9 @@ class Effects:
         def received(code: Code) -> Iterator[str]:
             for call in (c for c in code.calls if not (self.shows(c, True) or _selects(c))):
                 if isinstance(call.func, ast.Attribute) and not self.scope.module_of(call):
-                    yield from self._origins(call.func.value)
+                    yield from self._tracer.origins(call.func.value)
 
-        return self._through(received)
+        return self._tracer.through(received)
 
     def updates(self) -> set[str]:
         """The paths that it updates from their own values in a loop, as training does to weights."""
@@ -241,110 +237,26 @@ class Effects:
             for node in ast.walk(code.node):
                 is_looped = id(node) in in_loops
                 if isinstance(node, ast.AugAssign) and (is_looped or code.node in looped):
-                    yield from self._sources(code, syntax.base(node.target))
+                    yield from self._tracer.sources(code, syntax.base(node.target))
                 elif isinstance(node, ast.Assign) and (
                     (is_looped and is_training)
                     or (code.node in looped and isinstance(node.targets[0], ast.Subscript))
                 ):
                     yield from _carried(node)
 
-        return self._through(updated)
-
-    def _through(self, own: Callable[[Code], Iterable[str]], is_deep: bool = False) -> set[str]:
-        """What `own` finds in the statement and the functions it calls, as the notebook names it.
-
-        With `is_deep`, that is also followed into new objects, and past `*` and `**`.
-        """
-        shared: set[str] = set()
-
-        def within(code: Code, above: tuple[Function, ...]) -> set[str]:
-            found = set(own(code))
-            for call in code.calls if len(above) < 8 else ():
-                callees = self.scope.callees(call) or self._choices(call)
-                for function in (f for f in callees or self._callbacks(call) if f not in above):
-                    inner = of_function(function)
-                    given = dict(self.scope.bound(call, function)) if callees else {}
-                    for path in within(inner, (*above, function)):
-                        if is_deep and callees:
-                            for each in self._indirectly(code, call, function, path):
-                                found.update(self._sources(code, each))
-                        if root(path) in given:
-                            outer = syntax.dotted(given[root(path)])
-                            paths = [outer + path[len(root(path)) :]] if outer else []
-                            for each in paths or self._origins(given[root(path)]):
-                                found.update(self._sources(code, each))
-                        elif root(path) in inner.binds or self._is_global(inner, root(path)):
-                            (found if function in code.functions else shared).add(path)
-            return found
-
-        return within(self.scope.code, ()) | shared
-
-    def _indirectly(self, code: Code, call: ast.Call, function: Function, path: str) -> list[str]:
-        """What a function's own path may lead into, other than the argument of that name."""
-        name, parameters = root(path), syntax.parameters(function)
-        given, attribute = dict(self.scope.bound(call, function)), root(path.partition(".")[2])
-        if name not in parameters:
-            return []
-        if _is_constructor(function) and name == parameters[0]:
-            return self._kept_as(call, attribute)
-        if name in given:
-            holder = syntax.dotted(given[name])
-            lines = (line for line in ast.walk(code.node) if holder)
-            values = (v for line in lines for t, v in syntax.assignments(line) if t == holder)
-            makers = (each for each in (given[name], *values) if isinstance(each, ast.Call))
-            return [each for maker in makers for each in self._kept_as(maker, attribute)]
-        is_spread = any(type(each) is ast.Starred for each in call.args)
-        is_spread |= any(not each.arg for each in call.keywords)
-        is_spread |= syntax.callee(call) != getattr(function, "name", "") and not _is_constructor(
-            function
-        )
-        default = syntax.defaults(function).get(name)
-        if default and not is_spread:
-            return [] if isinstance(default, ast.Constant) else [syntax.base(call)]
-        return [each.id for each in ast.walk(call) if isinstance(each, ast.Name)]
-
-    def _kept_as(self, call: ast.Call, attribute: str) -> list[str]:
-        """What a new object of the notebook's has as that attribute: an argument, or its class's."""
-        makers = list(filter(_is_constructor, self.scope.callees(call))) if attribute else []
-        found = []
-        for maker in makers:
-            given = dict(self.scope.bound(call, maker))
-            for target, value in (p for n in ast.walk(maker) for p in syntax.assignments(n)):
-                if value and target.partition(".")[2] == attribute:
-                    arguments = (given[root(p)] for p in self._origins(value) if root(p) in given)
-                    found += [path for each in arguments for path in self._origins(each)]
-        is_the_classes = makers and attribute in self.scope.snapshot(syntax.base(call)).fields
-        return [*found, syntax.base(call)] if is_the_classes else found
-
-    def _choices(self, call: ast.Call) -> list[Function]:
-        """The notebook's functions that are kept in its tables, if the call may be of one of those."""
-        scope = self.scope
-        tables = scope.bindings if scope.functions and self._is_chosen(call) else ()
-        held = (f for n in tables if scope.snapshot(n).kind != DEFINITION for f in scope.held(n))
-        return [each for each in dict.fromkeys(held) if each not in scope.definitions.classes]
-
-    def _callbacks(self, call: ast.Call) -> list[Function]:
-        """The notebook's functions that a library is given to call."""
-        found: list[Function] = []
-        for each in syntax.arguments(call):
-            if isinstance(each, ast.Lambda):
-                found.append(each)
-            elif isinstance(each, ast.Name) and self.scope.snapshot(each.id).kind == DEFINITION:
-                found += [f for f in self.scope.held(each.id) if getattr(f, "name", "") == each.id]
-        return found
-
-    def _is_global(self, function: Code, name: str) -> bool:
-        return is_package(name) or any(root(path) == name for path in function.reads)
+        return self._tracer.through(updated)
 
     def _changed(self, code: Code, by_libraries: bool) -> Iterator[str]:
-        is_new = _is_constructor(code.node)  # which changes nothing by giving its object attributes
+        is_new = syntax.is_constructor(
+            code.node
+        )  # which changes nothing by giving its object attributes
         own = [each.arg for each in code.node.args.args[:1]] if is_new else []  # type: ignore[union-attr]
         paths = [*(p for p in code.stores if p.rpartition(".")[0] not in own), *code.edits]
         for call in code.calls:
             if not self.scope.callees(call):
                 paths += self._changed_by(call, call in code.discarded, by_libraries)
         for path in paths:
-            yield from self._sources(code, path)
+            yield from self._tracer.sources(code, path)
             yield ENVIRONMENT * ("environ" in path.split("."))
         yield from code.binds if code is not self.scope.code else ()
 
@@ -362,42 +274,13 @@ class Effects:
         is_local = self.is_local(call)
         if is_method or ".environ." in origin:
             if is_discarded or _CHANGES.fullmatch(name):
-                yield from self._origins(getattr(call.func, "value", call)) or [origin]
+                yield from self._tracer.origins(getattr(call.func, "value", call)) or [origin]
         elif _CHANGES_ARGUMENTS.fullmatch(name) or (is_discarded and by_libraries):
-            given = [path for each in syntax.arguments(call) for path in self._origins(each)]
+            given = [path for each in syntax.arguments(call) for path in self._tracer.origins(each)]
             yield from given
             takes_data = any(self.scope.snapshot(root(path)).identity for path in given)
             if origin and (is_local or not takes_data):
                 yield SYSTEM if root(origin) in sys.stdlib_module_names else name_of(root(origin))
-
-    def _origins(self, node: ast.AST) -> list[str]:
-        """The paths whose values an expression may be a part of."""
-        if isinstance(node, ast.Tuple | ast.List):
-            return [path for each in node.elts for path in self._origins(each)]
-        if isinstance(node, ast.IfExp):
-            return self._origins(node.body) + self._origins(node.orelse)
-        if path := syntax.dotted(node):
-            return [path]
-        if isinstance(node, ast.Call):
-            if syntax.callee(node) in _PASSES_ON or syntax.callee(node) == "tqdm":
-                return [path for each in node.args for path in self._origins(each)]
-            is_method = isinstance(node.func, ast.Attribute) and not self.scope.module_of(node)
-            return self._origins(getattr(node.func, "value", node)) if is_method else []
-        inner = isinstance(node, ast.Attribute | ast.Subscript | ast.Starred)
-        return self._origins(getattr(node, "value", node)) if inner else []
-
-    def _sources(self, code: Code, path: str) -> Iterator[str]:
-        """The path, and those that its first name was taken from within the code."""
-        yield path
-        pending = [root(path)]
-        for name in pending:
-            for node in ast.walk(code.node):
-                value = getattr(node, "iter", None) or getattr(node, "value", None)
-                targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
-                names = (n for each in targets for n, _ in syntax.unpacked(each, None))
-                if value and not isinstance(node, ast.AugAssign) and name in names:
-                    yield from (origins := self._origins(value))
-                    pending += [root(each) for each in origins if root(each) not in pending]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -406,10 +289,6 @@ def _may_change(callee: str) -> bool:
     return callee in others or any(
         each.fullmatch(callee) for each in (_CHANGES, _CHANGES_ARGUMENTS)
     )
-
-
-def _is_constructor(node: ast.AST) -> bool:
-    return isinstance(node, ast.FunctionDef) and node.name in syntax.CONSTRUCTORS
 
 
 def _has_copy_option(call: ast.Call) -> bool:

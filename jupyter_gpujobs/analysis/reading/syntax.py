@@ -108,6 +108,10 @@ def is_size(node: ast.AST | None) -> bool:
     return getattr(node.value if isinstance(node, ast.Subscript) else node, "attr", "") == "shape"
 
 
+def is_constructor(node: ast.AST) -> bool:
+    return isinstance(node, ast.FunctionDef) and node.name in CONSTRUCTORS
+
+
 def arguments(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(each.value for each in call.keywords)]
 

@@ -1,0 +1,136 @@
+"""Following a path in the functions that a statement calls, back to the notebook's names."""
+
+import ast
+import builtins
+from collections.abc import Callable, Iterable, Iterator
+
+from ..snapshots import DEFINITION, is_package
+from . import syntax
+from .code import Code, of_function
+from .scope import Scope
+from .syntax import Function, is_constructor, root
+
+_PASSES_ON = {"zip", "enumerate", "list", "tuple", "iter", "next", "reversed", "getattr", "vars"}
+
+
+class Tracer:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def through(self, own: Callable[[Code], Iterable[str]], is_deep: bool = False) -> set[str]:
+        """What `own` finds in the statement and the functions it calls, as the notebook names it.
+
+        With `is_deep`, that is also followed into new objects, and past `*` and `**`.
+        """
+        shared: set[str] = set()
+
+        def within(code: Code, above: tuple[Function, ...]) -> set[str]:
+            found = set(own(code))
+            for call in code.calls if len(above) < 8 else ():
+                callees = self.scope.callees(call) or self._choices(call)
+                for function in (f for f in callees or self._callbacks(call) if f not in above):
+                    inner = of_function(function)
+                    given = dict(self.scope.bound(call, function)) if callees else {}
+                    for path in within(inner, (*above, function)):
+                        if is_deep and callees:
+                            for each in self._indirectly(code, call, function, path):
+                                found.update(self.sources(code, each))
+                        if root(path) in given:
+                            outer = syntax.dotted(given[root(path)])
+                            paths = [outer + path[len(root(path)) :]] if outer else []
+                            for each in paths or self.origins(given[root(path)]):
+                                found.update(self.sources(code, each))
+                        elif root(path) in inner.binds or self._is_global(inner, root(path)):
+                            (found if function in code.functions else shared).add(path)
+            return found
+
+        return within(self.scope.code, ()) | shared
+
+    def origins(self, node: ast.AST) -> list[str]:
+        """The paths whose values an expression may be a part of."""
+        if isinstance(node, ast.Tuple | ast.List):
+            return [path for each in node.elts for path in self.origins(each)]
+        if isinstance(node, ast.IfExp):
+            return self.origins(node.body) + self.origins(node.orelse)
+        if path := syntax.dotted(node):
+            return [path]
+        if isinstance(node, ast.Call):
+            if syntax.callee(node) in _PASSES_ON or syntax.callee(node) == "tqdm":
+                return [path for each in node.args for path in self.origins(each)]
+            is_method = isinstance(node.func, ast.Attribute) and not self.scope.module_of(node)
+            return self.origins(getattr(node.func, "value", node)) if is_method else []
+        inner = isinstance(node, ast.Attribute | ast.Subscript | ast.Starred)
+        return self.origins(getattr(node, "value", node)) if inner else []
+
+    def sources(self, code: Code, path: str) -> Iterator[str]:
+        """The path, and those that its first name was taken from within the code."""
+        yield path
+        pending = [root(path)]
+        for name in pending:
+            for node in ast.walk(code.node):
+                value = getattr(node, "iter", None) or getattr(node, "value", None)
+                targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
+                names = (n for each in targets for n, _ in syntax.unpacked(each, None))
+                if value and not isinstance(node, ast.AugAssign) and name in names:
+                    yield from (origins := self.origins(value))
+                    pending += [root(each) for each in origins if root(each) not in pending]
+
+    def _indirectly(self, code: Code, call: ast.Call, function: Function, path: str) -> list[str]:
+        """What a function's own path may lead into, other than the argument of that name."""
+        name, parameters = root(path), syntax.parameters(function)
+        given, attribute = dict(self.scope.bound(call, function)), root(path.partition(".")[2])
+        if name not in parameters:
+            return []
+        if is_constructor(function) and name == parameters[0]:
+            return self._kept_as(call, attribute)
+        if name in given:
+            holder = syntax.dotted(given[name])
+            lines = (line for line in ast.walk(code.node) if holder)
+            values = (v for line in lines for t, v in syntax.assignments(line) if t == holder)
+            makers = (each for each in (given[name], *values) if isinstance(each, ast.Call))
+            return [each for maker in makers for each in self._kept_as(maker, attribute)]
+        is_spread = any(type(each) is ast.Starred for each in call.args)
+        is_spread |= any(not each.arg for each in call.keywords)
+        is_named = is_constructor(function) or syntax.callee(call) == getattr(function, "name", "")
+        default = syntax.defaults(function).get(name)
+        if default and is_named and not is_spread:
+            return [] if isinstance(default, ast.Constant) else [syntax.base(call)]
+        return [each.id for each in ast.walk(call) if isinstance(each, ast.Name)]
+
+    def _kept_as(self, call: ast.Call, attribute: str) -> list[str]:
+        """What a new object of the notebook's has as that attribute: an argument, or its class's."""
+        makers = list(filter(is_constructor, self.scope.callees(call))) if attribute else []
+        found = []
+        for maker in makers:
+            given = dict(self.scope.bound(call, maker))
+            for target, value in (p for n in ast.walk(maker) for p in syntax.assignments(n)):
+                if value and target.partition(".")[2] == attribute:
+                    arguments = (given[root(p)] for p in self.origins(value) if root(p) in given)
+                    found += [path for each in arguments for path in self.origins(each)]
+        is_the_classes = makers and attribute in self.scope.snapshot(syntax.base(call)).fields
+        return [*found, syntax.base(call)] if is_the_classes else found
+
+    def _choices(self, call: ast.Call) -> list[Function]:
+        """The notebook's functions that are kept in its tables, if the call may be of one of those."""
+        scope = self.scope
+        tables = scope.bindings if scope.functions and self._is_chosen(call) else ()
+        held = (f for n in tables if scope.snapshot(n).kind != DEFINITION for f in scope.held(n))
+        return [each for each in dict.fromkeys(held) if each not in scope.definitions.classes]
+
+    def _is_chosen(self, call: ast.Call) -> bool:
+        """Whether it calls a function's or a loop's own variable, as `f(x) for f in steps` does."""
+        name = getattr(call.func, "id", "")
+        return bool(name and not (self.scope.snapshot(name).kind or hasattr(builtins, name)))
+
+    def _callbacks(self, call: ast.Call) -> list[Function]:
+        """The notebook's functions that a library is given to call."""
+        found: list[Function] = []
+        for each in syntax.arguments(call):
+            if isinstance(each, ast.Lambda):
+                found.append(each)
+            elif isinstance(each, ast.Name) and self.scope.snapshot(each.id).kind == DEFINITION:
+                found += [f for f in self.scope.held(each.id) if getattr(f, "name", "") == each.id]
+        return found
+
+    def _is_global(self, function: Code, name: str) -> bool:
+        return is_package(name) or any(root(path) == name for path in function.reads)
