@@ -103,8 +103,8 @@ def test_a_done_jobs_result_loads(shared, shared_workspace):
     shared_workspace.write("elsewhere/far.py", "class Thing:\n    size = 4")
     shared.run("""
         class Picky(Exception):
-            def __init__(self, first, second):
-                super().__init__(first)
+            def __init__(self, first, second): pass
+            def __reduce__(self): return Picky, (1,)
         def far_thing():
             sys.path.append("elsewhere")
             import far
