@@ -74,9 +74,8 @@ class _Preparation:
         # Any statement above a cell may run again, and call a cached function.
         body = what.request.nodes if isinstance(what, SweptCell) else []
         codes = [*map(Code, body), *(each.code for each in self._record.statements if body)]
-        planner.for_modules |= singletons.actors(
-            self._record, what, (p for c in codes for p in c.reads)
-        )
+        reads = (path for code in codes for path in code.reads)
+        planner.for_modules |= singletons.actors(self._record, what, reads)
         needs_plan = planner.for_modules or notebook.setup_cells(self._record)
         if not (needs_plan or isinstance(what, SweptCell)):
             # A function needs no plan, unless something cannot be sent.

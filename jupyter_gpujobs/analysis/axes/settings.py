@@ -56,14 +56,11 @@ class Settings:
             # As `if debug: cfg.epochs = 1` and `cfg = {**cfg, "n": 3}` do.
             if is_unchanged and ((is_optional and not is_bound) or (is_copy and not own)):
                 later.insert(0, step)
-            elif assigned or (
-                new
-                and (
-                    (is_bound and not (old and old.origin == new.origin and statement.is_observed))
-                    or (field in new.snapshot.fields and not are_alike(old, new, field))
-                    or any(own)  # as in `clf.set_params(C=1)`
-                )
-            ):
+                continue
+            is_same_object = old and new and old.origin == new.origin and statement.is_observed
+            has_changed = new and field in new.snapshot.fields and not are_alike(old, new, field)
+            is_given = any(own)  # as by `clf.set_params(C=1)`
+            if assigned or has_changed or (new and (is_given or (is_bound and not is_same_object))):
                 return [step, *later]
         return [None]
 

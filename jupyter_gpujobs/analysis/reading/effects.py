@@ -247,9 +247,7 @@ class Effects:
         return self._tracer.through(updated)
 
     def _changed(self, code: Code, by_libraries: bool) -> Iterator[str]:
-        is_new = syntax.is_constructor(
-            code.node
-        )  # which changes nothing by giving its object attributes
+        is_new = syntax.is_constructor(code.node)  # whose own attributes are no change
         own = [each.arg for each in code.node.args.args[:1]] if is_new else []  # type: ignore[union-attr]
         paths = [*(p for p in code.stores if p.rpartition(".")[0] not in own), *code.edits]
         for call in code.calls:

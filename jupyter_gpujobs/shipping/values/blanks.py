@@ -13,7 +13,7 @@ from ...analysis.modules.origins import is_users_code
 from ...analysis.observing import attributes
 from ...analysis.snapshots import ATOMS, IMMUTABLE_TYPE, by_class, variables
 
-_VALUES = (int, float, complex, str, bytes, tuple)
+_VALUES = (int, float, str, bytes, tuple)
 _MAPPINGS = (collections.OrderedDict, collections.defaultdict, dict)
 _BASES = (*_VALUES, *_MAPPINGS, collections.deque, list, set, BaseException, object)
 _OWN_WAYS = {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"}
@@ -37,7 +37,7 @@ def reduce(obj: Any, returning: bool) -> tuple[Any, ...] | None:
     first = {k: v for k, v in own.items() if type(v) in ATOMS} if is_keyed else {}
     arguments = base.__getnewargs__(obj) if base in _VALUES else ()
     state = base, _items(obj, base), own, is_shared, slots
-    return blank, (cls, base, arguments, first), state, None, None, fill
+    return blank, (cls, arguments, first), state, None, None, fill
 
 
 @by_class
@@ -64,7 +64,7 @@ def _items(obj: Any, base: Any) -> Any:
     return (list(base.__iter__(obj)),) if base in (list, set) else ()
 
 
-def blank(cls: type, base: Any, arguments: tuple[Any, ...], first: dict[str, Any]) -> Any:
+def blank(cls: type, arguments: tuple[Any, ...], first: dict[str, Any]) -> Any:
     maker = next(each for each in cls.__mro__ if each.__flags__ & IMMUTABLE_TYPE)
     variables(obj := maker.__new__(cls, *arguments)).update(first)
     return obj
