@@ -159,7 +159,7 @@ def test_every_private_name_and_every_type_that_we_name_resolves(workspace):
     kernel.run(SAMPLES)
     assert [name for name, check in CHECKS.items() if not kernel.value(f"bool({check})")] == []
     kernel.run("""
-        tables = [reducers._SHELL, reducers._STANDARD, reducers._GENERATORS]
+        tables = [reducers._SHELL, reducers._STANDARD, reducers.GENERATORS]
         for each in libraries.ALL.values():
             tables += [each.reducers, each.outgoing, each.returning, each.comparable]
     """)
