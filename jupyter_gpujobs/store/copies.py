@@ -39,9 +39,17 @@ def transfer(source: str, target: str, keep: bool = False) -> None:
     elif not os.path.lexists(source):
         return None
     os.makedirs(os.path.dirname(target), exist_ok=True)
+    # Another job may look at any moment, and must find it whole in one place or the other.
+    with contextlib.suppress(OSError):  # it lies on another disk
+        if not keep:
+            return os.replace(source, target)
     draft = f"{target}.{os.urandom(4).hex()}"
-    shutil.copy2(source, draft, follow_symlinks=False) if keep else shutil.move(source, draft)
-    return os.replace(draft, target)
+    if os.path.isdir(source) and not os.path.islink(source):
+        shutil.copytree(source, draft, symlinks=True)
+    else:
+        shutil.copy2(source, draft, follow_symlinks=False)
+    os.replace(draft, target)
+    return None if keep else discard(source)
 
 
 def discard(path: str) -> None:
