@@ -117,7 +117,9 @@ class Effects:
                     if is_itself and (path := syntax.dotted(part)):
                         yield from self._tracer.sources(code, path)
 
-        return set(map(root, self._tracer.through(given_back))) if self.scope.code.calls else set()
+        names = map(syntax.callee, self.scope.code.calls)
+        may_have = self.scope.functions or any(map(_MAY_GIVE_ITSELF.fullmatch, names))
+        return set(map(root, self._tracer.through(given_back))) if may_have else set()
 
     def writer(self) -> ast.Call | None:
         """The first call that writes a file, uploads, or runs a command."""
