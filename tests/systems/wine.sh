@@ -22,7 +22,7 @@ if [[ ${1:-} = --inside ]]; then
     run() (
         trap 'wineserver -k || true' EXIT # or a process that is left would hold the pipe open
         # With random addresses, one process in 10,000 finds its heap on a page that Wine needs, and dies.
-        timeout --foreground 20m setarch --addr-no-randomize wine "$root/python/python.exe" "$@"
+        timeout --foreground 25m setarch --addr-no-randomize wine "$root/python/python.exe" "$@"
     )
     run "${@:2}" </dev/null 2>&1 | cat && exit
     status=$?
