@@ -32,7 +32,7 @@ class Has:
     ITERATOR = 64  # hidden state that any reader may advance
     THREAD = 128  # or a queue, by which it changes while no statement runs
     SET = 256  # it is one, and a copy in another process may have another order
-    USED_UP = 512  # or changed by use: an iterator, a `defaultdict`, a generator but no JAX key
+    CHANGED_BY_USE = 512  # an iterator, a `defaultdict`, a generator but no JAX key
     CLASS = 1024  # it is one
     ORDERED_SET = 2048  # such a set of numbers, to which Run All would give the kernel's order
 
@@ -78,7 +78,7 @@ class Snapshot:
     @property
     def is_generator(self) -> bool:
         """Whether it holds generators of random numbers, and no other kind of state."""
-        return self.has & ~Has.USED_UP == Has.GENERATOR
+        return self.has & ~Has.CHANGED_BY_USE == Has.GENERATOR
 
     def shares_with(self, other: "Snapshot") -> bool:
         """Whether a change to this value may be one to the other."""

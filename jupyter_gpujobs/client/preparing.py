@@ -73,8 +73,10 @@ class _Preparation:
         what, planner = self._what, self._planner
         # Any statement above a cell may run again, and call a cached function.
         body = what.request.nodes if isinstance(what, SweptCell) else []
-        codes = [*map(Code, body), *(each.code for each in self._record.statements if body)]
-        reads = (path for code in codes for path in code.reads)
+        above = (each.code for each in self._record.statements if body)
+        reads = (
+            path for codes in (map(Code, body), above) for code in codes for path in code.reads
+        )
         planner.for_modules |= singletons.actors(self._record, what, reads)
         needs_plan = planner.for_modules or notebook.setup_cells(self._record)
         if not (needs_plan or isinstance(what, SweptCell)):

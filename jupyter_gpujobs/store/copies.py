@@ -40,8 +40,8 @@ def transfer(source: str, target: str, keep: bool = False) -> None:
         return None
     os.makedirs(os.path.dirname(target), exist_ok=True)
     # Another job may look at any moment, and must find it whole in one place or the other.
-    with contextlib.suppress(OSError):  # it lies on another disk
-        if not keep:
+    if not keep:
+        with contextlib.suppress(OSError):  # it lies on another disk
             return os.replace(source, target)
     draft = f"{target}.{os.urandom(4).hex()}"
     if os.path.isdir(source) and not os.path.islink(source):

@@ -151,7 +151,7 @@ def _lines(node: ast.stmt, owners: set[str], is_class: bool) -> Iterator[tuple[b
         yield False, node
         return
     for line in node.body:
-        is_constructor = getattr(line, "name", "") in syntax.CONSTRUCTORS and node.name in owners
+        is_constructor = syntax.is_constructor(line) and node.name in owners
         inner = (
             syntax.flattened(getattr(line, "body", []))
             if is_constructor and not is_class

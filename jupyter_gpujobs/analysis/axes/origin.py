@@ -54,7 +54,7 @@ def _run_by(survey: Survey, step: Step) -> list[ast.AST]:
         lines = step.node.body if isinstance(step.node, ast.ClassDef) else []
         return [line for line in lines if not isinstance(line, syntax.FUNCTIONS)]
     effects = survey.effects(step)
-    makers = (f for f in effects.scope.functions if getattr(f, "name", "") in syntax.CONSTRUCTORS)
+    makers = filter(syntax.is_constructor, effects.scope.functions)
     return [code.node for code in dict.fromkeys([*effects.called, *map(of_function, makers)])]
 
 

@@ -138,9 +138,8 @@ class Settings:
             return bool(setter)
         if place.step.statement and path in dict(syntax.assignments(place.shown)):
             return True
-        if (first := origin.find(self._survey, self._signatures, setter, path)) and first[
-            0
-        ] == place:
+        first = origin.find(self._survey, self._signatures, setter, path)
+        if first and first.place == place:
             return True
         effects = self._survey.effects(setter)
         makers = [effects.scope.code, *effects.called]

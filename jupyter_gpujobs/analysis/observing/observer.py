@@ -76,7 +76,7 @@ def _describe(known: Known, value: Any, found: Snapshot) -> None:
         found.has |= Has.SET * (is_reordered or not is_of_numbers) | Has.ORDERED_SET * is_reordered
     elif hasattr(cls, "__getitem__") or hasattr(cls, "__iter__"):
         found.kind = DATA_SET
-        found.has |= Has.USED_UP * (
+        found.has |= Has.CHANGED_BY_USE * (
             issubclass(cls, collections.defaultdict) or hasattr(cls, "__next__")
         )
     if id(value) not in known.objects:

@@ -246,7 +246,9 @@ class Walk:
             self.found.code.add(obj.__code__)
             self.found.definitions.add(id(obj))
             self._marks.append(_digest_of_code(obj.__code__))
-            self.found.has |= Has.USED_UP * bool(obj.__closure__ and _has_nonlocal(obj.__code__))
+            self.found.has |= Has.CHANGED_BY_USE * bool(
+                obj.__closure__ and _has_nonlocal(obj.__code__)
+            )
             self._pending += [obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
             self._pending += vars(obj).values()
         else:
@@ -303,7 +305,7 @@ class Walk:
         if any(is_global) or type(obj).__name__ == "SystemRandom":
             return
         self.generators.append(obj)
-        self.found.has |= Has.GENERATOR | Has.USED_UP
+        self.found.has |= Has.GENERATOR | Has.CHANGED_BY_USE
         self._part(obj)
         self._marks.append(xxh3_64_intdigest(generators.own_state(obj)))
 

@@ -21,7 +21,7 @@ def within_reach(
     `had_no_items` says that the statement had nothing to go through, and so all of it is unseen.
     `made` are the names that it was seen to bind or change.
     """
-    scope, moving = effects.scope, Has.USED_UP | Has.ITERATOR
+    scope, moving = effects.scope, Has.CHANGED_BY_USE | Has.ITERATOR
     # These change by being used, and by as much as the swept value says.
     found = {name for name, each in scope.bindings.items() if each.snapshot.has & moving}
     found = found if found and (scope.code.binds or _acts(scope)) else set()

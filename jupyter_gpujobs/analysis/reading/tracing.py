@@ -33,7 +33,7 @@ class Tracer:
                     given = dict(self.scope.bound(call, function)) if callees else {}
                     for path in within(inner, (*above, function)):
                         if is_deep and callees:
-                            for each in self._indirectly(code, call, function, path):
+                            for each in self._indirectly(code, call, function, given, path):
                                 found.update(self.sources(code, each))
                         if root(path) in given:
                             outer = syntax.dotted(given[root(path)])
@@ -75,10 +75,12 @@ class Tracer:
                     yield from (origins := self.origins(value))
                     pending += [root(each) for each in origins if root(each) not in pending]
 
-    def _indirectly(self, code: Code, call: ast.Call, function: Function, path: str) -> list[str]:
+    def _indirectly(
+        self, code: Code, call: ast.Call, function: Function, given: dict[str, ast.expr], path: str
+    ) -> list[str]:
         """What a function's own path may lead into, other than the argument of that name."""
         name, parameters = root(path), syntax.parameters(function)
-        given, attribute = dict(self.scope.bound(call, function)), root(path.partition(".")[2])
+        attribute = root(path.partition(".")[2])
         if name not in parameters:
             return []
         if is_constructor(function) and name == parameters[0]:

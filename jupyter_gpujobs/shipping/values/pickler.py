@@ -80,8 +80,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.found.maps[str(obj.filename)] = obj
             return reduced
         is_instance = not issubclass(type(obj), type | FunctionType)
-        is_registered = not is_instance or type(obj) in self.dispatch_table
-        if not is_registered and (reduced := blanks.reduce(obj, self.returning)):
+        has_no_reducer = is_instance and type(obj) not in self.dispatch_table
+        if has_no_reducer and (reduced := blanks.reduce(obj, self.returning)):
             return reduced
         try:
             # A patch can take the name of what it wraps, which a job would then find in its place.
