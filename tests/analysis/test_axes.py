@@ -131,11 +131,23 @@ LANDS = {
         "c.lr=[5]\n-c['lr'], -c['sub']['lr']",
         [(-5, -5)],
     ),
-    "a copy, and not the base that a baseline used": (
-        "base = dict(lr=1)\nref = base['lr'] * 2\nc = {**base, 'n': 3}",
+    "a copy's own line, and not the base that a baseline used": (
+        "base = dict(lr=1)\nref = base['lr'] * 2\nc = {**base, 'n': 3}\nc['lr'] = 1",
         "c.lr=[5]\nc['lr'] - ref",
         [3],
     ),
+    "one of two copies": (
+        "base = dict(lr=1)\nprint(base['lr'])\nb, n = dict(**base), 1\nc = dict(**base)",
+        "c.lr=[5]\nc['lr'] - b['lr']",
+        [4],
+    ),
+    "a copy of a base that is only printed": (
+        "base = dict(lr=1)\nc = dict(**base)",
+        "c.lr=[5]\nprint(base['lr'])\n-c['lr']",
+        [-5],
+    ),
+    "one of two names, of which the job reads no other": ("h = w = 1", "h=[5]\n-h", [-5]),
+    "both of two names": ("h = w = 1", "h=[5] w=[3]\nh * w", [15]),
     "a field that a branch would have overridden": (
         "class C:\n    n = 2\ntotal = C.n * 100\nif not total: C.n = 1",
         "n=[5]\ntotal + C.n",
@@ -342,6 +354,19 @@ def test_a_setting_that_a_block_undoes_does_not_tie_two_runs(notebook, workspace
     assert swept(notebook, workspace, text) == [-2]
 
 
+@pytest.mark.heavy
+def test_an_axis_reaches_the_fields_that_omegaconf_interpolates(shared, shared_workspace):
+    text = """
+        from omegaconf import OmegaConf
+        base = OmegaConf.create({"lr": 1, "least": "${lr}"})
+        cfg = OmegaConf.to_container(base, resolve=True)
+        ---
+        %%gpu_sweep cfg.lr=[5]
+        -cfg["least"]
+    """
+    assert swept(shared, shared_workspace, text) == [-5]
+
+
 def test_the_cell_says_where_an_axis_landed(shared, shared_workspace):
     text = "opt = [dict(lr=0.1)]\ncfg = {'n': 1}\n---\n%%gpu_sweep lr=[2] n=[3]\nopt, cfg['n'] * 2"
     said = play_notebook(shared, shared_workspace, text).stream("stdout")
@@ -357,6 +382,12 @@ def test_the_cell_names_a_keyword_that_the_variable_has_won_over(shared, shared_
 
 
 CANNOT_LAND = {
+    "one of two names for a value": ("h = w = 1", "h=[5]\nh * w", ["`h = w = 1`", "Write w = h"]),
+    "a copy of a base that is used too": (
+        "base = dict(lr=1)\nstep = base['lr'] * 2\nc = {**base, 'n': 3}",
+        "c.lr=[5]\nc['lr'] - step",
+        ["c.lr comes from base.lr", "`step = base['lr'] * 2`", "Sweep base.lr"],
+    ),
     "a function that makes two settings": (
         "def make():\n    c = {'lr': 1}\n    c['m'] = c['lr'] * 2\n    return c\na, b = make(), make()",
         "a.lr=[5]\na['m'] - b['lr']",
@@ -365,7 +396,7 @@ CANNOT_LAND = {
     "a copy that works from its base": (
         "b = dict(lr=len('a'))\nc = {**b, 'm': b['lr'] * 2}",
         "c.lr=[5]\nc['m'] - b['lr']",
-        ["already used it"],
+        ["Sweep b.lr to change both"],
     ),
     "a schedule": (
         "w = 1",

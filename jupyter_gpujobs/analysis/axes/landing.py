@@ -300,8 +300,12 @@ class Landing:
             self._set_after(step, key, key)
             self._in_expressions([step], key)
             chained = set(map(syntax.dotted, getattr(step.node, "targets", ())))
-            for other in sorted(chained - {"", *self._axes.keys}) if key in chained else ():
-                self.said.append(f"{key} replaces the variable, and not {other}")
+            others = sorted(chained - {"", *self._axes.keys}) if key in chained else []
+            for other in (each for each in others if self._survey.reads(root(each))):
+                raise PlanError(
+                    f"{step.quote()} gives {other} the same value as {key}. Write {other} = {key} on "
+                    "the next line if it is to follow the sweep, or else give it its own value."
+                )
             if syntax.blocks(step.node) or key not in step.code.binds:
                 self._inside(step, key, key)
         if not chosen:
@@ -327,7 +331,14 @@ class Landing:
         if setter and syntax.blocks(setter.node):
             self._inside(setter, key, first)
         elif setter and first not in dict(syntax.assignments(setter.node)):
-            if (found := origin.find(survey, self.signatures, setter, first)) and found.is_used:
+            found = origin.find(survey, self.signatures, setter, first)
+            for step, other in found.readers if found else ():
+                if other not in self._axes.keys:
+                    raise PlanError(
+                        f"{first} comes from {other}, which {step.quote()} reads too. Sweep {other} "
+                        f"to change both. To change only {first}, assign it in a line of its own."
+                    )
+            if found and found.is_used and not found.readers:
                 self._on_site(key, found.place)
                 is_made = found.is_recomputed
             else:

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from ..planning.steps import Step
 from ..reading import syntax
 from ..reading.code import of_function
+from ..reading.effects import Effects
 from ..reading.syntax import leaf, overlap, root
+from ..reading.uses import Use, Uses
 from ..snapshots import token
 from . import places
 from .derived import computes_with, is_update
@@ -23,6 +25,7 @@ class Origin(NamedTuple):
     place: Site
     is_used: bool  # before the last statement to hand it on has run
     is_recomputed: bool  # on its way, as by `self.lr *= 2`
+    readers: list[tuple[Step, str]]  # that compute with it under an earlier path
 
 
 def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Origin | None:
@@ -33,7 +36,19 @@ def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Ori
     if any(places.written(setter, name, signatures)) and not is_interpolated:
         return None
     found = places.find(chain, name, signatures)
-    if len(found) != 1 or not (place := found[0]).value or _is_shared(survey, chain, path):
+    if len(found) != 1 or not (place := found[0]).value:
+        return None
+    others = {k: step for k, step in _settings(chain, name).items() if k != path}
+    makers = (step.node.name for step in chain if isinstance(step.node, syntax.DEFINITIONS))
+    if chain[-1] in others.values() or any(survey.count_calls(each) > 1 for each in makers):
+        return None
+    readers = [
+        (step, other)
+        for step in survey.sources
+        for other in (others if step not in chain else ())
+        if _computes_with(survey.effects(step), other)
+    ]
+    if any(_settings([step], name) for step, _ in readers):
         return None
     run = [node for step in chain for node in _run_by(survey, step)]
     is_recomputed = any(is_update(line, name) for node in run for line in ast.walk(node))
@@ -43,9 +58,9 @@ def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Ori
         if fields.get(path.partition(".")[2], written) != written:
             return None  # something else has chosen the value
     earlier = (s for s in survey.sources if survey.position[s] < survey.position[setter])
-    readers = [s for s in earlier if any(overlap(path, p) for p in survey.effects(s).scope.paths)]
-    is_used = is_recomputed or is_interpolated or bool(readers) or computes_with(run, name)
-    return Origin(place, is_used, is_recomputed)
+    is_read = any(overlap(path, p) for s in earlier for p in survey.effects(s).scope.paths)
+    is_used = is_recomputed or is_interpolated or is_read or computes_with(run, name)
+    return Origin(place, is_used, is_recomputed, readers)
 
 
 def _run_by(survey: Survey, step: Step) -> list[ast.AST]:
@@ -58,25 +73,21 @@ def _run_by(survey: Survey, step: Step) -> list[ast.AST]:
     return [code.node for code in dict.fromkeys([*effects.called, *map(of_function, makers)])]
 
 
-def _is_shared(survey: Survey, chain: list[Step], path: str) -> bool:
-    """Whether the chain makes another setting of that name, which is to keep its value."""
-    made = {
-        f"{name}.{field}": step
-        for step in chain
-        for name, each in (step.statement.made.items() if step.statement else ())
+def _computes_with(effects: Effects, path: str) -> bool:
+    is_shown = isinstance(effects.scope.code.node, ast.Expr)
+    is_read = any(overlap(path, each) for each in effects.scope.paths)
+    return is_read and not (is_shown and Uses([effects]).of(path) <= Use.SHOWN)
+
+
+def _settings(steps: list[Step], name: str) -> dict[str, Step]:
+    """The paths of that last name in what the steps make."""
+    return {
+        f"{holder}.{field}": step
+        for step in steps
+        for holder, each in (step.statement.made.items() if step.statement else ())
         for field in (each.fields if each else ())
-        if leaf(field) == leaf(path)
+        if leaf(field) == name
     }
-    made.pop(path, None)
-    read = {
-        p for step in survey.sources if step not in chain for p in survey.effects(step).scope.paths
-    }
-    makers = (step.node.name for step in chain if isinstance(step.node, syntax.DEFINITIONS))
-    return (
-        chain[-1] in made.values()
-        or any(overlap(other, each) for other in made for each in read)
-        or any(survey.count_calls(name) > 1 for name in makers)
-    )
 
 
 def _is_interpolated(steps: list[Step], name: str) -> bool:

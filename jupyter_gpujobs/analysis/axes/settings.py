@@ -139,7 +139,7 @@ class Settings:
         if place.step.statement and path in dict(syntax.assignments(place.shown)):
             return True
         first = origin.find(self._survey, self._signatures, setter, path)
-        if first and first.place == place:
+        if first and first.place == place and not first.readers:
             return True
         effects = self._survey.effects(setter)
         makers = [effects.scope.code, *effects.called]
