@@ -102,6 +102,33 @@ RIGHT = {
         "%%gpu_sweep n=[2]\na * n, b, c, d",
         [(154, 77, [77], [77])],
     ),
+    **{
+        f"a file that was added to a folder, as {listing} lists it": (
+            f"# listed{n}/a/one.py\n1\n---\nimport glob, os, pathlib\ntop = 'listed{n}'\n"
+            f"found = len({listing})\n---\n# listed{n}/a/two.py\n2\n---\n%%gpu_sweep n=[3]\nfound * n",
+            [6],
+        )
+        for n, listing in enumerate(
+            [
+                "glob.glob(f'{top}/*/*.py')",
+                "os.listdir(os.path.join(top, 'a'))",
+                "[*pathlib.Path(top).rglob('*.py')]",
+                "[*(pathlib.Path(top) / 'a').iterdir()]",
+                "[f for _, _, names in os.walk(top) for f in names]",
+            ]
+        )
+    },
+    "an edit of the last of many files": (
+        "import glob, os\nos.makedirs('many', exist_ok=True)\n"
+        "paths = [f'many/{n}.py' for n in range(100)]\n"
+        "for path in paths: os.path.exists(path) or open(path, 'w').write('0')\n---\n"
+        "def load(path): return int(open(path).read())\n"
+        "a = sum(load(path) for _, path in enumerate(paths))\n"
+        "b = sum(load(path) for path in glob.glob('many/*'))\n"
+        "c = sum(load(f'many/{n}.py') for n in range(100))\n---\n# many/99.py\n7\n---\n"
+        "%%gpu_sweep n=[2]\na * n, b, c",
+        [(14, 7, 7)],
+    ),
     "a field that its class scales": (SCALED + "c = C()\n---\n%%gpu_sweep c.lr=[2]\n-c.lr", [-8]),
     "the same by its last name": (SCALED + "c = C(lr=3)\n---\n%%gpu_sweep lr=[2]\n-c.lr", [-8]),
     "the same in the cell": (SCALED + "---\n%%gpu_sweep c.lr=[2]\nc = C(3)\n-c.lr", [-8]),

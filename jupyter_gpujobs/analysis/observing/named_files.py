@@ -1,37 +1,115 @@
 """The files that a statement may use, going by its text and by the values that it is about to read."""
 
+import ast
+import glob
+import os
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+from ...store.patterns import ANY, is_users
 from ..reading import files, syntax
 from ..reading.effects import Effects
+from ..reading.path_values import PathValues, name_of
 from .observer import settings_of
 from .walking import Known
 
-_DEEPEST, _MOST_ITEMS = 4, 16
+_DEEPEST, _MOST_ITEMS = 4, 8
 
 
-def of(known: Known, effects: Effects) -> list[str]:
+@dataclass
+class NamedFiles:
+    paths: list[str] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)  # patterns, whose matches it asks for
+    read: list[str] = field(default_factory=list)  # and whose matches a loop of it may read
+
+
+def of(known: Known, effects: Effects) -> NamedFiles:
     scope, namespace = effects.scope, known.namespace
-    found = files.named(scope, effects.called)
-    if reading := [call for call in effects.calls if files.is_read_by(call)]:
-        names = scope.bindings.keys() & namespace.keys()
-        texts = (each for name in names for each in _texts(known, name, namespace[name], _DEEPEST))
-        found += files.given_to(reading, effects.called, texts)
+    found = NamedFiles(files.named(scope, effects.called))
+    if any(map(files.is_read_by, effects.calls)):
+        _add_given(found, effects, _values(known, effects))
     if any(each.snapshot.packages for each in scope.bindings.values()):
         paths = (syntax.base(c).partition(".") for c in effects.calls if effects.is_of_modules(c))
         calls = [(namespace[name], path) for name, _, path in paths if name in namespace]
-        found += files.named_by_modules(calls, known.is_local)
-    return list(dict.fromkeys(found))
+        found.paths += files.named_by_modules(calls, known.is_local)
+    return found
+
+
+def matches(pattern: str) -> set[str]:
+    return set(filter(is_users, glob.iglob(pattern, recursive=True)))
+
+
+def _add_given(found: NamedFiles, effects: Effects, values: PathValues) -> None:
+    """Add what its calls may be given through settings, parameters, loops and patterns."""
+    has_loop = any(code.has_loop for code in effects.called) and not effects.plots()
+    for call in effects.calls:
+        if syntax.callee(call) in files.LISTS:
+            found.listed += map(_absolute, _listed_by(call, effects, values, has_loop))
+        elif files.is_read_by(call):
+            parts = filter(None, [*syntax.arguments(call), getattr(call.func, "value", None)])
+            texts = sorted({each.text for part in parts for each in values.of(part)})
+            found.paths += map(os.path.abspath, filter(files.FILE_NAME.fullmatch, texts))
+            patterns = (text for text in texts if ANY in text and text.strip(f"{ANY}/\\"))
+            found.read += map(_absolute, patterns) if has_loop else ()
+    found.read += found.listed * (has_loop and _reads_contents(effects))
+
+
+def _reads_contents(effects: Effects) -> bool:
+    return any(files.is_read_by(c) and syntax.callee(c) not in files.LISTS for c in effects.calls)
+
+
+def _absolute(pattern: str) -> str:
+    return os.path.normpath(os.path.join(glob.escape(os.getcwd()), pattern))
+
+
+def _listed_by(call: ast.Call, effects: Effects, values: PathValues, has_loop: bool) -> list[str]:
+    name, is_function = syntax.callee(call), bool(effects.scope.module_of(call))
+    parts = call.args if is_function else [getattr(call.func, "value", call.func), *call.args]
+    first, second, *_ = *([each.text for each in values.of(part)] for part in parts), [], []
+    if is_function and "glob" in name:
+        return [text for text in first if text != ANY]
+    folders = [text for text in first if not text.startswith(ANY)] if parts else ["."]
+    is_deep = name == "rglob" or (name == "walk" and has_loop)  # unlike `next(os.walk(top))`
+    names = second if "glob" in name else [ANY]
+    return [os.path.join(top, *["**"] * is_deep, each) for top in folders for each in names]
+
+
+def _values(known: Known, effects: Effects) -> PathValues:
+    held = defaultdict[str, set[str]](set)
+    for name in effects.scope.bindings.keys() & known.namespace.keys():
+        for key, text in _texts(known, name, known.namespace[name], _DEEPEST):
+            held[key].add(text)
+    nodes = [node for code in effects.called for node in ast.walk(code.node)]
+    for loop in (node for node in nodes if isinstance(node, ast.For | ast.comprehension)):
+        texts = {text for each in ast.walk(loop.iter) for text in held.get(name_of(each), ())}
+        for target in ast.walk(loop.target) if texts else ():
+            held[name_of(target)] |= texts
+    held.pop("", None)
+    return PathValues(nodes, held, set(), set())
 
 
 def _texts(known: Known, name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
-    """The texts and paths in settings, and at the start of a list, each with its last name."""
+    """The texts and paths in settings and lists, each with its last name. A long list is a pattern."""
     if issubclass(type(value), str | PurePath):
         yield name, str(value)
     elif depth and id(type(value)) in (id(list), id(tuple)):
-        yield from (found for each in value[:_MOST_ITEMS] for found in _texts(known, name, each, 0))
+        is_of_texts = value and issubclass(type(value[0]), str | PurePath)
+        texts = (
+            [t for each in value for _, t in _texts(known, name, each, 0)] if is_of_texts else []
+        )
+        is_short = len(texts) <= _MOST_ITEMS
+        yield from ((name, text) for text in (texts if is_short else _patterns(texts)))
     elif depth and id(value) not in known.objects:
         for key, each in settings_of(known, value).items():
             yield from _texts(known, key, each, depth - 1)
+
+
+def _patterns(texts: list[str]) -> set[str]:
+    """What matches all the texts, for each number of folders in them."""
+    start = os.path.commonprefix(texts)
+    end = os.path.commonprefix([os.path.splitext(text)[1][::-1] for text in texts])[::-1]
+    depths = {text.count("/", len(start)) + text.count("\\", len(start)) for text in texts}
+    return {start + "/".join(ANY * (depth + 1)) + end for depth in depths}

@@ -30,6 +30,7 @@ from ..snapshots import (
     variables,
 )
 from . import named_files, observer, surroundings
+from .named_files import NamedFiles
 from .statements import Run, Statement, is_inert, is_pure
 from .surroundings import Surroundings
 from .ties import Ties
@@ -49,6 +50,7 @@ _UNSEEN = Has.HIDDEN | Has.DEVICE
 
 class _Running(NamedTuple):
     statement: Statement
+    named: NamedFiles
     stamps: files.Stamps
     started: float
     size: int  # of the namespace
@@ -118,13 +120,14 @@ class Record:
             self.binding(name)
         statement = self.add(run, source, scope)
         statement.surroundings = self._surroundings
-        statement.named = named_files.of(self.known, statement.effects) if code.calls else []
+        named = named_files.of(self.known, statement.effects) if code.calls else NamedFiles()
+        statement.named = list(dict.fromkeys(named.paths))
         held = [path for name in scope.bindings for path in self.handles.get(name, ())]
         stamps = files.stamps([*statement.named, *held])
         if not is_inert(scope):
             statement.actor = self._actor(statement)
             self.watch.begin(statement.actor)
-        self._running = _Running(statement, stamps, time.time(), len(self.known.namespace))
+        self._running = _Running(statement, named, stamps, time.time(), len(self.known.namespace))
         return statement
 
     def _take_in_reloads(self) -> None:
@@ -156,7 +159,7 @@ class Record:
         """Note what the running statement has done."""
         if not self._running:
             return
-        (statement, stamps, started, size), self._running = self._running, None
+        (statement, named, stamps, started, size), self._running = self._running, None
         statement.seconds, effects = time.time() - started, statement.effects
         reached = effects.scope.names & self.latest.keys()
         near, acts = self._ties.around(reached), bool(statement.actor)
@@ -185,13 +188,22 @@ class Record:
         self._surroundings = surroundings.now(self._surroundings)
         if self._surroundings is not statement.surroundings:
             statement.surroundings = None
-        statement.stamps = {path: stamps[path] for path in statement.named if stamps[path]}
-        statement.written = files.changed(stamps)
-        if not statement.written and statement.can_run and effects.writer():
+        self._note_files(statement, named, stamps, started)
+
+    def _note_files(
+        self, statement: Statement, named: NamedFiles, before: files.Stamps, started: float
+    ) -> None:
+        found = {each: named_files.matches(each) for each in {*named.listed, *named.read}}
+        statement.listings = {each: found[each] for each in named.listed}
+        read = files.stamps({path for each in named.read for path in found[each]})
+        read |= {path: before[path] for path in statement.named}
+        statement.stamps = {path: stamp for path, stamp in read.items() if stamp}
+        statement.written = files.changed(before)
+        if not statement.written and statement.can_run and statement.effects.writer():
             statement.written = set(files.written_since(started - _CLOCK_TICK))
         for name in statement.bound & self.latest.keys():
             is_handle = self.latest[name].has & Has.HIDDEN
-            self.handles[name] = [path for path in stamps if is_handle and os.path.isfile(path)]
+            self.handles[name] = [path for path in before if is_handle and os.path.isfile(path)]
 
     def end_cell(self) -> None:
         self.end()

@@ -57,7 +57,8 @@ class Statement:
     seeds: set[str] = field(default_factory=set)
     named: list[str] = field(default_factory=list)  # files
     written: set[str] = field(default_factory=set)
-    stamps: files.Stamps = field(default_factory=dict)  # of the named files, before it ran
+    stamps: files.Stamps = field(default_factory=dict)  # of the files that it may have read
+    listings: dict[str, set[str]] = field(default_factory=dict)  # by pattern
     surroundings: Surroundings | None = None  # that it ran in, unless it changed them
     actor: Actor | None = None  # None if it could change no module
 

@@ -5,9 +5,11 @@ import bisect
 import functools
 from typing import NamedTuple
 
+from ..reading import files
 from ..reading.syntax import root
 from ..reading.uses import Use, Uses
 from ..snapshots import Has, Snapshot
+from . import named_files
 from .record import Record
 from .statements import Statement
 
@@ -32,7 +34,7 @@ def are_alike(one: State | None, other: State | None, field: str = "") -> bool:
 
 class Timeline:
     def __init__(self, record: Record) -> None:
-        self._record = record
+        self._record, self._changed_files = record, dict[Statement, list[str]]()
         self._serials: dict[str, list[int]] = {name: [0] for name in record.first}
         self._states: dict[str, list[State | None]] = {
             name: [State(snapshot)] for name, snapshot in record.first.items()
@@ -85,6 +87,16 @@ class Timeline:
         made = (each.packages for each in statement.made.values() if each)
         used = statement.effects.scope.packages.union(*made) & self._outdated.keys()
         return self._outdated[min(used)] if used else ""
+
+    def changed_files(self, statement: Statement) -> list[str]:
+        """Those that it has read or listed, and that have since been written, added or removed."""
+        if statement not in self._changed_files and (statement.stamps or statement.listings):
+            now = files.stamps(statement.stamps.keys() - statement.written)
+            found = {path for path, each in now.items() if each and each != statement.stamps[path]}
+            for pattern, then in statement.listings.items():
+                found |= then ^ named_files.matches(pattern)
+            self._changed_files[statement] = sorted(found)
+        return self._changed_files.get(statement, [])
 
     def binder(self, state: State) -> Statement | None:
         return self._record.statements[state.origin - 1] if state.origin else None

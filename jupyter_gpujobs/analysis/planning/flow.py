@@ -114,8 +114,9 @@ class Flow:
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
         self._read(visit, statement, stored)
         if self._is_run_all:
-            module = self._timeline.edited_module(statement)
-            visit.edited = module or self.saved.edited(statement, effects)
+            changed = self._timeline.changed_files(statement)
+            visit.edited = self._timeline.edited_module(statement)
+            visit.edited = visit.edited or self.saved.edited(statement, effects, changed)
             if visit.edited or self.saved.may_reach(statement, effects):
                 visit.level = Level.DIFFERS
             if step in self._again:

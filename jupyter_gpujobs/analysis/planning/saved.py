@@ -50,12 +50,11 @@ class Saved:
         self.differing.pop(path, None)
         self.overwritten.pop(path, None)
 
-    def edited(self, statement: Statement, effects: Effects) -> str:
-        """A file that the statement has read, and that you or a cell above it have written since."""
-        for path, now in files.stamps(statement.stamps.keys() - statement.written).items():
+    def edited(self, statement: Statement, effects: Effects, changed: list[str]) -> str:
+        """One of those files that the statement has read, unless a cell below it has changed that."""
+        for path in changed:
             last = self._last.get(path, statement)
-            is_overwritten = last.serial > statement.serial and last not in self._above
-            if now and now != statement.stamps[path] and not is_overwritten:
+            if last.serial <= statement.serial or last in self._above:
                 loads = (c for c in effects.calls if not effects.writes(c))
                 if any(files.is_read_by(call) or effects.is_of_modules(call) for call in loads):
                     return path

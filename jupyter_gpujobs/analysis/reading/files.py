@@ -6,33 +6,30 @@ much that `copy.deepcopy` takes twice as long.
 
 import ast
 import contextlib
-import glob
-import itertools
 import os
 import pathlib
 import re
 import stat
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
-from ...store.patterns import ANY, is_users
+from ...store.patterns import is_users
 from . import callees, syntax
 from .bytecode import code_info
 from .code import Code
-from .path_values import PathValues, name_of
 from .scope import Scope
 
-_MOST_NAMED, _MOST_SEARCHED = 64, 400
+_MOST_WORDS, _MOST_SEARCHED = 64, 400
 _LONGEST = 260  # characters of a path
 _JOINERS = {"os.path.join", "Path", "pathlib.Path", "str"}
 _TOOLS: dict[str, object] = {"os": os, "Path": pathlib.Path, "pathlib": pathlib, "str": str}
+LISTS = ("glob", "iglob", "rglob", "listdir", "scandir", "iterdir", "walk")
 _READS = re.compile(
-    r"(\w+_)?(load|read|open|i?glob)(?!_state_dict)\w*|imread|genfromtxt|from_?file"
+    r"(\w+_)?(load|read|open)(?!_state_dict)\w*|imread|genfromtxt|from_?file|" + "|".join(LISTS)
 )
-_FILE_NAME = re.compile(r"[\w~./\\: -]{0,250}\w\.[A-Za-z]\w{0,11}")
-_QUOTED_FILE_NAME = re.compile(rf"['\"]({_FILE_NAME.pattern})['\"]".encode())
+FILE_NAME = re.compile(r"[\w~./\\: -]{0,250}\w\.[A-Za-z]\w{0,11}")
+_QUOTED_FILE_NAME = re.compile(rf"['\"]({FILE_NAME.pattern})['\"]".encode())
 Stamps = dict[str, tuple[int, int] | None]
 
 
@@ -47,30 +44,9 @@ def named(scope: Scope, called: Iterable[Code], without: set[int] | None = None)
         for text in (os.fspath(each) for each in texts if isinstance(each, str | pathlib.PurePath)):
             words = [text, *text.split()] if "get_ipython" in code.reads else [text]
             found |= dict.fromkeys(w for w in words if 0 < len(w) < _LONGEST and w.isprintable())
-    paths = sorted(found, key=lambda text: not re.search(r"\.\w+$", text))[:_MOST_NAMED]
+    # A table of labels may hold thousands of texts, of which only file names are worth a look.
+    paths = [each for at, each in enumerate(found) if at < _MOST_WORDS or FILE_NAME.fullmatch(each)]
     return [os.path.abspath(each) for each in paths if each.strip("./\\ ")]
-
-
-def given_to(
-    calls: list[ast.Call], called: list[Code], texts: Iterable[tuple[str, str]]
-) -> list[str]:
-    """The files that those calls may be given, through settings, parameters, loops and patterns."""
-    held = defaultdict[str, set[str]](set)
-    for name, text in texts:
-        held[name].add(text)
-    nodes = [node for code in called for node in ast.walk(code.node)]
-    for loop in (node for node in nodes if isinstance(node, ast.For | ast.comprehension)):
-        held[name_of(loop.target)] |= held.get(name_of(loop.iter), set())
-    values = PathValues(nodes, held, set(), set())
-    found: list[str] = []
-    for call in calls:
-        parts = [*syntax.arguments(call), getattr(call.func, "value", None)]
-        for text in sorted({each.text for part in parts if part for each in values.of(part)}):
-            if ANY not in text:
-                found += [text] * bool(_FILE_NAME.fullmatch(text))
-            elif "glob" in syntax.callee(call) and called[0].has_loop:
-                found += itertools.islice(glob.iglob(text), _MOST_NAMED)
-    return list(map(os.path.abspath, found))
 
 
 def named_by_modules(
@@ -105,19 +81,19 @@ def read_on_import(path: str, text: bytes) -> Stamps:
         if any(map(is_read_by, code.calls)):
             read += texts
         else:
-            held |= dict.fromkeys(code.binds, frozenset(filter(_FILE_NAME.fullmatch, texts)))
+            held |= dict.fromkeys(code.binds, frozenset(filter(FILE_NAME.fullmatch, texts)))
     return {name: stamp for name, stamp in stamps(_beside(path, read)).items() if stamp}
 
 
 def _beside(module: str, texts: Iterable[str]) -> Iterator[str]:
     """Each text that looks like a file's name, from the working directory and from a module's."""
-    for text in filter(_FILE_NAME.fullmatch, texts):
+    for text in filter(FILE_NAME.fullmatch, texts):
         for folder in ("", os.path.dirname(module)):
             yield os.path.abspath(os.path.join(folder, text))
 
 
 def is_read_by(call: ast.Call) -> bool:
-    """Whether a call goes by a name for reading a file."""
+    """Whether a call goes by a name for reading a file or a folder."""
     return bool(_READS.fullmatch(syntax.callee(call)))
 
 
