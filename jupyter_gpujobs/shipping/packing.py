@@ -155,6 +155,7 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
         inputs.held = draft.pickler.filled | draft.configs.filled
     values = [main.get(name) for name in found.names if not inputs.leaves_out(name)]
     modules.owners.views |= shared_memory.ties(draft.pickler.sharers, values, not portable)
+    modules.owners.views |= shared_memory.followers(draft.pickler.sharers, draft.pickler.memo.copy)
     modules.owners.tie_namespaces(values)
     if any("id" in each.names for each in frozen.named):
         modules.owners.tie_ids(draft.pickler)

@@ -34,6 +34,28 @@ def test_views_inside_objects_and_containers(notebook, shared_workspace):
     compare(notebook, shared_workspace, ARRAYS, [expected])
 
 
+def test_rows_and_views_follow_what_they_show(shared, shared_workspace):
+    text = """
+        import array, collections, numpy, types
+        counts, ordered = {"a": 1}, collections.OrderedDict(a=1, b=2)
+        names, pairs, proxy = counts.keys(), ordered.items(), types.MappingProxyType(counts)
+        table = numpy.zeros(3, [("n", "i4"), ("x", "f8")])
+        raw, numbers = bytearray(4), array.array("i", [1, 2])
+        held = table[1], numpy.frombuffer(raw, "u1")[1:], numpy.frombuffer(numbers, "i")
+        def work():
+            counts["b"], table["n"], raw[2], numbers[1] = 2, 7, 9, 5
+            ordered.move_to_end("a")
+            return [*names], [*pairs], len(proxy), [each.tolist() for each in held]
+    """
+    expected = ["a", "b"], [("b", 2), ("a", 1)], 2, [(7, 0), [0, 9, 0], [1, 5]]
+    compare(shared, shared_workspace, text, [expected])
+
+
+def test_a_dicts_keys_do_not_bring_its_values(shared, shared_workspace):
+    text = "import threading\nnames = {'a': threading.Lock()}.keys()\ndef work(): return [*names]"
+    compare(shared, shared_workspace, text, [["a"]])
+
+
 def test_separate_columns_do_not_bring_their_table(shared):
     shared.run("""
         import numpy

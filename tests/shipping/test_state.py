@@ -90,6 +90,17 @@ def test_settings_travel(notebook):
     )
 
 
+def test_so_do_those_of_pythons_older_modules(kernel):
+    kernel.run("""
+        import calendar, socket
+        calendar.setfirstweekday(6)
+        socket.setdefaulttimeout(77)
+        sys.set_int_max_str_digits(9000)
+        def work(): return calendar.firstweekday(), socket.getdefaulttimeout(), len(str(10**5000))
+    """)
+    assert kernel.value("launch(work, [{}]).results()") == [(6, 77, 5001)]
+
+
 @pytest.mark.slow
 def test_seeds_are_independent_recorded_and_reproducible(notebook):
     notebook.run("""

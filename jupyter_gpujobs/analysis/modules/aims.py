@@ -17,7 +17,8 @@ from .watch import ModuleWatch
 
 _DEEPEST_CALL = 3
 _SETS = re.compile(
-    r"(set|enable|disable|register|configure)([_A-Z]\w*)?|setlocale|field_size_limit"
+    r"(set|enable|disable|register|configure)([_A-Z]\w*)?|field_size_limit"
+    r"|set(?!attr|default$|diff|xor|ting|up)[a-z]+"  # as Python's older modules spell it
 )
 _EACH_JOBS_OWN = re.compile(r"thread|device|gpu|seed|state", re.I)
 

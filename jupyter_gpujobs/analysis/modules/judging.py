@@ -50,7 +50,9 @@ class Judge:
         if is_standard(place.module):  # whose tables are of threads, files and the like
             is_table = place.path[-1][0] == DISPATCH or place.module == "copyreg"
             is_meant = self._is_command(change) or _overrides(change) or _is_users(change)
-            return Kind.SETTING if is_meant and (change.is_on_definition or is_table) else Kind.OWN
+            is_option = self._is_command(change) and _swaps_atoms(change)
+            is_setting = is_meant and (change.is_on_definition or is_table or is_option)
+            return Kind.SETTING if is_setting else Kind.OWN
         return self._in_library(change, package)
 
     def _in_library(self, change: Change, package: WatchedPackage) -> Kind:

@@ -1,19 +1,30 @@
-"""Arrays and tensors that share memory, pickled so that they share it in a job too."""
+"""Arrays, tensors and views that share memory, pickled so that they share it in a job too."""
 
+import array
 import ctypes
+import gc
 import itertools
+import operator
 import sys
-from collections.abc import Iterable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Container, Iterable, Iterator
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ...analysis.modules.origins import reachable
 from ...analysis.snapshots import by_class
 from ..libraries import numpy as numpy_
 from .buffers import LARGE
+from .pickler import Call
 from .rebuilding import storage_of, view_of
 
 _MOST_COMPARED = 32  # arrays whose items lie between each other's; more are taken to share some
 _ALIGNMENT = 16  # bytes, that any allocation has
+_VIEWERS: dict[type, Any] = {MappingProxyType: MappingProxyType} | {
+    type(getattr(cls(), name)()): getattr(cls, name)
+    for cls in (dict, OrderedDict)
+    for name in ("keys", "values", "items")
+}
 
 
 class _Part(NamedTuple):
@@ -25,8 +36,40 @@ class _Part(NamedTuple):
 
 @by_class
 def may_share(cls: Any) -> bool:
-    """Whether `ties` needs to be given such objects."""
-    return _is_array(cls) or _is_storage(cls) or _is_from_pandas(cls)
+    """Whether `ties` and `followers` need to be given such objects."""
+    is_view = cls in _VIEWERS or _is_row(cls)
+    return is_view or _is_array(cls) or _is_storage(cls) or _is_from_pandas(cls)
+
+
+def followers(met: Iterable[Any], sent: Callable[[], Container[int]]) -> dict[int, Any]:
+    """The same as `ties`, for a row and the views of a dict or of bytes, if their source is sent."""
+    sources = [(each, source) for each in met if (source := _source(each)) is not None]
+    ids = sent() if sources else ()
+    return {id(each): _follower(each, source) for each, source in sources if id(source) in ids}
+
+
+def _source(obj: Any) -> Any:
+    if type(obj) in _VIEWERS:
+        return gc.get_referents(obj)[0]
+    source = obj
+    while _is_array(type(source)) or _is_row(type(source)):
+        if _is_row(type(obj)) and source.base is None and not source.dtype.hasobject:
+            return source if source is not obj and source.flags.forc else None
+        source = source.base
+    source = source.obj if type(source) is memoryview else source
+    return source if type(source) in (bytearray, array.array) else None
+
+
+def _follower(obj: Any, source: Any) -> tuple[Any, ...]:
+    if type(obj) in _VIEWERS:
+        return _VIEWERS[type(obj)], (source,)
+    numpy = sys.modules["numpy"]
+    first = numpy.frombuffer(obj, "u1") if _is_row(type(obj)) else obj
+    whole = source if _is_array(type(source)) else numpy.frombuffer(source, "u1")
+    layout = obj.shape, obj.dtype, first.ctypes.data - whole.ctypes.data, obj.strides
+    if _is_row(type(obj)):
+        return operator.getitem, (Call(view_of, source, *layout), ())
+    return view_of, (source, *layout, obj.flags.writeable)
 
 
 def ties(met: Iterable[Any], named: list[Any], has_files: bool) -> dict[int, tuple[Any, ...]]:
@@ -57,6 +100,10 @@ def _is_array(cls: Any) -> bool:
     return cls.__module__ == "numpy" and cls.__name__ in ("ndarray", "memmap")
 
 
+def _is_row(cls: Any) -> bool:
+    return cls.__module__ == "numpy" and cls.__name__ in ("void", "record")
+
+
 def _is_storage(cls: Any) -> bool:
     return bool(cls.__module__ == "torch.storage" and cls.__name__ == "UntypedStorage")
 
@@ -71,10 +118,10 @@ def _is_inner(obj: object) -> bool:
 
 
 def _part(obj: Any) -> _Part | None:
-    if not _is_array(type(obj)):
+    if _is_storage(type(obj)):
         size = obj.nbytes() if obj.device.type == "cpu" else 0
         return _Part(first := obj.data_ptr(), first + size, first, obj) if size else None
-    if not obj.size or obj.dtype.hasobject:
+    if not _is_array(type(obj)) or not obj.size or obj.dtype.hasobject:
         return None
     start = end = first = obj.__array_interface__["data"][0]
     for count, stride in zip(obj.shape, obj.strides, strict=True):
