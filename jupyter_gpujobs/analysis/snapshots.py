@@ -16,6 +16,7 @@ from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
 IMMUTABLE_TYPE, HEAP_TYPE = 1 << 8, 1 << 9  # in the flags of a class
+_MANY = 10_000  # objects
 Span = tuple[int, int]  # of addresses
 MODULE, DEFINITION, DATA_SET = "module", "definition", "data set"  # kinds of value
 
@@ -126,13 +127,19 @@ def by_class(question: Callable[[Any], bool]) -> Callable[[Any], bool]:
 
 
 @contextlib.contextmanager
-def without_collecting() -> Iterator[None]:
-    """Our many small objects would set off full collections, which take longer than we do."""
+def without_collecting(are_kept: bool = False) -> Iterator[None]:
+    """Our many small objects would set off full collections, which take longer than we do.
+
+    If they `are_kept`, they go straight to the oldest generation, unless the user has frozen any.
+    """
     was_collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
+        if are_kept and gc.get_count()[0] > _MANY > gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         if was_collecting:
             gc.enable()
 

@@ -1,6 +1,7 @@
 """Reading the settings of the kernel's libraries, and applying them in a job."""
 
 import base64
+import functools
 import pickle
 import sys
 import warnings
@@ -38,8 +39,14 @@ def encode(values: Values) -> str:
     return base64.b64encode(pickle.dumps(values)).decode()
 
 
+@functools.cache
+def decode(encoded: str) -> Values:
+    values: Values = pickle.loads(base64.b64decode(encoded))
+    return values
+
+
 def apply(library: str, encoded: str, module: Any) -> None:
-    values = pickle.loads(base64.b64decode(encoded))
+    values = dict(decode(encoded))
     _STORED.get(library, libraries.ALL[library].apply_settings)(module, values)
 
 

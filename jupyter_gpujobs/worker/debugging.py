@@ -9,7 +9,7 @@ from ..configs.describing import describe
 from ..shipping.manifest import Manifest
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import Attempt
-from . import children, failures, prompts
+from . import children, display, failures, prompts
 from .commands import CommandFailed
 from .session import Session, prepare_interpreter
 
@@ -23,6 +23,7 @@ def main() -> None:
     prompts.forward_input()
     try:
         children.prepare_process(session.manifest, payload)
+        display.install()
         result = session.call(recorded=False)
     except CommandFailed as error:
         sys.exit(str(error))

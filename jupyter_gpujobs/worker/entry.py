@@ -25,10 +25,12 @@ from . import (
     assumptions,
     cards,
     children,
+    display,
     failures,
     lifetime,
     packages,
     reporting,
+    restoring,
     variables,
     watching,
 )
@@ -52,6 +54,9 @@ def prepare(manifest: Manifest, payload: PayloadPaths) -> None:
         packages.preloaded()
         children.prepare_process(manifest, payload)
         disable_keyboard()
+        display.install()
+        watching.prepare()
+        restoring.decode_settings(manifest)
         _is_prepared = True
 
 

@@ -29,6 +29,12 @@ def apply_settings(manifest: Manifest, when: str) -> None:
             when_imported(library, functools.partial(settings.apply, library, values))
 
 
+def decode_settings(manifest: Manifest) -> None:
+    """Spare each fork that work, which for warning filters includes compiling their patterns."""
+    for library in manifest.settings.keys() & sys.modules.keys():
+        settings.decode(manifest.settings[library])
+
+
 def import_in_order(manifest: Manifest, after: int | None = None) -> None:
     """Make the notebook's imports that come after so many pickles, or all of them."""
     for name in () if after else manifest.first_imports:

@@ -93,7 +93,6 @@ class Session:
             os.chdir(self.manifest.directory)
         job, channel.directory = channel.job, os.getcwd()
         watching.install(channel, self.manifest, self.payload)
-        display.install()
         assumptions.use_own_port()
         interpreters.announce(self.payload, paths, attempt, channel)
         commands = Commands(FrozenScripts(self.manifest, self.payload, paths, os.getcwd()))

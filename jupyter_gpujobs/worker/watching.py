@@ -1,5 +1,6 @@
 """What every process of a job has watched: its bars, what it emits, and the files that it uses."""
 
+import functools
 import sys
 
 from ..shipping.manifest import Manifest
@@ -15,6 +16,13 @@ from .files.own import OwnFiles
 from .files.routing import job
 from .files.usage import Usage, unwatched
 from .reporting import Channel
+
+
+@functools.cache
+def prepare() -> None:
+    """Put our file functions in place. They change nothing until a job has its own files."""
+    builtin.patch()
+    native.patch()
 
 
 def install(
@@ -39,8 +47,7 @@ def install(
         # A job that has waited for another may need what that one has written since the launch.
         if not any(type(each) is dict and "awaits" in each for each in attempt.config.values()):
             job.maps = {at: str(channel.paths.maps / str(n)) for n, at in enumerate(manifest.maps)}
-        builtin.patch()
-    native.patch()
+    prepare()
 
 
 def finish() -> None:

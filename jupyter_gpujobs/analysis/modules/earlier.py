@@ -8,7 +8,7 @@ import pickle
 import re
 import sys
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
@@ -21,7 +21,7 @@ from . import aims, holders
 from .contents import Holder, ModuleContents
 from .history import CODE, PUT, REFILL, REMOVE, REWRITE, SOMETHING, TOGGLE, Change, Import
 from .holders import LIST, OPAQUE, READERS, SET, STEPS, TUPLE, WRAPS, Contents
-from .origins import holds_users_code, is_users, shell
+from .origins import holds_users_code, is_standard, is_users, shell
 from .places import MISSING, Place
 from .watch import ModuleWatch, is_bookkeeping
 
@@ -61,7 +61,12 @@ class Earlier:
         actor.stored |= found.stored
         actor.owners |= found.owners
         actor.commands = found.commands
-        return found.named | found.aims
+        # A function of Python's own that is called for its result leaves no setting behind.
+        given = {syntax.root(path) for code in codes for path in _not_only_called(code)}
+        handed = {self._watch.package_of(self._main[name]) for name in given & self._main.keys()}
+        return {
+            name for name in found.named if name in handed or not is_standard(name)
+        } | found.aims
 
     def read_script(self) -> None:
         """A script has no record, so all of its text stands behind its changes."""
@@ -252,6 +257,11 @@ def _only_binds(code: Code) -> bool:
     is_harmless = magics and all(each and each[0] in syntax.HARMLESS_MAGICS for each in magics)
     is_definition = isinstance(code.node, syntax.DEFINITIONS) and not code.only_defines
     return bool(is_harmless) or (code.is_plain and not is_definition)
+
+
+def _not_only_called(code: Code) -> list[str]:
+    called = Counter(syntax.dotted(call.func) for call in code.calls)
+    return [path for path in code.reads if code.mentions.get(path, -1) != called[path]]
 
 
 def _functions(codes: list[Code]) -> list[Code]:

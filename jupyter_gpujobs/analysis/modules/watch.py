@@ -82,7 +82,7 @@ class ModuleWatch:
     def quietly(self) -> Iterator[None]:
         """Keep a failure of ours from the user's code. A launch then refuses."""
         try:
-            with self._lock, without_collecting():
+            with self._lock, without_collecting(are_kept=True):
                 yield
         except Exception:
             self.failure = self.failure or traceback.format_exc()

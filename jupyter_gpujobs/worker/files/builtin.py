@@ -248,7 +248,6 @@ _WRAPPERS = [
 ]
 
 
-@functools.cache
 def patch() -> None:
     by_id = {id(wrapper._real): wrapper for _, _, wrapper in _WRAPPERS}
     for owners, name, wrapper in _WRAPPERS:
