@@ -117,7 +117,7 @@ DERIVES += "    lr: int = 1\n    def __post_init__(s): s.least = s.lr * 10\n"
 # Each has the notebook, the sweep's line and cell, and its results.
 LANDS = {
     "a field that a branch set to what it was": (
-        "c = {'lr': 1}\nif c['lr']: c['lr'] = 1",
+        "c = {'lr': 1}\nis_small = True\nif is_small: c['lr'] = 1",
         "c.lr=[5]\n-c['lr']",
         [-5],
     ),
@@ -135,6 +135,53 @@ LANDS = {
         "base = dict(lr=1)\nref = base['lr'] * 2\nc = {**base, 'n': 3}\nc['lr'] = 1",
         "c.lr=[5]\nc['lr'] - ref",
         [3],
+    ),
+    **{
+        f"an override that another axis decides, {where}": (
+            above,
+            f"{at}m=[0, 1] {at}p=[5]\n{cell}-{at}p",
+            [-5, 0],
+        )
+        for where, (above, at, cell) in {
+            "of a field": ("class C: m, p = 0, 9\nif C.m: C.p = 0", "C.", ""),
+            "of a variable": ("m, p = 0, 9\nbig = m > 0\nif big: p = 0", "", ""),
+            "in the cell": ("m, p = 0, 9", "", "if m: p = 0\n"),
+            "in the class": ("class C:\n    m = 0\n    p = 9\n    if m: p = 0", "C.", ""),
+        }.items()
+    },
+    "a field that is capped": (
+        "c = {'k': 3}\nif c['k'] > 4: c['k'] = 4",
+        "c.k=[2, 9]\n-c['k']",
+        [-2, -4],
+    ),
+    "a field that is filled in": (
+        "class C: k = None\nif C.k is None: C.k = 4",
+        "C.k=[None, 9]\n-C.k",
+        [-4, -9],
+    ),
+    **{
+        f"a field that its class works from, {how}": (
+            f"class C:\n    {body}",
+            f"C.{path}=[5]\n-C.{result}",
+            [-50],
+        )
+        for how, (body, path, result) in {
+            "after a branch": ("if not 1: n = 1\n    else: n = 2\n    m = n * 10", "n", "m"),
+            "after an override": ("n = 1\n    if 1: n = 2\n    m = n * 10", "n", "m"),
+            "in an inner class": ("class D:\n        n = 1\n        m = n * 10", "D.n", "D.m"),
+            "in a dict": ("d = {'n': 1}\n    d['m'] = d['n'] * 10", "d.n", "d['m']"),
+        }.items()
+    },
+    "a field of an object that is fitted at once": (
+        "class M:\n    def __init__(s, a): s.a = a\n"
+        "    def fit(s):\n        s.w = [s.a * 10]\n        return s\nm = M(a=1).fit()",
+        "m.a=[5]\n-m.w[0]",
+        [-50],
+    ),
+    "a variable that was spread from settings": (
+        "c = {'lr': 1}\nglobals().update(c)",
+        "lr=[5]\n-lr, -c['lr']",
+        [(-5, -5)],
     ),
     "one of two copies": (
         "base = dict(lr=1)\nprint(base['lr'])\nb, n = dict(**base), 1\nc = dict(**base)",

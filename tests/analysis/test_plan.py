@@ -129,6 +129,51 @@ RIGHT = {
         "%%gpu_sweep n=[2]\na * n, b, c",
         [(14, 7, 7)],
     ),
+    **{
+        f"settings that a sibling module reads, as {kind}": (
+            f"# conf{n}.py\n{made}\n---\n# data{n}.py\nfrom conf{n} import cfg\n"
+            f"def load(): return [0] * {size}\n---\n# model{n}.py\nfrom conf{n} import cfg\n"
+            f"TABLE = [0] * {size}\n---\nfrom conf{n} import cfg\nfrom data{n} import load\n"
+            f"n = 3\n{size} = n\n---\nimport model{n}\nx = load()\n---\n"
+            f"%%gpu_sweep n=[5]\nlen(x), len(model{n}.TABLE)",
+            [(5, 5)],
+        )
+        for n, (kind, made, size) in enumerate(
+            [
+                ("a class", "class cfg: size = 1", "cfg.size"),
+                ("a dict", "cfg = {'size': 1}", "cfg['size']"),
+            ]
+        )
+    },
+    "a sibling module's setting, edited after it was used": (
+        "# conf.py\nclass CFG: size = 1\n---\n# data.py\nfrom conf import CFG\n"
+        "def load(): return [0] * CFG.size\n---\n#a\nfrom conf import CFG\nfrom data import load\n---\n"
+        "#b\nCFG.size = 2\n---\n#c\nx = load()\n---\n#b\nCFG.size = 4\n---\n"
+        "#s\n%%gpu_sweep n=[5]\nlen(x) * n",
+        [20],
+    ),
+    "a look at an item that draws only for the swept value": (
+        "import random\nrandom.seed(0)\nk = 0\nclass Data:\n"
+        "    def __getitem__(s, i): return i + (random.random() if k else 0)\ndata = Data()\n---\n"
+        "print(data[0])\n---\nw = random.random()\n---\n%%gpu_sweep k=[1]\nround(w * k, 4)",
+        [0.758],
+    ),
+    "an edited cell, above one that has changed its input": (
+        "#a\nx = 1\n---\n#b\ny = x * 2\n---\n#c\nx = 10\n---\n#b\ny = x * 3\n---\n"
+        "#s\n%%gpu_sweep n=[1]\ny * n",
+        [3],
+    ),
+    "an inserted cell, after a pass that left the imports out, and more runs": (
+        "#top\nimport math\n---\n#a\nx = [1]\n---\n#b\ny = sum(x)\n---\n"
+        "#a\nx = [1]\n---\n#new\nx.append(5)\n---\n#b\ny = sum(x)\n---\n"
+        "#b\ny = sum(x)\n---\n#a\nx = [2]\n---\n#s\n%%gpu_sweep n=[1]\ny * n",
+        [7],
+    ),
+    "a cell that a pass has shown to be below the one that is run again": (
+        "#a\nx = [1]\n---\n#b\ny = sum(x)\n---\n#c\nx.append(5)\n---\n" * 2
+        + "#b\ny = sum(x)\n---\n#s\n%%gpu_sweep n=[1]\ny * n",
+        [1],
+    ),
     "a field that its class scales": (SCALED + "c = C()\n---\n%%gpu_sweep c.lr=[2]\n-c.lr", [-8]),
     "the same by its last name": (SCALED + "c = C(lr=3)\n---\n%%gpu_sweep lr=[2]\n-c.lr", [-8]),
     "the same in the cell": (SCALED + "---\n%%gpu_sweep c.lr=[2]\nc = C(3)\n-c.lr", [-8]),
@@ -407,6 +452,14 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 SHARDS = "for i in range(n): open(f'shards/{i}.txt', 'w').close()\n---\n"
 REFUSED = {
+    **{
+        f"a cell that may have been inserted, with {line}": (
+            f"#a\nx = [1]\ndef f(): return 1\n---\n#b\ny = sum(x) + f()\n---\n#new\n{line}\n---\n"
+            "#b\ny = sum(x) + f()\n---\n#s\n%%gpu_sweep n=[1]\ny * n",
+            [f"last ran after `{line}`", "Run All Above"],
+        )
+        for line in ("x.append(5)", "x = [2]", "def f(): return 2")
+    },
     **{
         f"a cell's result in {name}": (
             f"n = 1\n---\n[n * 2]\n---\nv = {name}\n---\n%%gpu_sweep n=[2]\nv * n",

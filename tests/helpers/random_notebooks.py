@@ -193,6 +193,11 @@ def sweep(kernel, notebook, flags=""):
         assert not reply.error or key.startswith("raised"), f"{reply.error}\n{notebook}"
     text = f"%%gpu_sweep {notebook.line} {flags}\n{notebook.body}"
     reply = kernel.finish(kernel.start(text, cell="body", deleted=notebook.deleted))
+    if "but it first ran before that" in (reply.error or ""):  # as a cell that was inserted would
+        for key, cell in dict(notebook.history).items():
+            if key != "body" and not key.startswith(("raised", "gone")):
+                assert not kernel.finish(kernel.start(cell, cell=key)).error
+        reply = kernel.finish(kernel.start(text, cell="body"))
     if not reply.error:
         reply = kernel.finish(kernel.start("print(__import__('json').dumps(sweep.results()))"))
     return reply.error or json.loads(reply.stream("stdout"))

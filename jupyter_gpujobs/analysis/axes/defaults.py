@@ -5,7 +5,7 @@ Each such line stays, and is followed by a call that sets the swept value again.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from ..planning.steps import PlanError, Step
@@ -38,7 +38,7 @@ class Defaults:
         # What comes before any read and cannot be replaced, each with advice.
         self.overwrites: list[tuple[str, str]] = []
         self.is_read = False
-        self._path, self._definitions = path, survey.record.definitions
+        self._survey, self._path, self._definitions = survey, path, survey.record.definitions
         for step in steps:
             self._scope = survey.effects(step).scope
             if self._may_matter(step.code):
@@ -51,6 +51,18 @@ class Defaults:
         return any(not step.code.has_branch or steps.count(step) > 1 for step in steps) or any(
             each.node is each.step.node or each.target in each.step.code.sure for each in self.found
         )
+
+    def drop_decided(self, keys: Collection[str]) -> None:
+        """Leave as written what only overrides an earlier value, in a branch that an axis decides."""
+        steps = [each.step for each in self.found]
+        has_value = syntax.root(self._path) in self._survey.flow.names
+        self.found = [
+            each
+            for at, each in enumerate(self.found)
+            if not ((at or has_value) and isinstance(each.step.node, ast.If))
+            or steps.count(each.step) > 1
+            or not self._survey.follows(each.step, keys)
+        ]
 
     def _may_matter(self, code: Code) -> bool:
         name = syntax.root(self._path)

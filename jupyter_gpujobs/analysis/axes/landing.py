@@ -1,6 +1,7 @@
 """Where each axis lands: the edit that a user would make by hand, before choosing Run All."""
 
 import ast
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -45,7 +46,7 @@ class Landing:
         self.signatures = Signatures(survey)
         self._survey, self._axes = survey, axes
         self._derived = Derived(survey, axes.keys)
-        self._settings = Settings(survey, self.signatures, self._derived)
+        self._settings = Settings(survey, self.signatures, axes.keys)
         self._namesakes = Namesakes(survey, self.signatures)
         self._after: dict[Step | None, list[Step]] = {}
         self._anchors: dict[str, Step | None] = {}
@@ -110,11 +111,11 @@ class Landing:
 
     def _use_of_source(self, key: str) -> Use:
         """What the job does with the variable, or with the field that it is made from."""
-        survey, [site, *_] = self._survey, self._namesakes.assignments(key)
+        survey, site = self._survey, next(iter(self._namesakes.assignments(key)), None)
+        if not site or self._is_looked_up or self._reads_config or syntax.blocks(site.step.node):
+            return Use.REAL
         others = (step for step in survey.influences if step is not site.step)
         fields = self._settings.fields(key)
-        if self._is_looked_up or self._reads_config or syntax.blocks(site.step.node):
-            return Use.REAL
         if any(
             overlap(p, f) for s in others for p in survey.effects(s).scope.paths for f in fields
         ):
@@ -126,7 +127,9 @@ class Landing:
         """Land on what a variable of that name is made from, if that is where its value is chosen."""
         namesakes, kinds = self._namesakes, self._axes.plain_types.get(key, ())
         if not (sites := namesakes.assignments(key)):
-            return False
+            if path := namesakes.spread_from(key):
+                self._on_field(key, path)
+            return bool(path)
         fields = self._settings.fields(key)
         if len(fields) == 1 and namesakes.is_made_from(
             key, path := next(iter(fields)), bool(kinds)
@@ -199,9 +202,10 @@ class Landing:
 
     def _edit_holder(self, step: Step, node: ast.stmt, key: str, path: str) -> bool:
         """Give the value to what makes its holder. True if that has the last word on the field."""
-        if place := self._settings.place_to_edit(step, node, key, path):
+        found, has_last_word = self._settings.places_to_edit(step, node, key, path)
+        for place in found:
             self._fill(place, key)
-        return bool(place and self._settings.is_recomputed(place, step, node, path))
+        return has_last_word
 
     def _fill(self, place: Site, key: str) -> None:
         name = alias(key)
@@ -232,6 +236,7 @@ class Landing:
             raise overwritten(key, *place)
         for each in found.later if "." in path or not is_known else ():
             raise overwritten(key, each.quote())
+        found.drop_decided(self._axes.keys)
         self._replace(found.found, key, path)
         self.in_body |= {key} if found.found else set()
         self._in_expressions(self._survey.job.body, key)
@@ -296,6 +301,10 @@ class Landing:
         """Set it after the last step that did assign it, and after later ones that might."""
         done = [at for at, s in enumerate(binders) if s.statement and key in s.statement.bound]
         chosen = binders[done[-1] if done else -1 :]
+        # A later branch that an axis decides runs as written, as it does for `if big: lr = 1`.
+        chosen[1:] = itertools.takewhile(
+            lambda step: not self._survey.follows(step, self._axes.keys), chosen[1:]
+        )
         for step in chosen:
             self._set_after(step, key, key)
             self._in_expressions([step], key)
@@ -345,8 +354,8 @@ class Landing:
                 is_made = self._edit_holder(setter, setter.node, key, first)
         if is_made:
             self.elsewhere |= {key} & {path}
-        for step in [] if is_made else [setter, *later]:
-            self._set_after(step, key, first)
+        for each in [] if is_made else [setter, *later]:
+            self._set_after(each, key, first)
 
     def _on_path(self, key: str, path: str) -> Use:
         survey, name = self._survey, root(path)

@@ -33,6 +33,14 @@ class Namesakes:
             if step and target == key
         ]
 
+    def spread_from(self, key: str) -> str:
+        """The field that a variable came from, as by `globals().update(cfg)`, if the job reads it."""
+        survey, version = self._survey, self._survey.flow.names.get(key)
+        step = version.value.binder if version and survey.reads(key) else None
+        held = survey.effects(step).scope.bindings if step and step.code.looks_up else {}
+        found = [f"{name}.{key}" for name, each in held.items() if key in each.snapshot.fields]
+        return found[0] if len(found) == 1 else ""
+
     def is_made_from(self, key: str, path: str, is_plain: bool) -> bool:
         """Whether the variable only passes that field on, or is an object that the field chooses."""
         if not (sites := self.assignments(key)):

@@ -2,6 +2,8 @@
 
 import ast
 import dataclasses
+import itertools
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ..observing.record import MISSING
@@ -12,7 +14,7 @@ from ..reading.code import PURE, Code
 from ..reading.effects import Effects
 from ..reading.syntax import is_within, leaf, overlap, root
 from ..snapshots import DEFINITION, variables
-from . import origin, places
+from . import class_fields, origin, places
 from .derived import Derived, computes_with, is_update
 from .places import Site
 from .signatures import Signatures
@@ -25,8 +27,9 @@ _ONLY_HOLD = {
 
 
 class Settings:
-    def __init__(self, survey: Survey, signatures: Signatures, derived: Derived) -> None:
-        self._survey, self._signatures, self._derived = survey, signatures, derived
+    def __init__(self, survey: Survey, signatures: Signatures, keys: Collection[str]) -> None:
+        self._survey, self._signatures, self._keys = survey, signatures, keys
+        self._derived = Derived(survey, keys)
 
     def setter(self, path: str) -> Step | None:
         """The last step of the notebook to give the path its value."""
@@ -47,7 +50,8 @@ class Settings:
             is_unchanged = had_it and are_alike(old, new or old, field)
             own = [each.value for each in places.written(step, leaf(path), self._signatures)]
             is_copy = is_bound and had_it and name in map(root, step.code.reads)
-            if _only_updates(self._survey.effects(step), path, own if is_copy else [], is_bound):
+            effects = self._survey.effects(step)
+            if _only_updates(effects, path, own if is_copy else [], is_bound) or _tests(step, path):
                 later.clear()  # they keep what it has worked out
                 continue
             lines = (syntax.assignments(node) for node in syntax.flattened([step.node]))
@@ -55,7 +59,8 @@ class Settings:
             is_optional = len(assigned) == 1 and syntax.blocks(step.node) and step.code.has_branch
             # As `if debug: cfg.epochs = 1` and `cfg = {**cfg, "n": 3}` do.
             if is_unchanged and ((is_optional and not is_bound) or (is_copy and not own)):
-                later.insert(0, step)
+                is_decided = is_optional and self._survey.follows(step, self._keys)
+                later = [] if is_decided else [step, *later]
                 continue
             is_same_object = old and new and old.origin == new.origin and statement.is_observed
             has_changed = new and field in new.snapshot.fields and not are_alike(old, new, field)
@@ -161,16 +166,24 @@ class Settings:
         is_notebooks = getattr(target, "__module__", "") == "__main__"
         return is_plain or (syntax.callee(call) in _ONLY_HOLD and not is_notebooks)
 
-    def place_to_edit(self, step: Step, node: ast.stmt, key: str, path: str) -> Site | None:
-        """Where the statement that makes a holder must get the value, if afterwards is too late."""
+    def places_to_edit(
+        self, step: Step, node: ast.stmt, key: str, path: str
+    ) -> tuple[list[Site], bool]:
+        """Where the statement that makes a holder must get the value, if afterwards is too late.
+
+        With them comes whether the field may then rightly differ, as after `self.lr *= 2`.
+        """
+        if isinstance(node, ast.ClassDef):
+            return class_fields.places_to_edit(step, node, path, self._keys)
+        place = self._in_call(step, node, key, path)
+        return ([place], self._is_recomputed(place, step, node, path)) if place else ([], False)
+
+    def _in_call(self, step: Step, node: ast.stmt, key: str, path: str) -> Site | None:
         name, effects = leaf(path), self._survey.effects(step)
         inside = set(ast.walk(node))
         own = [
             each for each in places.written(step, name, self._signatures) if each.shown in inside
         ]
-        if isinstance(node, ast.ClassDef):
-            lines = [e for e in own if e.shown in node.body and not is_update(e.shown, name)]
-            return lines[-1] if lines and name in Code(node).mentions else None
         call = self._maker(node, path)
         if call and not self._only_holds(call):
             signature = self._signatures.of(call)
@@ -193,25 +206,22 @@ class Settings:
         self._derived.refuse(key, path, step, self._signatures.callee(call) if call else None)
         return None
 
-    def is_recomputed(self, place: Site, step: Step, node: ast.stmt, path: str) -> bool:
-        """Whether the field may rightly differ from the value at that place, as by `self.lr *= 2`."""
+    def _is_recomputed(self, place: Site, step: Step, node: ast.stmt, path: str) -> bool:
         call = self._maker(node, path)
         if call and (place.shown is call or place.value in syntax.arguments(call)):
             return True
         makers = [node, *(each.node for each in self._survey.effects(step).called[1:])]
         return any(is_update(line, leaf(path)) for each in makers for line in ast.walk(each))
 
-    @staticmethod
-    def _maker(node: ast.stmt, path: str) -> ast.Call | None:
+    def _maker(self, node: ast.stmt, path: str) -> ast.Call | None:
         """The call whose result holds the path's last part."""
         for target, value in syntax.assignments(node):
             if path.startswith(f"{target}."):
-                for word in path[len(target) + 1 :].split(".")[:-1]:
-                    parts = getattr(value, "keywords", None) or [value]
-                    value = dict(
-                        p for part in parts if part for p in syntax.named_values(part)
-                    ).get(word)
-                return value if isinstance(value, ast.Call) else None
+                value = class_fields.inside(value, path[len(target) + 1 :].split(".")[:-1])
+                chain = list(_chain(value))  # as in `Ridge(alpha=1).fit(x, y)`
+                cls = type(self._survey.owner(path))
+                makers = (call for call in chain if self._signatures.callee(call) is cls)
+                return next(itertools.chain(makers, chain), None)
         return None
 
 
@@ -232,6 +242,19 @@ def _only_updates(
         for target, _ in syntax.assignments(line)
         if target == path or (code is not effects.scope.code and target.endswith(f".{leaf(path)}"))
     }
+
+
+def _chain(node: ast.AST | None) -> Iterator[ast.Call]:
+    """A call, the one whose result's method that is, and so on."""
+    while isinstance(node, ast.Call):
+        yield node
+        node = getattr(node.func, "value", None)
+
+
+def _tests(step: Step, path: str) -> bool:
+    """Whether it looks at the field before it assigns that, as `if cfg.k is None: cfg.k = n` does."""
+    tested = ast.walk(step.node.test) if isinstance(step.node, ast.If) else ()
+    return path in step.code.stores and path in map(syntax.dotted, tested)
 
 
 def _is_one(one: Any, other: Any) -> bool:

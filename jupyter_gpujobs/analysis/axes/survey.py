@@ -4,7 +4,7 @@ import ast
 import contextlib
 import functools
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..planning.needs import Work
 from ..planning.steps import Step
 from ..planning.values import Version
 from ..reading.effects import Effects
-from ..reading.syntax import dotted, root
+from ..reading.syntax import dotted, leaf, overlap, root
 from ..reading.uses import Uses
 from ..snapshots import is_package
 
@@ -72,6 +72,14 @@ class Survey:
         """How many calls of that name there are in the code that makes the job's values."""
         nodes = (node for step in self.sources for node in ast.walk(step.node))
         return sum(isinstance(node, ast.Call) and dotted(node.func) == name for node in nodes)
+
+    def follows(self, step: Step, keys: Collection[str]) -> bool:
+        """Whether it has a branch, and reads one of those axes or what was made from one."""
+        paths = set(self.effects(step).scope.paths) if step.code.has_branch else set()
+        for each in reversed(list(self.position)[: self.position[step]]):
+            if not {*map(root, paths)}.isdisjoint({*each.code.binds, *each.code.holders}):
+                paths.update(self.effects(each).scope.paths)
+        return any(overlap(path, key) or leaf(path) == key for path in paths for key in keys)
 
     def reads(self, name: str) -> bool:
         return name in self.body.needs or any(

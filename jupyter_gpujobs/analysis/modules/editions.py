@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ...store.patterns import ANY
 from ..reading import files
 from ..reading.bytecode import cache_header, code_info, compiled
 from ..reading.syntax import root
@@ -29,6 +30,8 @@ class Editions:
     def __init__(self) -> None:
         self._loads: list[Load] = []
         self._stamps: dict[Load, object] = {}
+        self._packages: dict[str, set[str]] = {}  # with their files
+        self._imports: dict[str, set[str]] = {}  # by package
         self._read: list[tuple[str, files.Stamps]] = []  # by a package, while it was imported
 
     def add(self, module: str, path: str, is_observed: bool) -> None:
@@ -38,6 +41,8 @@ class Editions:
         if read := files.read_on_import(path, text):
             self._read.append((root(module), read))
         self._stamps.setdefault(load, stamp(path))
+        self._packages.setdefault(root(module), set()).add(path)
+        self._imports.pop(root(module), None)
 
     def edited(self) -> dict[str, bool]:
         """Whether each module's file differs from its last load, in the order of first imports."""
@@ -55,21 +60,31 @@ class Editions:
         """
         found = {root(load.module): load.path for load in self._loads if load.differs()}
         found |= {name: path for name, read in self._read for path in sorted(files.changed(read))}
-        imports = {load: _imported_by(load.path) for load in self._loads} if found else {}
-        for package in (pending := list(found)):
-            for load, names in imports.items():
-                if root(load.module) not in found and (names is None or package in names):
-                    found[root(load.module)] = found[package]
-                    pending.append(root(load.module))
+        self._imports = {} if found else self._imports
+        for package in sorted(self._packages) if found else ():
+            if edited := self.imported_by({package}) & found.keys():
+                found.setdefault(package, found[min(edited)])
+        return found
+
+    def imported_by(self, packages: set[str]) -> set[str]:
+        """The local packages that those import, directly or not, and whose state they may so use."""
+        if len(self._packages) < 2:
+            return set()
+        found = set[str]()
+        for name in (pending := [*self._packages.keys() & packages]):
+            if name not in self._imports:
+                self._imports[name] = set().union(*map(_imported_by, self._packages[name]))
+            every = self._packages.keys()
+            pending += (
+                new := (every if ANY in (own := self._imports[name]) else every & own) - found
+            )
+            found |= new
         return found
 
 
-def _imported_by(path: str) -> set[str] | None:
-    """The packages that a file imports. None if it may be any."""
-    if not (code := compiled(_text(path), path)):
-        return None
-    if (info := code_info(code)).imports_by_text:
-        return None
+def _imported_by(path: str) -> set[str]:
+    if not (code := compiled(_text(path), path)) or (info := code_info(code)).imports_by_text:
+        return {ANY}
     return {root(each.module) for each in info.imports if not each.level}
 
 

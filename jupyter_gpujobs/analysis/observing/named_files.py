@@ -68,7 +68,8 @@ def _absolute(pattern: str) -> str:
 def _listed_by(call: ast.Call, effects: Effects, values: PathValues, has_loop: bool) -> list[str]:
     name, is_function = syntax.callee(call), bool(effects.scope.module_of(call))
     parts = call.args if is_function else [getattr(call.func, "value", call.func), *call.args]
-    first, second, *_ = *([each.text for each in values.of(part)] for part in parts), [], []
+    texts = [[each.text for each in values.of(part)] for part in parts] + [[], []]
+    first, second = texts[:2]
     if is_function and "glob" in name:
         return [text for text in first if text != ANY]
     folders = [text for text in first if not text.startswith(ANY)] if parts else ["."]
@@ -108,8 +109,8 @@ def _texts(known: Known, name: str, value: Any, depth: int) -> Iterator[tuple[st
 
 
 def _patterns(texts: list[str]) -> set[str]:
-    """What matches all the texts, for each number of folders in them."""
-    start = os.path.commonprefix(texts)
-    end = os.path.commonprefix([os.path.splitext(text)[1][::-1] for text in texts])[::-1]
-    depths = {text.count("/", len(start)) + text.count("\\", len(start)) for text in texts}
-    return {start + "/".join(ANY * (depth + 1)) + end for depth in depths}
+    """What matches all the texts, for each depth and ending among them."""
+    start = os.path.commonprefix(texts)  # noqa: RUF071
+    rests = (text[len(start) :].replace("\\", "/") for text in texts)
+    shapes = {(rest.count("/"), os.path.splitext(rest)[1]) for rest in rests}
+    return {start + "/".join(ANY * (depth + 1)) + end for depth, end in shapes}

@@ -58,7 +58,8 @@ class _Running(NamedTuple):
 
 class Record:
     def __init__(self, namespace: dict[str, Any], watch: ModuleWatch) -> None:
-        self.known, self.definitions, self.watch = Known(namespace, is_users), Definitions(), watch
+        self.known, self.watch = Known(namespace, is_users), watch
+        self.definitions = Definitions(watch.editions.imported_by)
         self.runs: list[Run] = []
         self.statements: list[Statement] = []
         self.deleted: set[str] = set()  # the ids of cells
@@ -173,6 +174,7 @@ class Record:
         )
         watched = reached | self._ties.around(opaque) if acts else set()
         watched |= self.latest.keys() if effects.scope.looks_up else set()
+        watched |= self._importers(effects.scope.packages) if acts else set()
         self._note_bindings(statement, len(self.known.namespace) - size)
         watched |= statement.code.binds  # a new object may have the old one's address
         for name in (watched := watched & self.latest.keys() - statement.bound):
@@ -189,6 +191,12 @@ class Record:
         if self._surroundings is not statement.surroundings:
             statement.surroundings = None
         self._note_files(statement, named, stamps, started)
+
+    def _importers(self, packages: set[str]) -> set[str]:
+        """The local packages that may hold objects of those, as after `from config import CFG`."""
+        own = {name for name, each in self._packages.items() if each.is_local}
+        imported_by, used = self.definitions.imported_by, own & packages
+        return {name_of(name) for name in own if used and used & imported_by({name})}
 
     def _note_files(
         self, statement: Statement, named: NamedFiles, before: files.Stamps, started: float

@@ -58,6 +58,10 @@ class Timeline:
         at = bisect.bisect_left(self._serials.get(name, []), serial)
         return self._serials[name][at - 1] if at else 0
 
+    def changer(self, name: str, serial: int) -> Statement | None:
+        last = self.last_change(name, serial)
+        return self._record.statements[last - 1] if last else None
+
     def changed_by(self, node: ast.AST, names: set[str]) -> set[str]:
         """Those of the names that any run of that line has changed in place."""
         if not (names := names & self._changers.keys()):

@@ -107,7 +107,8 @@ class Flow:
 
     def _visit(self, step: Step, statement: Statement) -> Visit:
         scope, effects = statement.effects.scope, statement.effects
-        if scope.functions or step.code is not scope.code or not scope.stands_for(self.binding):
+        may_reach_more = scope.functions or scope.code.imports or step.code is not scope.code
+        if may_reach_more or not scope.stands_for(self.binding):
             effects = Effects(scope := Scope(step.code, self.binding, self._record.definitions))
             scope.freeze()
         visit, after = Visit(effects, step.level), self._timeline.after[statement]
@@ -177,6 +178,7 @@ class Flow:
                 visit.missing.append(name)
             if not (path.endswith(HOLDER) or are_alike(version and version.state, seen, rest)):
                 visit.level = Level.DIFFERS
+                visit.unlike.append(name)
 
     def _level_of(self, step: Step, visit: Visit, name: str) -> Level:
         """The level of one thing that a step makes."""
@@ -258,6 +260,9 @@ class Flow:
             had_no_items = statement.had_no_items and not has_changed
             differs = functools.partial(_differs, visit)
             found |= unseen.within_reach(effects, differs, had_no_items, statement.made)
+        if visit.level is Level.DIFFERS:  # a module may compute with another's settings on import
+            loaded = {*code.imports, *self._record.definitions.imported_by(code.imports)}
+            found |= {name_of(each) for each in loaded if self._record.known.is_local(each)}
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
         # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}

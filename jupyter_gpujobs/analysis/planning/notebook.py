@@ -1,11 +1,13 @@
 """The notebook that Run All would run: each cell in its latest version, in the order of first runs."""
 
 import ast
+import itertools
 from collections.abc import Iterable
 
 from ..observing.record import Record
 from ..observing.statements import Run, Statement
 from ..observing.timeline import Timeline
+from ..reading import syntax
 from ..snapshots import is_package
 
 
@@ -38,7 +40,8 @@ class Notebook:
         self._own, self._body = own, [ast.dump(node) for node in body]
         self._kinds = list(map(type, body))
         self.trials = [run for run in record.runs if run is not own and self._is_trial(run)]
-        cells = cells_of(record)
+        cells = self._cells = cells_of(record)
+        self._passed: dict[str, int] = {}  # by key, when the last pass from the top ran a cell
         for key in {own.key, *(run.key for run in self.trials)}:
             cells.pop(key, None)
         self.broken: set[Run] = set()  # the versions before an edit that raised
@@ -79,23 +82,43 @@ class Notebook:
         return self._binders_first([run for run in runs if run not in below])
 
     def _after_run_all(self, runs: list[Run]) -> list[Run]:
-        """Go by the latest pass from the top to the sweep's cell, if it ran each cell known to be above.
+        """Go by the latest pass from the top that ran each cell known to be above the sweep's.
 
-        That shows the cells' order, and that the older ones which it left out are below.
+        That shows the cells' order. If it went on to the sweep's cell, the older ones which it left
+        out are below.
         """
-        cells = [run for run in runs if run.has_id]
-        if not cells or sum(run.key == cells[0].key for run in self._index) < 2:
-            return runs
-        since = [run for run in self._record.runs[self._index[cells[0]] :] if run.has_id]
-        keys = [run.key for run in since]
-        end = keys.index(self._own.key) if self._own.key in keys else len(keys)
-        passed = {run.key: self._index[run] for run in since[:end]}
-        if len(passed) < end or any(run.key not in passed for run in set(cells) - self.late):
-            return runs
-        older = {run.key for run in self._record.runs[: self._index[cells[0]]] if run.has_id}
-        runs = [run for run in runs if run.key in passed or run.key not in older]
-        self.late = {run for run in self.late if run.key not in passed}
-        return sorted(runs, key=lambda run: passed.get(run.key, self._index[run]))
+        cells = list(itertools.dropwhile(_only_imports, (run for run in runs if run.has_id)))
+        history = [*(run for run in self._record.runs if run.has_id), self._own]
+        starts = [at for at, run in enumerate(history) if cells and run.key == cells[0].key]
+        for at in reversed(starts[1:]):
+            passed, older = dict[str, int](), {run.key for run in history[:at]}
+            while (run := history[at + len(passed)]).key not in passed and run.key != self._own.key:
+                passed[run.key] = self._index[run]
+            is_whole = run.key == self._own.key
+            above = {each.key for each in cells if not (is_whole and each in self.late)}
+            if above & older <= passed.keys():
+                self._passed, top = passed, set(runs[: runs.index(cells[0])])
+                runs = [r for r in runs if r.key in passed or r.key not in older or r in top]
+                self.late = {each for each in self.late if each.key not in passed}
+                return sorted(runs, key=lambda r: -1 if r in top else self._position(r))
+        return runs
+
+    def _position(self, run: Run) -> int:
+        return self._passed.get(run.key, self._index[self._cells[run.key][0]])
+
+    def may_lie_above(self, run: Run, reader: Run) -> bool:
+        """Whether a later cell may have been inserted above one that was then run again as it was."""
+        own, others = self._cells.get(reader.key, []), self._cells.get(run.key, [])
+        if not (run.has_id and others and own[1:]) or self._position(run) <= self._position(reader):
+            return False
+        if self._index[others[0]] < self._passed.get(reader.key, -1):
+            return False
+        since = self._record.runs[self._index[run] + 1 : self._index[reader] + 1]
+        return run is others[-1] and not any(map(self._is_an_edit, since))
+
+    def _is_an_edit(self, run: Run) -> bool:
+        runs = self._cells.get(run.key, [])
+        return any(b is run and a.text != b.text for a, b in itertools.pairwise(runs))
 
     def _below(self, runs: list[Run]) -> set[Run]:
         """The cells that read what only the sweep's cell makes, or only another such cell."""
@@ -149,6 +172,12 @@ class Notebook:
                 if not is_package(name)
             )
         ]
+
+
+def _only_imports(run: Run) -> bool:
+    """Such a cell at the top is often left out when the others are run again."""
+    nodes = (each.code.node for each in run.statements)
+    return all(isinstance(node, syntax.IMPORTS) or syntax.magic(node) for node in nodes)
 
 
 def _tells_place(trial: Run) -> bool:

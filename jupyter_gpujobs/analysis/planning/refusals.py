@@ -20,6 +20,9 @@ from .saved import is_among, read_by
 from .steps import PlanError, Step
 from .values import Version
 
+_RUN_ALL_ABOVE = (
+    "To show the cells' order, run them all from the top, as Run All Above does, and then this one."
+)
 _LOAD_FIRST = (
     "Put %load_ext jupyter_gpujobs in a cell of its own at the top, restart the kernel, and run the "
     "cells again."
@@ -135,18 +138,26 @@ class Refusals:
         versions = [
             flow.names[n] for n in needs.body.needs - set(self._job.kept) if n in flow.names
         ]
-        for step in flow.ancestors(versions, needs.again) if notebook.broken else ():
-            if step.statement and step.statement.run in notebook.broken:
+        sources = flow.ancestors(versions, needs.again)
+        for step, statement in ((s, s.statement) for s in self._job.steps if s in sources):
+            if statement and statement.run in notebook.broken:
                 raise PlanError(
                     f"The job depends on {step.quote()}, but that cell has since been edited, and "
                     "raised. Fix it, and run it again."
                 )
+            for name in flow.visits[step].unlike if statement else ():
+                assert statement
+                changer = self._timeline.changer(name, statement.serial)
+                if changer and notebook.may_lie_above(changer.run, statement.run):
+                    raise PlanError(
+                        f"{step.quote()} last ran after {changer.quote()}, which changed "
+                        f"{name.strip('<>')}, but it first ran before that. {_RUN_ALL_ABOVE}"
+                    )
         for step, name in self._doubts(notebook, versions, trained) if notebook.late else ():
             if step.statement and step.statement.run in notebook.late:
                 raise PlanError(
                     f"{step.quote()} changed {name}, but first ran after this cell did, so it may lie "
-                    "below it. To show which cells are above, run them all from the top, as Run All "
-                    "Above does, and then this one. Or, if it lies above, put %%gpu_setup at its top."
+                    f"below it. {_RUN_ALL_ABOVE} Or, if it lies above, put %%gpu_setup at its top."
                 )
 
     def _doubts(

@@ -63,6 +63,7 @@ class Visit:
     inputs: dict[str, Version] = field(default_factory=dict)  # by path
     spare: dict[str, Version] = field(default_factory=dict)  # needed only if a loop never runs
     missing: list[str] = field(default_factory=list)  # that it read, and no cell above it binds
+    unlike: list[str] = field(default_factory=list)  # that had another value when it ran
     outputs: set[str] = field(default_factory=set)
     edited: str = ""  # a module or another file that it used, and that has changed since
     output: str = ""  # such as `_`, if it read an earlier cell's result, and that may differ

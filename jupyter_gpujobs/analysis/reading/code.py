@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType
 
 from . import syntax
@@ -263,9 +263,10 @@ def of_function(node: Function) -> Code:
 
 
 class Definitions:
-    """Finds the text of the notebook's functions."""
+    """Finds the text of the notebook's functions, and the local packages behind others."""
 
-    def __init__(self) -> None:
+    def __init__(self, imported_by: Callable[[set[str]], set[str]]) -> None:
+        self.imported_by = imported_by
         self.sources: dict[Function, Source] = {}
         self.classes: dict[Function, str] = {}  # of the methods
         self._by_line: dict[tuple[str, int], list[tuple[str, Function]]] = {}

@@ -41,6 +41,8 @@ _MAY_GIVE_ITSELF = re.compile(  # or a view, if what it is given needs no conver
 _REORDERS = re.compile(r"eval|sort|reverse|shuffle|fill|append|extend|insert|remove|clear|copyto")
 _SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
 _DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice|dropout|bernoul")
+_STARTS = re.compile(r"^torch\.nn\.[A-Z]|^fit")  # from random weights or centres
+_ITEMS = ("__getitem__", "__iter__", "__next__")
 _REARRANGES = re.compile(r"to|cuda|cpu|float|astype|reshape|view|shuffle|permutation|split|fold_in")
 _TRAINS = re.compile(r"(?i)train|fit|optim|run|main|learn|epoch|loop|sgd|descen")
 
@@ -166,11 +168,16 @@ class Effects:
 
     def could_draw(self) -> bool:
         """Whether it calls a network, or something that goes by a name for drawing numbers."""
-        return any(
-            _DRAWS.search(self.scope.module_of(call) or syntax.callee(call))
-            or self.scope.snapshot(syntax.dotted(call.func)).has & Has.LEARNER
-            for call in self.calls
-        )
+        scope, code = self.scope, self.scope.code
+        has_items = any(each.has_subscript or each.has_loop for each in self.called)
+        has_items |= any(syntax.callee(call) in ("next", "list") for call in self.calls)
+        methods = [f for f in scope.functions if has_items and getattr(f, "name", "") in _ITEMS]
+        for call in (c for each in scope.called(methods) for c in each.calls):
+            name = scope.module_of(call) or syntax.callee(call)
+            is_network = scope.snapshot(syntax.dotted(call.func)).has & Has.LEARNER
+            if is_network or _DRAWS.search(name) or (code.has_branch and _STARTS.search(name)):
+                return True
+        return False
 
     def acts(self) -> bool:
         """Whether it calls anything that does more than show a value."""

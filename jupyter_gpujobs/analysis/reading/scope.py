@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ..snapshots import DEFINITION, MODULE, Snapshot, name_of
@@ -43,6 +43,7 @@ class Scope:
             self._enter(function, code.sure if syntax.blocks(code.node) else frozenset())
         for name in code.holders:
             self._bind(name)
+        self.packages |= definitions.imported_by(self.packages)
 
     def freeze(self, more: dict[str, Binding] | None = None) -> None:
         """Go by the values that it has met so far, and `more`, whatever becomes of their names."""
@@ -176,9 +177,9 @@ class Scope:
             (each.arg, each.value) for each in call.keywords if each.arg in own and each.arg
         )
 
-    def called(self) -> list[Code]:
-        """The statement, and the notebook's functions that it calls by name, directly or not."""
-        found = [self.code]
+    def called(self, more: Iterable[Function] = ()) -> list[Code]:
+        """The statement, those functions, and the notebook's that they call by name, directly or not."""
+        found = [self.code, *map(of_function, more)]
         for code in found if self.functions else ():
             inner = [f for call in code.calls for f in self.callees(call)]
             inner += [] if code is self.code and code.only_defines else code.functions
