@@ -60,6 +60,7 @@ CHECKS = {
     "_run_exitfuncs": "atexit._run_exitfuncs",
     "_setup_devices": "any(name.endswith('_setup_devices') for name in vars(arguments))",
     "_shutdown": "threading._shutdown",
+    "_split": "importlib.import_module('sklearn.model_selection._split').check_random_state",
     "_state": "torch.jit._state",
     "_stop_words_id": "CountVectorizer().fit(['a word'])._stop_words_id",
     "_torchdynamo_inline": "scripted._torchdynamo_inline is double",

@@ -112,7 +112,7 @@ class Planner:
         job = replace(self._job([*map(Step.of, self._record.statements)]), is_run_all=False)
         if not (needs := self._needs(timeline, job)):
             return None
-        Refusals(needs, job, timeline).check_steps()
+        Refusals(self._record, needs, job, timeline).check_steps()
         return Plan(self._record, timeline, job, needs), None
 
     def _for_cell(self, timeline: Timeline, request: Request) -> tuple[Plan, CellPlan] | None:
@@ -129,7 +129,7 @@ class Planner:
         job = replace(job, steps=landing.steps(), more=job.more | roots)
         if not (needs := self._needs(timeline, job)):
             return None
-        refusals = Refusals(needs, job, timeline)
+        refusals = Refusals(record, needs, job, timeline)
         refusals.check_notebook(notebook, trained)
         refusals.check_steps()
         refusals.check_files()

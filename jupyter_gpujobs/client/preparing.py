@@ -233,7 +233,7 @@ class _Preparation:
 
     def _prelude(self, plan: Plan, cell: CellPlan | None) -> Prelude:
         main, request = main_namespace(), getattr(self._what, "request", None)
-        prelude = Prelude(self._notebook(plan), given=plan.given)
+        prelude = Prelude(self._notebook(plan), given=plan.given, settings=plan.settings)
         swept = set(request.axes.always) - cell.landing.elsewhere if request and cell else set()
         prelude.left_out = plan.left_out | swept
         made = sorted(plan.made & plan.remade & main.keys())

@@ -47,7 +47,9 @@ class IdleAxes:
 
     def notices(self, spec: LaunchSpec) -> list[str]:
         """Of the idle keys whose jobs cannot merely have tied, as final scores often do."""
-        keys = (key for key in self.keys if key in spec.label_keys or self._is_no_tie)
+        is_opaque = not any(job.summary for job in self._done)  # as tuples and arrays are
+        sure = {*spec.label_keys, *(spec.seed_keys if is_opaque else ())}
+        keys = (key for key in self.keys if key in sure or self._is_no_tie)
         return [_notice(key, key in spec.seed_keys) for key in keys]
 
     @functools.cached_property

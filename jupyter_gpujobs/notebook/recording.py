@@ -26,6 +26,7 @@ from ..analysis.reading import syntax
 from ..analysis.reading.code import Code
 from ..analysis.reading.syntax import Source
 from ..model.provenance import this_cell
+from ..shipping import settings
 from ..shipping.modules import watching
 
 _MARK = "_gpujobs_statement"
@@ -62,7 +63,7 @@ class Recorder:
         self._was_reset = False
 
     def _new_record(self) -> Record:
-        record.current = Record(self.shell.user_ns, watching.start().watch)
+        record.current = Record(self.shell.user_ns, watching.start().watch, settings.read)
         return record.current
 
     def begin(self) -> None:

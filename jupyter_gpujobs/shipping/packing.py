@@ -199,7 +199,9 @@ class _Packed:
     secrets: secrets.Secrets
 
     def shipment(self, payload: PayloadPaths, digests: Digests) -> Shipment:
-        stream, frozen, values_of = self.stream, self.frozen, settings.read_all()
+        stream, frozen, values_of = self.stream, self.frozen, settings.read()
+        for (library, name), value in self.inputs.prelude.settings.items():
+            values_of.get(library, {})[name] = value
         given = (value for config in self.inputs.configs for value in config.values())
         commands = scripts.find(frozen.named, itertools.chain(given, stream.shipped.values()))
         shipment = Shipment(jobs=stream.jobs, names=stream.found.names)
@@ -303,7 +305,9 @@ class _Packed:
             path=[] if portable else import_path(),
             argv=sys.argv if "__file__" in main or _has_set_argv() else [""],
             main_file=main.get("__file__"),
-            inherited_env=None if portable else dict(os.environ),
+            inherited_env=None
+            if portable
+            else surroundings.inherited(self.inputs.prelude.settings),
             env=self.env,
             notebook_env=[]
             if portable

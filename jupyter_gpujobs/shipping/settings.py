@@ -5,7 +5,7 @@ import functools
 import pickle
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import Any
 
@@ -14,15 +14,15 @@ from .fingerprint import Fingerprinter
 from .libraries.library import Values
 
 
-def read_all() -> dict[str, Values]:
-    """The settings of the libraries that are already imported."""
+def read(names: Collection[str] = libraries.ALL) -> dict[str, Values]:
+    """The settings of those libraries, if they are already imported."""
     found = {}
-    for name, library in libraries.ALL.items():
+    for name in names:
         if module := sys.modules.get(name):
             with warnings.catch_warnings():
                 if name != "warnings":
                     warnings.simplefilter("ignore")  # a deprecated flag is not the user's doing
-                found[name] = library.read_settings(module)
+                found[name] = libraries.ALL[name].read_settings(module)
     return {name: values for name, values in found.items() if values}
 
 

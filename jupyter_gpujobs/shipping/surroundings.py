@@ -7,7 +7,10 @@ import sys
 from collections.abc import Collection, Iterator
 from types import FunctionType
 
+from ..analysis.observing.surroundings import Settings
 from ..analysis.reading.bytecode import CodeInfo, code_info
+from ..analysis.reading.effects import ENVIRONMENT
+from ..secrets import Secrets
 from .definitions.loading import main_namespace
 from .modules.freezing import Frozen
 from .modules.scripts import RUNS_COMMANDS
@@ -15,6 +18,14 @@ from .modules.scripts import RUNS_COMMANDS
 _READERS = {"environ", "getenv"}
 # These differ from one kernel to the next, or are each job's own.
 _PER_PROCESS = re.compile(r".*_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
+
+
+def inherited(undone: Settings) -> dict[str, str]:
+    """The kernel's variables, with those that the plan has put back. A secret stays as it is."""
+    own = {name: value for (library, name), value in undone.items() if library == ENVIRONMENT}
+    secret = Secrets({name: value for name, value in own.items() if value}).variables
+    found = os.environ | {k: v for k, v in own.items() if k not in secret | Secrets().variables}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def environment_read(frozen: Frozen, given: Collection[str]) -> dict[str, str]:

@@ -48,6 +48,8 @@ def set_replicate(values: Sequence[object]) -> None:
         main_namespace().update({MIX: mix, AS_DATA: as_data})
         for name in generators.SEEDERS:
             when_imported(name, functools.partial(_watch_seeder, name))
+        when_imported("sklearn.model_selection._split", _watch_splitters)
+        when_imported("torch.utils.data.dataset", _watch_random_split)
 
 
 def mix(seed: Any) -> Any:
@@ -69,6 +71,7 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any, **options: Any) -> Any:
         job, draws = _job, _job.current
+        options = {k: _unmixed(v) if SEED.fullmatch(k) else v for k, v in options.items()}
         if draws.role != TRAINS:
             return function(*arguments, **options)
         own, fixed = {name: generators.state(name) for name in job.plain}, set(job.fixed)
@@ -88,6 +91,29 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _unmixed(seed: Any) -> Any:
+    while type(seed) is int and seed in _job.unmixed:
+        seed = _job.unmixed[seed]
+    return seed
+
+
+def _watch_splitters(module: Any) -> None:
+    """Have scikit-learn split alike in each replicate, whichever code asks it to."""
+    check, random = module.check_random_state, sys.modules["numpy.random"]
+
+    def for_a_split(seed: Any) -> Any:
+        if seed is None and _job.current.role == TRAINS and "numpy.random" in _job.plain:
+            seed = as_data(random.randint)(2**31)
+        return check(_unmixed(seed))
+
+    module.check_random_state = for_a_split if check.__module__ != __name__ else check
+
+
+def _watch_random_split(module: Any) -> None:
+    if module.randperm.__module__ != __name__:
+        module.randperm = as_data(module.randperm)
+
+
 def _watch_seeder(name: str, module: Any) -> None:
     """Hear of the seeding that no cell's text shows, as a `Trainer`'s."""
     seeder = getattr(module, generators.SEEDERS[name])
@@ -103,9 +129,7 @@ def _watch_seeder(name: str, module: Any) -> None:
             arguments = (mix(arguments[0]), *arguments[1:])
         _job.plain.pop(name, None)
         if arguments and type(seed := arguments[0]) is int and seed in _job.unmixed:
-            while seed in _job.unmixed:
-                seed = _job.unmixed[seed]
-            seeder(seed)
+            seeder(_unmixed(seed))
             _job.plain[name] = generators.state(name)
         return seeder(*arguments, **options)
 
@@ -128,7 +152,13 @@ def start(table: Sequence[Draws]) -> None:
 def start_cell(table: Sequence[Draws], follows_steps: bool) -> None:
     first = table[0]
     unseeded = [name for name in generators.SEEDERS if name not in first.watched]
-    if follows_steps:
+    # Where the notebook has seeded nothing, replicates still have to share their data.
+    for name in (
+        loaded := sorted(sys.modules.keys() & unseeded) if REPLICATE in os.environ else []
+    ):
+        seeding.seed_libraries(0, [name])
+        _job.plain[name] = generators.state(name)
+    if follows_steps or loaded:
         seeding.seed_libraries(_job.seed, unseeded)
     _job.fixed = set()
     _set_marks(first)

@@ -134,8 +134,8 @@ def finish(user_modules: Iterable[str]) -> None:
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     _flush_files()  # first: collecting a cycle may close a file beneath its buffer
-    for name in user_modules:
-        namespace = getattr(sys.modules.get(name), "__dict__", {})
+    for module in filter(None, map(sys.modules.get, user_modules)):
+        namespace = getattr(module, "__dict__", {})
         for key in [key for key, value in namespace.items() if not _finalizers_may_need(value)]:
             if not key.startswith("__"):
                 namespace[key] = None

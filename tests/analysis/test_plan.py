@@ -152,6 +152,12 @@ RIGHT = {
         "#s\n%%gpu_sweep n=[5]\nlen(x) * n",
         [20],
     ),
+    "a trial's change to a module that only another module names": (
+        "# tracker.py\nbest = [0]\n---\n# trains.py\nfrom tracker import best\n"
+        "def fit(w):\n    best.append(w)\n    return max(best)\n---\n"
+        "#a\nfrom trains import fit\nw = 5\n---\n#b\nfit(w)\n---\n#b\n%%gpu_sweep w=[3]\nfit(w)",
+        [3],
+    ),
     "a look at an item that draws only for the swept value": (
         "import random\nrandom.seed(0)\nk = 0\nclass Data:\n"
         "    def __getitem__(s, i): return i + (random.random() if k else 0)\ndata = Data()\n---\n"

@@ -57,6 +57,19 @@ def test_a_draw_that_only_a_job_makes_moves_the_generator_or_stops_it(shared, sh
     assert "Seed the generator again" in shared.value("sweep.wait()[0].reason")
 
 
+@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize("where", ["import", "call"])
+def test_a_module_may_be_what_seeds(shared, shared_workspace, where, runs):
+    name = f"seeds_on_{where}_{runs}"
+    module = "def load():\n    np.random.seed(1)\n    return np.random.rand()"
+    module = module if where == "call" else "np.random.seed(1)\nload = np.random.rand"
+    cells = f"#a\nimport numpy as np, {name}\n---\n#b\nx = {name}.load()\n---\n"
+    cells += "#s\nnp.random.rand()\n---\n"
+    text = f"# {name}.py\nimport numpy as np\n{module}\n---\n{cells * runs}"
+    text += "#s\n%%gpu_sweep n=[1]\nround(x * n, 3), round(np.random.rand(), 3)"
+    assert swept(shared, shared_workspace, text) == [(0.417, 0.72)]
+
+
 TRAIN = "for _ in range(2): w -= 0.1 * x[:2]\nfloat(w[0]), float(x.sum()), rows[:5].tolist()"
 GLOBAL = "x = np.random.rand(50)\nw = np.random.rand(2)\nrows = np.random.permutation(50)"
 OWN = GLOBAL.replace("np.random.rand", "rng.random").replace("np.random", "rng")
@@ -83,6 +96,21 @@ REPLICATES = {
         "    return x, rows, np.random.rand(2)",
         "x, rows, w = main()",
     ),
+    "rows that an unseeded cell picks": (GLOBAL, "rows = np.random.permutation(50)"),
+    "a module's loaders": (
+        "# seeds_data.py\nimport numpy\ndef get_loaders(): return numpy.random.permutation(50)\n---\n"
+        f"from seeds_data import get_loaders\nnp.random.seed(0)\n{GLOBAL}",
+        "rows = get_loaders()",
+    ),
+    "a function that trains on a fold": (
+        f"{GLOBAL}\ndef train_fold(): return np.random.default_rng(42).random(2)",
+        "w = train_fold()",
+    ),
+    "one seed for a split and a model": (
+        f"{GLOBAL}\ndef random_split(seed): return np.random.default_rng(seed).permutation(50)\n"
+        "def main(seed=42): return random_split(seed=seed), np.random.default_rng(seed).random(2)",
+        "rows, w = main()",
+    ),
     "a function that loads a model": (
         f"np.random.seed(0)\n{GLOBAL}\ndef load_model(): return np.random.rand(2)",
         "w = load_model()",
@@ -101,6 +129,33 @@ def test_replicates_differ_in_their_weights_alone(shared, shared_workspace, earl
     text += f"%%gpu_sweep seed=range(3)\n{start}\n{TRAIN}"
     weights, sums, splits = zip(*swept(shared, shared_workspace, text), strict=True)
     assert len(set(weights)) == 3 and len(set(sums)) == 1 and splits[0] == splits[1] == splits[2]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seeding", ["pass", "np.random.seed(0); torch.manual_seed(0)"])
+def test_libraries_split_alike_whichever_code_asks_them(shared, shared_workspace, seeding):
+    text = f"""
+        # seeds_main.py
+        import numpy, torch
+        from sklearn.model_selection import KFold, train_test_split
+        def run(rows):
+            folds = [test.tolist() for _, test in KFold(2, shuffle=True).split(rows)]
+            part = torch.utils.data.random_split(rows, [25, 25])[0].indices
+            return str([folds, part, train_test_split(rows)]), numpy.random.rand(), torch.rand(1).item()
+        ---
+        import numpy as np, torch, seeds_main
+        {seeding}
+        ---
+        %%gpu_sweep seed=range(3)
+        seeds_main.run([*range(50)])
+    """
+    found = zip(*swept(shared, shared_workspace, text), strict=True)
+    assert [len(set(each)) for each in found] == [1, 3, 3]
+
+
+def test_replicates_that_return_one_tuple_are_said_to_be_none(shared, shared_workspace):
+    play_notebook(shared, shared_workspace, "%%gpu_sweep seed=range(2)\n0, 0.5")
+    assert "not replicates" in shared.value("sweep.wait().notices")[0]
 
 
 def test_seeds_that_the_code_keeps_apart_stay_apart(shared, shared_workspace):

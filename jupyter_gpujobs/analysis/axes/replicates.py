@@ -21,13 +21,16 @@ _TAKES_A_SEED = re.compile(
     r"(\w+_)?seed(_\w+)?|default_rng|Random(State)?|PRNGKey|key|Rngs|SeedSequence|PCG64|MT19937|Philox"
 )
 _MAKES_DATA = re.compile(
-    r"(?i)split|fold|data(?!loader)|^(load|fetch|read)(?!.*(model|net|pretrained|backbone))|^(re)?sample$|^shuffle$"
+    r"(?i)^(?!(fit|run|eval|train(?!_(test|val|dev|data|ds|set|split)))|.*fold.*_(train|fit))"
+    r".*(split|fold|data(?!loader))|^(get|make|build|create|prepare)\w*loaders?$"
+    r"|^(load|fetch|read)(?!.*(model|net|pretrained|backbone))|^(re)?sample$|^shuffle$"
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
 # Those that give data for good, unlike an epoch's `shuffle`, even inside code that trains.
 _SPLITS = re.compile(
-    r"(random|train_\w+)_split|split_data\w*|(get|load|make|build|prepare|create)_?\w*data(sets?)?"
+    r"(random|train_\w+)_split|split_data\w*|(get|load|make|build|prepare|create)_?\w*(data(sets?)?|loaders?)"
 )
+_PICKS = re.compile(rf"permutation|randperm|shuffle|sample|choice|{_SPLITS.pattern}")  # rows
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
@@ -140,6 +143,9 @@ class Replicates:
         if not (has_fixed and any(draws.role != TRAINS for _, draws in entries)):
             names = tuple(sorted({name for _, draws in entries for name in draws.names}))
             self.body = [Draws(role=TRAINS, fixed=self._seeded, names=names, mixes=self.mixes_all)]
+            for step in (step for step, draws in entries if draws.role == MAKES_DATA):
+                for call in (c for c in step.code.calls if _PICKS.fullmatch(syntax.callee(c))):
+                    self._as_data(step, call)
             return
         self.body = [Draws(role=MAKES_DATA, fixed=self._seeded)]
         for step, draws in entries:
@@ -191,13 +197,15 @@ class Replicates:
                 place.fill(lambda old: ast.Call(ast.Name(MIX, ast.Load()), [old], []), default)
                 place.step.level = max(place.step.level, Level.EQUAL)
         for owner, _, call in self._calls(step, effects):
-            if _SPLITS.fullmatch(syntax.callee(call)) and call.func not in self._mixed:
-                self._mixed.add(call.func)
-                owner.edit(
-                    call.func, lambda old: ast.Call(ast.Name(AS_DATA, ast.Load()), [old], [])
-                )
-                owner.level = max(owner.level, Level.EQUAL)
+            if _SPLITS.fullmatch(syntax.callee(call)):
+                self._as_data(owner, call)
         return bool(sites)
+
+    def _as_data(self, step: Step, call: ast.Call) -> None:
+        if call.func not in self._mixed:
+            self._mixed.add(call.func)
+            step.edit(call.func, lambda old: ast.Call(ast.Name(AS_DATA, ast.Load()), [old], []))
+            step.level = max(step.level, Level.EQUAL)
 
     def _calls(self, step: Step, effects: Effects) -> Iterator[tuple[Step, ast.AST, ast.Call]]:
         """Those in the step and its functions, each with its step and tree. None within data's."""

@@ -3,12 +3,13 @@
 import contextlib
 import importlib.util
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from ...store.patterns import ANY
 from ..reading import files
-from ..reading.bytecode import cache_header, code_info, compiled
+from ..reading.bytecode import CodeInfo, cache_header, code_info, compiled
 from ..reading.syntax import root
 from .origins import stamp
 
@@ -32,6 +33,7 @@ class Editions:
         self._stamps: dict[Load, object] = {}
         self._packages: dict[str, set[str]] = {}  # with their files
         self._imports: dict[str, set[str]] = {}  # by package
+        self._code: dict[str, list[CodeInfo]] = {}
         self._read: list[tuple[str, files.Stamps]] = []  # by a package, while it was imported
 
     def add(self, module: str, path: str, is_observed: bool) -> None:
@@ -43,6 +45,7 @@ class Editions:
         self._stamps.setdefault(load, stamp(path))
         self._packages.setdefault(root(module), set()).add(path)
         self._imports.pop(root(module), None)
+        self._code.pop(root(module), None)
 
     def edited(self) -> dict[str, bool]:
         """Whether each module's file differs from its last load, in the order of first imports."""
@@ -60,21 +63,27 @@ class Editions:
         """
         found = {root(load.module): load.path for load in self._loads if load.differs()}
         found |= {name: path for name, read in self._read for path in sorted(files.changed(read))}
-        self._imports = {} if found else self._imports
+        if found:
+            self._imports, self._code = {}, {}
         for package in sorted(self._packages) if found else ():
             if edited := self.imported_by({package}) & found.keys():
                 found.setdefault(package, found[min(edited)])
         return found
 
+    def code(self, packages: Iterable[str]) -> list[CodeInfo]:
+        """That of the modules which have been imported, if those are local packages."""
+        local = self._packages.keys() & packages
+        for name in local - self._code.keys():
+            found = (compiled(_text(path), path) for path in self._packages[name])
+            self._code[name] = [code_info(each) for each in found if each]
+        return [each for name in local for each in self._code[name]]
+
     def imported_by(self, packages: set[str]) -> set[str]:
         """The local packages that those import, directly or not, and whose state they may so use."""
-        if len(self._packages) < 2:
-            return set()
-        found = set[str]()
-        for name in (pending := [*self._packages.keys() & packages]):
+        found, every = set[str](), self._packages.keys()
+        for name in (pending := [*every & packages] if len(every) > 1 else []):
             if name not in self._imports:
-                self._imports[name] = set().union(*map(_imported_by, self._packages[name]))
-            every = self._packages.keys()
+                self._imports[name] = _imported_by(self.code([name]))
             pending += (
                 new := (every if ANY in (own := self._imports[name]) else every & own) - found
             )
@@ -82,10 +91,9 @@ class Editions:
         return found
 
 
-def _imported_by(path: str) -> set[str]:
-    if not (code := compiled(_text(path), path)) or (info := code_info(code)).imports_by_text:
-        return {ANY}
-    return {root(each.module) for each in info.imports if not each.level}
+def _imported_by(code: list[CodeInfo]) -> set[str]:
+    named = {root(each.module) for info in code for each in info.imports if not each.level}
+    return named | {ANY for info in code if info.imports_by_text}
 
 
 def _text(path: str) -> bytes:

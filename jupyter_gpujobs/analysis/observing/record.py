@@ -32,7 +32,7 @@ from ..snapshots import (
 from . import named_files, observer, surroundings
 from .named_files import NamedFiles
 from .statements import Run, Statement, is_inert, is_pure
-from .surroundings import Surroundings
+from .surroundings import ReadSettings, Settings, Surroundings
 from .ties import Ties
 from .walking import Known
 
@@ -52,12 +52,14 @@ class _Running(NamedTuple):
     statement: Statement
     named: NamedFiles
     stamps: files.Stamps
+    settings: Settings
     started: float
     size: int  # of the namespace
 
 
 class Record:
-    def __init__(self, namespace: dict[str, Any], watch: ModuleWatch) -> None:
+    def __init__(self, namespace: dict[str, Any], watch: ModuleWatch, read: ReadSettings) -> None:
+        self._read_settings = read
         self.known, self.watch = Known(namespace, is_users), watch
         self.definitions = Definitions(watch.editions.imported_by)
         self.runs: list[Run] = []
@@ -128,7 +130,14 @@ class Record:
         if not is_inert(scope):
             statement.actor = self._actor(statement)
             self.watch.begin(statement.actor)
-        self._running = _Running(statement, named, stamps, time.time(), len(self.known.namespace))
+        self._running = _Running(
+            statement,
+            named,
+            stamps,
+            self._settings(statement),
+            time.time(),
+            len(self.known.namespace),
+        )
         return statement
 
     def _take_in_reloads(self) -> None:
@@ -160,7 +169,7 @@ class Record:
         """Note what the running statement has done."""
         if not self._running:
             return
-        (statement, named, stamps, started, size), self._running = self._running, None
+        (statement, named, stamps, settings, started, size), self._running = self._running, None
         statement.seconds, effects = time.time() - started, statement.effects
         reached = effects.scope.names & self.latest.keys()
         near, acts = self._ties.around(reached), bool(statement.actor)
@@ -187,10 +196,19 @@ class Record:
             return
         self._note_draws(statement)
         self.watch.end(is_pure(statement))
-        self._surroundings = surroundings.now(self._surroundings)
-        if self._surroundings is not statement.surroundings:
-            statement.surroundings = None
+        self._note_settings(statement, settings)
         self._note_files(statement, named, stamps, started)
+
+    def _settings(self, statement: Statement) -> Settings:
+        aims = surroundings.NUMERICAL & statement.actor.aims if statement.actor else ()
+        return surroundings.flat(self._read_settings(aims)) if aims else {}
+
+    def _note_settings(self, statement: Statement, was: Settings) -> None:
+        before, after = statement.surroundings, surroundings.now(self._surroundings)
+        self._surroundings, statement.surroundings = after, before if before is after else None
+        now = self._settings(statement) if was else {}
+        statement.settings = {k: (was[k], now[k]) for k in was.keys() & now if was[k] != now[k]}
+        statement.settings |= surroundings.assigned(statement.effects, before or after, after)
 
     def _importers(self, packages: set[str]) -> set[str]:
         """The local packages that may hold objects of those, as after `from config import CFG`."""

@@ -10,7 +10,7 @@ from ..reading.effects import Effects
 from ..reading.scope import Scope
 from ..reading.syntax import Source
 from ..snapshots import DEFINITION, MODULE, Snapshot, is_package
-from .surroundings import Surroundings
+from .surroundings import Setting, Surroundings
 
 _INERT_CALLS = {"print", "len", "type", "isinstance", "range", "int", "float", "round"}
 
@@ -60,6 +60,8 @@ class Statement:
     stamps: files.Stamps = field(default_factory=dict)  # of the files that it may have read
     listings: dict[str, set[str]] = field(default_factory=dict)  # by pattern
     surroundings: Surroundings | None = None  # that it ran in, unless it changed them
+    # Those that it assigned by name, or was seen to change, with their values before and after.
+    settings: dict[Setting, tuple[object, object]] = field(default_factory=dict)
     actor: Actor | None = None  # None if it could change no module
 
     @property

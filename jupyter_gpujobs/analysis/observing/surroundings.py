@@ -1,21 +1,30 @@
-"""What a statement depends on without naming it, and a job gets as it is at launch."""
+"""What a statement depends on without naming it: the folder, the variables, and libraries' settings."""
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from ..reading import files
-from ..reading.effects import Effects
-from ..reading.syntax import leaf
-from ..snapshots import Has, variables
+from ..reading.bytecode import IDENTIFIER
+from ..reading.effects import ENVIRONMENT, Effects
+from ..snapshots import variables
+
+Setting = tuple[str, str]  # a library, or `ENVIRONMENT`, and a name there
+Settings = dict[Setting, Any]
+ReadSettings = Callable[[Collection[str]], dict[str, dict[str, Any]]]  # of those libraries
+NUMERICAL = {"torch", "jax", "numpy"}  # whose settings in compiled code shift results
+_TORCH = {"default_dtype": "get_default_dtype", "grad_enabled": "is_grad_enabled"}
 
 
 class Surroundings(NamedTuple):
     folder: str
     environment: dict[Any, Any]
-    torch: dict[str, object]
+    torch: dict[str, object]  # the settings that are quick to read
+
+    def variable(self, name: str) -> str | None:
+        found = self.environment.get(os.environ.encodekey(name))
+        return None if found is None else os.fsdecode(found)
 
 
 def now(last: Surroundings | None) -> Surroundings:
@@ -23,26 +32,26 @@ def now(last: Surroundings | None) -> Surroundings:
     folder, torch = "", variables(sys.modules.get("torch"))
     with contextlib.suppress(OSError):  # it was removed
         folder = os.getcwd()
-    settings = {
-        label: torch[getter]()
-        for label, getter in (
-            ("default dtype", "get_default_dtype"),
-            ("grad mode", "is_grad_enabled"),
-        )
-        if getter in torch
-    }
+    settings = {name: torch[getter]() for name, getter in _TORCH.items() if getter in torch}
     # Comparing `os.environ` itself would decode every entry.
     found = Surroundings(folder, variables(os.environ).get("_data", {}), settings)
     return last if last and found == last else found._replace(environment=dict(found.environment))
 
 
-def changes(then: Surroundings, later: Surroundings, effects: Effects) -> Iterator[str]:
-    """Each difference that matters to a statement, for people to read."""
-    if then.folder != later.folder and any(map(files.is_read_by, effects.calls)):
-        yield "the working directory"
-    keys = {os.fsdecode(key) for key, _ in then.environment.items() ^ later.environment.items()}
-    named = {text for code in effects.called for text in (*code.strings, *map(leaf, code.reads))}
-    yield from (f"the environment variable {key}" for key in sorted(keys & named))
-    learns = any(each.snapshot.has & Has.LEARNER for each in effects.scope.bindings.values())
-    if learns or (effects.acts() and "torch" in effects.scope.packages):
-        yield from (f"PyTorch's {k}" for k, v in then.torch.items() if later.torch.get(k) != v)
+def words(effects: Effects) -> set[str]:
+    """Those in a statement's texts and paths, any of which may name a variable."""
+    texts = (t for code in effects.called for t in (*code.strings, *code.reads, *code.stores))
+    return set(IDENTIFIER.findall(" ".join(texts)))
+
+
+def assigned(effects: Effects, before: Surroundings, after: Surroundings) -> Settings:
+    """The variables that a statement sets by name, as they were before it and after."""
+    paths = (path for code in effects.called for path in (*code.reads, *code.stores))
+    may_set = before.environment != after.environment or any("environ" in each for each in paths)
+    names = words(effects) if may_set and ENVIRONMENT in effects.changes(False) else set()
+    found = {(ENVIRONMENT, name): (before.variable(name), after.variable(name)) for name in names}
+    return {setting: values for setting, values in found.items() if values != (None, None)}
+
+
+def flat(settings: dict[str, dict[str, Any]]) -> Settings:
+    return {(library, k): v for library, own in settings.items() for k, v in own.items()}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from ..observing.record import OUTPUTS, Record
 from ..observing.statements import Statement
+from ..observing.surroundings import Settings
 from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
 from ..reading import syntax
@@ -14,7 +15,7 @@ from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, overlap, root
 from ..snapshots import DEFINITION, MODULE, is_package, name_of
-from . import literals, unseen
+from . import literals, settings, unseen
 from .saved import Saved
 from .steps import Level, Step
 from .streams import Streams
@@ -42,6 +43,7 @@ class Flow:
         self.ties, self.streams = Ties(), Streams(record)
         self.saved = Saved(record)
         self.kept: set[str] = set()  # those of `kept` whose last binder has been passed
+        self._variables: Settings = {}  # of the environment, as the steps so far have set them
         self._shows_otherwise = False  # a cell so far has another result under Run All
 
     def run(self, steps: list[Step]) -> "Flow":
@@ -115,6 +117,7 @@ class Flow:
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
         self._read(visit, statement, stored)
         if self._is_run_all:
+            self._follow_variables(visit, statement)
             changed = self._timeline.changed_files(statement)
             visit.edited = self._timeline.edited_module(statement)
             visit.edited = visit.edited or self.saved.edited(statement, effects, changed)
@@ -139,6 +142,14 @@ class Flow:
         self._shows_otherwise |= is_shown and visit.level is Level.DIFFERS
         return visit
 
+    def _follow_variables(self, visit: Visit, statement: Statement) -> None:
+        visit.variables, then = self._variables, statement.surroundings
+        stale = [k for (_, k), v in visit.variables.items() if then and then.variable(k) != v]
+        if stale and settings.variables_read(self._record, visit.effects, stale):
+            visit.level = Level.DIFFERS
+        if own := {k: v for k, (_, v) in statement.settings.items() if k[0] == ENVIRONMENT}:
+            self._variables = self._variables | own
+
     def _stored(
         self, step: Step, scope: Scope, name: str, after: dict[str, State | None]
     ) -> tuple[str, ...]:
@@ -155,7 +166,8 @@ class Flow:
         """Note a step's inputs, and whether they were otherwise when it ran."""
         scope = visit.effects.scope
         paths = [*scope.paths, *map(name_of, scope.packages)]
-        paths += [ENVIRONMENT] * bool(scope.code.calls and ENVIRONMENT in self.names)
+        runs_code = scope.code.calls or any(map(self._record.known.is_local, scope.code.imports))
+        paths += [ENVIRONMENT] * bool(runs_code and ENVIRONMENT in self.names)
         for name, fields in stored.items():
             paths += [path.rpartition(".")[0] + HOLDER for path in fields] or [name]
             paths += fields if scope.code.has_branch else ()  # which may keep their old values

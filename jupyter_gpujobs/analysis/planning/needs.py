@@ -1,13 +1,16 @@
 """Choosing the steps that a job runs, so that each value it needs is as Run All would have it."""
 
+import functools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from ..observing.record import Record
+from ..observing.surroundings import Settings
 from ..observing.timeline import Timeline, are_alike
 from ..reading.sets import goes_through_a_set
 from ..reading.syntax import is_within, overlap, root
 from ..snapshots import Has, is_package
+from . import settings
 from .body import Body
 from .flow import Flow
 from .steps import Level, Step
@@ -32,7 +35,7 @@ class Needs:
     """Goes round until running a step again calls for no other."""
 
     def __init__(self, record: Record, timeline: Timeline, job: Work) -> None:
-        self._timeline, self._job, self._is_local = timeline, job, record.known.is_local
+        self._record, self._timeline, self._job = record, timeline, job
         # Each with a name that needs it.
         self.again: dict[Step, str] = dict.fromkeys([*job.marked, *job.for_modules], "")
         self.remade: set[tuple[str, Step | None]] = set()  # values, by name and binder
@@ -62,6 +65,19 @@ class Needs:
         for step in found:
             step.level = Level.REMADE
         return bool(found)
+
+    @functools.cached_property
+    def undone(self) -> Settings:
+        """The settings that a job starts with in place of the kernel's."""
+        visits = {s.statement: v for s, v in self.flow.visits.items() if s.statement}
+        again = {s.statement: self.flow.visits[s] for s in self.again if s.statement}
+        open_ = {
+            statement
+            for statement, visit in again.items()
+            if visit.level is Level.DIFFERS and any(c.has_branch for c in visit.effects.called)
+        }
+        read = [*self.body.effects.values(), *(visit.effects for visit in again.values())]
+        return settings.undone(self._record, visits, open_, read) if self._job.is_run_all else {}
 
     def is_remade(self, value: Value) -> bool:
         return value.binder in self.again or (value.name, value.binder) in self.remade
@@ -117,7 +133,7 @@ class Needs:
         """Whether the kernel or the record has that value."""
         name, _, field = path.partition(".")
         state, now = version.state, self._timeline.now(name)
-        if is_package(name) and not (state and self._is_local(name[1:-1])):
+        if is_package(name) and not (state and self._record.known.is_local(name[1:-1])):
             return not version.snapshot.has & Has.HIDDEN
         if state and state.snapshot.atom:
             return True

@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Iterator
 
 from ..instructions import USE_THE_VALUE
-from ..observing import surroundings
 from ..observing.record import Record
 from ..observing.statements import Statement
 from ..observing.timeline import Timeline
@@ -14,6 +13,7 @@ from ..reading.code import Code, of_function
 from ..reading.scope import Binding, Scope
 from ..reading.sets import gone_through
 from ..snapshots import Snapshot, is_package
+from . import settings
 from .needs import Needs, Work
 from .notebook import Notebook
 from .saved import is_among, read_by
@@ -30,9 +30,8 @@ _LOAD_FIRST = (
 
 
 class Refusals:
-    def __init__(self, needs: Needs, job: Work, timeline: Timeline) -> None:
-        self._needs, self._job, self._timeline = needs, job, timeline
-        self._now = surroundings.now(None)
+    def __init__(self, record: Record, needs: Needs, job: Work, timeline: Timeline) -> None:
+        self._record, self._needs, self._job, self._timeline = record, needs, job, timeline
 
     def check_steps(self) -> None:
         """Raise unless each step that a job needs can run again, and harm nothing."""
@@ -76,10 +75,11 @@ class Refusals:
                 self._refuse_missing(name, step.quote())
 
     def _changed_around(self, step: Step) -> str:
-        statement, effects = step.statement, self._needs.flow.visits[step].effects
+        statement, visit = step.statement, self._needs.flow.visits[step]
         if not (statement and statement.surroundings) or statement.run.is_setup:
             return ""
-        return next(surroundings.changes(statement.surroundings, self._now, effects), "")
+        around = statement.surroundings, visit.variables, self._needs.undone
+        return next(settings.changes(self._record, visit.effects, *around), "")
 
     def _needed(self, step: Step) -> str:
         name, path = self._needs.again[step], self._needs.flow.visits[step].edited

@@ -3,8 +3,10 @@
 import ast
 from dataclasses import dataclass, field
 
+from ..generators import SEEDERS
 from ..observing.record import Record
 from ..observing.statements import Statement
+from ..reading import syntax
 from ..reading.effects import Effects
 from .steps import Level, Step
 
@@ -38,8 +40,20 @@ class Streams:
         self._unobserved: set[Statement] = set()
         # Seeding again from the same seed leaves no trace, so the first run has to tell.
         self._seeders: dict[str, set[str]] = {}
-        for each in (each for each in record.statements if each.seeds):
-            self._seeders.setdefault(ast.dump(each.code.node), set()).update(each.seeds)
+        # Nor does importing a module again. By package, the statement that did run its code.
+        self._importers: dict[str, Statement] = {}
+        self._stand_ins: dict[Statement, Statement] = {}
+        for each in (each for each in record.statements if each.draws or each.seeds):
+            if seeds := self._seeds(each):
+                self._seeders.setdefault(ast.dump(each.code.node), set()).update(seeds)
+            if isinstance(each.code.node, syntax.IMPORTS):
+                self._importers |= dict.fromkeys(each.code.imports - self._importers.keys(), each)
+
+    def _seeds(self, statement: Statement) -> set[str]:
+        """With those that a local module may have seeded, which its own draws would then hide."""
+        code = self._record.watch.editions.code(statement.effects.scope.packages)
+        may_seed = any(not each.names.isdisjoint(SEEDERS.values()) for each in code)
+        return statement.seeds.union(statement.draws if may_seed else ())
 
     @property
     def seeded(self) -> dict[str, Stream]:
@@ -50,7 +64,11 @@ class Streams:
             self.end_unobserved()
         else:
             self._unobserved.add(statement)
-        start = FirstDraws(draws=set(statement.draws), seeds=set(statement.seeds))
+        imports = step.code.imports if isinstance(step.node, syntax.IMPORTS) else set()
+        for name in sorted(imports & self._importers.keys()):
+            statement = self._stand_ins.setdefault(statement, self._importers.pop(name))
+        seeds = self._seeds(statement) if statement.draws else set(statement.seeds)
+        start = FirstDraws(draws=set(statement.draws), seeds=seeds)
         if step.code.calls and self._seeders and not statement.draws:
             start.seeds |= self._seeders.get(ast.dump(step.node), set())
         if level is Level.DIFFERS:
@@ -87,6 +105,7 @@ class Streams:
     def end(
         self, step: Step, statement: Statement, start: FirstDraws, differs: bool, runs_again: bool
     ) -> None:
+        statement = self._stand_ins.get(statement, statement)
         for name in start.draws:
             stream = self.by_name.setdefault(name, Stream())
             stream.seedings += name in start.seeds

@@ -1,0 +1,104 @@
+"""The environment's variables and the libraries' settings are as Run All would have them."""
+
+import pytest
+from cells import refused, swept
+
+READS = (
+    "# {0}.py\nimport os\nEARLY = os.getenv('{0}')\ndef load(n): return os.getenv('{0}') * n\n---\n"
+)
+RIGHT = {
+    "a branch that the job does not take": (
+        "on = 1\nif on: os.environ['OFF'] = '1'\n---\n%%gpu_sweep on=[0, 1]\nos.getenv('OFF'), -on",
+        [(None, 0), ("1", -1)],
+    ),
+    "the same in a trial": (
+        "#a\non = 1\n---\n#b\nif on: os.environ['TRIED'] = '1'\n---\n"
+        "#b\n%%gpu_sweep on=[0]\nif on: os.environ['TRIED'] = '1'\n[os.getenv('TRIED')]",
+        [[None]],
+    ),
+    "a line that was run twice": (
+        "#a\nos.environ.update(dict.fromkeys(['TWICE'], '1'))\n---\n" * 2
+        + "#s\n%%gpu_sweep n=[2]\nos.getenv('TWICE') * n",
+        ["11"],
+    ),
+    "a line that was edited out, unless only libraries could read it": (
+        "#a\nos.environ['GONE'] = os.environ['FOR_OTHERS'] = '1'\n---\n#a\npass\n---\n"
+        "#s\n%%gpu_sweep n=[2]\nos.getenv('GONE'), os.getenv('_'.join(['FOR', 'OTHERS'])) * n",
+        [(None, "11")],
+    ),
+    "a line that has moved to a module": (
+        "# sets_moved.py\nimport os\ndef setup(): os.environ['MOVED'] = '1'\n---\n"
+        "#a\nos.environ['MOVED'] = '1'\n---\n#a\nimport sets_moved\nsets_moved.setup()\n---\n"
+        "#s\n%%gpu_sweep n=[2]\nos.getenv('MOVED') * n",
+        ["11"],
+    ),
+    "an edit above a reader": (
+        READS.format("EDITED") + "#a\nos.environ['EDITED'] = 'a'\n---\n"
+        "#b\nfrom EDITED import load\nx, y = load(1), 0\nz = os.getenv('EDITED')\n---\n"
+        "#a\nos.environ['EDITED'] = 'b'\n---\n#s\n%%gpu_sweep n=[2]\nx * n, z",
+        [("bb", "b")],
+    ),
+    "a swept one that a module reads on import": (
+        READS.format("SIZE")
+        + "n = 1\nos.environ['SIZE'] = str(n)\n---\nfrom SIZE import EARLY\n---\n"
+        "%%gpu_sweep n=[2]\nEARLY + '!'",
+        ["2!"],
+    ),
+    "one that a module only writes, after a line that runs again": (
+        "# hashes.py\nimport os\ndef fix(): os.environ['HASHES'] = '1'\ndef make(n): return [n]\n---\n"
+        "import hashes\nn = 1\nx = hashes.make(n)\nhashes.fix()\n---\n%%gpu_sweep n=[2]\nx",
+        [[2]],
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "results"), RIGHT.values(), ids=RIGHT)
+def test_variables_are_as_run_all_would_have_them(shared, shared_workspace, text, results):
+    assert swept(shared, shared_workspace, text) == results
+
+
+def test_a_module_cannot_read_again_what_has_since_changed(shared, shared_workspace):
+    text = READS.format("SPLIT") + (
+        "from SPLIT import load\nn = 1\nos.environ['SPLIT'] = 'a'\nx = load(n)\n"
+        "os.environ['SPLIT'] = 'b'\n---\n%%gpu_sweep n=[2]\nx"
+    )
+    assert "environment variable SPLIT has changed" in refused(shared, shared_workspace, text)
+
+
+def test_a_replaced_secret_is_not_stored(kernel, workspace):
+    kernel.run(
+        "os.environ['OLD_TOKEN'] = 'first' + '-secret-value'",
+    )
+    text = """
+        #b
+        os.environ["OLD_TOKEN"] = "second" + "-secret-value"
+        ---
+        #b
+        %%gpu_sweep n=[2] --name kept
+        len(os.environ["OLD_TOKEN"]) * n > 0
+    """
+    assert swept(kernel, workspace, text) == [True]
+    stored = (each.read_bytes() for each in workspace.folder.rglob("*") if each.is_file())
+    secret = b"-".join([b"first", b"secret", b"value"])  # this file may be frozen with the sweep
+    assert not any(secret in each for each in stored)
+
+
+@pytest.mark.heavy
+def test_a_flag_of_pytorch_can_be_swept_off_and_a_trials_is_undone(kernel, workspace):
+    cell = """
+        #a
+        import torch
+        fast = True
+        if fast: torch.set_float32_matmul_precision("high")
+        torch.backends.cudnn.benchmark = True
+        w = torch.nn.Linear(1, 1).weight * fast
+        ---"""
+    text = f"""{cell}{cell}
+        #b
+        torch.set_grad_enabled(False)
+        ---
+        #b
+        %%gpu_sweep fast=[False, True]
+        torch.get_float32_matmul_precision(), torch.backends.cudnn.benchmark, w.requires_grad
+    """
+    assert swept(kernel, workspace, text) == [("highest", True, True), ("high", True, True)]
