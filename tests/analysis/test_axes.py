@@ -183,6 +183,11 @@ LANDS = {
         "lr=[5]\n-lr, -c['lr']",
         [(-5, -5)],
     ),
+    "an instance, whose class is also an annotation": (
+        "class C: lr = 1\nc = C()\ndef fit(c: C): return -c.lr",
+        "c.lr=[5]\nisinstance(c, C) * fit(c)",
+        [-5],
+    ),
     "one of two copies": (
         "base = dict(lr=1)\nprint(base['lr'])\nb, n = dict(**base), 1\nc = dict(**base)",
         "c.lr=[5]\nc['lr'] - b['lr']",

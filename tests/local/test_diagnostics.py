@@ -32,7 +32,7 @@ def assert_points_to_the_bug(kernel, status):
         ("supervisor.py", "wait = self._dispatch()", "interrupted"),
         ("local/watch.py", "family.kill()", "failed"),
         ("worker/entry.py", "disable_keyboard()", "failed"),
-        ("worker/session.py", "display.install()", "failed"),
+        ("worker/session.py", "assumptions.use_own_port()", "failed"),
     ],
 )
 def test_a_bug_in_any_of_our_processes(workspace, file, line, status):

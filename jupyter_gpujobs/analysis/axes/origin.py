@@ -13,7 +13,7 @@ from ..reading.code import of_function
 from ..reading.effects import Effects
 from ..reading.syntax import leaf, overlap, root
 from ..reading.uses import Use, Uses
-from ..snapshots import token
+from ..snapshots import Has, token
 from . import places
 from .derived import computes_with, is_update
 from .places import Site
@@ -48,7 +48,7 @@ def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Ori
         for other in (others if step not in chain else ())
         if _computes_with(survey.effects(step), other)
     ]
-    if any(_settings([step], name) for step, _ in readers):
+    if any(_may_copy(survey.effects(step), step, other) for step, other in readers):
         return None
     run = [node for step in chain for node in _run_by(survey, step)]
     is_recomputed = any(is_update(line, name) for node in run for line in ast.walk(node))
@@ -77,6 +77,12 @@ def _computes_with(effects: Effects, path: str) -> bool:
     is_shown = isinstance(effects.scope.code.node, ast.Expr)
     is_read = any(overlap(path, each) for each in effects.scope.paths)
     return is_read and not (is_shown and Uses([effects]).of(path) <= Use.SHOWN)
+
+
+def _may_copy(effects: Effects, step: Step, path: str) -> bool:
+    """Whether a reader makes other settings from that one, as any use of a whole class may."""
+    is_class = effects.scope.snapshot(root(path)).has & Has.CLASS
+    return bool(_settings([step], leaf(path)) or (is_class and path not in effects.scope.paths))
 
 
 def _settings(steps: list[Step], name: str) -> dict[str, Step]:
