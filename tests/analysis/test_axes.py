@@ -188,6 +188,16 @@ LANDS = {
         "c.lr=[5]\nisinstance(c, C) * fit(c)",
         [-5],
     ),
+    "an override in the cell, which no other axis decides": (
+        "c = dict(lr=1, tunes=True, n=2)",
+        "c.lr=[5] c.n=[3]\nif c['tunes']: c['lr'] = 2; print(c)\nc['lr'] * c['n']",
+        [15],
+    ),
+    "a field that the last call of a chain gives": (
+        "import typing\nclass C(typing.NamedTuple): lr: int = 1\nc = C()._replace(lr=2)",
+        "c.lr=[5]\n-c.lr",
+        [-5],
+    ),
     "one of two copies": (
         "base = dict(lr=1)\nprint(base['lr'])\nb, n = dict(**base), 1\nc = dict(**base)",
         "c.lr=[5]\nc['lr'] - b['lr']",

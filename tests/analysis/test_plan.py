@@ -158,6 +158,25 @@ RIGHT = {
         "#a\nfrom trains import fit\nw = 5\n---\n#b\nfit(w)\n---\n#b\n%%gpu_sweep w=[3]\nfit(w)",
         [3],
     ),
+    "imports and sizes that are run again, after a later cell's changes": (
+        "# options.py\nN = 1\n---\n#a\nimport options\nx = [1]\n---\n"
+        "#b\nimport options\nm = len(x)\n---\n#c\noptions.N, x = 5, [2]\n---\n#b\nimport options\nm = len(x)\n---\n"
+        "#s\n%%gpu_sweep n=[3]\noptions.N * n * m",
+        [15],
+    ),
+    "folders that later lines have added to, and emptied": (
+        "import shutil\nos.makedirs('kinds/cat'), os.makedirs('runs/a')\n"
+        "kinds, runs = os.listdir('kinds'), 1\nruns = os.listdir('runs')\n"
+        "os.makedirs('kinds/val')\nshutil.rmtree('runs')\n---\n%%gpu_sweep n=[1]\nkinds * n, runs",
+        [(["cat"], ["a"])],
+    ),
+    "a module that saves what it loads, and never names the swept field": (
+        "# rates.py\nLR, SIZE = 1, 2\n---\n# loads.py\nimport rates\n"
+        "def load(): return open('loaded.txt', 'w').write('a' * rates.SIZE)\n---\n"
+        "import rates\nrates.LR = 2\nfrom loads import load\nx = load()\n---\n"
+        "%%gpu_sweep rates.LR=[3]\nx * rates.LR",
+        [6],
+    ),
     "a look at an item that draws only for the swept value": (
         "import random\nrandom.seed(0)\nk = 0\nclass Data:\n"
         "    def __getitem__(s, i): return i + (random.random() if k else 0)\ndata = Data()\n---\n"
@@ -458,6 +477,11 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 SHARDS = "for i in range(n): open(f'shards/{i}.txt', 'w').close()\n---\n"
 REFUSED = {
+    "a new cell, after only the one cell above it was run again": (
+        "#top\nimport math\n---\n#a\nx = [4]\n---\n#s\nx[0]\n---\n#new\nx = [2]\n---\n#a\nx = [4]\n---\n"
+        "#s\n%%gpu_sweep n=[3]\nx[0] * n",
+        ["may lie below it"],
+    ),
     **{
         f"a cell that may have been inserted, with {line}": (
             f"#a\nx = [1]\ndef f(): return 1\n---\n#b\ny = sum(x) + f()\n---\n#new\n{line}\n---\n"

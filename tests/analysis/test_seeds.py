@@ -97,6 +97,11 @@ REPLICATES = {
         "x, rows, w = main()",
     ),
     "rows that an unseeded cell picks": (GLOBAL, "rows = np.random.permutation(50)"),
+    "a start that an unseeded cell picks": (GLOBAL, "w = x[np.random.choice(50, 2)] + np.zeros(2)"),
+    "a function that gives training data": (
+        f"np.random.seed(0)\n{GLOBAL}\ndef training_data(): return np.random.rand(50)",
+        "x = training_data()",
+    ),
     "a module's loaders": (
         "# seeds_data.py\nimport numpy\ndef get_loaders(): return numpy.random.permutation(50)\n---\n"
         f"from seeds_data import get_loaders\nnp.random.seed(0)\n{GLOBAL}",

@@ -32,6 +32,24 @@ RIGHT = {
         "#s\n%%gpu_sweep n=[2]\nos.getenv('MOVED') * n",
         ["11"],
     ),
+    **{
+        f"a line that became {line}": (
+            f"#a\nos.environ['KEPT{n}'] = 'b'\n---\n#a\n{line}\n---\n"
+            f"#s\n%%gpu_sweep n=[2]\nos.getenv('KEPT{n}') * n",
+            ["bb"],
+        )
+        for n, line in enumerate(["%env KEPT0=b", "for k in ['KEPT1']: os.environ[k] = 'b'"])
+    },
+    "one that a loop has set again": (
+        "n, os.environ['LOOP'] = 1, 'a'\nall_ = {'LOOP': 'b'}\nfor k in all_: os.environ[k] = all_[k]\n"
+        "x = os.environ['LOOP'] * n\n---\n%%gpu_sweep n=[2]\nx",
+        ["bb"],
+    ),
+    "a magic below a swept one": (
+        "n = 1\nos.environ['SWEPT'] = str(n)\n%env FIXED=a\n---\n"
+        "%%gpu_sweep n=[2]\nos.getenv('FIXED') + os.getenv('SWEPT')",
+        ["a2"],
+    ),
     "an edit above a reader": (
         READS.format("EDITED") + "#a\nos.environ['EDITED'] = 'a'\n---\n"
         "#b\nfrom EDITED import load\nx, y = load(1), 0\nz = os.getenv('EDITED')\n---\n"
@@ -63,6 +81,11 @@ def test_a_module_cannot_read_again_what_has_since_changed(shared, shared_worksp
         "os.environ['SPLIT'] = 'b'\n---\n%%gpu_sweep n=[2]\nx"
     )
     assert "environment variable SPLIT has changed" in refused(shared, shared_workspace, text)
+
+
+def test_a_magic_that_sets_a_swept_variable_is_refused(shared, shared_workspace):
+    text = "lr = 1\n%env RATE=$lr\n---\n%%gpu_sweep lr=[2]\nos.getenv('RATE'), -lr"
+    assert "Write that with os.environ" in refused(shared, shared_workspace, text)
 
 
 def test_a_replaced_secret_is_not_stored(kernel, workspace):

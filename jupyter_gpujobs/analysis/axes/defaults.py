@@ -61,7 +61,7 @@ class Defaults:
             for at, each in enumerate(self.found)
             if not ((at or has_value) and isinstance(each.step.node, ast.If))
             or steps.count(each.step) > 1
-            or not self._survey.follows(each.step, keys)
+            or not self._survey.follows(each.step, keys, self._path)
         ]
 
     def _may_matter(self, code: Code) -> bool:

@@ -303,7 +303,7 @@ class Landing:
         chosen = binders[done[-1] if done else -1 :]
         # A later branch that an axis decides runs as written, as it does for `if big: lr = 1`.
         chosen[1:] = itertools.takewhile(
-            lambda step: not self._survey.follows(step, self._axes.keys), chosen[1:]
+            lambda step: not self._survey.follows(step, self._axes.keys, key), chosen[1:]
         )
         for step in chosen:
             self._set_after(step, key, key)

@@ -21,16 +21,16 @@ _TAKES_A_SEED = re.compile(
     r"(\w+_)?seed(_\w+)?|default_rng|Random(State)?|PRNGKey|key|Rngs|SeedSequence|PCG64|MT19937|Philox"
 )
 _MAKES_DATA = re.compile(
-    r"(?i)^(?!(fit|run|eval|train(?!_(test|val|dev|data|ds|set|split)))|.*fold.*_(train|fit))"
-    r".*(split|fold|data(?!loader))|^(get|make|build|create|prepare)\w*loaders?$"
+    r"(?i)^(?!(fit|run|eval|train).*(fold|_on_|_with_)|.*fold.*_(train|fit))"
+    r".*(split|fold|data(?!loader))|^(get|make|build|create|prepare)(?!.*(model|net))\w*loaders?$"
     r"|^(load|fetch|read)(?!.*(model|net|pretrained|backbone))|^(re)?sample$|^shuffle$"
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
 # Those that give data for good, unlike an epoch's `shuffle`, even inside code that trains.
 _SPLITS = re.compile(
-    r"(random|train_\w+)_split|split_data\w*|(get|load|make|build|prepare|create)_?\w*(data(sets?)?|loaders?)"
+    r"(random|train_\w+)_split|split_data\w*"
+    r"|(get|load|make|build|prepare|create)(?!.*(model|net)\w*loader)_?\w*(data(sets?)?|loaders?)"
 )
-_PICKS = re.compile(rf"permutation|randperm|shuffle|sample|choice|{_SPLITS.pattern}")  # rows
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
@@ -38,6 +38,16 @@ _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 def _is_for_data(call: ast.Call) -> bool:
     name = syntax.callee(call)
     return bool(_MAKES_DATA.search(name)) and not (name == "split" and mentions(call, "random"))
+
+
+def _splits(call: ast.Call, step: Step, body: list[Step]) -> bool:
+    """Whether it splits data, or gives an order that the cell cuts into parts."""
+    if syntax.callee(call) not in ("permutation", "randperm"):
+        return bool(_SPLITS.fullmatch(syntax.callee(call)))
+    items = (n for each in body for n in ast.walk(each.node) if isinstance(n, ast.Subscript))
+    return any(
+        type(n.slice) is ast.Slice and syntax.dotted(n.value) in step.code.binds for n in items
+    )
 
 
 def _seeds_in(value: ast.expr | None) -> list[ast.expr]:
@@ -144,7 +154,7 @@ class Replicates:
             names = tuple(sorted({name for _, draws in entries for name in draws.names}))
             self.body = [Draws(role=TRAINS, fixed=self._seeded, names=names, mixes=self.mixes_all)]
             for step in (step for step, draws in entries if draws.role == MAKES_DATA):
-                for call in (c for c in step.code.calls if _PICKS.fullmatch(syntax.callee(c))):
+                for call in (c for c in step.code.calls if _splits(c, step, survey.job.body)):
                     self._as_data(step, call)
             return
         self.body = [Draws(role=MAKES_DATA, fixed=self._seeded)]

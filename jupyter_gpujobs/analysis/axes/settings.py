@@ -59,7 +59,7 @@ class Settings:
             is_optional = len(assigned) == 1 and syntax.blocks(step.node) and step.code.has_branch
             # As `if debug: cfg.epochs = 1` and `cfg = {**cfg, "n": 3}` do.
             if is_unchanged and ((is_optional and not is_bound) or (is_copy and not own)):
-                is_decided = is_optional and self._survey.follows(step, self._keys)
+                is_decided = is_optional and self._survey.follows(step, self._keys, path)
                 later = [] if is_decided else [step, *later]
                 continue
             is_same_object = old and new and old.origin == new.origin and statement.is_observed
@@ -220,8 +220,9 @@ class Settings:
                 value = class_fields.inside(value, path[len(target) + 1 :].split(".")[:-1])
                 chain = list(_chain(value))  # as in `Ridge(alpha=1).fit(x, y)`
                 cls = type(self._survey.owner(path))
+                given = (c for c in chain if any(each.arg == leaf(path) for each in c.keywords))
                 makers = (call for call in chain if self._signatures.callee(call) is cls)
-                return next(itertools.chain(makers, chain), None)
+                return next(itertools.chain(given, makers, chain), None)
         return None
 
 

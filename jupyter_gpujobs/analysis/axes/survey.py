@@ -15,6 +15,8 @@ from ..planning.flow import Flow
 from ..planning.needs import Work
 from ..planning.steps import Step
 from ..planning.values import Version
+from ..reading import syntax
+from ..reading.code import Code
 from ..reading.effects import Effects
 from ..reading.syntax import dotted, leaf, overlap, root
 from ..reading.uses import Uses
@@ -73,13 +75,15 @@ class Survey:
         nodes = (node for step in self.sources for node in ast.walk(step.node))
         return sum(isinstance(node, ast.Call) and dotted(node.func) == name for node in nodes)
 
-    def follows(self, step: Step, keys: Collection[str]) -> bool:
-        """Whether it has a branch, and reads one of those axes or what was made from one."""
-        paths = set(self.effects(step).scope.paths) if step.code.has_branch else set()
+    def follows(self, step: Step, keys: Collection[str], path: str) -> bool:
+        """Whether another axis than the one at that path decides which of its branches run."""
+        tests = (n.test for n in syntax.flattened([step.node]) if isinstance(n, ast.If))
+        paths = {each for test in tests for each in Code(ast.Expr(test)).reads}
         for each in reversed(list(self.position)[: self.position[step]]):
-            if not {*map(root, paths)}.isdisjoint({*each.code.binds, *each.code.holders}):
+            if not paths.isdisjoint({*each.code.binds, *each.code.stores}):
                 paths.update(self.effects(each).scope.paths)
-        return any(overlap(path, key) or leaf(path) == key for path in paths for key in keys)
+        others = (key for key in keys if key not in (path, leaf(path)))
+        return any(overlap(each, key) or leaf(each) == key for key in others for each in paths)
 
     def reads(self, name: str) -> bool:
         return name in self.body.needs or any(

@@ -4,7 +4,7 @@ import ast
 import glob
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -79,33 +79,40 @@ def _listed_by(call: ast.Call, effects: Effects, values: PathValues, has_loop: b
 
 
 def _values(known: Known, effects: Effects) -> PathValues:
+    nodes = [node for code in effects.called for node in ast.walk(code.node)]
+    loops = [node for node in nodes if isinstance(node, ast.For | ast.comprehension)]
+    parts = [part for loop in loops for part in ast.walk(loop.iter)]
+    counts: dict[str, int | None] = dict.fromkeys(map(name_of, parts))  # of the items gone through
+    for part in parts:
+        match part:
+            case ast.Subscript(whole, ast.Slice(upper=ast.Constant(int(count)))):
+                counts[name_of(whole)] = count
     held = defaultdict[str, set[str]](set)
     for name in effects.scope.bindings.keys() & known.namespace.keys():
-        for key, text in _texts(known, name, known.namespace[name], _DEEPEST):
-            held[key].add(text)
-    nodes = [node for code in effects.called for node in ast.walk(code.node)]
-    for loop in (node for node in nodes if isinstance(node, ast.For | ast.comprehension)):
+        for key, value in _leaves(known, name, known.namespace[name], _DEEPEST):
+            held[key].update(_texts(value, counts.get(key, _MOST_ITEMS)))
+    for loop in loops:
         texts = {text for each in ast.walk(loop.iter) for text in held.get(name_of(each), ())}
-        for target in ast.walk(loop.target) if texts else ():
+        for target in ast.walk(loop.target):
             held[name_of(target)] |= texts
-    held.pop("", None)
-    return PathValues(nodes, held, set(), set())
+    return PathValues(nodes, {k: v for k, v in held.items() if k and v}, set(), set())
 
 
-def _texts(known: Known, name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
-    """The texts and paths in settings and lists, each with its last name. A long list is a pattern."""
-    if issubclass(type(value), str | PurePath):
-        yield name, str(value)
-    elif depth and id(type(value)) in (id(list), id(tuple)):
-        is_of_texts = value and issubclass(type(value[0]), str | PurePath)
-        texts = (
-            [t for each in value for _, t in _texts(known, name, each, 0)] if is_of_texts else []
-        )
-        is_short = len(texts) <= _MOST_ITEMS
-        yield from ((name, text) for text in (texts if is_short else _patterns(texts)))
-    elif depth and id(value) not in known.objects:
+def _leaves(known: Known, name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """A value, and those in it if it is settings, each with its last name."""
+    yield name, value
+    if depth and id(value) not in known.objects:
         for key, each in settings_of(known, value).items():
-            yield from _texts(known, key, each, depth - 1)
+            yield from _leaves(known, key, each, depth - 1)
+
+
+def _texts(value: Any, count: int | None) -> Iterable[str]:
+    """A text or a path, or so many of those in a list. Patterns stand for a great many."""
+    items = value if id(type(value)) in (id(list), id(tuple)) else [value]
+    if not (items and issubclass(type(items[0]), str | PurePath)):
+        return ()
+    texts = [str(each) for each in items[:count] if issubclass(type(each), str | PurePath)]
+    return texts if len(texts) <= _MOST_ITEMS else _patterns(texts)
 
 
 def _patterns(texts: list[str]) -> set[str]:

@@ -22,6 +22,11 @@ class Surroundings(NamedTuple):
     environment: dict[Any, Any]
     torch: dict[str, object]  # the settings that are quick to read
 
+    def unlike(self, other: "Surroundings") -> set[str]:
+        """The names of the variables that differ."""
+        pairs = self.environment.items() ^ other.environment.items() if self is not other else ()
+        return {os.fsdecode(name) for name, _ in pairs}
+
     def variable(self, name: str) -> str | None:
         found = self.environment.get(os.environ.encodekey(name))
         return None if found is None else os.fsdecode(found)
@@ -45,10 +50,10 @@ def words(effects: Effects) -> set[str]:
 
 
 def assigned(effects: Effects, before: Surroundings, after: Surroundings) -> Settings:
-    """The variables that a statement sets by name, as they were before it and after."""
-    paths = (path for code in effects.called for path in (*code.reads, *code.stores))
-    may_set = before.environment != after.environment or any("environ" in each for each in paths)
-    names = words(effects) if may_set and ENVIRONMENT in effects.changes(False) else set()
+    """The variables that a statement changes or sets by name, as they were before it and after."""
+    names = before.unlike(after)
+    stores = (path.split(".") for code in effects.called for path in code.stores)
+    names |= {words[-1] for words in stores if words[-2:-1] == ["environ"]}
     found = {(ENVIRONMENT, name): (before.variable(name), after.variable(name)) for name in names}
     return {setting: values for setting, values in found.items() if values != (None, None)}
 

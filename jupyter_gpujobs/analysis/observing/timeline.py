@@ -3,8 +3,10 @@
 import ast
 import bisect
 import functools
+import os
 from typing import NamedTuple
 
+from ...store.patterns import is_inside
 from ..reading import files
 from ..reading.syntax import root
 from ..reading.uses import Use, Uses
@@ -92,13 +94,21 @@ class Timeline:
         used = statement.effects.scope.packages.union(*made) & self._outdated.keys()
         return self._outdated[min(used)] if used else ""
 
+    @functools.cached_property
+    def _movers(self) -> list[Statement]:
+        """Those that make folders, or move or remove files, which leaves nothing in `written`."""
+        acting = (each for each in self._record.statements if each.actor)
+        return [each for each in acting if any(map(files.is_moved_by, each.effects.calls))]
+
     def changed_files(self, statement: Statement) -> list[str]:
         """Those that it has read or listed, and that have since been written, added or removed."""
         if statement not in self._changed_files and (statement.stamps or statement.listings):
             now = files.stamps(statement.stamps.keys() - statement.written)
             found = {path for path, each in now.items() if each and each != statement.stamps[path]}
             for pattern, then in statement.listings.items():
-                found |= then ^ named_files.matches(pattern)
+                later = (each for each in self._movers if each.serial > statement.serial)
+                if not any(_may_move(each, statement, pattern) for each in later):
+                    found |= then ^ named_files.matches(pattern)
             self._changed_files[statement] = sorted(found)
         return self._changed_files.get(statement, [])
 
@@ -149,6 +159,14 @@ class Timeline:
         binder = self.binder(state)
         is_handle = self._record.handles.get(name) and not state.snapshot.has & Has.ITERATOR
         return bool(binder and binder.run.is_setup and is_handle)
+
+
+def _may_move(statement: Statement, lister: Statement, pattern: str) -> bool:
+    """Whether it may be behind a change among what an earlier statement has listed."""
+    folder = os.path.dirname(pattern.partition("*")[0])
+    is_near = (is_inside(each, folder) or is_inside(folder, each) for each in statement.named)
+    is_given = not lister.bound.isdisjoint(statement.effects.scope.bindings)
+    return is_given or not statement.named or any(is_near)
 
 
 def _may_advance(uses: Uses, statement: Statement, name: str) -> bool:

@@ -4,6 +4,7 @@ import ast
 import functools
 from collections.abc import Collection, Iterable
 
+from ..observing import surroundings
 from ..observing.record import OUTPUTS, Record
 from ..observing.statements import Statement
 from ..observing.surroundings import Settings
@@ -14,7 +15,7 @@ from ..reading.code import of_function
 from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, overlap, root
-from ..snapshots import DEFINITION, MODULE, is_package, name_of
+from ..snapshots import DATA_SET, DEFINITION, MODULE, is_package, name_of
 from . import literals, settings, unseen
 from .saved import Saved
 from .steps import Level, Step
@@ -166,7 +167,8 @@ class Flow:
         """Note a step's inputs, and whether they were otherwise when it ran."""
         scope = visit.effects.scope
         paths = [*scope.paths, *map(name_of, scope.packages)]
-        runs_code = scope.code.calls or any(map(self._record.known.is_local, scope.code.imports))
+        calls = (c for c in scope.code.calls if (syntax.magic(c) or ["run"])[0] == "run")
+        runs_code = any(calls) or any(map(self._record.known.is_local, scope.code.imports))
         paths += [ENVIRONMENT] * bool(runs_code and ENVIRONMENT in self.names)
         for name, fields in stored.items():
             paths += [path.rpartition(".")[0] + HOLDER for path in fields] or [name]
@@ -185,12 +187,29 @@ class Flow:
             if version and not is_package(name):
                 visit.level = max(visit.level, version.level_at(path))
             elif version and version.level_at(path) is Level.DIFFERS:
-                visit.level = Level.DIFFERS
+                is_apart = name[1:-1] in scope.indirect and self._ignores(visit.effects, version)
+                visit.level = visit.level if is_apart else Level.DIFFERS
             if not version and seen:
                 visit.missing.append(name)
             if not (path.endswith(HOLDER) or are_alike(version and version.state, seen, rest)):
                 visit.level = Level.DIFFERS
                 visit.unlike.append(name)
+
+    def _ignores(self, effects: Effects, package: Version) -> bool:
+        """Whether a package differs only in fields that a statement's modules never name."""
+        fields: set[str] = set()
+        for write in package.value.writes[: package.done]:
+            own = write.step.code
+            paths = write.step.sets[1:] if write.step.sets else () if own.calls else own.stores
+            holders = (self.names.get(root(path)) for path in paths)
+            # A dict may be handed to a library whole.
+            is_known = paths and all(each and each.snapshot.kind != DATA_SET for each in holders)
+            if write.level is Level.DIFFERS and not is_known:
+                return False
+            fields.update(w for p in paths if write.level for w in p.split(".")[1:])
+        code = self._record.watch.editions.code(effects.scope.packages)
+        is_read = any(each.may_read(name) for each in code for name in fields)
+        return bool(fields) and not is_read and fields.isdisjoint(surroundings.words(effects))
 
     def _level_of(self, step: Step, visit: Visit, name: str) -> Level:
         """The level of one thing that a step makes."""

@@ -84,20 +84,25 @@ class Notebook:
     def _after_run_all(self, runs: list[Run]) -> list[Run]:
         """Go by the latest pass from the top that ran each cell known to be above the sweep's.
 
-        That shows the cells' order. If it went on to the sweep's cell, the older ones which it left
-        out are below.
+        That shows the cells' order. If it went from the very top to the sweep's cell, the older ones
+        which it left out are below.
         """
         cells = list(itertools.dropwhile(_only_imports, (run for run in runs if run.has_id)))
         history = [*(run for run in self._record.runs if run.has_id), self._own]
         starts = [at for at, run in enumerate(history) if cells and run.key == cells[0].key]
+        top = set(runs[: runs.index(cells[0])] if cells else ())
         for at in reversed(starts[1:]):
             passed, older = dict[str, int](), {run.key for run in history[:at]}
             while (run := history[at + len(passed)]).key not in passed and run.key != self._own.key:
                 passed[run.key] = self._index[run]
-            is_whole = run.key == self._own.key
+            first = next(each for each in runs if each.has_id)
+            is_from_top = first.key in (
+                each.key for each in history[max(0, at - len(top)) : at + 1]
+            )
+            is_whole = is_from_top and run.key == self._own.key
             above = {each.key for each in cells if not (is_whole and each in self.late)}
             if above & older <= passed.keys():
-                self._passed, top = passed, set(runs[: runs.index(cells[0])])
+                self._passed = passed
                 runs = [r for r in runs if r.key in passed or r.key not in older or r in top]
                 self.late = {each for each in self.late if each.key not in passed}
                 return sorted(runs, key=lambda r: -1 if r in top else self._position(r))
@@ -106,12 +111,18 @@ class Notebook:
     def _position(self, run: Run) -> int:
         return self._passed.get(run.key, self._index[self._cells[run.key][0]])
 
-    def may_lie_above(self, run: Run, reader: Run) -> bool:
-        """Whether a later cell may have been inserted above one that was then run again as it was."""
+    def may_lie_above(self, run: Run, statement: Statement) -> bool:
+        """Whether a later cell may have been inserted above a statement, which was run again for it."""
+        reader = statement.run
         own, others = self._cells.get(reader.key, []), self._cells.get(run.key, [])
         if not (run.has_id and others and own[1:]) or self._position(run) <= self._position(reader):
             return False
-        if self._index[others[0]] < self._passed.get(reader.key, -1):
+        if self._index[others[0]] < self._passed.get(reader.key, -1) or statement.code.imports:
+            return False
+        at = reader.statements.index(statement)
+        if any(
+            _digests(each) == _digests(statement) != {} for each in own[0].statements[at : at + 1]
+        ):
             return False
         since = self._record.runs[self._index[run] + 1 : self._index[reader] + 1]
         return run is others[-1] and not any(map(self._is_an_edit, since))
@@ -172,6 +183,10 @@ class Notebook:
                 if not is_package(name)
             )
         ]
+
+
+def _digests(statement: Statement) -> dict[str, int | None]:
+    return {name: each.digest if each else None for name, each in statement.made.items()}
 
 
 def _only_imports(run: Run) -> bool:

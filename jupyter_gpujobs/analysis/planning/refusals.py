@@ -20,6 +20,7 @@ from .saved import is_among, read_by
 from .steps import PlanError, Step
 from .values import Version
 
+_IN_PYTHON = {"env": "os.environ", "set_env": "os.environ", "cd": "os.chdir"}
 _RUN_ALL_ABOVE = (
     "To show the cells' order, run them all from the top, as Run All Above does, and then this one."
 )
@@ -58,6 +59,11 @@ class Refusals:
                 raise PlanError(
                     f"{needed} {step.quote()} to run again, but that reads a cell's result from "
                     f"{visit.output}. Assign that result to a variable.{self._or_keep(step)}"
+                )
+            if (magic := (syntax.magic(step.node) or [""])[0]) in _IN_PYTHON:
+                raise PlanError(
+                    f"{needed} the %{magic} on line {step.node.lineno} of {statement.run.label} to run "
+                    f"again, which a job cannot do. Write that with {_IN_PYTHON[magic]}."
                 )
             _refuse_stale(step, read_by(statement), visit.stale_files)
             if not statement.run.is_setup and (harm := self._harm(step)):
@@ -148,7 +154,7 @@ class Refusals:
             for name in flow.visits[step].unlike if statement else ():
                 assert statement
                 changer = self._timeline.changer(name, statement.serial)
-                if changer and notebook.may_lie_above(changer.run, statement.run):
+                if changer and notebook.may_lie_above(changer.run, statement):
                     raise PlanError(
                         f"{step.quote()} last ran after {changer.quote()}, which changed "
                         f"{name.strip('<>')}, but it first ran before that. {_RUN_ALL_ABOVE}"

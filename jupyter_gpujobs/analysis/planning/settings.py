@@ -4,16 +4,18 @@ A job starts with the kernel's, less what a trial set, or a branch that the job 
 """
 
 import ast
-import os
+import re
 from collections.abc import Collection, Iterator
 
 from ..observing import surroundings
 from ..observing.record import Record
 from ..observing.statements import Statement
 from ..observing.surroundings import Setting, Settings, Surroundings
-from ..reading import files
+from ..reading import files, syntax
 from ..reading.effects import ENVIRONMENT, Effects
 from ..snapshots import Has
+
+_SETS_VARIABLES = re.compile(r"environ(\.update|\.setdefault)?$|putenv|dotenv|^%(set_)?env$")
 
 
 def variables_read(record: Record, effects: Effects, names: Collection[str]) -> set[str]:
@@ -62,11 +64,17 @@ def _shape(statement: Statement) -> object:
 
 def _may_set(record: Record, statement: Statement, setting: Setting) -> bool:
     """Whether it may have given a setting the value that this had already."""
-    (library, name), actor = setting, statement.actor
+    library, actor = setting[0], statement.actor
     code = record.watch.editions.code(statement.effects.scope.packages)
     if library == ENVIRONMENT:
-        return any(name in each.keys_written for each in code)
+        codes = statement.effects.called
+        edits = (*(p for c in codes for p in c.edits), *map(_named_by, statement.effects.calls))
+        return any(map(_SETS_VARIABLES.search, edits)) or any(c.sets_environment for c in code)
     return bool(actor and library in actor.aims and (actor.sets or actor.stored or code))
+
+
+def _named_by(call: ast.Call) -> str:
+    return f"%{found[0]}" if (found := syntax.magic(call)) else syntax.dotted(call.func)
 
 
 def changes(
@@ -79,8 +87,9 @@ def changes(
     later = surroundings.now(then)
     if then.folder != later.folder and any(map(files.is_read_by, effects.calls)):
         yield "the working directory"
-    keys = {os.fsdecode(key) for key, _ in then.environment.items() ^ later.environment.items()}
-    wanted = {key: then.variable(key) for key in keys} | {k: v for (_, k), v in assigned.items()}
+    wanted = {key: then.variable(key) for key in then.unlike(later)} | {
+        k: v for (_, k), v in assigned.items()
+    }
     keys = {
         k for k, v in wanted.items() if v != later.variable(k) and (ENVIRONMENT, k) not in skipped
     }

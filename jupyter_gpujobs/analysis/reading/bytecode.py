@@ -23,6 +23,7 @@ _IMPORT_OPS = {
     *("STORE_FAST", "STORE_NAME", "STORE_DEREF", "MAKE_CELL", "COPY_FREE_VARS", "SWAP", "ROT_TWO"),
 }
 _READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_GLOBAL", "DELETE_NAME"}
+_READS_ANY = {"vars", "getattr", "__dict__", "asdict", "dir", "getmembers", "globals", "eval"}
 _ITEM_STORES = {"STORE_SUBSCR", "DELETE_SUBSCR"}
 _IMPORT, _EXTENDED = dis.opmap["IMPORT_NAME"], dis.EXTENDED_ARG
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
@@ -60,6 +61,13 @@ class CodeInfo:
         return frozenset(
             s.argval for steps in self._steps() for s in steps if s.opname in operations
         )
+
+    def may_read(self, name: str) -> bool:
+        """Whether it may read a variable, an attribute or a key of that name."""
+        if name in self.strings or not self.names.isdisjoint(_READS_ANY):
+            return True
+        steps = (step for each in self._steps(name) for step in each)
+        return any(each.argval == name and "STORE" not in each.opname for each in steps)
 
     @property
     def imports_by_text(self) -> bool:

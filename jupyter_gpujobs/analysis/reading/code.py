@@ -179,7 +179,7 @@ class Code:
             self.has_subscript |= isinstance(node, ast.Subscript)
             if isinstance(node, ast.Call):
                 self._call(node)
-            if found := syntax.magic(node):
+            if found := isinstance(node, ast.Call) and syntax.magic(node):
                 self._magic(*found)
             elif path := syntax.dotted(node):
                 if type(getattr(node, "ctx", None)) is ast.Store:

@@ -129,7 +129,10 @@ class Effects:
 
     def writes(self, call: ast.Call) -> bool:
         if found := syntax.magic(call):
-            return found[0] not in syntax.HARMLESS_MAGICS
+            return found[0] not in (
+                *syntax.HARMLESS_MAGICS,
+                "run",
+            )  # a job guards a script's writes
         if syntax.base(call) == "get_ipython" and syntax.callee(call) != "get_ipython":
             return True
         return self.saves(call) or bool(_ALSO_WRITE.fullmatch(self.scope.module_of(call)))

@@ -26,8 +26,10 @@ _JOINERS = {"os.path.join", "Path", "pathlib.Path", "str"}
 _TOOLS: dict[str, object] = {"os": os, "Path": pathlib.Path, "pathlib": pathlib, "str": str}
 LISTS = ("glob", "iglob", "rglob", "listdir", "scandir", "iterdir", "walk")
 _READS = re.compile(
-    r"(\w+_)?(load|read|open)(?!_state_dict)\w*|imread|genfromtxt|from_?file|" + "|".join(LISTS)
+    r"(\w+_)?(load|read|open)(?!_state_dict|s$)\w*|imread|genfromtxt|from_?file|" + "|".join(LISTS)
 )
+_MOVES = re.compile(r"mkdir|makedirs|rmdir|rmtree|unlink|move|copy(2|file|tree)|extractall|system")
+_MAY_MOVE = re.compile(r"remove|rename|replace|copy|symlink")  # which lists and tables have too
 FILE_NAME = re.compile(r"[\w~./\\: -]{0,250}\w\.[A-Za-z]\w{0,11}")
 _QUOTED_FILE_NAME = re.compile(rf"['\"]({FILE_NAME.pattern})['\"]".encode())
 Stamps = dict[str, tuple[int, int] | None]
@@ -95,6 +97,12 @@ def _beside(module: str, texts: Iterable[str]) -> Iterator[str]:
 def is_read_by(call: ast.Call) -> bool:
     """Whether a call goes by a name for reading a file or a folder."""
     return bool(_READS.fullmatch(syntax.callee(call)))
+
+
+def is_moved_by(call: ast.Call) -> bool:
+    """Whether a call goes by a name for changing what a folder holds."""
+    name, is_os = syntax.callee(call), syntax.base(call).startswith(("os.", "shutil."))
+    return bool(_MOVES.fullmatch(name) or (is_os and _MAY_MOVE.fullmatch(name)))
 
 
 def _value(node: ast.expr, values: dict[str, object]) -> object:

@@ -43,7 +43,8 @@ class Scope:
             self._enter(function, code.sure if syntax.blocks(code.node) else frozenset())
         for name in code.holders:
             self._bind(name)
-        self.packages |= definitions.imported_by(self.packages)
+        self.indirect = definitions.imported_by(self.packages) - self.packages
+        self.packages |= self.indirect
 
     def freeze(self, more: dict[str, Binding] | None = None) -> None:
         """Go by the values that it has met so far, and `more`, whatever becomes of their names."""
