@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from ..wording import listed, plural
 from .axes import training
-from .axes.landing import Axes, Landing
+from .axes.editing import Axes
+from .axes.landing import Landing
 from .axes.outline import outline
 from .axes.replicates import Replicates
 from .axes.survey import Survey
@@ -126,7 +127,7 @@ class Planner:
         landing, trained = Landing(survey, axes), training.trained(survey)
         replicates = Replicates(survey, landing, axes, trained)
         roots = {root(key) for key in axes.paths if key not in landing.in_body}
-        job = replace(job, steps=landing.steps(), more=job.more | roots)
+        job = replace(job, steps=landing.edits.steps(), more=job.more | roots)
         if not (needs := self._needs(timeline, job)):
             return None
         refusals = Refusals(record, needs, job, timeline)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..analysis.axes.landing import Axes
+from ..analysis.axes.editing import Axes
 from ..analysis.observing.statements import Run
 from ..analysis.observing.walking import Known, Walk
 from ..analysis.planner import CellPlan, Request

@@ -160,8 +160,8 @@ RIGHT = {
     ),
     "imports and sizes that are run again, after a later cell's changes": (
         "# options.py\nN = 1\n---\n#a\nimport options\nx = [1]\n---\n"
-        "#b\nimport options\nm = len(x)\n---\n#c\noptions.N, x = 5, [2]\n---\n#b\nimport options\nm = len(x)\n---\n"
-        "#s\n%%gpu_sweep n=[3]\noptions.N * n * m",
+        "#b\nimport options\nm = len(x)\n---\n#c\noptions.N, x = 5, [2]\n---\n"
+        "#b\nimport options\nm = len(x)\n---\n#s\n%%gpu_sweep n=[3]\noptions.N * n * m",
         [15],
     ),
     "folders that later lines have added to, and emptied": (

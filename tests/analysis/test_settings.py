@@ -50,6 +50,11 @@ RIGHT = {
         "%%gpu_sweep n=[2]\nos.getenv('FIXED') + os.getenv('SWEPT')",
         ["a2"],
     ),
+    "a hash seed, above a command": (
+        "n = 1\nos.environ['PYTHONHASHSEED'] = str(n)\n!echo 3 > hashed.txt\n"
+        "del os.environ['PYTHONHASHSEED']\n---\n%%gpu_sweep n=[2]\nint(open('hashed.txt').read()) * n",
+        [6],
+    ),
     "an edit above a reader": (
         READS.format("EDITED") + "#a\nos.environ['EDITED'] = 'a'\n---\n"
         "#b\nfrom EDITED import load\nx, y = load(1), 0\nz = os.getenv('EDITED')\n---\n"

@@ -2,38 +2,21 @@
 
 import ast
 import itertools
-from collections.abc import Collection
-from dataclasses import dataclass, field
 
-from ..instructions import alias
 from ..planning.steps import Level, PlanError, Step, set_call
 from ..reading import syntax
-from ..reading.code import Code, reader_of
-from ..reading.syntax import Function, overlap, root
+from ..reading.syntax import overlap, root
 from ..reading.uses import Use
-from ..snapshots import is_package, name_of
+from ..snapshots import name_of
 from . import origin, places, unread
 from .defaults import Default, Defaults, overwritten
 from .derived import Derived
+from .editing import Axes, Edits
 from .namesakes import Namesakes
 from .places import Site
 from .settings import Settings
 from .signatures import Signatures
 from .survey import Survey
-
-
-@dataclass
-class Axes:
-    """The keys of a sweep's configs."""
-
-    keys: list[str]
-    always: Collection[str]  # that every config has
-    ranges: Collection[str] = ()  # that were given as a `range`
-    paths: Collection[str] = ()  # the dotted ones that lead somewhere
-    texts: Collection[str] = ()  # the words in their values, and in the cell
-    words: dict[str, set[str]] = field(default_factory=dict)  # in each one's texts
-    functions: dict[str, tuple[Function, ...]] = field(default_factory=dict)  # among their values
-    plain_types: dict[str, set[type]] = field(default_factory=dict)  # if all are like numbers
 
 
 class Landing:
@@ -43,27 +26,17 @@ class Landing:
         self.variables: set[str] = set()  # the keys that the notebook or the cell assigns
         self.in_body: set[str] = set()  # those that the cell assigns, or whose holder it makes
         self.elsewhere: set[str] = set()  # those whose own variable or path is not to be set
-        self.signatures = Signatures(survey)
+        self.signatures, self.edits = Signatures(survey), Edits(survey, axes)
         self._survey, self._axes = survey, axes
         self._derived = Derived(survey, axes.keys)
         self._settings = Settings(survey, self.signatures, axes.keys)
         self._namesakes = Namesakes(survey, self.signatures)
-        self._after: dict[Step | None, list[Step]] = {}
-        self._anchors: dict[str, Step | None] = {}
         every = survey.influences
         self._is_looked_up = any(survey.effects(step).scope.looks_up for step in survey.job.body)
         self._reads_config = any(_reads_config(step) for step in every)
         self._has_flags = any("--" in text for step in every for text in _texts(survey, step))
         for key in sorted(axes.keys, key=lambda key: key.count(".")):
             self._land(key)
-
-    def steps(self) -> list[Step]:
-        """The notebook's steps, with those that set the axes."""
-        steps = self._survey.job.steps
-        return [
-            *self._after.get(None, ()),
-            *(s for each in steps for s in (each, *self._after.get(each, ()))),
-        ]
 
     def known_keys(self) -> set[str] | None:
         """The axes, and the variables that only the cell reads. None if the code reads its config."""
@@ -149,7 +122,7 @@ class Landing:
         self.said.append(f"{key} replaces {path}")
 
     def _on_site(self, key: str, place: Site) -> None:
-        self._fill(place, key)
+        self.edits.fill(place, key)
         self.said.append(f"{key} replaces the value in {place.quote()}")
 
     def _check_other_places(self, key: str) -> None:
@@ -172,27 +145,6 @@ class Landing:
         commands = (step for step in self._survey.job.body if "get_ipython" in step.code.reads)
         return any(True for _ in places.flags(commands, key))
 
-    def _set_after(self, step: Step | None, key: str, path: str) -> None:
-        anchor = (
-            step.node if step else ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
-        )
-        source = (step or self._survey.job.body[0]).source
-        new = Step(source, Code(syntax.statement(set_call(key, path), anchor)), sets=(key, path))
-        new.is_optional = key not in self._axes.always
-        new.functions = (*self._axes.functions.get(key, ()), *self._looked_up(key))
-        new.keys.add(key)
-        self._after.setdefault(step, []).append(new)
-        self._anchors[key] = step
-
-    def _looked_up(self, key: str) -> list[Function]:
-        """What stands for the variables that a `globals()[key]` above the cell may find."""
-        scopes = (self._survey.effects(step).scope for step in self._survey.job.steps)
-        if not any(each.looks_up and key in each.paths for each in scopes):
-            return []
-        words = self._axes.words.get(key, ())
-        names = (name for name in self._survey.flow.names if not is_package(name))
-        return [reader_of(n for n in names if any(f"_{word}_" in f"_{n}_" for word in words))]
-
     def _replace(self, defaults: list[Default], key: str, path: str) -> None:
         for each in defaults:
             if each.target == path or not self._edit_holder(each.step, each.node, key, path):
@@ -204,29 +156,8 @@ class Landing:
         """Give the value to what makes its holder. True if that has the last word on the field."""
         found, has_last_word = self._settings.places_to_edit(step, node, key, path)
         for place in found:
-            self._fill(place, key)
+            self.edits.fill(place, key)
         return has_last_word
-
-    def _fill(self, place: Site, key: str) -> None:
-        name = alias(key)
-
-        def value(old: ast.expr) -> ast.expr:
-            if key in self._axes.always:
-                return ast.Name(name, ast.Load())
-            lookup = ast.parse(f"globals().get({name!r})", mode="eval").body
-            assert isinstance(lookup, ast.Call)
-            syntax.located(lookup, place.shown)
-            lookup.args.append(old)
-            return lookup
-
-        if key not in self._axes.always and not place.value:
-            raise PlanError(
-                f"Only some configs have {key}, and {place.quote()} has no value for the rest. "
-                "Give it one."
-            )
-        place.fill(value)
-        place.step.keys.add(key)
-        place.step.level = Level.DIFFERS
 
     def _in_body(self, key: str, path: str) -> Defaults:
         """Replace the defaults of the sweep's own cell."""
@@ -239,18 +170,11 @@ class Landing:
         found.drop_decided(self._axes.keys)
         self._replace(found.found, key, path)
         self.in_body |= {key} if found.found else set()
-        self._in_expressions(self._survey.job.body, key)
+        self.edits.in_expressions(self._survey.job.body, key)
         self.said += [
             f"{key} replaces {each.quote()}" for each in found.found[-1:] if key == each.target
         ]
         return found
-
-    def _in_expressions(self, steps: list[Step], key: str) -> None:
-        """Replace the literal in `(key := 1)`, since the same line goes on to use it."""
-        for step in (step for step in steps if key in step.code.binds):
-            for node in (each for each in ast.walk(step.node) if isinstance(each, ast.NamedExpr)):
-                if node.target.id == key and syntax.is_literal(node.value):
-                    self._fill(Site(step, node, node.value), key)
 
     def _binders(self, key: str) -> list[Step]:
         """The notebook's steps that may give a variable a value of its own."""
@@ -306,8 +230,8 @@ class Landing:
             lambda step: not self._survey.follows(step, self._axes.keys, key), chosen[1:]
         )
         for step in chosen:
-            self._set_after(step, key, key)
-            self._in_expressions([step], key)
+            self.edits.set_after(step, key, key)
+            self.edits.in_expressions([step], key)
             chained = set(map(syntax.dotted, getattr(step.node, "targets", ())))
             others = sorted(chained - {"", *self._axes.keys}) if key in chained else []
             for other in (each for each in others if self._survey.reads(root(each))):
@@ -318,7 +242,7 @@ class Landing:
             if syntax.blocks(step.node) or key not in step.code.binds:
                 self._inside(step, key, key)
         if not chosen:
-            self._set_after(None, key, key)
+            self.edits.set_after(None, key, key)
         elif len(done) > 1:
             self.said.append(f"{key} replaces {chosen[0].quote()}")
         return chosen[0] if chosen else None
@@ -355,14 +279,14 @@ class Landing:
         if is_made:
             self.elsewhere |= {key} & {path}
         for each in [] if is_made else [setter, *later]:
-            self._set_after(each, key, first)
+            self.edits.set_after(each, key, first)
 
     def _on_path(self, key: str, path: str) -> Use:
         survey, name = self._survey, root(path)
         in_body = self._in_body(key, path)
         if name in self._axes.keys:
-            if name in self._anchors:
-                self._set_after(self._anchors[name], key, path)
+            if name in self.edits.anchors:
+                self.edits.set_after(self.edits.anchors[name], key, path)
         elif name in survey.flow.names and not in_body.are_sure:
             self._set_path(key, path)
         version = survey.flow.names.get(name)

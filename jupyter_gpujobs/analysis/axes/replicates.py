@@ -13,7 +13,8 @@ from ..reading.syntax import root
 from ..reading.uses import Use
 from ..snapshots import Has
 from . import training
-from .landing import Axes, Landing
+from .editing import Axes
+from .landing import Landing
 from .places import Site, mentions
 from .survey import Survey
 

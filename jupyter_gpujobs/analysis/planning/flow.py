@@ -4,10 +4,8 @@ import ast
 import functools
 from collections.abc import Collection, Iterable
 
-from ..observing import surroundings
 from ..observing.record import OUTPUTS, Record
 from ..observing.statements import Statement
-from ..observing.surroundings import Settings
 from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
 from ..reading import syntax
@@ -15,9 +13,10 @@ from ..reading.code import of_function
 from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, overlap, root
-from ..snapshots import DATA_SET, DEFINITION, MODULE, is_package, name_of
-from . import literals, settings, unseen
+from ..snapshots import DEFINITION, MODULE, is_package, name_of
+from . import literals, packages, unseen
 from .saved import Saved
+from .settings import Variables
 from .steps import Level, Step
 from .streams import Streams
 from .values import HOLDER, Value, Version, Visit, Write
@@ -44,7 +43,7 @@ class Flow:
         self.ties, self.streams = Ties(), Streams(record)
         self.saved = Saved(record)
         self.kept: set[str] = set()  # those of `kept` whose last binder has been passed
-        self._variables: Settings = {}  # of the environment, as the steps so far have set them
+        self._variables = Variables(record)
         self._shows_otherwise = False  # a cell so far has another result under Run All
 
     def run(self, steps: list[Step]) -> "Flow":
@@ -103,8 +102,8 @@ class Flow:
             visit.inputs = {path if step.is_optional else path.rpartition(".")[0] + HOLDER: old}
             self._write(name, Write(step, (path,), Level.DIFFERS, True), old.state, step.functions)
             homes = {*old.snapshot.packages, root(old.snapshot.home)} - {""}
-            packages = map(name_of, homes) if old.snapshot.kind in (MODULE, DEFINITION) else ()
-            for other in {*self.ties[name], *packages}:
+            owners = map(name_of, homes) if old.snapshot.kind in (MODULE, DEFINITION) else ()
+            for other in {*self.ties[name], *owners}:
                 self._could_write(other, Write(step, (other,), Level.DIFFERS, False))
         return visit
 
@@ -118,7 +117,7 @@ class Flow:
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
         self._read(visit, statement, stored)
         if self._is_run_all:
-            self._follow_variables(visit, statement)
+            self._variables.follow(visit, statement)
             changed = self._timeline.changed_files(statement)
             visit.edited = self._timeline.edited_module(statement)
             visit.edited = visit.edited or self.saved.edited(statement, effects, changed)
@@ -143,14 +142,6 @@ class Flow:
         self._shows_otherwise |= is_shown and visit.level is Level.DIFFERS
         return visit
 
-    def _follow_variables(self, visit: Visit, statement: Statement) -> None:
-        visit.variables, then = self._variables, statement.surroundings
-        stale = [k for (_, k), v in visit.variables.items() if then and then.variable(k) != v]
-        if stale and settings.variables_read(self._record, visit.effects, stale):
-            visit.level = Level.DIFFERS
-        if own := {k: v for k, (_, v) in statement.settings.items() if k[0] == ENVIRONMENT}:
-            self._variables = self._variables | own
-
     def _stored(
         self, step: Step, scope: Scope, name: str, after: dict[str, State | None]
     ) -> tuple[str, ...]:
@@ -167,9 +158,9 @@ class Flow:
         """Note a step's inputs, and whether they were otherwise when it ran."""
         scope = visit.effects.scope
         paths = [*scope.paths, *map(name_of, scope.packages)]
-        calls = (c for c in scope.code.calls if (syntax.magic(c) or ["run"])[0] == "run")
-        runs_code = any(calls) or any(map(self._record.known.is_local, scope.code.imports))
-        paths += [ENVIRONMENT] * bool(runs_code and ENVIRONMENT in self.names)
+        paths += [ENVIRONMENT] * (
+            ENVIRONMENT in self.names and packages.runs_code(self._record, scope.code)
+        )
         for name, fields in stored.items():
             paths += [path.rpartition(".")[0] + HOLDER for path in fields] or [name]
             paths += fields if scope.code.has_branch else ()  # which may keep their old values
@@ -187,29 +178,15 @@ class Flow:
             if version and not is_package(name):
                 visit.level = max(visit.level, version.level_at(path))
             elif version and version.level_at(path) is Level.DIFFERS:
-                is_apart = name[1:-1] in scope.indirect and self._ignores(visit.effects, version)
+                is_apart = name[1:-1] in scope.indirect and packages.ignores(
+                    self._record, visit.effects, version, self.names
+                )
                 visit.level = visit.level if is_apart else Level.DIFFERS
             if not version and seen:
                 visit.missing.append(name)
             if not (path.endswith(HOLDER) or are_alike(version and version.state, seen, rest)):
                 visit.level = Level.DIFFERS
                 visit.unlike.append(name)
-
-    def _ignores(self, effects: Effects, package: Version) -> bool:
-        """Whether a package differs only in fields that a statement's modules never name."""
-        fields: set[str] = set()
-        for write in package.value.writes[: package.done]:
-            own = write.step.code
-            paths = write.step.sets[1:] if write.step.sets else () if own.calls else own.stores
-            holders = (self.names.get(root(path)) for path in paths)
-            # A dict may be handed to a library whole.
-            is_known = paths and all(each and each.snapshot.kind != DATA_SET for each in holders)
-            if write.level is Level.DIFFERS and not is_known:
-                return False
-            fields.update(w for p in paths if write.level for w in p.split(".")[1:])
-        code = self._record.watch.editions.code(effects.scope.packages)
-        is_read = any(each.may_read(name) for each in code for name in fields)
-        return bool(fields) and not is_read and fields.isdisjoint(surroundings.words(effects))
 
     def _level_of(self, step: Step, visit: Visit, name: str) -> Level:
         """The level of one thing that a step makes."""
@@ -292,8 +269,7 @@ class Flow:
             differs = functools.partial(_differs, visit)
             found |= unseen.within_reach(effects, differs, had_no_items, statement.made)
         if visit.level is Level.DIFFERS:  # a module may compute with another's settings on import
-            loaded = {*code.imports, *self._record.definitions.imported_by(code.imports)}
-            found |= {name_of(each) for each in loaded if self._record.known.is_local(each)}
+            found |= packages.loaded_by(self._record, code)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
         # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
         made = {each.identity for each in statement.made.values() if each and code.calls} - {0}

@@ -14,11 +14,29 @@ from ..observing.surroundings import Setting, Settings, Surroundings
 from ..reading import files, syntax
 from ..reading.effects import ENVIRONMENT, Effects
 from ..snapshots import Has
+from .steps import Level
+from .values import Visit
 
 _SETS_VARIABLES = re.compile(r"environ(\.update|\.setdefault)?$|putenv|dotenv|^%(set_)?env$")
 
 
-def variables_read(record: Record, effects: Effects, names: Collection[str]) -> set[str]:
+class Variables:
+    """Follows the environment from one step to the next."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._assigned: Settings = {}
+
+    def follow(self, visit: Visit, statement: Statement) -> None:
+        visit.variables, then = self._assigned, statement.surroundings
+        stale = [k for (_, k), v in visit.variables.items() if then and then.variable(k) != v]
+        if stale and _variables_read(self._record, visit.effects, stale):
+            visit.level = Level.DIFFERS
+        if own := {k: v for k, (_, v) in statement.settings.items() if k[0] == ENVIRONMENT}:
+            self._assigned = self._assigned | own
+
+
+def _variables_read(record: Record, effects: Effects, names: Collection[str]) -> set[str]:
     """Those of the environment's that a statement, or a local module that it uses, may read."""
     code = record.watch.editions.code(effects.scope.packages) if names else []
     readers = (each for each in code if each.names & {"environ", "getenv"})
@@ -54,7 +72,7 @@ def undone(
                 found.setdefault(key, (before, not twin))
     # A variable that only libraries read stays, as it may be what keeps one offline.
     names = {name for library, name in found if library == ENVIRONMENT}
-    names -= {name for effects in read for name in variables_read(record, effects, names)}
+    names -= {name for effects in read for name in _variables_read(record, effects, names)}
     return {key: value for key, (value, _) in found.items() if key[1] not in names}
 
 
@@ -93,7 +111,7 @@ def changes(
     keys = {
         k for k, v in wanted.items() if v != later.variable(k) and (ENVIRONMENT, k) not in skipped
     }
-    read = variables_read(
+    read = _variables_read(
         record, effects, keys if effects.calls or not effects.scope.code.imports else ()
     )
     yield from (f"the environment variable {key}" for key in sorted(read))

@@ -267,7 +267,8 @@ class Effects:
                 paths += self._changed_by(call, call in code.discarded, by_libraries)
         for path in paths:
             yield from self._tracer.sources(code, path)
-            yield ENVIRONMENT * ("environ" in path.split("."))
+            # Seeding helpers set the hash seed, which comes too late to change this process.
+            yield ENVIRONMENT * ("environ" in path.split(".") and "PYTHONHASHSEED" not in path)
         yield from code.binds if code is not self.scope.code else ()
 
     def _changed_by(self, call: ast.Call, is_discarded: bool, by_libraries: bool) -> Iterator[str]:
