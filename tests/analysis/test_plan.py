@@ -177,6 +177,29 @@ RIGHT = {
         "%%gpu_sweep rates.LR=[3]\nx * rates.LR",
         [6],
     ),
+    "a script that reads a module's swept field": (
+        "# sizes.py\nN = 1\n---\n# prepares.py\nimport sizes\nx = sizes.N * 2\n---\n"
+        "import sizes\n%run prepares.py\n---\n%%gpu_sweep sizes.N=[3]\nx, -sizes.N",
+        [(6, -3)],
+    ),
+    "fields that a module reads through a text, and through a callback": (
+        "# opts.py\nA = B = 1\n---\n# reads_opts.py\nimport opts\n"
+        "def name(): return '{o.A}'.format(o=opts)\n---\n# calls_back.py\nimport opts\n"
+        "def get(f): return f(opts)\n---\nimport opts, reads_opts, calls_back\n"
+        "a = reads_opts.name()\n---\n%%gpu_sweep opts.A=[3]\na, calls_back.get(lambda o: o.B)",
+        [("3", 1)],
+    ),
+    "commands that make a swept folder, and name another field": (
+        "c = {'lr': 1, 'to': 'copy.txt'}\nout = f\"made/{c['lr']}\"\n!mkdir -p {out}\n"
+        "!echo 4 > {c['to']}\nx = int(open(c['to']).read())\n---\n"
+        "%%gpu_sweep c.lr=[2]\nos.path.isdir(out), x * c['lr']",
+        [(True, 8)],
+    ),
+    "a conditional expression beside a read": (
+        "# one.py\n1\n---\nx = int(open('one.py' if os else 'two.py').read())\n---\n"
+        "%%gpu_sweep n=[2]\nx * n",
+        [2],
+    ),
     "a look at an item that draws only for the swept value": (
         "import random\nrandom.seed(0)\nk = 0\nclass Data:\n"
         "    def __getitem__(s, i): return i + (random.random() if k else 0)\ndata = Data()\n---\n"
@@ -477,6 +500,17 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 SHARDS = "for i in range(n): open(f'shards/{i}.txt', 'w').close()\n---\n"
 REFUSED = {
+    **{
+        f"a script that has computed with {axis}": (
+            f"# computes.py\n{text}\n---\n%run computes.py\n---\n%%gpu_sweep {axis}=[3]\n-{axis}",
+            ["computes.py uses its own"],
+        )
+        for axis, text in {
+            "LR": "LR = 1\nSTEP = LR * 2",
+            "N": "N = 1\ndef fit(): return N",
+            "C.lr": "class C:\n    lr = 1\n    step = lr * 2",
+        }.items()
+    },
     "a new cell, after only the one cell above it was run again": (
         "#top\nimport math\n---\n#a\nx = [4]\n---\n#s\nx[0]\n---\n#new\nx = [2]\n---\n#a\nx = [4]\n---\n"
         "#s\n%%gpu_sweep n=[3]\nx[0] * n",

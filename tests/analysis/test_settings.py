@@ -51,7 +51,7 @@ RIGHT = {
         ["a2"],
     ),
     "a hash seed, above a command": (
-        "n = 1\nos.environ['PYTHONHASHSEED'] = str(n)\n!echo 3 > hashed.txt\n"
+        "n = 1\nos.environ['PYTHONHASHSEED'] = str(n)\nif os.path.curdir:\n    !echo 3 > hashed.txt\n"
         "del os.environ['PYTHONHASHSEED']\n---\n%%gpu_sweep n=[2]\nint(open('hashed.txt').read()) * n",
         [6],
     ),

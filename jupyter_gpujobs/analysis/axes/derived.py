@@ -16,6 +16,8 @@ from ..reading.syntax import Source, leaf, overlap, root
 from ..snapshots import variables
 from .survey import Survey, resolve
 
+_SCRIPTS = (".py", ".ipynb")
+
 
 class Derived:
     def __init__(self, survey: Survey, keys: Collection[str]) -> None:
@@ -23,6 +25,7 @@ class Derived:
 
     def refuse(self, key: str, path: str, step: Step, maker: Any) -> None:
         """Raise if a path is set too late, after that step, which called `maker` for its holder."""
+        self._refuse_scripted(key, path, step)
         for source, node in (*self._on_import(path), *self._by_maker(path, step, maker)):
             self.refuse_line(key, source, node)
 
@@ -38,8 +41,28 @@ class Derived:
         targets = {leaf(each) for each, _ in syntax.assignments(node)}
         return bool(targets) and targets <= {leaf(each) for each in self._keys if each != key}
 
+    def _refuse_scripted(self, key: str, path: str, step: Step) -> None:
+        """Raise if a `%run` has made it, and the script has computed with its own."""
+        named = step.statement.named if step.statement and step.code.runs_script else []
+        is_shared = "." in path or any(text.startswith("-i") for text in step.code.strings)
+        for file in (Path(each + end) for each in named for end in ("", ".py")):
+            text = (
+                file.read_text("utf-8", "replace")
+                if file.suffix in _SCRIPTS and file.is_file()
+                else ""
+            )
+            codes = [Code(node) for node in syntax.parsed(text).body]
+            codes += [] if is_shared else [of_function(f) for each in codes for f in each.functions]
+            is_read = any(leaf(path) == leaf(read) for each in codes for read in each.mentions)
+            if is_read or (file.suffix == ".ipynb" and text.count(leaf(path)) > 1):
+                raise PlanError(
+                    f"{key} is swept, but {file.name} uses its own, which would keep its value. Move "
+                    f"the code that uses {path} to a cell, or give the script its value as an argument."
+                )
+
     def refuse_imported(self, key: str, step: Step) -> None:
         """Raise if a variable was imported from a module of the user's, whose code has its own."""
+        self._refuse_scripted(key, key, step)
         if not (isinstance(node := step.node, ast.ImportFrom) and (home := node.module)):
             return
         name = next((each.name for each in node.names if each.asname == key), key)

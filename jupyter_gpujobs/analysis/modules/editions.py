@@ -81,6 +81,8 @@ class Editions:
     def imported_by(self, packages: set[str]) -> set[str]:
         """The local packages that those import, directly or not, and whose state they may so use."""
         found, every = set[str](), self._packages.keys()
+        if ANY in packages:
+            return set(every)
         for name in (pending := [*every & packages] if len(every) > 1 else []):
             if name not in self._imports:
                 self._imports[name] = _imported_by(self.code([name]))

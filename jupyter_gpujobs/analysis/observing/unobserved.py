@@ -4,7 +4,7 @@ import ast
 import os
 
 from .. import generators
-from ..reading import files, syntax
+from ..reading import files
 from ..reading.code import Code
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
@@ -50,5 +50,4 @@ def adopt(record: Record, cells: list[tuple[Run, Source, list[ast.stmt]]]) -> No
 
 
 def _binds_unnamed(code: Code) -> bool:
-    runs_script = any((syntax.magic(call) or [""])[0] == "run" for call in code.calls)
-    return runs_script or (code.binds_unnamed and bool(code.imports))
+    return code.runs_script or (code.binds_unnamed and bool(code.imports))

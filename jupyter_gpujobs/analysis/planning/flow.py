@@ -149,7 +149,12 @@ class Flow:
         paths = tuple(sorted(path for path in step.code.stores if root(path) == name))
         old = self.names.get(name)
         state = after.get(name, old and old.state)
-        if not state or name in scope.paths or step.code.has_loop:
+        if (
+            not state
+            or name in scope.paths
+            or step.code.has_loop
+            or any("environ" in p for p in paths)
+        ):
             return ()
         is_exact = all(path.partition(".")[2] in state.snapshot.fields for path in paths)
         return paths if is_exact or state.snapshot.kind == MODULE else ()

@@ -3,12 +3,14 @@
 from ..observing import surroundings
 from ..observing.record import Record
 from ..reading import syntax
-from ..reading.code import Code
+from ..reading.code import Code, of_function
 from ..reading.effects import Effects
 from ..reading.syntax import root
 from ..snapshots import DATA_SET, name_of
 from .steps import Level
 from .values import Version
+
+_RUNNERS = {"run", "bash", "sh", "script", "sx", "system"}  # magics
 
 
 def loaded_by(record: Record, code: Code) -> set[str]:
@@ -19,8 +21,9 @@ def loaded_by(record: Record, code: Code) -> set[str]:
 
 def runs_code(record: Record, code: Code) -> bool:
     """Whether it calls or imports anything that may read the environment."""
-    calls = (call for call in code.calls if (syntax.magic(call) or ["run"])[0] == "run")
-    return any(calls) or any(map(record.known.is_local, code.imports))
+    calls = (call for call in code.calls if (syntax.magic(call) or ["run"])[0] in _RUNNERS)
+    names_it = any("environ" in path for path in code.reads)
+    return names_it or any(calls) or any(map(record.known.is_local, code.imports))
 
 
 def ignores(record: Record, effects: Effects, package: Version, names: dict[str, Version]) -> bool:
@@ -37,4 +40,6 @@ def ignores(record: Record, effects: Effects, package: Version, names: dict[str,
         fields.update(w for p in paths if write.level for w in p.split(".")[1:])
     code = record.watch.editions.code(effects.scope.packages)
     is_read = any(each.may_read(name) for each in code for name in fields)
-    return bool(fields) and not is_read and fields.isdisjoint(surroundings.words(effects))
+    called_back = (path for each in effects.scope.functions for path in of_function(each).mentions)
+    words = surroundings.words(effects).union(*(path.split(".") for path in called_back))
+    return bool(fields) and not is_read and fields.isdisjoint(words)

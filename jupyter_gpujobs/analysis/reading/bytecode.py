@@ -64,7 +64,8 @@ class CodeInfo:
 
     def may_read(self, name: str) -> bool:
         """Whether it may read a variable, an attribute or a key of that name."""
-        if name in self.strings or not self.names.isdisjoint(_READS_ANY):
+        is_field = any(f".{name}" in text for text in self.strings if "{" in text)
+        if is_field or name in self.strings or not self.names.isdisjoint(_READS_ANY):
             return True
         steps = (step for each in self._steps(name) for step in each)
         return any(each.argval == name and "STORE" not in each.opname for each in steps)

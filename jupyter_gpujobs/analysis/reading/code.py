@@ -12,6 +12,7 @@ from .syntax import Function, Source, root
 
 _FIELD = re.compile(r"\{[^{}]*\}|[$@]\w+")  # in a shell command, or a DataFrame's query
 _PATH = re.compile(r"[^\W\d][\w.]*")
+_KEY = re.compile(r"""\[['"](\w+)['"]\]""")
 _LOOKUPS = {"globals", "locals", "eval", "exec"}
 _RUNS_CODE = {"timeit", "prun", "lprun", "mprun", "memit", "debug"}  # magics
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -70,6 +71,10 @@ class Code:
         calls = (syntax.dotted(call.func) for call in self.calls)
         is_simple = not (self.stores or self.edits or self.has_loop)
         return is_simple and all(each in PURE or each.endswith("dataclass") for each in calls)
+
+    @property
+    def runs_script(self) -> bool:
+        return any((syntax.magic(call) or [""])[0] == "run" for call in self.calls)
 
     @property
     def strings(self) -> list[str]:
@@ -241,7 +246,7 @@ class Code:
         elif "get_ipython" in self.reads or any(
             syntax.callee(each) in ("query", "eval") for each in self.calls
         ):
-            words = _PATH.findall(" ".join(_FIELD.findall(text)))
+            words = _PATH.findall(_KEY.sub(r".\1", " ".join(_FIELD.findall(text))))
         self.reads = dict.fromkeys(words, frozenset[str]()) | self.reads
 
 

@@ -134,7 +134,7 @@ class Effects:
                 "run",
             )  # a job guards a script's writes
         if syntax.base(call) == "get_ipython" and syntax.callee(call) != "get_ipython":
-            return True
+            return not _makes_a_folder(call)
         return self.saves(call) or bool(_ALSO_WRITE.fullmatch(self.scope.module_of(call)))
 
     def saves(self, call: ast.Call) -> bool:
@@ -266,9 +266,10 @@ class Effects:
             if not self.scope.callees(call):
                 paths += self._changed_by(call, call in code.discarded, by_libraries)
         for path in paths:
-            yield from self._tracer.sources(code, path)
-            # Seeding helpers set the hash seed, which comes too late to change this process.
-            yield ENVIRONMENT * ("environ" in path.split(".") and "PYTHONHASHSEED" not in path)
+            if "environ" not in path.split("."):
+                yield from self._tracer.sources(code, path)
+            elif "PYTHONHASHSEED" not in path:  # which comes too late to change this process
+                yield ENVIRONMENT
         yield from code.binds if code is not self.scope.code else ()
 
     def _changed_by(self, call: ast.Call, is_discarded: bool, by_libraries: bool) -> Iterator[str]:
@@ -278,6 +279,7 @@ class Effects:
             "chdir",
         ):
             yield ENVIRONMENT
+        yield SYSTEM * _makes_a_folder(call)
         if self.shows(call, is_discarded) or self.seeded_by(call) or self.writes(call):
             return
         yield from (syntax.base(each.value) for each in call.keywords if each.arg == "out")
@@ -300,6 +302,12 @@ def _may_change(callee: str) -> bool:
     return callee in others or any(
         each.fullmatch(callee) for each in (_CHANGES, _CHANGES_ARGUMENTS)
     )
+
+
+def _makes_a_folder(call: ast.Call) -> bool:
+    """Whether it is a `!mkdir -p` line, which harms nothing if it runs again."""
+    line = str(getattr(call.args[0], "value", "")) if call.args else ""
+    return syntax.callee(call) == "system" and bool(re.fullmatch(r"\s*mkdir -p [^;&|<>`]+", line))
 
 
 def _has_copy_option(call: ast.Call) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from ...store.patterns import ANY
 from ..snapshots import DEFINITION, MODULE, Snapshot, name_of
 from . import syntax
 from .code import Code, Definitions, of_function
@@ -43,6 +44,8 @@ class Scope:
             self._enter(function, code.sure if syntax.blocks(code.node) else frozenset())
         for name in code.holders:
             self._bind(name)
+        if code.binds_unnamed and code.runs_script:
+            self.packages |= definitions.imported_by({ANY})
         self.indirect = definitions.imported_by(self.packages) - self.packages
         self.packages |= self.indirect
 

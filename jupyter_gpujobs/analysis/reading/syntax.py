@@ -191,7 +191,7 @@ def named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
 
 def blocks(node: ast.AST) -> list[list[ast.stmt]]:
     """The lists of statements directly inside an `if`, a loop, a `with` or a `try`."""
-    if isinstance(node, DEFINITIONS):
+    if isinstance(node, (*DEFINITIONS, ast.expr)):
         return []
     clauses = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
     found = [getattr(node, "body", []), *(each.body for each in clauses)]
