@@ -123,7 +123,7 @@ class Flow:
             visit.edited = visit.edited or self.saved.edited(statement, effects, changed)
             if visit.edited or self.saved.may_reach(statement, effects):
                 visit.level = Level.DIFFERS
-            if step in self._again:
+            if step in self._again or visit.level is Level.DIFFERS:
                 visit.stale_files = self.saved.stale
         is_kept = not self.kept.isdisjoint(after)
         if self._is_run_all:

@@ -39,14 +39,24 @@ class Needs:
         # Each with a name that needs it.
         self.again: dict[Step, str] = dict.fromkeys([*job.marked, *job.for_modules], "")
         self.remade: set[tuple[str, Step | None]] = set()  # values, by name and binder
+        self._follow()
         while True:
             known = len(self.again), len(self.remade)
-            self.flow = Flow(record, timeline, set(self.again), job.kept, is_run_all=job.is_run_all)
-            self.body = Body(self.flow.run(job.steps), job.body, record.definitions, job.more)
             self.copies: dict[Step | None, dict[str, Version]] = {}  # None stands for the body
             self._meet_all()
-            if known == (len(self.again), len(self.remade)) and not self._mark_set_order():
-                break
+            new = [self.flow.visits[step] for step in list(self.again)[known[0] :]]
+            if known == (len(self.again), len(self.remade)):
+                if not self._mark_set_order():
+                    break
+            # That a step runs again is no news to the flow if it differs anyway, and draws nothing.
+            elif all(each.level is Level.DIFFERS and not each.start.draws for each in new):
+                continue
+            self._follow()
+
+    def _follow(self) -> None:
+        record, job = self._record, self._job
+        self.flow = Flow(record, self._timeline, set(self.again), job.kept, is_run_all=job.is_run_all)
+        self.body = Body(self.flow.run(job.steps), job.body, record.definitions, job.more)
 
     def _mark_set_order(self) -> bool:
         """If a job goes through a set, mark the steps that did so in the kernel. True if any is new."""
