@@ -171,9 +171,8 @@ class Package:
                 if now == self._first:
                     return []
             return [each for each, was in zip(now, self._first, strict=False) if each is not was]
-        below = [n for n in list(sys.modules) if n.startswith(f"{self.name}.")] * (
-            "__path__" in top
-        )
+        others = list(sys.modules) if "__path__" in top else []
+        below = [name for name in others if name.startswith(f"{self.name}.")]
         return [
             (name, value)
             for module in (self.name, *below)

@@ -1,6 +1,7 @@
 """Which text of each local module the kernel has run, since a job runs what is on disk at launch."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 from collections.abc import Iterable
@@ -34,6 +35,7 @@ class Editions:
         self._packages: dict[str, set[str]] = {}  # with their files
         self._imports: dict[str, set[str]] = {}  # by package
         self._code: dict[str, list[CodeInfo]] = {}
+        self._below = functools.cache(self._find_below)
         self._read: list[tuple[str, files.Stamps]] = []  # by a package, while it was imported
 
     def add(self, module: str, path: str, is_observed: bool) -> None:
@@ -46,6 +48,7 @@ class Editions:
         self._packages.setdefault(root(module), set()).add(path)
         self._imports.pop(root(module), None)
         self._code.pop(root(module), None)
+        self._below.cache_clear()
 
     def edited(self) -> dict[str, bool]:
         """Whether each module's file differs from its last load, in the order of first imports."""
@@ -65,6 +68,7 @@ class Editions:
         found |= {name: path for name, read in self._read for path in sorted(files.changed(read))}
         if found:
             self._imports, self._code = {}, {}
+            self._below.cache_clear()
         for package in sorted(self._packages) if found else ():
             if edited := self.imported_by({package}) & found.keys():
                 found.setdefault(package, found[min(edited)])
@@ -80,15 +84,18 @@ class Editions:
 
     def imported_by(self, packages: set[str]) -> set[str]:
         """The local packages that those import, directly or not, and whose state they may so use."""
-        found, every = set[str](), self._packages.keys()
+        every = self._packages.keys()
         if ANY in packages:
             return set(every)
-        for name in (pending := [*every & packages] if len(every) > 1 else []):
+        return set().union(*map(self._below, every & packages)) if len(every) > 1 else set()
+
+    def _find_below(self, package: str) -> set[str]:
+        found, every = set[str](), self._packages.keys()
+        for name in (pending := [package]):
             if name not in self._imports:
                 self._imports[name] = _imported_by(self.code([name]))
-            pending += (
-                new := (every if ANY in (own := self._imports[name]) else every & own) - found
-            )
+            own = self._imports[name]
+            pending += (new := (every if ANY in own else every & own) - found)
             found |= new
         return found
 

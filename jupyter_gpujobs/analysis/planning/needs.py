@@ -55,7 +55,9 @@ class Needs:
 
     def _follow(self) -> None:
         record, job = self._record, self._job
-        self.flow = Flow(record, self._timeline, set(self.again), job.kept, is_run_all=job.is_run_all)
+        self.flow = Flow(
+            record, self._timeline, set(self.again), job.kept, is_run_all=job.is_run_all
+        )
         self.body = Body(self.flow.run(job.steps), job.body, record.definitions, job.more)
 
     def _mark_set_order(self) -> bool:
