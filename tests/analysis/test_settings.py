@@ -55,6 +55,11 @@ RIGHT = {
         "del os.environ['PYTHONHASHSEED']\n---\n%%gpu_sweep n=[2]\nint(open('hashed.txt').read()) * n",
         [6],
     ),
+    "a swept one that a later line overrides": (
+        "n = 1\nos.environ['LAST'] = str(n)\nos.environ['LAST'] = 'b'\n---\n"
+        "%%gpu_sweep n=[2]\nos.getenv('LAST') * n",
+        ["bb"],
+    ),
     "an edit above a reader": (
         READS.format("EDITED") + "#a\nos.environ['EDITED'] = 'a'\n---\n"
         "#b\nfrom EDITED import load\nx, y = load(1), 0\nz = os.getenv('EDITED')\n---\n"

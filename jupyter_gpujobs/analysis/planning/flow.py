@@ -10,7 +10,7 @@ from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
 from ..reading import syntax
 from ..reading.code import of_function
-from ..reading.effects import ENVIRONMENT, Effects
+from ..reading.effects import ENVIRONMENT, Effects, is_hash_seed
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, overlap, root
 from ..snapshots import DEFINITION, MODULE, is_package, name_of
@@ -149,12 +149,7 @@ class Flow:
         paths = tuple(sorted(path for path in step.code.stores if root(path) == name))
         old = self.names.get(name)
         state = after.get(name, old and old.state)
-        if (
-            not state
-            or name in scope.paths
-            or step.code.has_loop
-            or any("environ" in p for p in paths)
-        ):
+        if not state or name in scope.paths or step.code.has_loop or any(map(is_hash_seed, paths)):
             return ()
         is_exact = all(path.partition(".")[2] in state.snapshot.fields for path in paths)
         return paths if is_exact or state.snapshot.kind == MODULE else ()

@@ -268,7 +268,7 @@ class Effects:
         for path in paths:
             if "environ" not in path.split("."):
                 yield from self._tracer.sources(code, path)
-            elif "PYTHONHASHSEED" not in path:  # which comes too late to change this process
+            elif not is_hash_seed(path):
                 yield ENVIRONMENT
         yield from code.binds if code is not self.scope.code else ()
 
@@ -302,6 +302,11 @@ def _may_change(callee: str) -> bool:
     return callee in others or any(
         each.fullmatch(callee) for each in (_CHANGES, _CHANGES_ARGUMENTS)
     )
+
+
+def is_hash_seed(path: str) -> bool:
+    """Seeding helpers set that variable, though by then it can change nothing in this process."""
+    return path.endswith("environ.PYTHONHASHSEED")
 
 
 def _makes_a_folder(call: ast.Call) -> bool:
