@@ -244,7 +244,7 @@ def _mark(number: int, before: ast.stmt) -> ast.stmt:
 
 def untimed(node: ast.stmt, shell: Any) -> ast.stmt:
     """A statement with the code of each `%time` line in place of that line."""
-    if not any((syntax.magic(each) or [""])[0] == "time" for each in ast.walk(node)):
+    if not any(syntax.magic_name(each) == "time" for each in ast.walk(node)):
         return node
     found: ast.stmt = _Untimer(shell).visit(copy.deepcopy(node))
     return found

@@ -51,7 +51,9 @@ class Settings:
             own = [each.value for each in places.written(step, leaf(path), self._signatures)]
             is_copy = is_bound and had_it and name in map(root, step.code.reads)
             effects = self._survey.effects(step)
-            if _only_updates(effects, path, own if is_copy else [], is_bound) or _tests(step, path):
+            if _only_updates(
+                effects, path, own if is_copy else [], is_bound
+            ) or _tests_before_assigning(step, path):
                 later.clear()  # they keep what it has worked out
                 continue
             lines = (syntax.assignments(node) for node in syntax.flattened([step.node]))
@@ -252,7 +254,7 @@ def _chain(node: ast.AST | None) -> Iterator[ast.Call]:
         node = getattr(node.func, "value", None)
 
 
-def _tests(step: Step, path: str) -> bool:
+def _tests_before_assigning(step: Step, path: str) -> bool:
     """Whether it looks at the field before it assigns that, as `if cfg.k is None: cfg.k = n` does."""
     tested = ast.walk(step.node.test) if isinstance(step.node, ast.If) else ()
     return path in step.code.stores and path in map(syntax.dotted, tested)

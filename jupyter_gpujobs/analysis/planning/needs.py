@@ -81,7 +81,9 @@ class Needs:
     @functools.cached_property
     def undone(self) -> Settings:
         """The settings that a job starts with in place of the kernel's."""
-        visits = {s.statement: v for s, v in self.flow.visits.items() if s.statement}
+        if not self._job.is_run_all:
+            return {}
+        kept = {step.statement for step in self.flow.visits if step.statement}
         again = {s.statement: self.flow.visits[s] for s in self.again if s.statement}
         open_ = {
             statement
@@ -89,7 +91,7 @@ class Needs:
             if visit.level is Level.DIFFERS and any(c.has_branch for c in visit.effects.called)
         }
         read = [*self.body.effects.values(), *(visit.effects for visit in again.values())]
-        return settings.undone(self._record, visits, open_, read) if self._job.is_run_all else {}
+        return settings.undone(self._record, kept, open_, read)
 
     def is_remade(self, value: Value) -> bool:
         return value.binder in self.again or (value.name, value.binder) in self.remade

@@ -21,7 +21,7 @@ def loaded_by(record: Record, code: Code) -> set[str]:
 
 def runs_code(record: Record, code: Code) -> bool:
     """Whether it calls or imports anything that may read the environment."""
-    calls = (call for call in code.calls if (syntax.magic(call) or ["run"])[0] in _RUNNERS)
+    calls = (call for call in code.calls if syntax.magic_name(call) in ("", *_RUNNERS))
     names_it = any("environ" in path for path in code.reads)
     return names_it or any(calls) or any(map(record.known.is_local, code.imports))
 

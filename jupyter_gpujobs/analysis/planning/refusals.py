@@ -60,7 +60,7 @@ class Refusals:
                     f"{needed} {step.quote()} to run again, but that reads a cell's result from "
                     f"{visit.output}. Assign that result to a variable.{self._or_keep(step)}"
                 )
-            if (magic := (syntax.magic(step.node) or [""])[0]) in _IN_PYTHON:
+            if (magic := syntax.magic_name(step.node)) in _IN_PYTHON:
                 raise PlanError(
                     f"{needed} the %{magic} on line {step.node.lineno} of {statement.run.label} to run "
                     f"again, which a job cannot do. Write that with {_IN_PYTHON[magic]}."

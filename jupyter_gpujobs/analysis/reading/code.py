@@ -74,7 +74,7 @@ class Code:
 
     @property
     def runs_script(self) -> bool:
-        return any((syntax.magic(call) or [""])[0] == "run" for call in self.calls)
+        return any(syntax.magic_name(call) == "run" for call in self.calls)
 
     @property
     def strings(self) -> list[str]:

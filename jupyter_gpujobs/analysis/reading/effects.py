@@ -274,7 +274,7 @@ class Effects:
 
     def _changed_by(self, call: ast.Call, is_discarded: bool, by_libraries: bool) -> Iterator[str]:
         name, origin = syntax.callee(call), self.scope.module_of(call)
-        if (syntax.magic(call) or [""])[0] in ("env", "set_env", "cd") or name in (
+        if syntax.magic_name(call) in ("env", "set_env", "cd") or name in (
             "putenv",
             "chdir",
         ):

@@ -235,6 +235,11 @@ def statement(text: str, at: ast.AST) -> ast.stmt:
     return new
 
 
+def magic_name(node: ast.AST | None) -> str:
+    """The name of the magic that an expression or a statement calls, or nothing."""
+    return found[0] if (found := magic(node)) else ""
+
+
 def magic(node: ast.AST | None) -> tuple[str, str, str] | None:
     """The name, line and cell of the magic that an expression or a statement calls, if any."""
     call: Any = node.value if isinstance(node, ast.Expr) else node
