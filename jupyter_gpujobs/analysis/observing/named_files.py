@@ -16,7 +16,7 @@ from ..reading.path_values import PathValues, name_of
 from .observer import settings_of
 from .walking import Known
 
-_DEEPEST, _MOST_ITEMS = 4, 8
+_DEEPEST, _MOST_ITEMS = 4, 16
 
 
 @dataclass
