@@ -1,10 +1,8 @@
 """Random generators and their states: the global ones of three libraries, and a notebook's own."""
 
 import ctypes
-import functools
 import pickle
 import sys
-from collections.abc import Callable
 from typing import Any
 
 SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}  # by module
@@ -90,13 +88,11 @@ def was_seeded(name: str, before: bytes | None, after: bytes) -> bool:
 
 
 def own_state(generator: Any) -> bytes:
-    """The state of a generator object, of any of those libraries."""
+    """The state of a generator object, of any of those libraries, to compare."""
+    state = get_own(generator)
     if hasattr(generator, "manual_seed"):
-        return _as_bytes(generator.get_state())
-    if hasattr(generator, "getstate"):
-        return repr(generator.getstate()).encode()
+        return _as_bytes(state)
     bits = getattr(generator, "bit_generator", None)
-    state = bits.state if bits else generator.get_state(legacy=False)
     spawned = getattr(getattr(bits, "seed_seq", None), "n_children_spawned", 0)
     return b"".join(map(_plain_bytes, [*_leaves(state), spawned]))
 
@@ -115,29 +111,31 @@ def is_jax_key(obj: Any) -> bool:
     return type(obj).__name__ == "PRNGKeyArray" or (obj.shape == (2,) and obj.dtype == "uint32")
 
 
-def copy_state(source: Any, target: Any) -> None:
-    """Give a generator object the state of another of its kind."""
-    if hasattr(source, "manual_seed"):
-        target.set_state(source.get_state())
-    elif hasattr(source, "bit_generator"):
-        target.bit_generator.state = source.bit_generator.state
-    elif hasattr(source, "getstate"):
-        target.setstate(source.getstate())
+def get_own(generator: Any) -> Any:
+    """The state of a generator object, as `set_own` takes it."""
+    if bits := getattr(generator, "bit_generator", None):
+        return bits.state
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    return generator.get_state(**{} if hasattr(generator, "manual_seed") else {"legacy": False})
+
+
+def set_own(generator: Any, state: Any) -> None:
+    if bits := getattr(generator, "bit_generator", None):
+        bits.state = state
     else:
-        target.set_state(source.get_state(legacy=False))
+        (getattr(generator, "setstate", None) or generator.set_state)(state)
 
 
-def reseed(generator: Any, seed: int) -> Callable[[], object]:
-    """Seed a generator object in place. Returns what puts it back."""
-    if hasattr(generator, "manual_seed"):
-        undo = functools.partial(generator.set_state, generator.get_state())
-        generator.manual_seed(seed)
-    elif bits := getattr(generator, "bit_generator", None):
-        undo = functools.partial(setattr, bits, "state", bits.state)
+def seed_own(generator: Any, seed: int) -> None:
+    if bits := getattr(generator, "bit_generator", None):
         bits.state = type(bits)(seed).state
     else:
-        is_pythons = hasattr(generator, "getstate")
-        saved = generator.getstate() if is_pythons else generator.get_state(legacy=False)
-        undo = functools.partial(generator.setstate if is_pythons else generator.set_state, saved)
-        generator.seed(seed)
-    return undo
+        (getattr(generator, "manual_seed", None) or generator.seed)(seed)
+
+
+def own_seed(generator: Any) -> object:
+    """What a generator object began from, if it is of a kind that remembers."""
+    if hasattr(generator, "initial_seed"):
+        return generator.initial_seed()
+    return getattr(getattr(getattr(generator, "bit_generator", 0), "seed_seq", 0), "entropy", None)

@@ -5,7 +5,7 @@ import functools
 import numbers
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..analysis import generators
@@ -28,6 +28,7 @@ class _DrawState:
         self.before: generators.States = {}
         self.borrowed: generators.States = {}
         self.plain: generators.States = {}  # as they would be without the replicate, for data
+        self.own_plain: dict[Any, Any] = {}  # the same for generator objects
         self.unmixed: dict[int, int] = {}  # by what `mix` made of each seed
         self.undo: list[Callable[[], object]] = []
         self.moved: dict[str, tuple[int, bytes]] = {}  # from that mark, against the plan
@@ -79,7 +80,8 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
             generators.set_state(name, job.plain[name])
         job.current = draws._replace(role=MAKES_DATA)
         try:
-            return function(*arguments, **options)
+            with _as_plain(options.get("generator") or getattr(function, "__self__", None)):
+                return function(*arguments, **options)
         finally:
             job.current = draws
             for name, state in own.items():
@@ -89,6 +91,26 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
                 _perturb_fixed(name)
 
     return call
+
+
+@contextlib.contextmanager
+def _as_plain(generator: Any) -> Iterator[None]:
+    """Meanwhile, give a generator object the state that it would have without the replicate."""
+    seed = generators.own_seed(generator)
+    is_known = any(generator is each for each in _job.own_plain)
+    if not (is_known or (type(seed) is int and seed in _job.unmixed)):
+        yield
+        return
+    own = generators.get_own(generator)
+    if is_known:
+        generators.set_own(generator, _job.own_plain[generator])
+    else:
+        generators.seed_own(generator, _unmixed(seed))
+    try:
+        yield
+    finally:
+        _job.own_plain[generator] = generators.get_own(generator)
+        generators.set_own(generator, own)
 
 
 def _unmixed(seed: Any) -> Any:
@@ -246,7 +268,9 @@ def _perturb_own(names: Sequence[str], salt: str) -> None:
     with contextlib.suppress(Exception):
         walk.run(list(values.values()))
     for each in walk.generators:
-        _job.undo.append(generators.reseed(each, _seed_from(generators.own_state(each), salt)))
+        _job.own_plain[each] = state = generators.get_own(each)
+        _job.undo.append(functools.partial(generators.set_own, each, state))
+        generators.seed_own(each, _seed_from(generators.own_state(each), salt))
     for name, key in values.items():
         if generators.is_jax_key(key):
             main[name] = sys.modules["jax"].random.fold_in(key, seeding.derived(0, salt) >> 1)

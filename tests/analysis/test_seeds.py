@@ -96,6 +96,31 @@ REPLICATES = {
         "    return x, rows, np.random.rand(2)",
         "x, rows, w = main()",
     ),
+    **{
+        f"a split by hand inside the function that trains, {how}": (
+            f"{GLOBAL}\ndef main():\n    {order}\n    rows, rest = order[:40], order[40:]\n"
+            "    return rows, np.random.rand(2)",
+            "rows, w = main()",
+        )
+        for how, order in {
+            "of an order": "order = np.random.permutation(50)",
+            "of a seeded one": "np.random.seed(1); order = np.random.permutation(50)",
+            "of a shuffled list": "order = np.arange(50); np.random.shuffle(order)",
+            "of the data": "at = np.random.permutation(50); order = x[at]",
+            "by a generator": "order = np.random.default_rng(0).permutation(50)",
+            "by a named one": "rng = np.random.default_rng(0); order = rng.permutation(50)",
+        }.items()
+    },
+    "a split by hand, from a generator of the notebook's": (
+        f"rng = np.random.default_rng(0)\n{OWN}\ndef main():\n    order = rng.permutation(50)\n"
+        "    return order[:40], order[40:], rng.random(2)",
+        "rows, rest, w = main()",
+    ),
+    "a split by hand in a loop": (
+        GLOBAL,
+        "for fold in range(2):\n    order = np.random.permutation(50)\n"
+        "    rows, rest = order[:40], order[40:]\n    w = np.random.rand(2)",
+    ),
     "rows that an unseeded cell picks": (GLOBAL, "rows = np.random.permutation(50)"),
     "a start that an unseeded cell picks": (GLOBAL, "w = x[np.random.choice(50, 2)] + np.zeros(2)"),
     "a function that gives training data": (

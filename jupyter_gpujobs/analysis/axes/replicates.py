@@ -41,14 +41,31 @@ def _is_for_data(call: ast.Call) -> bool:
     return bool(_MAKES_DATA.search(name)) and not (name == "split" and mentions(call, "random"))
 
 
-def _splits(call: ast.Call, step: Step, body: list[Step]) -> bool:
-    """Whether it splits data, or gives an order that the cell cuts into parts."""
-    if syntax.callee(call) not in ("permutation", "randperm"):
+def _splits(call: ast.Call, trees: list[ast.AST], is_of_data: bool = False) -> bool:
+    """Whether it splits data, or gives an order that this code cuts into a first and a last part.
+
+    In a statement that `is_of_data` any cut will do. Elsewhere that may be an epoch's batch.
+    """
+    if syntax.callee(call) not in ("permutation", "randperm", "shuffle"):
         return bool(_SPLITS.fullmatch(syntax.callee(call)))
-    items = (n for each in body for n in ast.walk(each.node) if isinstance(n, ast.Subscript))
-    return any(
-        type(n.slice) is ast.Slice and syntax.dotted(n.value) in step.code.binds for n in items
-    )
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    lines = (n for n in nodes if isinstance(n, ast.Assign) and call in ast.walk(n.value))
+    names = {name for line in lines for name, _ in syntax.assignments(line)}
+    names |= set(map(syntax.dotted, call.args[:1])) if syntax.callee(call) == "shuffle" else set()
+    for line in (
+        n for n in nodes if isinstance(n, ast.Assign)
+    ):  # as in `x, y = x[order], y[order]`
+        for name, value in syntax.assignments(line):
+            if isinstance(value, ast.Subscript) and syntax.dotted(value.slice) in names:
+                names.add(name)
+    cuts = [
+        node.slice
+        for node in nodes
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
+        if syntax.dotted(node.value) in names
+    ]
+    ends = any(not each.lower for each in cuts), any(not each.upper for each in cuts)
+    return all(ends) or (is_of_data and bool(cuts))
 
 
 def _seeds_in(value: ast.expr | None) -> list[ast.expr]:
@@ -86,6 +103,7 @@ class Replicates:
         pairs = (pair for node in nodes for pair in syntax.assignments(node))
         self._settings = {path: seeds for path, value in pairs if (seeds := _seeds_in(value))}
         self._mixed: set[ast.AST] = set()
+        self._body: list[ast.AST] = [step.node for step in survey.job.body]
         self._seeded = tuple(sorted(survey.flow.streams.seeded))
         self._is_variable = is_variable
         self.draws: dict[Step, Draws] = {}
@@ -155,7 +173,7 @@ class Replicates:
             names = tuple(sorted({name for _, draws in entries for name in draws.names}))
             self.body = [Draws(role=TRAINS, fixed=self._seeded, names=names, mixes=self.mixes_all)]
             for step in (step for step, draws in entries if draws.role == MAKES_DATA):
-                for call in (c for c in step.code.calls if _splits(c, step, survey.job.body)):
+                for call in (c for c in step.code.calls if _splits(c, self._body, True)):
                     self._as_data(step, call)
             return
         self.body = [Draws(role=MAKES_DATA, fixed=self._seeded)]
@@ -207,8 +225,8 @@ class Replicates:
                 self._mixed.add(place.shown)
                 place.fill(lambda old: ast.Call(ast.Name(MIX, ast.Load()), [old], []), default)
                 place.step.level = max(place.step.level, Level.EQUAL)
-        for owner, _, call in self._calls(step, effects):
-            if _SPLITS.fullmatch(syntax.callee(call)):
+        for owner, tree, call in self._calls(step, effects):
+            if _splits(call, [tree]):
                 self._as_data(owner, call)
         return bool(sites)
 

@@ -259,7 +259,7 @@ def overwrite(homes: list[Place], copy: Any) -> Any:
     if type(own) is not type(copy):
         return rebind(homes, copy)
     if not hasattr(own, "dtype"):
-        generators.copy_state(copy, own)
+        generators.set_own(own, generators.get_own(copy))
     elif (own.shape, own.dtype, own.flags.writeable) == (copy.shape, copy.dtype, True):
         own[...] = copy
     else:
