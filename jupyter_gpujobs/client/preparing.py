@@ -143,6 +143,7 @@ class _Preparation:
             found.again = {
                 s.statement.actor for s in plan.steps if s.statement and s.statement.actor
             }
+            found.import_variables = plan.import_variables
             found.fresh_packages = {name[1:-1] for name in plan.remade if is_package(name)}
         if not isinstance(self._what, SweptCell):
             own = self._inside([self._what]).code

@@ -72,6 +72,60 @@ RIGHT = {
         "%%gpu_sweep n=[2]\nEARLY + '!'",
         ["2!"],
     ),
+    "a default that was edited": (
+        "#a\nos.environ.setdefault('DEFAULT', 'a')\n---\n#a\nos.environ.setdefault('DEFAULT', 'b')\n"
+        "---\n#s\n%%gpu_sweep n=[2]\nos.getenv('DEFAULT') * n",
+        ["bb"],
+    ),
+    "a default that is swept": (
+        "n = 1\nos.environ.setdefault('UNSET', str(n))\n---\n%%gpu_sweep n=[2]\nos.getenv('UNSET') * 2",
+        ["22"],
+    ),
+    "a line that adds to one, and was run twice": (
+        "#a\nos.environ['GROWN'] = os.getenv('GROWN', '') + 'a'\n---\n" * 2
+        + "#s\n%%gpu_sweep n=[2]\nos.getenv('GROWN') * n",
+        ["aa"],
+    ),
+    "a reader of one that was edited out": (
+        "#a\nos.environ['WAS_SET'] = 'a'\n---\n#a\npass\n---\n#b\nx = os.getenv('WAS_SET', 'b')\n---\n"
+        "#s\n%%gpu_sweep n=[2]\nx * n",
+        ["bb"],
+    ),
+    **{
+        f"an edit above {reader}": (
+            f"#a\nos.environ['APP{n}_X'] = 'a'\n---\n#b\nx = {reader}\n---\n"
+            f"#a\nos.environ['APP{n}_X'] = 'b'\n---\n#s\n%%gpu_sweep n=[2]\nx * n",
+            ["bb"],
+        )
+        for n, reader in enumerate(
+            [
+                "os.getenv('APP0_' + 'x'.upper())",
+                "''.join(v for k, v in os.environ.items() if k.startswith('APP1'))",
+                "os.path.expandvars('$APP2_' + 'x'.upper())",
+            ]
+        )
+    },
+    **{
+        f"an edit above a module that read it on import, and {how}": (
+            READS.format(f"ONCE{n}")
+            + f"#a\nos.environ['ONCE{n}'] = 'a'\n---\n#b\n{line}\n---\n"
+            + f"#a\nos.environ['ONCE{n}'] = 'b'\n---\n#b\n{line}\n---\n"
+            + f"#s\n%%gpu_sweep n=[2]\n{value} * n",
+            ["bb"],
+        )
+        for n, (how, line, value) in enumerate(
+            [
+                ("is read in the job", "import ONCE0", "ONCE0.EARLY"),
+                ("gave a name", "from ONCE1 import EARLY", "EARLY"),
+                ("gave a value", "import ONCE2\nx = ONCE2.EARLY + ''", "x"),
+                (
+                    "is a function's",
+                    "def f():\n    import ONCE3\n    return ONCE3.EARLY\nx = f()",
+                    "x",
+                ),
+            ]
+        )
+    },
     "one that a module only writes, after a line that runs again": (
         "# hashes.py\nimport os\ndef fix(): os.environ['HASHES'] = '1'\ndef make(n): return [n]\n---\n"
         "import hashes\nn = 1\nx = hashes.make(n)\nhashes.fix()\n---\n%%gpu_sweep n=[2]\nx",
@@ -91,6 +145,30 @@ def test_a_module_cannot_read_again_what_has_since_changed(shared, shared_worksp
         "os.environ['SPLIT'] = 'b'\n---\n%%gpu_sweep n=[2]\nx"
     )
     assert "environment variable SPLIT has changed" in refused(shared, shared_workspace, text)
+
+
+def test_a_default_that_was_run_twice_makes_nothing_run_again(shared, shared_workspace):
+    cell = "#a\nos.environ.setdefault('SAME', 'a')\nx = os.urandom(8)\n---\n"
+    text = f"{cell}{cell}#s\n%%gpu_sweep n=[2]\nx * n"
+    assert swept(shared, shared_workspace, text) == [shared.value("x") * 2]
+
+
+def test_a_module_that_another_path_would_now_give_is_refused(kernel, workspace):
+    cells = "#a\nimport sys\nsys.path.insert(0, '{}')\n---\n#b\nimport versioned\n---\n"
+    sweep = "#s\n%%gpu_sweep n=[2]\nversioned.V * n"
+    start = "# v1/versioned.py\nV = 1\n---\n# v2/versioned.py\nV = 2\n---\n" + cells.format("v1")
+    assert "versioned is v2" in refused(kernel, workspace, start + cells.format("v2") + sweep)
+    assert swept(kernel, workspace, cells.format("v1") + sweep) == [2]
+
+
+@pytest.mark.parametrize("shared_value", ["*rate", "[*rate, 1]", "${lr}"])
+def test_a_value_that_yaml_shares_is_refused(shared, shared_workspace, shared_value):
+    shared_workspace.write("shares.yaml", f"lr: &rate 1\nstep: {shared_value}\nn: 1\n")
+    text = "def load(file): return dict(lr=1, step=1, n=1)\ncfg = load(open('shares.yaml'))\n---\n"
+    text += "%%gpu_sweep {}\ncfg['step'] * cfg['lr'] * cfg['n']"
+    assert "in shares.yaml has taken" in refused(shared, shared_workspace, text.format("lr=[2]"))
+    assert swept(shared, shared_workspace, text.format("lr=[2] step=[3]")) == [6]
+    assert swept(shared, shared_workspace, text.format("n=[5]")) == [5]
 
 
 def test_a_magic_that_sets_a_swept_variable_is_refused(shared, shared_workspace):

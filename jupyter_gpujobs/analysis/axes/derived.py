@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import inspect
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -59,6 +60,23 @@ class Derived:
                     f"{key} is swept, but {file.name} uses its own, which would keep its value. Move "
                     f"the code that uses {path} to a cell, or give the script its value as an argument."
                 )
+
+    def refuse_shared(self, key: str, path: str, step: Step) -> None:
+        """Raise if a YAML file gives a field's value to another, and loading it has made a copy."""
+        above, name = self._survey.ancestors((), [step]), re.escape(leaf(path))
+        read = {file for each in above if each.statement for file in each.statement.stamps}
+        for file in map(Path, sorted(each for each in read if each.endswith((".yaml", ".yml")))):
+            text = file.read_text("utf-8", "replace") if file.is_file() else ""
+            anchors = re.findall(rf"(?m)^[ -]*{name}: *&([\w-]+)", text)
+            uses = [rf"\*{each}(?![\w-])" for each in anchors]
+            uses += [rf"\$\{{[\w.]*\b{name}\}}"] * (type(self._survey.owner(path)) is dict)
+            pattern = rf"(?m)^[ -]*([\w-]+):[^#\n]*(?:{'|'.join(uses)}).*"
+            for line in re.finditer(pattern, text) if uses else ():
+                if line[1] not in (leaf(each) for each in self._keys if each != key):
+                    raise PlanError(
+                        f"{key} is swept, but `{line[0].strip()}` in {file.name} has taken its value, "
+                        f"and would keep that. Give {line[1]} a value of its own there, or sweep it too."
+                    )
 
     def refuse_imported(self, key: str, step: Step) -> None:
         """Raise if a variable was imported from a module of the user's, whose code has its own."""

@@ -261,6 +261,8 @@ class Landing:
         (setter, *later), is_made = self._settings.setters(first), False
         if setter and setter is not survey.flow.names[root(first)].value.binder:
             self.said.append(f"{key} replaces {setter.quote()}")
+        elif setter:
+            self._derived.refuse_shared(key, first, setter)
         if setter and syntax.blocks(setter.node):
             self._inside(setter, key, first)
         elif setter and first not in dict(syntax.assignments(setter.node)):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..observing import walking
+from ..observing.surroundings import Variables
 from . import holders, judging
 from .history import APPEND, TOGGLE, Actor, Change, Import
 from .judging import Judge, Kind
@@ -25,6 +26,8 @@ class Statements:
     again: Collection[Actor] = ()  # that each job runs
     trials: Collection[Actor] = ()  # that called the launched function
     fresh_packages: Collection[str] = ()  # the user's, to which the plan makes every change again
+    # By package, the environment's variables that Run All would give its import otherwise.
+    import_variables: dict[str, Variables] = field(default_factory=dict)
 
     def is_undone(self, actor: Actor) -> bool:
         """Whether Run All would not run it: a trial's, say, or that of a cell which was replaced."""

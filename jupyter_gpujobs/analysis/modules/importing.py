@@ -73,7 +73,7 @@ class ImportWatch:
             watch.catch_up()
         found = Import(name, watch.running, is_local, is_lazy=is_lazy)
         if is_local:
-            found.environment, found.draws = dict(os.environ), generators.states()
+            found.environment, found.draws = os.environ.copy(), generators.states()
             with contextlib.suppress(OSError):  # it was removed
                 found.folder = os.getcwd()
         watch.history.append(found)

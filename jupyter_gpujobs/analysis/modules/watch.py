@@ -20,7 +20,7 @@ from dataclasses import replace
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..observing import walking
+from ..observing import environment, walking
 from ..snapshots import variables, without_collecting
 from . import holders
 from .contents import CACHE, LONG, Holder, ModuleContents
@@ -57,6 +57,7 @@ _ADDRESSES = 1 << 44  # a key as large as this is an address or a thread's id
 class ModuleWatch:
     def __init__(self, is_own: Callable[[Place], bool]) -> None:
         """`is_own` tells the places that are known to belong to a process."""
+        environment.watch()  # first, or that would pass for a change to `os`
         self.is_own = is_own
         self.contents, self.history = ModuleContents(), list[Change | Import]()
         self.editions = Editions()

@@ -29,7 +29,7 @@ from ..snapshots import (
     name_of,
     variables,
 )
-from . import named_files, observer, surroundings
+from . import environment, named_files, observer, surroundings
 from .named_files import NamedFiles
 from .statements import Run, Statement, is_inert, is_pure
 from .surroundings import ReadSettings, Settings, Surroundings
@@ -130,6 +130,7 @@ class Record:
         if not is_inert(scope):
             statement.actor = self._actor(statement)
             self.watch.begin(statement.actor)
+            environment.clear()
         self._running = _Running(
             statement,
             named,
@@ -208,7 +209,7 @@ class Record:
         self._surroundings, statement.surroundings = after, before if before is after else None
         now = self._settings(statement) if was else {}
         statement.settings = {k: (was[k], now[k]) for k in was.keys() & now if was[k] != now[k]}
-        statement.settings |= surroundings.assigned(statement.effects, before or after, after)
+        statement.note_surroundings(before or after, after)
 
     def _importers(self, packages: set[str]) -> set[str]:
         """The local packages that may hold objects of those, as after `from config import CFG`."""

@@ -10,7 +10,8 @@ from ..reading.effects import Effects
 from ..reading.scope import Scope
 from ..reading.syntax import Source
 from ..snapshots import DEFINITION, MODULE, Snapshot, is_package
-from .surroundings import Setting, Surroundings
+from . import environment
+from .surroundings import Setting, Surroundings, Variables
 
 _INERT_CALLS = {"print", "len", "type", "isinstance", "range", "int", "float", "round"}
 
@@ -60,8 +61,11 @@ class Statement:
     stamps: files.Stamps = field(default_factory=dict)  # of the files that it may have read
     listings: dict[str, set[str]] = field(default_factory=dict)  # by pattern
     surroundings: Surroundings | None = None  # that it ran in, unless it changed them
-    # Those that it assigned by name, or was seen to change, with their values before and after.
+    # What it changed in a library, or wrote to the environment, with the values before and after.
     settings: dict[Setting, tuple[object, object]] = field(default_factory=dict)
+    variables: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    variables_read: Variables = field(default_factory=dict)
+    import_path: frozenset[str] = frozenset()  # the entries that it added to `sys.path`
     actor: Actor | None = None  # None if it could change no module
 
     @property
@@ -70,6 +74,17 @@ class Statement:
 
     def quote(self) -> str:
         return self.source.quote(self.code.node)
+
+    def note_surroundings(self, before: Surroundings, after: Surroundings) -> None:
+        """Note what it has just done with the environment and with `sys.path`."""
+        lists_for_itself = not (self.code.imports or "get_ipython" in self.code.reads)
+        read = environment.read.union(environment.listed if lists_for_itself else ())
+        self.variables_read = {name: before.variable(name) for name in read}
+        written = before.unlike(after) | environment.written
+        self.variables = {name: (before.variable(name), after.variable(name)) for name in written}
+        if before.path != after.path:
+            added = (e for e in after.path if after.path.count(e) > before.path.count(e))
+            self.import_path = frozenset(each for each in added if type(each) is str)
 
 
 def is_pure(statement: Statement) -> bool:

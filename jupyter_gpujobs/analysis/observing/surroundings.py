@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from ..reading.bytecode import IDENTIFIER
-from ..reading.effects import ENVIRONMENT, Effects
+from ..reading.effects import Effects
 from ..snapshots import variables
 
 Setting = tuple[str, str]  # a library, or `ENVIRONMENT`, and a name there
 Settings = dict[Setting, Any]
+Variables = dict[str, str | None]  # of the environment
 ReadSettings = Callable[[Collection[str]], dict[str, dict[str, Any]]]  # of those libraries
 NUMERICAL = {"torch", "jax", "numpy"}  # whose settings in compiled code shift results
 _TORCH = {"default_dtype": "get_default_dtype", "grad_enabled": "is_grad_enabled"}
@@ -20,6 +21,7 @@ _TORCH = {"default_dtype": "get_default_dtype", "grad_enabled": "is_grad_enabled
 class Surroundings(NamedTuple):
     folder: str
     environment: dict[Any, Any]
+    path: list[Any]
     torch: dict[str, object]  # the settings that are quick to read
 
     def unlike(self, other: "Surroundings") -> set[str]:
@@ -39,23 +41,16 @@ def now(last: Surroundings | None) -> Surroundings:
         folder = os.getcwd()
     settings = {name: torch[getter]() for name, getter in _TORCH.items() if getter in torch}
     # Comparing `os.environ` itself would decode every entry.
-    found = Surroundings(folder, variables(os.environ).get("_data", {}), settings)
-    return last if last and found == last else found._replace(environment=dict(found.environment))
+    found = Surroundings(folder, variables(os.environ).get("_data", {}), sys.path, settings)
+    if last and found == last:
+        return last
+    return found._replace(environment=dict(found.environment), path=list(sys.path))
 
 
 def words(effects: Effects) -> set[str]:
     """Those in a statement's texts and paths, any of which may name a variable."""
     texts = (t for code in effects.called for t in (*code.strings, *code.reads, *code.stores))
     return set(IDENTIFIER.findall(" ".join(texts)))
-
-
-def assigned(effects: Effects, before: Surroundings, after: Surroundings) -> Settings:
-    """The variables that a statement changes or sets by name, as they were before it and after."""
-    names = before.unlike(after)
-    stores = (path.split(".") for code in effects.called for path in code.stores)
-    names |= {words[-1] for words in stores if words[-2:-1] == ["environ"]}
-    found = {(ENVIRONMENT, name): (before.variable(name), after.variable(name)) for name in names}
-    return {setting: values for setting, values in found.items() if values != (None, None)}
 
 
 def flat(settings: dict[str, dict[str, Any]]) -> Settings:

@@ -15,8 +15,8 @@ from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, overlap, root
 from ..snapshots import DEFINITION, MODULE, is_package, name_of
 from . import literals, packages, unseen
+from .environment import Environment
 from .saved import Saved
-from .settings import Variables
 from .steps import Level, Step
 from .streams import Streams
 from .values import HOLDER, Value, Version, Visit, Write
@@ -43,7 +43,7 @@ class Flow:
         self.ties, self.streams = Ties(), Streams(record)
         self.saved = Saved(record)
         self.kept: set[str] = set()  # those of `kept` whose last binder has been passed
-        self._variables = Variables(record)
+        self.environment = Environment(record)
         self._shows_otherwise = False  # a cell so far has another result under Run All
 
     def run(self, steps: list[Step]) -> "Flow":
@@ -117,7 +117,7 @@ class Flow:
         stored = {name: self._stored(step, scope, name, after) for name in step.code.holders}
         self._read(visit, statement, stored)
         if self._is_run_all:
-            self._variables.follow(visit, statement)
+            self.environment.follow(visit, statement)
             changed = self._timeline.changed_files(statement)
             visit.edited = self._timeline.edited_module(statement)
             visit.edited = visit.edited or self.saved.edited(statement, effects, changed)

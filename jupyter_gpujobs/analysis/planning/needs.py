@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from ..observing.record import Record
 from ..observing.surroundings import Settings
 from ..observing.timeline import Timeline, are_alike
+from ..reading.effects import ENVIRONMENT
 from ..reading.sets import goes_through_a_set
 from ..reading.syntax import is_within, overlap, root
 from ..snapshots import Has, is_package
 from . import settings
 from .body import Body
+from .environment import named_by
 from .flow import Flow
 from .steps import Level, Step
 from .values import HOLDER, Value, Version
@@ -83,15 +85,25 @@ class Needs:
         """The settings that a job starts with in place of the kernel's."""
         if not self._job.is_run_all:
             return {}
-        kept = {step.statement for step in self.flow.visits if step.statement}
-        again = {s.statement: self.flow.visits[s] for s in self.again if s.statement}
+        visits, record = self.flow.visits, self._record
         open_ = {
-            statement
-            for statement, visit in again.items()
-            if visit.level is Level.DIFFERS and any(c.has_branch for c in visit.effects.called)
+            step.statement
+            for step in self.again
+            if step.statement and visits[step].level is Level.DIFFERS
+            if any(code.has_branch for code in visits[step].effects.called)
         }
-        read = [*self.body.effects.values(), *(visit.effects for visit in again.values())]
-        return settings.undone(self._record, kept, open_, read)
+
+        def set_anew(step: Step) -> Collection[str]:
+            if step.statement in open_:
+                return visits[step].assigned
+            return step.statement.variables_read if step.statement and step in self.again else ()
+
+        found = self.flow.environment.undone((v, set_anew(step)) for step, v in visits.items())
+        # A variable that only libraries read stays, as it may be what keeps one offline.
+        in_job = [*self.body.effects.values(), *(visits[step].effects for step in self.again)]
+        names = {name for effects in in_job for name in named_by(record, effects, found)}
+        kept = {step.statement for step in visits if step.statement}
+        return settings.undone(record, kept, open_) | {(ENVIRONMENT, k): found[k] for k in names}
 
     def is_remade(self, value: Value) -> bool:
         return value.binder in self.again or (value.name, value.binder) in self.remade

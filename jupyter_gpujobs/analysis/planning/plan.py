@@ -46,7 +46,7 @@ class Plan:
         self._record, self._timeline, self._job, self._needs = record, timeline, job, needs
         self._flow, self._draws = needs.flow, draws or {}
         self.steps = [step for step in job.steps if step in needs.again]
-        self.settings = needs.undone
+        self.settings, self.import_variables = needs.undone, needs.flow.environment.outdated
         self.positions = {step: at for at, step in enumerate(job.steps)}
         self._drop_needless_sets()
         self.edited_files = sorted({self._flow.visits[step].edited for step in self.steps} - {""})

@@ -145,6 +145,7 @@ class Refusals:
             flow.names[n] for n in needs.body.needs - set(self._job.kept) if n in flow.names
         ]
         sources = flow.ancestors(versions, needs.again)
+        self._check_imports(sources)
         for step, statement in ((s, s.statement) for s in self._job.steps if s in sources):
             if statement and statement.run in notebook.broken:
                 raise PlanError(
@@ -164,6 +165,16 @@ class Refusals:
                 raise PlanError(
                     f"{step.quote()} changed {name}, but first ran after this cell did, so it may lie "
                     f"below it. {_RUN_ALL_ABOVE} Or, if it lies above, put %%gpu_setup at its top."
+                )
+
+    def _check_imports(self, sources: Collection[Step]) -> None:
+        needs = self._needs
+        for package, path in needs.flow.environment.shadowed.items():
+            used = [*needs.body.effects.values(), *(needs.flow.visits[s].effects for s in sources)]
+            if any(package in each.scope.packages for each in used):
+                raise PlanError(
+                    f"The cells now set sys.path so that {package} is {_nearby(path)}, but the kernel "
+                    "has imported another. Restart the kernel, and run the cells again."
                 )
 
     def _doubts(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..observing.surroundings import Settings
+from ..observing.surroundings import Variables
 from ..observing.timeline import State
 from ..reading import syntax
 from ..reading.effects import Effects
@@ -68,6 +68,7 @@ class Visit:
     outputs: set[str] = field(default_factory=set)
     edited: str = ""  # a module or another file that it used, and that has changed since
     output: str = ""  # such as `_`, if it read an earlier cell's result, and that may differ
-    variables: Settings = field(default_factory=dict)  # of the environment, as cells above set them
+    variables: Variables = field(default_factory=dict)  # as the cells above leave them
+    assigned: Variables = field(default_factory=dict)
     start: FirstDraws = field(default_factory=FirstDraws)
     stale_files: dict[str, str] = field(default_factory=dict)  # by then, each with the cause

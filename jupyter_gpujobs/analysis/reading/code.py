@@ -73,6 +73,11 @@ class Code:
         return is_simple and all(each in PURE or each.endswith("dataclass") for each in calls)
 
     @property
+    def shape(self) -> object:
+        """The same for two statements of one text, and much quicker to get than that."""
+        return *self.reads, *sorted(self.stores)
+
+    @property
     def runs_script(self) -> bool:
         return any(syntax.magic_name(call) == "run" for call in self.calls)
 

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+from ...analysis.observing.environment import is_listing
 from ...store.options import VISIBLE_DEVICES
 from ...system import forking
 from .. import preloading
@@ -67,8 +68,7 @@ def _watching_variables() -> Iterator[None]:
     get = environ.__getitem__
 
     def watched(variables: Any, key: Any) -> Any:
-        is_listing = sys._getframe(1).f_code.co_name in ("__iter__", "copy")  # as tqdm's search is
-        name = "" if is_listing else os.fsdecode(key)
+        name = "" if is_listing(sys._getframe(1)) else os.fsdecode(key)
         if name == _TORCH_PROBE and os.environ.copy().get(name) != "1":
             _probes.add(name)
         if name in CARD_VARIABLES:

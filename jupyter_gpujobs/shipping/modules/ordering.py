@@ -14,6 +14,7 @@ from ...analysis.modules.choosing import Chosen, Statements
 from ...analysis.modules.history import Import
 from ...analysis.modules.origins import is_standard
 from ...analysis.modules.watch import ModuleWatch
+from ...analysis.observing.surroundings import Variables
 from ...analysis.reading.syntax import is_within, root
 from .. import libraries
 from .freezing import Frozen
@@ -124,7 +125,12 @@ class Imports:
     def order(self, number: int, is_portable: bool) -> dict[str, Any]:
         """How a job makes that import."""
         found = self.wanted[number]
-        then = {} if is_portable or found.environment is None else found.environment
+        then: Variables = {}
+        if found.environment is not None and not is_portable:
+            then = {
+                **found.environment,
+                **self._notebook.import_variables.get(root(found.name), {}),
+            }
         names = {name for name, _ in then.items() ^ os.environ.items()} if then else ()
         return {
             "name": found.name,
