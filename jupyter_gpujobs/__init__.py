@@ -51,13 +51,12 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
     if name.startswith(("launch", "MultiJobHandler")):
-        _watch_notebook()
-    elif _MODULES[name] == "worker.reporting" and "GPUJOBS_JOB" in os.environ:
-        import_module(
-            ".worker.interpreters", __name__
-        ).join_job()  # if its start-up hook did not run
+        _watch_notebook(_MODULES[name])
+    value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    if _MODULES[name] == "worker.reporting" and "GPUJOBS_JOB" in os.environ:
+        # In case the script's start-up hook did not run.
+        import_module(".worker.interpreters", __name__).join_job()
     return value
 
 
@@ -67,6 +66,7 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext jupyter_gpujobs`."""
+    _watch_notebook("notebook.magic", "notebook.setup_magic", "notebook.magic_help")
     from .notebook import magic_help
     from .notebook.magic import gpu_sweep
     from .notebook.setup_magic import gpu_setup
@@ -74,18 +74,22 @@ def load_ipython_extension(shell: Any) -> None:
     shell.register_magic_function(gpu_sweep, magic_kind="cell")
     shell.register_magic_function(gpu_setup, magic_kind="line_cell")
     magic_help.install(shell)
-    _watch_notebook()
 
 
-def _watch_notebook() -> None:
-    """Start as early as we can, since a module's state is best recorded as it is imported."""
-    from .analysis.modules import origins
-    from .client import warmth
-    from .shipping.modules import watching
-    from .store.layout import INSIDE_A_JOB
+def _watch_notebook(*modules: str) -> None:
+    """Import those of ours, and start watching, as a module is best recorded as it is imported."""
+    from .analysis.snapshots import without_collecting
 
-    if not os.environ.get(INSIDE_A_JOB):
-        warmth.follow_notebook()  # first, so that its process starts while the modules are copied
-        watching.start()
-        if shell := origins.shell():
-            import_module(".notebook.recording", __name__).install(shell)
+    with without_collecting(are_kept=True):  # one collection would go through all of PyTorch
+        for name in modules:
+            import_module(f".{name}", __name__)
+        from .analysis.modules import origins
+        from .client import warmth
+        from .shipping.modules import watching
+        from .store.layout import INSIDE_A_JOB
+
+        if not os.environ.get(INSIDE_A_JOB):
+            warmth.follow_notebook()  # first, so that it starts while the modules are copied
+            watching.start()
+            if shell := origins.shell():
+                import_module(".notebook.recording", __name__).install(shell)

@@ -1,4 +1,4 @@
-"""The statements that got at settings which a `functools.cache` keeps, as `cfg = get_config()` does.
+"""The statements that got at what a `functools.cache` keeps, as `cfg = get_config()` does.
 
 A job's caches begin empty, so only running those again makes its `cfg` the one that its code gets.
 """
@@ -7,6 +7,7 @@ import functools
 import gc
 import sys
 from collections.abc import Iterable, Iterator
+from types import FunctionType
 from typing import Any
 
 from .axes.survey import resolve
@@ -15,9 +16,10 @@ from .modules.origins import is_users_code
 from .observing import observer
 from .observing.record import Record
 from .observing.statements import Statement
+from .observing.timeline import Timeline
 from .observing.walking import Known
 from .reading import callees, syntax
-from .snapshots import DEFINITION, Has, variables
+from .snapshots import ATOMS, Has, Snapshot, variables
 
 _CACHED = type(functools.cache(abs))
 _MOST_ENTRIES = 16  # of a cache that keeps singletons, and not the answers to many questions
@@ -33,34 +35,57 @@ def actors(record: Record, function: object, reads: Iterable[str]) -> set[Actor]
     called = (
         {f for f, _ in callees.reached(starts, lambda f, _: is_users_code(f))} if caches else ()
     )
-    kept = {
-        id(each): package
-        for package, cache, settings in caches
+    looker = Known(namespace, known.is_local, hashes_bulks=False)
+    kept = [
+        (package, cache, type(each) is dict, observer.take(looker, each))
+        for package, cache, results in caches
         if cache.__wrapped__ in called
-        for each in (cache, *settings)
-    }
+        for each in results
+    ]
+    if not kept:
+        return set()
+    parts = {part for *_, inside in kept for part in inside.parts}
+    record.refresh([name for name, each in record.latest.items() if each.identity in parts], set())
+    timeline = Timeline(record)
+    return {actor for each in kept for actor in _getting_at(record, timeline, *each)}
 
-    def gets_at_them(statement: Statement, actor: Actor) -> bool:
-        code, made = statement.code, filter(None, statement.made.values())
-        changed = [*code.edits, *(syntax.base(c) for c in code.discarded if len(code.calls) > 1)]
-        return bool(
-            (code.calls and statement.bound and any(each.identity in kept for each in made))
-            or any(_is_cached(each := resolve(namespace, p)) and id(each) in kept for p in changed)
-            or (actor.is_pure and not actor.changed and actor.aims.intersection(kept.values()))
-        )
 
-    quick = (each for each in record.statements if kept and each.can_run and each.seconds < _QUICK)
-    return {each.actor for each in quick if each.actor and gets_at_them(each, each.actor)}
+def _getting_at(
+    record: Record, timeline: Timeline, package: str, cache: object, is_dict: bool, inside: Snapshot
+) -> set[Actor]:
+    """Those that got or changed a result. None for data that a job's own call would give alike."""
+    is_heavy = inside.bulks or inside.spans or inside.has & (Has.LEARNER | Has.HIDDEN | Has.DEVICE)
+    is_settings = not is_heavy and (is_dict or inside.has & Has.OBJECT)
+    parts = inside.parts | {inside.identity} - {0}
+    getters, changers = list[Statement](), list[Statement]()
+    for statement in (each for each in record.statements if each.can_run):
+        code, actor, after = statement.code, statement.actor, timeline.after[statement]
+        names = {name for name, each in after.items() if each and each.snapshot.identity in parts}
+        paths = [*code.edits, *(syntax.base(c) for c in code.discarded if len(code.calls) > 1)]
+        is_direct = any(resolve(record.known.namespace, path) is cache for path in paths)
+        is_command = actor and actor.is_pure and not actor.changed and package in actor.aims
+        if is_direct or (is_command and is_settings) or names - statement.bound:
+            changers.append(statement)
+        elif names and code.calls:
+            getters.append(statement)
+    is_quick = is_settings and all(each.seconds < _QUICK for each in getters)
+    matters = changers or is_quick or any(each.draws for each in getters)
+    return {each.actor for each in (*getters, *changers) if each.actor and matters}
 
 
 def _caches(known: Known) -> Iterator[tuple[str, Any, list[Any]]]:
-    """Each cached function that keeps settings, between its local package, if any, and those."""
+    """Each cached function that keeps a few objects, between its local package, if any, and those."""
     modules = ((syntax.root(name), module) for name, module in list(sys.modules.items()))
     homes = [(package, variables(module)) for package, module in modules if known.is_local(package)]
     for package, scope in [("", known.namespace), *homes]:
         for function in list(filter(_is_cached, scope.values())):
-            if found := [each for each in _results(function) if _is_settings(known, each)]:
+            if found := [each for each in _results(function) if _is_an_object(each)]:
                 yield package, function, found
+
+
+def _is_an_object(value: object) -> bool:
+    """Unlike a number, or a part of the cache itself."""
+    return type(value) not in (*ATOMS, object) and not issubclass(type(value), type | FunctionType)
 
 
 def _is_cached(value: object) -> bool:
@@ -75,12 +100,3 @@ def _results(function: Any) -> list[Any]:
     if info.maxsize is None:
         return [value for table in tables for value in table.values()]
     return [each for each in held if all(each is not own for own in (vars(function), *tables[-1:]))]
-
-
-def _is_settings(known: Known, value: Any) -> bool:
-    found = observer.take(Known(known.namespace, known.is_local, hashes_bulks=False), value)
-    is_light = not (
-        found.bulks or found.spans or found.has & (Has.LEARNER | Has.HIDDEN | Has.DEVICE)
-    )
-    is_record = type(value) is dict or (found.has & Has.OBJECT and found.kind != DEFINITION)
-    return bool(is_light and is_record)

@@ -160,8 +160,8 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
     if any("id" in each.names for each in frozen.named):
         modules.owners.tie_ids(draft.pickler)
     has_imports = inputs.prelude.steps and modules.imports.wanted
-    extras = inputs.subclasses or inputs.held or modules.owners.views or modules.owners.by_id
-    return frozen, has_grown or bool(extras or has_imports)
+    tied = modules.owners.views or modules.owners.by_id or modules.owners.scopes
+    return frozen, has_grown or bool(inputs.subclasses or inputs.held or tied or has_imports)
 
 
 def _subclasses(inputs: Inputs) -> dict[str, type]:

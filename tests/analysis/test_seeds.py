@@ -145,6 +145,11 @@ REPLICATES = {
         f"np.random.seed(0)\n{GLOBAL}\ndef load_model(): return np.random.rand(2)",
         "w = load_model()",
     ),
+    "a module that trains": (
+        "# seeds_fit.py\ndef descend(w, x):\n    for row in x: w = w - 0.1 * (w - row)\n    return w\n"
+        f"---\nfrom seeds_fit import descend\nnp.random.seed(0)\n{GLOBAL}\nstart = np.random.rand(2)",
+        "w = descend(start, x)",
+    ),
     "a module that seeds itself": (
         "# seeds_kit.py\nimport numpy\ndef start():\n    numpy.random.seed(42)\n"
         f"    return numpy.random.rand(2)\n---\nimport seeds_kit\n{GLOBAL}",

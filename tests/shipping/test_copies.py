@@ -129,6 +129,41 @@ SAME = {
         """,
         (2, 3, 4),
     ),
+    "what caches keep, changed through variables that the job does not read": (
+        """
+        import functools, numpy
+        settings = functools.cache(lambda: {"n": 1, "sizes": [1]})
+        weights = functools.lru_cache(2)(lambda: numpy.zeros(10**5))
+        own, w = settings(), weights()
+        sizes = settings()["sizes"]
+        own["n"] = 2
+        sizes.append(3)
+        w[0] = 4
+        work = lambda: (settings(), float(weights()[0]))
+        """,
+        ({"n": 2, "sizes": [1, 3]}, 4.0),
+    ),
+    "a cached draw": (
+        """
+        import functools, random
+        random.seed(0)
+        start = functools.cache(lambda: [random.random()])
+        first = start()
+        work = lambda: round(start()[0], 3)
+        """,
+        0.844,
+    ),
+    "a dict that exec has filled": (
+        """
+        scope = {"k": 1}
+        exec("def get(): return k", scope)
+        get = scope["get"]
+        def work():
+            scope["k"] = 2
+            return get(), scope["get"]()
+        """,
+        (2, 2),
+    ),
 }
 
 

@@ -1,12 +1,19 @@
 """Telling what a sweep's cell trains from the data that it trains on."""
 
+import ast
+import contextlib
+import inspect
+from collections.abc import Iterator
+
 from ..planning.steps import Step
 from ..planning.values import Version
 from ..reading import syntax
 from ..reading.code import Code, of_function
+from ..reading.effects import Effects
+from ..reading.scope import Scope
 from ..reading.syntax import root
 from ..snapshots import DATA_SET, Has, Snapshot, is_package
-from .survey import Survey
+from .survey import Survey, resolve
 
 _MODEL = Has.LEARNER | Has.OBJECT
 
@@ -43,9 +50,25 @@ def trained(survey: Survey) -> set[str]:
     learners = (name for name in needs if values[name].has & Has.LEARNER)
     found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
     updated = {root(path) for each in body for path in each.updates()}
+    updated |= {name for each in body for name in _updated_by_modules(survey, each)}
     data_makers = _data_makers(survey, updated | found)
     found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
     return found | (updated - survey.body.needs)
+
+
+def _updated_by_modules(survey: Survey, effects: Effects) -> Iterator[str]:
+    """The names that a statement gives to a local module's function, whose loop updates them."""
+    scope = effects.scope
+    for call in filter(effects.is_local, scope.code.calls):
+        with contextlib.suppress(OSError, TypeError):  # it has no text
+            text = inspect.getsource(resolve(survey.namespace, syntax.dotted(call.func)))
+            for node in (
+                each for each in syntax.parsed(text).body if type(each) is ast.FunctionDef
+            ):
+                lines = Code(ast.If(ast.Constant(True), node.body, []))
+                inside = Effects(Scope(lines, lambda name: None, scope.definitions))
+                own = set(map(root, inside.updates()))
+                yield from (root(syntax.base(v)) for k, v in scope.bound(call, node) if k in own)
 
 
 def _is_more_than_called(code: Code, name: str) -> bool:

@@ -65,6 +65,7 @@ class Owners:
         self.is_settled: Callable[[Place], bool] = lambda place: False
         self.views: dict[int, tuple[Any, ...]] = {}
         self.namespaces: dict[int, object] = {}  # by the id of their `__dict__`
+        self.scopes: set[int] = set()  # of the dicts that are functions' globals too
         self.by_id: dict[int, object] = {}  # those whose ids are sent too
         modules = [sys.modules[name] for name in ("math", "numpy") if name in sys.modules]
         self.nans = {id(vars(each).get("nan")): [Call(getattr, each, "nan")] for each in modules}
@@ -78,9 +79,11 @@ class Owners:
         return self._errors[id(obj)][1]
 
     def tie_namespaces(self, values: list[Any]) -> None:
-        """Keep `vars(namespace)` tied to it, which can be done only from the dict's side."""
+        """Keep a dict tied to the namespace or the functions whose variables it holds."""
         dicts = {id(each) for each in values if type(each) is dict}
         for each in values:
+            if id(each) in dicts and "__builtins__" in each and each is not main_namespace():
+                self.scopes.add(id(each))
             is_tied = type(each) is SimpleNamespace and id(vars(each)) in dicts
             if is_tied and not self.index.home(each):
                 self.views[id(each)] = SimpleNamespace, (), dict(vars(each))
@@ -126,7 +129,7 @@ class OwnedPickler(CodePickler):
         self.filled: dict[int, tuple[object, Place]] = {}  # or copied
         self.sharers: list[object] = []  # what may share memory with another
         self.large_integers: set[int] = set()
-        self.named = owners.named
+        self.named, self.scopes = owners.named, owners.scopes
         self.refers = False
         self._owners, self._refer_only = owners, refer_only
         self._secrets = found if (found := secrets.packing.get()) and found.names else None

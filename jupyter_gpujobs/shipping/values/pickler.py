@@ -6,7 +6,7 @@ import marshal
 import os
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from importlib import import_module
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -48,6 +48,7 @@ class Call:
 class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     returning = False  # True for results
     completes = True  # the objects whose own pickles leave something out
+    scopes: Container[int] = ()  # the ids of dicts that are sent too, as one that `exec` has filled
 
     def __init__(
         self,
@@ -138,6 +139,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif module and vars(module) is scope:
             slots["__globals__"] = {}  # a lambda or wrapper from a module uses the real one
             arguments = (arguments[0], Call(vars, module), *arguments[2:])
+        elif id(scope) in self.scopes:
+            slots["__globals__"], arguments = {}, (arguments[0], scope, *arguments[2:])
         if function.__closure__:  # cloudpickle would give each function its own `nonlocal`s
             cells = tuple(self._cells.setdefault(id(c), CellType()) for c in function.__closure__)
             arguments = (*arguments[:-1], cells)
