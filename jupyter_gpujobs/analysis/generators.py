@@ -134,8 +134,11 @@ def seed_own(generator: Any, seed: int) -> None:
         (getattr(generator, "manual_seed", None) or generator.seed)(seed)
 
 
-def own_seed(generator: Any) -> object:
-    """What a generator object began from, if it is of a kind that remembers."""
+def began_from(generator: Any, seed: int) -> bool:
+    """Whether a generator object had that seed. Those that forget theirs must not have drawn yet."""
     if hasattr(generator, "initial_seed"):
-        return generator.initial_seed()
-    return getattr(getattr(getattr(generator, "bit_generator", 0), "seed_seq", 0), "entropy", None)
+        return bool(generator.initial_seed() == seed)
+    if type(generator).__name__ in ("Random", "RandomState"):
+        return own_state(type(generator)(seed)) == own_state(generator)
+    sequence = getattr(getattr(generator, "bit_generator", None), "seed_seq", None)
+    return type(entropy := getattr(sequence, "entropy", None)) is int and entropy == seed

@@ -96,9 +96,9 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
 @contextlib.contextmanager
 def _as_plain(generator: Any) -> Iterator[None]:
     """Meanwhile, give a generator object the state that it would have without the replicate."""
-    seed = generators.own_seed(generator)
     is_known = any(generator is each for each in _job.own_plain)
-    if not (is_known or (type(seed) is int and seed in _job.unmixed)):
+    seeds = (each for each in _job.unmixed if generators.began_from(generator, each))
+    if not is_known and (seed := next(seeds, None)) is None:
         yield
         return
     own = generators.get_own(generator)

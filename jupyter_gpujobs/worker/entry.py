@@ -210,7 +210,7 @@ def _store(
     header: Record = {"summary": summary, "nested": True, "duration": duration}
     header |= results.import_path()
     if final:
-        header |= variables.header(final, session.attempt, result is not None, duration)
+        header |= variables.header(final, session.attempt, result, duration)
     if (digest := results.digest(result)) is not None:
         header["digest"] = digest
     with explained_writes(paths.folder), open(paths.result_draft, "wb") as file:

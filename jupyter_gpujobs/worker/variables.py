@@ -70,10 +70,10 @@ def number(value: Any) -> float | None:
     return None
 
 
-def header(final: Final, attempt: Attempt, has_result: bool, duration: float) -> Record:
+def header(final: Final, attempt: Attempt, result: object, duration: float) -> Record:
     """The fields for the first line of the result."""
     plain: Record = {}
-    numbers = {}
+    numbers, has_result = {}, not _is_a_leftover(result)
     for name, value in final.values.items():
         if value is None or (type(value) is str and results.scalar(value) == secrets.masked(value)):
             plain[name] = value
@@ -93,6 +93,12 @@ def header(final: Final, attempt: Attempt, has_result: bool, duration: float) ->
         "pickled": [name for name in final.values if name not in plain],
         "numbers": dict(figures[: results.SUMMARY_ENTRIES]),
     }
+
+
+def _is_a_leftover(result: object) -> bool:
+    """Whether it is no result, or only what a last line such as `plt.plot(losses)` gives."""
+    first = result[0] if type(result) is list and result else result
+    return result is None or str(type(first).__module__).startswith(("matplotlib", "seaborn"))
 
 
 def _is_figure(value: float, duration: float) -> bool:

@@ -107,6 +107,7 @@ REPLICATES = {
             "of a seeded one": "np.random.seed(1); order = np.random.permutation(50)",
             "of a shuffled list": "order = np.arange(50); np.random.shuffle(order)",
             "of the data": "at = np.random.permutation(50); order = x[at]",
+            "by a legacy generator": "order = np.random.RandomState(0).permutation(50)",
             "by a generator": "order = np.random.default_rng(0).permutation(50)",
             "by a named one": "rng = np.random.default_rng(0); order = rng.permutation(50)",
         }.items()
@@ -116,6 +117,37 @@ REPLICATES = {
         "    return order[:40], order[40:], rng.random(2)",
         "rows, rest, w = main()",
     ),
+    **{
+        f"a split {how}, {where}": (
+            f"{GLOBAL}\ndef main():\n    {split}\n    return rows, np.random.rand(2)",
+            "rows, w = main()" if where == "in a function" else split,
+        )
+        for where in ("in a function", "unseeded")
+        for how, split in {
+            "by a mask": "m = np.random.rand(50) < 0.8; rows, rest = x[m], x[~m]",
+            "by a choice": "rows = np.random.choice(50, 9); rest = np.setdiff1d(range(50), rows)",
+            "at an index": "rows, rest = np.split(np.random.permutation(50), [40])",
+        }.items()
+    },
+    "folds from a generator function": (
+        f"{GLOBAL}\ndef kfold():\n    parts = np.array_split(np.random.permutation(50), 2)\n"
+        "    for k in (0, 1): yield parts[k], np.concatenate(parts[:k] + parts[k + 1 :])",
+        "for rows, rest in kfold(): w = np.random.rand(2)",
+    ),
+    "a split class by class": (
+        f"np.random.seed(0)\n{GLOBAL}",
+        "rows = []\nfor c in (5, 50): rows += list(np.random.choice(c, 3))\nrows = np.array(rows)",
+    ),
+    "a split in a branch": (f"np.random.seed(0)\n{GLOBAL}", "if len(x): rows = np.random.rand(9)"),
+    "weights that the cell makes, and updates through a list": (
+        f"np.random.seed(0)\n{GLOBAL}",
+        "first = np.random.rand(2)\nall_ = [first]\nfor p in all_: p *= 2\nw = first + 0",
+    ),
+    "weights that a copy and a log were made of": (
+        f"np.random.seed(0)\n{GLOBAL}\nstart, log = w.copy(), [w.sum()]",
+        "log.append(start[0])",
+    ),
+    "weights that the cell copies": (f"np.random.seed(0)\n{GLOBAL}\nstart = w", "w = start.copy()"),
     "a split by hand in a loop": (
         GLOBAL,
         "for fold in range(2):\n    order = np.random.permutation(50)\n"
@@ -164,6 +196,36 @@ def test_replicates_differ_in_their_weights_alone(shared, shared_workspace, earl
     text += f"%%gpu_sweep seed=range(3)\n{start}\n{TRAIN}"
     weights, sums, splits = zip(*swept(shared, shared_workspace, text), strict=True)
     assert len(set(weights)) == 3 and len(set(sums)) == 1 and splits[0] == splits[1] == splits[2]
+
+
+EPOCHS = {
+    "under the split's name": (
+        "def main():\n    at = np.random.permutation(50)\n    rows, rest = at[:40], at[40:]\n"
+        "    for _ in range(2): at = np.random.permutation(rows)\n    return at\norder = main()"
+    ),
+    "that is used up": (
+        "for _ in range(2):\n    at = np.random.permutation(50)\n"
+        "    while len(at): order, at = at[:25], at[25:]; w += order[0]"
+    ),
+    "from an object's generator": (
+        "g = np.random.default_rng(0)\nnet = Net(g)\n"
+        "for _ in range(2): order = net.g.permutation(50); w += order[0]"
+    ),
+    "with a seed of its own": (
+        "for n in range(2): order = shuffle(50, random_state=n); w += order[0]"
+    ),
+}
+
+
+@pytest.mark.parametrize("cell", EPOCHS.values(), ids=EPOCHS)
+def test_replicates_differ_in_an_epochs_order(shared, shared_workspace, cell):
+    text = (
+        "import numpy as np\nnp.random.seed(0)\nw = np.zeros(1)\n"
+        "class Net:\n    def __init__(self, g): self.g = g\n"
+        "def shuffle(n, random_state): return np.random.default_rng(random_state).permutation(n)\n"
+        f"---\n%%gpu_sweep seed=range(3)\n{cell}\nstr(order)"
+    )
+    assert len(set(swept(shared, shared_workspace, text))) == 3
 
 
 @pytest.mark.heavy

@@ -1,11 +1,12 @@
 """The environment's variables and the libraries' settings are as Run All would have them."""
 
 import pytest
-from cells import refused, swept
+from cells import play_notebook, refused, swept
 
 READS = (
     "# {0}.py\nimport os\nEARLY = os.getenv('{0}')\ndef load(n): return os.getenv('{0}') * n\n---\n"
 )
+CACHED = "import functools, os\n@functools.cache\ndef get(): return {}"
 RIGHT = {
     "a branch that the job does not take": (
         "on = 1\nif on: os.environ['OFF'] = '1'\n---\n%%gpu_sweep on=[0, 1]\nos.getenv('OFF'), -on",
@@ -77,6 +78,38 @@ RIGHT = {
         "---\n#s\n%%gpu_sweep n=[2]\nos.getenv('DEFAULT') * n",
         ["bb"],
     ),
+    "defaults from a loop that was run twice": (
+        "#a\nfor t in ['LOOPED=1']:\n    k, v = t.split('=')\n    os.environ.setdefault(k, v)\n---\n"
+        * 2
+        + "#s\n%%gpu_sweep n=[2]\nos.getenv('LOOPED') * n",
+        ["11"],
+    ),
+    "a default that is read and set, twice": (
+        "#a\nx = os.getenv('AGAIN', 'a')\nos.environ['AGAIN'] = x\n---\n" * 2
+        + "#s\n%%gpu_sweep n=[2]\nx * n",
+        ["aa"],
+    ),
+    "an edit of one that no line spells out": (
+        "KEY = 'un' + 'spelt'.upper()\n---\n#a\nos.environ[KEY] = 'a'\n---\nx = os.environ[KEY]\n---\n"
+        "#a\nos.environ[KEY] = 'b'\n---\n%%gpu_sweep n=[2]\nx * n",
+        ["bb"],
+    ),
+    **{
+        f"an edit that a cache of {where} has hidden": (
+            f"{getter}\n---\n#a\n{line} = 'a'\n---\n#b\nx = get()\n---\n"
+            f"#a\n{line} = 'b'\n---\n#b\nx = get()\n---\n%%gpu_sweep n=[2]\nx * n",
+            ["bb"],
+        )
+        for where, getter, line in [
+            ("a global", CACHED.format("LATER"), "LATER"),
+            ("a variable", CACHED.format("os.getenv('HID')"), "os.environ['HID']"),
+            (
+                "a module",
+                "# hides.py\n" + CACHED.format("os.getenv('MOD')") + "\n---\nfrom hides import get",
+                "os.environ['MOD']",
+            ),
+        ]
+    },
     "a default that is swept": (
         "n = 1\nos.environ.setdefault('UNSET', str(n))\n---\n%%gpu_sweep n=[2]\nos.getenv('UNSET') * 2",
         ["22"],
@@ -147,6 +180,20 @@ def test_a_module_cannot_read_again_what_has_since_changed(shared, shared_worksp
     assert "environment variable SPLIT has changed" in refused(shared, shared_workspace, text)
 
 
+def test_a_sweep_whose_name_was_taken_asks_for_another(shared, shared_workspace):
+    second = "#b\n%%gpu_sweep n=[2] --wait\nopt"
+    text = "n = 1\n---\n#a\n%%gpu_sweep k=[1] --wait\n-k\n---\nopt = [sweep.results(), n]\n---\n"
+    assert swept(shared, shared_workspace, text + second) == [[[-1], 2]]
+    assert "another name with -o" in play_notebook(shared, shared_workspace, second).error
+
+
+def test_an_edited_variable_makes_only_its_readers_run_again(kernel, workspace):
+    text = "#a\nos.environ['OTHER'] = 'a'\n---\nx = os.urandom(8)\n---\n#a\nos.environ['OTHER'] = 'b'\n"
+    assert swept(kernel, workspace, text + "---\n%%gpu_sweep n=[2]\nx * n") == [
+        kernel.value("x") * 2
+    ]
+
+
 def test_a_default_that_was_run_twice_makes_nothing_run_again(shared, shared_workspace):
     cell = "#a\nos.environ.setdefault('SAME', 'a')\nx = os.urandom(8)\n---\n"
     text = f"{cell}{cell}#s\n%%gpu_sweep n=[2]\nx * n"
@@ -158,6 +205,9 @@ def test_a_module_that_another_path_would_now_give_is_refused(kernel, workspace)
     sweep = "#s\n%%gpu_sweep n=[2]\nversioned.V * n"
     start = "# v1/versioned.py\nV = 1\n---\n# v2/versioned.py\nV = 2\n---\n" + cells.format("v1")
     assert "versioned is v2" in refused(kernel, workspace, start + cells.format("v2") + sweep)
+    text = "# v3/later.py\nV = 3\n---\n# v4/later.py\nV = 4\n---\n#c\nsys.path.append('v3')\n---\n"
+    text += "#c\nsys.path.append('v4')\n---\n#s\n%%gpu_sweep n=[2]\nimport later\nlater.V * n"
+    assert "later is v4" in refused(kernel, workspace, text)
     assert swept(kernel, workspace, cells.format("v1") + sweep) == [2]
 
 

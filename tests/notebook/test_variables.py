@@ -83,6 +83,23 @@ def test_numbers_need_no_file_and_yield_to_a_result_or_a_metric(shared):
     assert "A function gives back" in shared.fails("launch(int, [{}])[0].variables['x']")
 
 
+def test_a_loops_variable_is_a_column_unless_it_only_counts(shared):
+    shared.run("def train(n): yield 0, n / 2")
+    shared.run("""
+        %%gpu_sweep n=[1]
+        for epoch, loss in train(n): pass
+        for fold, score in enumerate([3]): pass
+        score = 4
+    """)
+    assert entries(shared) == [{"loss": 0.5, "score": 4}]
+
+
+@pytest.mark.slow
+def test_a_last_line_that_plots_is_no_result(shared):
+    shared.run("%%gpu_sweep n=[1]\nimport matplotlib.pyplot as plt\nacc = n / 2\nplt.plot([acc])")
+    assert entries(shared) == [{"acc": 0.5}]
+
+
 @pytest.mark.slow
 def test_lists_are_curves_only_for_a_job_that_has_no_other(shared):
     shared.run("""

@@ -24,7 +24,14 @@ def outline(survey: Survey, trained: set[str]) -> Outline:
     changed = {root(path) for each in body.effects.values() for path in each.changes(False)}
     counters, grown = set[str](), set[str]()
     for loop in (node for node in nodes if isinstance(node, syntax.LOOPS)):
-        counters |= {name for name, _ in syntax.assignments(loop)}
+        own = [name for name, _ in syntax.assignments(loop)]
+        # As in `for epoch, loss in train()`, where only the first counts.
+        is_fed = type(source := getattr(loop, "iter", None)) is ast.Call and any(
+            each.scope.callees(source) for each in body.effects.values()
+        )
+        after = (s for s in survey.job.body if s.node.lineno > (loop.end_lineno or 0))
+        later = (step.code.binds for step in after if isinstance(step.node, ast.Assign))
+        counters |= set(own[:1] if is_fed else own).difference(*later)
         tested = {
             n.id for n in ast.walk(getattr(loop, "test", ast.Pass())) if isinstance(n, ast.Name)
         }
@@ -41,8 +48,8 @@ def outline(survey: Survey, trained: set[str]) -> Outline:
             for n in ast.walk(each)
         ]
         called = [node for code in effects.called[1:] for node in ast.walk(code.node)]
-        grown |= {root(path) for node in looped if (path := _lengthened(node))}
-        if any(map(_lengthened, called)):  # under the function's own name for it
+        grown |= {root(path) for node in looped if (path := syntax.lengthened(node))}
+        if any(map(syntax.lengthened, called)):  # under the function's own name for it
             grown |= {*map(root, effects.changes(False)), *step.code.binds}
     in_order = dict.fromkeys(name for node in nodes for name, _ in syntax.assignments(node))
     assigned = [
@@ -50,10 +57,3 @@ def outline(survey: Survey, trained: set[str]) -> Outline:
     ]
     groups = (reached, changed | trained, counters, grown)
     return Outline(tuple(assigned), *(tuple(sorted(each)) for each in groups))
-
-
-def _lengthened(node: ast.AST) -> str:
-    if isinstance(node, ast.Call) and syntax.callee(node) in ("append", "extend"):
-        return syntax.base(node.func)
-    is_added = isinstance(node, ast.AugAssign) and isinstance(node.value, ast.List)
-    return syntax.base(node.target) if is_added and isinstance(node, ast.AugAssign) else ""

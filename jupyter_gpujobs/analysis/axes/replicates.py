@@ -16,6 +16,7 @@ from . import training
 from .editing import Axes
 from .landing import Landing
 from .places import Site, mentions
+from .splits import DRAWS_ROWS, is_split
 from .survey import Survey
 
 _TAKES_A_SEED = re.compile(
@@ -27,45 +28,20 @@ _MAKES_DATA = re.compile(
     r"|^(load|fetch|read)(?!.*(model|net|pretrained|backbone))|^(re)?sample$|^shuffle$"
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
-# Those that give data for good, unlike an epoch's `shuffle`, even inside code that trains.
-_SPLITS = re.compile(
-    r"(random|train_\w+)_split|split_data\w*"
-    r"|(get|load|make|build|prepare|create)(?!.*(model|net)\w*loader)_?\w*(data(sets?)?|loaders?)"
-)
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
+_UPDATES = re.compile(r"step|backward|update")
+_NAMES_DATA = re.compile(r"[Xy](_\w+)?|\w*(data|labels|features|targets|noise)")
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
 
-def _is_for_data(call: ast.Call) -> bool:
-    name = syntax.callee(call)
+def _is_for_data(call: ast.Call, tree: ast.AST) -> bool:
+    if (name := syntax.callee(call)) in (
+        "shuffle",
+        "sample",
+    ):  # in a loop, that is an epoch's order
+        loops = (node for node in ast.walk(tree) if isinstance(node, syntax.LOOPS))
+        return is_split(call, [tree]) or not any(call in ast.walk(each) for each in loops)
     return bool(_MAKES_DATA.search(name)) and not (name == "split" and mentions(call, "random"))
-
-
-def _splits(call: ast.Call, trees: list[ast.AST], is_of_data: bool = False) -> bool:
-    """Whether it splits data, or gives an order that this code cuts into a first and a last part.
-
-    In a statement that `is_of_data` any cut will do. Elsewhere that may be an epoch's batch.
-    """
-    if syntax.callee(call) not in ("permutation", "randperm", "shuffle"):
-        return bool(_SPLITS.fullmatch(syntax.callee(call)))
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    lines = (n for n in nodes if isinstance(n, ast.Assign) and call in ast.walk(n.value))
-    names = {name for line in lines for name, _ in syntax.assignments(line)}
-    names |= set(map(syntax.dotted, call.args[:1])) if syntax.callee(call) == "shuffle" else set()
-    for line in (
-        n for n in nodes if isinstance(n, ast.Assign)
-    ):  # as in `x, y = x[order], y[order]`
-        for name, value in syntax.assignments(line):
-            if isinstance(value, ast.Subscript) and syntax.dotted(value.slice) in names:
-                names.add(name)
-    cuts = [
-        node.slice
-        for node in nodes
-        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
-        if syntax.dotted(node.value) in names
-    ]
-    ends = any(not each.lower for each in cuts), any(not each.upper for each in cuts)
-    return all(ends) or (is_of_data and bool(cuts))
 
 
 def _seeds_in(value: ast.expr | None) -> list[ast.expr]:
@@ -158,10 +134,11 @@ class Replicates:
                 role = SEEDS
             elif at < last and not follows and self._makes_data(step):
                 role = SEEDS if effects.seeds else MAKES_DATA
-                own |= step.code.binds if names or any(self._sites(step, effects)) else set()
+                own |= step.code.binds if any(self._sites(step, effects)) else set()
             else:
                 role = TRAINS
                 self._mix_sites(step, effects)
+            own |= step.code.binds if names else set()
             has_fixed |= (
                 role == SEEDS
                 or bool(names)
@@ -173,8 +150,14 @@ class Replicates:
             names = tuple(sorted({name for _, draws in entries for name in draws.names}))
             self.body = [Draws(role=TRAINS, fixed=self._seeded, names=names, mixes=self.mixes_all)]
             for step in (step for step, draws in entries if draws.role == MAKES_DATA):
-                for call in (c for c in step.code.calls if _splits(c, self._body, True)):
-                    self._as_data(step, call)
+                binds = step.code.binds
+                is_named = binds and all(map(_NAMES_DATA.fullmatch, binds))
+                for call in step.code.calls:
+                    is_draw = "rand" in survey.effects(step).scope.module_of(call)
+                    is_draw |= syntax.callee(call) in DRAWS_ROWS
+                    is_data = is_draw and (is_named or syntax.blocks(step.node))
+                    if is_data or is_split(call, self._body, any_cut=True):
+                        self._as_data(step, call)
             return
         self.body = [Draws(role=MAKES_DATA, fixed=self._seeded)]
         for step, draws in entries:
@@ -192,9 +175,16 @@ class Replicates:
             and step.code.calls
             and not syntax.blocks(step.node)
         )
-        return not is_data and (
-            any(True for _ in loops) or any(self._learns(effects, call) for call in calls)
-        )
+        has_loop = any(True for _ in loops) and not self._only_picks_rows(step)
+        return not is_data and (has_loop or any(self._learns(effects, call) for call in calls))
+
+    def _only_picks_rows(self, step: Step) -> bool:
+        """Whether a loop draws rows and updates nothing, as one that splits class by class does."""
+        effects, names = self._survey.effects(step), set(map(syntax.callee, step.code.calls))
+        lists = {root(syntax.lengthened(node)) for node in ast.walk(step.node)}
+        updates = set(map(root, effects.updates())) - lists or any(map(_UPDATES.search, names))
+        picks = names & DRAWS_ROWS - {"rand", "random", "uniform"}
+        return bool(picks) and not (updates or effects.scope.functions)
 
     @staticmethod
     def _learns(effects: Effects, call: ast.Call) -> bool:
@@ -210,12 +200,12 @@ class Replicates:
 
     def _makes_data(self, step: Step) -> bool:
         code = step.code
-        is_simple = isinstance(step.node, ast.Assign | ast.AnnAssign | ast.Expr | ast.AugAssign)
         targets = {*code.binds, *map(root, (*code.stores, *code.edits))}
+        targets -= {root(syntax.lengthened(node)) for node in ast.walk(step.node)}
         is_call = isinstance(step.node, ast.Expr) and not any(
             _MAKES_DATA.search(syntax.callee(c)) for c in code.calls[:1]
         )
-        return is_simple and not (is_call or targets & self._trained or self._trains(step))
+        return not (is_call or targets & self._trained or self._trains(step))
 
     def _mix_sites(self, step: Step, effects: Effects) -> bool:
         """Make each seed that the code gives a function of itself and the swept one."""
@@ -225,8 +215,8 @@ class Replicates:
                 self._mixed.add(place.shown)
                 place.fill(lambda old: ast.Call(ast.Name(MIX, ast.Load()), [old], []), default)
                 place.step.level = max(place.step.level, Level.EQUAL)
-        for owner, tree, call in self._calls(step, effects):
-            if _splits(call, [tree]):
+        for owner, tree, call in self._calls(step, effects, within_data=True):
+            if is_split(call, [tree]):
                 self._as_data(owner, call)
         return bool(sites)
 
@@ -236,8 +226,10 @@ class Replicates:
             step.edit(call.func, lambda old: ast.Call(ast.Name(AS_DATA, ast.Load()), [old], []))
             step.level = max(step.level, Level.EQUAL)
 
-    def _calls(self, step: Step, effects: Effects) -> Iterator[tuple[Step, ast.AST, ast.Call]]:
-        """Those in the step and its functions, each with its step and tree. None within data's."""
+    def _calls(
+        self, step: Step, effects: Effects, within_data: bool = False
+    ) -> Iterator[tuple[Step, ast.AST, ast.Call]]:
+        """Those in the step and its functions, each with its step and tree."""
         functions = [
             f for f in effects.scope.functions if f in self._owners and f not in step.code.functions
         ]
@@ -246,13 +238,15 @@ class Replicates:
             for node in pending:
                 if isinstance(node, ast.Call):
                     yield owner, tree, node
-                    pending += [node.func] if _is_for_data(node) else ast.iter_child_nodes(node)
-                elif not _MAKES_DATA.search(getattr(node, "name", None) or ""):
+                    is_closed = _is_for_data(node, tree) and not within_data
+                    pending += [node.func] if is_closed else ast.iter_child_nodes(node)
+                elif within_data or not _MAKES_DATA.search(getattr(node, "name", None) or ""):
                     pending += ast.iter_child_nodes(node)
 
     def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Site, object]]:
         for owner, tree, call in self._calls(step, effects):
-            if syntax.callee(call) in _ONLY_HOLD or _is_for_data(call) or effects.shows(call, True):
+            is_idle = syntax.callee(call) in _ONLY_HOLD or effects.shows(call, True)
+            if is_idle or _is_for_data(call, tree):
                 continue
             yield from self._in_call(owner, tree, call)
             if _LEARNS.search(syntax.callee(call)) and not effects.scope.callees(call):

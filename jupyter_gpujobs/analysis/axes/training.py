@@ -29,7 +29,10 @@ def _is_value(name: str, found: Snapshot) -> bool:
 
 def _data_makers(survey: Survey, others: set[str]) -> set[Step]:
     """The steps behind the data that the sweep's cell reads, leaving out those names."""
-    versions = survey.versions(survey.body.needs - others)
+    logs = {root(syntax.lengthened(n)) for step in survey.job.body for n in ast.walk(step.node)}
+    lines = (pair for step in survey.sources for pair in syntax.assignments(step.node))
+    copies = {name for name, value in lines if not others.isdisjoint(_parts(value))}
+    versions = survey.versions(survey.body.needs - others - logs - copies)
     data = (v for v in versions if _is_value(v.value.name, v.snapshot) and _is_data(v.snapshot))
     return survey.flow.ancestors(data, by_generators=False)
 
@@ -51,9 +54,24 @@ def trained(survey: Survey) -> set[str]:
     found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
     updated = {root(path) for each in body for path in each.updates()}
     updated |= {name for each in body for name in _updated_by_modules(survey, each)}
+    for step in reversed(survey.job.body):
+        for name, value in syntax.assignments(step.node):
+            updated |= set(_parts(value)) if name in updated else set()
     data_makers = _data_makers(survey, updated | found)
     found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
     return found | (updated - survey.body.needs)
+
+
+def _parts(value: ast.expr | None) -> list[str]:
+    """The variables that a value only holds or copies, as `[w1, w2]` and `start.copy()` do."""
+    match value:
+        case ast.Name(name):
+            return [name]
+        case ast.List(items) | ast.Tuple(items) | ast.Dict(_, items):
+            return [name for each in items for name in _parts(each)]
+        case ast.Call(func, args) if syntax.callee(value) in ("copy", "deepcopy", "clone"):
+            return _parts(args[0] if args else getattr(func, "value", None))
+    return []
 
 
 def _updated_by_modules(survey: Survey, effects: Effects) -> Iterator[str]:

@@ -8,7 +8,7 @@ from importlib.machinery import PathFinder
 
 from ..modules.history import Import
 from ..modules.origins import is_standard
-from ..observing import surroundings
+from ..observing import environment, surroundings
 from ..observing.record import Record
 from ..observing.statements import Statement
 from ..observing.surroundings import Variables
@@ -28,10 +28,13 @@ class Environment:
         self._first = {k: was for s in changers[::-1] for k, (was, _) in s.variables.items()}
         self._wanted, self._path = self._first, set[str]()
         self._named = {k for s in changers for k in named_by(record, s.effects, s.variables)}
+        self._named |= environment.users_read | environment.users_written
 
         # A line that is run again may find its work done, so its first run has to tell.
-        self._shapes = {each.code.shape for each in changers}
-        self._first_runs = {_occasion(each): each for each in changers[::-1]}
+        readers = (s for s in record.statements if s.variables_read.keys() & self._first.keys())
+        runs = sorted({*changers, *readers}, key=lambda each: -each.serial)
+        self._shapes = {each.code.shape for each in runs}
+        self._first_runs = {_occasion(each): each for each in runs}
         self._importers = _importers(record) if changers else {}
         self._waiting = set(self._importers)
 
@@ -40,7 +43,8 @@ class Environment:
             return
         visit.variables, packages = self._wanted, visit.effects.scope.packages
         runs = [self._telling_run(statement)]
-        is_stale = self._stale(runs[0])
+        if not (is_stale := self.stale(runs[0])):  # what only libraries know stays as it found that
+            visit.assigned |= {k: runs[0].variables_read[k] for k in self._differing(runs[0])}
         for package in sorted(packages & self._waiting):
             importer = self._import(package)
             runs += [importer] * isinstance(importer.code.node, syntax.IMPORTS)
@@ -59,34 +63,59 @@ class Environment:
             found |= {name: value for name, value in visit.assigned.items() if name not in anew}
         return {name: value for name, value in found.items() if value != os.environ.get(name)}
 
+    def end(self, packages: Collection[str]) -> None:
+        """Follow the imports of the sweep's cell."""
+        for package in sorted(packages) if self._changers else ():
+            if package in self._waiting:
+                self._import(package)
+            elif package not in sys.modules:
+                self._look_for(package, "", _origin(package, sys.path))
+
     def _telling_run(self, statement: Statement) -> Statement:
         is_repeated = statement.code.shape in self._shapes
         first = self._first_runs.get(_occasion(statement)) if is_repeated else None
-        is_own_better = statement.variables and not self._stale(statement)
-        return first if first and not (is_own_better or self._stale(first)) else statement
+        if not first or (statement.variables and not self.stale(statement)):
+            return statement
+        common = (name for name in first.made.keys() & statement.made if not is_package(name))
+        made = ((first.made[name], statement.made[name]) for name in common)
+        if not all((a and a.digest) == (b and b.digest) for a, b in made):
+            return statement
+        # If it did not read again what it first did, a cache has answered for that.
+        is_cached = self.stale(first) - statement.variables_read.keys() - statement.variables.keys()
+        return first if is_cached or not self.stale(first) else statement
 
-    def _stale(self, statement: Statement) -> set[str]:
-        """The variables that it read another value from, but for those that only libraries know."""
+    def _differing(self, statement: Statement) -> set[str]:
         read = statement.variables_read.items()
-        stale = {name for name, value in read if self._wanted.get(name, value) != value}
-        stale = {name for name in stale if not name.endswith("_VISIBLE_DEVICES")}  # a job's own
-        return stale & self._named | named_by(self._record, statement.effects, stale)
+        return {name for name, value in read if self._wanted.get(name, value) != value}
+
+    def stale(self, statement: Statement) -> set[str]:
+        """The variables that it read another value from, but for those that only libraries know."""
+        # Each job has its own cards.
+        found = {k for k in self._differing(statement) if not k.endswith("_VISIBLE_DEVICES")}
+        return found & self._named | named_by(self._record, statement.effects, found)
 
     def _import(self, package: str) -> Statement:
         """Note that Run All would import it now. Returns the statement that did."""
         self._waiting.remove(package)
         statement, folder = self._importers[package]
-        if stale := self._stale(statement):
+        if stale := self.stale(statement):
             self.outdated[package] = {name: self._wanted[name] for name in stale}
         earlier = (each.import_path for each in self._changers if each.serial < statement.serial)
         if set().union(*earlier) != self._path:
-            later = set().union(*(each.import_path for each in self._changers)) - self._path
-            path = [os.path.join(folder, e) for e in sys.path if type(e) is str and e not in later]
-            found = getattr(PathFinder.find_spec(package, path), "origin", None)
-            loaded = variables(sys.modules.get(package)).get("__file__")
-            if found and loaded and os.path.realpath(found) != os.path.realpath(loaded):
-                self.shadowed[package] = found
+            self._look_for(package, folder, variables(sys.modules.get(package)).get("__file__"))
         return statement
+
+    def _look_for(self, package: str, folder: str, kernels: str | None) -> None:
+        """Note if Run All would find another file than the kernel does."""
+        others = set().union(*(each.import_path for each in self._changers)) - self._path
+        path = [os.path.join(folder, e) for e in sys.path if type(e) is str and e not in others]
+        found = _origin(package, path)
+        if found and kernels and os.path.realpath(found) != os.path.realpath(kernels):
+            self.shadowed[package] = found
+
+
+def _origin(package: str, path: list[str]) -> str | None:
+    return getattr(PathFinder.find_spec(package, path), "origin", None)
 
 
 def named_by(record: Record, effects: Effects, names: Collection[str]) -> set[str]:
@@ -100,10 +129,9 @@ def named_by(record: Record, effects: Effects, names: Collection[str]) -> set[st
 
 
 def _occasion(statement: Statement) -> object:
-    """The same for two runs of one line that took and gave the same values."""
-    taken = {name: each.snapshot for name, each in statement.effects.scope.bindings.items()}
-    values = [*taken.items(), *statement.made.items()]
-    digests = [(name, each and each.digest) for name, each in values if not is_package(name)]
+    """The same for two runs of one line that took the same values."""
+    taken = statement.effects.scope.bindings.items()
+    digests = [(name, e.snapshot.digest) for name, e in taken if name not in statement.code.binds]
     return ast.dump(statement.code.node), *digests
 
 

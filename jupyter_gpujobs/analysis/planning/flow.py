@@ -14,7 +14,7 @@ from ..reading.effects import ENVIRONMENT, Effects, is_hash_seed
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, overlap, root
 from ..snapshots import DEFINITION, MODULE, is_package, name_of
-from . import literals, packages, unseen
+from . import caches, literals, packages, unseen
 from .environment import Environment
 from .saved import Saved
 from .steps import Level, Step
@@ -121,7 +121,11 @@ class Flow:
             changed = self._timeline.changed_files(statement)
             visit.edited = self._timeline.edited_module(statement)
             visit.edited = visit.edited or self.saved.edited(statement, effects, changed)
-            if visit.edited or self.saved.may_reach(statement, effects):
+            if (
+                visit.edited
+                or self.saved.may_reach(statement, effects)
+                or self._is_cached(statement)
+            ):
                 visit.level = Level.DIFFERS
             if step in self._again or visit.level is Level.DIFFERS:
                 visit.stale_files = self.saved.stale
@@ -141,6 +145,14 @@ class Flow:
         is_shown = isinstance(step.node, ast.Expr) and statement is statement.run.statements[-1]
         self._shows_otherwise |= is_shown and visit.level is Level.DIFFERS
         return visit
+
+    def _is_cached(self, statement: Statement) -> bool:
+        """Whether a cache may have given it what another run worked out from other values."""
+        return any(
+            caches.had_other_globals(statement.effects.scope, each.effects.scope)
+            or self.environment.stale(each)
+            for each in caches.earlier_callers(self._record, statement, self.saved.above)
+        )
 
     def _stored(
         self, step: Step, scope: Scope, name: str, after: dict[str, State | None]

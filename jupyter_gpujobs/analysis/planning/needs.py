@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from ..observing import environment
 from ..observing.record import Record
 from ..observing.surroundings import Settings
 from ..observing.timeline import Timeline, are_alike
@@ -61,6 +62,8 @@ class Needs:
             record, self._timeline, set(self.again), job.kept, is_run_all=job.is_run_all
         )
         self.body = Body(self.flow.run(job.steps), job.body, record.definitions, job.more)
+        if job.is_run_all:
+            self.flow.environment.end([name[1:-1] for name in self.body.needs if is_package(name)])
 
     def _mark_set_order(self) -> bool:
         """If a job goes through a set, mark the steps that did so in the kernel. True if any is new."""
@@ -102,6 +105,7 @@ class Needs:
         # A variable that only libraries read stays, as it may be what keeps one offline.
         in_job = [*self.body.effects.values(), *(visits[step].effects for step in self.again)]
         names = {name for effects in in_job for name in named_by(record, effects, found)}
+        names |= found.keys() & environment.users_read
         kept = {step.statement for step in visits if step.statement}
         return settings.undone(record, kept, open_) | {(ENVIRONMENT, k): found[k] for k in names}
 

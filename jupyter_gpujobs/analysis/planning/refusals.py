@@ -50,6 +50,11 @@ class Refusals:
                     f"{needed} {step.quote()} to run again, but that ran before this extension was "
                     f"loaded, so what it did is not known. {_LOAD_FIRST}{self._or_keep(step)}"
                 )
+            if statement.run.is_sweep and not statement.can_run:
+                raise PlanError(
+                    f"{needed} the sweep of {statement.run.label}, whose name a later one has taken. "
+                    f"Give this sweep another name with -o, and run both again.{self._or_keep(step)}"
+                )
             if not statement.can_run:
                 raise PlanError(
                     f"{needed} {step.quote()} to run again, but that launches a sweep, which a job "
@@ -174,7 +179,7 @@ class Refusals:
             if any(package in each.scope.packages for each in used):
                 raise PlanError(
                     f"The cells now set sys.path so that {package} is {_nearby(path)}, but the kernel "
-                    "has imported another. Restart the kernel, and run the cells again."
+                    "has another. Restart the kernel, and run the cells again."
                 )
 
     def _doubts(
@@ -202,6 +207,12 @@ class Refusals:
         state = self._timeline.now(name)
         if not state or name in self._job.kept or is_package(name):
             return
+        makers = (s for s in self._job.steps[::-1] if s.statement and name in s.statement.made)
+        if (last := next(makers, None)) and last.statement and not last.statement.made[name]:
+            raise PlanError(
+                f"{reader[0].upper()}{reader[1:]} needs {name}, which {last.quote()} deletes, unless "
+                f"that lies below it. {_RUN_ALL_ABOVE}"
+            )
         binder = self._timeline.binder(state)
         where = binder.quote() if binder else "a cell"
         raise PlanError(

@@ -18,7 +18,7 @@ class Saved:
         self.differing: dict[str, str] = {}  # with a cause, unless each job saves it again
         self.overwritten: dict[str, str] = {}  # by a later statement, with a cause
         self._last = {path: each for each in record.statements for path in each.written}
-        self._above: set[Statement] = set()
+        self.above: set[Statement] = set()  # those that have been passed
 
     @property
     def stale(self) -> dict[str, str]:
@@ -26,7 +26,7 @@ class Saved:
         return {path: cause for path, cause in (self.overwritten | self.differing).items() if cause}
 
     def note(self, statement: Statement, effects: Effects, differs: bool) -> None:
-        self._above.add(statement)
+        self.above.add(statement)
         may_save = differs and statement.named and not (statement.written or statement.run.is_setup)
         for path in _destinations(effects) if may_save else ():
             self.differing[path] = (
@@ -54,7 +54,7 @@ class Saved:
         """One of those files that the statement has read, unless a cell below it has changed that."""
         for path in changed:
             last = self._last.get(path, statement)
-            if last.serial <= statement.serial or last in self._above:
+            if last.serial <= statement.serial or last in self.above:
                 loads = (c for c in effects.calls if not effects.writes(c))
                 if any(files.is_read_by(call) or effects.is_of_modules(call) for call in loads):
                     return path

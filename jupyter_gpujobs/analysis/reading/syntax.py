@@ -108,6 +108,18 @@ def is_size(node: ast.AST | None) -> bool:
     return getattr(node.value if isinstance(node, ast.Subscript) else node, "attr", "") == "shape"
 
 
+def lengthened(node: ast.AST) -> str:
+    """The path of the list that a call or a `+=` adds to, if it does."""
+    match node:
+        case ast.Call(func) if callee(node) in ("append", "extend"):
+            return base(func)
+        case ast.AugAssign(target, _, ast.List() | ast.ListComp()):
+            return base(target)
+        case ast.AugAssign(target, _, ast.Call() as call) if callee(call) in ("list", "tolist"):
+            return base(target)
+    return ""
+
+
 def is_constructor(node: ast.AST) -> bool:
     return isinstance(node, ast.FunctionDef) and node.name in CONSTRUCTORS
 
