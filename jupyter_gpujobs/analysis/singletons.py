@@ -14,10 +14,10 @@ from .axes.survey import resolve
 from .modules.history import Actor
 from .modules.origins import is_users_code
 from .observing import observer
+from .observing.passes import Known
 from .observing.record import Record
 from .observing.statements import Statement
 from .observing.timeline import Timeline
-from .observing.walking import Known
 from .reading import callees, syntax
 from .snapshots import ATOMS, Has, Snapshot, variables
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from ..analysis import singletons
 from ..analysis.modules import choosing
 from ..analysis.observing import record
+from ..analysis.observing.passes import Known
 from ..analysis.observing.statements import Run
-from ..analysis.observing.walking import Known, Walk
+from ..analysis.observing.walking import Walk
 from ..analysis.planner import CellPlan, Planner, Request, describe
 from ..analysis.planning import notebook, refusals
 from ..analysis.planning.plan import Part, Plan

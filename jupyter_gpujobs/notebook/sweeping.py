@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..analysis.axes.editing import Axes
+from ..analysis.observing.passes import Known
 from ..analysis.observing.statements import Run
-from ..analysis.observing.walking import Known, Walk
+from ..analysis.observing.walking import Walk
 from ..analysis.planner import CellPlan, Request
 from ..analysis.planning.plan import Plan
 from ..analysis.planning.steps import PlanError

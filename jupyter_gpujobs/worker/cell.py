@@ -8,7 +8,8 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..analysis.instructions import Outline
-from ..analysis.observing.walking import Known, Walk
+from ..analysis.observing.passes import Known
+from ..analysis.observing.walking import Walk
 from ..shipping.steps import START, Start
 from . import axes, draws, guarding, reporting, restoring, variables
 

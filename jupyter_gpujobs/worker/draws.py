@@ -11,7 +11,8 @@ from typing import Any
 from ..analysis import generators
 from ..analysis.instructions import AS_DATA, BORROWS, MAKES_DATA, MIX, SEED, SEEDS, TRAINS, Draws
 from ..analysis.observing.imports import when_imported
-from ..analysis.observing.walking import Known, Walk
+from ..analysis.observing.passes import Known
+from ..analysis.observing.walking import Walk
 from ..shipping.definitions.loading import main_namespace
 from . import seeding
 

@@ -9,7 +9,7 @@ import pytest
 
 from jupyter_gpujobs.analysis import generators
 from jupyter_gpujobs.analysis.observing import observer
-from jupyter_gpujobs.analysis.observing.walking import Known
+from jupyter_gpujobs.analysis.observing.passes import Known
 
 CELLS = [
     '"""A docstring."""\nfrom __future__ import annotations\nx = 1\nx',

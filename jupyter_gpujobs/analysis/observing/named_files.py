@@ -14,7 +14,7 @@ from ..reading import files, syntax
 from ..reading.effects import Effects
 from ..reading.path_values import PathValues, name_of
 from .observer import settings_of
-from .walking import Known
+from .passes import Known
 
 _DEEPEST, _MOST_ITEMS = 4, 16
 

@@ -20,7 +20,8 @@ from ..snapshots import (
     token,
     variables,
 )
-from .walking import MOST_WORK, Known, Walk
+from .passes import MOST_WORK, Known
+from .walking import Walk
 
 _LONGEST_ATOM = 2000  # characters
 _DEEPEST_FIELD = 4

@@ -31,10 +31,10 @@ from ..snapshots import (
 )
 from . import environment, named_files, observer, surroundings
 from .named_files import NamedFiles
+from .passes import Known
 from .statements import Run, Statement, is_inert, is_pure
 from .surroundings import ReadSettings, Settings, Surroundings
 from .ties import Ties
-from .walking import Known
 
 _WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell ends
 _SMALL = 20  # work, of a value that is looked at after each statement all the same

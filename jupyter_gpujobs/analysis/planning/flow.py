@@ -1,7 +1,6 @@
 """Following values through the notebook as Run All would run it, to see which differ from the record."""
 
 import ast
-import functools
 from collections.abc import Collection, Iterable
 
 from ..observing.record import OUTPUTS, Record
@@ -278,8 +277,7 @@ class Flow:
         # Not in a survey, since a mere suspicion should not decide where an axis lands.
         if visit.level is Level.DIFFERS and not self._is_survey:
             had_no_items = statement.had_no_items and not has_changed
-            differs = functools.partial(_differs, visit)
-            found |= unseen.within_reach(effects, differs, had_no_items, statement.made)
+            found |= unseen.within_reach(effects, visit.differs, had_no_items, statement.made)
         if visit.level is Level.DIFFERS:  # a module may compute with another's settings on import
             found |= packages.loaded_by(self._record, code)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
@@ -379,24 +377,9 @@ class Flow:
                 self.names.pop(name, None)
         self.ties.link(statement.links)
         if differs:
-            self._tie_choices(statement, visit, shared, near)
-
-    def _tie_choices(
-        self, statement: Statement, visit: Visit, shared: set[str], near: set[str]
-    ) -> None:
-        """Note that in a job a step may choose other objects, of those that it read or `near` them."""
-        effects, code = visit.effects, visit.effects.scope.code
-        is_choice = code.has_branch or not statement.is_observed
-        returned = self.ties.around(shared & effects.returned())
-        for name in statement.bound if code.has_subscript or is_choice or returned else ():
-            self._tie(name, near if is_choice else self.ties.around(self.ties[name]) | returned)
-        differs = functools.partial(_differs, visit)
-        if not self._is_survey and (
-            held := unseen.choosable(effects, differs, statement.had_no_items)
-        ):
-            held = self.ties.around(held)
-            for name in visit.outputs:
-                self._tie(name, held)
+            choices = unseen.choices(statement, visit, self.ties, shared, near, self._is_survey)
+            for name, others in choices:
+                self._tie(name, others)
 
     def _tie(self, name: str, others: set[str]) -> None:
         if name in self.names and self.names[name].snapshot.identity:
@@ -424,8 +407,3 @@ def _is_an_output(name: str, version: Version | None) -> bool:
     """Whether IPython keeps cells' results under that name, and no cell has assigned it."""
     binder = version and version.value.binder and version.value.binder.statement
     return bool(OUTPUTS.fullmatch(name)) and (not binder or binder.run.is_outside)
-
-
-def _differs(visit: Visit, path: str) -> bool:
-    inputs = (each for read, each in visit.inputs.items() if overlap(read, path))
-    return any(each.level_at(path) is Level.DIFFERS for each in inputs)

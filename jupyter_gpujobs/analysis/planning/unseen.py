@@ -4,11 +4,14 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from ..observing.statements import Statement
+from ..observing.ties import Ties
 from ..reading import syntax
 from ..reading.code import Code
 from ..reading.effects import Effects
 from ..reading.scope import Scope
 from ..snapshots import Has
+from .values import Visit
 
 Differs = Callable[[str], bool]  # whether a path has another value in a job
 
@@ -39,10 +42,27 @@ def within_reach(
     return set() if found and (effects.plots() or effects.writer()) else found
 
 
-def choosable(effects: Effects, differs: Differs, had_no_items: bool) -> set[str]:
-    """The names of the objects that those parts could put into what the statement makes."""
-    unseen = effects.scope if had_no_items else _decided(effects.scope, differs)
-    return _objects(unseen, Has.CLASS) if unseen else set()
+def choices(
+    statement: Statement,
+    visit: Visit,
+    ties: Ties,
+    shared: set[str],
+    near: set[str],
+    is_survey: bool,
+) -> Iterator[tuple[str, set[str]]]:
+    """Each name that a step makes, with those whose objects it may choose for that in a job.
+
+    `shared` are the objects that it read, and `near` those that were tied to them.
+    """
+    effects, scope = visit.effects, visit.effects.scope
+    is_choice = scope.code.has_branch or not statement.is_observed
+    returned = ties.around(shared & effects.returned())
+    for name in statement.bound if scope.code.has_subscript or is_choice or returned else ():
+        yield name, near if is_choice else ties.around(ties[name]) | returned
+    if not is_survey:
+        unseen = scope if statement.had_no_items else _decided(scope, visit.differs)
+        if unseen and (held := ties.around(_objects(unseen, Has.CLASS))):
+            yield from ((name, held) for name in visit.outputs)
 
 
 def _acts(scope: Scope) -> bool:
@@ -60,8 +80,8 @@ def _decided(scope: Scope, differs: Differs) -> Scope | None:
     calls_a_result = any(type(call.func) is ast.Call for call in code.calls)
     if not (code.has_branch or code.has_loop or code.has_subscript or calls_a_result):
         return None  # which spares a walk over most statements
-    choices = _choices(code.node)
-    chosen = [parts for test, parts in choices if any(map(differs, _part(scope, [test]).paths))]
+    tests = _tests(code.node)
+    chosen = [parts for test, parts in tests if any(map(differs, _part(scope, [test]).paths))]
     return _part(scope, [part for parts in chosen for part in parts]) if chosen else None
 
 
@@ -107,7 +127,7 @@ def _part(scope: Scope, nodes: Sequence[ast.AST]) -> Scope:
     return Scope(Code(ast.If(ast.Constant(True), lines, [])), scope.binding, scope.definitions)
 
 
-def _choices(node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.AST]]]:
+def _tests(node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.AST]]]:
     """Each expression that decides what runs, with the code that it decides on."""
     match node:
         case ast.If(test, body, orelse) | ast.While(test, body, orelse):
@@ -126,7 +146,7 @@ def _choices(node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.AST]]]:
             yield from ((test, [node]) for each in node.generators for test in each.ifs)
     if not isinstance(node, (*syntax.FUNCTIONS, ast.Lambda)):
         for child in ast.iter_child_nodes(node):
-            yield from _choices(child)
+            yield from _tests(child)
 
 
 def _is_looked_up(callee: ast.expr) -> bool:

@@ -72,3 +72,8 @@ class Visit:
     assigned: Variables = field(default_factory=dict)
     start: FirstDraws = field(default_factory=FirstDraws)
     stale_files: dict[str, str] = field(default_factory=dict)  # by then, each with the cause
+
+    def differs(self, path: str) -> bool:
+        """Whether it reads another value there in a job."""
+        inputs = (each for read, each in self.inputs.items() if overlap(read, path))
+        return any(each.level_at(path) is Level.DIFFERS for each in inputs)

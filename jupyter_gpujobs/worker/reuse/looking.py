@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ...analysis.observing.walking import Known, Walk
+from ...analysis.observing.passes import Known
+from ...analysis.observing.walking import Walk
 from ...analysis.snapshots import Has, Span, variables
 from ...shipping.definitions.loading import known_classes, main_namespace
 from ...shipping.modules.owners import is_mutable
