@@ -98,7 +98,7 @@ REPLICATES = {
     ),
     **{
         f"a split by hand inside the function that trains, {how}": (
-            f"{GLOBAL}\ndef main():\n    {order}\n    rows, rest = order[:40], order[40:]\n"
+            f"{GLOBAL}\ndef main():\n    {order}\n    rows, val = order[:40], order[40:]\n"
             "    return rows, np.random.rand(2)",
             "rows, w = main()",
         )
@@ -114,8 +114,8 @@ REPLICATES = {
     },
     "a split by hand, from a generator of the notebook's": (
         f"rng = np.random.default_rng(0)\n{OWN}\ndef main():\n    order = rng.permutation(50)\n"
-        "    return order[:40], order[40:], rng.random(2)",
-        "rows, rest, w = main()",
+        "    rows, val = order[:40], order[40:]\n    return rows, rng.random(2)",
+        "rows, w = main()",
     ),
     **{
         f"a split {how}, {where}": (
@@ -124,21 +124,25 @@ REPLICATES = {
         )
         for where in ("in a function", "unseeded")
         for how, split in {
-            "by a mask": "m = np.random.rand(50) < 0.8; rows, rest = x[m], x[~m]",
-            "by a choice": "rows = np.random.choice(50, 9); rest = np.setdiff1d(range(50), rows)",
-            "at an index": "rows, rest = np.split(np.random.permutation(50), [40])",
+            "by a mask": "m = np.random.rand(50) < 0.8; rows, val = x[m], x[~m]",
+            "by a choice": "rows = np.random.choice(50, 9); val = np.setdiff1d(range(50), rows)",
+            "at an index": "rows, val = np.split(np.random.permutation(50), [40])",
         }.items()
     },
     "folds from a generator function": (
         f"{GLOBAL}\ndef kfold():\n    parts = np.array_split(np.random.permutation(50), 2)\n"
         "    for k in (0, 1): yield parts[k], np.concatenate(parts[:k] + parts[k + 1 :])",
-        "for rows, rest in kfold(): w = np.random.rand(2)",
+        "for rows, val in kfold(): w = np.random.rand(2)",
     ),
     "a split class by class": (
         f"np.random.seed(0)\n{GLOBAL}",
-        "rows = []\nfor c in (5, 50): rows += list(np.random.choice(c, 3))\nrows = np.array(rows)",
+        "val = []\nfor c in (9, 50): val += list(np.random.choice(c, 3, replace=False))\n"
+        "rows = np.array(val)",
     ),
-    "a split in a branch": (f"np.random.seed(0)\n{GLOBAL}", "if len(x): rows = np.random.rand(9)"),
+    "data that the cell copies, and updates": (
+        GLOBAL,
+        "rest = x.copy()\nfor _ in range(2): rest -= 1",
+    ),
     "weights that the cell makes, and updates through a list": (
         f"np.random.seed(0)\n{GLOBAL}",
         "first = np.random.rand(2)\nall_ = [first]\nfor p in all_: p *= 2\nw = first + 0",
@@ -147,11 +151,14 @@ REPLICATES = {
         f"np.random.seed(0)\n{GLOBAL}\nstart, log = w.copy(), [w.sum()]",
         "log.append(start[0])",
     ),
-    "weights that the cell copies": (f"np.random.seed(0)\n{GLOBAL}\nstart = w", "w = start.copy()"),
+    "weights that the cell copies": (
+        f"np.random.seed(0)\n{GLOBAL}\nw_init = w",
+        "w = w_init.copy()",
+    ),
     "a split by hand in a loop": (
         GLOBAL,
         "for fold in range(2):\n    order = np.random.permutation(50)\n"
-        "    rows, rest = order[:40], order[40:]\n    w = np.random.rand(2)",
+        "    rows, val = order[:40], order[40:]\n    w = np.random.rand(2)",
     ),
     "rows that an unseeded cell picks": (GLOBAL, "rows = np.random.permutation(50)"),
     "a start that an unseeded cell picks": (GLOBAL, "w = x[np.random.choice(50, 2)] + np.zeros(2)"),
@@ -200,7 +207,7 @@ def test_replicates_differ_in_their_weights_alone(shared, shared_workspace, earl
 
 EPOCHS = {
     "under the split's name": (
-        "def main():\n    at = np.random.permutation(50)\n    rows, rest = at[:40], at[40:]\n"
+        "def main():\n    at = np.random.permutation(50)\n    rows, val = at[:40], at[40:]\n"
         "    for _ in range(2): at = np.random.permutation(rows)\n    return at\norder = main()"
     ),
     "that is used up": (
@@ -211,8 +218,14 @@ EPOCHS = {
         "g = np.random.default_rng(0)\nnet = Net(g)\n"
         "for _ in range(2): order = net.g.permutation(50); w += order[0]"
     ),
+    "that is a mask": (
+        "for _ in range(2):\n    m = np.random.rand(50) < 0.5\n    order = np.arange(50)[~m]; w += 1"
+    ),
+    "that is cut in halves": (
+        "def main():\n    p = np.random.rand(4)\n    return p[:3], p[3:]\norder = main()"
+    ),
     "with a seed of its own": (
-        "for n in range(2): order = shuffle(50, random_state=n); w += order[0]"
+        "for epoch in range(2): order = shuffle(50, random_state=epoch); w += order[0]"
     ),
 }
 

@@ -194,6 +194,23 @@ def test_an_edited_variable_makes_only_its_readers_run_again(kernel, workspace):
     ]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "os.environ['PATH'] += os.pathsep + 'nowhere'",
+        "if 'guarded' not in sys.path: sys.path.insert(0, 'guarded')",
+    ],
+)
+def test_a_second_run_that_harms_nothing_is_let_be(kernel, workspace, line):
+    files = "# guarded/twin.py\nV = 1\n---\n# twin.py\nV = 2\n---\n"
+    cells = (
+        "#a\n{}\n---\n#b\nimport shutil, twin\nx = os.urandom(8), shutil.which('no'), twin.V\n---\n"
+    )
+    first = cells.format(line.rpartition(": ")[2])
+    text = f"{files}{first}{cells.format(line)}%%gpu_sweep n=[2]\nx * n"
+    assert swept(kernel, workspace, text) == [kernel.value("x") * 2]
+
+
 def test_a_default_that_was_run_twice_makes_nothing_run_again(shared, shared_workspace):
     cell = "#a\nos.environ.setdefault('SAME', 'a')\nx = os.urandom(8)\n---\n"
     text = f"{cell}{cell}#s\n%%gpu_sweep n=[2]\nx * n"

@@ -16,7 +16,7 @@ from . import training
 from .editing import Axes
 from .landing import Landing
 from .places import Site, mentions
-from .splits import DRAWS_ROWS, is_split
+from .splits import is_split
 from .survey import Survey
 
 _TAKES_A_SEED = re.compile(
@@ -29,18 +29,13 @@ _MAKES_DATA = re.compile(
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
-_UPDATES = re.compile(r"step|backward|update")
-_NAMES_DATA = re.compile(r"[Xy](_\w+)?|\w*(data|labels|features|targets|noise)")
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
 
-def _is_for_data(call: ast.Call, tree: ast.AST) -> bool:
-    if (name := syntax.callee(call)) in (
-        "shuffle",
-        "sample",
-    ):  # in a loop, that is an epoch's order
-        loops = (node for node in ast.walk(tree) if isinstance(node, syntax.LOOPS))
-        return is_split(call, [tree]) or not any(call in ast.walk(each) for each in loops)
+def _is_for_data(call: ast.Call) -> bool:
+    name = syntax.callee(call)
+    if name in ("shuffle", "sample") and "epoch" in ast.unparse(call):
+        return False
     return bool(_MAKES_DATA.search(name)) and not (name == "split" and mentions(call, "random"))
 
 
@@ -150,14 +145,8 @@ class Replicates:
             names = tuple(sorted({name for _, draws in entries for name in draws.names}))
             self.body = [Draws(role=TRAINS, fixed=self._seeded, names=names, mixes=self.mixes_all)]
             for step in (step for step, draws in entries if draws.role == MAKES_DATA):
-                binds = step.code.binds
-                is_named = binds and all(map(_NAMES_DATA.fullmatch, binds))
-                for call in step.code.calls:
-                    is_draw = "rand" in survey.effects(step).scope.module_of(call)
-                    is_draw |= syntax.callee(call) in DRAWS_ROWS
-                    is_data = is_draw and (is_named or syntax.blocks(step.node))
-                    if is_data or is_split(call, self._body, any_cut=True):
-                        self._as_data(step, call)
+                for call in (c for c in step.code.calls if is_split(c, self._body, True)):
+                    self._as_data(step, call)
             return
         self.body = [Draws(role=MAKES_DATA, fixed=self._seeded)]
         for step, draws in entries:
@@ -175,16 +164,9 @@ class Replicates:
             and step.code.calls
             and not syntax.blocks(step.node)
         )
-        has_loop = any(True for _ in loops) and not self._only_picks_rows(step)
-        return not is_data and (has_loop or any(self._learns(effects, call) for call in calls))
-
-    def _only_picks_rows(self, step: Step) -> bool:
-        """Whether a loop draws rows and updates nothing, as one that splits class by class does."""
-        effects, names = self._survey.effects(step), set(map(syntax.callee, step.code.calls))
-        lists = {root(syntax.lengthened(node)) for node in ast.walk(step.node)}
-        updates = set(map(root, effects.updates())) - lists or any(map(_UPDATES.search, names))
-        picks = names & DRAWS_ROWS - {"rand", "random", "uniform"}
-        return bool(picks) and not (updates or effects.scope.functions)
+        return not is_data and (
+            any(True for _ in loops) or any(self._learns(effects, call) for call in calls)
+        )
 
     @staticmethod
     def _learns(effects: Effects, call: ast.Call) -> bool:
@@ -201,11 +183,11 @@ class Replicates:
     def _makes_data(self, step: Step) -> bool:
         code = step.code
         targets = {*code.binds, *map(root, (*code.stores, *code.edits))}
-        targets -= {root(syntax.lengthened(node)) for node in ast.walk(step.node)}
+        is_simple = isinstance(step.node, ast.Assign | ast.AnnAssign | ast.Expr | ast.AugAssign)
         is_call = isinstance(step.node, ast.Expr) and not any(
             _MAKES_DATA.search(syntax.callee(c)) for c in code.calls[:1]
         )
-        return not (is_call or targets & self._trained or self._trains(step))
+        return is_simple and not (is_call or targets & self._trained or self._trains(step))
 
     def _mix_sites(self, step: Step, effects: Effects) -> bool:
         """Make each seed that the code gives a function of itself and the swept one."""
@@ -238,7 +220,7 @@ class Replicates:
             for node in pending:
                 if isinstance(node, ast.Call):
                     yield owner, tree, node
-                    is_closed = _is_for_data(node, tree) and not within_data
+                    is_closed = _is_for_data(node) and not within_data
                     pending += [node.func] if is_closed else ast.iter_child_nodes(node)
                 elif within_data or not _MAKES_DATA.search(getattr(node, "name", None) or ""):
                     pending += ast.iter_child_nodes(node)
@@ -246,7 +228,7 @@ class Replicates:
     def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Site, object]]:
         for owner, tree, call in self._calls(step, effects):
             is_idle = syntax.callee(call) in _ONLY_HOLD or effects.shows(call, True)
-            if is_idle or _is_for_data(call, tree):
+            if is_idle or _is_for_data(call):
                 continue
             yield from self._in_call(owner, tree, call)
             if _LEARNS.search(syntax.callee(call)) and not effects.scope.callees(call):

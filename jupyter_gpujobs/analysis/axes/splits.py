@@ -6,23 +6,43 @@ from collections.abc import Iterable, Iterator
 
 from ..reading import syntax
 
-DRAWS_ROWS = {"permutation", "randperm", "shuffle", "choice", "sample", "rand", "random", "uniform"}
+_DRAWS_ROWS = {
+    "permutation",
+    "randperm",
+    "shuffle",
+    "choice",
+    "sample",
+    "rand",
+    "random",
+    "uniform",
+}
 # Those that give data for good, even inside code that trains.
 _SPLITS = re.compile(
     r"(random|train_\w+)_split|split_data\w*"
     r"|(get|load|make|build|prepare|create)(?!.*(model|net)\w*loader)_?\w*(data(sets?)?|loaders?)"
+)
+_HELD_OUT = re.compile(
+    r"(?i)(\w*_|[xy])?(va|val|valid|validation|dev|te|test|hold_?out|folds?)(_\w*)?"
 )
 _TAKES_THE_REST = {"setdiff1d", "delete", "drop", "difference", "isin"}
 _CUTS, _JOINS = {"split", "array_split", "tensor_split"}, {"concatenate", "hstack", "cat", "concat"}
 _KEEPS_ORDER = {"list", "tolist", "array", "reset_index", "to_numpy", "numpy", *_CUTS}
 
 
-def is_split(call: ast.Call, code: Iterable[ast.AST], any_cut: bool = False) -> bool:
-    """Whether a call in that code splits data. With `any_cut`, one slice of what it draws will do."""
-    if syntax.callee(call) not in DRAWS_ROWS:
+def is_split(call: ast.Call, code: list[ast.AST], is_of_data: bool = False) -> bool:
+    """Whether a call in that code splits data, in a statement that may be known only to make data.
+
+    Training also takes a part and the rest, for a mask or a crossover, so there a name has to agree.
+    """
+    if syntax.callee(call) not in _DRAWS_ROWS:
         return bool(_SPLITS.fullmatch(syntax.callee(call)))
     signs = set(_signs(call, code))
-    return "rest" in signs or {"head", "tail"} <= signs or (any_cut and "cut" in signs)
+    is_subset = any(each.arg in ("replace", "frac") for each in call.keywords)
+    has_both = "rest" in signs or {"head", "tail"} <= signs
+    if is_of_data:
+        return has_both or "cut" in signs
+    is_in_splitter = any(re.search("split|fold", getattr(each, "name", "")) for each in code)
+    return (has_both and is_in_splitter) or ((has_both or is_subset) and "held out" in signs)
 
 
 def _signs(call: ast.Call, code: Iterable[ast.AST]) -> Iterator[str]:
@@ -66,7 +86,9 @@ def _signs(call: ast.Call, code: Iterable[ast.AST]) -> Iterator[str]:
             case ast.Call() if name in _TAKES_THE_REST or (in_parts and name in _JOINS):
                 given = (part for each in syntax.arguments(node) for part in ast.walk(each))
                 yield from ["rest"] * any(map(has_rows, given))
-            case ast.Assign():
+            case ast.Assign() | ast.AugAssign():
+                is_named = any(_HELD_OUT.fullmatch(each) for each, _ in syntax.assignments(node))
+                yield from ["held out"] * (is_named and any(map(has_rows, ast.walk(node.value))))
                 for target, assigned in syntax.assignments(node):
                     names = names | {target} if has_rows(assigned) else names - {target}
 

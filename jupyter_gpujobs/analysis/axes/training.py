@@ -56,7 +56,10 @@ def trained(survey: Survey) -> set[str]:
     updated |= {name for each in body for name in _updated_by_modules(survey, each)}
     for step in reversed(survey.job.body):
         for name, value in syntax.assignments(step.node):
-            updated |= set(_parts(value)) if name in updated else set()
+            # A copy may be of data, as in `rest = y.copy()`.
+            is_held = isinstance(value, ast.List | ast.Tuple | ast.Dict)
+            parts = _parts(value) if name in updated else []
+            updated |= {each for each in parts if is_held or "init" in each}
     data_makers = _data_makers(survey, updated | found)
     found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
     return found | (updated - survey.body.needs)

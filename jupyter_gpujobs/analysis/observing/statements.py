@@ -77,8 +77,9 @@ class Statement:
 
     def note_surroundings(self, before: Surroundings, after: Surroundings) -> None:
         """Note what it has just done with the environment and with `sys.path`."""
-        lists_for_itself = not (self.code.imports or "get_ipython" in self.code.reads)
-        read = environment.read.union(environment.listed if lists_for_itself else ())
+        read = set(environment.read)
+        if environment.listed and not (self.code.imports or self.effects.writer()):
+            read |= environment.listed  # for its own use, and not for a library's or a command's
         self.variables_read = {name: before.variable(name) for name in read}
         written = before.unlike(after) | environment.written
         self.variables = {name: (before.variable(name), after.variable(name)) for name in written}

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from ..observing.record import Record
 from ..observing.statements import Statement
 from ..reading import syntax
+from ..reading.code import of_function
 from ..reading.scope import Scope
 from ..reading.syntax import Function
 
@@ -22,11 +23,12 @@ def earlier_callers(
     ]
 
 
-def had_other_globals(one: Scope, other: Scope) -> bool:
-    """Whether the functions that two statements call found other values. Arguments do not count."""
-    given = {syntax.root(path) for each in (one, other) for path in each.code.reads}
-    names = one.bindings.keys() & other.bindings.keys() - given
-    return any(one.snapshot(name).digest != other.snapshot(name).digest for name in names)
+def had_other_globals(scope: Scope, earlier: Scope) -> bool:
+    """Whether the cached functions that two statements call found other values."""
+    cached = filter(_is_cached, scope.functions)
+    reached = (Scope(of_function(each), scope.binding, scope.definitions) for each in cached)
+    names = {name for each in reached for name in each.bindings} & earlier.bindings.keys()
+    return any(scope.snapshot(name).digest != earlier.snapshot(name).digest for name in names)
 
 
 def _is_cached(function: Function) -> bool:

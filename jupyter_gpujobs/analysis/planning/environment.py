@@ -51,6 +51,11 @@ class Environment:
         only_binds = isinstance(statement.code.node, ast.Import)
         if not only_binds and (is_stale or not packages.isdisjoint(self.outdated)):
             visit.level = Level.DIFFERS
+        if runs[0] is not statement:  # as after a second `PATH += ...`, which harms no library
+            self._named = self._named - statement.variables.keys()
+        if statement.code.has_branch and "sys.path" in statement.code.reads:
+            # It has not added what was there already.
+            self._path |= set() if statement.import_path else self._added_before(statement)
         for each in runs:
             visit.assigned |= {name: value for name, (_, value) in each.variables.items()}
             self._path |= each.import_path
@@ -100,10 +105,13 @@ class Environment:
         statement, folder = self._importers[package]
         if stale := self.stale(statement):
             self.outdated[package] = {name: self._wanted[name] for name in stale}
-        earlier = (each.import_path for each in self._changers if each.serial < statement.serial)
-        if set().union(*earlier) != self._path:
+        if self._added_before(statement) != self._path:
             self._look_for(package, folder, variables(sys.modules.get(package)).get("__file__"))
         return statement
+
+    def _added_before(self, statement: Statement) -> set[str]:
+        earlier = (each.import_path for each in self._changers if each.serial < statement.serial)
+        return set().union(*earlier)
 
     def _look_for(self, package: str, folder: str, kernels: str | None) -> None:
         """Note if Run All would find another file than the kernel does."""
