@@ -1036,3 +1036,14 @@ def test_random_notebooks_give_what_a_plain_interpreter_does(shared, shared_work
 @pytest.mark.parametrize(("seeds", "flags"), [((15, 100), ""), ((100, 130), "--reuse --gpu-ids 0")])
 def test_more_random_notebooks_do(shared, shared_workspace, seeds, flags):
     check_random_notebooks(shared, shared_workspace, range(*seeds), flags)
+
+
+@pytest.mark.heavy
+def test_a_gradient_from_an_earlier_cell_is_there(shared, shared_workspace):
+    body = "net(torch.ones(1)).backward()\nnet.weight.grad.item()"
+    text = "import torch\nk, net = 3, torch.nn.Linear(1, 1)\n---\n"
+    text += (
+        f"loss = net(torch.ones(1)) * k\nloss.backward()\n---\n#s\n{body}\n---\n#s\n%%gpu_sweep "
+    )
+    assert swept(shared, shared_workspace, f"{text}n=[2]\n{body} * n") == [8]
+    assert swept(shared, shared_workspace, f"#s\n%%gpu_sweep k=[5]\n{body}") == [6]

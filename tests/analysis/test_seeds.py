@@ -136,7 +136,7 @@ REPLICATES = {
     ),
     "a split class by class": (
         f"np.random.seed(0)\n{GLOBAL}",
-        "val = []\nfor c in (9, 50): val += list(np.random.choice(c, 3, replace=False))\n"
+        "val = []\nfor c in (9, 50): val.extend(np.random.choice(c, 3, replace=False))\n"
         "rows = np.array(val)",
     ),
     "data that the cell copies, and updates": (
@@ -294,3 +294,12 @@ def test_code_that_reads_its_seed_gets_exactly_that(shared, shared_workspace):
         [x, random.random()]
     """
     assert swept(shared, shared_workspace, text) == [draws(11, 2), draws(12, 2)]
+
+
+@pytest.mark.heavy
+def test_keras_goes_on_from_the_notebooks_draws(kernel, workspace):
+    kernel.run("os.environ['KERAS_BACKEND'] = 'jax'")
+    body = "float(keras.random.normal((1,))[0]) * n"
+    text = "import keras\nkeras.utils.set_random_seed(0)\nfirst = keras.random.normal((1,))\n---\n"
+    text += f"n = 1\n---\n#s\ntried = {body}\n---\n#s\n%%gpu_sweep n=[1]\n{body}"
+    assert swept(kernel, workspace, text) == [kernel.value("tried")]

@@ -14,7 +14,7 @@ from ..modules import aims
 from ..modules.history import Actor
 from ..modules.origins import is_users
 from ..modules.watch import ModuleWatch
-from ..reading import files
+from ..reading import files, syntax
 from ..reading.code import Code, Definitions, of_function
 from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
@@ -173,6 +173,10 @@ class Record:
         (statement, named, stamps, settings, started, size), self._running = self._running, None
         statement.seconds, effects = time.time() - started, statement.effects
         reached = effects.scope.names & self.latest.keys()
+        if any(syntax.callee(call) == "backward" for call in effects.calls):
+            # A loss leads to its weights through a graph that no look follows.
+            learners = {name for name, each in self.latest.items() if each.has & Has.LEARNER}
+            reached |= learners if reached.isdisjoint(learners) else set()
         near, acts = self._ties.around(reached), bool(statement.actor)
         if acts and statement.can_run:
             self.note_unseen(

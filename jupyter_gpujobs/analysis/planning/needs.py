@@ -1,6 +1,7 @@
 """Choosing the steps that a job runs, so that each value it needs is as Run All would have it."""
 
 import functools
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from ..observing import environment
 from ..observing.record import Record
 from ..observing.surroundings import Settings
 from ..observing.timeline import Timeline, are_alike
-from ..reading.effects import ENVIRONMENT
+from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.sets import goes_through_a_set
 from ..reading.syntax import is_within, overlap, root
 from ..snapshots import Has, is_package
@@ -18,6 +19,8 @@ from .environment import named_by
 from .flow import Flow
 from .steps import Level, Step
 from .values import HOLDER, Value, Version
+
+_KERAS_DRAW = re.compile(r"keras\.(\w+\.)*random\.[a-z]")
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Needs:
             self._meet_all()
             new = [self.flow.visits[step] for step in list(self.again)[known[0] :]]
             if known == (len(self.again), len(self.remade)):
-                if not self._mark_set_order():
+                if not (self._mark_set_order() or self._add_keras_draws()):
                     break
             # That a step runs again is no news to the flow if it differs anyway, and draws nothing.
             elif all(each.level is Level.DIFFERS and not each.start.draws for each in new):
@@ -82,6 +85,17 @@ class Needs:
         for step in found:
             step.level = Level.REMADE
         return bool(found)
+
+    def _add_keras_draws(self) -> bool:
+        """If a job draws from Keras's global generator, have it repeat the notebook's draws first.
+
+        That generator's state lives on a device, so the record does not have it. True if any is new.
+        """
+        visits, known = self.flow.visits, len(self.again)
+        in_job = (*self.body.effects.values(), *(visits[step].effects for step in self.again))
+        if "random" in self.flow.streams.seeded and any(map(_draws_from_keras, in_job)):
+            self._add((step for step in visits if _draws_from_keras(visits[step].effects)), "")
+        return len(self.again) > known
 
     @functools.cached_property
     def undone(self) -> Settings:
@@ -172,3 +186,8 @@ class Needs:
         if path.endswith(HOLDER):
             return state.origin == now.origin or not state.snapshot.identity
         return are_alike(state, now, field) and (state.origin == now.origin or not field)
+
+
+def _draws_from_keras(effects: Effects) -> bool:
+    calls = (call for call in effects.calls if all(each.arg != "seed" for each in call.keywords))
+    return any(_KERAS_DRAW.search(effects.scope.module_of(call)) for call in calls)
