@@ -86,7 +86,7 @@ def _signs(call: ast.Call, code: Iterable[ast.AST]) -> Iterator[str]:
             case ast.Call() if name in _TAKES_THE_REST or (in_parts and name in _JOINS):
                 given = (part for each in syntax.arguments(node) for part in ast.walk(each))
                 yield from ["rest"] * any(map(has_rows, given))
-            case ast.Call(_, [added]) if _HELD_OUT.fullmatch(syntax.lengthened(node)):
+            case ast.Call(_, [added]) if _HELD_OUT.fullmatch(syntax.root(syntax.lengthened(node))):
                 yield from ["held out"] * any(map(has_rows, ast.walk(added)))
             case ast.Assign() | ast.AugAssign():
                 is_named = any(_HELD_OUT.fullmatch(each) for each, _ in syntax.assignments(node))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from importlib.machinery import PathFinder
 
+from ...store.options import VISIBLE_DEVICES
 from ..modules.history import Import
 from ..modules.origins import is_standard
 from ..observing import environment, surroundings
@@ -95,8 +96,7 @@ class Environment:
 
     def stale(self, statement: Statement) -> set[str]:
         """The variables that it read another value from, but for those that only libraries know."""
-        # Each job has its own cards.
-        found = {k for k in self._differing(statement) if not k.endswith("_VISIBLE_DEVICES")}
+        found = self._differing(statement).difference(VISIBLE_DEVICES)  # each job has its own
         return found & self._named | named_by(self._record, statement.effects, found)
 
     def _import(self, package: str) -> Statement:
