@@ -152,6 +152,14 @@ cases = {"list-valued keys": (keys, 1000), "bytes of a coloured line": (line, 5 
 print(json.dumps({f"seconds for {n:,} {what}": run(n)
                   for what, (run, size) in cases.items() for n in (size, 10 * size)}))
 """,
+    "100,000 printed lines of metrics": """
+def printing():
+    for step in range(100_000):
+        print(f"step {step}, loss: {1 / (step + 1):.6f}, acc: {step / 100_000:.4f}")
+began = time.time()
+sweep = launch_widget(printing, [{}])
+finish(sweep, **{"seconds until all are read": sweep.wait() and time.time() - began})
+""",
     "report": """
 def reporting():
     return timed(lambda: [report(loss=0.5, accuracy=0.25) for _ in range(100_000)]) * 10

@@ -761,7 +761,7 @@ def test_so_is_a_tensors_new_memory_at_the_old_address_of_a_device(shared):
     shared.run("""
         import torch
         from jupyter_gpujobs.analysis.observing.passes import Known
-from jupyter_gpujobs.analysis.observing.walking import Walk
+        from jupyter_gpujobs.analysis.observing.walking import Walk
         def look(): return Walk(Known({}, lambda package: False)).run(w).digest
         w = torch.zeros(2, device="meta")  # where every address is 0
         first, second = look(), look()

@@ -208,7 +208,9 @@ def test_attach_gives_configs_and_the_table(shared):
 def stored_megabytes(workspace):
     until(lambda: not workspace.processes())
     files = {path.stat().st_ino: path.stat().st_size for path in workspace.store.rglob("*")}
-    return sum(files.values()) // 10**6
+    # The tests' own modules are on the path, so one frozen copy grows with them.
+    frozen = max((path.stat().st_size for path in workspace.store.rglob("modules")), default=0)
+    return (sum(files.values()) - frozen) // 10**6
 
 
 @pytest.mark.heavy
