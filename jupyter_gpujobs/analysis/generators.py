@@ -21,13 +21,15 @@ def _has(module: str, name: str) -> bool:
 def glance() -> list[object]:
     """What differs whenever `states` does, at a tenth of its cost."""
     found: list[object] = []
+    if _has("torch", "manual_seed"):
+        found += _torchs(sys.modules["torch"])
     if _has("random", "seed"):
         python = sys.modules["random"]._inst
         found += [_memory(python, type(python).__base__), python.gauss_next]
     if _has("numpy.random", "seed"):
         legacy = sys.modules["numpy.random"].mtrand._rand
         found += [_memory(each, type(each)) for each in (legacy, legacy._bit_generator)]
-    return [*found, state("torch")] if _has("torch", "manual_seed") else found
+    return found
 
 
 def _memory(obj: object, cls: Any) -> bytes:
@@ -42,10 +44,15 @@ def state(name: str) -> bytes:
         return pickle.dumps(module.getstate())
     if name == "numpy.random":
         return pickle.dumps(module.get_state(legacy=False))
+    return pickle.dumps((module.initial_seed(), *_torchs(module)))
+
+
+def _torchs(torch: Any) -> tuple[bytes, bytes]:
+    """The states of PyTorch's generators: the host's, and the first card's that has drawn."""
     # These exist only once the notebook has started CUDA, and keep their states on the host.
-    used = [each for each in module.cuda.default_generators if each.get_offset()]
+    used = [each for each in torch.cuda.default_generators if each.get_offset()]
     on_card = _as_bytes(used[0].get_state()) if used else b""
-    return pickle.dumps((module.initial_seed(), _as_bytes(module.get_rng_state()), on_card))
+    return _as_bytes(torch.default_generator.get_state()), on_card
 
 
 def _as_bytes(tensor: Any) -> bytes:

@@ -163,10 +163,15 @@ class Package:
         self.name, self.is_local = name, is_local
         self._first = [] if is_local else list(variables(sys.modules.get(name)).values())
 
+    def settle(self) -> None:
+        """Take the objects that have been replaced for the first ones."""
+        now = list(variables(sys.modules.get(self.name)).values())
+        self._first = now[: len(self._first)]
+
     def contents(self) -> list[object]:
         top = variables(sys.modules.get(self.name))
         if not self.is_local:
-            now = list(top.values())[: len(self._first)]
+            del (now := list(top.values()))[len(self._first) :]
             with contextlib.suppress(Exception):  # quick, as it passes over the same objects
                 if now == self._first:
                     return []

@@ -31,8 +31,7 @@ def actor_of(
     is_for_nothing: Callable[[ast.Call], bool] = lambda call: False,
 ) -> Actor:
     """`codes` are a statement and the functions that it calls, and `names` all that those read."""
-    actor, packages = Actor(), watch.contents.packages
-    imported = {each for code in codes for each in code.imports}
+    actor, imported = Actor(), {each for code in codes for each in code.imports}
 
     def package(path: str) -> str:
         name = root(path)
@@ -65,8 +64,8 @@ def actor_of(
     actor.aims -= {"", "__main__"}
     actor.sets &= actor.aims
     actor.decorates = bool(getattr(codes[0].node, "decorator_list", ()))
-    own = {name for name in actor.aims if name in packages and packages[name].is_local}
-    actor.aims.update(name for name in watch.around(own) if not is_standard(name))
+    if own := actor.aims & watch.contents.local:
+        actor.aims.update(name for name in watch.around(own) if not is_standard(name))
     actor.named |= imported if any(code.calls or code.stores for code in codes) else set()
     actor.reach = watch.around(actor.reach | actor.named) | actor.aims | actor.named
     return actor

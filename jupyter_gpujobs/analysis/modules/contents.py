@@ -119,6 +119,7 @@ class WatchedPackage:
 class ModuleContents:
     def __init__(self) -> None:
         self.packages: dict[str, WatchedPackage] = {}
+        self.local: set[str] = set()  # those of them that are the user's
         self.holders: dict[int, list[Holder]] = {}  # by the id of their object
         for each in (sys.modules, vars(sys.modules["__main__"]), vars(sys)):
             self.holders[id(each)] = []
@@ -130,6 +131,7 @@ class ModuleContents:
             top = name.partition(".")[0]
             if top not in self.packages:
                 self.packages[top] = WatchedPackage(is_users(top), is_standard(top))
+                self.local |= {top} if self.packages[top].is_local else set()
             roots.append(root := Holder(module, VARIABLE, name, None, variables(module).copy()))
             self.holders[id(module)], self.holders[id(variables(module))] = [root], []
             referred |= (homes := _homes(root.seen.values()))

@@ -42,7 +42,6 @@ from .holders import LIST, READERS, SET, Contents
 from .origins import (
     holds_users_code,
     is_kernel_machinery,
-    is_standard,
     source_file,
 )
 from .places import ITEM, MISSING, VARIABLE, Place
@@ -112,16 +111,15 @@ class ModuleWatch:
         """Those packages, and the ones that they refer to, also by way of the user's."""
         packages, pending = self.contents.packages, list(names)
         found = set(pending)
-        for name in (name for name in pending if name in packages and not is_standard(name)):
-            new = packages[name].refers_to - found
-            pending += [each for each in new if each in packages and packages[each].is_local]
-            found |= new
-        return {name for name in found if name in packages}
+        for name in pending:
+            if name in packages and not packages[name].is_standard:
+                pending += (packages[name].refers_to - found) & self.contents.local
+                found |= packages[name].refers_to
+        return found & packages.keys()
 
     def begin(self, actor: Actor) -> None:
         """Note that a statement is about to run."""
-        with self.quietly():
-            self.look(self._close_to(actor))
+        self._look_close_to(actor)
         self._actors.append(actor)
         self._pending |= actor.reach
         self._finders = set(map(id, sys.meta_path))
@@ -130,19 +128,23 @@ class ModuleWatch:
     def end(self, is_pure: bool) -> None:
         if actor := self.running:
             actor.is_pure = is_pure and time.thread_time() - self.started < _QUICK
-            with self.quietly():
+            if actor.aims:
                 new = (type(each) for each in sys.meta_path if id(each) not in self._finders)
                 actor.hooks_imports = not actor.aims.isdisjoint(map(self.package_of, new))
-                self.look(names := self._close_to(actor))
-                self._looked |= dict.fromkeys(names, len(self._actors))
-                self._pending = (self._pending | actor.reach) - names
+            self._pending |= actor.reach
+            for name in self._look_close_to(actor):
+                self._looked[name] = len(self._actors)
+                self._pending.discard(name)
             self.running = None
 
-    def _close_to(self, actor: Actor) -> set[str]:
-        """The packages to look at around a statement: those that it is for, and those that are cheap."""
+    def _look_close_to(self, actor: Actor) -> set[str]:
+        """Look at the packages that a statement is for, and at those that are cheap. Returns them."""
         packages = self.contents.packages
-        small = {name for name in actor.named if name in packages and packages[name].is_small}
-        return small | self.around(actor.aims) if actor.aims else small
+        names = {name for name in actor.named if name in packages and packages[name].is_small}
+        if names or actor.aims:
+            with self.quietly():
+                self.look(names := names | self.around(actor.aims))
+        return names
 
     def settle(self) -> None:
         """Look at everything, for a launch."""

@@ -21,7 +21,7 @@ from ..snapshots import (
     variables,
 )
 from .passes import MOST_WORK, Known
-from .walking import Walk
+from .walking import Walk, is_array
 
 _LONGEST_ATOM = 2000  # characters
 _DEEPEST_FIELD = 4
@@ -47,7 +47,8 @@ def take(known: Known, value: Any, last: Snapshot | None = None) -> Snapshot:
     except Exception:
         return Snapshot(id(value), id(value), Has.HIDDEN | Has.OBJECT, parts={id(value)})
     if type(value) is Package and not (value.is_local or found.has & Has.HIDDEN):
-        return _NO_NEWS  # whatever else has changed in it, a job can be given
+        value.settle()  # whatever else has changed in it, a job can be given
+        return _NO_NEWS
     return found
 
 
@@ -80,7 +81,7 @@ def _describe(known: Known, value: Any, found: Snapshot) -> None:
         found.has |= Has.CHANGED_BY_USE * (
             issubclass(cls, collections.defaultdict) or hasattr(cls, "__next__")
         )
-    if id(value) not in known.objects:
+    if id(value) not in known.objects and not is_array(cls):
         found.fields = dict(_fields(known, value, _DEEPEST_FIELD))
 
 

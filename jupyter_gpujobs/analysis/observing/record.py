@@ -172,8 +172,8 @@ class Record:
             return
         (statement, named, stamps, settings, started, size), self._running = self._running, None
         statement.seconds, effects = time.time() - started, statement.effects
-        reached = effects.scope.names & self.latest.keys()
-        if any(syntax.callee(call) == "backward" for call in effects.calls):
+        reached = self.latest.keys() & effects.scope.names
+        if "backward" in map(syntax.callee, effects.calls):
             # A loss leads to its weights through a graph that no look follows.
             learners = {name for name, each in self.latest.items() if each.has & Has.LEARNER}
             reached |= learners if reached.isdisjoint(learners) else set()
@@ -191,10 +191,12 @@ class Record:
         watched |= self._importers(effects.scope.packages) if acts else set()
         self._note_bindings(statement, len(self.known.namespace) - size)
         watched |= statement.code.binds  # a new object may have the old one's address
-        for name in (watched := watched & self.latest.keys() - statement.bound):
+        held = ((self.latest[n], n) for n in watched - statement.bound if n in self.latest)
+        looks = sorted((s.work, name) for s, name in held if not (s.atom or s.kind == MODULE))
+        for _, name in looks:
             self._unlooked.setdefault(name, []).append(statement)
-        for name in sorted(watched, key=lambda name: (self.latest[name].work, name)):
-            if self._work < _WORK_OF_A_CELL or self.latest[name].work < _SMALL:
+        for work, name in looks:
+            if self._work < _WORK_OF_A_CELL or work < _SMALL:
                 self._look(name)
         self.tie(statement, near)
         if not acts:
@@ -217,19 +219,20 @@ class Record:
 
     def _importers(self, packages: set[str]) -> set[str]:
         """The local packages that may hold objects of those, as after `from config import CFG`."""
-        own = {name for name, each in self._packages.items() if each.is_local}
-        imported_by, used = self.definitions.imported_by, own & packages
-        return {name_of(name) for name in own if used and used & imported_by({name})}
+        own, imported_by = self.watch.contents.local, self.definitions.imported_by
+        used = own & packages
+        return {name_of(name) for name in own if used & imported_by({name})} if used else set()
 
     def _note_files(
         self, statement: Statement, named: NamedFiles, before: files.Stamps, started: float
     ) -> None:
-        found = {each: named_files.matches(each) for each in {*named.listed, *named.read}}
-        statement.listings = {each: found[each] for each in named.listed}
-        read = files.stamps({path for each in named.read for path in found[each]})
-        read |= {path: before[path] for path in statement.named}
-        statement.stamps = {path: stamp for path, stamp in read.items() if stamp}
-        statement.written = files.changed(before)
+        if before or named.listed or named.read:
+            found = {each: named_files.matches(each) for each in {*named.listed, *named.read}}
+            statement.listings = {each: found[each] for each in named.listed}
+            read = files.stamps({path for each in named.read for path in found[each]})
+            read |= {path: before[path] for path in statement.named}
+            statement.stamps = {path: stamp for path, stamp in read.items() if stamp}
+            statement.written = files.changed(before)
         if not statement.written and statement.can_run and statement.effects.writer():
             statement.written = set(files.written_since(started - _CLOCK_TICK))
         for name in statement.bound & self.latest.keys():
@@ -388,7 +391,7 @@ class Record:
     def _note_draws(self, statement: Statement) -> None:
         before, said = self.states, statement.effects.seeds
         self._read_generators()
-        for name, after in self.states.items():
+        for name, after in self.states.items() if said or self.states is not before else ():
             has_changed = before.get(name, after) != after
             if (name in said and (has_changed or generators.is_fresh(name, after))) or (
                 has_changed and generators.was_seeded(name, before[name], after)

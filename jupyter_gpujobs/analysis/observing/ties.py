@@ -14,7 +14,8 @@ class Ties:
         return self._to.get(name) or set()
 
     def around(self, names: Iterable[str]) -> set[str]:
-        return {each for name in names for each in (name, *self[name])}
+        found = set(names)
+        return found.union(*filter(None, map(self._to.get, found)))
 
     def link(self, pairs: Iterable[tuple[str, str]]) -> None:
         for name, other in pairs:

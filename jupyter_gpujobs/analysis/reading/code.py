@@ -54,7 +54,8 @@ class Code:
         else:
             assert isinstance(node, ast.stmt)
             self.sure = self._block([node], frozenset())  # the names that it is sure to bind
-        self._read_texts()
+        if self.texts:
+            self._read_texts()
 
     @property
     def only_defines(self) -> bool:
@@ -109,6 +110,10 @@ class Code:
     def _statement(self, node: ast.stmt, known: Names) -> Names:
         self.discarded.update(_discarded(node))
         match node:
+            case ast.Assign():
+                return self._visit(node.targets, self._visit([node.value], known))
+            case ast.Expr():
+                return self._visit([node.value], known)
             case ast.For() | ast.AsyncFor():
                 self.has_loop = True
                 inside = self._visit([node.target], self._visit([node.iter], known))
@@ -151,8 +156,6 @@ class Code:
                 return self._visit([node.target], self._visit([node.value], known))
             case ast.AnnAssign(value=None):
                 return self._visit([node.annotation], known)
-            case ast.Assign():
-                return self._visit(node.targets, self._visit([node.value], known))
             case ast.AnnAssign():
                 return self._visit([node.target], self._visit([node.value, node.annotation], known))
             case _ if inner := syntax.blocks(node):
@@ -179,13 +182,13 @@ class Code:
         """Note what expressions do. Returns the names that are sure to be assigned after them."""
         pending, bound = [part for part in parts if part], set[str]()
         for node in pending:
-            is_stored = type(getattr(node, "ctx", None)) in (ast.Store, ast.Del)
             if isinstance(node, ast.Name):
-                bound.add(node.id) if is_stored else self._read(node.id, known)
+                self._read(node.id, known) if type(node.ctx) is ast.Load else bound.add(node.id)
                 continue
-            if isinstance(node, ast.Constant):
+            if type(node) is ast.Constant:
                 self.texts += [node] * isinstance(node.value, str)
                 continue
+            is_stored = type(getattr(node, "ctx", None)) in (ast.Store, ast.Del)
             self.has_subscript |= isinstance(node, ast.Subscript)
             if isinstance(node, ast.Call):
                 self._call(node)

@@ -56,12 +56,8 @@ class Effects:
         return self.scope.called()
 
     @functools.cached_property
-    def _calls(self) -> list[tuple[Code, ast.Call]]:
-        return [(code, call) for code in self.called for call in code.calls]
-
-    @property
     def calls(self) -> list[ast.Call]:
-        return [call for _, call in self._calls]
+        return [call for code in self.called for call in code.calls]
 
     def shows(self, call: ast.Call, is_discarded: bool) -> bool:
         """Whether a call only prints, logs, plots or saves what it is given."""
@@ -125,14 +121,11 @@ class Effects:
 
     def writer(self) -> ast.Call | None:
         """The first call that writes a file, uploads, or runs a command."""
-        return next((call for _, call in self._calls if self.writes(call)), None)
+        return next(filter(self.writes, self.calls), None)
 
     def writes(self, call: ast.Call) -> bool:
-        if found := syntax.magic(call):
-            return found[0] not in (
-                *syntax.HARMLESS_MAGICS,
-                "run",
-            )  # a job guards a script's writes
+        if found := syntax.magic(call):  # a job guards a script's writes
+            return found[0] not in (*syntax.HARMLESS_MAGICS, "run")
         if syntax.base(call) == "get_ipython" and syntax.callee(call) != "get_ipython":
             return not _makes_a_folder(call)
         return self.saves(call) or bool(_ALSO_WRITE.fullmatch(self.scope.module_of(call)))
@@ -150,23 +143,20 @@ class Effects:
 
     def seeded_by(self, call: ast.Call) -> set[str]:
         """The global generators that a call seeds, going by its name."""
-        origin = self.scope.module_of(call)
-        if not (origin and _SEEDS.fullmatch(syntax.callee(call))) or origin.startswith(
-            "torch.cuda"
-        ):
+        origin = "seed" in (name := syntax.callee(call)) and self.scope.module_of(call)
+        if not (origin and _SEEDS.fullmatch(name)) or origin.startswith("torch.cuda"):
             return set()
         return {name for name in SEEDERS if root(name) == root(origin)} or set(SEEDERS)
 
-    @functools.cached_property
+    @property
     def seeds(self) -> set[str]:
-        return {name for _, call in self._calls for name in self.seeded_by(call)}
+        return set().union(*map(self.seeded_by, self.calls))
 
     def only_seeds(self) -> bool:
         """Whether it seeds generators, and draws from none."""
-        node = self.scope.code.node
-        calls = [(code, call) for code, call in self._calls if code is self.scope.code]
-        names = (syntax.callee(call) for _, call in calls if not self._is_idle(call))
-        is_simple = isinstance(node, ast.Expr | ast.If) and not self.scope.code.binds
+        code = self.scope.code
+        names = (syntax.callee(call) for call in code.calls if not self._is_idle(call))
+        is_simple = isinstance(code.node, ast.Expr | ast.If) and not code.binds
         return is_simple and bool(self.seeds) and all("seed" in name.lower() for name in names)
 
     def could_draw(self) -> bool:
@@ -184,7 +174,7 @@ class Effects:
 
     def acts(self) -> bool:
         """Whether it calls anything that does more than show a value."""
-        calls = ((call, call in code.discarded) for code, call in self._calls)
+        calls = ((call, call in code.discarded) for code in self.called for call in code.calls)
         return any(
             not (self._is_idle(call) or self.shows(call, is_discarded) or syntax.magic(call))
             for call, is_discarded in calls
@@ -242,7 +232,7 @@ class Effects:
     def updates(self) -> set[str]:
         """The paths that it updates from their own values in a loop, as training does to weights."""
         in_loops = {id(n) for code in self.called for loop in _loops(code) for n in ast.walk(loop)}
-        looped = {f for _, c in self._calls if id(c) in in_loops for f in self.scope.callees(c)}
+        looped = {f for c in self.calls if id(c) in in_loops for f in self.scope.callees(c)}
 
         def updated(code: Code) -> Iterator[str]:
             is_training = code is self.scope.code or _TRAINS.search(getattr(code.node, "name", ""))
@@ -274,10 +264,7 @@ class Effects:
 
     def _changed_by(self, call: ast.Call, is_discarded: bool, by_libraries: bool) -> Iterator[str]:
         name, origin = syntax.callee(call), self.scope.module_of(call)
-        if syntax.magic_name(call) in ("env", "set_env", "cd") or name in (
-            "putenv",
-            "chdir",
-        ):
+        if syntax.magic_name(call) in ("env", "set_env", "cd") or name in ("putenv", "chdir"):
             yield ENVIRONMENT
         yield SYSTEM * _makes_a_folder(call)
         if self.shows(call, is_discarded) or self.seeded_by(call) or self.writes(call):
