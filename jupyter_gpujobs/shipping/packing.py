@@ -132,6 +132,7 @@ def pack(
         doing("Pickling the code and its data")
         stream = PickleStream(inputs, payload, digests) if has_grown else draft
         doing("Taking the fingerprints that a resume compares")
+        env = surroundings.for_a_cluster(frozen, prelude.settings) | env if portable else env
         return _Packed(inputs, stream, frozen, env, portable, found).shipment(payload, digests)
 
 

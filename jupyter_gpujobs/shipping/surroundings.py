@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection, Iterator
 from types import FunctionType
 
+from ..analysis.observing import environment
 from ..analysis.observing.surroundings import Settings
 from ..analysis.reading.bytecode import CodeInfo, code_info
 from ..analysis.reading.effects import ENVIRONMENT
@@ -28,6 +29,14 @@ def inherited(undone: Settings) -> dict[str, str]:
     return {name: value for name, value in found.items() if value is not None}
 
 
+def for_a_cluster(frozen: Frozen, undone: Settings) -> dict[str, str]:
+    """The variables that the notebook has set and its code or a library reads, other than secrets."""
+    values, read = inherited(undone), environment_read(frozen, ())
+    own = read.keys() & (_changed() | environment.users_written) | environment.heeded
+    names = own & values.keys() - Secrets().variables
+    return {name: values[name] for name in sorted(names) if not _PER_PROCESS.fullmatch(name)}
+
+
 def environment_read(frozen: Frozen, given: Collection[str]) -> dict[str, str]:
     """The kernel's environment variables that the code may read, other than those `given`."""
     names = _names_read(frozen.named, bool(frozen.names() & _READERS)) & os.environ.keys()
@@ -45,10 +54,13 @@ def _names_read(code: list[CodeInfo], reads_any: bool) -> set[str]:
 
 def notebooks_variables(code: list[CodeInfo]) -> list[str]:
     """Those that belong with the code wherever it runs: set since the start, or read by it."""
-    changed = {k for k, v in os.environ.items() if _first_environment().get(k) != v}
     read = _names_read(code, any(each.names & _READERS for each in code))
     read = {name for name in read if name in os.environ or re.fullmatch(r"[A-Z][A-Z\d_]+", name)}
-    return sorted(n for n in changed | read if n != "GPUJOBS_DIR" and not _PER_PROCESS.fullmatch(n))
+    return sorted(n for n in (_changed() | read) - {"GPUJOBS_DIR"} if not _PER_PROCESS.fullmatch(n))
+
+
+def _changed() -> set[str]:
+    return {name for name, value in os.environ.items() if _first_environment().get(name) != value}
 
 
 @functools.cache
@@ -72,7 +84,7 @@ def notices(frozen: Frozen, env: dict[str, str], portable: bool) -> Iterator[str
     if portable and (unsent := environment_read(frozen, env)):
         yield (
             f"The code reads {', '.join(unsent)} from the environment, where a cluster's workers have "
-            "their own values. Pass the notebook's with env= or --env, or set them under %%gpu_setup."
+            "their own values. To give them the kernel's, pass those with env= or --env."
         )
     seed = env.get("PYTHONHASHSEED") or (not portable and os.getenv("PYTHONHASHSEED")) or "0"
     if any(found.calls_hash for found in frozen.named) and not _hashes_with(seed):

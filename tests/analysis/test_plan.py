@@ -125,9 +125,11 @@ RIGHT = {
         "def load(path): return int(open(path).read())\n"
         "a = sum(load(path) for _, path in enumerate(paths))\n"
         "b = sum(load(path) for path in glob.glob('many/*'))\n"
-        "c = sum(load(f'many/{n}.py') for n in range(100))\n---\n# many/99.py\n7\n---\n"
-        "%%gpu_sweep n=[2]\na * n, b, c",
-        [(14, 7, 7)],
+        "c = sum(load(f'many/{n}.py') for n in range(100))\n"
+        "import numpy as np\nd = int(sum(map(np.loadtxt, paths)))\n"
+        "import fileinput\nread_all = fileinput.input\ne = sum(map(int, read_all(paths)))\n---\n"
+        "# many/99.py\n7\n---\n%%gpu_sweep n=[2]\na * n, b, c, d, e",
+        [(14, 7, 7, 7, 7)],
     ),
     **{
         f"settings that a sibling module reads, as {kind}": (

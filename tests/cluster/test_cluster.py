@@ -127,6 +127,22 @@ def test_code_and_data_travel_once_and_the_kernels_environment_does_not(site, cl
     assert {side for side, _ in written} == {"left", "right"}
 
 
+def test_the_variables_that_the_notebook_has_set_and_reads_travel(kernel):
+    kernel.run("%env SCALE=3")
+    kernel.run("""
+        import shutil
+        os.environ.update(COLUMNS="123", UNREAD="x", MY_TOKEN="hunter2hunter2")
+        shutil.get_terminal_size()
+        def work():
+            others = [name for name in os.environ if name.lower() in ("unread", "my_token")]
+            return os.getenv("SCALE"), shutil.get_terminal_size().columns, others
+        os.getenv("MY_TOKEN")
+        sweep = launch(work, [{}], cluster=client)
+    """)
+    kernel.run("for name in ('SCALE', 'COLUMNS', 'UNREAD', 'MY_TOKEN'): del os.environ[name]")
+    assert kernel.value("sweep.results(), sweep.notices") == ([("3", 123, [])], [])
+
+
 def test_job_path_comes_back_and_goes_with_a_retry(kernel):
     kernel.run("""
         def train():

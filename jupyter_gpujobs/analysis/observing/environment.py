@@ -17,6 +17,7 @@ written: set[str] = set()
 # Ever, by the user's own code.
 users_read: set[str] = set()
 users_written: set[str] = set()
+heeded: set[str] = set()  # those that it has written, and that any code has then asked for by name
 
 
 def clear() -> None:
@@ -36,6 +37,7 @@ def watch() -> None:
             if (name := os.fsdecode(variables.encodekey(key))) not in written:
                 (listed if is_listing(caller) else read).add(name)
             users_read.update([name] * _is_users(asker))
+            heeded.update([name] * (name in users_written and not is_listing(caller)))
         return get(variables, key)
 
     def writing(variables: Any, key: Any, *value: Any) -> None:

@@ -30,7 +30,7 @@ def of(known: Known, effects: Effects) -> NamedFiles:
     scope, namespace = effects.scope, known.namespace
     found = NamedFiles(files.named(scope, effects.called))
     if any(map(files.is_read_by, effects.calls)):
-        _add_given(found, effects, _values(known, effects))
+        _add_given(found, known, effects)
     if any(each.snapshot.packages for each in scope.bindings.values()):
         paths = (syntax.base(c).partition(".") for c in effects.calls if effects.is_of_modules(c))
         calls = [(namespace[name], path) for name, _, path in paths if name in namespace]
@@ -42,18 +42,20 @@ def matches(pattern: str) -> set[str]:
     return set(filter(is_users, glob.iglob(pattern, recursive=True)))
 
 
-def _add_given(found: NamedFiles, effects: Effects, values: PathValues) -> None:
+def _add_given(found: NamedFiles, known: Known, effects: Effects) -> None:
     """Add what its calls may be given through settings, parameters, loops and patterns."""
+    values, long_lists = _values(known, effects)
     has_loop = any(code.has_loop for code in effects.called) and not effects.plots()
     for call in effects.calls:
         if syntax.callee(call) in files.LISTS:
             found.listed += map(_absolute, _listed_by(call, effects, values, has_loop))
         elif files.is_read_by(call):
-            parts = filter(None, [*syntax.arguments(call), getattr(call.func, "value", None)])
+            parts = list(filter(None, [*syntax.arguments(call), getattr(call.func, "value", None)]))
+            has_many = has_loop or not long_lists.isdisjoint(map(name_of, parts))
             texts = sorted({each.text for part in parts for each in values.of(part)})
             found.paths += map(os.path.abspath, filter(files.FILE_NAME.fullmatch, texts))
             patterns = (text for text in texts if ANY in text and text.strip(f"{ANY}/\\"))
-            found.read += map(_absolute, patterns) if has_loop else ()
+            found.read += map(_absolute, patterns) if has_many else ()
     found.read += found.listed * (has_loop and _reads_contents(effects))
 
 
@@ -78,10 +80,14 @@ def _listed_by(call: ast.Call, effects: Effects, values: PathValues, has_loop: b
     return [os.path.join(top, *["**"] * is_deep, each) for top in folders for each in names]
 
 
-def _values(known: Known, effects: Effects) -> PathValues:
+def _values(known: Known, effects: Effects) -> tuple[PathValues, set[str]]:
+    """What its expressions may come to, and the names of the lists that patterns stand for."""
     nodes = [node for code in effects.called for node in ast.walk(code.node)]
     loops = [node for node in nodes if isinstance(node, ast.For | ast.comprehension)]
     parts = [part for loop in loops for part in ast.walk(loop.iter)]
+    parts += (
+        part for call in filter(files.is_read_by, effects.calls) for part in syntax.arguments(call)
+    )
     counts: dict[str, int | None] = dict.fromkeys(map(name_of, parts))  # of the items gone through
     for part in parts:
         match part:
@@ -95,7 +101,8 @@ def _values(known: Known, effects: Effects) -> PathValues:
         texts = {text for each in ast.walk(loop.iter) for text in held.get(name_of(each), ())}
         for target in ast.walk(loop.target):
             held[name_of(target)] |= texts
-    return PathValues(nodes, {k: v for k, v in held.items() if k and v}, set(), set())
+    long_lists = {name for name, texts in held.items() if any(ANY in each for each in texts)}
+    return PathValues(nodes, {k: v for k, v in held.items() if k and v}, set(), set()), long_lists
 
 
 def _leaves(known: Known, name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:

@@ -95,8 +95,10 @@ def _beside(module: str, texts: Iterable[str]) -> Iterator[str]:
 
 
 def is_read_by(call: ast.Call) -> bool:
-    """Whether a call goes by a name for reading a file or a folder."""
-    return bool(_READS.fullmatch(syntax.callee(call)))
+    """Whether a call, or the function that it maps, goes by a name for reading a file or a folder."""
+    name = syntax.callee(call)
+    mapped = syntax.leaf(syntax.dotted(call.args[0])) if name == "map" and call.args else ""
+    return bool(_READS.fullmatch(mapped or name))
 
 
 def is_moved_by(call: ast.Call) -> bool:
