@@ -148,8 +148,10 @@ def _labels_of(job: JobState, keys: list[str], labels: Labels) -> tuple[str, ...
 
 
 def _best(column: list[Spread], order: Order) -> Spread | None:
-    """Of those with every replicate, since one with fewer may have been lucky."""
-    whole = (each for each in column if each.n and not each.missing)
+    """Of those with every replicate, since one with fewer may have been lucky. None if all tie."""
+    whole = [each for each in column if each.n and not each.missing]
+    if whole[1:] and len({each.mean for each in whole}) == 1:
+        return None
     return min(whole, key=lambda each: order.key(each.mean), default=None)
 
 

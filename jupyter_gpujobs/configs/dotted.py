@@ -103,14 +103,29 @@ def _set_on_class(cls: Any, name: str, value: Any) -> None:
             f"{cls.__name__}.{name} belongs to its instances. Sweep it on one of those."
         )
     setattr(cls, name, value)
-    # A dataclass's `__init__` has its own copy of each default.
-    init = cls.__init__
-    if dataclasses.is_dataclass(cls) and isinstance(init, FunctionType):
-        positional = init.__code__.co_varnames[: init.__code__.co_argcount][::-1]
-        defaults = dict(zip(positional, (init.__defaults__ or ())[::-1], strict=False))
-        init.__defaults__ = tuple(value if k == name else v for k, v in defaults.items())[::-1]
-        if init.__kwdefaults__ and name in init.__kwdefaults__:
-            init.__kwdefaults__[name] = value
+    if old := vars(cls).get("__dataclass_fields__", {}).get(name):
+        new = copy.copy(old)  # which the class's bases may share
+        new.default, new.default_factory = value, dataclasses.MISSING
+        _replace_field(cls, old, new)
+
+
+def _replace_field(cls: Any, old: dataclasses.Field[Any], new: dataclasses.Field[Any]) -> None:
+    """Give a dataclass a new default, and so too those that inherit it. Each keeps its own copies."""
+    fields, init, name = (
+        vars(cls).get("__dataclass_fields__", {}),
+        vars(cls).get("__init__"),
+        old.name,
+    )
+    if name in fields and fields[name] is old:
+        fields[name] = new
+        if isinstance(init, FunctionType):
+            positional = init.__code__.co_varnames[: init.__code__.co_argcount][::-1]
+            defaults = zip(positional, (init.__defaults__ or ())[::-1], strict=False)
+            init.__defaults__ = tuple(new.default if k == name else v for k, v in defaults)[::-1]
+            if init.__kwdefaults__ and name in init.__kwdefaults__:
+                init.__kwdefaults__[name] = new.default
+    for each in cls.__subclasses__():
+        _replace_field(each, old, new)
 
 
 def replaced(record: Any, key: str, value: Any, rest: list[str] | None = None) -> Any:

@@ -136,6 +136,7 @@ class Recorder:
         self.record.end_cell()
         if self.run:
             self.run.raised |= has_failed
+            self.record.note_result(self.run, getattr(result, "result", None))
         self.run = None
 
     @contextlib.contextmanager

@@ -115,7 +115,34 @@ LAYER = "class Drop:\n    def __init__(self, p): self.p = p\n"
 DERIVES = "from dataclasses import dataclass, field, replace\n@dataclass\nclass C:\n"
 DERIVES += "    lr: int = 1\n    def __post_init__(s): s.least = s.lr * 10\n"
 # Each has the notebook, the sweep's line and cell, and its results.
+DEFAULT = "from dataclasses import *\n@dataclass({})\nclass B:\n    lr: int = 1\n"
 LANDS = {
+    **{
+        f"{key} in a class, where an earlier cell read it from {what}": (
+            f"{made}\n---\nearly = c.lr * 10",
+            f"{key}=[2]\nearly, c.lr",
+            [(20, 2)],
+        )
+        for key in ("lr", "B.lr")
+        for what, made in {
+            "an instance": "class B:\n    lr = 1\nc = B()",
+            "an alias": "class B:\n    lr = 1\nc = B",
+            "a subclass": "class B:\n    lr = 1\nclass c(B):\n    n = 2",
+            "a dataclass": DEFAULT.format("") + "c = B()",
+            "a dataclass's subclass": DEFAULT.format("")
+            + "@dataclass\nclass C(B): n: int = 2\nc = C()",
+        }.items()
+    },
+    "a default, and not the copy of an object that has slots": (
+        DEFAULT.format("slots=True") + "b = B()\nc = asdict(b)",
+        "lr=[2]\n-c['lr'], b.lr",
+        [(-2, 2)],
+    ),
+    "a keyword of partial, and not the default that it overrides": (
+        "from functools import partial\ndef f(x, gamma=1): return x * gamma\ng = partial(f, gamma=2)",
+        "gamma=[5]\ng(3)",
+        [15],
+    ),
     "a field that a branch set to what it was": (
         "c = {'lr': 1}\nis_small = True\nif is_small: c['lr'] = 1",
         "c.lr=[5]\n-c['lr']",
@@ -444,6 +471,11 @@ def test_the_cell_names_a_keyword_that_the_variable_has_won_over(shared, shared_
 
 
 CANNOT_LAND = {
+    "the default of a lookup": (
+        "def f(**options): return -options.get('lr', 1)",
+        "lr=[2]\nf()",
+        ["Write lr in place of `options.get('lr', 1)`"],
+    ),
     "one of two names for a value": ("h = w = 1", "h=[5]\nh * w", ["`h = w = 1`", "Write w = h"]),
     "a copy of a base that is used too": (
         "base = dict(lr=1)\nstep = base['lr'] * 2\nc = {**base, 'n': 3}",

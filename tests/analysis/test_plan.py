@@ -481,6 +481,29 @@ RIGHT = {
         "#b\n%%gpu_sweep n=[2]\nw.append(n)\nw",
         [[2]],
     ),
+    "a cell below, which shows what a method gives": (
+        "#a\nn = 1\nw = [n]\n---\n#b\nw.append(5)\n---\n#c\nw.index(5)\n---\n"
+        "#b\n%%gpu_sweep n=[2]\nw.append(5)\nw",
+        [[2, 5]],
+    ),
+    **{
+        f"a literal field, {how}": (
+            f"k = 0\n{code}\n---\nearly = c.lr * 10\n---\n%%gpu_sweep k=[2]\nearly",
+            [20],
+        )
+        for how, code in {
+            "of one class among several": "class Base: lr = 2\nclass A(Base): lr = 1\n"
+            "class B(Base): pass\nc = {0: A, 2: B}[k]()",
+            "of one entry of a function's table": "from argparse import Namespace\nb = Namespace(lr=2)\n"
+            "def get(k):\n    all = {0: Namespace(lr=1), 2: b}\n    return all[k]\nc = get(k)",
+            "that a base's constructor overwrites": "class B:\n    def __init__(s): s.lr = k\n"
+            "class C(B): lr = 0\nc = C()",
+            "that a cell sets on the class": "class C: lr = 0\nC.lr = k\nc = C()",
+            "that a module's class computes with": "---\n# plan_scaled.py\nclass C:\n"
+            "    def __init__(s, lr, k): s.lr = lr * max(k, 1)\n---\n"
+            "from plan_scaled import C\nc = C(lr=1, k=k)",
+        }.items()
+    },
     "a cell below, which Run All Above leaves out": (
         "#a\nw = [0]\n---\n#b\nw[0] += 1\n---\n#c\nw[0] = 50\n---\n#new\nk = 3\n---\n"
         "#a\nw = [0]\n---\n#new\nk = 3\n---\n#b\nw[0] += 1\n---\n#c\nw[0] = 50\n---\n"

@@ -56,6 +56,12 @@ def test_a_table_has_means_over_replicates_and_marks_the_best_that_is_whole(shar
     assert (both["acc_mean"], both["loss_mean"], both["loss_n"]) == (0.71, 0.29, 2)
 
 
+def test_a_table_marks_no_row_if_all_tie(shared):
+    shared.run("sweep = launch(lambda n: {'acc': 0.5}, grid(n=[1, 2])).wait()")
+    text = shared.value("repr(sweep.table('acc', rows='n'))")
+    assert text.count("0.5") == 2 and "*" not in text
+
+
 def test_any_label_is_plain_text_in_latex():
     assert _latex(r"[a]_\x{1}%$&#^~") == (
         r"{[}a]\_\textbackslash{}x\{1\}\%\$\&\#\textasciicircum{}\textasciitilde{}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 PRELUDE = """\
 import heapq, random, threading
+from dataclasses import dataclass
 import numpy as np
 class Box:
     scale = 1
@@ -42,6 +43,10 @@ AXES = [
     ('cfg["a"]', 'cfg = {"a": @, "b": 3}', 'cfg["a"]'),
     ("a", 'cfg = {"a": @, "b": 3}', 'cfg["a"]'),
     ("C.a", "class C:\n    a = @\n    twice = a * 2", "C.twice"),
+    ("a", "class C:\n    a = @\n    b = 3\ncfg = C()", "cfg.a"),
+    ("B.a", "class B:\n    a = @\nclass C(B):\n    b = 3\ncfg = C", "cfg.a"),
+    ("a", "@dataclass\nclass B:\n    a: int = @\n@dataclass\nclass C(B): pass\ncfg = C()", "cfg.a"),
+    ("a", "a = @\ncfg = {2: dict(b=1), 5: d0 | dict(b=2)}[a]", 'cfg["b"]'),
     ("a", "def get(a=@): return a", "get()"),
     ("a", "def get(a): return a\ngot = get(@)", "got"),
 ]
@@ -106,6 +111,10 @@ class Notebook:
         return "\n---\n".join(f"#id {key}\n{text}" for key, text in runs)
 
 
+def _with(setting, value):
+    return re.sub(r"@(?!\w)", str(value), setting)
+
+
 def generate(seed):
     draw = random.Random(seed)
     axis, setting, use = draw.choice(AXES)
@@ -135,7 +144,7 @@ def generate(seed):
         return draw.choice([""] * 8 + ["%%time\n", "%%gpu_setup\n"]) + text
 
     cells = {"top": PRELUDE + "random.seed(1)\nnp.random.seed(1)", "values": VALUES}
-    cells["axis"] = setting.replace("@", "2")
+    cells["axis"] = _with(setting, 2)
     cells |= {f"c{number}": cell() for number in range(draw.randint(1, 5))}
     work = [fill(draw.choice(STATEMENTS)) for _ in range(draw.randint(0, 2))]
     shown = [fill(draw.choice(SHOWN)) for _ in range(draw.randint(1, 4))]
@@ -159,7 +168,7 @@ def generate(seed):
             deleted.append(f"gone{number}")
     edited = []
     for value in (2, 5):
-        texts = [*(cells | {"axis": setting.replace("@", str(value))}).values(), *work]
+        texts = [*(cells | {"axis": _with(setting, value)}).values(), *work]
         text = "\n".join([*texts, f"result = {body.splitlines()[-1]}"])
         edited.append(
             text.replace("%%time\n", "").replace("%time ", "").replace("%%gpu_setup\n", "")

@@ -316,7 +316,7 @@ class Landing:
         found = [
             p for p in found if not (fields and kinds and self._namesakes.makes_object(p.value))
         ]
-        fields = {p: s for p, s in fields.items() if not self._settings.passes_on(s, key, found)}
+        fields = {p: s for p, s in fields.items() if not self._settings.passes_on(s, p, found)}
         options = [
             *(
                 f"{step.quote() if step else path} (or sweep {path}=[...])"

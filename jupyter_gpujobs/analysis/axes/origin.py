@@ -7,6 +7,7 @@ import ast
 import re
 from typing import NamedTuple
 
+from ..observing.record import MISSING
 from ..planning.steps import Step
 from ..reading import syntax
 from ..reading.code import of_function
@@ -18,7 +19,7 @@ from . import places
 from .derived import computes_with, is_update
 from .places import Site
 from .signatures import Signatures
-from .survey import Survey
+from .survey import Survey, resolve
 
 
 class Origin(NamedTuple):
@@ -38,7 +39,8 @@ def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Ori
     found = places.find(chain, name, signatures)
     if len(found) != 1 or not (place := found[0]).value:
         return None
-    others = {k: step for k, step in _settings(chain, name).items() if k != path}
+    unlisted = {k: step for k, step in _attributes(survey, chain, name).items() if k != path}
+    others = {k: step for k, step in _settings(chain, name).items() if k != path} | unlisted
     makers = (step.node.name for step in chain if isinstance(step.node, syntax.DEFINITIONS))
     if chain[-1] in others.values() or any(survey.count_calls(each) > 1 for each in makers):
         return None
@@ -59,7 +61,7 @@ def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Ori
             return None  # something else has chosen the value
     earlier = (s for s in survey.sources if survey.position[s] < survey.position[setter])
     is_read = any(overlap(path, p) for s in earlier for p in survey.effects(s).scope.paths)
-    is_used = is_recomputed or is_interpolated or is_read or computes_with(run, name)
+    is_used = any([is_recomputed, is_interpolated, is_read, unlisted, computes_with(run, name)])
     return Origin(place, is_used, is_recomputed, readers)
 
 
@@ -93,6 +95,17 @@ def _settings(steps: list[Step], name: str) -> dict[str, Step]:
         for holder, each in (step.statement.made.items() if step.statement else ())
         for field in (each.fields if each else ())
         if leaf(field) == name
+    }
+
+
+def _attributes(survey: Survey, steps: list[Step], name: str) -> dict[str, Step]:
+    """The same in objects whose fields the record does not list, as a pydantic model's."""
+    return {
+        f"{holder}.{name}": step
+        for step in steps
+        for holder, each in (step.statement.made.items() if step.statement else ())
+        if each and each.identity and not (each.fields or each.has & Has.CLASS)
+        if resolve(survey.namespace, f"{holder}.{name}") is not MISSING
     }
 
 

@@ -89,7 +89,8 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
     """The places that choose a value for that name."""
     found = [place for step in steps for place in written(step, name, signatures)]
     nodes = [node for step in steps for node in ast.walk(step.node)] if found else []
-    calls = [(n, s) for n in nodes if isinstance(n, ast.Call) and (s := signatures.of(n))]
+    made = (_as_called(node) for node in nodes if isinstance(node, ast.Call))
+    calls = [(call, signature) for call in made if (signature := signatures.of(call))]
     pairs = [pair for node in nodes for pair in syntax.named_values(node)]
     pairs += [pair for call, each in calls if each.function for pair in each.given(call)]
     carriers = {word for word, value in pairs if mentions(value, name)} | {name}
@@ -110,6 +111,12 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
         return mentions(value, name) or leaf(syntax.dotted(value)) in carriers
 
     return [place for place in found if not (passes_on(place.value) or is_overridden(place))]
+
+
+def _as_called(call: ast.Call) -> ast.Call:
+    """The call itself, or the one that `partial` prepares."""
+    is_partial = syntax.callee(call) == "partial" and call.args
+    return ast.Call(call.args[0], call.args[1:], call.keywords) if is_partial else call
 
 
 def flags(steps: Iterable[Step], name: str) -> Iterator[str]:

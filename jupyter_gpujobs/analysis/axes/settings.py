@@ -131,10 +131,13 @@ class Settings:
     def _chooses(self, step: Step, name: str) -> bool:
         return bool(places.find([step], name, self._signatures))
 
-    def passes_on(self, step: Step | None, name: str, sources: list[Site]) -> bool:
+    def passes_on(self, step: Step | None, path: str, sources: list[Site]) -> bool:
         """Whether a step only hands on the value that one of those places has chosen."""
-        if not step or self._chooses(step, name):
+        if not step or self._chooses(step, name := leaf(path)):
             return False
+        first = origin.find(self._survey, self._signatures, step, path)
+        if first and first.place in sources:
+            return True
         above = self._survey.ancestors((), [step])
         is_given = any(each.value for each in places.written(step, name, self._signatures))
         return is_given and any(each.step in above for each in sources)

@@ -5,6 +5,7 @@ import builtins
 import difflib
 
 from ...wording import listed
+from ..reading import syntax
 from ..reading.syntax import leaf, root
 from . import places
 from .signatures import Signatures
@@ -29,6 +30,8 @@ def message(survey: Survey, signatures: Signatures, key: str) -> str:
         for call in (node for node in ast.walk(step.node) if isinstance(node, ast.Call)):
             if (signature := signatures.of(call)) and signature.lacks(call, key):
                 advice = f" To give it to {step.source.quote(call)}, add {key}={key} there."
+            elif syntax.dotted(call).endswith(f".{key}"):  # as `options.get("lr", 0.1)` does
+                advice = f" Write {key} in place of {step.source.quote(call)}."
     return (
         f"Nothing that the job depends on reads {key}, so its values would make no "
         f"difference.{advice}"

@@ -244,6 +244,11 @@ class Record:
         while self._unlooked:
             self._look(min(self._unlooked))
 
+    def note_result(self, run: Run, result: object) -> None:
+        if result is not None and run.statements:
+            read = run.statements[-1].effects.scope.bindings
+            run.shows_a_value = id(result) not in map(self._addresses.get, read)
+
     def settle(self) -> None:
         """Bring the record up to date for a launch, which comes in the middle of a statement."""
         self.begin_now()

@@ -26,6 +26,7 @@ class Run:
     has_id: bool = False  # the key is the front end's
     statements: list["Statement"] = field(default_factory=list)
     raised: bool = False
+    shows_a_value: bool = False  # and not the one that its last line works on, as `net.eval()` does
     is_sweep: bool = False
     is_outside: bool = False  # it stands for what a thread, a widget or a front end did
     is_setup: bool = False

@@ -369,9 +369,9 @@ class Flow:
                 functions = self._held(visit) or (
                     () if statement.is_observed else tuple(code.functions)
                 )
-                fixed = (
-                    literals.fields(step, visit, name, state) if level and state else frozenset()
-                )
+                cls, fixed = type(self._record.value(name)), frozenset[str]()
+                if level and state:
+                    fixed = literals.fields(step, visit, name, state, cls)
                 self._bind(step, name, state, level, functions, fixed)
             else:
                 self.names.pop(name, None)

@@ -1,41 +1,90 @@
 """The fields of settings that stay as they were, though an axis reaches the line that makes them."""
 
 import ast
+import dataclasses
 
 from ..observing.timeline import State
 from ..reading import syntax
-from ..reading.syntax import leaf, named_values, overlap
+from ..reading.syntax import is_within, leaf, named_values, overlap, root
 from ..snapshots import DEFINITION, Has, token
 from .steps import Step
 from .values import Visit
 
 
-def fields(step: Step, visit: Visit, name: str, state: State) -> frozenset[str]:
-    """Those that the code gives one literal value, whatever it reads."""
-    if not state.snapshot.fields or any(c.has_branch or c.has_loop for c in visit.effects.called):
+def fields(step: Step, visit: Visit, name: str, state: State, cls: type) -> frozenset[str]:
+    """Those that the code gives one literal value, whatever it reads. `cls` is their holder's."""
+    effects = visit.effects
+    if not state.snapshot.fields or any(c.has_branch or c.has_loop for c in effects.called):
         return frozenset()
-    inputs = visit.inputs.items()
-    if any(
-        v.level_at(p) and v.snapshot.fields and v.snapshot.kind != DEFINITION for p, v in inputs
-    ):
+    only_holds = dataclasses.is_dataclass(cls) and not hasattr(cls, "__post_init__")
+    if any(effects.is_local(c) and not (only_holds and _makes(c, cls)) for c in effects.calls):
+        return frozenset()  # a module's text is not read, and it may compute with them
+    others = [(p, v) for p, v in visit.inputs.items() if v.snapshot.kind != DEFINITION]
+    if any(v.level_at(p) and v.snapshot.fields for p, v in others):
         return frozenset()  # other settings may override them
-    makers = [each.value.binder for _, each in inputs if each.snapshot.kind == DEFINITION]
-    classes = {path for path, each in inputs if each.snapshot.has & Has.CLASS}
+    makers = {root(p): v for p, v in visit.inputs.items() if v.snapshot.kind == DEFINITION}
+    binders = {k: v.value.binder for k, v in makers.items() if v.value.binder}
+    # A class's text does not show what has since been set on it, as an axis is.
+    writes = (each for v in makers.values() for each in v.value.writes[: v.done] if each.level)
+    changed = {*step.keys, *(path for each in writes for path in each.paths)}
+    if not changed.isdisjoint([name, *makers]):
+        return frozenset()
+    steps = [step, *binders.values()]
+    classes = {k for k, v in makers.items() if v.snapshot.has & Has.CLASS}
     given: dict[str, set[object]] = {}
-    for each in filter(None, [step, *makers]):
-        for node in ast.walk(each.node):
+    for tree in (*(each.node for each in steps), *effects.scope.functions):
+        for node in ast.walk(tree):
             if _sets_unnamed(node, classes):
                 return frozenset()
             for word, value in named_values(node):
-                is_fixed = isinstance(value, ast.Constant) and value not in each.edits
+                is_fixed = type(value) is ast.Constant and not any(value in s.edits for s in steps)
                 found = token(getattr(value, "value", 0)) if is_fixed else None
                 given.setdefault(word, set()).add(found)
+    made = dict(syntax.assignments(step.node)).get(name) or step.node
+    spelled = _spelled(made, {k: each.node for k, each in binders.items()})
     return frozenset(
         f"{name}.{path}"
         for path, recorded in state.snapshot.fields.items()
-        if given.get(leaf(path)) == {recorded}
-        if not any(overlap(f"{name}.{path}", key) or leaf(key) == leaf(path) for key in step.keys)
+        if path in spelled and given.get(leaf(path)) == {recorded}
+        if not any(
+            overlap(path, k.partition(".")[2] or k) or leaf(k) == leaf(path) for k in changed
+        )
     )
+
+
+def _makes(call: ast.Call, cls: type) -> bool:
+    return syntax.callee(call) == cls.__name__
+
+
+def _spelled(node: ast.AST | None, known: dict[str, ast.AST]) -> set[str]:
+    """The paths that it gives to the object which it makes, and not to one of several to choose from.
+
+    `known` has the definition or the value of each name.
+    """
+    pairs: list[tuple[str, ast.AST | None]] = []
+    sources: list[ast.expr] = []
+    match node:
+        case ast.Name(name):
+            return _spelled(known.get(name), {k: v for k, v in known.items() if k != name})
+        case ast.Dict():
+            pairs += named_values(node)
+        case ast.Call(func, args, keywords):
+            pairs += (pair for each in keywords for pair in named_values(each))
+            sources += [func, *(a for a in args if type(a) is ast.Dict and len(args) == 1)]
+        case ast.ClassDef(bases=bases, body=body):
+            methods = (
+                line for each in body if syntax.is_constructor(each) for line in ast.walk(each)
+            )
+            pairs += (pair for line in (*body, *methods) for pair in named_values(line))
+            pairs += ((each.name, each) for each in body if type(each) is ast.ClassDef)
+            sources += bases
+        case ast.FunctionDef(body=[*lines, ast.Return(ast.expr() as value)]):
+            own = {k: v for line in lines for k, v in syntax.assignments(line) if v}
+            holder, known = syntax.dotted(value), known | own
+            pairs += ((k[len(holder) + 1 :], v) for k, v in own.items() if is_within(k, holder))
+            sources.append(value)
+    inner = (f"{word}.{path}" for word, value in pairs for path in _spelled(value, known))
+    return {*(word for word, _ in pairs), *inner}.union(*(_spelled(s, known) for s in sources))
 
 
 def _sets_unnamed(node: ast.AST, classes: set[str]) -> bool:

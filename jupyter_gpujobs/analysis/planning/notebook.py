@@ -50,7 +50,17 @@ class Notebook:
         self.statements = [
             each for run in (*runs, own) for each in run.statements if each.made or each.can_run
         ]
+        self.statements = [each for each in self.statements if not self._only_looks(each)]
         self._drop_outside_changes()
+
+    def _only_looks(self, statement: Statement) -> bool:
+        """Whether it ends a cell that may lie below, as `model.score(x, y)` does, for its value alone."""
+        run, effects = statement.run, statement.effects
+        if not (run in self.late and run.shows_a_value and statement is run.statements[-1]):
+            return False
+        seen = self._timeline.after[statement], statement.draws, statement.written
+        settings = statement.settings, statement.variables
+        return not any([*seen, *settings, effects.plain_changes, effects.given_to_modules()])
 
     def _is_trial(self, run: Run) -> bool:
         if run.has_id and self._own.has_id:

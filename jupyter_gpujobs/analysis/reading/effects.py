@@ -217,7 +217,7 @@ class Effects:
                 is_said = _CHANGES.fullmatch(name) or _REORDERS.fullmatch(name)
                 yield from self._changed_by(call, bool(is_said and call in code.discarded), True)
 
-        return self._tracer.through(changed)
+        return self._tracer.through(changed) - {""}
 
     def receivers(self) -> set[str]:
         """The paths whose methods it calls, other than to show them or to select rows."""
@@ -241,7 +241,7 @@ class Effects:
                 if isinstance(node, ast.AugAssign) and (is_looped or code.node in looped):
                     yield from self._tracer.sources(code, syntax.base(node.target))
                 elif isinstance(node, ast.Assign) and (
-                    (is_looped and is_training)
+                    (is_looped and (is_training or _is_a_step(node)))
                     or (code.node in looped and isinstance(node.targets[0], ast.Subscript))
                 ):
                     yield from _carried(node)
@@ -313,6 +313,13 @@ def _selects(call: ast.Call) -> bool:
 
 def _loops(code: Code) -> list[ast.AST]:
     return [node for node in ast.walk(code.node) if isinstance(node, syntax.LOOPS)]
+
+
+def _is_a_step(node: ast.Assign) -> bool:
+    """Whether it is `w -= step`, written out."""
+    value = node.value
+    is_difference = isinstance(value, ast.BinOp) and isinstance(value.op, ast.Sub)
+    return is_difference and syntax.dotted(getattr(value, "left", None)) in _carried(node)
 
 
 def _carried(node: ast.Assign) -> set[str]:
