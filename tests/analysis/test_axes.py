@@ -476,6 +476,18 @@ CANNOT_LAND = {
         "lr=[2]\nf()",
         ["Write lr in place of `options.get('lr', 1)`"],
     ),
+    "a module's class, whose default one of its objects has taken": (
+        "# axes_made.py\n" + DEFAULT.format("") + "def make(): return B()\nc = make()\n---\n"
+        "from axes_made import B, c",
+        "B.lr=[2]\n-c.lr",
+        ["`c = make()`", "already used it"],
+    ),
+    "a module's named tuple, which its function reads": (
+        "# axes_tuple.py\nimport collections\nc = collections.namedtuple('C', 'lr')(1)\n"
+        "def fit(): return c.lr\n---\nfrom axes_tuple import c, fit",
+        "c.lr=[2]\nfit() - c.lr",
+        ["uses the c of axes_tuple"],
+    ),
     "one of two names for a value": ("h = w = 1", "h=[5]\nh * w", ["`h = w = 1`", "Write w = h"]),
     "a copy of a base that is used too": (
         "base = dict(lr=1)\nstep = base['lr'] * 2\nc = {**base, 'n': 3}",

@@ -2,7 +2,9 @@
 
 import ast
 import contextlib
+import dataclasses
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
@@ -27,7 +29,10 @@ class Derived:
     def refuse(self, key: str, path: str, step: Step, maker: Any) -> None:
         """Raise if a path is set too late, after that step, which called `maker` for its holder."""
         self._refuse_scripted(key, path, step)
-        for source, node in (*self._on_import(path), *self._by_maker(path, step, maker)):
+        if path.count(".") == 1 and isinstance(self._survey.owner(path), tuple):
+            self.refuse_imported(root(path), step)  # as the name gets a new tuple
+        lines = self._on_import(path), self._instances(path), self._by_maker(path, step, maker)
+        for source, node in itertools.chain(*lines):
             self.refuse_line(key, source, node)
 
     def refuse_line(self, key: str, source: Source, node: ast.stmt) -> None:
@@ -129,6 +134,29 @@ class Derived:
                         yield source, line
                 if isinstance(node, ast.ImportFrom) and sys.modules.get(node.module or "") is owner:
                     yield from ((source, node) for each in node.names if each.name in (name, "*"))
+
+    def _instances(self, path: str) -> Iterator[tuple[Source, ast.stmt]]:
+        """The lines of modules that have made an instance, which copied a swept class's default."""
+        cls, name = self._survey.owner(path), leaf(path)
+        if not isinstance(cls, type):
+            return
+        reads = getattr(getattr(cls.__init__, "__code__", None), "co_names", ())  # type: ignore[misc]
+        copies = dataclasses.is_dataclass(cls) or name in reads
+        for module, source, body in self._sources(cls.__name__) if copies else ():
+            names = variables(sys.modules[module])
+            paths = {syntax.dotted(each) for line in body for each in ast.walk(line)}
+            makers = {
+                leaf(p) for p in paths if leaf(p) == cls.__name__ and resolve(names, p) is cls
+            }
+            for line in body if module != "__main__" else ():
+                nodes = list(ast.walk(line))
+                if isinstance(line, syntax.DEFINITIONS):
+                    is_maker = not makers.isdisjoint(leaf(syntax.dotted(each)) for each in nodes)
+                    makers |= {line.name} if is_maker else set()
+                    continue
+                calls = (n for n in nodes if type(n) is ast.Call and syntax.callee(n) in makers)
+                if any(all(each.arg != name for each in call.keywords) for call in calls):
+                    yield from [] if _is_main(line) else [(source, line)]
 
     def _by_maker(self, path: str, step: Step, target: Any) -> Iterator[tuple[Source, ast.stmt]]:
         """The lines of the holder's maker that work out, from this field, another that a job reads."""
