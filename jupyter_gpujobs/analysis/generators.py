@@ -6,12 +6,19 @@ import sys
 from typing import Any
 
 SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}  # by module
+_HOMES = {"random": "_inst", "numpy.random.mtrand": "_rand", "torch": "default_generator"}
 States = dict[str, bytes]
 
 
 def states() -> States:
     """Those of the modules that are imported."""
     return {name: state(name) for name, seeder in SEEDERS.items() if _has(name, seeder)}
+
+
+def home(generator: object) -> tuple[object, str] | None:
+    """The module that has it, and its name there, if it is one of the global ones."""
+    places = ((sys.modules.get(module), name) for module, name in _HOMES.items())
+    return next((each for each in places if getattr(*each, None) is generator), None)
 
 
 def _has(module: str, name: str) -> bool:

@@ -19,7 +19,7 @@ from .observing.statements import Run
 from .observing.timeline import Timeline
 from .planning import notebook as notebook_
 from .planning.flow import Flow
-from .planning.needs import Needs, Work
+from .planning.needs import JobCode, Needs
 from .planning.notebook import Notebook
 from .planning.plan import Plan
 from .planning.refusals import Refusals
@@ -86,13 +86,13 @@ class Planner:
             if found:
                 return found
 
-    def _job(self, steps: list[Step]) -> Work:
+    def _job(self, steps: list[Step]) -> JobCode:
         cells = set(notebook_.setup_cells(self._record))
         marked = [step for step in steps if step.statement and step.statement.run in cells]
         wanted = [s for s in steps if s.statement and s.statement.actor in self.for_modules]
-        return Work(steps, [], dict.fromkeys(marked), wanted, self.more, (), self.unpicklable)
+        return JobCode(steps, [], dict.fromkeys(marked), wanted, self.more, (), self.unpicklable)
 
-    def _needs(self, timeline: Timeline, job: Work) -> Needs | None:
+    def _needs(self, timeline: Timeline, job: JobCode) -> Needs | None:
         """Choose the steps. None if a closer look at the values that they use has changed the record."""
         needs = Needs(self._record, timeline, job)
         used = set(needs.body.needs)

@@ -16,6 +16,7 @@ from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis)})
 IMMUTABLE_TYPE, HEAP_TYPE = 1 << 8, 1 << 9  # in the flags of a class
+MISSING: Any = object()  # where there is no value
 _MANY = 10_000  # objects
 Span = tuple[int, int]  # of addresses
 MODULE, DEFINITION, DATA_SET = "module", "definition", "data set"  # kinds of value

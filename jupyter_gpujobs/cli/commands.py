@@ -68,8 +68,8 @@ def status(name: str, order: ranking.Order | None) -> None:
 def _standing(view: SweepView, stats: SweepStats, order: ranking.Order) -> list[str]:
     labels = Labels(view.jobs)
     groups = leaders.replicates(view.jobs, seed_keys(labels.varying, view.state.spec.seed_keys))
-    judge = leaders.Judge(view, stats, labels, groups)
-    return [*map(str, judge.standing(view.values, order, view.done))]
+    board = leaders.Leaderboard(view, stats, labels, groups)
+    return [*map(str, board.standing(view.values, order, view.done))]
 
 
 def _row(view: SweepView, job: JobState) -> tuple[str, ...]:

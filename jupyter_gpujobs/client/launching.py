@@ -24,7 +24,7 @@ from ..wording import one_line, suggestion
 from . import configs as configs_
 from . import notices, preparing, ranges, searching, submitting
 from .preparing import SweptCell
-from .starting import Start
+from .starting import SweepStart
 from .sweep import Sweep
 
 
@@ -103,7 +103,7 @@ def _launch(
         _check_tasks(options.task, configs, spell("task"))
     configs_.check_signature(parameters, title, configs)
     spec = _spec(options, parameters, cell, study)
-    start = Start(secrets.masked(cell.title if cell else title), spec, options, devices)
+    start = SweepStart(secrets.masked(cell.title if cell else title), spec, options, devices)
     shipment, repack = _capture(cell or function, title, configs, options, start)
     search = searching.Search(shipment.jobs, drawn, spec.seed_keys) if is_search else None
     if search:
@@ -144,7 +144,7 @@ def _capture(
     title: str,
     configs: list[Record],
     options: options_.Options,
-    start: Start,
+    start: SweepStart,
 ) -> tuple[packing.Shipment, Callable[[], packing.Shipment]]:
     """Plan and pack, and say what that found. Gives the shipment, and a way to pack it again."""
     spec, cell = start.spec, what if isinstance(what, SweptCell) else None

@@ -30,7 +30,7 @@ _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 @dataclass
-class Curve:
+class PlottedCurve:
     job: JobState  # the first of its setting, for a mean
     label: str
     points: Line
@@ -94,7 +94,7 @@ def _finals(
     final_values.require_metric(view, values := final_values.by_job(view, metric), metric)
     key, every = settings.resolve(jobs, x, "x")[0], Labels(jobs)
     seeds = seeds or settings.seed_keys(every.varying, view.state.spec.seed_keys)
-    labels, lines = Labels(jobs, [key, *seeds]), dict[str, Curve]()
+    labels, lines = Labels(jobs, [key, *seeds]), dict[str, PlottedCurve]()
     places = {job: every.of(job).get(key) or ("", shown(job).get(key)) for job in jobs}
     is_numeric = all(type(value) in (int, float) for _, value in places.values())
     texts = list(dict.fromkeys(text for text, _ in places.values()))
@@ -108,7 +108,9 @@ def _finals(
             labels.text(setting[0]),
         )
         if spread.n:
-            line = lines.setdefault(label, Curve(setting[0], label or metric, [], is_dotted=True))
+            line = lines.setdefault(
+                label, PlottedCurve(setting[0], label or metric, [], is_dotted=True)
+            )
             line.points = [*line.points, (at[setting[0]], spread.mean)]
             line.spread.append(spread.std if spread.n > 1 else 0)
     drawn, spec = list(lines.values()), view.state.spec
@@ -143,10 +145,10 @@ def _read(view: SweepView, jobs: list[JobState], metric: str, x: str) -> dict[Jo
     return traces
 
 
-def _line(view: SweepView, job: JobState, lines: JobLines, labels: Labels) -> Curve:
+def _line(view: SweepView, job: JobState, lines: JobLines, labels: Labels) -> PlottedCurve:
     config, index = labels.text(job), view.position(job)
     label = f"{index}: {config}" if config else f"job {index}"
-    return Curve(job, label, lines.line, replaced=lines.replaced)
+    return PlottedCurve(job, label, lines.line, replaced=lines.replaced)
 
 
 def _mean(
@@ -155,16 +157,16 @@ def _mean(
     found: dict[JobState, JobLines],
     metric: str,
     labels: Labels,
-) -> Curve:
+) -> PlottedCurve:
     members = in_step([found[job] for job in setting if job in found and job.status is Status.DONE])
     figures, label = band(members), f"{labels.text(setting[0])} (n={len(members)})".strip()
     final = settings.spread(setting, settings.finite(view.values, metric), metric)
     points, stds = [(x, mean) for x, mean, _ in figures], [std for _, _, std in figures]
-    return Curve(setting[0], label, points, stds, final=final)
+    return PlottedCurve(setting[0], label, points, stds, final=final)
 
 
 def _highlight(
-    lines: list[Curve], metric: str, mode: str | None, what: str
+    lines: list[PlottedCurve], metric: str, mode: str | None, what: str
 ) -> tuple[dict[int, str], str]:
     """Colour the lines that end best, and return the legend's texts by line, and its title."""
     order = Order(metric, mode or "min")
@@ -176,7 +178,7 @@ def _highlight(
     return {at: lines[at].label for at in best}, title if len(lines) > len(best) else ""
 
 
-def _colour_by(lines: list[Curve], keys: list[str], labels: Labels) -> dict[int, str]:
+def _colour_by(lines: list[PlottedCurve], keys: list[str], labels: Labels) -> dict[int, str]:
     from matplotlib import colormaps
 
     cells = [{k: v for k, v in labels.of(line.job).items() if k in keys} for line in lines]
@@ -195,7 +197,7 @@ def _colour_by(lines: list[Curve], keys: list[str], labels: Labels) -> dict[int,
 
 
 def _draw(
-    lines: Sequence[Curve],
+    lines: Sequence[PlottedCurve],
     titles: tuple[str, str],
     log: bool,
     named: dict[int, str],
@@ -209,7 +211,7 @@ def _draw(
     beside: dict[str, Any] = {} if ax else {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
     faint = max(0.18, min(0.55, 4 / math.sqrt(len(lines))))
 
-    def add(line: Curve, points: Line, **style: Any) -> Any:
+    def add(line: PlottedCurve, points: Line, **style: Any) -> Any:
         ys = [y if _drawable(y, log) else math.nan for _, y in points]
         style |= {"marker": "o" if len(points) == 1 or line.is_dotted else "", "markersize": 3}
         style |= {"color": line.colour or _GREY, "alpha": 1 if line.colour else faint}
@@ -244,7 +246,7 @@ def _draw(
     return figure
 
 
-def _style(axes: Any, lines: Sequence[Curve], titles: tuple[str, str], log: bool) -> None:
+def _style(axes: Any, lines: Sequence[PlottedCurve], titles: tuple[str, str], log: bool) -> None:
     from matplotlib import ticker
 
     if log:

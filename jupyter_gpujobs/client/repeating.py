@@ -21,7 +21,7 @@ from ..store.options import LaunchSpec, flag
 from ..store.patterns import is_inside
 from ..store.records import Record
 from . import notices, searching
-from .starting import Start
+from .starting import SweepStart
 from .sweep import Sweep
 
 
@@ -50,7 +50,7 @@ def repeat(stored: SweepView, name: str, given: dict[str, Any]) -> Sweep:
     with notices.gathering() as told:
         if stored.mixes_code:
             notices.warn(f"Some jobs of {state.name!r} ran older code. Here all run its latest.")
-        start = Start(state.title, spec, checked)
+        start = SweepStart(state.title, spec, checked)
         shipment = _shipment(stored, payload, spec.payload)
         moved = _moved_here(manifest, payload)
         now = {k: v for k, v in os.environ.items() if k in manifest.notebook_env}

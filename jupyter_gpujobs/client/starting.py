@@ -23,7 +23,7 @@ from .handover import client_record, start_supervisor
 from .searching import Search
 
 
-class Start:
+class SweepStart:
     def __init__(
         self,
         title: str,

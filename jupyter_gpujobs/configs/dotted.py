@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import FunctionType, MappingProxyType, SimpleNamespace
 from typing import Any
 
-from ..analysis.modules.places import ATTRIBUTE, ITEM, MISSING, Step, child
+from ..analysis.modules.places import ATTRIBUTE, ITEM, Access, child
+from ..analysis.snapshots import MISSING
 from ..errors import UsageValueError
 from ..wording import listed, suggestion
 
@@ -39,7 +40,7 @@ def leaves(record: Any, depth: int = 8) -> Iterator[tuple[str, Any]]:
             yield str(name), value
 
 
-def _first_step(owner: Any, words: list[str]) -> tuple[Step, list[str]] | None:
+def _first_step(owner: Any, words: list[str]) -> tuple[Access, list[str]] | None:
     if isinstance(owner, Mapping):
         keys = {str(key): key for key in owner}
         for count in range(len(words), 0, -1):  # a key may have dots of its own
@@ -47,7 +48,7 @@ def _first_step(owner: Any, words: list[str]) -> tuple[Step, list[str]] | None:
                 return (ITEM, keys[name]), words[count:]
         if words[0] not in getattr(owner, "__dict__", ()):
             return None
-    step: Step = (
+    step: Access = (
         (ITEM, int(words[0])) if words[0].lstrip("-").isdecimal() else (ATTRIBUTE, words[0])
     )
     return None if child(owner, step) is MISSING else (step, words[1:])
@@ -63,7 +64,7 @@ def _missing(owner: Any, key: str, rest: list[str]) -> PathError:
     return PathError(f"There is no {key}: {where[:-1] or 'the config'} has no {rest[0]!r}.{hint}")
 
 
-def follow(namespace: Any, key: str) -> list[tuple[Any, Step]]:
+def follow(namespace: Any, key: str) -> list[tuple[Any, Access]]:
     """Each object on the way to the key's value, with the step that leads on from it."""
     owner, words, way = namespace, key.split("."), []
     while words:
@@ -102,6 +103,9 @@ def _set_on_class(cls: Any, name: str, value: Any) -> None:
         raise PathError(
             f"{cls.__name__}.{name} belongs to its instances. Sweep it on one of those."
         )
+    home = next((each for each in cls.__mro__ if name in vars(each)), cls)
+    if "__dataclass_fields__" in vars(home) and "__dataclass_fields__" not in vars(cls):
+        cls = home  # whose `__init__` makes this class's instances
     setattr(cls, name, value)
     if old := vars(cls).get("__dataclass_fields__", {}).get(name):
         new = copy.copy(old)  # which the class's bases may share
@@ -148,7 +152,7 @@ def shallow_copy(record: Any) -> Any:
     return copy.deepcopy(record) if shares_its_nodes else copy.copy(record)
 
 
-def _with(owner: Any, step: Step, value: Any) -> Any:
+def _with(owner: Any, step: Access, value: Any) -> Any:
     kind, name = step
     if isinstance(owner, tuple):
         items: Any = list(owner)

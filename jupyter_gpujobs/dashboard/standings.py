@@ -37,12 +37,14 @@ class Standings:
         orders = [Order(name, mode) for name in snapshot.names for mode in ("min", "max")]
         if len(snapshot.view.jobs) * len(snapshot.names) > _AFFORDABLE:
             orders = [order] if order else []
-        judge = leaders.Judge(snapshot.view, snapshot.stats, snapshot.labels, snapshot.settings)
+        board = leaders.Leaderboard(
+            snapshot.view, snapshot.stats, snapshot.labels, snapshot.settings
+        )
 
         def known(job: JobState) -> Record:
             return values.get(job, {})
 
-        self.leaders = {each: judge.standing(known, each, snapshot.done) for each in orders}
+        self.leaders = {each: board.standing(known, each, snapshot.done) for each in orders}
         sample = list(values.values())[:100]
         texts = {name for each in sample for name, value in each.items() if isinstance(value, str)}
         return {

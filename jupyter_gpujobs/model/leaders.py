@@ -74,7 +74,7 @@ def replicates(jobs: Sequence[JobState], seeds: Sequence[str]) -> list[Setting]:
     return []
 
 
-class Judge:
+class Leaderboard:
     """Says what is winning by any value, in the words of every view."""
 
     def __init__(

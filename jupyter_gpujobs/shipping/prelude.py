@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..analysis.modules.choosing import Statements
-from ..analysis.observing.surroundings import Settings
+from ..analysis.observing.surroundings import SettingValues
 from .steps import SetupStep, Start
 
 
@@ -24,6 +24,6 @@ class Prelude:
     left_out: Collection[str] = ()  # the globals that a job gets from those, or from its config
     made: dict[str, Any] = field(default_factory=dict)  # the kernel's values of what they make
     given: dict[str, Any] = field(default_factory=dict)  # globals to set once they have run
-    settings: Settings = field(default_factory=dict)  # to start with in place of the kernel's
+    settings: SettingValues = field(default_factory=dict)  # to start with in place of the kernel's
     start: Start | None = None
     compared: dict[str, Compared] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from types import FunctionType
 
 from ..analysis.observing import environment
-from ..analysis.observing.surroundings import Settings
+from ..analysis.observing.surroundings import SettingValues
 from ..analysis.reading.bytecode import CodeInfo, code_info
 from ..analysis.reading.effects import ENVIRONMENT
 from ..secrets import Secrets
@@ -21,7 +21,7 @@ _READERS = {"environ", "getenv"}
 _PER_PROCESS = re.compile(r".*_VISIBLE_DEVICES|JPY_.*|MASTER_.*|.*RANK|.*WORLD_SIZE|_|(OLD)?PWD")
 
 
-def inherited(undone: Settings) -> dict[str, str]:
+def inherited(undone: SettingValues) -> dict[str, str]:
     """The kernel's variables, with those that the plan has put back. A secret stays as it is."""
     own = {name: value for (library, name), value in undone.items() if library == ENVIRONMENT}
     secret = Secrets({name: value for name, value in own.items() if value}).variables
@@ -29,7 +29,7 @@ def inherited(undone: Settings) -> dict[str, str]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def for_a_cluster(frozen: Frozen, undone: Settings) -> dict[str, str]:
+def for_a_cluster(frozen: Frozen, undone: SettingValues) -> dict[str, str]:
     """The variables that the notebook has set and its code or a library reads, other than secrets."""
     values, read = inherited(undone), environment_read(frozen, ())
     own = read.keys() & (_changed() | environment.users_written) | environment.heeded

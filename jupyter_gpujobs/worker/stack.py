@@ -10,8 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..analysis.modules.origins import is_installed_path
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+from ..analysis.reading import syntax
 
 
 def is_users(frame: FrameType) -> bool:
@@ -32,17 +31,14 @@ def user_frames() -> list[FrameType]:
 
 @functools.lru_cache(maxsize=64)
 def _tree(filename: str) -> ast.Module:
-    try:
-        return ast.parse("".join(linecache.getlines(filename)))
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])
+    return syntax.parsed("".join(linecache.getlines(filename)))
 
 
 @functools.lru_cache(maxsize=256)
 def _statements(code: CodeType, filename: str) -> list[ast.stmt]:
     tree = _tree(filename)
     for node in ast.walk(tree) if code.co_name != "<module>" else ():
-        if isinstance(node, _FUNCTIONS) and node.name == code.co_name:
+        if isinstance(node, syntax.FUNCTIONS) and node.name == code.co_name:
             lines = [each.lineno for each in (node, *node.decorator_list)]
             if code.co_firstlineno in lines:
                 return node.body

@@ -14,7 +14,7 @@ from .files import auditing, builtin, native
 from .files.fills import Fills
 from .files.own import OwnFiles
 from .files.routing import job
-from .files.usage import Usage, unwatched
+from .files.usage import FileUsage, unwatched
 from .reporting import Channel
 
 
@@ -37,7 +37,7 @@ def install(
     if not job.usage:  # a hook cannot be removed, so one serves every job of this process
         sys.addaudithook(auditing.audit)
     job.rules = job.rules or PathRules(from_record(NamedPaths, manifest.paths), channel.directory)
-    job.usage = Usage(channel, channel.paths, attempt.version, job.rules)
+    job.usage = FileUsage(channel, channel.paths, attempt.version, job.rules)
     job.files, job.fills, job.maps = None, None, {}
     if attempt.files:
         copies = Copies(channel.paths.sweep, payload.folder.name, job.rules)

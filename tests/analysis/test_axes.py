@@ -138,6 +138,21 @@ LANDS = {
         "lr=[2]\n-c['lr'], b.lr",
         [(-2, 2)],
     ),
+    "a default that an undecorated subclass inherits": (
+        DEFAULT.format("") + "class C(B): pass",
+        "C.lr=[2]\n-C().lr",
+        [-2],
+    ),
+    "a module's default, though an object that nothing uses has taken it": (
+        "# axes_idle.py\n" + DEFAULT.format("") + "IDLE = B()\n---\nfrom axes_idle import B",
+        "B.lr=[2]\n-B().lr",
+        [-2],
+    ),
+    "a copy, and not the object with slots that it came from": (
+        DEFAULT.format("slots=True") + "b = B()\nc = asdict(b)",
+        "c.lr=[2]\n-c['lr'], b.lr",
+        [(-2, 1)],
+    ),
     "a keyword of partial, and not the default that it overrides": (
         "from functools import partial\ndef f(x, gamma=1): return x * gamma\ng = partial(f, gamma=2)",
         "gamma=[5]\ng(3)",

@@ -624,6 +624,11 @@ REFUSED = {
         ["`w = fit()` on line 6", "wrote fit.npy", "%%gpu_setup", "--keep w"],
     ),
     "a command": ("n = 1\nout = !echo {n}\n---\n%%gpu_sweep n=[2]\nlist(out)", ["runs a command"]),
+    "a cell that may lie below, and shows what an axis may make a change of": (
+        "#a\nimport io\nn, f = 1, io.BytesIO(b'abc')\n---\n#b\nf.read(1)\n---\n#c\nf.seek(n)\n---\n"
+        "#b\n%%gpu_sweep n=[2]\nf.read(1) * n",
+        ["may lie below"],
+    ),
     "a cell that may lie below": (
         "#a\nw = [0]\n---\n#b\nw[0] += 1\n---\n#c\nw[0] = 50\n---\n#b\n%%gpu_sweep n=[2]\nw[0] += n\nw",
         ["`w[0] = 50` on line 1", "may lie below"],

@@ -155,14 +155,9 @@ REPLICATES = {
         f"np.random.seed(0)\n{GLOBAL}\nw_init = w",
         "w = w_init.copy()",
     ),
-    "weights of any name that the cell copies": (
-        f"np.random.seed(0)\n{GLOBAL}\nw0 = w",
-        "w = w0.copy()",
-    ),
-    "weights that a function of any name descends from": (
-        f"np.random.seed(0)\n{GLOBAL}\nw0 = w\n"
-        "def gd(w, x):\n    for row in x: w = w - 0.1 * (w - row)\n    return w",
-        "w = gd(w0, x)",
+    "data that a function takes something from, in a loop": (
+        f"{GLOBAL}\ndef centre(x):\n    for _ in range(2): x = x - 0.5\n    return x",
+        "x = centre(x)",
     ),
     "labels that the cell only copies, and updates": (
         f"{GLOBAL}\ny = np.random.rand(50)",

@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ..planning.steps import PlanError, Step
@@ -30,7 +30,7 @@ class Derived:
         """Raise if a path is set too late, after that step, which called `maker` for its holder."""
         self._refuse_scripted(key, path, step)
         if path.count(".") == 1 and isinstance(self._survey.owner(path), tuple):
-            self.refuse_imported(root(path), step)  # as the name gets a new tuple
+            self.refuse_imported(path, step)  # as the name gets a new tuple
         lines = self._on_import(path), self._instances(path), self._by_maker(path, step, maker)
         for source, node in itertools.chain(*lines):
             self.refuse_line(key, source, node)
@@ -88,7 +88,8 @@ class Derived:
         self._refuse_scripted(key, key, step)
         if not (isinstance(node := step.node, ast.ImportFrom) and (home := node.module)):
             return
-        name = next((each.name for each in node.names if each.asname == key), key)
+        first, dot, field = key.partition(".")
+        name = next((each.name for each in node.names if each.asname == first), first)
         if not self._survey.record.known.is_local(root(home)):
             return
         for module, source, body in self._sources(name):
@@ -102,7 +103,8 @@ class Derived:
             for line in body if module != "__main__" else ():
                 code = Code(line)
                 reads = {*code.reads, *(p for f in code.functions for p in of_function(f).reads)}
-                is_read = (is_own and name in map(root, reads)) or f"{leaf(home)}.{name}" in reads
+                is_read = is_own and any(overlap(each, name + dot + field) for each in reads)
+                is_read = is_read or f"{leaf(home)}.{name}{dot}{field}" in reads
                 if is_read and not self._is_swept_too(line, key) and not _is_main(line):
                     raise PlanError(
                         f"{key} is swept, but {source.quote(line)} uses the {name} of {home}, which "
@@ -136,27 +138,21 @@ class Derived:
                     yield from ((source, node) for each in node.names if each.name in (name, "*"))
 
     def _instances(self, path: str) -> Iterator[tuple[Source, ast.stmt]]:
-        """The lines of modules that have made an instance, which copied a swept class's default."""
+        """The lines of modules that made an object in use, which took a swept class's default."""
         cls, name = self._survey.owner(path), leaf(path)
         if not isinstance(cls, type):
             return
         reads = getattr(getattr(cls.__init__, "__code__", None), "co_names", ())  # type: ignore[misc]
         copies = dataclasses.is_dataclass(cls) or name in reads
         for module, source, body in self._sources(cls.__name__) if copies else ():
-            names = variables(sys.modules[module])
-            paths = {syntax.dotted(each) for line in body for each in ast.walk(line)}
-            makers = {
-                leaf(p) for p in paths if leaf(p) == cls.__name__ and resolve(names, p) is cls
-            }
             for line in body if module != "__main__" else ():
-                nodes = list(ast.walk(line))
-                if isinstance(line, syntax.DEFINITIONS):
-                    is_maker = not makers.isdisjoint(leaf(syntax.dotted(each)) for each in nodes)
-                    makers |= {line.name} if is_maker else set()
-                    continue
-                calls = (n for n in nodes if type(n) is ast.Call and syntax.callee(n) in makers)
-                if any(all(each.arg != name for each in call.keywords) for call in calls):
-                    yield from [] if _is_main(line) else [(source, line)]
+                for target, _ in syntax.assignments(line):
+                    held = _within(variables(sys.modules[module]).get(target), 3)
+                    made = (each for each in held if issubclass(type(each), cls))
+                    if any(resolve(each, name) is resolve(cls, name) for each in made):
+                        others = (*body, *(step.node for step in self._survey.sources))
+                        text = "\n".join(ast.unparse(each) for each in others if each is not line)
+                        yield from [(source, line)] * (target in re.findall(r"\w+", text))
 
     def _by_maker(self, path: str, step: Step, target: Any) -> Iterator[tuple[Source, ast.stmt]]:
         """The lines of the holder's maker that work out, from this field, another that a job reads."""
@@ -195,6 +191,16 @@ class Derived:
                 with contextlib.suppress(OSError, TypeError, SyntaxError, ValueError):
                     if name in (text := Path(inspect.getfile(loaded)).read_text("utf-8")):
                         yield module, Source(f"the module {module}", text, ""), ast.parse(text).body
+
+
+def _within(value: Any, depth: int) -> Iterator[Any]:
+    """A value, and what it holds as entries, attributes or defaults."""
+    yield value
+    if depth and not issubclass(type(value), type | ModuleType):
+        entries = value if type(value) is dict else variables(value)
+        defaults = value.__defaults__ if type(value) is FunctionType else None
+        for each in (*entries.values(), *(defaults or ())):
+            yield from _within(each, depth - 1)
 
 
 def is_update(node: ast.AST, name: str) -> bool:

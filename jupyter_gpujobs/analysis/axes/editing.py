@@ -28,7 +28,7 @@ class Axes:
     plain_types: dict[str, set[type]] = field(default_factory=dict)  # if all are like numbers
 
 
-class Edits:
+class AxisEdits:
     def __init__(self, survey: Survey, axes: Axes) -> None:
         self.anchors: dict[str, Step | None] = {}  # by key, the step after which it is last set
         self._survey, self._axes = survey, axes

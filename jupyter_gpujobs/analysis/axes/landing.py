@@ -11,7 +11,7 @@ from ..snapshots import name_of
 from . import origin, places, unread
 from .defaults import Default, Defaults, overwritten
 from .derived import Derived
-from .editing import Axes, Edits
+from .editing import Axes, AxisEdits
 from .namesakes import Namesakes
 from .places import Site
 from .settings import Settings
@@ -26,7 +26,7 @@ class Landing:
         self.variables: set[str] = set()  # the keys that the notebook or the cell assigns
         self.in_body: set[str] = set()  # those that the cell assigns, or whose holder it makes
         self.elsewhere: set[str] = set()  # those whose own variable or path is not to be set
-        self.signatures, self.edits = Signatures(survey), Edits(survey, axes)
+        self.signatures, self.edits = Signatures(survey), AxisEdits(survey, axes)
         self._survey, self._axes = survey, axes
         self._derived = Derived(survey, axes.keys)
         self._settings = Settings(survey, self.signatures, axes.keys)

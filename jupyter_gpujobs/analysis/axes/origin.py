@@ -7,14 +7,13 @@ import ast
 import re
 from typing import NamedTuple
 
-from ..observing.record import MISSING
 from ..planning.steps import Step
 from ..reading import syntax
 from ..reading.code import of_function
 from ..reading.effects import Effects
 from ..reading.syntax import leaf, overlap, root
 from ..reading.uses import Use, Uses
-from ..snapshots import Has, token
+from ..snapshots import MISSING, Has, token
 from . import places
 from .derived import computes_with, is_update
 from .places import Site
@@ -27,6 +26,7 @@ class Origin(NamedTuple):
     is_used: bool  # before the last statement to hand it on has run
     is_recomputed: bool  # on its way, as by `self.lr *= 2`
     readers: list[tuple[Step, str]]  # that compute with it under an earlier path
+    has_unlisted: bool  # it went through an object whose fields the record lacks, as pydantic's
 
 
 def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Origin | None:
@@ -39,8 +39,7 @@ def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Ori
     found = places.find(chain, name, signatures)
     if len(found) != 1 or not (place := found[0]).value:
         return None
-    unlisted = {k: step for k, step in _attributes(survey, chain, name).items() if k != path}
-    others = {k: step for k, step in _settings(chain, name).items() if k != path} | unlisted
+    others = {k: step for k, step in _settings(chain, name).items() if k != path}
     makers = (step.node.name for step in chain if isinstance(step.node, syntax.DEFINITIONS))
     if chain[-1] in others.values() or any(survey.count_calls(each) > 1 for each in makers):
         return None
@@ -61,8 +60,8 @@ def find(survey: Survey, signatures: Signatures, setter: Step, path: str) -> Ori
             return None  # something else has chosen the value
     earlier = (s for s in survey.sources if survey.position[s] < survey.position[setter])
     is_read = any(overlap(path, p) for s in earlier for p in survey.effects(s).scope.paths)
-    is_used = any([is_recomputed, is_interpolated, is_read, unlisted, computes_with(run, name)])
-    return Origin(place, is_used, is_recomputed, readers)
+    is_used = is_recomputed or is_interpolated or is_read or computes_with(run, name)
+    return Origin(place, is_used, is_recomputed, readers, _has_unlisted(survey, chain, path))
 
 
 def _run_by(survey: Survey, step: Step) -> list[ast.AST]:
@@ -98,15 +97,13 @@ def _settings(steps: list[Step], name: str) -> dict[str, Step]:
     }
 
 
-def _attributes(survey: Survey, steps: list[Step], name: str) -> dict[str, Step]:
-    """The same in objects whose fields the record does not list, as a pydantic model's."""
-    return {
-        f"{holder}.{name}": step
-        for step in steps
-        for holder, each in (step.statement.made.items() if step.statement else ())
+def _has_unlisted(survey: Survey, steps: list[Step], path: str) -> bool:
+    made = (pair for step in steps if step.statement for pair in step.statement.made.items())
+    return any(
+        resolve(survey.namespace, f"{holder}.{leaf(path)}") is not MISSING
+        for holder, each in made
         if each and each.identity and not (each.fields or each.has & Has.CLASS)
-        if resolve(survey.namespace, f"{holder}.{name}") is not MISSING
-    }
+    )
 
 
 def _is_interpolated(steps: list[Step], name: str) -> bool:

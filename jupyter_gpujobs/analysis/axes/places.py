@@ -89,7 +89,7 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
     """The places that choose a value for that name."""
     found = [place for step in steps for place in written(step, name, signatures)]
     nodes = [node for step in steps for node in ast.walk(step.node)] if found else []
-    made = (_as_called(node) for node in nodes if isinstance(node, ast.Call))
+    made = (_as_called(node, nodes) for node in nodes if isinstance(node, ast.Call))
     calls = [(call, signature) for call in made if (signature := signatures.of(call))]
     pairs = [pair for node in nodes for pair in syntax.named_values(node)]
     pairs += [pair for call, each in calls if each.function for pair in each.given(call)]
@@ -113,10 +113,11 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
     return [place for place in found if not (passes_on(place.value) or is_overridden(place))]
 
 
-def _as_called(call: ast.Call) -> ast.Call:
-    """The call itself, or the one that `partial` prepares."""
-    is_partial = syntax.callee(call) == "partial" and call.args
-    return ast.Call(call.args[0], call.args[1:], call.keywords) if is_partial else call
+def _as_called(call: ast.Call, nodes: list[ast.AST]) -> ast.Call:
+    """The call itself, or the one that `partial` prepares if nothing else names its function."""
+    name = syntax.callee(call) == "partial" and call.args and syntax.dotted(call.args[0])
+    is_only_use = name and sum(syntax.dotted(node) == name for node in nodes) == 1
+    return ast.Call(call.args[0], call.args[1:], call.keywords) if is_only_use else call
 
 
 def flags(steps: Iterable[Step], name: str) -> Iterator[str]:

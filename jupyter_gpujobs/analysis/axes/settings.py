@@ -6,14 +6,13 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from ..observing.record import MISSING
 from ..observing.timeline import are_alike
 from ..planning.steps import Step
 from ..reading import syntax
 from ..reading.code import PURE, Code
 from ..reading.effects import Effects
 from ..reading.syntax import is_within, leaf, overlap, root
-from ..snapshots import DEFINITION, variables
+from ..snapshots import DEFINITION, MISSING, variables
 from . import class_fields, origin, places
 from .derived import Derived, computes_with, is_update
 from .places import Site
@@ -133,11 +132,11 @@ class Settings:
 
     def passes_on(self, step: Step | None, path: str, sources: list[Site]) -> bool:
         """Whether a step only hands on the value that one of those places has chosen."""
+        first = step and origin.find(self._survey, self._signatures, step, path)
+        if first and first.has_unlisted and first.place in sources:
+            return True
         if not step or self._chooses(step, name := leaf(path)):
             return False
-        first = origin.find(self._survey, self._signatures, step, path)
-        if first and first.place in sources:
-            return True
         above = self._survey.ancestors((), [step])
         is_given = any(each.value for each in places.written(step, name, self._signatures))
         return is_given and any(each.step in above for each in sources)
@@ -149,8 +148,8 @@ class Settings:
         if place.step.statement and path in dict(syntax.assignments(place.shown)):
             return True
         first = origin.find(self._survey, self._signatures, setter, path)
-        if first and first.place == place and not first.readers:
-            return True
+        if first and first.place == place and (first.has_unlisted or not first.readers):
+            return not first.has_unlisted  # which only an edit of the place would reach
         effects = self._survey.effects(setter)
         makers = [effects.scope.code, *effects.called]
         classes = {syntax.callee(call) for code in makers for call in code.calls}

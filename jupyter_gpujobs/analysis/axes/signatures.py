@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..observing.record import MISSING
 from ..reading import syntax
 from ..reading.syntax import Function
+from ..snapshots import MISSING
 from .survey import Survey, resolve
 
 

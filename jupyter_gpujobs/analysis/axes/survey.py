@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
-from ..observing.record import MISSING, Record
+from ..observing.record import Record
 from ..observing.timeline import Timeline
 from ..planning.body import Body
 from ..planning.flow import Flow
-from ..planning.needs import Work
+from ..planning.needs import JobCode
 from ..planning.steps import Step
 from ..planning.values import Version
 from ..reading import syntax
@@ -20,7 +20,7 @@ from ..reading.code import Code
 from ..reading.effects import Effects
 from ..reading.syntax import dotted, leaf, overlap, root
 from ..reading.uses import Uses
-from ..snapshots import is_package
+from ..snapshots import MISSING, is_package
 
 
 def resolve(owner: Any, path: str) -> Any:
@@ -38,7 +38,7 @@ def resolve(owner: Any, path: str) -> Any:
 
 
 class Survey:
-    def __init__(self, record: Record, timeline: Timeline, job: Work) -> None:
+    def __init__(self, record: Record, timeline: Timeline, job: JobCode) -> None:
         self.record, self.timeline, self.job = record, timeline, job
         self.namespace: dict[str, Any] = record.known.namespace
         self.flow = flow = Flow(record, timeline, kept=job.kept, is_survey=True).run(job.steps)

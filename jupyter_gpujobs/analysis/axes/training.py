@@ -56,26 +56,13 @@ def trained(survey: Survey) -> set[str]:
     updated |= {name for each in body for name in _updated_by_modules(survey, each)}
     for step in reversed(survey.job.body):
         for name, value in syntax.assignments(step.node):
+            # A copy may be of data, as in `rest = y.copy()`.
             is_held = isinstance(value, ast.List | ast.Tuple | ast.Dict)
             parts = _parts(value) if name in updated else []
-            updated |= {each for each in parts if is_held or _is_a_start(survey, each)}
+            updated |= {each for each in parts if is_held or "init" in each}
     data_makers = _data_makers(survey, updated | found)
     found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
     return found | (updated - survey.body.needs)
-
-
-def _is_a_start(survey: Survey, name: str) -> bool:
-    """Whether a value that the cell updates a copy of is weights, unlike the `y` in `rest = y.copy()`.
-
-    Data has as many rows as other data, or is read again.
-    """
-    if "init" in name:
-        return True
-    shapes = {n: getattr(survey.namespace.get(n), "shape", ()) for n in survey.body.needs}
-    rows = [shape[0] for shape in shapes.values() if isinstance(shape, tuple) and shape]
-    mentions = (pair for step in survey.job.body for pair in step.code.mentions.items())
-    is_read_once = sum(count for path, count in mentions if root(path) == name) == 1
-    return is_read_once and bool(rows[1:] and shapes.get(name)) and rows.count(shapes[name][0]) == 1
 
 
 def _parts(value: ast.expr | None) -> list[str]:

@@ -16,17 +16,17 @@ from typing import Any
 from ..observing import walking
 from ..reading import syntax
 from ..reading.code import Code, of_function
-from ..snapshots import variables
+from ..snapshots import MISSING, variables
 from . import aims, holders
 from .contents import Holder, ModuleContents
 from .history import CODE, PUT, REFILL, REMOVE, REWRITE, SOMETHING, TOGGLE, Change, Import
 from .holders import LIST, OPAQUE, READERS, SET, STEPS, TUPLE, WRAPS, Contents
 from .origins import holds_users_code, is_standard, is_users, shell
-from .places import MISSING, Place
+from .places import Place
 from .watch import ModuleWatch, is_bookkeeping
 
 # For each holder: its module, the number of its parent, its key there, its way, and a mark for each key.
-Outline = list[tuple[str, int, Any, str, dict[Any, Any]]]
+ModuleMarks = list[tuple[str, int, Any, str, dict[Any, Any]]]
 _NOTEBOOK = re.compile("notebook|ipython|jupyter", re.I)
 _UNWATCHED = {"sys", "os", "warnings", "logging"}  # whose settings travel in other ways
 
@@ -71,7 +71,7 @@ class Earlier:
     def read_script(self) -> None:
         """A script has no record, so all of its text stands behind its changes."""
         codes = [Code(node) for node in self._script]
-        self._describe([*codes, *_functions(codes)])
+        self._describe(_with_callees(codes, []))
 
     def _imports(self) -> Iterator[Import]:
         nodes = (n for n in syntax.flattened(self._nodes) if isinstance(n, syntax.IMPORTS))
@@ -96,7 +96,7 @@ class Earlier:
                     is_observed=False,
                 )
 
-    def compare(self, outline: Outline, other: Outline) -> list[Change]:
+    def compare(self, outline: ModuleMarks, other: ModuleMarks) -> list[Change]:
         """How the modules differed from two clean imports, where those agree."""
         theirs = {way: marks for way, _, marks in _by_way(other)}
         found: dict[object, tuple[Any, Place, dict[Any, tuple[Any, Any]]]] = {}
@@ -171,9 +171,9 @@ class Earlier:
                 yield change(place.then(step), action, value, _original(clean.get(key)))
 
 
-def outline(names: list[str]) -> Outline:
+def outline(names: list[str]) -> ModuleMarks:
     """What these modules hold, in terms that mean the same in another process."""
-    contents, numbers, found = ModuleContents(), dict[Holder | None, int](), Outline()
+    contents, numbers, found = ModuleContents(), dict[Holder | None, int](), ModuleMarks()
     contents.add_modules({n: m for n in names if isinstance(m := sys.modules.get(n), ModuleType)})
     keys: dict[Holder, dict[int, object]] = {}
     for holder in (each for known in contents.holders.values() for each in known):
@@ -186,7 +186,7 @@ def outline(names: list[str]) -> Outline:
     return found
 
 
-def _by_way(outline: Outline) -> Iterator[tuple[Any, Any, dict[Any, Any]]]:
+def _by_way(outline: ModuleMarks) -> Iterator[tuple[Any, Any, dict[Any, Any]]]:
     """Each entry, with a key that stands for the way to it, and begins with its parent's key."""
     ways: list[object] = []
     for entry in outline:
@@ -262,13 +262,6 @@ def _only_binds(code: Code) -> bool:
 def _not_only_called(code: Code) -> list[str]:
     called = Counter(syntax.dotted(call.func) for call in code.calls)
     return [path for path in code.reads if code.mentions.get(path, -1) != called[path]]
-
-
-def _functions(codes: list[Code]) -> list[Code]:
-    found = [of_function(each) for code in codes for each in code.functions]
-    for code in found:
-        found += map(of_function, code.functions)
-    return found
 
 
 def _with_callees(acting: list[Code], every: list[Code]) -> list[Code]:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..generators import States
-from .places import MISSING, Place
+from ..snapshots import MISSING
+from .places import Place
 
 # What a change does: to its place; to the list or the set there; or to an object that is opaque.
 PUT, REMOVE, APPEND, REFILL, TOGGLE, REWRITE = [

@@ -13,8 +13,8 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Meth
 from typing import Any
 
 from ..observing import attributes, walking
-from ..snapshots import ATOMS, variables
-from .places import ATTRIBUTE, CELL, CONTEXT, DISPATCH, ITEM, MISSING, VARIABLE, child
+from ..snapshots import ATOMS, MISSING, variables
+from .places import ATTRIBUTE, CELL, CONTEXT, DISPATCH, ITEM, VARIABLE, child
 
 # The ways of holding, beyond those that are kinds of step too.
 LIST, SET, TUPLE, WEAK, SLOTS, DEFAULTS, PER_THREAD = (

@@ -26,7 +26,7 @@ class ImportWatch:
         self._watch, self._thread = watch, threading.get_ident()
         self._stack: list[tuple[ModuleType, Import | None]] = []
         self._reloaded: list[Change] = []
-        imports.Finder(self._wants, self._around).install()
+        imports.ImportHook(self._wants, self._around).install()
 
     def _wants(self, name: str) -> bool:
         """Whether to watch this import: not within a library's, nor within one of the same package."""

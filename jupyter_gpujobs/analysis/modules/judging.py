@@ -11,11 +11,12 @@ from collections.abc import Callable, Collection
 
 from ..observing import walking
 from ..reading.syntax import root
+from ..snapshots import MISSING
 from . import aims, holders
 from .contents import WatchedPackage
 from .history import CODE, PUT, REFILL, REMOVE, Actor, Change, Import
 from .origins import holds_users_code, is_standard
-from .places import DISPATCH, MISSING, VARIABLE, Place
+from .places import DISPATCH, VARIABLE, Place
 from .watch import ModuleWatch
 
 

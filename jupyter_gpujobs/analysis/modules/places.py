@@ -6,20 +6,19 @@ from collections.abc import Container
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ..snapshots import ATOMS, variables
+from ..snapshots import ATOMS, MISSING, variables
 
 # The kinds of step. A variable is an entry of `__dict__`, reached without any code of its owner's.
 VARIABLE, ATTRIBUTE, ITEM, CELL, DISPATCH = "variable", "attribute", "item", "cell", "dispatch"
 CONTEXT = "context"  # the value of a `ContextVar`
-Step = tuple[str, Any]
-MISSING: Any = object()
+Access = tuple[str, Any]
 
 
 class Place(NamedTuple):
     module: str
-    path: tuple[Step, ...] = ()
+    path: tuple[Access, ...] = ()
 
-    def then(self, step: Step) -> "Place":
+    def then(self, step: Access) -> "Place":
         return Place(self.module, (*self.path, step))
 
     @property
@@ -42,7 +41,7 @@ class Place(NamedTuple):
         return self.module + "".join(map(_step_text, self.path))
 
 
-def _step_text(step: Step) -> str:
+def _step_text(step: Access) -> str:
     kind, key = step
     if kind in (VARIABLE, ATTRIBUTE):
         return f".{key}"
@@ -52,7 +51,7 @@ def _step_text(step: Step) -> str:
     return f"[{key!r:.60}]" if is_plain else f"[{getattr(key, '__name__', type(key).__name__)}]"
 
 
-def child(owner: Any, step: Step) -> Any:
+def child(owner: Any, step: Access) -> Any:
     """What one step leads to, or `MISSING`."""
     kind, key = step
     with contextlib.suppress(Exception):

@@ -21,7 +21,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ..observing import environment, walking
-from ..snapshots import variables, without_collecting
+from ..snapshots import MISSING, variables, without_collecting
 from . import holders
 from .contents import CACHE, LONG, Holder, ModuleContents
 from .editions import Editions
@@ -44,7 +44,7 @@ from .origins import (
     is_kernel_machinery,
     source_file,
 )
-from .places import ITEM, MISSING, VARIABLE, Place
+from .places import ITEM, VARIABLE, Place
 
 _MOST_SUSPECTS = 30
 _QUICK = 1.0  # seconds of a statement's own work

@@ -11,7 +11,7 @@ Hook = Callable[[Any], object]
 Around = Callable[[ModuleType], contextlib.AbstractContextManager[object]]
 
 
-class Finder:
+class ImportHook:
     """An entry of `sys.meta_path` that has the others find each module, and watches it run."""
 
     def __init__(self, wants: Callable[[str], bool], around: Callable[[ModuleSpec], Around | None]):
@@ -81,4 +81,4 @@ def _then_hooks(module: ModuleType) -> Iterator[None]:
         hook(sys.modules[name])
 
 
-_finder = Finder(_hooks.__contains__, lambda spec: _then_hooks)
+_finder = ImportHook(_hooks.__contains__, lambda spec: _then_hooks)

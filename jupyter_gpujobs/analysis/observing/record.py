@@ -20,6 +20,7 @@ from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Source
 from ..snapshots import (
+    MISSING,
     MODULE,
     Bulk,
     Has,
@@ -33,7 +34,7 @@ from . import environment, named_files, observer, surroundings
 from .named_files import NamedFiles
 from .passes import Known
 from .statements import Run, Statement, is_inert, is_pure
-from .surroundings import ReadSettings, Settings, Surroundings
+from .surroundings import ReadSettings, SettingValues, Surroundings
 from .ties import Ties
 
 _WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell ends
@@ -44,7 +45,6 @@ _CONTAINERS = set(map(id, (list, tuple, dict, set)))  # by id, as a metaclass ma
 _CLOCK_TICK = 0.02  # seconds by which a file's time may lag
 _AUTORELOAD = "IPython.extensions.autoreload"
 OUTPUTS = re.compile(r"_{1,3}|_\d+|Out|_oh")
-MISSING: Any = object()
 _UNSEEN = Has.HIDDEN | Has.DEVICE
 
 
@@ -52,7 +52,7 @@ class _Running(NamedTuple):
     statement: Statement
     named: NamedFiles
     stamps: files.Stamps
-    settings: Settings
+    settings: SettingValues
     started: float
     size: int  # of the namespace
 
@@ -206,11 +206,11 @@ class Record:
         self._note_settings(statement, settings)
         self._note_files(statement, named, stamps, started)
 
-    def _settings(self, statement: Statement) -> Settings:
+    def _settings(self, statement: Statement) -> SettingValues:
         aims = surroundings.NUMERICAL & statement.actor.aims if statement.actor else ()
         return surroundings.flat(self._read_settings(aims)) if aims else {}
 
-    def _note_settings(self, statement: Statement, was: Settings) -> None:
+    def _note_settings(self, statement: Statement, was: SettingValues) -> None:
         before, after = statement.surroundings, surroundings.now(self._surroundings)
         self._surroundings, statement.surroundings = after, before if before is after else None
         now = self._settings(statement) if was else {}

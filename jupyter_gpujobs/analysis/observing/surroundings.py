@@ -11,7 +11,7 @@ from ..reading.effects import Effects
 from ..snapshots import variables
 
 Setting = tuple[str, str]  # a library, or `ENVIRONMENT`, and a name there
-Settings = dict[Setting, Any]
+SettingValues = dict[Setting, Any]
 Variables = dict[str, str | None]  # of the environment
 ReadSettings = Callable[[Collection[str]], dict[str, dict[str, Any]]]  # of those libraries
 NUMERICAL = {"torch", "jax", "numpy"}  # whose settings in compiled code shift results
@@ -53,5 +53,5 @@ def words(effects: Effects) -> set[str]:
     return set(IDENTIFIER.findall(" ".join(texts)))
 
 
-def flat(settings: dict[str, dict[str, Any]]) -> Settings:
+def flat(settings: dict[str, dict[str, Any]]) -> SettingValues:
     return {(library, k): v for library, own in settings.items() for k, v in own.items()}

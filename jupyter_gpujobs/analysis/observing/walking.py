@@ -35,11 +35,6 @@ _NO_STATE = (
 )
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 _MAPPINGS = (collections.OrderedDict, dict)
-_GLOBAL_GENERATORS = (
-    ("random", "_inst"),
-    ("numpy.random.mtrand", "_rand"),
-    ("torch", "default_generator"),
-)
 
 
 class Walk(Pass):
@@ -158,8 +153,7 @@ class Walk(Pass):
         self.found.has |= Has.DEVICE
 
     def generator(self, obj: Any) -> None:
-        is_global = (getattr(sys.modules.get(m), n, 0) is obj for m, n in _GLOBAL_GENERATORS)
-        if any(is_global) or type(obj).__name__ == "SystemRandom":
+        if generators.home(obj) or type(obj).__name__ == "SystemRandom":
             return
         self.generators.append(obj)
         self.found.has |= Has.GENERATOR | Has.CHANGED_BY_USE

@@ -231,7 +231,7 @@ class Flow:
             seen = self._timeline.before(name, statement.serial)
             if name not in self.kept and not are_alike(old.state, seen):
                 visit.inputs[name] = old  # or a copy would do, whose other fields are as wrong
-                self._part_ways(step, name, seen)
+                self._note_divergence(step, name, seen)
             self._write(
                 name, Write(step, paths, level, True), after.get(name, seen), self._held(visit)
             )
@@ -291,7 +291,7 @@ class Flow:
             return {*code.stores, *code.edits, *(said & {ENVIRONMENT})}
         return found
 
-    def _part_ways(self, step: Step, name: str, seen: State | None) -> None:
+    def _note_divergence(self, step: Step, name: str, seen: State | None) -> None:
         """Note that a step changed a value that was not as Run All would have had it."""
         old = self.names[name]
         alike = {f"{name}.{k}" for k in old.snapshot.fields if are_alike(old.state, seen, k)}
@@ -369,9 +369,9 @@ class Flow:
                 functions = self._held(visit) or (
                     () if statement.is_observed else tuple(code.functions)
                 )
-                cls, fixed = type(self._record.value(name)), frozenset[str]()
+                fixed = frozenset[str]()
                 if level and state:
-                    fixed = literals.fields(step, visit, name, state, cls)
+                    fixed = literals.fields(self._record, step, visit, name, state)
                 self._bind(step, name, state, level, functions, fixed)
             else:
                 self.names.pop(name, None)

@@ -1,24 +1,28 @@
 """The fields of settings that stay as they were, though an axis reaches the line that makes them."""
 
 import ast
-import dataclasses
+import contextlib
+import functools
+import inspect
+import textwrap
+from collections.abc import Iterator
+from typing import Any
 
+from ..observing.record import Record
 from ..observing.timeline import State
 from ..reading import syntax
+from ..reading.effects import Effects
 from ..reading.syntax import is_within, leaf, named_values, overlap, root
 from ..snapshots import DEFINITION, Has, token
 from .steps import Step
 from .values import Visit
 
 
-def fields(step: Step, visit: Visit, name: str, state: State, cls: type) -> frozenset[str]:
-    """Those that the code gives one literal value, whatever it reads. `cls` is their holder's."""
+def fields(record: Record, step: Step, visit: Visit, name: str, state: State) -> frozenset[str]:
+    """Those that the code gives one literal value, whatever it reads."""
     effects = visit.effects
     if not state.snapshot.fields or any(c.has_branch or c.has_loop for c in effects.called):
         return frozenset()
-    only_holds = dataclasses.is_dataclass(cls) and not hasattr(cls, "__post_init__")
-    if any(effects.is_local(c) and not (only_holds and _makes(c, cls)) for c in effects.calls):
-        return frozenset()  # a module's text is not read, and it may compute with them
     others = [(p, v) for p, v in visit.inputs.items() if v.snapshot.kind != DEFINITION]
     if any(v.level_at(p) and v.snapshot.fields for p, v in others):
         return frozenset()  # other settings may override them
@@ -40,6 +44,8 @@ def fields(step: Step, visit: Visit, name: str, state: State, cls: type) -> froz
                 is_fixed = type(value) is ast.Constant and not any(value in s.edits for s in steps)
                 found = token(getattr(value, "value", 0)) if is_fixed else None
                 given.setdefault(word, set()).add(found)
+    if state.snapshot.packages or any(map(effects.is_local, effects.calls)):
+        given |= {word: set() for word in _computed_by_modules(record, effects, name)}
     made = dict(syntax.assignments(step.node)).get(name) or step.node
     spelled = _spelled(made, {k: each.node for k, each in binders.items()})
     return frozenset(
@@ -52,8 +58,22 @@ def fields(step: Step, visit: Visit, name: str, state: State, cls: type) -> froz
     )
 
 
-def _makes(call: ast.Call, cls: type) -> bool:
-    return syntax.callee(call) == cls.__name__
+def _computed_by_modules(record: Record, effects: Effects, name: str) -> Iterator[str]:
+    """The names that the modules' classes and functions behind a value give a value of their own."""
+    makers: list[Any] = [type(record.value(name))]
+    for call in filter(effects.is_local, effects.calls):
+        first, *rest = syntax.dotted(call.func).split(".")
+        with contextlib.suppress(Exception):
+            makers.append(functools.reduce(getattr, rest, record.value(first)))
+    for each in (base for maker in makers for base in getattr(maker, "__mro__", [maker])):
+        if record.known.is_local(root(str(getattr(each, "__module__", "")))):
+            with contextlib.suppress(OSError, TypeError):  # it has no text
+                nodes = list(ast.walk(syntax.parsed(textwrap.dedent(inspect.getsource(each)))))
+                defaults = {line for n in nodes if type(n) is ast.ClassDef for line in n.body}
+                pairs = (
+                    pair for node in nodes if node not in defaults for pair in named_values(node)
+                )
+                yield from (word for word, value in pairs if syntax.dotted(value) != word)
 
 
 def _spelled(node: ast.AST | None, known: dict[str, ast.AST]) -> set[str]:
@@ -70,7 +90,11 @@ def _spelled(node: ast.AST | None, known: dict[str, ast.AST]) -> set[str]:
             pairs += named_values(node)
         case ast.Call(func, args, keywords):
             pairs += (pair for each in keywords for pair in named_values(each))
-            sources += [func, *(a for a in args if type(a) is ast.Dict and len(args) == 1)]
+            is_copy = syntax.callee(node) in ("asdict", "vars")
+            sources += [
+                func,
+                *(a for a in args if len(args) == 1 and (is_copy or type(a) is ast.Dict)),
+            ]
         case ast.ClassDef(bases=bases, body=body):
             methods = (
                 line for each in body if syntax.is_constructor(each) for line in ast.walk(each)

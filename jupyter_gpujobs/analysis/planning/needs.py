@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..observing import environment
 from ..observing.record import Record
-from ..observing.surroundings import Settings
+from ..observing.surroundings import SettingValues
 from ..observing.timeline import Timeline, are_alike
 from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.sets import goes_through_a_set
@@ -24,7 +24,7 @@ _KERAS_DRAW = re.compile(r"keras\.(\w+\.)*random\.[a-z]")
 
 
 @dataclass
-class Work:
+class JobCode:
     """What a job is to do."""
 
     steps: list[Step]  # of the notebook
@@ -40,7 +40,7 @@ class Work:
 class Needs:
     """Goes round until running a step again calls for no other."""
 
-    def __init__(self, record: Record, timeline: Timeline, job: Work) -> None:
+    def __init__(self, record: Record, timeline: Timeline, job: JobCode) -> None:
         self._record, self._timeline, self._job = record, timeline, job
         # Each with a name that needs it.
         self.again: dict[Step, str] = dict.fromkeys([*job.marked, *job.for_modules], "")
@@ -98,7 +98,7 @@ class Needs:
         return len(self.again) > known
 
     @functools.cached_property
-    def undone(self) -> Settings:
+    def undone(self) -> SettingValues:
         """The settings that a job starts with in place of the kernel's."""
         if not self._job.is_run_all:
             return {}

@@ -54,13 +54,16 @@ class Notebook:
         self._drop_outside_changes()
 
     def _only_looks(self, statement: Statement) -> bool:
-        """Whether it ends a cell that may lie below, as `model.score(x, y)` does, for its value alone."""
+        """Whether it ends a cell that may lie below, only to show what `model.score(x)` gives."""
         run, effects = statement.run, statement.effects
         if not (run in self.late and run.shows_a_value and statement is run.statements[-1]):
             return False
         seen = self._timeline.after[statement], statement.draws, statement.written
         settings = statement.settings, statement.variables
-        return not any([*seen, *settings, effects.plain_changes, effects.given_to_modules()])
+        said = effects.plain_changes, effects.given_to_modules(), effects.returned()
+        # With another value of one of these, it might change something.
+        options = (each.snapshot.atom for each in effects.scope.bindings.values())
+        return not any([*seen, *settings, *said, *options])
 
     def _is_trial(self, run: Run) -> bool:
         if run.has_id and self._own.has_id:

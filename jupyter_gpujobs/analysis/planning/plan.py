@@ -12,7 +12,7 @@ from ..observing.timeline import Timeline, are_alike
 from ..reading import syntax
 from ..reading.syntax import Source, root
 from ..snapshots import Has, is_package
-from .needs import Needs, Work
+from .needs import JobCode, Needs
 from .steps import Level, Step
 from .values import Version
 
@@ -39,7 +39,7 @@ class Plan:
         self,
         record: Record,
         timeline: Timeline,
-        job: Work,
+        job: JobCode,
         needs: Needs,
         draws: dict[Step, Draws] | None = None,
     ) -> None:

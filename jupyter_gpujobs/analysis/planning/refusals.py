@@ -14,7 +14,7 @@ from ..reading.scope import Binding, Scope
 from ..reading.sets import gone_through
 from ..snapshots import Snapshot, is_package
 from . import settings
-from .needs import Needs, Work
+from .needs import JobCode, Needs
 from .notebook import Notebook
 from .saved import is_among, read_by
 from .steps import PlanError, Step
@@ -31,7 +31,7 @@ _LOAD_FIRST = (
 
 
 class Refusals:
-    def __init__(self, record: Record, needs: Needs, job: Work, timeline: Timeline) -> None:
+    def __init__(self, record: Record, needs: Needs, job: JobCode, timeline: Timeline) -> None:
         self._record, self._needs, self._job, self._timeline = record, needs, job, timeline
 
     def check_steps(self) -> None:
@@ -165,7 +165,7 @@ class Refusals:
                         f"{step.quote()} last ran after {changer.quote()}, which changed "
                         f"{name.strip('<>')}, but it first ran before that. {_RUN_ALL_ABOVE}"
                     )
-        for step, name in self._doubts(notebook, versions, trained) if notebook.late else ():
+        for step, name in self._order_matters(notebook, versions, trained) if notebook.late else ():
             if step.statement and step.statement.run in notebook.late:
                 raise PlanError(
                     f"{step.quote()} changed {name}, but first ran after this cell did, so it may lie "
@@ -182,7 +182,7 @@ class Refusals:
                     "has another. Restart the kernel, and run the cells again."
                 )
 
-    def _doubts(
+    def _order_matters(
         self, notebook: Notebook, versions: list[Version], trained: Collection[str]
     ) -> Iterator[tuple[Step, str]]:
         """The steps whose place matters, since they change what this cell had when it ran before."""

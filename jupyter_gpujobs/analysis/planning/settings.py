@@ -9,14 +9,16 @@ from collections.abc import Collection, Iterator
 from ..observing import surroundings
 from ..observing.record import Record
 from ..observing.statements import Statement
-from ..observing.surroundings import Setting, Settings, Surroundings, Variables
+from ..observing.surroundings import Setting, SettingValues, Surroundings, Variables
 from ..reading import files
 from ..reading.effects import ENVIRONMENT, Effects
 from ..snapshots import Has
 from .environment import named_by
 
 
-def undone(record: Record, kept: Collection[Statement], open_: Collection[Statement]) -> Settings:
+def undone(
+    record: Record, kept: Collection[Statement], open_: Collection[Statement]
+) -> SettingValues:
     """The values that a job must start with in place of the kernel's.
 
     `kept` are the notebook's statements, and `open_` those whose branches a job decides.
@@ -48,7 +50,11 @@ def _may_set(record: Record, statement: Statement, library: str) -> bool:
 
 
 def changes(
-    record: Record, effects: Effects, then: Surroundings, assigned: Variables, skipped: Settings
+    record: Record,
+    effects: Effects,
+    then: Surroundings,
+    assigned: Variables,
+    skipped: SettingValues,
 ) -> Iterator[str]:
     """What a statement depends on, and a job would not have as Run All does, for people to read.
 

@@ -241,7 +241,7 @@ class Effects:
                 if isinstance(node, ast.AugAssign) and (is_looped or code.node in looped):
                     yield from self._tracer.sources(code, syntax.base(node.target))
                 elif isinstance(node, ast.Assign) and (
-                    (is_looped and (is_training or _is_a_step(node)))
+                    (is_looped and is_training)
                     or (code.node in looped and isinstance(node.targets[0], ast.Subscript))
                 ):
                     yield from _carried(node)
@@ -313,13 +313,6 @@ def _selects(call: ast.Call) -> bool:
 
 def _loops(code: Code) -> list[ast.AST]:
     return [node for node in ast.walk(code.node) if isinstance(node, syntax.LOOPS)]
-
-
-def _is_a_step(node: ast.Assign) -> bool:
-    """Whether it is `w -= step`, written out."""
-    value = node.value
-    is_difference = isinstance(value, ast.BinOp) and isinstance(value.op, ast.Sub)
-    return is_difference and syntax.dotted(getattr(value, "left", None)) in _carried(node)
 
 
 def _carried(node: ast.Assign) -> set[str]:

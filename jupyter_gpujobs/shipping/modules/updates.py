@@ -16,14 +16,13 @@ from ...analysis.modules.places import (
     CONTEXT,
     DISPATCH,
     ITEM,
-    MISSING,
     VARIABLE,
     Place,
     child,
     look,
 )
 from ...analysis.observing.imports import when_imported
-from ...analysis.snapshots import IMMUTABLE_TYPE, by_class, variables
+from ...analysis.snapshots import IMMUTABLE_TYPE, MISSING, by_class, variables
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set)
 _PLAIN_BASES = {object, SimpleNamespace, collections.defaultdict, *_CONTAINERS}

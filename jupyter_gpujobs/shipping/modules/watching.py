@@ -68,7 +68,7 @@ class Watching:
 start = functools.cache(Watching)
 
 
-def _outlines(names: list[str], watching: Watching) -> list[earlier.Outline]:
+def _outlines(names: list[str], watching: Watching) -> list[earlier.ModuleMarks]:
     """Two, so that what differs from one import to the next is known."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         paths, environment = [Path(folder, name) for name in "12"], os.environ.copy()

@@ -11,17 +11,12 @@ from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from ...analysis import generators
 from ...analysis.reading import annotations
 from .. import libraries, shell
 from ..definitions.loading import is_named_by_its_module
 from ..libraries import torch
 from ..libraries.library import Reduced, Reducers
-
-_GLOBAL_GENERATORS = (
-    ("random", "_inst"),
-    ("numpy.random.mtrand", "_rand"),
-    ("torch", "default_generator"),
-)
 
 
 def reduce(obj: Any, returning: bool) -> Reduced:
@@ -39,10 +34,8 @@ def reduce(obj: Any, returning: bool) -> Reduced:
         and (known := libraries.ALL.get(str(obj.__module__).split(".")[0]))
     ):
         return known.classes(obj)
-    if _generator(obj):
-        for module, name in _GLOBAL_GENERATORS:  # `from random import random` is bound to one
-            if getattr(sys.modules.get(module), name, None) is obj:
-                return getattr, (sys.modules[module], name)
+    if _generator(obj) and (home := generators.home(obj)):
+        return getattr, home  # `from random import random` is bound to one
     return _returning(obj) if returning else _outgoing(obj)
 
 

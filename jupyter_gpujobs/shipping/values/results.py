@@ -14,12 +14,13 @@ from types import FunctionType, ModuleType
 from typing import Any, BinaryIO
 
 from ...analysis.modules.places import VARIABLE, Place
+from ...analysis.snapshots import variables
 from ...configs import dotted
 from ...store.records import Record
 from .. import libraries
 from ..definitions import loading
 from ..manifest import PYTHON
-from ..modules import markers, updates
+from ..modules import updates
 from ..modules.index import ModuleIndex
 from ..moved import Unpickler
 from . import on_host
@@ -54,8 +55,17 @@ class _ResultPickler(CodePickler):
             name := next((k for k, v in arrived.items() if v is obj), None)
         ):
             notebooks = Place("__main__", ((VARIABLE, name),))
-            return markers.reduce(obj, self._index) or (updates.claim, (notebooks, object))
-        return markers.reduce(obj, self._index) or super().reducer_override(obj)
+            return self._as_marker(obj) or (updates.claim, (notebooks, object))
+        return self._as_marker(obj) or super().reducer_override(obj)
+
+    def _as_marker(self, obj: Any) -> tuple[Any, ...] | None:
+        """Send a module's `AUTO = object()`, whose only content is its identity, by its place."""
+        cls = type(obj)
+        if not updates.is_plain(cls) or cls.__module__ == "__main__":
+            return None
+        if variables(obj) or updates.container_type(obj):
+            return None
+        return (updates.claim, (place, cls)) if (place := self._index.home(obj)) else None
 
     def _left_out(self, function: FunctionType, named: dict[str, object]) -> list[str]:
         """The globals that need not come back: those that only a notebook class's methods name.

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...shipping.values.rebuilding import mapped
 from .routing import absolute, job, mode_of
-from .usage import Usage, unwatched
+from .usage import FileUsage, unwatched
 
 # Each with the operation that unlocks.
 _LOCKS = {"fcntl.flock": 8, "fcntl.lockf": 8, "msvcrt.locking": 0}
@@ -23,7 +23,7 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
             _AUDITED[event](job.usage, event, *arguments)
 
 
-def _opened(usage: Usage, event: str, path: Any, mode: Any, flags: int) -> None:
+def _opened(usage: FileUsage, event: str, path: Any, mode: Any, flags: int) -> None:
     if not (whole := absolute(path)):
         return
     for observer in observers:
@@ -38,7 +38,7 @@ def _opened(usage: Usage, event: str, path: Any, mode: Any, flags: int) -> None:
         _wrote(usage, whole, mode_of(flags) == "w")
 
 
-def _wrote(usage: Usage, path: str, replaces: bool) -> None:
+def _wrote(usage: FileUsage, path: str, replaces: bool) -> None:
     is_missed = replaces and path != unwatched.approved  # its function was bound before ours were
     if (
         is_missed
@@ -50,17 +50,17 @@ def _wrote(usage: Usage, path: str, replaces: bool) -> None:
     usage.wrote(path)
 
 
-def _renamed(usage: Usage, event: str, source: Any, target: Any, *folders: int) -> None:
+def _renamed(usage: FileUsage, event: str, source: Any, target: Any, *folders: int) -> None:
     if (whole := absolute(target)) and set(folders) <= {-1, None}:
         _wrote(usage, whole, True)
 
 
-def _removed(usage: Usage, event: str, path: Any, folder: int | None) -> None:
+def _removed(usage: FileUsage, event: str, path: Any, folder: int | None) -> None:
     if (whole := absolute(path)) and folder in (-1, None):
         usage.wrote(whole)
 
 
-def _listing(usage: Usage, event: str, path: Any) -> None:
+def _listing(usage: FileUsage, event: str, path: Any) -> None:
     if (
         job.rules
         and (whole := absolute(path))
@@ -70,28 +70,28 @@ def _listing(usage: Usage, event: str, path: Any) -> None:
         usage.listed(os.path.join(glob.escape(whole), "*"))
 
 
-def _globbed(usage: Usage, event: str, pattern: Any, *_: Any) -> None:
+def _globbed(usage: FileUsage, event: str, pattern: Any, *_: Any) -> None:
     if (whole := absolute(pattern)) and glob.has_magic(whole):
         usage.listed(whole)
 
 
-def _connected(usage: Usage, event: str, database: Any) -> None:
+def _connected(usage: FileUsage, event: str, database: Any) -> None:
     if whole := absolute(database):
         usage.may_change(whole)
 
 
-def _made_folder(usage: Usage, event: str, path: Any, *_: Any) -> None:
+def _made_folder(usage: FileUsage, event: str, path: Any, *_: Any) -> None:
     for observer in observers if not os.path.isdir(path) else ():
         observer(os.path.join(absolute(path), ""), True)
 
 
-def _locking(usage: Usage, event: str, descriptor: int, operation: int, *_: Any) -> None:
+def _locking(usage: FileUsage, event: str, descriptor: int, operation: int, *_: Any) -> None:
     if job.files:
         with contextlib.suppress(OSError):
             job.files.note_lock(descriptor, operation != _LOCKS[event])
 
 
-def _starting(usage: Usage, event: str, *arguments: Any) -> None:
+def _starting(usage: FileUsage, event: str, *arguments: Any) -> None:
     command = arguments[0 if event == "os.system" else 1]
     words = [
         *map(os.fsdecode, [command] if isinstance(command, str | bytes | os.PathLike) else command)

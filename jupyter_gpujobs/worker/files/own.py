@@ -14,7 +14,7 @@ from ...store.copies import TURNS, Copies, discard, files_in, transfer
 from ...store.following import Follower, append_lines, size_of
 from ...store.patterns import is_inside
 from .. import guarding
-from .usage import Usage
+from .usage import FileUsage
 
 FILLING = "GPUJOBS_FILLING"  # a variable, so that the job's commands know too
 _MOST_CLAIMS = 10_000
@@ -34,7 +34,7 @@ class OwnFiles:
     """Each method takes an absolute path, and gives the one to use in its place."""
 
     def __init__(
-        self, copies: Copies, number: int, mode: str, is_remote: bool, usage: Usage
+        self, copies: Copies, number: int, mode: str, is_remote: bool, usage: FileUsage
     ) -> None:
         self.copies, self.rules, self.number, self._usage = copies, copies.rules, number, usage
         self.takes_turns, self._is_remote = mode == TURNS, is_remote

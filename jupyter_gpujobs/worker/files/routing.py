@@ -10,7 +10,7 @@ from ... import system
 from ...store.patterns import PathRules
 from .fills import Fills
 from .own import OwnFiles
-from .usage import Usage, unwatched
+from .usage import FileUsage, unwatched
 
 TOUCH = "c"  # a mode beside those of `open`: to create a file, or leave it as it is
 _WORD = re.compile(r"""(?<![^\s=>])(>\s*|tee\s+)?([\w./-]+)(?![^\s;&|])""")
@@ -18,7 +18,7 @@ _WORD = re.compile(r"""(?<![^\s=>])(>\s*|tee\s+)?([\w./-]+)(?![^\s;&|])""")
 
 @dataclass
 class _Job:
-    usage: Usage | None = None  # None under the debugger
+    usage: FileUsage | None = None  # None under the debugger
     rules: PathRules | None = None
     files: OwnFiles | None = None  # None in a sweep of one job
     fills: Fills | None = None

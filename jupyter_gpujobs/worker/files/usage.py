@@ -33,7 +33,7 @@ class _Unwatched(threading.local):
 unwatched = _Unwatched()
 
 
-class Usage:
+class FileUsage:
     def __init__(self, channel: Channel, paths: JobPaths, version: int, rules: PathRules) -> None:
         self._rules, self._editable = rules, dict[str, object]()
         self._channel, self._sweep, self._started = channel, paths.sweep, time.time()

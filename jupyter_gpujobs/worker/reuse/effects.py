@@ -27,7 +27,7 @@ _CLOCKS = {"time", "time_ns", "perf_counter", "monotonic", "strftime", "now", "u
 
 
 @dataclass
-class Effects:
+class SideEffects:
     read: set[str] = field(default_factory=set)  # of the user's files
     seeded: set[str] = field(default_factory=set)  # the generators, before anything was drawn
     is_unrepeatable: bool = False  # so sparing the call would give a job something else
@@ -75,9 +75,9 @@ def _reporting() -> object:
 
 
 @contextlib.contextmanager
-def watched(states: generators.States) -> Iterator[Effects]:
+def watched(states: generators.States) -> Iterator[SideEffects]:
     """`states` are those of the generators now."""
-    random, found = import_module("random"), Effects()
+    random, found = import_module("random"), SideEffects()
     before = import_module("logging") and _reporting()
     usage, paths = routing.job.usage, reporting.channel and reporting.channel.paths
     real_print, real_urandom, is_on = builtins.print, os.urandom, True

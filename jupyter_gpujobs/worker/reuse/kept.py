@@ -25,7 +25,7 @@ from .. import draws, reporting, restoring
 from . import effects
 from .looking import Contents, Look, restore
 from .modules import Modules
-from .surroundings import Surroundings
+from .surroundings import ProcessState
 
 _load_code = functools.cache(marshal.loads)
 
@@ -44,7 +44,7 @@ class _Call:
 
     title: str
     inputs: dict[str, str]
-    surroundings: Surroundings
+    surroundings: ProcessState
     files: dict[str, object]  # that it read, with their stamps
     needs: dict[str, object]  # the states of the generators that it drew from before seeding them
     leaves: generators.States
@@ -127,7 +127,7 @@ class Kept:
         return (
             call not in self._used  # or the job's own cache has dropped it, and expects a new one
             and all(inputs.get(name) == was for name, was in call.inputs.items())
-            and call.surroundings.matches(Surroundings())
+            and call.surroundings.matches(ProcessState())
             and all(_start_of(name) == state for name, state in call.needs.items())
             and all(stamp(path) == was for path, was in call.files.items())
         )
@@ -139,7 +139,7 @@ class Kept:
         assert channel
         names, surroundings, uses, states = (
             dict(main),
-            Surroundings(),
+            ProcessState(),
             channel.uses,
             generators.states(),
         )
@@ -166,14 +166,14 @@ class Kept:
             (before, uses) == (after.digest, channel.uses)
             and names.keys() <= main.keys()
             and modules.items() <= self._modules.digests().items()
-            and surroundings.matches(Surroundings())
+            and surroundings.matches(ProcessState())
             and not (seen.is_unrepeatable or effects.reads_the_clock(run, after.found.code))
         )
         if not (is_pure and made.is_whole) or made.shares_with(after, apart_from=kept):
             return result, None
         files = {path: stamp(path) for path in seen.read}
         inputs["(modules)"] = repr(self._modules.digests())  # with those that it has imported
-        call = (title, inputs, Surroundings(), files, needs, moved, result, bound)
+        call = (title, inputs, ProcessState(), files, needs, moved, result, bound)
         return result, _Call(*call, made.digest, made.shallow_copy())
 
     def end(self) -> None:

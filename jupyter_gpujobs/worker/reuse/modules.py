@@ -13,11 +13,10 @@ from typing import Any
 from ...analysis.modules import holders
 from ...analysis.modules.contents import Holder, ModuleContents, WatchedPackage
 from ...analysis.modules.origins import holds_users_code, is_kernel_machinery, is_standard
-from ...analysis.modules.places import MISSING
 from ...analysis.modules.watch import is_bookkeeping
 from ...analysis.reading.bytecode import IDENTIFIER
 from ...analysis.reading.syntax import root
-from ...analysis.snapshots import Package, variables
+from ...analysis.snapshots import MISSING, Package, variables
 from ...shipping import libraries
 from ...shipping.manifest import Manifest
 from ...shipping.modules import updates

@@ -29,7 +29,7 @@ from . import effects
 from .caches import Caches
 from .kept import Kept
 from .modules import Modules
-from .surroundings import Surroundings
+from .surroundings import ProcessState
 
 _COMPILERS = re.compile(r"^__(?!file__)|_\d{6,}_c\d+$")  # the globals that torch.compile adds
 # The threads and processes of libraries, which wait for work and print nothing.
@@ -46,18 +46,18 @@ class Process:
         self._caches, self._names = Caches(self.kept), dict(loading.main_namespace())
         self._streams, self._threads = (sys.stdin, sys.stdout, sys.stderr), threading.enumerate()
         self._python_path = os.environ.get("PYTHONPATH")
-        self._surroundings: Surroundings | None = None  # while a job's own code runs
+        self._surroundings: ProcessState | None = None  # while a job's own code runs
         self._loggers, self._classes = effects.loggers(), dict[type, set[str]]()
         self._left = ""  # what this job has done that only a new process undoes
         self._is_importing = self._has_started = False
         self._frozen_with = 0  # modules
-        imports.Finder(self._wants, self._around).install()
+        imports.ImportHook(self._wants, self._around).install()
         sys.addaudithook(self._audit)
         self._register, atexit.register = atexit.register, self._register_exit_hook
 
     def begin(self) -> None:
         """Note how things stand, once the job is loaded and before any of the user's code runs."""
-        self._surroundings, self._loggers = Surroundings(), effects.loggers()
+        self._surroundings, self._loggers = ProcessState(), effects.loggers()
         self._modules.note()
 
     def loaded(self) -> None:
@@ -98,8 +98,8 @@ class Process:
         assert start and channel
         is_local, environment = self._modules.is_local(name), dict(os.environ)
         is_users = is_local or (is_users_import(sys._getframe()) and not is_standard(name))
-        is_fit = not is_users or start.matches(Surroundings(settings=start.settings))
-        before = (Surroundings(), generators.states(), channel.uses) if is_local else None
+        is_fit = not is_users or start.matches(ProcessState(settings=start.settings))
+        before = (ProcessState(), generators.states(), channel.uses) if is_local else None
         is_fit &= not (is_local and self._modules.changed_local())
         yield
         if before:
@@ -109,7 +109,7 @@ class Process:
                 for k, v in now.items()
             )
             is_fit &= (
-                before[0].matches(Surroundings()) and before[2] == channel.uses and not has_drawn
+                before[0].matches(ProcessState()) and before[2] == channel.uses and not has_drawn
             )
             self._modules.note_local()
         start.add_import(environment)
@@ -152,7 +152,7 @@ class Process:
             lifetime.freeze()
         return True
 
-    def _undo(self, surroundings: Surroundings) -> str:
+    def _undo(self, surroundings: ProcessState) -> str:
         self._caches.end()
         if axes.paths and "jax" in sys.modules and self._modules.digests():
             sys.modules["jax"].clear_caches()  # a module's function may have traced a swept value

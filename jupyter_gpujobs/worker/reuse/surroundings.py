@@ -33,14 +33,14 @@ def variables() -> dict[str, str]:
 
 
 @dataclass
-class Surroundings:
+class ProcessState:
     environment: dict[str, str] = field(default_factory=variables)
     lists: tuple[list[str], list[str]] = field(default_factory=lambda: (sys.path[:], sys.argv[:]))
     folder: str = field(default_factory=os.getcwd)
     depth: int = field(default_factory=sys.getrecursionlimit)
     settings: dict[str, Any] = field(default_factory=_settings)
 
-    def matches(self, later: "Surroundings") -> bool:
+    def matches(self, later: "ProcessState") -> bool:
         """Whether they are the same for the user's code. The later one may have more libraries."""
         names = (name for name, _ in self.environment.items() ^ later.environment.items())
         return (
