@@ -26,11 +26,11 @@ class FrozenScripts:
     def source(self, path: str) -> bytes | None:
         """The frozen source, unless there is none or the job has written that file itself."""
         path = os.path.realpath(path)
-        if path not in self.files or self.is_the_jobs(path):
+        if path not in self.files or self._is_the_jobs(path):
             return None
         return finder.read(self._payload, *self.files[path])
 
-    def is_the_jobs(self, path: str) -> bool:
+    def _is_the_jobs(self, path: str) -> bool:
         is_inside = path.startswith(os.path.realpath(self._paths.folder))
         return is_inside or path in jobfiles.read_notes(self._paths, jobfiles.WROTE)
 
@@ -41,8 +41,9 @@ class FrozenScripts:
         )
 
     def code(self, path: str) -> CodeType:
-        source = self.source(path)
-        return finder.compile_file(Path(path).read_bytes() if source is None else source, path)
+        if (source := self.source(path)) is None:
+            return compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)
+        return finder.compile_file(source, path)
 
     def install(self) -> None:
         if self.files:

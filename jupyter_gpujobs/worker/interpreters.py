@@ -138,8 +138,6 @@ def start() -> None:
     watching.install(channel, _job().manifest, PayloadPaths(Path(_job().payload)))
     if not is_helper:
         _seed(channel, sys.argv[1] if program and "run_frozen" in program[0] else "".join(program))
-    if script.endswith(".py") and os.path.isfile(script):
-        _check_frozen(scripts, script)
     if not _job().recorded and not is_helper:
         from . import prompts
 
@@ -154,20 +152,6 @@ def _seed(channel: reporting.Channel, program: str) -> None:
     runs = [each for each in runs if each.rpartition(" ")[0] == name.rpartition(" ")[0]]
     number = runs.index(name) if name in runs else len(runs)
     seeding.seed_libraries(seeding.derived(seed, (rank, number)) if number or rank != "0" else seed)
-
-
-def _check_frozen(scripts: FrozenScripts, script: str) -> None:
-    path = os.path.realpath(script)
-    was_there = os.path.getmtime(path) < os.path.getmtime(
-        PayloadPaths(Path(_job().payload)).manifest
-    )
-    if was_there and not (
-        path in scripts.files or is_installed_path(path) or scripts.is_the_jobs(path)
-    ):
-        job_notices.found[
-            f"{script} was not frozen at launch, so an edit to it reaches running sweeps, and a "
-            "resume does not see one. Write its path out in the command."
-        ] = None
 
 
 def run_frozen() -> None:

@@ -37,7 +37,7 @@ def install(
     if not job.usage:  # a hook cannot be removed, so one serves every job of this process
         sys.addaudithook(auditing.audit)
     job.rules = job.rules or PathRules(from_record(NamedPaths, manifest.paths), channel.directory)
-    job.usage = FileUsage(channel, channel.paths, attempt.version, job.rules)
+    job.usage = FileUsage(channel, channel.paths, attempt.version, job.rules, payload.manifest)
     job.files, job.fills, job.maps = None, None, {}
     if attempt.files:
         copies = Copies(channel.paths.sweep, payload.folder.name, job.rules)

@@ -75,6 +75,34 @@ def test_a_script_and_its_imports_are_frozen_and_fingerprinted(shared, scripts, 
     assert "module helper" in error and "--if-changed rerun" in error and "if_changed" not in error
 
 
+@pytest.mark.parametrize(
+    ("line", "edited"),
+    [
+        ("!{sys.executable} {name}", "part"),
+        ("%run {name}", "other"),
+        ("__import__('importlib').machinery.SourceFileLoader('c', name).load_module()", "other"),
+    ],
+)
+@pytest.mark.slow
+def test_code_with_a_computed_name_is_compared(shared, shared_workspace, line, edited):
+    shared_workspace.write("other.py", "import sys; sys.path.insert(0, '.'); import part")
+    shared_workspace.write("part.py", "print(1)")
+    cell = f"""
+        %%gpu_sweep n=[0, 1] --name computed
+        name = "yp.rehto"[::-1]
+        if n:
+            gate()
+        {line}
+    """
+    shared.run(cell)
+    until(lambda: shared.value("statuses(sweep)")[0] == "done")
+    shared_workspace.write(f"{edited}.py", "print(22)")
+    shared_workspace.write("go")
+    assert shared.value("statuses(sweep.wait()), sweep[0].log") == (["done", "failed"], "1\n")
+    assert f"{edited}.py has changed since" in shared.value("sweep[1].log + sweep[1].reason")
+    assert f"the file {edited}.py" in shared.fails(cell)
+
+
 @pytest.mark.slow
 def test_a_shell_does_not_hide_a_failure(shared, shared_workspace):
     shared_workspace.write("bad.py", "raise RuntimeError('boom')")

@@ -19,6 +19,8 @@ from ...store.layout import PayloadPaths, atomic_write
 from ..manifest import Manifest
 from .scripts import module_files
 
+_remembered: set[str] = set()
+
 
 def install(manifest: Manifest, payload: PayloadPaths) -> None:
     for filename, text in manifest.sources.items():
@@ -39,6 +41,7 @@ def install(manifest: Manifest, payload: PayloadPaths) -> None:
 
 def remember_source(filename: str, text: str) -> None:
     """Have tracebacks and the debugger show this text, whatever the file has by then."""
+    _remembered.add(filename)
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
     for name in (filename, os.path.normcase(filename)):  # the debugger asks for the second
         linecache.cache[name] = (len(text), None, lines, filename)  # no time: never read again
@@ -67,6 +70,10 @@ class _Finder:
         self._folders = {str(folder) for path in paths for folder in Path(path).parents}
         self._stems = {Path(path).stem for path in (*paths, *self._folders)}
         self._install()
+
+    def is_frozen(self, path: str) -> bool:
+        """Whether code of that file came from the sweep. A module loaded by its path does not."""
+        return path in _remembered or self._source(path) is not None
 
     def _install(self) -> None:
         if self not in sys.meta_path:

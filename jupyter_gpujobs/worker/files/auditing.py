@@ -1,4 +1,4 @@
-"""Hearing of each file that a job opens, each lock that it takes, and each command that it starts."""
+"""Hearing of each file that a job opens or runs, and of its locks and commands."""
 
 import contextlib
 import glob
@@ -6,8 +6,11 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
+from ...analysis.modules.origins import is_installed_path
+from ...shipping.modules.finder import FINDER
 from ...shipping.values.rebuilding import mapped
 from .routing import absolute, job, mode_of
 from .usage import FileUsage, unwatched
@@ -36,6 +39,12 @@ def _opened(usage: FileUsage, event: str, path: Any, mode: Any, flags: int) -> N
             job.files.note_editing(whole)
     elif not os.path.isdir(whole):  # `tempfile` names its folder when it opens a new file
         _wrote(usage, whole, mode_of(flags) == "w")
+
+
+def _ran(usage: FileUsage, event: str, code: CodeType) -> None:
+    path = code.co_filename
+    if path.endswith(".py") and not is_installed_path(path) and not FINDER.is_frozen(path):
+        usage.ran(absolute(path))
 
 
 def _wrote(usage: FileUsage, path: str, replaces: bool) -> None:
@@ -105,6 +114,7 @@ def _starting(usage: FileUsage, event: str, *arguments: Any) -> None:
 
 _AUDITED: dict[str, Callable[..., None]] = {
     "open": _opened,
+    "exec": _ran,
     "os.rename": _renamed,
     "os.remove": _removed,
     "os.mkdir": _made_folder,

@@ -5,6 +5,8 @@ import os
 import stat
 import threading
 import time
+from collections import defaultdict
+from pathlib import Path
 
 from ...analysis.modules.origins import is_installed_path, stamp
 from ...store import inputs, jobfiles
@@ -14,7 +16,7 @@ from ...store.patterns import PathRules, is_inside, is_users
 from ..reporting import Channel
 
 _FEW, _SMALL = 50, 1 << 20  # files and bytes that are cheaper to digest again than to look up
-_CODE = (".py", ".pyc", ".pyi", ".so", ".pyd", ".sh")  # which a fingerprint covers
+_CODE = (".py", ".pyc", ".pyi", ".so", ".pyd", ".sh")  # which a fingerprint covers, or `ran`
 
 
 class _Unwatched(threading.local):
@@ -34,13 +36,15 @@ unwatched = _Unwatched()
 
 
 class FileUsage:
-    def __init__(self, channel: Channel, paths: JobPaths, version: int, rules: PathRules) -> None:
-        self._rules, self._editable = rules, dict[str, object]()
+    def __init__(
+        self, channel: Channel, paths: JobPaths, version: int, rules: PathRules, manifest: Path
+    ) -> None:
+        self._rules, self._manifest, self._editable = rules, manifest, dict[str, object]()
         self._channel, self._sweep, self._started = channel, paths.sweep, time.time()
         self._store = str(self._sweep.folder.parent)
         self._log = Follower(self._sweep.inputs(version))
-        self._logged: set[tuple[object, ...]] = set()
-        self._read, self._written = set[str](), set[str]()
+        self._logged = defaultdict[str, dict[tuple[int, int], str]](dict)
+        self._read, self._written, self._ran = set[str](), set[str](), set[str]()
 
     def is_data(self, path: str) -> bool:
         """Whether it is the user's, and not a library's or ours. Another job's folder is the user's."""
@@ -66,13 +70,36 @@ class FileUsage:
             found = os.stat(path)
             # A newer one is the work of this job's native code, or of another job's.
             if stat.S_ISREG(found.st_mode) and not self._started < found.st_mtime <= time.time():
-                if len(self._read) > _FEW or found.st_size > _SMALL:
-                    self._logged.update(
-                        tuple(e[1:4]) for e in self._log.json_lines() if len(e) == 5
+                self._record(path, found, len(self._read) > _FEW or found.st_size > _SMALL)
+
+    def ran(self, path: str) -> None:
+        """Note code that was not frozen, as a script with a computed name. Refuse an edit to it."""
+        if path in self._ran or not self.is_data(path) or not os.path.isfile(path):
+            return
+        found, launched = os.stat(path), self._manifest.stat().st_mtime_ns
+        if found.st_mtime_ns <= launched:  # a newer one may be the work of a job
+            with contextlib.suppress(OSError):
+                self._record(path, found, len(self._ran) > _FEW)
+        else:
+            name, *_, digest = inputs.file_line(self._sweep, path)[1:]
+            for (_, changed), was in self._logged_states(name).items():
+                if changed <= launched and was != digest:
+                    raise RuntimeError(
+                        f"{name} has changed since other jobs of this sweep ran it. Launch again."
                     )
-                name = inputs.name_of(self._sweep, path)
-                if (name, found.st_size, found.st_mtime_ns) not in self._logged:
-                    append_lines(self._log.path, inputs.file_line(self._sweep, path))
+        self._ran.add(path)
+
+    def _record(self, path: str, found: os.stat_result, look_up: bool) -> None:
+        logged = self._logged_states(inputs.name_of(self._sweep, path)) if look_up else {}
+        if (found.st_size, found.st_mtime_ns) not in logged:
+            append_lines(self._log.path, inputs.file_line(self._sweep, path))
+
+    def _logged_states(self, name: str) -> dict[tuple[int, int], str]:
+        """The digest for each size and time that the sweep's jobs have found that file with."""
+        for kind, *rest in self._log.json_lines():
+            if kind == "file":
+                self._logged[rest[0]][rest[1], rest[2]] = rest[3]
+        return self._logged[name]
 
     def listed(self, pattern: str) -> None:
         if pattern not in self._read and self.is_data(pattern):
