@@ -30,11 +30,11 @@ from .store.layout import SweepPaths, explain_write_error
 from .store.records import (
     PROTOCOL,
     UNFINISHED,
+    AnyDict,
     Attempt,
     Device,
     JobState,
     Outcome,
-    Record,
     Status,
     resume_advice,
 )
@@ -135,7 +135,7 @@ class Supervisor:
 
     def _end_early(self, job: JobState, status: Status, reason: str) -> None:
         if not (attempt := self._active.get(job.number)):
-            so_far: Record = {
+            so_far: AnyDict = {
                 "duration": job.duration,
                 "metrics": job.metrics,
                 "sources": job.sources,

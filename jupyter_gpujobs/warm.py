@@ -23,7 +23,7 @@ from .local.forking.freshness import Freshness
 from .local.keeper_factories import BaseTemplate, template_options
 from .local.loop import Link, Loop
 from .store.diagnostics import log_diagnostic
-from .store.records import Record
+from .store.records import AnyDict
 from .system import forking
 from .worker import children, session
 
@@ -36,7 +36,7 @@ def main() -> NoReturn:
 
 
 class _WarmProcess:
-    def __init__(self, options: Record) -> None:
+    def __init__(self, options: AnyDict) -> None:
         self._options, self._environment = options, dict(os.environ)
         self._link, self._loop = Link(options["link"]), Loop()
         self._seconds: dict[str, float] = {}  # that each import took
@@ -107,7 +107,7 @@ class _WarmProcess:
         self._freshness.add(files)
         self._seconds[name] = time.process_time() - began
 
-    def _start_supervisor(self, request: Record) -> None:
+    def _start_supervisor(self, request: AnyDict) -> None:
         descriptors, self._link.descriptors = self._link.descriptors, []
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
@@ -128,7 +128,7 @@ class _WarmProcess:
         self._groups.append(child)
 
     def _become_supervisor(
-        self, request: Record, lock: int, listener: int, output: int, log: int, go: int
+        self, request: AnyDict, lock: int, listener: int, output: int, log: int, go: int
     ) -> NoReturn:
         forking.ignore_interrupts(False)
         self._link.close()

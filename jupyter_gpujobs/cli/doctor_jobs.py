@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import system
 from ..gpus import driver
-from ..store.records import Record
+from ..store.records import AnyDict
 from ..worker.reporting import current_job
 
 Zeros = Callable[[int], Any]  # gives that many bytes on the GPU
@@ -57,7 +57,7 @@ def _jax_zeros(jax: Any, size: int) -> Any:
 
 def _do(
     package: str, zeros: Zeros, size: int = 0, after: str = "", holding: str = "", until: str = ""
-) -> Record:
+) -> AnyDict:
     """Use the GPU. Once the file `after` exists, hold `size` bytes until the file `until` does."""
     # The collector does not list what the job's template had loaded.
     module = sys.modules.get(package)

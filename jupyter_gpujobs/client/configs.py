@@ -9,11 +9,11 @@ from typing import Any
 from ..configs import dotted
 from ..configs.parameters import Parameters
 from ..errors import UsageTypeError, UsageValueError
-from ..store.records import MAX_JOBS, WHOLE, Record
+from ..store.records import MAX_JOBS, WHOLE, AnyDict
 from ..wording import suggestion
 
 
-def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
+def normalise(configs: Any, room: int = MAX_JOBS) -> list[AnyDict]:
     """The configs as dicts. One that was something else also holds that object, under `WHOLE`."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(configs, pandas.DataFrame):
@@ -39,16 +39,16 @@ def normalise(configs: Any, room: int = MAX_JOBS) -> list[Record]:
     return found
 
 
-def without_whole(config: Record) -> Record:
+def without_whole(config: AnyDict) -> AnyDict:
     return {k: v for k, v in config.items() if k != WHOLE} if WHOLE in config else config
 
 
-def for_parameter(configs: list[Record], parameter: str) -> list[Record]:
+def for_parameter(configs: list[AnyDict], parameter: str) -> list[AnyDict]:
     """Keep the objects that the configs were only where that parameter will take them."""
     return [c if parameter and parameter not in c else without_whole(c) for c in configs]
 
 
-def _config(index: int, config: Any) -> Record:
+def _config(index: int, config: Any) -> AnyDict:
     if type(config) is not dict:
         if not dotted.is_record(config):
             raise UsageTypeError(
@@ -72,12 +72,12 @@ def _plain(value: Any) -> Any:
     return value.item() if is_exact else value
 
 
-def _rows(frame: Any, pandas: Any) -> list[Record]:
+def _rows(frame: Any, pandas: Any) -> list[AnyDict]:
     """The frame's rows as dicts, read by column, since a row would turn integers into floats."""
     if not frame.columns.is_unique:
         name = frame.columns[frame.columns.duplicated()][0]
         raise UsageValueError(f"configs has two columns named {name!r}. Drop or rename one.")
-    rows: list[Record] = [{} for _ in range(len(frame))]
+    rows: list[AnyDict] = [{} for _ in range(len(frame))]
     for name, column in frame.items():
         for row, value, empty in zip(rows, column.tolist(), pandas.isna(column), strict=True):
             if not empty:
@@ -85,7 +85,7 @@ def _rows(frame: Any, pandas: Any) -> list[Record]:
     return rows
 
 
-def check_signature(parameters: Parameters, title: str, configs: Sequence[Record]) -> None:
+def check_signature(parameters: Parameters, title: str, configs: Sequence[AnyDict]) -> None:
     checked = set()
     for index, config in enumerate(configs):
         if (keys := tuple(config)) in checked:

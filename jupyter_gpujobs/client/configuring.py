@@ -13,7 +13,7 @@ from ..model.view import SweepView
 from ..shipping.manifest import Manifest
 from ..store import control, events, options
 from ..store.options import Spelling, keyword
-from ..store.records import Record, Status
+from ..store.records import AnyDict, Status
 from ..wording import suggestion
 from . import submitting
 
@@ -62,7 +62,7 @@ def configure(
 def set_slots(view: SweepView, key: str, count: int) -> None:
     """Give one device its own number of slots. With 0, it takes no more jobs."""
     state = view.refresh(0)
-    changes: Record = {"card_slots": state.spec.card_slots | {key: count}}
+    changes: AnyDict = {"card_slots": state.spec.card_slots | {key: count}}
     devices = [state.devices[each] for each in state.slots]
     change = devices_event(dataclasses.replace(state.spec, **changes), devices)
     needed = state.spec.gpus_per_job if devices[0].is_gpu else 1

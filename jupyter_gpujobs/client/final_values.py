@@ -6,7 +6,7 @@ from ..model.ranking import Order, is_number
 from ..model.view import SweepView
 from ..shipping.values import results
 from ..store import jobfiles
-from ..store.records import JobState, Record, Status
+from ..store.records import AnyDict, JobState, Status
 from ..wording import listed, suggestion
 from .job import Job, JobError
 
@@ -27,7 +27,7 @@ def order(view: SweepView, metric: str | None, mode: str | None) -> Order:
     return Order(name, str(mode))
 
 
-def by_job(view: SweepView, metric: str) -> dict[JobState, Record]:
+def by_job(view: SweepView, metric: str) -> dict[JobState, AnyDict]:
     if not isinstance(metric, str):
         raise TypeError(f"metric must be one name, such as 'loss', not {metric!r:.60}.")
     values = {job: view.values(job) for job in view.jobs if job.status is Status.DONE}
@@ -39,7 +39,7 @@ def by_job(view: SweepView, metric: str) -> dict[JobState, Record]:
     return values
 
 
-def _may_hold_more(view: SweepView, job: JobState, summary: Record) -> bool:
+def _may_hold_more(view: SweepView, job: JobState, summary: AnyDict) -> bool:
     """Whether the summary was cut short, or is by release 0.1.0, which left nested values out."""
     if len(summary) >= results.SUMMARY_ENTRIES:
         return True
@@ -48,7 +48,7 @@ def _may_hold_more(view: SweepView, job: JobState, summary: Record) -> bool:
     )
 
 
-def require_metric(view: SweepView, values: dict[JobState, Record], metric: str) -> None:
+def require_metric(view: SweepView, values: dict[JobState, AnyDict], metric: str) -> None:
     if not any(is_number(each.get(metric)) for each in values.values()):
         known = sorted({name for each in values.values() for name in each})
         inner = [name for name in known if name.endswith(f".{metric}")]

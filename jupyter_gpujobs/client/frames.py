@@ -13,7 +13,7 @@ from ..model.labels import Labels
 from ..model.view import SweepView
 from ..shipping.values.config_copies import NotStored
 from ..store import reports
-from ..store.records import JobState, Record, leaves
+from ..store.records import AnyDict, JobState, leaves
 from . import final_values
 from .job import Job
 
@@ -47,7 +47,7 @@ def table(view: SweepView) -> Any:
 def history(view: SweepView) -> Any:
     pandas = require("pandas", "history()")
     view.refresh(0)
-    groups: dict[str, list[Record]] = {"report": [], "config": [], "metric": []}
+    groups: dict[str, list[AnyDict]] = {"report": [], "config": [], "metric": []}
     jobs = list(view.jobs)
     keys = varying_keys(jobs)
     for position, job in enumerate(jobs):
@@ -58,7 +58,7 @@ def history(view: SweepView) -> Any:
             groups["config"].append(config)
             groups["metric"].append(metrics)
     columns = _columns(groups, precedence=("config", "report", "metric"))
-    empty: Record = dict.fromkeys(("job", "attempt", "step", "time"), ())
+    empty: AnyDict = dict.fromkeys(("job", "attempt", "step", "time"), ())
     return pandas.DataFrame(_exact(columns, pandas) or empty)
 
 
@@ -66,13 +66,13 @@ def summary(view: SweepView, metric: str | Iterable[str], over: str | Iterable[s
     pandas = require("pandas", "summary()")
     view.refresh(0)
     jobs, is_list = list(view.jobs), isinstance(metric, list | tuple)
-    prefixes: Record = {name: f"{name}_" for name in metric} if is_list else {metric: ""}  # type: ignore[dict-item]
+    prefixes: AnyDict = {name: f"{name}_" for name in metric} if is_list else {metric: ""}  # type: ignore[dict-item]
     seeds = settings.resolve(jobs, over, "over", view.state.spec.seed_keys) if jobs else []
     groups = settings.group(jobs, seeds)
     labels = Labels([each[0] for each in groups], without=seeds)
     keys = labels.varying
     configs = [_setting(view, each[0], keys, labels) for each in groups]
-    figures: list[Record] = [{} for _ in groups]
+    figures: list[AnyDict] = [{} for _ in groups]
     for name, prefix in prefixes.items():
         for row, spread in zip(figures, _spreads(view, groups, name), strict=True):
             row |= {prefix + k: v for k, v in spread._asdict().items()}
@@ -95,7 +95,7 @@ def _spreads(view: SweepView, groups: list[settings.Setting], metric: str) -> li
     return [settings.spread(each, lambda job: values.get(job, {}), metric) for each in groups]
 
 
-def _setting(view: SweepView, job: JobState, keys: list[str], labels: Labels) -> Record:
+def _setting(view: SweepView, job: JobState, keys: list[str], labels: Labels) -> AnyDict:
     """The job's values for those keys, with a label for an object whose text tells nothing."""
     config, texts, short = _config(view, job, keys), shown(job), labels.of(job)
     found = {key: config.get(key, texts[key]) for key in keys if key in identities(job)}
@@ -104,7 +104,7 @@ def _setting(view: SweepView, job: JobState, keys: list[str], labels: Labels) ->
     return found | numbered | {key: texts[key] for key in is_class}
 
 
-def _exact(columns: dict[str, list[Any]], pandas: Any) -> Record:
+def _exact(columns: dict[str, list[Any]], pandas: Any) -> AnyDict:
     """Keep long integers in a column with gaps as objects, which pandas would round to floats."""
     return {
         name: pandas.Series(values, dtype=object)
@@ -118,7 +118,7 @@ def _gpu(view: SweepView, job: JobState) -> str | None:
     return ",".join(device.label.removeprefix("GPU ") for device in view.devices(job)) or None
 
 
-def _config(view: SweepView, job: JobState, varying: list[str]) -> Record:
+def _config(view: SweepView, job: JobState, varying: list[str]) -> AnyDict:
     """The job's config for a frame, with text for arrays, classes and whatever cannot be grouped."""
     config = Job(view, job).config
     for name, entry in job.config.items():
@@ -136,7 +136,7 @@ def _config(view: SweepView, job: JobState, varying: list[str]) -> Record:
 
 
 def _columns(
-    groups: dict[str, list[Record]], precedence: tuple[str, ...], absent: object = None
+    groups: dict[str, list[AnyDict]], precedence: tuple[str, ...], absent: object = None
 ) -> dict[str, list[Any]]:
     """Join the groups' columns. Where names clash, all but the first in `precedence` get a prefix."""
     names = {group: dict.fromkeys(k for row in rows for k in row) for group, rows in groups.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..configs import dotted
 from ..errors import UsageTypeError, UsageValueError
-from ..store.records import MAX_JOBS, WHOLE, Record
+from ..store.records import MAX_JOBS, WHOLE, AnyDict
 from ..wording import suggestion
 from . import configs as configs_
 from .notices import warn
@@ -42,7 +42,7 @@ def grid(*lists_of_configs: Any, **axes: Any) -> list[Any]:
     return merged
 
 
-def _merged(first: Record, *others: Record) -> Any:
+def _merged(first: AnyDict, *others: AnyDict) -> Any:
     config = first.get(WHOLE, first)
     config = dict(config) if config is first else config
     for other in others:
@@ -51,7 +51,7 @@ def _merged(first: Record, *others: Record) -> Any:
     return config
 
 
-def _check_overlap(lists: list[list[Record]]) -> None:
+def _check_overlap(lists: list[list[AnyDict]]) -> None:
     """Refuse to overwrite what an earlier list varies, and point out a new key that looks misspelt."""
     for earlier, later in itertools.combinations(lists, 2):
         keys = dict.fromkeys(key for config in later for key in config if key != WHOLE)
@@ -69,7 +69,7 @@ def _check_overlap(lists: list[list[Record]]) -> None:
                 warn(f"The configs have no {key}, so it is added as a new key.{hint}")
 
 
-def cross(configs: list[Record], axes: Mapping[str, Any]) -> list[Record]:
+def cross(configs: list[AnyDict], axes: Mapping[str, Any]) -> list[AnyDict]:
     if not _check_size(len(configs), lengths := _lengths(axes)):
         return []
     values = [_one(name, v) if lengths[name] is None else _axis(v) for name, v in axes.items()]

@@ -19,7 +19,7 @@ from ..shipping.definitions.loading import main_namespace
 from ..store import options as options_
 from ..store.layout import INSIDE_A_JOB
 from ..store.options import LaunchSpec, flag, keyword
-from ..store.records import Device, Record
+from ..store.records import AnyDict, Device
 from ..wording import one_line, suggestion
 from . import configs as configs_
 from . import notices, preparing, ranges, searching, submitting
@@ -142,7 +142,7 @@ def _spec(
 def _capture(
     what: Callable[..., object] | SweptCell,
     title: str,
-    configs: list[Record],
+    configs: list[AnyDict],
     options: options_.Options,
     start: SweepStart,
 ) -> tuple[packing.Shipment, Callable[[], packing.Shipment]]:
@@ -166,7 +166,7 @@ def _capture(
     return shipment, repack
 
 
-def _check_tasks(tasks: list[str], configs: list[Record], option: str) -> None:
+def _check_tasks(tasks: list[str], configs: list[AnyDict], option: str) -> None:
     keys = {key for each in configs for key, _ in dotted.leaves(configs_.without_whole(each))}
     known = keys | {key.rpartition(".")[2] for key in keys}
     for name in (each for each in tasks if each not in known):
@@ -179,7 +179,7 @@ def _title(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _shadowed_keys(configs: list[Record], shipment: packing.Shipment) -> list[str]:
+def _shadowed_keys(configs: list[AnyDict], shipment: packing.Shipment) -> list[str]:
     """Notices of keys that the code also reads as globals, where it probably meant the config's."""
     main, keys = main_namespace(), dict.fromkeys(key for config in configs for key in config)
     return [
@@ -201,7 +201,7 @@ def _is_alternative(value: object, usual: object) -> bool:
     return value is None or usual is None
 
 
-def _check_swept(swept: Collection[str], configs: list[Record]) -> None:
+def _check_swept(swept: Collection[str], configs: list[AnyDict]) -> None:
     for index, config in enumerate(configs):
         if missing := [name for name in swept if name not in config]:
             raise UsageTypeError(f"configs[{index}] has no {missing[0]!r}, which this cell sweeps.")

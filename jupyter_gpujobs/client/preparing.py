@@ -25,7 +25,7 @@ from ..shipping.prelude import Compared, Prelude
 from ..shipping.steps import SetupStep, Start
 from ..shipping.values.diagnosis import ShippingError
 from ..shipping.values.probe import culprit
-from ..store.records import Record
+from ..store.records import AnyDict
 from .compiling import also_reads, compile_cell
 
 Pack = Callable[[Callable[..., object], Prelude], packing.Shipment]
@@ -50,7 +50,9 @@ class SweptCell(NamedTuple):
     save: Sequence[str] = ()
 
 
-def prepare(what: Callable[..., object] | SweptCell, configs: list[Record], pack: Pack) -> Prepared:
+def prepare(
+    what: Callable[..., object] | SweptCell, configs: list[AnyDict], pack: Pack
+) -> Prepared:
     with progress.shown_if_slow(), without_collecting():
         if current := record.current:
             current.settle()
@@ -64,7 +66,10 @@ def prepare(what: Callable[..., object] | SweptCell, configs: list[Record], pack
 
 class _Preparation:
     def __init__(
-        self, current: record.Record, what: Callable[..., object] | SweptCell, configs: list[Record]
+        self,
+        current: record.Record,
+        what: Callable[..., object] | SweptCell,
+        configs: list[AnyDict],
     ) -> None:
         self._record, self._what, self._configs = current, what, configs
         self._planner = Planner(current, what.request if isinstance(what, SweptCell) else None)

@@ -9,7 +9,7 @@ from ..configs import dotted
 from ..errors import UsageValueError
 from ..extras import require
 from ..search.space import Ranges
-from ..store.records import WHOLE, Record
+from ..store.records import WHOLE, AnyDict
 from . import configs as configs_
 
 
@@ -43,7 +43,7 @@ def _make(name: str, kind: str, low: Any, high: Any, log: bool = False) -> Any:
     return getattr(distributions, f"{kind}Distribution")(low, high, log=log)
 
 
-def split(configs: list[Record]) -> tuple[list[Record], list[Ranges]]:
+def split(configs: list[AnyDict]) -> tuple[list[AnyDict], list[Ranges]]:
     """The configs, with a value of each range in its place, and the ranges of each."""
     if not (distributions := sys.modules.get("optuna.distributions")):
         return configs, [{} for _ in configs]
@@ -60,7 +60,7 @@ def split(configs: list[Record]) -> tuple[list[Record], list[Ranges]]:
     return plain, ranges
 
 
-def refuse_inside_lists(configs: list[Record]) -> None:
+def refuse_inside_lists(configs: list[AnyDict]) -> None:
     """Only a whole value, or a part of one that has a name, can be drawn."""
     kind = require("optuna.distributions", "A search").BaseDistribution
     for config in configs:
@@ -72,7 +72,7 @@ def refuse_inside_lists(configs: list[Record]) -> None:
                 )
 
 
-def _found(config: Record, kind: Any) -> Iterator[tuple[str, Any]]:
+def _found(config: AnyDict, kind: Any) -> Iterator[tuple[str, Any]]:
     for key, value in config.items():
         try:
             parts = list(dotted.leaves({key: value}))
@@ -81,7 +81,7 @@ def _found(config: Record, kind: Any) -> Iterator[tuple[str, Any]]:
         yield from (part for part in parts if isinstance(part[1], kind))
 
 
-def _filled(config: Record, ranges: Record, end: int) -> Record:
+def _filled(config: AnyDict, ranges: AnyDict, end: int) -> AnyDict:
     filled = config.get(WHOLE, config)
     for key, each in ranges.items():
         values = each.choices if hasattr(each, "choices") else (each.low, each.high)
@@ -89,7 +89,7 @@ def _filled(config: Record, ranges: Record, end: int) -> Record:
     return configs_.normalise([filled])[0] if ranges else config
 
 
-def _refuse_derived(lowest: Record, highest: Record, ranges: Record) -> None:
+def _refuse_derived(lowest: AnyDict, highest: AnyDict, ranges: AnyDict) -> None:
     one, other = (dict(dotted.leaves(configs_.without_whole(each))) for each in (lowest, highest))
     for key in (key for key in one if key not in ranges and type(one[key]) in (int, float, str)):
         if repr(one[key]) != repr(other[key]):

@@ -19,7 +19,7 @@ from ..store import options as options_
 from ..store.layout import PayloadPaths, StoreError, SweepPaths
 from ..store.options import LaunchSpec, flag
 from ..store.patterns import is_inside
-from ..store.records import Record
+from ..store.records import AnyDict
 from . import notices, searching
 from .starting import SweepStart
 from .sweep import Sweep
@@ -62,9 +62,9 @@ def repeat(stored: SweepView, name: str, given: dict[str, Any]) -> Sweep:
         return Sweep(start.submit(shipment, search, 0, told))
 
 
-def _spec(stored: LaunchSpec, changes: Record) -> LaunchSpec:
+def _spec(stored: LaunchSpec, changes: AnyDict) -> LaunchSpec:
     """Without what belongs to the first machine, or to the kernel that had the study."""
-    own: Record = {
+    own: AnyDict = {
         "payload": os.urandom(6).hex(),
         "gpu_ids": None,
         "card_slots": {},
@@ -141,7 +141,7 @@ def _contents(path: Path) -> bytes | memoryview:
         return b"" if is_empty else memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def _renamed(config: Record, payload: str) -> Record:
+def _renamed(config: AnyDict, payload: str) -> AnyDict:
     """A value that shares objects with the function names the payload that has them."""
     shared = (k for k, entry in config.items() if isinstance(entry, dict) and "payload" in entry)
     return config | {key: config[key] | {"payload": payload} for key in shared}

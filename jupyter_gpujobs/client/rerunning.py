@@ -14,12 +14,12 @@ from ..store import events, journal
 from ..store.control import Ownership
 from ..store.layout import SweepPaths, explained_writes
 from ..store.options import Spelling
-from ..store.records import JobState, Record, Status, leaves
+from ..store.records import AnyDict, JobState, Status, leaves
 from ..wording import listed
 from .resuming import name_until_now
 
 
-def matching(jobs: list[JobState], wanted: Record, spell: Spelling) -> list[JobState]:
+def matching(jobs: list[JobState], wanted: AnyDict, spell: Spelling) -> list[JobState]:
     """The jobs whose configs have all those values, or one from each list of them."""
     found = jobs
     for name, given in wanted.items() if jobs else ():

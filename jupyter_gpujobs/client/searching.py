@@ -7,7 +7,7 @@ from ..errors import UsageValueError
 from ..extras import require
 from ..search.space import Ranges, Space, StoredJob
 from ..store.options import Options, Spelling
-from ..store.records import Record
+from ..store.records import AnyDict
 from ..store.state import SweepState
 
 
@@ -31,7 +31,7 @@ def is_search(ranges: list[Ranges], options: Options, spell: Spelling) -> bool:
 
 class Search:
     def __init__(self, jobs: list[StoredJob], ranges: list[Ranges], seeds: list[str]) -> None:
-        stored: Record = {"configs": [config for _, config in jobs], "ranges": ranges}
+        stored: AnyDict = {"configs": [config for _, config in jobs], "ranges": ranges}
         self.file = json.dumps(stored).encode()
         self.digest = hashlib.sha256(ascii(([k for k, _ in jobs], ranges)).encode()).hexdigest()[
             :12

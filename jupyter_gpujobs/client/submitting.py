@@ -16,13 +16,13 @@ from ..store import control, events, inputs, versions
 from ..store.journal import Reader
 from ..store.layout import StoreError
 from ..store.options import keyword
-from ..store.records import MAX_JOBS, JobState, Record, Status
+from ..store.records import MAX_JOBS, AnyDict, JobState, Status
 from ..wording import listed
 from . import configs as configs_
 from . import notices, ranges, waiting
 from .handover import client_record, start_supervisor
 
-ConfigCheck = Callable[[list[Record]], None]
+ConfigCheck = Callable[[list[AnyDict]], None]
 _KEPT_IN_MEMORY = 16 << 20  # bytes
 _launched: list[Reader] = []
 _adding = threading.Lock()
@@ -121,7 +121,7 @@ def check_inputs(view: SweepView) -> None:
         )
 
 
-def _check_optimisers(configs: list[Record]) -> None:
+def _check_optimisers(configs: list[AnyDict]) -> None:
     """Refuse an optimiser that would train nothing: added configs are not tied to the job's globals."""
     if not (torch := sys.modules.get("torch")):
         return

@@ -22,7 +22,7 @@ from ..shipping.modules import watching
 from ..shipping.packing import LAZY_IMPORTS, import_path
 from ..store.layout import INSIDE_A_JOB, PayloadPaths, SweepPaths
 from ..store.options import NO_CARDS
-from ..store.records import Record
+from ..store.records import AnyDict
 from ..system import forking
 from . import waiting
 
@@ -44,7 +44,7 @@ class _Warm:
     def __init__(self, surroundings: _Surroundings, follows_notebook: bool) -> None:
         self.surroundings, self.follows_notebook = surroundings, follows_notebook
         self.asked: dict[str, None] = {}
-        self._status: Record = {"asked": -1, "loaded": [], "seconds": {}, "variables": {}}
+        self._status: AnyDict = {"asked": -1, "loaded": [], "seconds": {}, "variables": {}}
         environment, path, directory, _ = surroundings
         ours, theirs = system.connected_pair()
         options = {"parent": os.getpid(), "link": theirs, "path": path}
@@ -113,7 +113,7 @@ class _Warm:
         packages, seconds = set(map(_package, manifest.imports)), self._status["seconds"]
         return 0.2 + sum(s if _package(n) in packages else -s / 4 for n, s in seconds.items())
 
-    def start_supervisor(self, request: Record, descriptors: list[int]) -> Ending | None:
+    def start_supervisor(self, request: AnyDict, descriptors: list[int]) -> Ending | None:
         (go, their_go), (output, their_output) = system.connected_pair(), system.pipe()
         lock, listener, log = descriptors
         self._send(request, [lock, listener, their_output, log, their_go])
@@ -134,7 +134,7 @@ class _Warm:
         if not self.is_ready:
             self._process.kill()
 
-    def _send(self, message: Record, descriptors: list[int] | None = None) -> None:
+    def _send(self, message: AnyDict, descriptors: list[int] | None = None) -> None:
         with contextlib.suppress(OSError):
             self._link.send(message, descriptors or [])
 

@@ -6,12 +6,12 @@ from typing import Any
 from ..errors import UsageTypeError, UsageValueError
 from ..extras import require
 from ..store.options import Options, RunOptions, Spelling
-from ..store.records import Record
+from ..store.records import AnyDict
 
 _TLS_FILES = ("tls_ca_file", "tls_client_cert", "tls_client_key")
 
 
-def describe_cluster(options: Options, spell: Spelling) -> Record:
+def describe_cluster(options: Options, spell: Spelling) -> AnyDict:
     distributed, client = require("distributed", spell("cluster")), options.cluster
     if not isinstance(client, distributed.Client):
         raise UsageTypeError(
@@ -52,7 +52,7 @@ def check_options(options: RunOptions, spell: Spelling) -> None:
         )
 
 
-def _tls_settings(security: Any) -> Record:
+def _tls_settings(security: Any) -> AnyDict:
     """Only the client's side. Each of the files may also be given as its text."""
     names = ("require_encryption", "tls_ciphers", "tls_min_version", "tls_max_version")
     settings = {name: getattr(security, name) for name in (*names, "extra_conn_args")}

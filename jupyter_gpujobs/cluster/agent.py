@@ -32,7 +32,7 @@ from ..store.events import Event
 from ..store.following import Follower
 from ..store.layout import SweepPaths
 from ..store.options import LaunchSpec
-from ..store.records import Attempt, Device, Outcome, Record, Status
+from ..store.records import AnyDict, Attempt, Device, Outcome, Status
 from . import transfer
 from .transfer import frame
 
@@ -47,7 +47,7 @@ class _Unfit(Exception):
 
 
 class Agent:
-    def __init__(self, link: socket.socket, scratch: Path, options: Record) -> None:
+    def __init__(self, link: socket.socket, scratch: Path, options: AnyDict) -> None:
         self._worker = options["worker"]
         self.kernels: Kernels = {self._worker: {}}  # its own CUDA context is not somebody else's
         self._link, self._name, self._spec = link, options["name"], LaunchSpec(**options["spec"])
@@ -180,7 +180,7 @@ class Agent:
         for message, content in self._frames.feed(data):
             self._handle(message, content)
 
-    def _handle(self, message: Record, content: bytes) -> None:
+    def _handle(self, message: AnyDict, content: bytes) -> None:
         kind, number = message["kind"], message.get("job")
         if kind == "file":
             root = self._payload.folder if number is None else self._paths.job(number).folder

@@ -20,11 +20,11 @@ from ..shipping.manifest import Manifest
 from ..store.diagnostics import log_diagnostic
 from ..store.layout import SweepPaths, explain_write_error
 from ..store.options import LaunchSpec
-from ..store.records import PROTOCOL, Attempt, Outcome, Record, Status
+from ..store.records import PROTOCOL, AnyDict, Attempt, Outcome, Status
 from . import relay, transfer
 from .transfer import frame
 
-Post = Callable[["AgentLink | None", Record], None]
+Post = Callable[["AgentLink | None", AnyDict], None]
 _LOOK_EVERY = 0.5  # seconds between looks at the list of workers
 _CONNECT_TIMEOUT = 10
 # Text for `eval`, since a pickled function needs our package there, or else the same Python.
@@ -140,7 +140,7 @@ class AgentLink:
         self._uploads.append(self._attempt_frames(attempt, cards))
         self._has_more.set()
 
-    def order(self, kind: str, fields: Record) -> None:
+    def order(self, kind: str, fields: AnyDict) -> None:
         self._stops.get(fields.get("job", -1), self._orders).append(frame(kind, **fields))
         self._has_more.set()
 
@@ -238,7 +238,7 @@ class AgentLink:
         run = frame("run", attempt=vars(attempt), cards=cards)
         yield b"".join([run, *self._stops.pop(number)])
 
-    def _receive(self, message: Record, content: bytes) -> None:
+    def _receive(self, message: AnyDict, content: bytes) -> None:
         kind, paths = message["kind"], self._connection.paths
         if kind == "grew":
             return self._receivers[message["job"]].grow(message["name"], content)

@@ -19,7 +19,7 @@ from typing import Any
 
 from .. import system
 from ..store.following import Follower
-from ..store.records import Record
+from ..store.records import AnyDict
 from .transfer import BATCH
 
 SILENCE_LIMIT = 120.0  # seconds of silence, after which either side gives the other up
@@ -28,7 +28,7 @@ _relays: dict[str, "_Relay"] = {}
 
 
 class _Relay:
-    async def start(self, token: str, options: Record, worker: Any) -> None:
+    async def start(self, token: str, options: AnyDict, worker: Any) -> None:
         self.heard = time.monotonic()
         self._scratch = tempfile.mkdtemp(prefix="gpujobs-", dir=worker.local_directory)
         self._errors = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
@@ -37,7 +37,7 @@ class _Relay:
         here["diagnostics"] = self._errors.name
         with theirs:
             # Its own session, so that it can tidy up after the worker's group has been killed.
-            how: Record = {"stderr": self._errors, "start_new_session": True}
+            how: AnyDict = {"stderr": self._errors, "start_new_session": True}
             self._agent = system.spawn("cluster.agent", options | here, [theirs.fileno()], **how)
         self.reader, self.writer = await asyncio.open_connection(sock=ours, limit=BATCH)
         self._watcher = asyncio.create_task(self._watch(token, worker))
@@ -61,7 +61,7 @@ class _Relay:
         return "".join(Follower(Path(self._errors.name)).text(1 << 14, newest=True)).strip()
 
 
-async def gpujobs_start(token: str, options: Record, dask_worker: Any) -> None:
+async def gpujobs_start(token: str, options: AnyDict, dask_worker: Any) -> None:
     logging.getLogger("distributed.worker").addFilter(_is_worth_logging)
     relay = _Relay()
     await relay.start(token, options, dask_worker)

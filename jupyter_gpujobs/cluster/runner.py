@@ -17,7 +17,7 @@ from ..local.protocols import AttemptListener
 from ..store import events
 from ..store.layout import SweepPaths
 from ..store.options import LaunchSpec
-from ..store.records import Attempt, Device, Outcome, Record, Status
+from ..store.records import AnyDict, Attempt, Device, Outcome, Status
 from .connection import AgentLink, ClusterConnection
 from .relay import SILENCE_LIMIT
 
@@ -64,10 +64,10 @@ class ClusterRunner:
         self._offered: list[Device] = []
         self._busy: dict[str, bool] = {}
         self._foreign: dict[str, int] = {}
-        self._usage: Record = {}
-        self._recorded_usage: Record = {}
+        self._usage: AnyDict = {}
+        self._recorded_usage: AnyDict = {}
         self._next_usage = 0.0
-        self._inbox: deque[tuple[AgentLink | None, Record]] = deque()
+        self._inbox: deque[tuple[AgentLink | None, AnyDict]] = deque()
         self._woken, self._waker = system.connected_pair()
         loop.watch(self._woken, self._read_inbox)
         self._connection = ClusterConnection(paths, name, spec, self._post)
@@ -183,7 +183,7 @@ class ClusterRunner:
         more = [f"{len(problems) - 3} more workers are not used."] if len(problems) > 3 else []
         return " ".join([*reasons, *problems[:3], *more])
 
-    def _post(self, link: AgentLink | None, message: Record) -> None:
+    def _post(self, link: AgentLink | None, message: AnyDict) -> None:
         """Queue a message for the supervisor's thread. Called on the connection's."""
         self._inbox.append((link, message))
         with contextlib.suppress(BlockingIOError):
@@ -203,11 +203,11 @@ class ClusterRunner:
             self._offered = offered
             self._listener.record(devices_event(self._spec, offered))
 
-    def _on_workers(self, _: None, message: Record) -> None:
+    def _on_workers(self, _: None, message: AnyDict) -> None:
         self._addresses = addresses = message["addresses"]
         self._problems = {at: text for at, text in self._problems.items() if at in addresses}
 
-    def _on_unreachable(self, _: None, message: Record) -> None:
+    def _on_unreachable(self, _: None, message: AnyDict) -> None:
         reason = (
             f"Cannot reach the Dask scheduler at {message['problem']}. Launch again with a new "
             "Client and this sweep's name to run the rest."
@@ -217,7 +217,7 @@ class ClusterRunner:
         self._workers.clear()
         self._listener.record(events.Interrupt(reason))
 
-    def _on_hello(self, link: AgentLink, message: Record) -> None:
+    def _on_hello(self, link: AgentLink, message: AnyDict) -> None:
         self._problems.pop(link.address, None)
         devices = {each["key"]: self._adopt(Device(**each), link) for each in message["devices"]}
         self._workers[link.address] = _Worker(link, devices)
@@ -234,31 +234,31 @@ class ClusterRunner:
             self._devices[key] = device
         return self._devices[key]
 
-    def _on_ready(self, link: AgentLink, _: Record) -> None:
+    def _on_ready(self, link: AgentLink, _: AnyDict) -> None:
         self._workers[link.address].ready = True
 
-    def _on_usage(self, link: AgentLink, message: Record) -> None:
+    def _on_usage(self, link: AgentLink, message: AnyDict) -> None:
         for key, device in self._workers[link.address].devices.items():
             self._usage[device.key] = message["usage"][key]
             self._busy[device.key] = key in message["busy"]
             self._foreign[device.key] = message["foreign"][key]
 
-    def _on_started(self, _: AgentLink, message: Record) -> None:
+    def _on_started(self, _: AgentLink, message: AnyDict) -> None:
         assigned = self._assigned[message["job"]]
         if not assigned.stopping:  # or readers, who have seen it cancelled, would see it come back
             assigned.started = True
             self._listener.started(assigned.attempt, assigned.devices)
 
-    def _on_refused(self, link: AgentLink, message: Record) -> None:
+    def _on_refused(self, link: AgentLink, message: AnyDict) -> None:
         """Queue the job again, since another sweep or process has the cards."""
         worker = self._workers[link.address]
         worker.refused[tuple(message["cards"])], worker.has_claim = message["reason"], True
         self._end(message["job"], self._assigned[message["job"]].stopping or Outcome(Status.QUEUED))
 
-    def _on_free(self, link: AgentLink, message: Record) -> None:
+    def _on_free(self, link: AgentLink, message: AnyDict) -> None:
         self._workers[link.address].refused.pop(tuple(message["cards"]), None)
 
-    def _on_ended(self, _: AgentLink, message: Record) -> None:
+    def _on_ended(self, _: AgentLink, message: AnyDict) -> None:
         outcome = Outcome(**message["outcome"])
         # An interruption that we did not ask for means that its worker is being shut down.
         if outcome.status == Status.INTERRUPTED or not self._assigned[message["job"]].started:
@@ -266,7 +266,7 @@ class ClusterRunner:
         else:
             self._end(message["job"], outcome)
 
-    def _on_lost(self, link: AgentLink, message: Record) -> None:
+    def _on_lost(self, link: AgentLink, message: AnyDict) -> None:
         self._workers.pop(link.address, None)
         if message["problem"]:
             self._problems[link.address] = f"The worker {_name(link)} {message['problem']}"

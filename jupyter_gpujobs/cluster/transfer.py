@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from ..store import jobfiles
 from ..store.following import Follower
 from ..store.layout import JobPaths, atomic_write
-from ..store.records import Record
+from ..store.records import AnyDict
 
 CHUNK = 1 << 18  # bytes of a file in one frame
 BATCH = 1 << 22  # bytes in one call to a worker
@@ -26,7 +26,7 @@ class FrameReader:
     def __init__(self) -> None:
         self._pending = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[tuple[Record, bytes]]:
+    def feed(self, data: bytes) -> Iterator[tuple[AnyDict, bytes]]:
         self._pending += data
         while start := self._pending.find(b"\n") + 1:
             message = json.loads(self._pending[:start])
@@ -56,7 +56,7 @@ def folder_frames(paths: JobPaths, job: int) -> Iterator[bytes]:
                 yield from file_frames(path, paths.folder, job)
 
 
-def receive_file(root: Path, message: Record, data: bytes) -> None:
+def receive_file(root: Path, message: AnyDict, data: bytes) -> None:
     name = PurePosixPath(message["name"])
     if name.is_absolute() or ".." in name.parts:
         raise ValueError(f"The file {str(name)!r} would lie outside {root}.")
@@ -122,7 +122,7 @@ class Receiver:
                 with open(getattr(self._paths, name), "ab") as file:
                     file.write(data)
 
-    def receive(self, message: Record, data: bytes) -> None:
+    def receive(self, message: AnyDict, data: bytes) -> None:
         if message["name"] != self._paths.variables.name:
             with self._noting_errors():
                 receive_file(self._arriving.folder, message, data)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..analysis.reading import annotations
-from ..store.records import CONFIG_NAMES, WHOLE, Record
+from ..store.records import CONFIG_NAMES, WHOLE, AnyDict
 from . import dotted
 
 _MAPPING = re.compile(r"(?:\w+\.)*(?:[Dd]ict|(?:Mutable)?Mapping|DictConfig|Namespace)\b")
@@ -45,7 +45,7 @@ class Parameters:
         every = self.signature.parameters.values() if self.signature else ()
         return [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
-    def takes_whole(self, config: Record) -> bool:
+    def takes_whole(self, config: AnyDict) -> bool:
         if not self.whole or any(each.name in config for each in self._named):
             return False
         first = self._named[0]
@@ -58,7 +58,7 @@ class Parameters:
         every = self.signature.parameters.values() if self.signature else None
         return every is None or any(each.kind is each.VAR_KEYWORD for each in every)
 
-    def arguments(self, config: Record) -> tuple[list[Any], Record]:
+    def arguments(self, config: AnyDict) -> tuple[list[Any], AnyDict]:
         """The positional and keyword arguments that a config makes."""
         own = {key: value for key, value in config.items() if key != WHOLE}
         is_whole = self.takes_whole(config)
@@ -76,7 +76,7 @@ class Parameters:
         is_keyword = self._named[0].kind is inspect.Parameter.KEYWORD_ONLY
         return ([], {self.whole: value}) if is_keyword else ([value], {})
 
-    def names_for(self, config: Record) -> tuple[inspect.Signature | None, list[str]]:
+    def names_for(self, config: AnyDict) -> tuple[inspect.Signature | None, list[str]]:
         """The signature that a config's keys must fit, if any, and the names that they give it."""
         keys = [key for key in config if key != WHOLE]
         if not self.takes_whole(config):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ..secrets import masked
-from ..store.records import Record
+from ..store.records import AnyDict
 from . import dotted
 from .describing import describe, describe_fully
 
@@ -25,7 +25,7 @@ class ConfigTexts:
         self._length = 2000 if jobs <= _MANY_JOBS else 300
         self._known: dict[int, tuple[object, list[str]]] = {}
 
-    def add(self, entry: Record, value: object, digest: bytes) -> None:
+    def add(self, entry: AnyDict, value: object, digest: bytes) -> None:
         """Add the `fields` of a dict or the like, and `exact` for whatever its text leaves open."""
         exact: dict[str, list[str]] = {}
         parts = _parts(value) if dotted.is_record(value) else {}
@@ -54,7 +54,7 @@ class _Kind(str):
     """The class of a dataclass or a namespace: Adam(lr=1) is another setting than SGD(lr=1)."""
 
 
-def _parts(record: object) -> Record:
+def _parts(record: object) -> AnyDict:
     """The values inside it, by dotted name. None are given of a very large one."""
     try:
         found = dict(itertools.islice(_walk("", record, 8), _MOST_FIELDS + 1))
@@ -79,7 +79,7 @@ def _is_spelt_out(value: Any, text: str) -> bool:
     return is_flat and text == repr(value)
 
 
-def drop_constant_fields(configs: list[Record]) -> None:
+def drop_constant_fields(configs: list[AnyDict]) -> None:
     """In a large sweep, keep only the fields that vary, since the journal repeats them for each job."""
     for name in {name for config in configs[:1] for name in config}:
         entries = [
@@ -93,5 +93,5 @@ def drop_constant_fields(configs: list[Record]) -> None:
                 entry[part] = {k: v for k, v in entry.get(part, {}).items() if k in kept}
 
 
-def _compared(entry: Record) -> set[tuple[str, object]]:
+def _compared(entry: AnyDict) -> set[tuple[str, object]]:
     return {*entry["fields"].items(), *((k, v[0]) for k, v in entry.get("exact", {}).items())}

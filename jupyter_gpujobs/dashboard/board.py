@@ -9,7 +9,7 @@ from typing import Any
 from ..client.sweep import Sweep, view_of
 from ..model.view import SweepView
 from ..store.layout import SweepPaths
-from ..store.records import Record, from_record
+from ..store.records import AnyDict, from_record
 from . import commands
 from .cells import cells
 from .feed import Feed
@@ -37,7 +37,7 @@ class Board:
         self._is_watched = not cells.unattended  # or jobs' folders would be read for nobody
         self._error, self._problem, self._errors, self._error_until = "", "", 0, 0.0
         self.has_buttons = self._is_live = self._has_shed = False
-        self._sent, self._news = 0, Record()
+        self._sent, self._news = 0, AnyDict()
         self.plain = PlainView()
         Board.latest = weakref.ref(self)
         with self._lock:  # a new record may wake it before it has a widget
@@ -160,7 +160,7 @@ class Board:
         stamps = {"since": 0, "reached": self._sent, "now": time.time(), "answers": ""}
         return encode(self._status(self._sent) | stamps)
 
-    def _status(self, reached: int) -> Record:
+    def _status(self, reached: int) -> AnyDict:
         """What goes with every message, as its pulse. page/link.js explains the fields."""
         return {
             "live": self._is_live,

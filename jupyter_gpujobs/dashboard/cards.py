@@ -10,7 +10,7 @@ from ..gpus import leases, vendors
 from ..gpus.usage import Usage
 from ..model import provenance
 from ..store.layout import SweepPaths
-from ..store.records import Device, Record, Status, from_record
+from ..store.records import AnyDict, Device, Status, from_record
 from ..wording import one_line
 from .header import ORDER
 from .snapshot import SweepSnapshot
@@ -26,7 +26,7 @@ class Cards:
         self._others: dict[str, list[str]] = {}
         self._asked = -math.inf
 
-    def part(self) -> Record:
+    def part(self) -> AnyDict:
         snapshot, state = self._snapshot, self._snapshot.state
         running: dict[str, list[int]] = {key: [] for key in state.slots}
         for job in snapshot.running:
@@ -43,7 +43,7 @@ class Cards:
         cards = [self._card(device, running[device.key]) for device in devices]
         return {"cards": cards, "others": len(running) - len(cards)}
 
-    def _card(self, device: Device, jobs: list[int]) -> Record:
+    def _card(self, device: Device, jobs: list[int]) -> AnyDict:
         snapshot, state, key = self._snapshot, self._snapshot.state, device.key
         name = device.name.removeprefix("NVIDIA ") if device.detected else "not detected"
         ended = snapshot.stats.ended_on.get(key, Counter())

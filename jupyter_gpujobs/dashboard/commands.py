@@ -7,11 +7,11 @@ from ..client.sweep import Sweep, view_of
 from ..model import provenance
 from ..model.view import SweepView
 from ..store import control, events
-from ..store.records import UNFINISHED, JobState, Record
+from ..store.records import UNFINISHED, AnyDict, JobState
 from ..wording import one_line
 
 
-def earlier_sweeps(view: SweepView) -> list[Record]:
+def earlier_sweeps(view: SweepView) -> list[AnyDict]:
     """The sweeps of earlier runs of the same cell that are still running."""
     found = []
     for reader in submitting.launched():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..model import banners, failures, provenance
 from ..store.layout import SweepPaths
-from ..store.records import RETRYABLE, JobState, Record, Status
+from ..store.records import RETRYABLE, AnyDict, JobState, Status
 from ..wording import cut_middle, one_line
 from .snapshot import SweepSnapshot
 
@@ -13,7 +13,7 @@ ORDER = (Status.DONE, Status.PRUNED, *RETRYABLE, Status.CANCELLED, Status.RUNNIN
 _GROUPS, _EXCERPTS, _JOBS = 200, 30, 500
 
 
-def head(snapshot: SweepSnapshot) -> Record:
+def head(snapshot: SweepSnapshot) -> AnyDict:
     view, state, counts = snapshot.view, snapshot.state, snapshot.counts
     told = banners.current(view, snapshot.stats)
     can_retry = any(counts[status] for status in RETRYABLE) and not view.reader.deleted
@@ -43,7 +43,7 @@ class Failures:
         self._snapshot = snapshot
         self._excerpts: dict[tuple[JobState, int], list[str]] = {}
 
-    def part(self) -> Record:
+    def part(self) -> AnyDict:
         snapshot, groups = self._snapshot, self._snapshot.stats.failures
         firsts = [(group[0], group[0].attempts) for group in groups[:_EXCERPTS]]
         self._excerpts = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..model import lines, settings
 from ..model.lines import JobLines, Span
-from ..store.records import JobState, Record, Status
+from ..store.records import AnyDict, JobState, Status
 from .parts import Parts
 from .readers import CurveReader
 from .snapshot import SweepSnapshot
@@ -16,7 +16,7 @@ from .snapshot import SweepSnapshot
 class Drawn:
     """What is kept of one part of one job's curves."""
 
-    about: Record  # which metrics, and against what
+    about: AnyDict  # which metrics, and against what
     spans: dict[str, Span | None]
     to_average: dict[str, JobLines] | None  # only of a finished replicate
 
@@ -59,7 +59,7 @@ class Means:
             usual = {k: lines.usual_span(each.spans.get(k) for each in drawn) for k in names}
             self._parts.put("ceilings", {name: span[1] for name, span in usual.items() if span})
 
-    def _mean(self, job: JobState, drawn: list[Drawn]) -> Record:
+    def _mean(self, job: JobState, drawn: list[Drawn]) -> AnyDict:
         snapshot, seeds = self._snapshot, [each.to_average or {} for each in drawn]
         setting, traces = snapshot.settings[snapshot.setting_of[job]], {}
         for name in dict.fromkeys(name for each in seeds for name in each):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..store.following import Follower
 from ..store.jobfiles import CLEAR, CLEAR_LATER
-from ..store.records import Record
+from ..store.records import AnyDict
 from ..wording import cut_middle
 
 _MOST = 24
@@ -19,7 +19,7 @@ _FRAME = (
 )
 
 
-def latest(path: Path, room: int) -> Record:
+def latest(path: Path, room: int) -> AnyDict:
     """The outputs that a notebook would still show, from the file's last `room` bytes."""
     follower, bundles = Follower(path), list[object]()
     is_cleared = will_clear = False
@@ -32,7 +32,7 @@ def latest(path: Path, room: int) -> Record:
     return {"outputs": [_output(each) for each in bundles[-_MOST:]], "cut": is_cut}
 
 
-def _output(bundle: object) -> Record:
+def _output(bundle: object) -> AnyDict:
     entries = bundle.items() if isinstance(bundle, dict) else [("text/plain", repr(bundle))]
     data = {mime: value for mime, value in entries if isinstance(value, str)}
     if svg := data.get("image/svg+xml"):  # in an <img>, its scripts do not run

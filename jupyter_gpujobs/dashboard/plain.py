@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..model import ranking
-from ..store.records import JobState, Record
+from ..store.records import AnyDict, JobState
 from ..wording import cut_middle, one_line, plural, span
 from . import rows
 from .feed import Feed
@@ -138,7 +138,7 @@ def _cards(feed: Feed) -> str:
     return _html_table([], lines)
 
 
-def _failures(part: Record) -> Iterable[str]:
+def _failures(part: AnyDict) -> Iterable[str]:
     for position, group in enumerate(groups := part["groups"]):
         if position < _GROUPS:
             yield f"<div><b>{plural(group['count'], 'job')}:</b> {_text(group['reason'], 400)}</div>"

@@ -10,7 +10,7 @@ from ..model.curves import FINEST, Curves
 from ..model.lines import JobLines, Line
 from ..model.logs import LogTail
 from ..store.layout import JobPaths
-from ..store.records import FAILURES, JobState, Record, Status
+from ..store.records import FAILURES, AnyDict, JobState, Status
 from ..store.terminal import render
 from ..wording import cut_middle, gigabytes
 from . import outputs
@@ -28,7 +28,7 @@ class JobFileReader(Protocol):
     def look(self, has_ended: bool) -> bool:
         """Read a little, and return whether the part may have changed."""
 
-    def part(self) -> Record: ...
+    def part(self) -> AnyDict: ...
 
 
 class CurveReader:
@@ -36,7 +36,7 @@ class CurveReader:
         self, paths: JobPaths, points: int, only: str, x: str, zoom: Sequence[float] | None
     ) -> None:
         self._curves, self.behind = Curves(paths, points, only, x, zoom), False
-        self.about: Record = {"only": only, "x": x, "zoom": zoom}
+        self.about: AnyDict = {"only": only, "x": x, "zoom": zoom}
         self.lines: dict[str, JobLines] = {}  # by metric, as of the last part
         self.thinned: set[str] = set()  # metrics
         self.coarse: set[str] = set()  # those that it could draw more finely on their own
@@ -49,7 +49,7 @@ class CurveReader:
             self._curves.finish()
         return bool(before) or has_ended
 
-    def part(self) -> Record:
+    def part(self) -> AnyDict:
         traces = self._curves.traces()
         self.lines = {k: JobLines.of(trace, bool(self.about["x"])) for k, trace in traces.items()}
         self.thinned = {name for name, trace in traces.items() if trace.means}
@@ -58,7 +58,7 @@ class CurveReader:
         return {"traces": drawn, "partial": self.behind, **self.about}
 
 
-def _drawn(lines: JobLines, is_thinned: bool) -> Record:
+def _drawn(lines: JobLines, is_thinned: bool) -> AnyDict:
     replaced = [_columns(each) for each in lines.replaced]
     more = {"replaced": replaced, "restarted": lines.restarted, "thinned": is_thinned}
     return {"line": _columns(lines.line)} | {k: v for k, v in more.items() if v}
@@ -79,7 +79,7 @@ class LogReader:
     def look(self, has_ended: bool) -> bool:
         return self._tail.read(_PIECE)
 
-    def part(self) -> Record:
+    def part(self) -> AnyDict:
         lines = self._tail.lines(self._room)
         return {"lines": [line._replace(text=cut_middle(line.text, 8000)) for line in lines]}
 
@@ -98,7 +98,7 @@ class OutputReader:
             self._seen = info.st_size, info.st_mtime_ns
         return before != self._seen
 
-    def part(self) -> Record:
+    def part(self) -> AnyDict:
         return outputs.latest(self._path, self._room)
 
 
@@ -113,7 +113,7 @@ class FactReader:
     def look(self, has_ended: bool) -> bool:
         return True
 
-    def part(self) -> Record:
+    def part(self) -> AnyDict:
         view, job = self._snapshot.view, self._job
         trace = render(cut_middle(view.traceback(job) or "", 20_000)).rstrip()
         if not trace and job.status in FAILURES:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.configs import shown
 from ..model.ranking import is_number, telling_first
-from ..store.records import FAILURES, JobState, Record, Status
+from ..store.records import FAILURES, AnyDict, JobState, Status
 from ..wording import cut_middle, one_line
 from .header import ORDER
 from .parts import Parts
@@ -120,7 +120,7 @@ class Rows:
 
         return (heapq.nlargest if page_state.descending else heapq.nsmallest)(count, jobs, key)
 
-    def _chunk(self, jobs: Iterable[JobState], names: list[str], live: bool) -> Record:
+    def _chunk(self, jobs: Iterable[JobState], names: list[str], live: bool) -> AnyDict:
         keys = self._snapshot.labels.keys
         return {
             "keys": keys,
@@ -128,12 +128,12 @@ class Rows:
             "rows": [self._row(job, keys, names, live) for job in jobs],
         }
 
-    def _row(self, job: JobState, keys: list[str], names: list[str], live: bool) -> Record:
+    def _row(self, job: JobState, keys: list[str], names: list[str], live: bool) -> AnyDict:
         snapshot = self._snapshot
         is_moving = job.status is Status.RUNNING and not live  # the "running" part has those
         values = {} if is_moving else snapshot.values(job)
         seconds = None if is_moving else snapshot.view.duration(job)
-        row: Record = {
+        row: AnyDict = {
             "job": snapshot.position(job),
             "status": job.status,
             "cells": cells(snapshot, job, keys),

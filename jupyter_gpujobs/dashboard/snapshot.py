@@ -9,7 +9,7 @@ from ..model.ranking import Order
 from ..model.stats import SweepStats
 from ..model.view import SweepView
 from ..store.jobfiles import Progress
-from ..store.records import UNFINISHED, JobState, Record, Status
+from ..store.records import UNFINISHED, AnyDict, JobState, Status
 from .page_state import PageState
 
 _REPORT_BYTES = 64 << 10  # per running job and tick
@@ -83,7 +83,7 @@ class SweepSnapshot:
         self._add_names(reported, reported)
         self._estimate()
 
-    def values(self, job: JobState) -> Record:
+    def values(self, job: JobState) -> AnyDict:
         return self.view.values(job, limit=0)
 
     def position(self, job: JobState) -> int:

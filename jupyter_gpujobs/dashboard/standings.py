@@ -3,7 +3,7 @@
 from ..model import leaders, settings
 from ..model.leaders import Sentence
 from ..model.ranking import Order, is_number
-from ..store.records import JobState, Record, Status
+from ..store.records import AnyDict, JobState, Status
 from . import rows
 from .parts import Parts
 from .snapshot import SweepSnapshot, Throttle
@@ -31,7 +31,7 @@ class Standings:
                 self._parts.put("leaders", self.part)
                 self._parts.put("settings", self._settings(values) if snapshot.settings else None)
 
-    def _leaders(self, values: dict[JobState, Record]) -> Record:
+    def _leaders(self, values: dict[JobState, AnyDict]) -> AnyDict:
         """For each value that the user may pick, so that picking works while the kernel is busy."""
         snapshot, order = self._snapshot, self._snapshot.order
         orders = [Order(name, mode) for name in snapshot.names for mode in ("min", "max")]
@@ -41,7 +41,7 @@ class Standings:
             snapshot.view, snapshot.stats, snapshot.labels, snapshot.settings
         )
 
-        def known(job: JobState) -> Record:
+        def known(job: JobState) -> AnyDict:
             return values.get(job, {})
 
         self.leaders = {each: board.standing(known, each, snapshot.done) for each in orders}
@@ -53,12 +53,12 @@ class Standings:
             "best": {f"{each.mode}:{each.name}": found for each, found in self.leaders.items()},
         }
 
-    def _settings(self, values: dict[JobState, Record]) -> Record:
+    def _settings(self, values: dict[JobState, AnyDict]) -> AnyDict:
         snapshot, names = self._snapshot, rows.columns(self._snapshot)
         keys = [key for key in snapshot.labels.keys if key not in snapshot.seeds]
         chosen, order = snapshot.settings, snapshot.order
 
-        def known(job: JobState) -> Record:
+        def known(job: JobState) -> AnyDict:
             return values.get(job, {})
 
         if len(chosen) > _SETTINGS and order:

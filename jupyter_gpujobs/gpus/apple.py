@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 
-from ..store.records import Device, Record
+from ..store.records import AnyDict, Device
 from .usage import PATIENCE, Usage
 from .visibility import parse_visible
 
@@ -18,7 +18,7 @@ _READING_AGE = 2.0  # seconds, since each reading starts a program
 
 
 @functools.lru_cache(maxsize=1)
-def _accelerator(period: float) -> Record:
+def _accelerator(period: float) -> AnyDict:
     """The system's entry for the GPU. An Intel Mac's cards have other classes."""
     if not (ioreg := shutil.which("ioreg", path=f"{os.getenv('PATH')}{os.pathsep}/usr/sbin")):
         return {}

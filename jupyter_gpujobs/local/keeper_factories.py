@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .. import system
 from ..store.layout import PayloadPaths
-from ..store.records import Record
+from ..store.records import AnyDict
 from ..system import forking
 from .environment import Changes, changed
 from .loop import Link
@@ -50,7 +50,7 @@ class KeeperFactory:
             link.close()
 
 
-def template_options(link: int, held: Sequence[int], payload: Path) -> Record:
+def template_options(link: int, held: Sequence[int], payload: Path) -> AnyDict:
     """For a base template that is to be our child."""
     known = {"parent": os.getpid(), "link": link, "held": list(held), "payload": str(payload)}
     return known | {"is_base": True, "banned": [], "refused": {}}
@@ -91,7 +91,7 @@ class KeeperFactories:
         template = Link(ours)
         return KeeperFactory(lambda end: template.send("keeper", [end]), template, self._base)
 
-    def _spawn(self, module: str, options: Record, connection: int, variables: Changes) -> int:
+    def _spawn(self, module: str, options: AnyDict, connection: int, variables: Changes) -> int:
         env, descriptors = changed(self._environment, variables), [connection, *self._held]
         self._processes.append(system.spawn(module, options, descriptors, env=env, stdout=2))
         return self._processes[-1].pid

@@ -12,7 +12,7 @@ from ..shipping.manifest import Manifest
 from ..store import jobfiles
 from ..store.layout import JobPaths, SweepPaths
 from ..store.options import LaunchSpec, spelling
-from ..store.records import Attempt, Device, Outcome, Record, Status, gpu_ids
+from ..store.records import AnyDict, Attempt, Device, Outcome, Status, gpu_ids
 from .environment import card_variables, common_environment, port_variables
 from .keeper_factories import BaseTemplate, KeeperFactories, KeeperFactory
 from .loop import Link, Loop
@@ -174,7 +174,7 @@ class Pool:
                 self._factories.pop(old).close()
         return factory
 
-    def _order(self, running: RunningAttempt) -> Record:
+    def _order(self, running: RunningAttempt) -> AnyDict:
         attempt, more = running.attempt, self._expects_more(running)
         return {"attempt": vars(attempt), "folder": str(running.paths.folder), "more": more}
 

@@ -8,7 +8,7 @@ from ..gpus.occupancy import Kernels
 from ..gpus.placement import Wait
 from ..store.events import Event
 from ..store.options import LaunchSpec
-from ..store.records import Attempt, Device, Outcome, Record
+from ..store.records import AnyDict, Attempt, Device, Outcome
 from ..system import Family
 from .loop import Loop
 
@@ -70,7 +70,7 @@ class Starter(Protocol):
     def prepare(self) -> None:
         """Return once a job can start at once, or the supervisor has gone."""
 
-    def start(self, order: Record) -> JobProcess: ...
+    def start(self, order: AnyDict) -> JobProcess: ...
 
     def wait(self, loop: Loop, timeout: float, on_terminate: Callable[[], None]) -> None:
         """Run the loop once, for no longer than until a process of the job's has ended."""

@@ -15,7 +15,7 @@ from ..secrets import Secrets
 from ..store import jobfiles
 from ..store.diagnostics import log_diagnostic
 from ..store.layout import JobPaths, explain_write_error
-from ..store.records import Attempt, Outcome, Record, Status, resume_advice
+from ..store.records import AnyDict, Attempt, Outcome, Status, resume_advice
 from ..store.reports import LastMetrics
 from ..store.terminal import render
 from ..worker import failures
@@ -36,9 +36,9 @@ _secrets = functools.cache(Secrets)  # a keeper's environment is its jobs'
 class Watch:
     process: JobProcess
 
-    def __init__(self, link: Link, starter: Starter, order: Record) -> None:
+    def __init__(self, link: Link, starter: Starter, order: AnyDict) -> None:
         self.is_kept = False  # whether its process waits for another job
-        self.note: Record = {}
+        self.note: AnyDict = {}
         self._link, self._starter, self._order = link, starter, order
         self._attempt, self._paths = Attempt(**order["attempt"]), JobPaths(Path(order["folder"]))
         self._loop = Loop()
@@ -51,7 +51,7 @@ class Watch:
         self._channel = Channel(self._attempt, self._paths)
         self._printed = PrintedMetrics(self._channel)
 
-    def run(self, kept: JobProcess | None, messages: list[Record]) -> Outcome:
+    def run(self, kept: JobProcess | None, messages: list[AnyDict]) -> Outcome:
         """Run the attempt, in the kept process if that is still alive."""
         try:
             if kept:
@@ -147,7 +147,7 @@ class Watch:
         lists.emit(self.note.pop("curves", []), self._channel)
         notes = jobfiles.all_notes(self._paths)
         told = [*self.note.get("notices", ()), *notes[jobfiles.NOTICE]]
-        found: Record = {
+        found: AnyDict = {
             "notices": [*map(_secrets().masked, told), *self._channel.notices()],
             "unredirected": "".join(notes[jobfiles.TURNS][:1]),
             "imported": [
@@ -162,7 +162,7 @@ class Watch:
     def _is_free(self) -> bool:
         return "free" in self.note and not self._stopping
 
-    def _handle(self, message: Record) -> None:
+    def _handle(self, message: AnyDict) -> None:
         if "stop" in message:
             self._stop(*message["stop"])
         elif "timeout" in message:
@@ -265,7 +265,7 @@ class Watch:
             line, found = failures.read_output(render(self._last_output.decode(errors="replace")))
             cause = cause or found
             reason = f"{reason} {line}".strip() if found or "quote_log" in self.note else reason
-        causes: Record = {cause: True} if cause else {}
+        causes: AnyDict = {cause: True} if cause else {}
         return Outcome(
             status,
             reason,

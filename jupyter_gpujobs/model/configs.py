@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..store.records import JobState, Record
+from ..store.records import AnyDict, JobState
 
 
 def config_text(job: JobState, keys: Iterable[str] | None = None) -> str:
@@ -30,7 +30,7 @@ def identities(job: JobState) -> dict[str, str]:
     return found
 
 
-def _identity_without_digest(entry: Record) -> str:
+def _identity_without_digest(entry: AnyDict) -> str:
     """A short list is its text. Release 0.1.0 stored no digest of any other value."""
     text = str(entry["text"])
     if text.startswith(("[", "(")) and "..." not in text and "<" not in text:
@@ -38,9 +38,9 @@ def _identity_without_digest(entry: Record) -> str:
     return str(entry.get("pickle") or (entry.get("data"), entry.get("extents")))
 
 
-def shown(job: JobState) -> Record:
+def shown(job: JobState) -> AnyDict:
     """Under the same keys, each number or short text as it is, and anything else in full words."""
-    found: Record = _class_of(job)
+    found: AnyDict = _class_of(job)
     for key, entry in job.config.items():
         if not isinstance(entry, dict):
             found[key] = entry

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ..store.records import JobState, Record, Status
+from ..store.records import AnyDict, JobState, Status
 
 _MODES = {
     "max": "acc accuracy auc auroc auprc score reward return precision recall bleu rouge psnr ssim "
@@ -69,7 +69,7 @@ def guess_order(names: Iterable[str]) -> Order | None:
     )
 
 
-Values = Callable[[JobState], Record]
+Values = Callable[[JobState], AnyDict]
 
 
 def ranked(jobs: Iterable[JobState], values: Values, order: Order, count: int) -> list[JobState]:

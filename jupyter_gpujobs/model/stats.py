@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
-from ..store.records import UNFINISHED, JobState, Record, Status
+from ..store.records import UNFINISHED, AnyDict, JobState, Status
 from . import failures
 from .view import SweepView
 
@@ -18,8 +18,8 @@ class SweepStats:
         self.ended_on: dict[str, Counter[Status]] = defaultdict(Counter)  # by device
         self.interruption = ""  # why jobs were interrupted
         self.failures = failures.group(view.jobs)
-        reported: Record = {}
-        returned: Record = {}
+        reported: AnyDict = {}
+        returned: AnyDict = {}
         ended: list[JobState] = []
         self.peak_gpu_memory = max((job.peak_gpu_memory or 0 for job in view.jobs), default=0)
         self.unused_cards = sum(job.unused_card for job in view.jobs if job.status is Status.DONE)

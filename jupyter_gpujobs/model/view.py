@@ -10,7 +10,7 @@ from pathlib import Path
 from ..store import jobfiles
 from ..store.journal import Reader
 from ..store.layout import JobPaths, StoreError, SweepPaths
-from ..store.records import UNFINISHED, Device, JobState, Record, Status
+from ..store.records import UNFINISHED, AnyDict, Device, JobState, Status
 from ..store.reports import LastMetrics
 from ..store.state import SweepState
 from .idle_axes import IdleAxes
@@ -24,7 +24,7 @@ class SweepView:
         """View the sweep's own list of jobs or, for a launch that joined it, those `jobs`."""
         self.reader = reader
         self.jobs = reader.state.jobs if jobs is None or jobs == reader.state.jobs else jobs
-        self.configs: dict[int, Record] = {}  # by job number: the objects that were launched
+        self.configs: dict[int, AnyDict] = {}  # by job number: the objects that were launched
         self.is_busy: Callable[[], bool] = lambda: False  # a study still has trials to tell
         self.problem: Exception | None = None  # what went wrong on a study's thread
         self.unstored_notices: dict[str, None] = {}  # about this kernel, not about the sweep
@@ -161,7 +161,7 @@ class SweepView:
             return jobfiles.read_progress(self.paths(job))
         return jobfiles.Progress(fraction=job.progress)
 
-    def metrics(self, job: JobState, limit: int | None = None) -> Record:
+    def metrics(self, job: JobState, limit: int | None = None) -> AnyDict:
         """The last value of each metric of its latest attempt. Reads about `limit` bytes at most."""
         unrecorded = job.metrics is None and job.status in (Status.RUNNING, Status.INTERRUPTED)
         if not (unrecorded and job.devices):
@@ -175,12 +175,12 @@ class SweepView:
                 last = self._metrics[job.number] = LastMetrics(self.paths(job), job.attempts)
             return last.values if limit == 0 else last.update(limit)
 
-    def sources(self, job: JobState) -> Record:
+    def sources(self, job: JobState) -> AnyDict:
         """Where the values that `metrics` last gave came from, if the job did not report them."""
         last = self._metrics.get(job.number)
         return last.sources if last else (job.metrics and job.sources) or {}
 
-    def values(self, job: JobState, limit: int | None = None) -> Record:
+    def values(self, job: JobState, limit: int | None = None) -> AnyDict:
         """What a job is judged by: its result's entries and, for other names, its last reports."""
         return self.metrics(job, limit) | (job.summary or {})
 

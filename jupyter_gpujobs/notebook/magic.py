@@ -17,7 +17,7 @@ from ..shipping.values.diagnosis import ShippingError
 from ..store import options
 from ..store.layout import StoreError
 from ..store.options import flag
-from ..store.records import RETRYABLE, Record
+from ..store.records import RETRYABLE, AnyDict
 from ..wording import one_line
 from . import magic_line, magic_title
 from .launching import present, should_wait
@@ -86,7 +86,7 @@ def gpu_sweep(line: str, cell: str) -> None:
         failed.result()  # raises its JobError
 
 
-def _configs(parsed: magic_line.Arguments) -> list[Record]:
+def _configs(parsed: magic_line.Arguments) -> list[AnyDict]:
     if dotted.is_record(parsed.configs):
         raise UsageTypeError(
             f"The configs are a single {type(parsed.configs).__name__}, but must be a list of them. "
@@ -98,7 +98,7 @@ def _configs(parsed: magic_line.Arguments) -> list[Record]:
     return grids.cross(listed, parsed.axes)
 
 
-def _varying(listed: list[Record], axes: Collection[str]) -> list[str]:
+def _varying(listed: list[AnyDict], axes: Collection[str]) -> list[str]:
     first = listed[0] if listed else {}
     return [k for k in first if k not in axes and any(c.get(k) is not first[k] for c in listed)]
 

@@ -19,7 +19,7 @@ from ..client import compiling
 from ..configs import dotted
 from ..shipping.packing import Shipment
 from ..store.options import FIELDS, flag
-from ..store.records import Record
+from ..store.records import AnyDict
 from ..wording import suggestion
 from ..worker.cell import Cell
 from . import magic_body, mapped_files, recording
@@ -30,7 +30,7 @@ class Sweeping:
         self,
         text: str,
         shell: Any,
-        configs: list[Record],
+        configs: list[AnyDict],
         axes: Mapping[str, Any],
         kept: Collection[str],
     ) -> None:

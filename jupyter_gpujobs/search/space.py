@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 
 from ..model.configs import identities
 from ..model.settings import seed_keys
-from ..store.records import WHOLE, JobState, Record, leaves
+from ..store.records import WHOLE, AnyDict, JobState, leaves
 
-Ranges = dict[str, Record]  # by dotted key, a distribution as Optuna writes it in JSON
-StoredJob = tuple[str, Record]  # its key and its config
+Ranges = dict[str, AnyDict]  # by dotted key, a distribution as Optuna writes it in JSON
+StoredJob = tuple[str, AnyDict]  # its key and its config
 
 
 @dataclass(eq=False)
 class _Setting:
     choices: dict[str, str]  # by config key, a text that is equal for equal values
     ranges: Ranges
-    replicates: list[Record] = field(default_factory=list)
+    replicates: list[AnyDict] = field(default_factory=list)
 
 
 class Point(NamedTuple):
@@ -36,7 +36,7 @@ class Point(NamedTuple):
 
 class Space:
     def __init__(
-        self, configs: Iterable[Record], ranges: Iterable[Ranges], declared: Collection[str]
+        self, configs: Iterable[AnyDict], ranges: Iterable[Ranges], declared: Collection[str]
     ) -> None:
         """`declared` has the keys that number replicates whatever their names."""
         self._declared, settings = declared, dict[object, _Setting]()
@@ -86,7 +86,7 @@ class Space:
         )
         return Point(setting, tuple(drawn))
 
-    def parameters(self, point: Point) -> Record:
+    def parameters(self, point: Point) -> AnyDict:
         """What makes `suggest` give that point, once the study has it enqueued."""
         ranges = point.setting.ranges
         return self._chosen(point.setting) | {_name(k, ranges[k]): v for k, v in point.drawn}
@@ -105,16 +105,16 @@ class Space:
         return [(_key(config), config) for config in configs]
 
 
-def _as_job(stored: Record) -> JobState:
+def _as_job(stored: AnyDict) -> JobState:
     return JobState(0, "", 0, {k: v for k, v in stored.items() if k != WHOLE}, stored.get(WHOLE))
 
 
-def _holder(key: str, config: Record) -> str:
+def _holder(key: str, config: AnyDict) -> str:
     """The config's own key, of which this one may name a part."""
     return key if key in config else next((k for k in config if key.startswith(f"{k}.")), key)
 
 
-def _with_drawn(stored: Record, drawn: Record) -> Record:
+def _with_drawn(stored: AnyDict, drawn: AnyDict) -> AnyDict:
     """A value inside an object goes under `drawn`, for whoever unpickles that to put in place."""
     config = dict(stored)
     for key, value in drawn.items():
@@ -133,23 +133,23 @@ def _with_drawn(stored: Record, drawn: Record) -> Record:
     return config
 
 
-def _key(stored: Record) -> str:
+def _key(stored: AnyDict) -> str:
     """For plain values this is the key that a grid would give, so that its results are kept."""
     is_plain = not any(isinstance(value, dict) for value in stored.values())
     values = stored if is_plain else identities(_as_job(stored))
     return hashlib.sha256(ascii(sorted(values.items())).encode()).hexdigest()[:24]
 
 
-def _kind(distribution: Record) -> str:
+def _kind(distribution: AnyDict) -> str:
     return str(distribution["name"].removesuffix("Distribution").lower())
 
 
-def _name(key: str, distribution: Record) -> str:
+def _name(key: str, distribution: AnyDict) -> str:
     """Two settings may have other ranges for one key, which Optuna must not take for one."""
     return f"{key} {json.dumps(distribution['attributes'])}"
 
 
-def _count(distribution: Record) -> float:
+def _count(distribution: AnyDict) -> float:
     own = distribution["attributes"]
     if "choices" in own:
         return len(set(own["choices"]))
@@ -158,7 +158,7 @@ def _count(distribution: Record) -> float:
     return round((own["high"] - own["low"]) / own["step"]) + 1 if own["step"] else math.inf
 
 
-def _holds(distribution: Record, value: Any) -> bool:
+def _holds(distribution: AnyDict, value: Any) -> bool:
     own = distribution["attributes"]
     if "choices" in own:
         return value in own["choices"]

@@ -22,7 +22,7 @@ from ..analysis.reading.bytecode import code_info, leading_imports
 from ..analysis.reading.syntax import root
 from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.patterns import NamedPaths
-from ..store.records import Record
+from ..store.records import AnyDict
 from ..store.versions import KNOWS_STRICT
 from . import captured, colab, paths, settings, surroundings
 from .definitions import sources
@@ -52,7 +52,7 @@ Files = dict[str, list[bytes | memoryview]]
 @dataclass
 class Shipment:
     files: Files = field(default_factory=dict)
-    jobs: list[tuple[str, Record]] = field(default_factory=list)  # key and stored config
+    jobs: list[tuple[str, AnyDict]] = field(default_factory=list)  # key and stored config
     fingerprint: dict[str, str] = field(default_factory=dict)
     config_fingerprint: dict[str, str] = field(default_factory=dict)  # of code inside configs
     names: set[str] = field(default_factory=set)  # the notebook globals that shipped code reads
@@ -92,7 +92,7 @@ def _holds(path: Path, chunks: list[bytes | memoryview]) -> bool:
 
 
 @copying_once()
-def pack_configs(configs: Sequence[Record], payload: PayloadPaths) -> Shipment:
+def pack_configs(configs: Sequence[AnyDict], payload: PayloadPaths) -> Shipment:
     """Capture more configs for a sweep whose function is already shipped."""
     shipment = Shipment()
     packer = ConfigPacker(Digests(), Dependencies(), _top_level_owners, Function(), payload)
@@ -109,7 +109,7 @@ def _top_level_owners() -> Owners:
 @copying_once()
 def pack(
     title: str,
-    configs: Sequence[Record],
+    configs: Sequence[AnyDict],
     payload: PayloadPaths,
     env: dict[str, str],
     portable: bool,
@@ -245,7 +245,7 @@ class _Packed:
         shipment.warnings += surroundings.notices(frozen, self.env, self.portable)
         return shipment
 
-    def _captured(self) -> Record:
+    def _captured(self) -> AnyDict:
         prelude, read = self.inputs.prelude, surroundings.environment_read(self.frozen, self.env)
         found = {k: v for step in prelude.steps for k, v in step.before.items()}
         found |= self.stream.shipped | prelude.given

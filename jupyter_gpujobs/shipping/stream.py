@@ -14,7 +14,7 @@ from ..analysis.modules.places import Place
 from ..analysis.reading.bytecode import IDENTIFIER, looks_names_up
 from ..analysis.snapshots import ATOMS
 from ..store.layout import PayloadPaths
-from ..store.records import Record
+from ..store.records import AnyDict
 from .definitions.loading import is_named_by_its_module, main_namespace
 from .modules import updates
 from .modules.owners import OwnedPickler, is_mutable
@@ -35,7 +35,7 @@ class Inputs:
 
     title: str
     function: object
-    configs: Sequence[Record]
+    configs: Sequence[AnyDict]
     prelude: Prelude
     modules: ModuleState
     held: dict[int, tuple[object, Place]] = field(default_factory=dict)  # objects of local modules

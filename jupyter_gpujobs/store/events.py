@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from .options import LaunchSpec
-from .records import FORMAT, PROTOCOL, Device, Outcome, Record, from_record
+from .records import FORMAT, PROTOCOL, AnyDict, Device, Outcome, from_record
 
 
 def _now() -> Any:
@@ -19,7 +19,7 @@ class Event:
     def __init_subclass__(cls, kind: str = "") -> None:
         cls.kind = kind or cls.__name__.lower()
 
-    def to_record(self) -> Record:
+    def to_record(self) -> AnyDict:
         return {"event": self.kind, **vars(self)}
 
 
@@ -52,7 +52,7 @@ class Launch(Event):
 
 @dataclass
 class Add(Event):
-    jobs: list[tuple[str, Record]]  # the key and stored config of each
+    jobs: list[tuple[str, AnyDict]]  # the key and stored config of each
     fingerprint: dict[str, str]  # of the code inside those configs
     trials: int = 0  # how many of them a study expected
     notices: list[str] = field(default_factory=list)
@@ -73,7 +73,7 @@ class Devices(Event):
 
 @dataclass
 class Configure(Event):
-    changes: Record  # to the launch's spec
+    changes: AnyDict  # to the launch's spec
     now: bool = False  # jobs on a card that was given up are queued again
 
 
@@ -84,7 +84,7 @@ class SetAside(Event, kind="aside"):
 
 @dataclass
 class ClusterUsage(Event, kind="usage"):
-    usage: dict[str, Record]
+    usage: dict[str, AnyDict]
 
 
 @dataclass
@@ -122,10 +122,10 @@ class AttemptEnd(Event, kind="end"):
     reason: str = ""
     duration: float | None = None
     progress: float | None = None
-    metrics: Record | None = None
-    summary: Record | None = None
+    metrics: AnyDict | None = None
+    summary: AnyDict | None = None
     notices: list[str] | None = None
-    sources: Record | None = None
+    sources: AnyDict | None = None
     digest: str = ""
     peak_gpu_memory: int | None = None
     unused_card: bool = False
@@ -138,7 +138,7 @@ class AttemptEnd(Event, kind="end"):
     def of(cls, job: int, outcome: Outcome) -> "AttemptEnd":
         return from_record(cls, vars(outcome) | {"job": job})
 
-    def to_record(self) -> Record:
+    def to_record(self) -> AnyDict:
         return {k: v for k, v in super().to_record().items() if v not in (None, "", {}, [])}
 
 
@@ -178,7 +178,7 @@ class Detach(Event):
 @dataclass
 class Waiting(Event):
     reason: str
-    behind: Record | None  # the name and folder of the sweep in the way
+    behind: AnyDict | None  # the name and folder of the sweep in the way
 
 
 @dataclass
@@ -189,7 +189,7 @@ class Interrupt(Event):
 _BY_KIND = {cls.kind: cls for cls in Event.__subclasses__()}
 
 
-def parse(record: Record) -> Event | None:
+def parse(record: AnyDict) -> Event | None:
     """The event in a line of the journal, or None if this release does not know its kind."""
     if (cls := _BY_KIND.get(record["event"])) is Launch:
         record["plan"] = from_record(LaunchSpec, record["plan"])

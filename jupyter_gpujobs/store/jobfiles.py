@@ -11,7 +11,7 @@ from .. import system
 from . import variables
 from .following import Follower
 from .layout import JobPaths
-from .records import Outcome, Record, Status, leaves
+from .records import AnyDict, Outcome, Status, leaves
 from .reports import LastMetrics, curves_digest
 from .terminal import render
 
@@ -88,7 +88,7 @@ def read_log(paths: JobPaths, last_bytes: int | None = None) -> str:
     return render("".join(Follower(paths.log).text(last_bytes, newest=True)))
 
 
-def read_header(path: Path) -> Record | None:
+def read_header(path: Path) -> AnyDict | None:
     """The first line of a result or error file. The pickle follows it."""
     try:
         with open(path, "rb") as file:
@@ -97,7 +97,7 @@ def read_header(path: Path) -> Record | None:
         return None
 
 
-def recover(paths: JobPaths, attempt: int, config: Record) -> Outcome | None:
+def recover(paths: JobPaths, attempt: int, config: AnyDict) -> Outcome | None:
     """The outcome of a job that stored its result, whatever became of its processes."""
     header = read_header(paths.result)
     if header is None:
@@ -118,7 +118,7 @@ def recover(paths: JobPaths, attempt: int, config: Record) -> Outcome | None:
     )
 
 
-def _digest(paths: JobPaths, last: LastMetrics, header: Record, config: Record) -> str:
+def _digest(paths: JobPaths, last: LastMetrics, header: AnyDict, config: AnyDict) -> str:
     """Tells whether two jobs gave the same result and curves. Empty if one gave nothing."""
     echoes = {(key.rpartition(".")[2], value) for key, value in leaves(config).items()}
     summary = [each for each in header["summary"].items() if each not in echoes]

@@ -20,7 +20,7 @@ _MOST_ECHOES = 100
 WHOLE = "(whole)"
 CONFIG_NAMES = frozenset({"config", "cfg", "args", "params", "hparams"})
 
-Record = dict[str, Any]
+AnyDict = dict[str, Any]
 _Dataclass = TypeVar("_Dataclass")
 
 
@@ -31,15 +31,15 @@ def resume_advice(variable: str) -> str:
     )
 
 
-def from_record(cls: type[_Dataclass], record: Record) -> _Dataclass:
+def from_record(cls: type[_Dataclass], record: AnyDict) -> _Dataclass:
     """Build a dataclass from the fields that it has. Others may come from a later release."""
     known = cls.__dataclass_fields__  # type: ignore[attr-defined]
     return cls(**{name: value for name, value in record.items() if name in known})
 
 
-def leaves(config: Record) -> Record:
+def leaves(config: AnyDict) -> AnyDict:
     """A stored config's values, with dotted keys for nested ones and text for other objects."""
-    found: Record = {}
+    found: AnyDict = {}
     for key, entry in config.items():
         if isinstance(entry, dict) and entry.get("fields"):
             found |= {f"{key}.{name}": value for name, value in entry["fields"].items()}
@@ -106,8 +106,8 @@ class JobState:
     number: int  # names the job in the journal and on disk; stays when a resume reorders the jobs
     key: str  # digest of the canonical config
     occurrence: int
-    config: Record  # numbers and short text as they are; other values as {"text": ..., ...}
-    whole: Record | None = None
+    config: AnyDict  # numbers and short text as they are; other values as {"text": ..., ...}
+    whole: AnyDict | None = None
     index: int = 0
     status: Status = Status.QUEUED
     reason: str = ""
@@ -125,9 +125,9 @@ class JobState:
     started: float | None = None
     duration: float | None = None
     progress: float | None = None
-    metrics: Record | None = None
-    sources: Record | None = None  # of the metrics that it did not report
-    summary: Record | None = None  # the result's scalars
+    metrics: AnyDict | None = None
+    sources: AnyDict | None = None  # of the metrics that it did not report
+    summary: AnyDict | None = None  # the result's scalars
     digest: str = ""  # of its result and curves
     variable_bytes: int | None = None  # what it took of the sweep's total
 
@@ -173,16 +173,16 @@ class JobState:
         numbers = (self.number, self.index, self.attempts + 1, self.seed_from(spec))
         how = (self.alone, spec.timeout, spec.study, at_once)
         echoes = dict(itertools.islice(leaves(self.config).items(), _MOST_ECHOES))
-        more: Record = {"leaves": echoes, "save": spec.save, "occurrence": self.occurrence}
+        more: AnyDict = {"leaves": echoes, "save": spec.save, "occurrence": self.occurrence}
         more["objective"] = spec.objective
         return Attempt(
             *numbers, config, *how, auto_metrics=spec.auto_metrics, variable=spec.variable, **more
         )
 
-    def stored_config(self) -> Record:
+    def stored_config(self) -> AnyDict:
         return self.config | {WHOLE: self.whole} if self.whole else self.config
 
-    def shown_config(self) -> Record:
+    def shown_config(self) -> AnyDict:
         """The config with text in place of anything that would need unpickling, and its leaves."""
         texts = {k: v["text"] if isinstance(v, dict) else v for k, v in self.config.items()}
         return texts | leaves(self.config)
@@ -196,7 +196,7 @@ class Attempt:
     index: int
     attempt: int  # counts from 1
     seed: int
-    config: Record
+    config: AnyDict
     alone: bool = False
     timeout: float | None = None
     prunable: bool = False
@@ -207,7 +207,7 @@ class Attempt:
     barred: dict[str, str] = field(default_factory=dict)
     auto_metrics: bool = True
     reuse: bool = False  # its process may go on to another job
-    leaves: Record = field(default_factory=dict)  # config values that a result may merely repeat
+    leaves: AnyDict = field(default_factory=dict)  # config values that a result may merely repeat
     save: list[str] = field(default_factory=list)  # the variables to keep whatever their size
     occurrence: int = 0  # how many equal configs come before its own
     room: int = 0  # bytes for its other variables
@@ -231,8 +231,8 @@ class Outcome:
     reason: str = ""
     duration: float | None = None
     progress: float | None = None
-    metrics: Record | None = None
-    summary: Record | None = None
+    metrics: AnyDict | None = None
+    summary: AnyDict | None = None
     out_of_memory: bool = False
     maybe_memory: bool = False  # an error that often, but not always, means that
     device_error: bool = False  # one that blames the card
@@ -246,7 +246,7 @@ class Outcome:
     shared: bool = False  # another job was on one of its cards at some point
     notices: list[str] | None = None
     see_diagnostics: bool = False  # the sweep's diagnostic log may explain it
-    sources: Record | None = None
+    sources: AnyDict | None = None
     digest: str = ""
     unredirected: str = ""  # a common path that it used in a way that makes jobs take turns
     imported: list[str] | None = None  # installed packages

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .following import Follower, size_of
 from .layout import JobPaths
-from .records import Record
+from .records import AnyDict
 
 # Where an emitted metric may come from, the most exact first. Each name is taken from one alone,
 # since two would count steps differently.
@@ -75,10 +75,10 @@ def everything(paths: JobPaths) -> list[Report]:
 class _Last:
     def __init__(self, path: Path, attempt: int) -> None:
         self._follower, self._attempt = ReportFollower(path), attempt
-        self._in_order: Record = {}
+        self._in_order: AnyDict = {}
         self.owners, self.objective = MetricOwners(), ""
 
-    def update(self, limit: int | None) -> Record:
+    def update(self, limit: int | None) -> AnyDict:
         follower = self._follower
         self._follow(self._in_order, follower.reports(limit))
         if limit is None or size_of(follower.path) <= follower.offset:
@@ -86,7 +86,7 @@ class _Last:
         ahead = ReportFollower(follower.path, follower.offset)
         return self._follow(dict(self._in_order), ahead.reports(limit, newest=True))
 
-    def _follow(self, values: Record, reports: Iterator[Report]) -> Record:
+    def _follow(self, values: AnyDict, reports: Iterator[Report]) -> AnyDict:
         for each in (each for each in reports if each.attempt == self._attempt):
             self.objective = each.objective or self.objective
             for name, value in each.metrics.items():
@@ -103,10 +103,10 @@ class LastMetrics:
     def __init__(self, paths: JobPaths, attempt: int) -> None:
         self.attempt = attempt
         self._reported, self._emitted = _Last(paths.reports, attempt), _Last(paths.emitted, attempt)
-        self.values: Record = {}
+        self.values: AnyDict = {}
         self.sources: dict[str, str] = {}  # of those that it did not report
 
-    def update(self, limit: int | None = None) -> Record:
+    def update(self, limit: int | None = None) -> AnyDict:
         """Read the new reports, and return `values`.
 
         Of a backlog over `limit` bytes, this reads the start and the end. So frequent metrics are

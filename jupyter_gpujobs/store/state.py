@@ -10,9 +10,9 @@ from .records import (
     RETRYABLE,
     UNFINISHED,
     WHOLE,
+    AnyDict,
     Device,
     JobState,
-    Record,
     Status,
     from_record,
 )
@@ -36,7 +36,7 @@ class SweepState:
         self.notices: dict[str, None] = {}  # the latest launch's, in order
         self.devices: dict[str, Device] = {}  # every one ever used, by key
         self.slots: dict[str, int] = {}  # the devices in use now, and how many jobs each takes
-        self.usage: dict[str, Record] = {}  # the cluster's last NVML figures
+        self.usage: dict[str, AnyDict] = {}  # the cluster's last NVML figures
         self.owner: events.Owner | None = None
         self.supervisor = 0  # its pid
         self.clients: list[list[int]] = []  # pid and start time of the kernels that keep it alive
@@ -53,7 +53,7 @@ class SweepState:
         self.paused = False
         self.detached = False
         self.waiting = ""  # why no job can start, unless it is only that our own fill the slots
-        self.behind: Record | None = None  # name and folder of the sweep that this one waits for
+        self.behind: AnyDict | None = None  # name and folder of the sweep that this one waits for
         self.version = 0  # grows with every record
         self._keeps_stopped = False  # a resume does not run again what was stopped early
         self._added: set[str] = set()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .following import size_of
-from .records import Record
+from .records import AnyDict
 
 TOTAL = 2 << 30  # bytes for a sweep, apart from numbers and from what `--save` names
 _DIGITS = 15
@@ -20,7 +20,7 @@ _DIGITS = 15
 class StoredVariable(NamedTuple):
     start: int  # of its line of JSON
     end: int
-    header: Record
+    header: AnyDict
 
 
 def first_line(end: int = 0) -> bytes:

@@ -20,7 +20,7 @@ from ..shipping import job_notices, shell
 from ..shipping.manifest import Manifest
 from ..shipping.values import results
 from ..store.layout import PayloadPaths, StoreError, atomic_write, explained_writes
-from ..store.records import Record, Status, resume_advice
+from ..store.records import AnyDict, Status, resume_advice
 from . import (
     assumptions,
     cards,
@@ -66,7 +66,7 @@ def run(manifest: Manifest, payload: PayloadPaths, notes: int) -> NoReturn:
     `notes` is a connection to the keeper. It works when the disk is full, which a file would not.
     """
 
-    def tell(note: Record) -> None:
+    def tell(note: AnyDict) -> None:
         system.send(notes, json.dumps(note).encode() + b"\n")
 
     try:
@@ -82,7 +82,7 @@ def run(manifest: Manifest, payload: PayloadPaths, notes: int) -> NoReturn:
     os._exit(0)
 
 
-def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> None:
+def _run_all(session: Session, notes: int, tell: Callable[[AnyDict], None]) -> None:
     process = Process(session.manifest) if session.attempt.reuse else None
     await_memory_sample, terminated = functools.partial(_await_memory_sample, notes, tell), False
     try:
@@ -101,7 +101,7 @@ def _run_all(session: Session, notes: int, tell: Callable[[Record], None]) -> No
         signal.raise_signal(signal.SIGTERM)
 
 
-def _next_session(session: Session, notes: int, tell: Callable[[Record], None]) -> Session | None:
+def _next_session(session: Session, notes: int, tell: Callable[[AnyDict], None]) -> Session | None:
     """Say that this job is over, and wait for the next. None if the keeper has none."""
     lifetime.flush_streams()
     if reporting.channel:
@@ -113,19 +113,19 @@ def _next_session(session: Session, notes: int, tell: Callable[[Record], None]) 
     return Session.ordered(session.manifest, session.payload, order) if order else None
 
 
-def _next_order(notes: int) -> Record | None:
+def _next_order(notes: int) -> AnyDict | None:
     line = bytearray()
     while not line.endswith(b"\n"):
         if not (data := system.receive(notes)[0]):
             return None
         line += data
-    order: Record | None = json.loads(
+    order: AnyDict | None = json.loads(
         line.lstrip(b".")
     )  # those were answers to `_await_memory_sample`
     return order
 
 
-def _await_memory_sample(notes: int, tell: Callable[[Record], None]) -> None:
+def _await_memory_sample(notes: int, tell: Callable[[AnyDict], None]) -> None:
     """Stay until the supervisor has read our cards, which it may not have done during a short job."""
     if system.cuda_is_initialised():
         peak = 0
@@ -144,7 +144,7 @@ def _notices() -> list[str]:
 
 def _run(
     session: Session,
-    tell: Callable[[Record], None],
+    tell: Callable[[AnyDict], None],
     await_memory_sample: Callable[[], None],
     process: Process | None,
 ) -> bool:
@@ -207,7 +207,7 @@ def _store(
     if (name := session.attempt.objective) and len(summary) == results.SUMMARY_ENTRIES:
         summary |= {k: v for k, v in results.summarise(result, most=None).items() if k == name}
     summary |= {k: secrets.masked(v) for k, v in summary.items() if type(v) is str}
-    header: Record = {"summary": summary, "nested": True, "duration": duration}
+    header: AnyDict = {"summary": summary, "nested": True, "duration": duration}
     header |= results.import_path()
     if final:
         header |= variables.header(final, session.attempt, result, duration)
@@ -231,7 +231,7 @@ def _is_pruning(error: BaseException) -> bool:
     return isinstance(error, reporting.Pruned) or type(error).__name__ == "TrialPruned"
 
 
-def _fail(error: BaseException, session: Session) -> Record:
+def _fail(error: BaseException, session: Session) -> AnyDict:
     if _is_pruning(error):
         return {"status": Status.PRUNED, "reason": str(error) or "The job raised TrialPruned."}
     if isinstance(error, CommandFailed):  # the keeper has its output
@@ -256,7 +256,7 @@ def _fail(error: BaseException, session: Session) -> Record:
     with contextlib.suppress(OSError), atomic_write(session.paths.error) as file:
         file.write(stored.getbuffer())
     reason = f"{failures.headline(error)} {f'({hint})' if hint else ''}".strip()
-    note: Record = {"reason": reason, "cause": failures.gpu_cause(error)}
+    note: AnyDict = {"reason": reason, "cause": failures.gpu_cause(error)}
     # It may only be that a script failed, and left no file to read.
     is_a_childs = isinstance(error, subprocess.CalledProcessError)
     note["see_log"] = is_a_childs or getattr(shell.current, "any_failed", False)

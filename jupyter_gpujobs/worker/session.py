@@ -23,7 +23,7 @@ from ..shipping.modules import finder, updates
 from ..shipping.modules.owners import OwnedUnpickler
 from ..shipping.values import buffers, config_values, results
 from ..store.layout import JobPaths, PayloadPaths
-from ..store.records import WHOLE, Attempt, Record
+from ..store.records import WHOLE, AnyDict, Attempt
 from . import (
     assumptions,
     axes,
@@ -76,7 +76,7 @@ class Session:
     paths: JobPaths
 
     @classmethod
-    def ordered(cls, manifest: Manifest, payload: PayloadPaths, order: Record) -> "Session":
+    def ordered(cls, manifest: Manifest, payload: PayloadPaths, order: AnyDict) -> "Session":
         """The attempt that a keeper's order describes."""
         return cls(manifest, payload, Attempt(**order["attempt"]), JobPaths(Path(order["folder"])))
 

@@ -18,7 +18,7 @@ from .. import secrets
 from ..shipping import job_notices
 from ..shipping.values import results
 from ..store import variables as stored
-from ..store.records import Attempt, Record
+from ..store.records import AnyDict, Attempt
 from ..wording import cut_middle, size_text
 
 _SECONDS_EACH = 10.0  # to measure one variable
@@ -70,9 +70,9 @@ def number(value: Any) -> float | None:
     return None
 
 
-def header(final: Final, attempt: Attempt, result: object, duration: float) -> Record:
+def header(final: Final, attempt: Attempt, result: object, duration: float) -> AnyDict:
     """The fields for the first line of the result."""
-    plain: Record = {}
+    plain: AnyDict = {}
     numbers, has_result = {}, not _is_a_leftover(result)
     for name, value in final.values.items():
         if value is None or (type(value) is str and results.scalar(value) == secrets.masked(value)):
@@ -107,7 +107,7 @@ def _is_figure(value: float, duration: float) -> bool:
 
 
 def store(
-    values: Mapping[str, Any], attempt: Attempt, path: Path, tell: Callable[[Record], None]
+    values: Mapping[str, Any], attempt: Attempt, path: Path, tell: Callable[[AnyDict], None]
 ) -> None:
     """Write those that `--save` names, and then the others that fit, the smallest first."""
     with contextlib.suppress(OSError), open(path, "wb", 0) as file, warnings.catch_warnings():

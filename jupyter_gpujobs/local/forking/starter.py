@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from ... import system
 from ...shipping.manifest import Manifest
 from ...store.layout import PayloadPaths
-from ...store.records import Record
+from ...store.records import AnyDict
 from ...system import forking
 from ...worker import entry
 from ..loop import Link, Loop
@@ -31,7 +31,7 @@ class Forker:
             self.close()
         self._next = self._next or self._fork()
 
-    def start(self, order: Record) -> JobProcess:
+    def start(self, order: AnyDict) -> JobProcess:
         self.prepare()
         process, self._next = self._next, None
         assert process

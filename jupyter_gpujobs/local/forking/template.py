@@ -21,7 +21,7 @@ from ... import system
 from ...shipping.manifest import Manifest
 from ...store.diagnostics import log_diagnostic
 from ...store.layout import PayloadPaths
-from ...store.records import Record
+from ...store.records import AnyDict
 from ...system import forking
 from ...worker import session
 from .. import keeper, preloading
@@ -38,7 +38,7 @@ def main() -> None:
     run(system.started_with()[0], dict(os.environ))
 
 
-def run(options: Record, environment: dict[str, str]) -> NoReturn:
+def run(options: AnyDict, environment: dict[str, str]) -> NoReturn:
     """Be the template that `options` describe. `environment` is the one that imports began with."""
     system.die_with_parent(options["parent"])
     payload = PayloadPaths(Path(options["payload"]))
@@ -51,7 +51,7 @@ def run(options: Record, environment: dict[str, str]) -> NoReturn:
 
 
 def _serve(
-    options: Record, environment: dict[str, str], manifest: Manifest, payload: PayloadPaths
+    options: AnyDict, environment: dict[str, str], manifest: Manifest, payload: PayloadPaths
 ) -> NoReturn:
     left_out = (UNSAFE, PER_CARD) if options["is_base"] else (UNSAFE,)
     refused = tuple(f"{name}." for name, why in options["refused"].items() if why in left_out)
@@ -68,13 +68,13 @@ def _serve(
     os._exit(0)
 
 
-def _start_again(options: Record, environment: dict[str, str]) -> NoReturn:
+def _start_again(options: AnyDict, environment: dict[str, str]) -> NoReturn:
     descriptors = [options["link"], *options["held"]]
     forking.start_again("local.forking.template", options, descriptors, environment)
 
 
 def _fork_templates(
-    options: Record, environment: dict[str, str], manifest: Manifest, payload: PayloadPaths
+    options: AnyDict, environment: dict[str, str], manifest: Manifest, payload: PayloadPaths
 ) -> None:
     link, base = Link(options["link"]), os.getpid()
 
@@ -107,7 +107,7 @@ def _fork_templates(
             os.waitpid(-1, 0)
 
 
-def _fork_keepers(options: Record, manifest: Manifest, payload: PayloadPaths) -> None:
+def _fork_keepers(options: AnyDict, manifest: Manifest, payload: PayloadPaths) -> None:
     link = options["link"]
 
     def become_keeper(descriptor: int) -> None:

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable
 
 from ... import system
-from ...store.records import Record
+from ...store.records import AnyDict
 from .. import keeper
 from ..loop import Link, Loop
 from ..protocols import JobProcess
@@ -20,9 +20,9 @@ def main() -> None:
 
 
 class _Spawner:
-    def __init__(self, link: Link, options: Record) -> None:
+    def __init__(self, link: Link, options: AnyDict) -> None:
         self._link = link
-        self._options: Record = options | {"parent": os.getpid()}
+        self._options: AnyDict = options | {"parent": os.getpid()}
         self._next: JobProcess | None = None
         self._is_ready = self._terminated = False
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
@@ -43,7 +43,7 @@ class _Spawner:
             self._options["preload"] = "ban" in news
             self._options["banned"] = [*self._options["banned"], news.get("ban")]
 
-    def start(self, order: Record) -> JobProcess:
+    def start(self, order: AnyDict) -> JobProcess:
         self.prepare()
         process, self._next, self._is_ready = self._spawn(), None, False
         Link(process.notes).send(order)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ... import secrets
 from ...configs import dotted
-from ...store.records import Record
+from ...store.records import AnyDict
 from ..definitions import loading
 from ..moved import Unpickler
 from .buffers import LimitedBuffer
@@ -62,14 +62,14 @@ def make(value: object, jobs: int) -> str | None:
     return None if found and found.occur_in(data) else base64.b64encode(data).decode()
 
 
-def with_drawn(value: Any, entry: Record) -> Any:
+def with_drawn(value: Any, entry: AnyDict) -> Any:
     """A copy that holds the values which a search has drawn for places inside it."""
     for key, drawn in entry.get("drawn", {}).items():
         value = dotted.replaced(value, key, drawn)
     return value
 
 
-def load(entry: Record) -> Any:
+def load(entry: AnyDict) -> Any:
     try:
         kept = base64.b64decode(entry["kept"] if "kept" in entry else entry["pickle"])
         with loading.directed(in_job=False):

@@ -22,7 +22,7 @@ from ...configs.describing import describe
 from ...configs.texts import PLAIN, ConfigTexts, drop_constant_fields, is_plain
 from ...secrets import masked
 from ...store.layout import PayloadPaths
-from ...store.records import WHOLE, Record
+from ...store.records import WHOLE, AnyDict
 from ..definitions import loading
 from ..fingerprint import Fingerprinter
 from ..modules.owners import Met, OwnedPickler, Owners
@@ -93,7 +93,7 @@ class _Pickled:
     stands_alone: bool  # it needs no other pickle, and holds no code
     needs_function: bool
     awaits: list[tuple[str, float, int]]
-    entry: Record | None = None  # once a job uses it
+    entry: AnyDict | None = None  # once a job uses it
 
 
 class _Earlier:
@@ -158,7 +158,7 @@ class ConfigPacker:
         self._canonical: dict[int, bytes] = {}
         self._overlaps: dict[tuple[_Pickled, _Pickled], bool] = {}
 
-    def pack(self, configs: Sequence[Record]) -> list[tuple[str, Record]]:
+    def pack(self, configs: Sequence[AnyDict]) -> list[tuple[str, AnyDict]]:
         jobs, texts = [], ConfigTexts(self._leaf_prints.config_value, len(configs))
         for index, config in enumerate(configs):
             stored, canonical, earlier = {}, {}, _Earlier(self._overlap)
@@ -230,8 +230,8 @@ class ConfigPacker:
             )
         return self._pickled[key]
 
-    def _entry(self, pickled: _Pickled, value: object, jobs: int) -> Record:
-        entry: Record = {"text": describe(value)}
+    def _entry(self, pickled: _Pickled, value: object, jobs: int) -> AnyDict:
+        entry: AnyDict = {"text": describe(value)}
         if pickled.extents or len(pickled.stream) > _INLINE:
             entry["extents"] = [
                 self.data.add(memoryview(pickled.stream)),
@@ -253,7 +253,7 @@ class ConfigPacker:
         return self._canonical[id(value)]
 
 
-def refers_to_function(stored: Record) -> bool:
+def refers_to_function(stored: AnyDict) -> bool:
     """Whether this config refers into the function as one launch pickled it."""
     return any(isinstance(entry, dict) and "payload" in entry for entry in stored.values())
 
@@ -262,13 +262,13 @@ class ConfigLoader:
     """Loads a job's config, inside `loading.loading`, as far as `function` has got."""
 
     def __init__(
-        self, stored: Record, payload: PayloadPaths, function: pickle.Unpickler | None
+        self, stored: AnyDict, payload: PayloadPaths, function: pickle.Unpickler | None
     ) -> None:
         self._stored, self._payload, self._function = stored, payload, function
         self._loaded: dict[str, tuple[Any, pickle.Unpickler]] = {}
         self._memos: dict[str | None, dict[int, object]] = {}
 
-    def load(self, names: Collection[str]) -> Record:
+    def load(self, names: Collection[str]) -> AnyDict:
         self._memos.clear()  # the function's has grown since
         for name in names:
             if isinstance(self._stored[name], dict):

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 from ...analysis.modules.places import VARIABLE, Place
 from ...analysis.snapshots import variables
 from ...configs import dotted
-from ...store.records import Record
+from ...store.records import AnyDict
 from .. import libraries
 from ..definitions import loading
 from ..manifest import PYTHON
@@ -142,9 +142,9 @@ def scalar(value: Any) -> Any:
     return float(value) if isinstance(value, numbers.Real) else None
 
 
-def summarise(result: Any, most: int | None = SUMMARY_ENTRIES) -> Record:
+def summarise(result: Any, most: int | None = SUMMARY_ENTRIES) -> AnyDict:
     """The result's scalars, the outermost first. Nested ones have dotted names."""
-    summary: Record = {}
+    summary: AnyDict = {}
     for name, value in _entries(result):
         if len(summary) == most:
             break
@@ -178,7 +178,7 @@ def _fields(value: Any) -> dict[Any, Any] | None:
         return None
 
 
-def write(file: BinaryIO, header: Record, value: object) -> None:
+def write(file: BinaryIO, header: AnyDict, value: object) -> None:
     file.write(json.dumps({**header, "python": PYTHON}).encode() + b"\n")
     _dump(_ResultPickler(file), "result", value, "The job's result", "Return plain data, or save")
 
@@ -189,7 +189,7 @@ def measure(file: Any, name: str, value: object) -> int:
     return int(file.tell()) + pickler.bulk
 
 
-def import_path() -> Record:
+def import_path() -> AnyDict:
     """For a header: the folders that the job has added to `sys.path`, which loading may need."""
     added = [os.path.abspath(each) for each in sys.path if each not in first_path]
     return {"path": added} if added else {}
