@@ -52,7 +52,8 @@ class SupervisorConnection:
         """Send the records. Returns False if the supervisor ended before it took them."""
         message = {"protocol": PROTOCOL, "events": [each.to_record() for each in records]}
         data = f"{journal.encode(message)}\n".encode()
-        timeout, answer = _ANSWER_TIMEOUT + len(data) / 1e6, b""
+        # One that has not yet recorded its pid is still starting, which is slow on a busy machine.
+        timeout, answer = (_ANSWER_TIMEOUT if self._pid else _TIMEOUT) + len(data) / 1e6, b""
         try:
             system.send(self._link, data, timeout)
             while not answer.endswith(b"\n"):
