@@ -42,16 +42,18 @@ def test_each_job_has_its_own_and_the_folder_gets_the_last(shared, here):
             with open("all.log", "a") as file: file.write(f"{n}\\n")
             pathlib.Path(f"model-{n}.txt").write_text("mine")
             meet(n)
+            until(lambda: n != 2 or os.path.exists("others-ended"))
             return before, open("best.pt").read(), glob.glob("*.pt"), os.path.exists("model-1.txt")
         sweep = launch(work, grid(n=[1, 2, 3]))
+        sweep[0].result(), sweep[2].result()
+        open("others-ended", "w").close()
     """)
     assert shared.value("sweep.results()") == [("trial", n, ["best.pt"], True) for n in "123"]
     assert shared.value("kept(sweep, 'best.pt'), kept(sweep, '*.txt')") == (
         [["1"], ["2"], ["3"]],
         [[]] * 3,
     )
-    last = shared.value("max(sweep, key=lambda job: job._state.end_time()).config['n']")
-    assert (here / "best.pt").read_text() in {str(last), "3"}
+    assert (here / "best.pt").read_text() == "2"
     assert sorted((here / "all.log").read_text().split()) == ["1", "2", "3"]
     [notice] = shared.value("sweep.notices")
     assert "its own best.pt" in notice and "one at a time" not in notice
