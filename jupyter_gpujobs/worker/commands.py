@@ -12,6 +12,7 @@ from .. import system
 from ..secrets import masked
 from ..shipping import job_notices, shell
 from ..shipping.definitions.loading import main_namespace
+from ..shipping.modules.scripts import shell_scripts
 from ..store import jobfiles
 from ..wording import cut_middle
 from . import arguments, lifetime, reporting, stack
@@ -33,7 +34,7 @@ class Commands(shell.JobShell):
     def run(self, command: str, **streams: Any) -> "subprocess.CompletedProcess[bytes]":
         self.settle()
         line = arguments.expand(command, system.with_argument)
-        for path in re.findall(r"[^\s'\";&|]+\.sh\b", line):
+        for path in shell_scripts(line):
             if self._scripts.is_edited(path):  # a shell reads its script as it goes
                 raise RuntimeError(
                     f"{path} has changed since the launch, or is missing here. Launch again."

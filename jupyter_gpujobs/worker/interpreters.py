@@ -33,6 +33,7 @@ class _Job:
     attempt: dict[str, Any] | None  # None if it is in a file instead
     directory: str
     pid: int
+    started: float
     prune_signal: int
     recorded: bool
 
@@ -56,8 +57,9 @@ def announce(
         told = None
         with explained_writes(paths.folder):
             paths.attempt.write_text(text)
-    where = (str(payload.folder), str(paths.folder), told, os.getcwd(), channel.pid)
-    os.environ[_JOB] = json.dumps(vars(_Job(*where, channel.prune_signal, bool(channel.paths))))
+    where = (str(payload.folder), str(paths.folder), told, os.getcwd())
+    job = _Job(*where, channel.pid, channel.started, channel.prune_signal, bool(channel.paths))
+    os.environ[_JOB] = json.dumps(vars(job))
     os.environ["PYTHONPATH"] = os.pathsep.join(
         filter(None, [STARTUP_FOLDER, os.getenv("PYTHONPATH")])
     )
@@ -76,10 +78,8 @@ def join_job() -> reporting.Channel:
         attempt = from_record(Attempt, job.attempt or json.loads(paths.attempt.read_bytes()))
         channel = reporting.Channel(attempt, paths, job.prune_signal, job.recorded)
         reporting.channel, channel.directory = channel, job.directory
-        channel.pid, channel.fill_config = (
-            job.pid,
-            functools.partial(_fill_config, channel, attempt),
-        )
+        channel.pid, channel.started = job.pid, job.started
+        channel.fill_config = functools.partial(_fill_config, channel, attempt)
         channel.continue_steps()
         atexit.register(_pass_notices_on, channel)
     return reporting.channel

@@ -53,7 +53,7 @@ class Channel:
         job, paths = CurrentJob.of(attempt, folder), folder if is_recorded else None
         self.attempt, self.directory = attempt, ""  # in which the job began
         self.fill_config: Callable[[], None] | None = None  # where that is put off until needed
-        self.job, self.paths, self.pid = job, paths, os.getpid()
+        self.job, self.paths, self.pid, self.started = job, paths, os.getpid(), time.time()
         self.prune_signal = prune_signal  # 0 outside a study
         self.prune_request = str(paths.prune_request) if paths and prune_signal else None
         self.step: float = -1

@@ -78,15 +78,24 @@ def test_a_script_and_its_imports_are_frozen_and_fingerprinted(shared, scripts, 
 @pytest.mark.parametrize(
     ("line", "edited"),
     [
-        ("!{sys.executable} {name}", "part"),
-        ("%run {name}", "other"),
-        ("__import__('importlib').machinery.SourceFileLoader('c', name).load_module()", "other"),
+        ("!{sys.executable} {name}", "part.py"),
+        ("%run {name}", "other.py"),
+        ("__import__('importlib').machinery.SourceFileLoader('c', name).load_module()", "other.py"),
+        ("exec(open(name).read())", "other.py"),
+        ("exec(open('other.py').read())", "other.py"),
+        (
+            "import twice; exec(compile(open(twice.__file__).read(), 'twice.py', 'exec'))",
+            "twice.py",
+        ),
+        ("script = name[:-2] + 'sh'\n        !sh {script}", "other.sh"),
     ],
 )
 @pytest.mark.slow
 def test_code_with_a_computed_name_is_compared(shared, shared_workspace, line, edited):
     shared_workspace.write("other.py", "import sys; sys.path.insert(0, '.'); import part")
     shared_workspace.write("part.py", "print(1)")
+    shared_workspace.write("other.sh", "echo 1")
+    shared_workspace.write("twice.py", "if __name__ == '__main__': print(1)")
     cell = f"""
         %%gpu_sweep n=[0, 1] --name computed
         name = "yp.rehto"[::-1]
@@ -96,11 +105,47 @@ def test_code_with_a_computed_name_is_compared(shared, shared_workspace, line, e
     """
     shared.run(cell)
     until(lambda: shared.value("statuses(sweep)")[0] == "done")
-    shared_workspace.write(f"{edited}.py", "print(22)")
+    shared_workspace.write(edited, "print(22)")
     shared_workspace.write("go")
     assert shared.value("statuses(sweep.wait()), sweep[0].log") == (["done", "failed"], "1\n")
-    assert f"{edited}.py has changed since" in shared.value("sweep[1].log + sweep[1].reason")
-    assert f"the file {edited}.py" in shared.fails(cell)
+    assert f"{edited} has changed since" in shared.value("sweep[1].log + sweep[1].reason")
+    assert f"the file {edited}" in shared.fails(cell)
+
+
+@pytest.mark.posix
+def test_a_script_that_its_command_writes_is_no_input(shared, shared_workspace):
+    shared_workspace.write("made0.sh", "echo old")
+    cell = """
+        %%gpu_sweep n=[0, 1] --name made
+        script = "made" + str(n) + "." + "sh"[:n + 2]
+        !echo echo {n} > {script} && sh {script}
+    """
+    for _ in range(2):
+        shared.run(cell)
+        assert shared.value("[(job.log, job.attempts) for job in sweep.wait()]") == [
+            ("0\n", 1),
+            ("1\n", 1),
+        ]
+
+
+@pytest.mark.slow
+def test_code_that_is_edited_twice_is_not_mixed(shared, shared_workspace):
+    shared_workspace.write("late.py", "print(0)")
+    shared.run("""
+        def work(n):
+            gate(f"go{n}")
+            if n:
+                exec(open("late.py").read())
+            open("late.py").close()
+        sweep = launch(work, grid(n=[0, 1, 2]), gpu_ids=[0])
+    """)
+    shared_workspace.write("late.py", "print(1)")
+    shared_workspace.write("go0")
+    shared_workspace.write("go1")
+    assert shared.value("sweep[1].result(), sweep[1].log") == (None, "1\n")
+    shared_workspace.write("late.py", "print(22)")
+    shared_workspace.write("go2")
+    assert shared.value("statuses(sweep.wait())") == ["done", "done", "failed"]
 
 
 @pytest.mark.slow

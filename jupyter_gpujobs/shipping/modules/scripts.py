@@ -16,7 +16,7 @@ from . import freezing
 
 RUNS_COMMANDS = {"get_ipython", "subprocess", "system", "popen", "Popen", "run_path"}
 _PATH = r"""[^\s'"=;&|()<>]+"""
-_SCRIPT = re.compile(rf"{_PATH}\.(?:py|sh)\b")
+_SCRIPT = re.compile(rf"(?<!{_PATH[:-1]}){_PATH}\.(?:py|sh)\b")
 _BARE_NAME = r"(?:-i\s+)?([\w/-]+)(?:\s|$)"
 _FIELD = re.compile(r"\$?\{[^{}]*\}|\$\w+")
 _WRITES = re.compile(r">\s*\S+|\b(?:sed\s+-i|cp|mv|tee|wget|curl)\b[^;&|\n]*")
@@ -56,9 +56,20 @@ def find(code: Collection[CodeInfo], values: Iterable[object]) -> Scripts:
                 else:
                     _follow_script(scripts, path, source)
     # What a command itself writes is not as it was at launch.
-    for path in _SCRIPT.findall(" ".join(_WRITES.findall("\n".join(texts)))):
+    for path in _written("\n".join(texts)):
         scripts.files.pop(os.path.realpath(path), None)
     return scripts
+
+
+def shell_scripts(command: str) -> set[str]:
+    """The `.sh` files that a command names, other than those that it writes."""
+    if ".sh" not in command:
+        return set()
+    return {each for each in _SCRIPT.findall(command) if each.endswith(".sh")} - _written(command)
+
+
+def _written(commands: str) -> set[str]:
+    return set(_SCRIPT.findall(" ".join(_WRITES.findall(commands))))
 
 
 def _paths(text: str, folders: list[str]) -> Iterator[str]:

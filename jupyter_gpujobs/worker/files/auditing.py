@@ -11,6 +11,7 @@ from typing import Any
 
 from ...analysis.modules.origins import is_installed_path
 from ...shipping.modules.finder import FINDER
+from ...shipping.modules.scripts import shell_scripts
 from ...shipping.values.rebuilding import mapped
 from .routing import absolute, job, mode_of
 from .usage import FileUsage, unwatched
@@ -45,6 +46,10 @@ def _ran(usage: FileUsage, event: str, code: CodeType) -> None:
     path = code.co_filename
     if path.endswith(".py") and not is_installed_path(path) and not FINDER.is_frozen(path):
         usage.ran(absolute(path))
+
+
+def _compiled(usage: FileUsage, event: str, source: object, filename: object) -> None:
+    usage.compiled(source)
 
 
 def _wrote(usage: FileUsage, path: str, replaces: bool) -> None:
@@ -105,6 +110,8 @@ def _starting(usage: FileUsage, event: str, *arguments: Any) -> None:
     words = [
         *map(os.fsdecode, [command] if isinstance(command, str | bytes | os.PathLike) else command)
     ]
+    for path in shell_scripts(" ".join(words)):
+        usage.ran(absolute(path))
     if job.files:
         is_for_a_shell = words[1:2] == ["-c"] and words[0].endswith("sh")
         job.files.check_command(
@@ -115,6 +122,7 @@ def _starting(usage: FileUsage, event: str, *arguments: Any) -> None:
 _AUDITED: dict[str, Callable[..., None]] = {
     "open": _opened,
     "exec": _ran,
+    "compile": _compiled,
     "os.rename": _renamed,
     "os.remove": _removed,
     "os.mkdir": _made_folder,

@@ -17,6 +17,7 @@ from ..reporting import Channel
 
 _FEW, _SMALL = 50, 1 << 20  # files and bytes that are cheaper to digest again than to look up
 _CODE = (".py", ".pyc", ".pyi", ".so", ".pyd", ".sh")  # which a fingerprint covers, or `ran`
+_FILE_CLOCK_LAG = 0.02  # seconds by which a file's time may be before its writing
 
 
 class _Unwatched(threading.local):
@@ -40,11 +41,12 @@ class FileUsage:
         self, channel: Channel, paths: JobPaths, version: int, rules: PathRules, manifest: Path
     ) -> None:
         self._rules, self._manifest, self._editable = rules, manifest, dict[str, object]()
-        self._channel, self._sweep, self._started = channel, paths.sweep, time.time()
+        self._channel, self._sweep, self._started = channel, paths.sweep, channel.started
         self._store = str(self._sweep.folder.parent)
         self._log = Follower(self._sweep.inputs(version))
         self._logged = defaultdict[str, dict[tuple[int, int], str]](dict)
         self._read, self._written, self._ran = set[str](), set[str](), set[str]()
+        self._sources = defaultdict[bytes, set[str]](set)  # the Python files read, by their text
 
     def is_data(self, path: str) -> bool:
         """Whether it is the user's, and not a library's or ours. Another job's folder is the user's."""
@@ -58,6 +60,9 @@ class FileUsage:
         return path in self._read
 
     def read(self, path: str) -> None:
+        if path.endswith(".py") and self.is_data(path) and os.path.isfile(path):
+            with contextlib.suppress(OSError):
+                self._sources[Path(path).read_bytes().replace(b"\r", b"")].add(path)
         if (
             path in self._read
             or path in self._written
@@ -72,21 +77,29 @@ class FileUsage:
             if stat.S_ISREG(found.st_mode) and not self._started < found.st_mtime <= time.time():
                 self._record(path, found, len(self._read) > _FEW or found.st_size > _SMALL)
 
+    def compiled(self, source: object) -> None:
+        """Note a file whose text is about to run. One that is only copied or shown is no input."""
+        if self._sources and type(source) is bytes and source:
+            for path in self._sources.get(source.replace(b"\r", b""), ()):
+                self.ran(path)
+
     def ran(self, path: str) -> None:
         """Note code that was not frozen, as a script with a computed name. Refuse an edit to it."""
-        if path in self._ran or not self.is_data(path) or not os.path.isfile(path):
+        is_known = path in self._ran or path in self._written
+        if is_known or not self.is_data(path) or not os.path.isfile(path):
             return
-        found, launched = os.stat(path), self._manifest.stat().st_mtime_ns
-        if found.st_mtime_ns <= launched:  # a newer one may be the work of a job
-            with contextlib.suppress(OSError):
-                self._record(path, found, len(self._ran) > _FEW)
-        else:
+        found = os.stat(path)
+        is_new = found.st_mtime_ns > self._manifest.stat().st_mtime_ns
+        if is_new:
             name, *_, digest = inputs.file_line(self._sweep, path)[1:]
-            for (_, changed), was in self._logged_states(name).items():
-                if changed <= launched and was != digest:
-                    raise RuntimeError(
-                        f"{name} has changed since other jobs of this sweep ran it. Launch again."
-                    )
+            if set(self._logged_states(name).values()) - {digest}:
+                raise RuntimeError(
+                    f"{name} has changed since other jobs of this sweep ran it. Launch again."
+                )
+        may_be_its_work = is_new and found.st_mtime > self._started - _FILE_CLOCK_LAG
+        if not may_be_its_work:
+            with contextlib.suppress(OSError):
+                self._record(path, found, is_new or len(self._ran) > _FEW)
         self._ran.add(path)
 
     def _record(self, path: str, found: os.stat_result, look_up: bool) -> None:
