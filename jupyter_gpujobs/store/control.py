@@ -76,9 +76,13 @@ class SupervisorTimeout(StoreError):
 
 
 def _timeout_error(pid: int) -> SupervisorTimeout:
-    return SupervisorTimeout(
-        "The sweep's supervisor does not answer, so nothing was changed. "
+    advice = (
         f"{system.how_to_continue(pid)}; killing it interrupts the sweep, which can be resumed."
+        if pid
+        else "It is still starting. Try again in a moment."
+    )
+    return SupervisorTimeout(
+        f"The sweep's supervisor does not answer, so nothing was changed. {advice}"
     )
 
 

@@ -38,7 +38,7 @@ class SweepState:
         self.slots: dict[str, int] = {}  # the devices in use now, and how many jobs each takes
         self.usage: dict[str, AnyDict] = {}  # the cluster's last NVML figures
         self.owner: events.Owner | None = None
-        self.supervisor = 0  # its pid
+        self.supervisor = 0  # its pid, once it has started
         self.clients: list[list[int]] = []  # pid and start time of the kernels that keep it alive
         self.kernels: dict[int, dict[str, int | None]] = {}  # by pid, what each holds on the cards
         self.aside: dict[str, str] = {}  # the cards that are set aside, and why
@@ -129,7 +129,7 @@ class SweepState:
                 self.usage = event.usage
             case events.Owner():
                 self.owner, self.clients, self.waiting, self.behind = event, [], "", None
-                self.paused, self.kernels, self.aside = False, {}, {}
+                self.paused, self.kernels, self.aside, self.supervisor = False, {}, {}, 0
                 self.idle += max(0, self.last_event - before)
             case events.Client():
                 self.clients += [] if event.process in self.clients else [event.process]
