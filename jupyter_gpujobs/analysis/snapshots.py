@@ -133,7 +133,9 @@ def without_collecting(are_kept: bool = False) -> Iterator[None]:
 
     If they `are_kept`, they go straight to the oldest generation, unless the user has frozen any.
     """
-    was_collecting = gc.isenabled()
+    if not gc.isenabled():  # the young objects are then someone else's, and may be garbage
+        yield
+        return
     gc.disable()
     try:
         yield
@@ -141,8 +143,7 @@ def without_collecting(are_kept: bool = False) -> Iterator[None]:
         if are_kept and gc.get_count()[0] > _MANY > gc.get_freeze_count():
             gc.freeze()
             gc.unfreeze()
-        if was_collecting:
-            gc.enable()
+        gc.enable()
 
 
 def name_of(package: str) -> str:

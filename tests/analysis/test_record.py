@@ -92,6 +92,21 @@ def test_a_snapshot_keeps_nothing_alive():
     assert snapshot.bulks and not alive()
 
 
+def test_garbage_is_not_hidden_from_the_collector_among_our_own_objects(kernel):
+    kernel.run("""
+        import gc, weakref
+        class Cycle: pass
+        gc.disable()  # as during a launch, whose own garbage sets off the next collection
+        cycle = Cycle()
+        cycle.itself, alive = cycle, weakref.ref(cycle)
+        many = [[] for _ in range(20_000)]
+        del cycle
+        import colorsys
+        gc.collect(generation=1)
+    """)
+    assert kernel.value("alive() is None")
+
+
 @pytest.mark.parametrize("draw", [random.random, lambda: random.gauss(0, 1), numpy.random.normal])
 def test_a_glance_sees_every_draw(draw):
     for _ in range(3):  # every other normal number comes from a spare, and not from the state
