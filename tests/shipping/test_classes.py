@@ -16,7 +16,30 @@ class Record:
     def __init_subclass__(cls):
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
         seen[cls] = [(field.name, dict(field.metadata)) for field in fields]
+class Measured(type):
+    def __init__(cls, name, bases, body):
+        seen[cls] = body["size"]() if "size" in body else 0
 ---
+"""
+REGISTRY = """
+# zoo.py
+import typing
+by_key, names = {}, []
+class Model(typing.Generic[typing.AnyStr]):
+    def __init_subclass__(cls, key=None):
+        by_key[key or cls.__name__] = cls
+        names.append(cls.__name__)
+class Scaled(type):
+    def __new__(meta, name, bases, body, scale):
+        names.append(name * scale)
+        return super().__new__(meta, name, bases, body)
+---
+import multiprocessing, zoo
+class Small(zoo.Model[str], key="s"): pass
+class Large(Small): pass
+class Odd(metaclass=zoo.Scaled, scale=2): pass
+def listed():
+    return list(zoo.by_key), [*zoo.names], zoo.by_key["s"] is Small, Odd.__name__
 """
 CASES = {
     "a module's metaclass": (
@@ -78,6 +101,36 @@ def work():
 def test_a_job_gives_what_the_cell_gives(notebook, shared_workspace, case):
     text, expected = CASES[case]
     compare(notebook, shared_workspace, FRAMEWORK + text, [expected])
+
+
+def test_a_local_modules_hooks_count_each_class_once(kernel, workspace):
+    work = """
+def work():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        found = [listed(), pool.apply(listed)]
+    class Late(Odd, scale=1): pass
+    return *found, zoo.names[-1]
+"""
+    for runs in (1, 2):  # a class's earlier version may travel too
+        play(kernel, workspace, (REGISTRY if runs == 1 else REGISTRY.partition("---\n")[2]) + work)
+        expected = (["s", "Large"], ["Small", "Large", "OddOdd"] * runs, True, "Odd")
+        assert kernel.value("listed()") == expected
+        assert kernel.value("launch(work, [{}]).results()") == [(expected, expected, "Late")]
+
+
+def test_a_librarys_hooks_see_the_fields_or_the_job_fails(workspace):
+    workspace.write("../site-packages/framework.py", FRAMEWORK.removesuffix("---\n"))
+    kernel = workspace.kernel(
+        PYTHONPATH=f"{workspace.root}/site-packages:{workspace.env['PYTHONPATH']}"
+    )
+    for case in list(CASES)[:2]:
+        compare(kernel, workspace, CASES[case][0], [CASES[case][1]])
+    cell = "class Sized(metaclass=framework.Measured):\n    def size(): return len(os.sep)"
+    kernel.run(cell)
+    launched = "launch(lambda: framework.seen[Sized], [{}]).wait()"
+    assert "cannot build the class Sized" in kernel.value(f"{launched}[0].reason")
+    kernel.run(f"%%gpu_setup\n{cell}")
+    assert kernel.value(f"{launched}.results()") == [1]
 
 
 def test_classes_come_back_whole(notebook, shared_workspace):

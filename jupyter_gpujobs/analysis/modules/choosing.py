@@ -41,6 +41,14 @@ class Statements:
         """The statement that counts, and has the same text."""
         return self._by_text.get(ast.dump(self.nodes[actor]))
 
+    def changed_by_classes(self) -> dict[str, set[str]]:
+        """By the name of each class statement, the packages that it was seen to change."""
+        return {
+            node.name: actor.changed
+            for actor, node in self.nodes.items()
+            if isinstance(node, ast.ClassDef) and actor.changed
+        }
+
     def idle(self) -> Iterator[Actor]:
         """Those that changed nothing in what they aim at, unless an earlier run had done their work."""
         idle = [each for each in self.positions if each.aims and not each.changed & each.aims]

@@ -19,13 +19,13 @@ _PLAIN = (type(None), bool, int, float, str, bytes)
 MakeCall = Callable[..., object]
 
 
-def has_foreign_hooks(cls: type) -> bool:
-    """Whether creating the class runs code of a library's, or of a local module's."""
+def hooking_packages(cls: type) -> set[str]:
+    """The libraries and local packages whose code runs when the class is created."""
     if "__pydantic_fields__" in vars(cls):  # all that its metaclass makes is among its attributes
-        return False
+        return set()
     hooked = [base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base)]
-    packages = {each.__module__.partition(".")[0] for each in (*hooked, *type(cls).__mro__)}
-    return bool(packages - {"__main__", *sys.stdlib_module_names})
+    packages = set(map(loading.package_of, (*hooked, *type(cls).__mro__)))
+    return packages - {"__main__", *sys.stdlib_module_names}
 
 
 def body_of(cls: type, call: MakeCall, plain_only: bool) -> dict[str, Any]:

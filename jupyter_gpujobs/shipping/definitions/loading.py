@@ -4,23 +4,27 @@ import contextlib
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
-from .. import job_notices
-
 Setter = Callable[[Any, Any], object]
 
+_HOOK, _METACLASS_HOOKS = "__init_subclass__", {"__prepare__", "__new__", "__init__"}
 known_classes: "weakref.WeakValueDictionary[str, type]" = weakref.WeakValueDictionary()
 class_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary()
 notebook_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # those that came from the kernel
+without_hooks: "weakref.WeakSet[type]" = weakref.WeakSet()  # rebuilt without their modules' hooks
 used_classes: set[type] = set()  # an earlier job in this process may have changed their attributes
 _rebuilt_classes: "weakref.WeakSet[type]" = (
     weakref.WeakSet()
 )  # for classes that the kernel did not have
+
+
+class IncompleteClassError(RuntimeError):
+    """A library's hook would have been shown a class without its fields."""
 
 
 @dataclass
@@ -98,8 +102,13 @@ def fill_function(function: FunctionType, state: tuple[Setter, Any, str | None, 
         main.setdefault(name, function)
 
 
-def make_class(token: str, name: str | None, make: Callable[..., type], arguments: Any) -> type:
-    """Find or create a class. `name` is set if the notebook defines it, and finds it after a restart."""
+def make_class(
+    token: str, name: str | None, make: Callable[..., type], arguments: Any, *done: str
+) -> type:
+    """Find or create a class. `name` is set if the notebook defines it, and finds it after a restart.
+
+    `done` are the local packages which get what their hooks did for it as updates.
+    """
     load, main = _current(), main_namespace()
     cls = known_classes.get(token)
     if (cls is None or cls in _rebuilt_classes) and name and not load.in_job:
@@ -107,7 +116,8 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
         if isinstance(namesake, type) and namesake.__module__ == "__main__":
             cls = namesake
     if cls is None:
-        cls = known_classes[token] = _make_empty_class(make, arguments)
+        cls = known_classes[token] = _make_empty_class(make, arguments, {"__main__", *done})
+        without_hooks.update([cls] if done else [])
         class_tokens[cls] = token
         load.unfilled.add(id(cls))
         _rebuilt_classes.add(cls)
@@ -121,60 +131,68 @@ def make_class(token: str, name: str | None, make: Callable[..., type], argument
     return cls
 
 
-def _make_empty_class(make: Callable[..., type], arguments: Any) -> type:
-    """Create a class without its attributes, running only the hooks of bases that modules define.
+def _make_empty_class(make: Callable[..., type], arguments: Any, done: Collection[str]) -> type:
+    """Create a class without its attributes, and without the hooks of the `done` packages.
 
-    What the notebook's own hooks did travels anyway. A module's may keep a registry, so they run
-    if they can.
+    What those did travels anyway, and must not be done twice. A library's may keep a registry that
+    does not travel, so they run if they can.
     """
-    bases = [base for each in arguments if type(each) is tuple for base in each]
+    bases = [
+        base for each in arguments if type(each) is tuple for base in types.resolve_bases(each)
+    ]
     ancestors = {cls for base in bases for cls in getattr(base, "__mro__", ())}
-    hooked = [c for c in ancestors if isinstance(vars(c).get("__init_subclass__"), classmethod)]
+    metas = {*map(type, ancestors), *(each for each in arguments if isinstance(each, type))}
+    on_bases = [(cls, _HOOK) for cls in ancestors if isinstance(vars(cls).get(_HOOK), classmethod)]
+    on_metas = [
+        (cls, name)
+        for cls in {cls for meta in metas if issubclass(meta, type) for cls in meta.__mro__}
+        for name in vars(cls).keys() & _METACLASS_HOOKS
+    ]
+    skipped = {each for each in on_bases + on_metas if package_of(each[0]) in done}
     try:
-        with _without_hooks([cls for cls in hooked if cls.__module__ == "__main__"]):
+        with _without(skipped):
             return make(*arguments)
+    except IncompleteClassError:
+        raise
     except Exception:
-        with _without_hooks(hooked):
+        with _without(skipped.union(on_bases)):
             return make(*arguments)
+
+
+def package_of(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
 
 
 @contextlib.contextmanager
-def _without_hooks(classes: list[type]) -> Iterator[None]:
-    hooks = {cls: vars(cls)["__init_subclass__"] for cls in classes}
-    for cls in hooks:
-        type.__delattr__(cls, "__init_subclass__")
+def _without(methods: Collection[tuple[type, str]]) -> Iterator[None]:
+    removed = [(cls, name, vars(cls)[name]) for cls, name in methods]
+    for cls, name in methods:
+        type.__delattr__(cls, name)
     try:
         yield
     finally:
-        for cls, hook in hooks.items():
-            type.__setattr__(cls, "__init_subclass__", hook)
+        for cls, name, method in removed:
+            type.__setattr__(cls, name, method)
 
 
 def new_class(
     meta: Any, name: str, bases: Any, least: dict[str, Any], body: dict[str, Any]
 ) -> type:
-    """Create a class from a body like the one that was written, or failing that from the `least`."""
-    try:
-        return _run_metaclass(meta, name, bases, body | least)
-    except Exception as error:
-        cls = _run_metaclass(meta, name, bases, least)
-        job_notices.found[
-            f"The class {name} could not be built from its fields ({type(error).__name__}: {error}), "
-            "so its base classes may not know of them. Put %%gpu_setup at the top of its cell."
-        ] = None
-        return cls
+    """Create a class from a body like the written one. To read a result, the `least` will do."""
 
-
-def _run_metaclass(meta: Any, name: str, bases: Any, body: dict[str, Any]) -> type:
-    """Run only what modules define of a metaclass. What the notebook's own part did travels anyway."""
-    base = next(each for each in meta.__mro__ if each.__module__ != "__main__")
-    if base is meta:
+    def create(body: dict[str, Any]) -> type:
         return types.new_class(name, bases, {"metaclass": meta}, lambda names: names.update(body))
-    resolved = types.resolve_bases(bases)
-    body = body | ({} if resolved is bases else {"__orig_bases__": bases})
-    cls: type = base.__new__(meta, name, resolved, body)
-    base.__init__(cls, name, resolved, body)
-    return cls
+
+    try:
+        return create(body | least)
+    except Exception as error:
+        cls = create(least)
+        if is_in_job():
+            raise IncompleteClassError(
+                f"A job cannot build the class {name} from its fields ({type(error).__name__}: "
+                f"{error}), so its bases would not know them. Put %%gpu_setup at the top of its cell."
+            ) from error
+        return cls
 
 
 def outline(code: types.CodeType, defaults: int) -> FunctionType:

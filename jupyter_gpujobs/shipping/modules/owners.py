@@ -17,7 +17,7 @@ from types import (
 from typing import Any
 
 from ... import secrets
-from ...analysis.modules.origins import is_standard
+from ...analysis.modules.origins import is_standard, is_users
 from ...analysis.modules.places import ATTRIBUTE, Place, look
 from ...analysis.snapshots import ATOMS, by_class
 from ..definitions.loading import main_namespace
@@ -63,6 +63,7 @@ class Owners:
         self.rewritten: set[int] = set()  # the arrays and the like that have changed in place
         # Whether a job's own import, with the updates, gives the object there its right contents.
         self.is_settled: Callable[[Place], bool] = lambda place: False
+        self.changed_by_classes: dict[str, set[str]] = {}  # packages, by the notebook's class
         self.views: dict[int, tuple[Any, ...]] = {}
         self.namespaces: dict[int, object] = {}  # by the id of their `__dict__`
         self.scopes: set[int] = set()  # of the dicts that are functions' globals too
@@ -146,6 +147,11 @@ class OwnedPickler(CodePickler):
             return None
         # In a list, so that it cannot be mistaken for another kind of id once it is unpickled.
         return [call] if (call := self._reference(obj)) else None
+
+    def _sends_updates_for(self, cls: type) -> bool:
+        changed = self._owners.changed_by_classes.get(cls.__qualname__, ())
+        is_seen = cls.__module__ == "__main__" and any(map(is_users, changed))
+        return is_seen or super()._sends_updates_for(cls)
 
     def _reference(self, obj: Any) -> Call | None:
         key, owners = id(obj), self._owners

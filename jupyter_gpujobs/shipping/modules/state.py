@@ -61,6 +61,7 @@ class ModuleState:
         replaced = [c.place for c in changes if c.action == history.PUT and not c.imported]
         owners = Owners(ModuleIndex(self._watch.contents, set(map(str, replaced))), replaced)
         owners.rewritten = {id(c.value) for c in self._changes if c.action == history.REWRITE}
+        owners.changed_by_classes = self._prelude.notebook.changed_by_classes()
         local = (each for each in changes if self._is_local(each.place))
         holding = {str(each) for c in local for each in (*c.place.holders(), c.place)}
 

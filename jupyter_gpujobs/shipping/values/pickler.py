@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from ...analysis.modules.origins import is_users
 from ...analysis.reading import annotations
 from ...analysis.reading.bytecode import global_names
 from .. import libraries
@@ -168,7 +169,9 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if annotations.ARE_LAZY:
             state[0].pop("__classdictcell__", None)  # only for computing them
             state[0]["__annotations__"] = annotations.of(cls)
-        members = {}
+        members, hooking = {}, class_bodies.hooking_packages(cls)
+        # A local hook may choose the options of a library's, so they run together or not at all.
+        is_done = self._sends_updates_for(cls) and all(map(is_users, hooking))
         if issubclass(cls, enum.Enum):  # what an enum's own __init__ stored
             for member in cls:
                 members[member.name] = {k: v for k, v in vars(member).items() if k[-1] != "_"}
@@ -176,23 +179,27 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             arguments = (*arguments[:3], values, *arguments[4:])  # with aliases and combined flags
             state = ({k: v for k, v in state[0].items() if k not in values}, *state[1:])
         else:
-            make, arguments = self._creation(cls, make, arguments)
+            make, arguments = self._creation(cls, make, arguments, bool(hooking) and not is_done)
         state = (setter, state, members, *libraries.registrations_of(cls))
-        creation = (token, name, make, arguments)
+        creation = (token, name, make, arguments, *(sorted(hooking) if is_done else ()))
         return loading.make_class, creation, state, None, None, loading.fill_class
 
-    def _creation(self, cls: Any, make: Any, arguments: Any) -> tuple[Any, Any]:
+    def _sends_updates_for(self, cls: type) -> bool:
+        """Whether the receiver also gets what defining the class did to local modules."""
+        return not self.returning and cls in loading.without_hooks
+
+    def _creation(self, cls: Any, make: Any, arguments: Any, runs_hooks: bool) -> tuple[Any, Any]:
         """How to create the class, where cloudpickle's empty one would not do."""
         meta, name, bases, least = arguments[:4]
         slots = {"__slots__": cls.__slots__} if "__slots__" in vars(cls) else {}
         if issubclass(cls, tuple):  # its slots are empty, and `NamedTuple` refuses to be told so
             slots = {}
         body = {}
-        if class_bodies.has_foreign_hooks(cls):
+        if runs_hooks:
             # If the body leads back to the class, we get here again, and must then end the circle.
             body = class_bodies.body_of(cls, Call, plain_only=id(cls) in self._begun)
             self._begun.add(id(cls))
-        if not (body or slots or meta.__module__ == "__main__"):
+        if not (body or slots):
             return make, arguments
         return loading.new_class, (meta, name, bases, least | slots, body)
 
