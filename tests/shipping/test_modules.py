@@ -445,6 +445,23 @@ def test_a_later_import_changes_what_a_cell_did(notebook, shared_workspace, kit,
     assert notebook.value("sweep.results()") == [(9, ["load", "crop", "scale"])] * 2
 
 
+def test_a_local_modules_weak_set_has_its_members_and_keeps_none_alive(kernel, workspace):
+    workspace.write(
+        "pool.py",
+        """
+        import weakref
+        live = weakref.WeakSet()
+        class Worker:
+            def __init__(self): live.add(self)
+        """,
+    )
+    kernel.run("import pool\nfirst, second = pool.Worker(), pool.Worker()")
+    launched = "launch(lambda: (len(pool.live), first in pool.live), [{}]).results()"
+    assert kernel.value(launched) == [(2, True)]
+    kernel.run("del first, second")
+    assert kernel.value("len(pool.live)") == 0
+
+
 def test_what_has_left_a_module_is_freed(shared, kit):
     shared.run(f"""
         import gc, weakref, {kit} as kit

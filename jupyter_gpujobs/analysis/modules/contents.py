@@ -11,6 +11,7 @@ import gc
 import re
 import struct
 import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -295,7 +296,7 @@ def _chosen(
         return ()
     if (first == WRAPS or issubclass(cls, enum.Enum)) and not is_thorough:
         return ()
-    if first in (CLOSED, WEAK):
+    if first in (CLOSED, WEAK) or issubclass(cls, weakref.WeakSet):
         return ways if is_local else ()
     if first == OPAQUE:
         return ways if is_local or (walking.is_array(cls) and (is_thorough or not depth)) else ()

@@ -75,7 +75,7 @@ def _ways_of(cls: Any) -> tuple[str, ...]:
         return (WEAK,)
     if walking.is_opaque(cls):
         return (OPAQUE,)
-    if walking.is_left_alone(cls) or issubclass(cls, weakref.WeakSet):
+    if walking.is_left_alone(cls):
         return (CLOSED,)
     found = [way for kinds, way in _ITEMS if issubclass(cls, kinds)]
     own = next((variables(c)["__dict__"] for c in bases if "__dict__" in variables(c)), None)
