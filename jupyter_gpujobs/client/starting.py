@@ -41,7 +41,8 @@ class SweepStart:
         if any(device.is_gpu for device in self._devices):
             leases.refuse_other_release(self._devices)
         slug = re.sub(r"[^a-z0-9_]+", "-", self._title.lower())[:30].strip("_-") or "sweep"
-        self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        mark = os.urandom(5).hex()  # a launch that drew another's name would resume that sweep
+        self._name = options.name or f"{slug}-{time.strftime('%m%d-%H%M%S')}-{mark}"
         self._paths, self._is_new = SweepPaths.named(self._name), False
         self.payload = self._paths.payload(self.spec.payload)
 
