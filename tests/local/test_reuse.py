@@ -164,7 +164,8 @@ def test_the_process_keeps_its_lease_and_gives_way_to_a_waiting_sweep_and_to_con
     """)
     assert shared.value("sweep.results(), other[0].attempts") == ([[0]] * 4 + [[1]], 1)
     pids = shared.value("[job.metrics['pid'] for job in sweep]")
-    assert [pids.index(pid) for pid in pids] == [0, 0, 0, 3, 4]
+    # Job 2 starts while another sweep waits, so its process may have given way already.
+    assert [pids.index(pid) for pid in pids] in ([0, 0, 0, 3, 4], [0, 0, 2, 3, 4])
 
 
 @pytest.mark.slow
