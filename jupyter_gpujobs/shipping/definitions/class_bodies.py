@@ -24,7 +24,7 @@ def hooking_packages(cls: type) -> set[str]:
     if "__pydantic_fields__" in vars(cls):  # all that its metaclass makes is among its attributes
         return set()
     hooked = [base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base)]
-    packages = set(map(loading.package_of, (*hooked, *type(cls).__mro__)))
+    packages = {syntax.root(each.__module__) for each in (*hooked, *type(cls).__mro__)}
     return packages - {"__main__", *sys.stdlib_module_names}
 
 

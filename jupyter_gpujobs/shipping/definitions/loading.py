@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
+from ...analysis.reading.syntax import root
+
 Setter = Callable[[Any, Any], object]
 
 _HOOK, _METACLASS_HOOKS = "__init_subclass__", {"__prepare__", "__new__", "__init__"}
@@ -107,7 +109,7 @@ def make_class(
 ) -> type:
     """Find or create a class. `name` is set if the notebook defines it, and finds it after a restart.
 
-    `done` are the local packages which get what their hooks did for it as updates.
+    `done` are the local packages whose hooks must not run, as the job is sent what they did.
     """
     load, main = _current(), main_namespace()
     cls = known_classes.get(token)
@@ -117,7 +119,8 @@ def make_class(
             cls = namesake
     if cls is None:
         cls = known_classes[token] = _make_empty_class(make, arguments, {"__main__", *done})
-        without_hooks.update([cls] if done else [])
+        if done:
+            without_hooks.add(cls)
         class_tokens[cls] = token
         load.unfilled.add(id(cls))
         _rebuilt_classes.add(cls)
@@ -148,7 +151,7 @@ def _make_empty_class(make: Callable[..., type], arguments: Any, done: Collectio
         for cls in {cls for meta in metas if issubclass(meta, type) for cls in meta.__mro__}
         for name in vars(cls).keys() & _METACLASS_HOOKS
     ]
-    skipped = {each for each in on_bases + on_metas if package_of(each[0]) in done}
+    skipped = {(cls, name) for cls, name in on_bases + on_metas if root(cls.__module__) in done}
     try:
         with _without(skipped):
             return make(*arguments)
@@ -157,10 +160,6 @@ def _make_empty_class(make: Callable[..., type], arguments: Any, done: Collectio
     except Exception:
         with _without(skipped.union(on_bases)):
             return make(*arguments)
-
-
-def package_of(cls: type) -> str:
-    return cls.__module__.partition(".")[0]
 
 
 @contextlib.contextmanager
