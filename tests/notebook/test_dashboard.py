@@ -35,7 +35,8 @@ def test_the_widget_and_the_plain_view_follow_the_sweep(workspace):
     page.has(running=2, queued=1)
     page.until(lambda: gigabytes(page) == [4.3, None] and cards(page, "jobs") == [[0], [1]])
     page.until(lambda: "#1 lr=0.2 ███░░░░░░░░░ 25% loss 2.000" in words(page.summary))
-    assert page["columns"]["keys"] == ["lr"] and page.rows()[1]["fraction"] == 0.25
+    page.until(lambda: page.rows()[1].get("fraction") == 0.25)  # in a message of its own
+    assert page["columns"]["keys"] == ["lr"]
     page.act("pause")
     page.says("Paused")
     kernel.run(GO)
