@@ -12,6 +12,15 @@ SCALED = (
 HOLDS = "class C:\n    def __init__(s, a): s.a = a\n    def grow(s): s.a.extend([1] * k)\n"
 # Each is a notebook that ends in a sweep, and that sweep's results.
 RIGHT = {
+    **{
+        f"what is made again is freed by `{line}`": (
+            "import weakref\nclass Net: pass\nk, other = 0, [0]\nteacher = Net(); teacher.k = k\n"
+            f"alive, logits = weakref.ref(teacher), teacher.k * 2\n{line}\n---\n"
+            "%%gpu_sweep k=[1]\nlogits, alive() is None",
+            [(2, True)],
+        )
+        for line in ("del other, teacher", "teacher = None")
+    },
     "a loop over functions, of which there were none": (
         "k, d = 0, [1]\ndef fill(x): return x.append(2)\nsteps = [fill] if k else []\n"
         "r = [s(d) for s in steps]\n---\n%%gpu_sweep k=[1]\nd",

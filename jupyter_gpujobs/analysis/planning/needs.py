@@ -1,5 +1,6 @@
 """Choosing the steps that a job runs, so that each value it needs is as Run All would have it."""
 
+import ast
 import functools
 import re
 from collections.abc import Collection, Iterable
@@ -9,6 +10,7 @@ from ..observing import environment
 from ..observing.record import Record
 from ..observing.surroundings import SettingValues
 from ..observing.timeline import Timeline, are_alike
+from ..reading import syntax
 from ..reading.effects import ENVIRONMENT, Effects
 from ..reading.sets import goes_through_a_set
 from ..reading.syntax import is_within, overlap, root
@@ -58,6 +60,23 @@ class Needs:
             elif all(each.level is Level.DIFFERS and not each.start.draws for each in new):
                 continue
             self._follow()
+        self._add_releases()
+
+    def _add_releases(self) -> None:
+        """Have a job let go of what it makes again where the notebook does, as by `del teacher`."""
+        held, kept = set[str](), {*self._job.marked, *self._job.for_modules}  # by a reused process
+        for step in self._job.steps:
+            made = step.statement.made if step.statement else {}
+            if step in self.again:
+                held -= step.code.binds
+                objects = {name for name, each in made.items() if each and not each.atom}
+                held |= set() if step in kept else objects & step.code.sure
+            elif (freed := held & step.code.binds) and _only_releases(step.node):
+                self.again[step] = min(freed)
+                held -= freed
+                if isinstance(step.node, ast.Delete):  # a job may lack its other names
+                    only = syntax.statement(f"del {', '.join(sorted(freed))}", step.node)
+                    step.edits = {step.node: functools.partial(lambda new, _: new, only)}
 
     def _follow(self) -> None:
         record, job = self._record, self._job
@@ -186,6 +205,13 @@ class Needs:
         if path.endswith(HOLDER):
             return state.origin == now.origin or not state.snapshot.identity
         return are_alike(state, now, field) and (state.origin == now.origin or not field)
+
+
+def _only_releases(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Assign):
+        is_none = isinstance(node.value, ast.Constant) and node.value.value is None
+        return is_none and all(isinstance(each, ast.Name) for each in node.targets)
+    return isinstance(node, ast.Delete)
 
 
 def _draws_from_keras(effects: Effects) -> bool:
