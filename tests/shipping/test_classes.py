@@ -118,6 +118,36 @@ def work():
         assert kernel.value("launch(work, [{}]).results()") == [(expected, expected, "Late")]
 
 
+def test_a_local_hook_may_register_a_class_where_no_look_sees_it(kernel, workspace):
+    text = """
+        # zoo.py
+        import abc
+        by_key = {}
+        class Layer(abc.ABC): pass
+        class Model:
+            def __init_subclass__(cls, key):
+                by_key[key] = Layer.register(cls)
+        ---
+        import zoo
+        class Small(zoo.Model, key="s"): pass
+        small = Small()
+        def work(): return isinstance(small, zoo.Layer), zoo.by_key == {"s": type(small)}
+    """
+    compare(kernel, workspace, text, [(True, True)])
+
+
+@pytest.mark.heavy
+def test_optree_knows_a_registered_class(kernel, workspace):
+    text = """
+        import optree
+        class Box:
+            def __init__(self, item): self.item = item
+        optree.register_pytree_node(Box, lambda box: ([box.item], None), Box, namespace="own")
+        def work(): return optree.tree_leaves(Box(3), namespace="own")
+    """
+    compare(kernel, workspace, text, [[3]])
+
+
 def test_a_librarys_hooks_see_the_fields_or_the_job_fails(workspace):
     workspace.write("../site-packages/framework.py", FRAMEWORK.removesuffix("---\n"))
     kernel = workspace.kernel(

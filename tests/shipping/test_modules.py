@@ -462,6 +462,39 @@ def test_a_local_modules_weak_set_has_its_members_and_keeps_none_alive(kernel, w
     assert kernel.value("len(pool.live)") == 0
 
 
+def test_weak_containers_have_their_living_members_and_keep_none_alive(kernel, workspace):
+    text = """
+        # pool.py
+        import weakref
+        by_name, notes = weakref.WeakValueDictionary(), weakref.WeakKeyDictionary()
+        class Worker:
+            def __init__(self, name):
+                self.seen, by_name[name], notes[self] = [], self, [name]
+        ---
+        import pool, weakref
+        lr = 0
+        a, b, c = pool.Worker("a"), pool.Worker("b"), pool.Worker("c")
+        own = weakref.WeakSet([a, b, c])
+        ---
+        del b
+        ---
+        #body
+        pool.by_name["a"].seen.append(lr)
+        ---
+        #body
+        %%gpu_sweep lr=[1]
+        pool.by_name["a"].seen.append(lr)
+        sorted(pool.by_name), sorted(pool.notes.values()), pool.by_name["a"].seen, len(own)
+    """
+    assert swept(kernel, workspace, text) == [(["a", "c"], [["a"], ["c"]], [1], 2)]
+    assert kernel.value("sorted(pool.by_name), len(pool.notes)") == (["a", "c"], 2)
+
+
+def test_a_weak_set_has_members_that_the_job_does_not_name(notebook):
+    notebook.run("import weakref\nclass Part: pass\nlive = weakref.WeakSet([one := Part()])")
+    assert notebook.value("in_job(lambda: len(live))") == 1
+
+
 def test_what_has_left_a_module_is_freed(shared, kit):
     shared.run(f"""
         import gc, weakref, {kit} as kit

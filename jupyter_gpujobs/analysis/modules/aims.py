@@ -12,7 +12,7 @@ from ..reading.bytecode import code_info
 from ..reading.code import Code
 from ..reading.syntax import leaf, root
 from .history import Actor
-from .origins import is_standard
+from .origins import is_standard, is_users_code
 from .watch import ModuleWatch
 
 _DEEPEST_CALL = 3
@@ -41,6 +41,7 @@ def actor_of(
     for name in (name for name in names if name in namespace):
         actor.named.add(package(name))
         cls = type(namespace[name])
+        actor.named |= {"logging"} & {str(cls.__module__)}  # a logger belongs to its module
         if not is_standard(str(cls.__module__)):  # its methods can reach their own packages
             actor.reach.update(root(str(each.__module__)) for each in cls.__mro__)
     for code in codes:
@@ -75,6 +76,18 @@ def names_near(actor: Actor) -> set[str]:
     """The names in the functions that a statement calls for no result, and in those that they call."""
     found = callees.reached(actor.commands, lambda function, depth: depth < _DEEPEST_CALL)
     return {name for function, _ in found for name in code_info(function.__code__).names}
+
+
+def registers_unseen(cls: type) -> bool:
+    """Whether the hooks that a class's creation runs may register it where no look can see.
+
+    `ABC.register` does, and so do libraries that keep their tables in compiled code.
+    """
+    hooks = [(base, "__init_subclass__") for base in cls.__mro__[1:]]
+    hooks += [(type(cls), "__new__"), (type(cls), "__init__")]
+    own = [each for each, _ in callees.reached(hooks, lambda each, _: is_users_code(each))]
+    named = {name for each in own for name in code_info(each.__code__).names}
+    return any(name.startswith("register") for name in named - {each.__name__ for each in own})
 
 
 def sets_unseen(code: Code, actor: Actor, packages: set[str]) -> bool:

@@ -79,6 +79,7 @@ class Choice:
             each
             for each in watch.history
             if isinstance(each, Change) and each.place.module in sys.modules
+            if not each.place.is_gone
             if not (each.imported or each.place.package in notebook.fresh_packages)
         ]
         self._kinds = {change: judge.kind(change) for change in changes}

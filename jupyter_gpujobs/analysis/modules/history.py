@@ -36,6 +36,7 @@ class Actor:
     decorates: bool = False  # it is a definition with decorators
     is_pure: bool = False  # it was quick, and neither made nor changed an object of the notebook's
     hooks_imports: bool = False  # it has put a finder of one of its `aims` into `sys.meta_path`
+    listens: bool = False  # it has given a logger a handler or a filter that does more than print
     changed: set[str] = field(default_factory=set)  # packages
 
 

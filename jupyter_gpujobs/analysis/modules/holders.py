@@ -14,7 +14,7 @@ from typing import Any
 
 from ..observing import attributes, walking
 from ..snapshots import ATOMS, MISSING, variables
-from .places import ATTRIBUTE, CELL, CONTEXT, DISPATCH, ITEM, VARIABLE, child
+from .places import ATTRIBUTE, CELL, CONTEXT, DISPATCH, ITEM, VARIABLE, child, weakly
 
 # The ways of holding, beyond those that are kinds of step too.
 LIST, SET, TUPLE, WEAK, SLOTS, DEFAULTS, PER_THREAD = (
@@ -108,6 +108,12 @@ def _entries(table: Any) -> Contents:
     return table.copy() if type(table) is dict else dict(base.items(table))
 
 
+def _weak_entries(table: Any) -> Contents:
+    if issubclass(type(table), weakref.WeakKeyDictionary):
+        return {weakly(key): value for key, value in table.items()}
+    return {key: weakly(value) for key, value in table.items()}
+
+
 def _listed(obj: Any) -> Contents:
     base: Any = next(b for b in (list, tuple, collections.deque) if issubclass(type(obj), b))
     return dict(enumerate(base.__iter__(obj)))
@@ -131,7 +137,7 @@ READERS: dict[str, tuple[Callable[[Any], Contents], Callable[[Any], Any]]] = {
     VARIABLE: (lambda obj: _entries(_own_variables(obj)), lambda obj: [_own_variables(obj)]),
     PER_THREAD: (lambda obj: _thread_variables(obj).copy(), lambda obj: [_thread_variables(obj)]),
     ITEM: (_entries, lambda obj: [obj]),
-    WEAK: (lambda obj: dict(obj.items()), lambda obj: [obj.data]),
+    WEAK: (_weak_entries, lambda obj: [obj.data]),
     LIST: (_listed, lambda obj: [obj]),
     TUPLE: (_listed, lambda obj: []),
     WRAPS: (lambda obj: _by_steps(obj, ATTRIBUTE, _WRAPPED), lambda obj: []),

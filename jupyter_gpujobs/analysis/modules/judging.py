@@ -16,7 +16,7 @@ from . import aims, holders
 from .contents import WatchedPackage
 from .history import CODE, PUT, REFILL, REMOVE, Actor, Change, Import
 from .origins import holds_users_code, is_standard
-from .places import DISPATCH, VARIABLE, Place
+from .places import DISPATCH, LOGGER, VARIABLE, Place
 from .watch import ModuleWatch
 
 
@@ -40,6 +40,8 @@ class Judge:
         place, package = change.place, self._watch.contents.packages[change.place.package]
         if self._watch.is_own(place):
             return Kind.OWN
+        if place.path[-1][0] == LOGGER:
+            return Kind.SETTING
         if change.action in (PUT, REMOVE, REFILL) and storing(change, change.suspects):
             return Kind.SETTING
         if package.is_local:  # which may open a connection on first use

@@ -79,6 +79,7 @@ class Record:
         self._bound_by_text: dict[str, set[str]] = {}  # by the lines that do not name them
         self._packages: dict[str, Package] = {}
         self._unlooked: dict[str, list[Statement]] = {}  # that could reach it since its last look
+        self._overheard: set[str] = set()  # what any call may change, by way of a logger's handler
         self._running: _Running | None = None
         self._work = 0
         self._glance: list[object] = []
@@ -188,6 +189,7 @@ class Record:
         )
         watched = reached | self._ties.around(opaque) if acts else set()
         watched |= self.latest.keys() if effects.scope.looks_up else set()
+        watched |= self._overheard if statement.effects.calls else set()
         watched |= self._importers(effects.scope.packages) if acts else set()
         self._note_bindings(statement, len(self.known.namespace) - size)
         watched |= statement.code.binds  # a new object may have the old one's address
@@ -203,6 +205,8 @@ class Record:
             return
         self._note_draws(statement)
         self.watch.end(is_pure(statement))
+        if statement.actor and statement.actor.listens:
+            self._overheard |= reached | statement.bound
         self._note_settings(statement, settings)
         self._note_files(statement, named, stamps, started)
 

@@ -78,6 +78,11 @@ class Walk(Pass):
         self._marks.append(hash(tuple(state)))
         self._pending += [type(obj), *state.values()]
 
+    def weak(self, obj: Any) -> None:
+        """A weak container, whose members can be changed through it."""
+        self.instance(obj)
+        self._pending += obj.values() if isinstance(obj, weakref.WeakValueDictionary) else obj
+
     def package(self, obj: Package) -> None:
         self._part(obj)
         self._pending += obj.contents()
@@ -295,6 +300,7 @@ _BY_BASE: list[tuple[Any, Callable[[Walk, Any], None]]] = [
     (_WRAPPERS, Walk.wrapper),
     ((bytearray, memoryview), Walk.byte_array),
     (types.SimpleNamespace, Walk.instance),
+    ((weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary), Walk.weak),
 ]
 
 

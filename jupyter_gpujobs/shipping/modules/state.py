@@ -1,5 +1,6 @@
 """What a launch sends of the kernel's modules: the imports to make, and the updates, in order."""
 
+import ast
 import base64
 import collections
 import contextlib
@@ -139,6 +140,12 @@ class ModuleState:
             is_repeated = actor.is_pure and actor.aims & choice.undone
             node: Any = notebook.nodes[actor]
             if is_used and (is_repeated or aims.sets_unseen(Code(node), actor, unseen)):
+                again.add(actor)
+        hooked = (c for c in found.classes if c.__qualname__ in self.owners.changed_by_classes)
+        # A job creates a copy of these without their hooks.
+        names = {cls.__qualname__ for cls in hooked if aims.registers_unseen(cls)}
+        for actor in notebook.positions if names else ():
+            if isinstance(node := notebook.nodes[actor], ast.ClassDef) and node.name in names:
                 again.add(actor)
         again.update(each for each in notebook.positions if each.hooks_imports and each.is_pure)
         return again.difference(notebook.again)

@@ -10,12 +10,14 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from ...analysis import generators
+from ...analysis.modules.loggers import is_listener
 from ...analysis.modules.places import (
     ATTRIBUTE,
     CELL,
     CONTEXT,
     DISPATCH,
     ITEM,
+    LOGGER,
     VARIABLE,
     Place,
     child,
@@ -162,10 +164,20 @@ def put(place: Place, value: Any) -> None:
         owner.__closure__[key].cell_contents = value
     elif kind == CONTEXT:
         owner.set(value)
+    elif kind == LOGGER:
+        _attach(owner.getLogger(key[0]), value, may_be_there=key[2])
     elif kind == DISPATCH:
         owner.register(key, value)
     else:
         (container_type(owner) or type(owner)).__setitem__(owner, key, value)
+
+
+def _attach(logger: Any, listener: Any, may_be_there: bool) -> None:
+    """Give a logger a handler or a filter, unless an import that was not watched has done so."""
+    sent = {id(each.value) for each in applied}
+    there = (e for e in (*logger.handlers, *logger.filters) if id(e) not in sent and is_listener(e))
+    if not (may_be_there and type(listener) in map(type, there)):
+        (logger.addHandler if hasattr(listener, "emit") else logger.addFilter)(listener)
 
 
 def remove(place: Place, _: None) -> None:

@@ -7,11 +7,14 @@ public functions here: keep them.
 import builtins
 import functools
 import sys
+import weakref
 from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ...analysis import generators
+from ...analysis.modules.loggers import is_listener
+from ...analysis.modules.places import Weakly
 from ...analysis.reading import annotations
 from .. import libraries, shell
 from ..definitions.loading import is_named_by_its_module
@@ -111,6 +114,7 @@ def _logger(logger: Any) -> Reduced:
     if logger is logging.root or logging.getLogger(logger.name) is not logger:
         return None
     writers = [each for each in logger.handlers if isinstance(each, logging.StreamHandler)]
+    writers = [each for each in writers if not is_listener(each)]  # which travel as they are
     formatters = [w.formatter if type(w.formatter) is logging.Formatter else None for w in writers]
     return configured_logger, (logger.name, logger.level, logger.propagate, formatters[:1])
 
@@ -127,6 +131,28 @@ def configured_logger(name: str, level: int, propagate: bool, formatters: list[A
     return logger
 
 
+_members: list[object] = []
+
+
+def kept(member: object) -> object:
+    """Keep a weak container's member alive, as whatever does so in the kernel may not have come."""
+    _members.append(member)
+    return member
+
+
+def add_kept(container: Any, members: list[object]) -> None:
+    container.update(map(kept, members))
+
+
+def _weak_set(members: Any) -> Reduced:
+    is_plain = type(members) is weakref.WeakSet
+    return (weakref.WeakSet, (), list(members), None, None, add_kept) if is_plain else None
+
+
+_WEAK: Reducers = {
+    f"{Weakly.__module__}.Weakly": lambda reference: (kept, (reference(),)),
+    "_weakrefset.WeakSet": _weak_set,
+}
 _SHELL: Reducers = {
     "IPython.core.interactiveshell.InteractiveShell": lambda _: (shell.get_ipython, ())
 }
@@ -145,7 +171,7 @@ _STANDARD: Reducers = {
 _KNOWN = libraries.ALL.values()
 _EITHER_WAY = [_SHELL, _STANDARD, *(library.reducers for library in _KNOWN)]
 _outgoing = libraries.table(
-    [*_EITHER_WAY, {"logging.Logger": _logger}, *(k.outgoing for k in _KNOWN)]
+    [*_EITHER_WAY, _WEAK, {"logging.Logger": _logger}, *(k.outgoing for k in _KNOWN)]
 )
 _has_reducer = libraries.table(
     [
