@@ -235,7 +235,10 @@ def test_the_leader_is_the_best_mean_over_seeds_not_a_lucky_one(shared):
     page.until(
         lambda: "mean acc with every seed: 61 ± 1.4 over 2 seeds, lr=2" in words(page.summary)
     )
-    assert "Better, but with a seed missing: 100 over 1 of 2 seeds, lr=3" in words(page.summary)
+    missing = "Better, but with a seed missing: 100 over 1 of 2 seeds, lr=3"
+    page.until(lambda: missing in words(page.summary))
+    page.has(done=5, failed=1)
+    page.answered(page.send())  # which brings the widget's parts up to date too
     means = [row["values"][0] for row in page["settings"]["rows"]]
     assert [(mean, n) for mean, _, n in means] == [(50, 2), (61, 2), (100, 1)]
     page.wish(objective=["acc", "min"])
