@@ -11,7 +11,68 @@ SCALED = (
 )
 HOLDS = "class C:\n    def __init__(s, a): s.a = a\n    def grow(s): s.a.extend([1] * k)\n"
 # Each is a notebook that ends in a sweep, and that sweep's results.
+ROWS = "k, a, b = 0, {'n': 0}, {'n': 0}\n"
 RIGHT = {
+    "no epochs of a function that could also save": (
+        "import numpy\nk, w = 0, [0]\ndef fit(w, n, path=None):\n    for _ in range(n): w[0] += 1\n"
+        "    if path: numpy.save(path, w)\n---\nfit(w, k)\n---\n%%gpu_sweep k=[2]\nw, k",
+        [([2], 2)],
+    ),
+    **{
+        f"a loop over `{rows}`, which changed nothing": (
+            f"import itertools\n{ROWS}def both(*rows): return list(rows)\n---\n"
+            f"for row in {rows}: row['n'] = k\n---\n%%gpu_sweep k=[1]\nb, k",
+            [({"n": 1}, 1)],
+        )
+        for rows in (
+            "[r for r in (a, b) if r]",
+            "[a] + [b]",
+            "itertools.chain([a], [b])",
+            "both(a, b)",
+        )
+    },
+    "`+=` on what the axis has chosen": (
+        "k, a, b = 0, [0], [1]\nx = b if k else a\n---\nb += [2]\nb += [3]\n---\n%%gpu_sweep k=[1]\nx",
+        [[1, 2, 3]],
+    ),
+    "a change to what a key has chosen": (
+        f"{ROWS}b['n'] = 1\nbest = min([a, b], key=lambda r: abs(r['n'] - k))\n---\n"
+        "best['n'] += 5\n---\n%%gpu_sweep k=[1]\nb, k",
+        [({"n": 6}, 1)],
+    ),
+    "a change to what a generator was given": (
+        "k, d = 0, [1]\ndef batches(rows):\n    while True: yield rows[0]\nit = batches(d)\n---\n"
+        "d[0] = 2\n---\n%%gpu_sweep k=[1]\nnext(it), k",
+        [(2, 1)],
+    ),
+    "a change under a sliding window": (
+        "import numpy\nk, s = 0, numpy.arange(3)\n"
+        "W = numpy.lib.stride_tricks.sliding_window_view(s, 2)\n---\ns += k + 1\n---\n"
+        "%%gpu_sweep k=[1]\nW[0].tolist()",
+        [[2, 3]],
+    ),
+    "a trial's change to the default of a module's function": (
+        "# tracking.py\ndef track(v, seen=[]): return seen.append(v) or seen\n---\n"
+        "from tracking import track\nk = 0\n---\n#s\ntrack(k)\n---\n#s\n%%gpu_sweep k=[1]\ntrack(k)",
+        [[1]],
+    ),
+    "a generator that is such a default": (
+        "# noisy.py\nimport random\ndef noise(own=random.Random(0)): return own.randrange(100)\n---\n"
+        "from noisy import noise\nk, first = 0, noise()\n---\n%%gpu_sweep k=[1]\nnoise(), k",
+        [(97, 1)],
+    ),
+    "draws that a module makes only for the swept value": (
+        "# drawing.py\nimport random\ndef make(n): return [random.randrange(100) for _ in range(n)]\n"
+        "---\nimport drawing, random\nk = 0\nrandom.seed(0)\nextra = drawing.make(k)\n---\n"
+        "%%gpu_sweep k=[1]\nrandom.randrange(100), k",
+        [(97, 1)],
+    ),
+    "values for one thread or context": (
+        "import contextvars, threading\nk, own = 0, threading.local()\n"
+        "mode = contextvars.ContextVar('mode', default='')\n---\nown.n = 2\nmode.set('eval')\n---\n"
+        "%%gpu_sweep k=[1]\ngetattr(own, 'n', 0) * k, mode.get()",
+        [(2, "eval")],
+    ),
     **{
         f"what is made again is freed by `{line}`": (
             "import weakref\nclass Net: pass\nk, other = 0, [0]\nteacher = Net(); teacher.k = k\n"
@@ -534,6 +595,11 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 SHARDS = "for i in range(n): open(f'shards/{i}.txt', 'w').close()\n---\n"
 REFUSED = {
+    "no epochs of a loop that would save each": (
+        "import numpy\nk, w = 0, [0]\n---\nfor _ in range(k):\n    w[0] += 1\n"
+        "    numpy.save('w.npy', w)\n---\n%%gpu_sweep k=[2]\nw, k",
+        ["numpy.save()"],
+    ),
     **{
         f"a script that has computed with {axis}": (
             f"# computes.py\n{text}\n---\n%run computes.py\n---\n%%gpu_sweep {axis}=[3]\n-{axis}",

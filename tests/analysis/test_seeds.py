@@ -311,3 +311,25 @@ def test_keras_goes_on_from_the_notebooks_draws(kernel, workspace):
     text = "import keras\nkeras.utils.set_random_seed(0)\nfirst = keras.random.normal((1,))\n---\n"
     text += f"n = 1\n---\n#s\ntried = {body}\n---\n#s\n%%gpu_sweep n=[1]\n{body}"
     assert swept(kernel, workspace, text) == [kernel.value("tried")]
+
+
+HIDDEN = {
+    "polars": (
+        "import polars\npolars.set_random_seed(0)\nrows = polars.Series(range(999))",
+        "rows.sample(3).to_list()",
+    ),
+    "numba": (
+        "import numba, numpy\n@numba.njit\ndef seed(n): numpy.random.seed(n)\n"
+        "@numba.njit\ndef draw(): return numpy.random.rand()\nseed(0)",
+        "draw()",
+    ),
+}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("seeding", "draw"), HIDDEN.values(), ids=HIDDEN)
+def test_so_do_the_generators_in_compiled_code(kernel, workspace, seeding, draw):
+    text = f"{seeding}\n---\nn, first = 1, {draw}\n---\n#s\ntried = n, {draw}\n---\n"
+    assert swept(kernel, workspace, f"{text}#s\n%%gpu_sweep n=[1]\nn, {draw}") == [
+        kernel.value("tried")
+    ]

@@ -64,6 +64,9 @@ class Judge:
             is_command = self._is_compiled(change.place)  # `torch.compile` only wraps
         if is_command or _overrides(change) or (is_patch(change) and not self._is_trials(change)):
             return Kind.SETTING
+        is_switched_off = change.original is True and change.value is False  # even a private flag
+        if is_switched_off and self._is_near_a_call(change) and not self._is_trials(change):
+            return Kind.SETTING
         is_shallow = len(change.place.path) <= 3
         is_known = change.place.package in self._imported and (package.is_tiny or is_shallow)
         is_option = _swaps_atoms(change) and not (change.is_on_definition or _is_private(change))

@@ -73,6 +73,10 @@ class Statement:
     def code(self) -> Code:
         return self.effects.scope.code
 
+    def is_a_save(self, effects: Effects) -> bool:
+        """Whether it wrote a file, or may have done something of that kind that would not show."""
+        return bool(self.written or (effects.sender() if self.is_observed else effects.writer()))
+
     def quote(self) -> str:
         return self.source.quote(self.code.node)
 

@@ -1,12 +1,14 @@
 """What each kind of object holds, for a snapshot. Nothing here reads a device's memory."""
 
 import collections
+import contextvars
 import dis
 import enum
 import functools
 import gc
 import itertools
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Callable
@@ -106,11 +108,13 @@ class Walk(Pass):
             self.found.has |= Has.CHANGED_BY_USE * bool(
                 obj.__closure__ and _has_nonlocal(obj.__code__)
             )
-            self._pending += [obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
-            self._pending += vars(obj).values()
         else:
             self._marks.append(id(obj.__code__))
-            self._is_local(obj.__globals__.get("__name__"))
+        if obj.__globals__ is self._known.namespace or self._is_local(
+            obj.__globals__.get("__name__")
+        ):
+            self._pending += [obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
+            self._pending += vars(obj).values()
         self._pending += obj.__closure__ or ()
 
     def definition(self, cls: type) -> None:
@@ -142,11 +146,22 @@ class Walk(Pass):
     def hidden(self, obj: Any) -> None:
         self._part(obj)
         self._unread(obj)
-        if self._is_copy and type(obj) is types.GeneratorType:  # how far it has got
-            frame = obj.gi_frame
-            own = [each for each in frame.f_locals.values() if type(each) in ATOMS] if frame else []
-            self._pending += [frame and frame.f_lasti, *own]
+        if type(obj) is types.GeneratorType and (frame := obj.gi_frame):
+            # How far it has got, and what it was given.
+            own = (e for e in frame.f_locals.values() if type(e) in ATOMS or not self._is_copy)
+            self._pending += [frame.f_lasti, *own]
         self.found.has |= Has.HIDDEN | Has.OBJECT | Has.ITERATOR * hasattr(type(obj), "__next__")
+
+    def per_thread(self, obj: Any) -> None:
+        """A `threading.local` or a `ContextVar`, as this thread sees it."""
+        self.hidden(obj)
+        is_local = isinstance(obj, threading.local)
+        own = (
+            threading.local.__getattribute__(obj, "__dict__").values()
+            if is_local
+            else [obj.get(None)]
+        )
+        self._pending += own
 
     def threaded(self, obj: Any) -> None:
         self.hidden(obj)
@@ -210,8 +225,9 @@ class Walk(Pass):
         numpy, whole = sys.modules["numpy"], obj
         self._part(obj)
         self._marks += [obj.shape, hash(obj.dtype)]
-        while isinstance(whole.base, numpy.ndarray):
-            whole = whole.base
+        # `as_strided` puts an object of its own between a view and its base.
+        while isinstance(base := variables(whole.base).get("base", whole.base), numpy.ndarray):
+            whole = base
         if isinstance(whole, numpy.memmap):  # which is a data file, and too slow to read
             self.found.has |= Has.DEVICE * whole.flags.writeable
             return
@@ -300,6 +316,7 @@ _BY_BASE: list[tuple[Any, Callable[[Walk, Any], None]]] = [
     (_WRAPPERS, Walk.wrapper),
     ((bytearray, memoryview), Walk.byte_array),
     (types.SimpleNamespace, Walk.instance),
+    ((threading.local, contextvars.ContextVar), Walk.per_thread),
     ((weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary), Walk.weak),
 ]
 
@@ -348,7 +365,8 @@ def is_left_alone(cls: type) -> bool:
 
 def is_resource(cls: type) -> bool:
     """Whether its objects may stand for something of this process's, as a file or a lock does."""
-    is_native = _way_into(cls) in (Walk.reduced, Walk.hidden, Walk.threaded, Walk.on_device)
+    natives = Walk.reduced, Walk.hidden, Walk.per_thread, Walk.threaded, Walk.on_device
+    is_native = _way_into(cls) in natives
     return is_native or is_left_alone(cls) or issubclass(cls, (weakref.ref, *weakref.ProxyTypes))
 
 

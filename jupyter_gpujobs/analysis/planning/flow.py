@@ -241,7 +241,8 @@ class Flow:
         differing = {n for n in visit.outputs if visit.level is Level.DIFFERS}
         tied = {n for name in could | differing for n in self.ties[root(name)]}
         # In Run All a value may share with one that the kernel had no tie to.
-        apart = {n for name in changed for n in self.ties[name] if self._is_apart(n)}
+        edited = changed | (statement.bound & step.code.edits)  # as by `+=`
+        apart = {n for name in edited for n in self.ties[name] if self._is_apart(n)}
         for path in sorted(could | tied | apart):
             if root(path) not in visit.outputs and (path not in step.code.sure or path in tied):
                 reached = Level.DIFFERS if path in apart else level
@@ -273,9 +274,10 @@ class Flow:
             said = effects.changes(by_libraries=not has_changed or code.has_branch)
             given = effects.given_to_modules()
             found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
-        found |= effects.learners_in_branches()
+        is_a_save = statement.is_a_save(effects)
+        found |= set() if is_a_save else effects.learners_in_branches()
         # Not in a survey, since a mere suspicion should not decide where an axis lands.
-        if visit.level is Level.DIFFERS and not self._is_survey:
+        if visit.level is Level.DIFFERS and not (self._is_survey or is_a_save):
             had_no_items = statement.had_no_items and not has_changed
             found |= unseen.within_reach(effects, visit.differs, had_no_items, statement.made)
         if visit.level is Level.DIFFERS:  # a module may compute with another's settings on import
@@ -287,7 +289,7 @@ class Flow:
         found |= {name for name in read if names[name].snapshot.identity in made}
         if visit.level is Level.DIFFERS:  # an earlier run of the line may have done its work
             found |= self._timeline.changed_by(code.node, read)
-        if found and not code.has_branch and (statement.written or effects.writer()):
+        if found and not code.has_branch and is_a_save:
             return {*code.stores, *code.edits, *(said & {ENVIRONMENT})}
         return found
 
@@ -362,7 +364,7 @@ class Flow:
                 is_in_branch = code.has_branch or name not in statement.bound
                 # If the step has also changed it, `old` is already what it made of its input.
                 (visit.inputs if is_in_branch else visit.spare).setdefault(name, old)
-            if name in statement.bound:
+            if name in statement.bound and name not in code.edits:
                 self.ties.cut(name)
             visit.outputs.add(name)
             if state or level is Level.DIFFERS:

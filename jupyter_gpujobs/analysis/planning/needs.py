@@ -2,7 +2,7 @@
 
 import ast
 import functools
-import re
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -11,18 +11,16 @@ from ..observing.record import Record
 from ..observing.surroundings import SettingValues
 from ..observing.timeline import Timeline, are_alike
 from ..reading import syntax
-from ..reading.effects import ENVIRONMENT, Effects
+from ..reading.effects import ENVIRONMENT
 from ..reading.sets import goes_through_a_set
 from ..reading.syntax import is_within, overlap, root
 from ..snapshots import Has, is_package
-from . import settings
+from . import hidden_generators, settings
 from .body import Body
 from .environment import named_by
 from .flow import Flow
 from .steps import Level, Step
 from .values import HOLDER, Value, Version
-
-_KERAS_DRAW = re.compile(r"keras\.(\w+\.)*random\.[a-z]")
 
 
 @dataclass
@@ -54,7 +52,7 @@ class Needs:
             self._meet_all()
             new = [self.flow.visits[step] for step in list(self.again)[known[0] :]]
             if known == (len(self.again), len(self.remade)):
-                if not (self._mark_set_order() or self._add_keras_draws()):
+                if not (self._mark_set_order() or self._add_hidden_draws()):
                     break
             # That a step runs again is no news to the flow if it differs anyway, and draws nothing.
             elif all(each.level is Level.DIFFERS and not each.start.draws for each in new):
@@ -105,15 +103,21 @@ class Needs:
             step.level = Level.REMADE
         return bool(found)
 
-    def _add_keras_draws(self) -> bool:
-        """If a job draws from Keras's global generator, have it repeat the notebook's draws first.
+    def _add_hidden_draws(self) -> bool:
+        """If a job draws from a seeded generator that the record lacks, repeat the notebook's use.
 
-        That generator's state lives on a device, so the record does not have it. True if any is new.
+        Returns whether any step is new.
         """
         visits, known = self.flow.visits, len(self.again)
         in_job = (*self.body.effects.values(), *(visits[step].effects for step in self.again))
-        if "random" in self.flow.streams.seeded and any(map(_draws_from_keras, in_job)):
-            self._add((step for step in visits if _draws_from_keras(visits[step].effects)), "")
+        for library, uses in hidden_generators.USES.items():
+            if library in sys.modules and any(any(uses(each)) for each in in_job):
+                calls = {step: list(uses(visit.effects)) for step, visit in visits.items()}
+                names = {syntax.callee(call) for each in calls.values() for call in each}
+                # Keras seeds its own from Python's.
+                is_seeded = library == "keras" and "random" in self.flow.streams.seeded
+                if is_seeded or any("seed" in name for name in names):
+                    self._add((step for step in calls if calls[step]), "")
         return len(self.again) > known
 
     @functools.cached_property
@@ -212,8 +216,3 @@ def _only_releases(node: ast.stmt) -> bool:
         is_none = isinstance(node.value, ast.Constant) and node.value.value is None
         return is_none and all(isinstance(each, ast.Name) for each in node.targets)
     return isinstance(node, ast.Delete)
-
-
-def _draws_from_keras(effects: Effects) -> bool:
-    calls = (call for call in effects.calls if all(each.arg != "seed" for each in call.keywords))
-    return any(_KERAS_DRAW.search(effects.scope.module_of(call)) for call in calls)

@@ -39,7 +39,7 @@ def within_reach(
         found |= _objects(unseen, Has.CLASS)
     if given := [each for line in _skipped(effects, made) for each in _given_away(effects, line)]:
         found |= _objects(_part(scope, given), Has.CLASS)
-    return set() if found and (effects.plots() or effects.writer()) else found
+    return set() if found and effects.plots() else found
 
 
 def choices(
@@ -56,6 +56,7 @@ def choices(
     """
     effects, scope = visit.effects, visit.effects.scope
     is_choice = scope.code.has_branch or not statement.is_observed
+    is_choice |= any(each.arg == "key" for call in scope.code.calls for each in call.keywords)
     returned = ties.around(shared & effects.returned())
     for name in statement.bound if scope.code.has_subscript or is_choice or returned else ():
         yield name, near if is_choice else ties.around(ties[name]) | returned

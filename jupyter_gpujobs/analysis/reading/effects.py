@@ -4,7 +4,7 @@ import ast
 import functools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..generators import SEEDERS
 from ..snapshots import Has, name_of
@@ -26,6 +26,7 @@ _SAVES = re.compile(
     r"save(?!_hyper|_for_)\w*|to_(csv|parquet|pickle|hdf|excel|feather|sql|netcdf)|tofile|imsave"
     r"|imwrite|write_(text|bytes|csv|parquet)|export(_\w+)?|upload\w*|push_to_hub"
 )
+_SENDS = re.compile(r"to_sql|upload\w*|push_to_hub")
 _ALSO_WRITE = re.compile(
     r"(os|posix|nt)\.(system|popen|remove|unlink|rename|replace)|subprocess\..*"
     r"|shutil\.(rmtree|move|copy\w*)|joblib\.(\w+\.)?dump|requests\.(\w+\.)?(post|put)"
@@ -89,7 +90,7 @@ class Effects:
 
     def learners_in_branches(self) -> set[str]:
         """The models and optimisers that it gives to calls which may not have been made."""
-        if not self.scope.code.has_branch or self.writer():
+        if not self.scope.code.has_branch:
             return set()
         calls = (c for c in self.scope.code.calls if not (self.shows(c, True) or self._is_idle(c)))
         given = (each for call in calls for each in (call, *syntax.arguments(call)))
@@ -122,6 +123,22 @@ class Effects:
     def writer(self) -> ast.Call | None:
         """The first call that writes a file, uploads, or runs a command."""
         return next(filter(self.writes, self.calls), None)
+
+    def sender(self) -> ast.Call | None:
+        """The first of those whose work would not show in a file here."""
+        sending = (call for call in self.calls if self.writes(call) and not self._dumps(call))
+        return next(sending, None)
+
+    def sure_writer(self) -> ast.Call | None:
+        """The first of those, other than a save that a function makes only `if` it is asked to."""
+        tests = (n for code in self.called[1:] for n in ast.walk(code.node) if type(n) is ast.If)
+        optional = {each for test in tests for each in ast.walk(test)}
+        writers = (c for c in self.calls if not (c in optional and self._dumps(c)))
+        return next(filter(self.writes, writers), None)
+
+    def _dumps(self, call: ast.Call) -> bool:
+        name = syntax.callee(call)
+        return name == "dump" or (self.saves(call) and not _SENDS.fullmatch(name))
 
     def writes(self, call: ast.Call) -> bool:
         if found := syntax.magic(call):  # a job guards a script's writes
@@ -159,14 +176,21 @@ class Effects:
         is_simple = isinstance(code.node, ast.Expr | ast.If) and not code.binds
         return is_simple and bool(self.seeds) and all("seed" in name.lower() for name in names)
 
-    def could_draw(self) -> bool:
-        """Whether it calls a network, or something that goes by a name for drawing numbers."""
+    def could_draw(self, in_modules: Iterable[str]) -> bool:
+        """Whether it calls a network, or something that goes by a name for drawing numbers.
+
+        `in_modules` are the names in the user's modules that it reaches.
+        """
+        local = (call for call in self.calls if self.is_local(call) and not self.shows(call, True))
+        if any(local) and any(map(_DRAWS.search, in_modules)):
+            return True
         scope, code = self.scope, self.scope.code
         has_items = any(each.has_subscript or each.has_loop for each in self.called)
         has_items |= any(syntax.callee(call) in ("next", "list") for call in self.calls)
         methods = [f for f in scope.functions if has_items and getattr(f, "name", "") in _ITEMS]
         for call in (c for each in scope.called(methods) for c in each.calls):
             name = scope.module_of(call) or syntax.callee(call)
+            name += "".join(f" {each.arg}" for each in call.keywords if each.arg == "shuffle")
             is_network = scope.snapshot(syntax.dotted(call.func)).has & Has.LEARNER
             if is_network or _DRAWS.search(name) or (code.has_branch and _STARTS.search(name)):
                 return True

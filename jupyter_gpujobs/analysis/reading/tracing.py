@@ -72,8 +72,27 @@ class Tracer:
                 targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
                 names = (n for each in targets for n, _ in syntax.unpacked(each, None))
                 if value and not isinstance(node, ast.AugAssign) and name in names:
-                    yield from (origins := self.origins(value))
+                    is_loop = hasattr(node, "iter")
+                    yield from (
+                        origins := self._gone_through(value) if is_loop else self.origins(value)
+                    )
                     pending += [root(each) for each in origins if root(each) not in pending]
+
+    def _gone_through(self, node: ast.AST) -> list[str]:
+        """The paths whose parts a loop over an expression may meet: all that it names, in any way."""
+        if path := syntax.dotted(node):
+            return [path]
+        parts = list(ast.iter_child_nodes(node))
+        if isinstance(node, ast.Call):
+            if syntax.callee(node) in ("range", "len"):
+                return []
+            is_method = isinstance(node.func, ast.Attribute) and not self.scope.module_of(node)
+            parts = [*node.args, *([getattr(node.func, "value", node)] if is_method else [])]
+        elif isinstance(node, ast.Subscript):
+            parts = [node.value]
+        elif hasattr(node, "generators"):
+            parts = [each.iter for each in node.generators] + parts[:1]
+        return [path for each in parts for path in self._gone_through(each)]
 
     def _indirectly(
         self, code: Code, call: ast.Call, function: Function, given: dict[str, ast.expr], path: str

@@ -151,6 +151,8 @@ def original(module: str, name: str) -> Any:
 
 def put(place: Place, value: Any) -> None:
     owner, (kind, key) = find(place.parent), place.path[-1]
+    if type(owner) is tuple and owner[key] is value:  # a default, which loading has overwritten
+        return
     if kind in (VARIABLE, ATTRIBUTE) and callable(old := child(owner, (kind, key))):
         _originals.setdefault(dotted_name(place), old)
     if kind == ATTRIBUTE:

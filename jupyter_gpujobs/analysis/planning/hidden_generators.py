@@ -1,0 +1,44 @@
+"""The calls that use a global random generator whose state lies on a device or in compiled code."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+
+from ..reading import syntax
+from ..reading.effects import Effects
+
+_KERAS_DRAW = re.compile(r"keras\.(\w+\.)*random\.[a-z]")
+
+
+def _unseeded(calls: list[ast.Call]) -> Iterator[ast.Call]:
+    return (call for call in calls if all(each.arg != "seed" for each in call.keywords))
+
+
+def _keras(effects: Effects) -> Iterator[ast.Call]:
+    return (c for c in _unseeded(effects.calls) if _KERAS_DRAW.search(effects.scope.module_of(c)))
+
+
+def _polars(effects: Effects) -> Iterator[ast.Call]:
+    for call in effects.calls:
+        origin, name = effects.scope.module_of(call), syntax.callee(call)
+        is_seeding = origin.startswith("polars") and name == "set_random_seed"
+        if is_seeding or (not origin and name in ("sample", "shuffle") and any(_unseeded([call]))):
+            yield call
+
+
+def _numba(effects: Effects) -> Iterator[ast.Call]:
+    """In a compiled function, `random` and `numpy.random` stand for Numba's own."""
+    for code in effects.called[1:]:
+        decorators = map(syntax.base, getattr(code.node, "decorator_list", ()))
+        if any(syntax.leaf(each) in ("jit", "njit") for each in decorators):
+            origins = ((call, effects.scope.module_of(call)) for call in code.calls)
+            yield from (
+                c for c, origin in origins if origin.startswith(("random.", "numpy.random."))
+            )
+
+
+USES: dict[str, Callable[[Effects], Iterator[ast.Call]]] = {
+    "keras": _keras,
+    "polars": _polars,
+    "numba": _numba,
+}
