@@ -71,6 +71,8 @@ CHECKS = {
     "_version": "torch.ones(1).add_(1)._version == 1",
     "_value2member_map_": "'_value2member_map_' in vars(enum.Enum('Kind', 'A'))",
     "_backward_hooks": "torch.ones(1)._backward_hooks is None",
+    "_post_accumulate_grad_hooks": "torch.ones(1)._post_accumulate_grad_hooks is None",
+    "_default_context": "importlib.import_module('multiprocessing').context._default_context._default_context",  # noqa: E501
     "_flatten_layers": "keras.Sequential()._flatten_layers()",
     "_in_target_context_manager": "'_in_target_context_manager' in vars(tokenizer)",
     "_new_dtypes": "torch.uint16 in torch.storage._new_dtypes()",

@@ -176,7 +176,8 @@ class _Preparation:
             {*error.names, *names} & main.keys() & self._record.latest.keys()
         ) - planner.unpicklable
         kept = self._what.request.kept if isinstance(self._what, SweptCell) else ()
-        found = {name for name in suspects if type(culprit(main[name])) is error.kind}
+        unsendable = (name for name in suspects if type(culprit(main[name])) is error.kind)
+        found = suspects.intersection(error.to_make or unsendable)
         if not found or found & (self._record.first.keys() | set(kept)):
             raise error
         self._failure = self._failure or error

@@ -24,10 +24,12 @@ from ..store.layout import PayloadPaths, atomic_write, explained_writes
 from ..store.patterns import NamedPaths
 from ..store.records import AnyDict
 from ..store.versions import KNOWS_STRICT
+from ..wording import listed
 from . import captured, colab, paths, settings, surroundings
 from .definitions import sources
 from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
+from .libraries import keras
 from .libraries.library import Values
 from .manifest import PYTHON, Manifest
 from .modules import scripts
@@ -41,7 +43,9 @@ from .stream import Inputs, PickleStream
 from .values import maps, shared_memory
 from .values.buffers import DataFile, Digests, copying_once
 from .values.config_values import ConfigPacker, Function
+from .values.diagnosis import ShippingError
 from .values.pickler import Dependencies
+from .values.probe import probe
 
 # A name that shipped code uses, and what the library then imports in the middle of the job.
 LAZY_IMPORTS = {"torch": ({"optim", "Adam", "AdamW", "SGD", "compile"}, "torch._dynamo")}
@@ -157,12 +161,26 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
     values = [main.get(name) for name in found.names if not inputs.leaves_out(name)]
     modules.owners.views |= shared_memory.ties(draft.pickler.sharers, values, not portable)
     modules.owners.views |= shared_memory.followers(draft.pickler.sharers, draft.pickler.memo.copy)
+    modules.owners.views |= _keras_ties(draft)
     modules.owners.tie_namespaces(values)
     if any("id" in each.names for each in frozen.named):
         modules.owners.tie_ids(draft.pickler)
     has_imports = inputs.prelude.steps and modules.imports.wanted
     tied = modules.owners.views or modules.owners.by_id or modules.owners.scopes
     return frozen, has_grown or bool(inputs.subclasses or inputs.held or tied or has_imports)
+
+
+def _keras_ties(draft: PickleStream) -> dict[int, Any]:
+    ties, apart = keras.ties(lambda: (each for _, each in draft.pickler.memo.copy().values()))
+    if not apart:
+        return ties
+    held = {k: probe(v, keep_inside=True).inside for k, v in draft.shipped.items()}
+    names = sorted(name for name, inside in held.items() if apart & inside.keys())
+    where = listed(names or ["the function"])
+    problem = f"The Keras models in {where} share layers, and copies would not."
+    error = ShippingError(f"{problem} Build them inside the job.")
+    error.problem, error.to_make, error.names = problem, names, draft.found.names
+    raise error
 
 
 def _subclasses(inputs: Inputs) -> dict[str, type]:

@@ -119,6 +119,82 @@ def test_keras_trains_with_its_policy_and_custom_layers(notebook, workspace):
     assert "dtype_policy" in notebook.fails("run()")
 
 
+@pytest.mark.parametrize("shares", ["a whole model", "some layers"])
+def test_keras_objects_keep_their_ties_and_seeds(notebook, workspace, shares):
+    made = {"a whole model": "base", "some layers": "keras.Model(x, top(hidden))"}[shares]
+    text = f"""
+        import keras, numpy
+        from keras.layers import Dense, Dropout
+        keras.utils.set_random_seed(0)
+        x = keras.Input((2,))
+        hidden, top, optimiser = Dense(8)(x), Dense(1), keras.optimizers.SGD(1e-9)
+        base = keras.Model(x, hidden)
+        other = {made}
+        ---
+        model = keras.Sequential([x, base, Dropout(0.5), Dense(1)])
+        model.compile(optimiser, "mse")
+        unbuilt = keras.Sequential([Dense(1)])
+        def work():
+            optimiser.learning_rate.assign(0.1)
+            model.fit(numpy.eye(2), numpy.ones(2), shuffle=False, verbose=0)
+            return [each(numpy.eye(2)).tolist() for each in (other, unbuilt)]
+    """
+    play(notebook, workspace, text)
+    assert notebook.value("launch(work, [{}]).results()") == [notebook.value("work()")]
+
+
+def test_pytorchs_hooks_stay_apart_and_can_be_removed(notebook, workspace):
+    text = """
+        import torch
+        def add_ten(weight): weight.grad += 10
+        layer, weight = torch.nn.Identity(), torch.ones(1, requires_grad=True)
+        layer.register_forward_hook(lambda layer, x, y: y + 1)
+        handle = weight.register_hook(lambda gradient: gradient * 0)
+        weight.register_post_accumulate_grad_hook(add_ten)
+        def work():
+            layer.register_forward_hook(lambda layer, x, y: y + 100)
+            handle.remove()
+            (weight * 2).sum().backward()
+            return layer(torch.tensor(0)).item(), weight.grad.item()
+    """
+    compare(notebook, workspace, text, [(101, 12)])
+
+
+def test_a_gradient_does_not_end_silently_at_a_copy(notebook):
+    notebook.run("import torch\nweight = torch.ones(1, requires_grad=True)")
+    notebook.run("tripled = weight * 3")
+    assert notebook.value("launch(lambda: tripled.item(), [{}]).results()") == [3]
+    launched = "launch(lambda: (tripled.backward(), weight.grad.item()), [{}]).wait()"
+    assert "%%gpu_setup" in notebook.value(f"{launched}[0].reason")
+    notebook.run("%%gpu_setup\ntripled = weight * 3")
+    assert notebook.value(f"{launched}.results()") == [(None, 3)]
+
+
+def test_a_palette_and_the_codes_of_categories_arrive(notebook, workspace):
+    text = """
+        import polars
+        from PIL import Image
+        mask = Image.new("RGB", (1, 1), (10, 20, 30)).quantize()
+        held_out = polars.Series(["z", "b", "a"], dtype=polars.Categorical)[2:]
+        def work(): return mask.convert("RGB").getpixel((0, 0)), held_out.to_physical().item()
+    """
+    compare(notebook, workspace, text, [((10, 20, 30), 2)])
+    returned = "launch(lambda: mask, [{}]).results()[0].convert('RGB').getpixel((0, 0))"
+    assert notebook.value(returned) == (10, 20, 30)
+
+
+def test_a_private_flag_that_a_helper_switches_off_stays_off(notebook, workspace):
+    text = """
+        import torch
+        def set_up():
+            torch.distributions.Distribution.set_default_validate_args(False)
+            return torch.device("cpu")
+        device = set_up()
+        def work(): return torch.distributions.Normal(0.0, -1.0).scale.item()
+    """
+    compare(notebook, workspace, text, [-1])
+
+
 def test_a_captured_keras_model_counts_as_changed_only_if_it_is(notebook):
     notebook.run("""
         import keras, numpy

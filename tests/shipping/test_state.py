@@ -90,6 +90,18 @@ def test_settings_travel(notebook):
     )
 
 
+def test_so_does_the_start_method_which_a_job_may_still_set(kernel):
+    kernel.run("""
+        import multiprocessing
+        multiprocessing.set_start_method("spawn")
+        def work(method):
+            method and multiprocessing.set_start_method(method)
+            return multiprocessing.get_start_method()
+    """)
+    found = kernel.value("launch(work, grid(method=['', 'forkserver'])).results()")
+    assert found == ["spawn", "forkserver"]
+
+
 def test_so_do_those_of_pythons_older_modules(kernel):
     kernel.run("""
         import calendar, socket

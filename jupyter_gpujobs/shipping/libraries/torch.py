@@ -1,5 +1,6 @@
 """PyTorch's tensors, compiled code and settings."""
 
+import collections
 import contextlib
 import ctypes
 import functools
@@ -19,6 +20,7 @@ from ..values.rebuilding import (
     load_script,
     make_storage,
     make_typed_storage,
+    refuse_gradient,
     set_gradient,
 )
 from ..values.whole import rebuild
@@ -42,6 +44,7 @@ _OWN = (
     "Storage",
     "_GLOBAL_DEVICE_CONTEXT",
 )
+_HOOK_TABLES = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
 
 
@@ -78,7 +81,10 @@ def _tensor(tensor: Any, returning: bool = False) -> Reduced:
     # A returned model's gradients would double its size, for nothing.
     is_wanted = not (returning and isinstance(tensor, torch.nn.Parameter))
     gradient = tensor.grad if is_wanted and tensor.is_leaf else None
-    hooks = [] if returning else list((tensor._backward_hooks or {}).values())
+    # The tables themselves, since a hook's handle removes it from there.
+    hooks = {k: v for k in _HOOK_TABLES if not returning and (v := getattr(tensor, k, None))}
+    if tensor.grad_fn is not None and not returning:
+        hooks = {"_backward_hooks": collections.OrderedDict({-1: refuse_gradient})}
     has_more = gradient is not None or hooks
     is_usual = type(tensor) in (torch.Tensor, torch.nn.Parameter) and whole is tensor
     if is_usual and not has_more and tensor.dtype not in torch.storage._new_dtypes():
@@ -90,7 +96,7 @@ def _tensor(tensor: Any, returning: bool = False) -> Reduced:
         reduced = rebuild, (type(tensor), False, reduced[0], *reduced[1]), *reduced[2:]
     if not has_more or len(reduced) > 2:
         return reduced
-    return *reduced, (gradient, hooks), None, None, set_gradient
+    return *reduced, (gradient, [*hooks.items()]), None, None, set_gradient
 
 
 def _loadable(
@@ -186,6 +192,7 @@ def _accessors(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any],
         context = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
         return context.device.type if context else None
 
+    handles = torch.utils.hooks.RemovableHandle
     return {
         "default_dtype": (
             lambda: str(torch.get_default_dtype()).removeprefix("torch."),
@@ -199,6 +206,11 @@ def _accessors(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any],
         "deterministic": (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
         "anomaly_detection": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
         "grad_enabled": (torch.is_grad_enabled, torch.set_grad_enabled),
+        # Or a new hook would take the key of a copied one, and so its place.
+        "hook_count": (
+            lambda: handles.next_id,
+            lambda count: setattr(handles, "next_id", max(count, handles.next_id)),
+        ),
         **{f"backends.{path}": flag(path) for path in _FLAGS},
         **{f"{name}_attention": kernel(name) for name in _ATTENTION_KERNELS},
     }

@@ -19,6 +19,7 @@ class ShippingError(Exception):
     __module__ = "jupyter_gpujobs"
     kind: type | None = None  # of the object that could not be pickled
     problem = ""  # the message without its advice
+    to_make: Collection[str] = ()  # the globals at fault, if each could be pickled by itself
     names: Collection[str] = ()  # the notebook's globals that the code was known to read by then
 
 

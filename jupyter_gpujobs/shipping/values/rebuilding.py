@@ -98,10 +98,18 @@ def storage_of(whole: Any, offset: int, size: int) -> Any:
     return import_module("torch").from_numpy(memory).untyped_storage()
 
 
+def refuse_gradient(gradient: object) -> None:
+    raise RuntimeError(
+        "A gradient has reached a tensor that was computed from weights before the launch, and a copy "
+        "does not lead back to those. Compute it in the job, or put %%gpu_setup at the top of its "
+        "cell. If it is meant as data, .detach() it."
+    )
+
+
 def set_gradient(tensor: Any, state: tuple[Any, list[Any]]) -> None:
     tensor.grad, hooks = state
-    for hook in hooks:
-        tensor.register_hook(hook)
+    for each in hooks:  # a table with its name, or in stored sweeps one hook
+        setattr(tensor, *each) if type(each) is tuple else tensor.register_hook(each)
 
 
 def load_keras(custom_objects: dict[str, Any], load: Any, arguments: Any) -> Any:
