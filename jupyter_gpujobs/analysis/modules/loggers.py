@@ -6,10 +6,35 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..snapshots import variables
+from .history import PUT, Actor, Change, Import
 from .origins import is_users_code
+from .places import LOGGER, Place
 
 
-def listeners() -> Iterator[tuple[str, object]]:
+class Listeners:
+    """Keeps those in the history of modules. Loggers lie too deep in theirs for a look to reach."""
+
+    def __init__(self, history: list[Change | Import]) -> None:
+        self._history = history
+        self._known: dict[tuple[str, int], Change] = {}  # by the logger's name and the id
+
+    def look(self, by: Actor | Import, is_early: bool = False) -> None:
+        """Note those that have come or gone. `is_early` says that they came before the watch."""
+        now = {(name, id(each)): each for name, each in _attached()}
+        for key in self._known.keys() - now.keys():
+            if (gone := self._known.pop(key)) in self._history:
+                self._history.remove(gone)
+        for key in (key for key in now if key not in self._known):
+            place = Place("logging", ((LOGGER, (*key, is_early)),))
+            change = self._known[key] = Change(place, PUT, now[key])
+            if isinstance(by, Actor):  # since a job makes an import anyway
+                change.suspects, by.listens = [by], True
+                by.aims.add("logging")
+                by.changed.add("logging")
+                self._history.append(change)
+
+
+def _attached() -> Iterator[tuple[str, object]]:
     """Each of them, with its logger's name."""
     if root := getattr(sys.modules.get("logging"), "root", None):
         for logger in (root, *root.manager.loggerDict.values()):

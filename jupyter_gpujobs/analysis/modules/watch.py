@@ -22,7 +22,7 @@ from typing import Any
 
 from ..observing import environment, walking
 from ..snapshots import MISSING, variables, without_collecting
-from . import holders, loggers
+from . import holders
 from .contents import CACHE, LONG, Holder, ModuleContents
 from .editions import Editions
 from .history import (
@@ -39,12 +39,13 @@ from .history import (
     Import,
 )
 from .holders import LIST, READERS, SET, Contents
+from .loggers import Listeners
 from .origins import (
     holds_users_code,
     is_kernel_machinery,
     source_file,
 )
-from .places import ITEM, LOGGER, VARIABLE, Place
+from .places import ITEM, VARIABLE, Place
 
 _MOST_SUSPECTS = 30
 _QUICK = 1.0  # seconds of a statement's own work
@@ -75,10 +76,10 @@ class ModuleWatch:
         self._finders: set[int] = set()  # the ids of those that the running statement began with
         self.unfinished: list[str] = []  # the packages that are being imported
         self._context = dict(contextvars.copy_context())
-        self._listeners: dict[tuple[str, int], Change] = {}  # by logger and id
+        self._listeners = Listeners(self.history)
         with self.quietly():
             self.add_new()
-            self._look_at_loggers(None, is_early=True)
+            self._listeners.look(self.unobserved, is_early=True)
 
     @contextlib.contextmanager
     def quietly(self) -> Iterator[None]:
@@ -178,7 +179,7 @@ class ModuleWatch:
         if not names:
             return
         if "logging" in names or not self.contents.local.isdisjoint(names):
-            self._look_at_loggers(imported)
+            self._listeners.look(imported or self._suspects("logging")[-1])
         context, was = dict(contextvars.copy_context()), self._context
         self._context = context
         set_since = (
@@ -196,22 +197,6 @@ class ModuleWatch:
                     by = imported or suspects(holder.module.partition(".")[0])
                     self._compare(holder, now, by)
         self._looked |= dict.fromkeys(names, len(self._actors) - bool(self.running))
-
-    def _look_at_loggers(self, imported: Import | None, is_early: bool = False) -> None:
-        """Note the handlers and filters that have come or gone. Loggers lie too deep for a look."""
-        now = {(name, id(each)): each for name, each in loggers.listeners()}
-        for key in self._listeners.keys() - now.keys():
-            if (gone := self._listeners.pop(key)) in self.history:
-                self.history.remove(gone)
-        for key in (key for key in now if key not in self._listeners):
-            place = Place("logging", ((LOGGER, (*key, is_early)),))
-            actor = self._suspects("logging")[-1]
-            self._listeners[key] = Change(place, PUT, now[key], MISSING, [actor], imported)
-            if not imported:
-                self.history.append(self._listeners[key])
-                actor.aims.add("logging")
-                actor.changed.add("logging")
-                actor.listens = True
 
     def _suspects(self, package: str) -> list[Actor]:
         since = self._actors[self._looked.get(package, 0) :]
