@@ -73,6 +73,10 @@ CHECKS = {
     "_backward_hooks": "torch.ones(1)._backward_hooks is None",
     "_post_accumulate_grad_hooks": "torch.ones(1)._post_accumulate_grad_hooks is None",
     "_default_context": "importlib.import_module('multiprocessing').context._default_context._default_context",  # noqa: E501
+    "_CAN_RECORD_REGISTRY": "transformers.modeling_utils._CAN_RECORD_REGISTRY is not None",
+    "_can_record_outputs": "transformers.BertModel._can_record_outputs",
+    "_trainable_variables": "keras.optimizers.SGD()._trainable_variables == []",
+    "_exclude_from_weight_decay": "'_exclude_from_weight_decay' in keras.Optimizer.exclude_from_weight_decay.__code__.co_names",  # noqa: E501
     "_flatten_layers": "keras.Sequential()._flatten_layers()",
     "_in_target_context_manager": "'_in_target_context_manager' in vars(tokenizer)",
     "_new_dtypes": "torch.uint16 in torch.storage._new_dtypes()",

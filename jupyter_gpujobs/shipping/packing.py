@@ -29,7 +29,6 @@ from . import captured, colab, paths, settings, surroundings
 from .definitions import sources
 from .definitions.loading import main_namespace
 from .fingerprint import Fingerprinter
-from .libraries import keras
 from .libraries.library import Values
 from .manifest import PYTHON, Manifest
 from .modules import scripts
@@ -44,6 +43,7 @@ from .values import maps, shared_memory
 from .values.buffers import DataFile, Digests, copying_once
 from .values.config_values import ConfigPacker, Function
 from .values.diagnosis import ShippingError
+from .values.parts import MAY_TRAIN, ties
 from .values.pickler import Dependencies
 from .values.probe import probe
 
@@ -161,7 +161,7 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
     values = [main.get(name) for name in found.names if not inputs.leaves_out(name)]
     modules.owners.views |= shared_memory.ties(draft.pickler.sharers, values, not portable)
     modules.owners.views |= shared_memory.followers(draft.pickler.sharers, draft.pickler.memo.copy)
-    modules.owners.views |= _keras_ties(draft)
+    modules.owners.views |= _tied_parts(draft, frozen)
     modules.owners.tie_namespaces(values)
     if any("id" in each.names for each in frozen.named):
         modules.owners.tie_ids(draft.pickler)
@@ -170,14 +170,14 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
     return frozen, has_grown or bool(inputs.subclasses or inputs.held or tied or has_imports)
 
 
-def _keras_ties(draft: PickleStream) -> dict[int, Any]:
-    ties, apart = keras.ties(lambda: (each for _, each in draft.pickler.memo.copy().values()))
-    if not apart:
-        return ties
+def _tied_parts(draft: PickleStream, frozen: Frozen) -> dict[int, Any]:
+    tied, apart = ties(draft.pickler.archives)
+    if not (apart and any(map(MAY_TRAIN.search, frozen.names()))):
+        return tied
     held = {k: probe(v, keep_inside=True).inside for k, v in draft.shipped.items()}
     names = sorted(name for name, inside in held.items() if apart & inside.keys())
     where = listed(names or ["the function"])
-    problem = f"The Keras models in {where} share layers, and copies would not."
+    problem = f"The models in {where} share layers, and copies would not."
     error = ShippingError(f"{problem} Build them inside the job.")
     error.problem, error.to_make, error.names = problem, names, draft.found.names
     raise error

@@ -31,6 +31,20 @@ RIGHT = {
             "both(a, b)",
         )
     },
+    "a save that was not made": (
+        "import numpy\nk, SAVE = 0, False\nw = numpy.ones(1) * k\nif SAVE: numpy.save('w', w.copy())\n"
+        "---\n%%gpu_sweep k=[1]\nw.tolist()",
+        [[1]],
+    ),
+    "what another value holds is not freed": (
+        "import os, tempfile\nk = 0\nown = tempfile.TemporaryDirectory(str(k))\nheld = [own]\n"
+        "path = own.name\ndel own\n---\n%%gpu_sweep k=[1]\nos.path.exists(path), k",
+        [(True, 1)],
+    ),
+    "a bar that an earlier cell made": (
+        "import tqdm\nk, bar = 0, tqdm.tqdm(total=9)\n---\n%%gpu_sweep k=[2]\nbar.update(k)\nbar.n",
+        [2],
+    ),
     "`+=` on what the axis has chosen": (
         "k, a, b = 0, [0], [1]\nx = b if k else a\n---\nb += [2]\nb += [3]\n---\n%%gpu_sweep k=[1]\nx",
         [[1, 2, 3]],

@@ -143,6 +143,72 @@ def test_keras_objects_keep_their_ties_and_seeds(notebook, workspace, shares):
     assert notebook.value("launch(work, [{}]).results()") == [notebook.value("work()")]
 
 
+def test_keras_models_of_one_graph_train_together(notebook, workspace):
+    body = "whole.compile('sgd', 'mse'); whole.fit(X, X, verbose=0, shuffle=False, epochs=n)"
+    text = f"""
+        import keras, numpy
+        keras.utils.set_random_seed(0)
+        n, X, x = 1, numpy.eye(2), keras.Input((2,))
+        code = keras.layers.Dense(1)(x)
+        whole, encoder = keras.Model(x, keras.layers.Dense(2)(code)), keras.Model(x, code)
+        ---
+        %%gpu_sweep n=[1]
+        {body}
+        encoder(X).tolist()
+    """
+    results = swept(notebook, workspace, text)
+    notebook.run(body)
+    assert results == [notebook.value("encoder(X).tolist()")]
+
+
+def test_keras_objects_have_what_their_archives_lack(notebook, workspace):
+    text = """
+        import keras, numpy
+        class Scaled(keras.layers.Layer):
+            beta = 1.0
+            def call(self, x): return x * self.beta
+        def cubic(y, guess): return abs(y - guess) ** 3
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1), Scaled()])
+        model.compile("sgd", cubic)
+        model.layers[1].beta, model.layers[0].bias.trainable = 5.0, False
+        own, mean = keras.optimizers.SGD(0.1, momentum=0.9), keras.metrics.Mean()
+        def step(value):
+            own.apply([numpy.ones((2, 1), "float32")], model.trainable_weights)
+            mean.update_state([value])
+        step(5.0)
+        def work():
+            step(1.0)
+            return model.evaluate(numpy.eye(2), numpy.ones(2), verbose=0), float(mean.result())
+    """
+    play(notebook, workspace, text)
+    assert notebook.value("launch(work, [{}]).results()") == [notebook.value("work()")]
+
+
+def test_a_scripted_model_stays_tied_to_its_optimiser(notebook, workspace):
+    text = """
+        import torch
+        eager = torch.nn.Sequential(torch.nn.Linear(1, 1, bias=False))
+        torch.nn.init.zeros_(eager[0].weight)
+        model = torch.jit.script(eager)
+        optimiser = torch.optim.SGD(model.parameters(), 1)
+        def work():
+            model(x := torch.ones(1)).backward()
+            optimiser.step()
+            return model(x).item(), eager(x).item()
+    """
+    compare(notebook, workspace, text, [(-1, -1)])
+
+
+def test_a_copied_transformer_gives_its_hidden_states(notebook, workspace):
+    text = """
+        import torch, transformers
+        sizes = dict(vocab_size=8, hidden_size=4, num_attention_heads=1, intermediate_size=4)
+        model = transformers.BertModel(transformers.BertConfig(num_hidden_layers=2, **sizes))
+        def work(): return len(model(torch.tensor([[1]]), output_hidden_states=True).hidden_states)
+    """
+    compare(notebook, workspace, text, [3])
+
+
 def test_pytorchs_hooks_stay_apart_and_can_be_removed(notebook, workspace):
     text = """
         import torch

@@ -44,6 +44,11 @@ def test_they_hear_the_cells_above_and_the_job_but_not_a_trial(kernel, workspace
     assert results == [[*earlier, "lr1"], [*earlier, "lr2"]]
 
 
+def test_a_reused_process_has_each_once(kernel, workspace):
+    cells = "log.addHandler(Gather())\n---\n%%gpu_sweep lr=[1, 2, 3, 4, 5] --reuse\nlog.error(lr)\nlines"
+    assert swept(kernel, workspace, GATHERING + cells) == [[each] for each in "12345"]
+
+
 def test_a_handler_that_was_removed_hears_nothing(kernel, workspace):
     cells = "log.addHandler(one := Gather())\n---\nlog.removeHandler(one)\n---\n"
     body = "%%gpu_sweep lr=[1]\nlog.warning(lr)\nlines, lr"
@@ -73,8 +78,10 @@ def test_a_scripts_handlers_hear_each_line_once(workspace, imports):
         "logging.basicConfig(filename='run.log', level=logging.INFO)",
         "logging.getLogger('run').addHandler(logging.FileHandler('run.log'))\n"
         "logging.getLogger('run').setLevel(logging.INFO)",
+        "class Own(logging.FileHandler): pass\n"
+        "logging.basicConfig(handlers=[Own('run.log')], level=logging.INFO)",
     ],
-    ids=["root", "named"],
+    ids=["root", "named", "a subclass"],
 )
 def test_lines_for_a_file_are_in_the_jobs_log(kernel, cell):
     kernel.run(f"import logging\n{cell}")

@@ -14,6 +14,7 @@ from . import holders, judging
 from .history import APPEND, TOGGLE, Actor, Change, Import
 from .judging import Judge, Kind
 from .origins import holds_users_code
+from .places import LOGGER
 from .watch import ModuleWatch
 
 
@@ -186,6 +187,8 @@ class Choice:
 
     def authors(self, change: Change) -> list[Actor]:
         """The statements that made a change on purpose, as far as that can be told."""
+        if change.place.path[-1][0] == LOGGER:  # it leads out of the process, as a file's does
+            return []
         notebook, package = self._notebook, self._watch.contents.packages[change.place.package]
         suspects = [each for each in change.suspects[:-1] if not notebook.is_undone(each)]
         suspects.append(self._actors[change] or change.suspects[-1])

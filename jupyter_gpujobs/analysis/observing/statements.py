@@ -74,8 +74,8 @@ class Statement:
         return self.effects.scope.code
 
     def is_a_save(self, effects: Effects) -> bool:
-        """Whether it wrote a file, or may have done something of that kind that would not show."""
-        return bool(self.written or (effects.sender() if self.is_observed else effects.writer()))
+        """Whether it wrote a file, or would, other than from a training loop that had no rounds."""
+        return bool(self.written or (effects.writer() and not effects.has_training_loop()))
 
     def quote(self) -> str:
         return self.source.quote(self.code.node)

@@ -147,8 +147,10 @@ class Walk(Pass):
         self._part(obj)
         self._unread(obj)
         if type(obj) is types.GeneratorType and (frame := obj.gi_frame):
-            # How far it has got, and what it was given.
-            own = (e for e in frame.f_locals.values() if type(e) in ATOMS or not self._is_copy)
+            # How far it has got, and what it holds. `f_locals` would keep a copy of that alive.
+            scopes = id(frame.f_globals), id(frame.f_builtins)
+            held = (each for each in gc.get_referents(obj, frame) if id(each) not in scopes)
+            own = (each for each in held if type(each) in ATOMS or not self._is_copy)
             self._pending += [frame.f_lasti, *own]
         self.found.has |= Has.HIDDEN | Has.OBJECT | Has.ITERATOR * hasattr(type(obj), "__next__")
 

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
+from ..instructions import SEED
 from ..reading import syntax
 from ..reading.effects import Effects
 
@@ -11,7 +12,7 @@ _KERAS_DRAW = re.compile(r"keras\.(\w+\.)*random\.[a-z]")
 
 
 def _unseeded(calls: list[ast.Call]) -> Iterator[ast.Call]:
-    return (call for call in calls if all(each.arg != "seed" for each in call.keywords))
+    return (call for call in calls if not any(SEED.fullmatch(k.arg or "") for k in call.keywords))
 
 
 def _keras(effects: Effects) -> Iterator[ast.Call]:

@@ -75,6 +75,8 @@ class Needs:
                 if isinstance(step.node, ast.Delete):  # a job may lack its other names
                     only = syntax.statement(f"del {', '.join(sorted(freed))}", step.node)
                     step.edits = {step.node: functools.partial(lambda new, _: new, only)}
+            elif step.statement:  # which may keep one alive in the notebook, and not in a job
+                held -= {name for link in step.statement.links for name in link}
 
     def _follow(self) -> None:
         record, job = self._record, self._job

@@ -111,7 +111,7 @@ class Refusals:
         effects = self._needs.flow.visits[step].effects
         if step.statement.written:
             return f"wrote {_nearby(min(step.statement.written))}"
-        if call := effects.sure_writer():
+        if call := effects.writer():
             return f"writes files, uploads or runs a command, by `{_brief(call)}`"
         return ""
 

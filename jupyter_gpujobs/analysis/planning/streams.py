@@ -85,10 +85,14 @@ class Streams:
             start.differs = any(
                 self.by_name.get(n, Stream()).pending for n in start.draws - start.seeds
             )
-        elif differs and self.seeded and not (start.only_seeds or statement.is_a_save(effects)):
-            code = self._record.watch.editions.code(effects.scope.packages)
-            if effects.could_draw(name for each in code for name in each.names):
-                start.draws |= self.seeded.keys()
+        elif (
+            differs
+            and self.seeded
+            and not start.only_seeds
+            and effects.could_draw(self._record.known.namespace)
+            and not effects.writer()
+        ):
+            start.draws |= self.seeded.keys()
         for name in start.draws | (self.seeded.keys() if differs else set()):
             stream = self.by_name.get(name, Stream())
             state = stream.state if stream.seedings else statement.draws.get(name, [None])[0]

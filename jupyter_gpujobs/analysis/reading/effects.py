@@ -4,12 +4,15 @@ import ast
 import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 from ..generators import SEEDERS
+from ..modules.origins import is_users_code
 from ..snapshots import Has, name_of
-from . import syntax
-from .code import PURE, Code
+from . import callees, syntax
+from .bytecode import code_info
+from .code import PURE, Code, of_function
 from .scope import Scope
 from .syntax import root
 from .tracing import Tracer
@@ -26,7 +29,6 @@ _SAVES = re.compile(
     r"save(?!_hyper|_for_)\w*|to_(csv|parquet|pickle|hdf|excel|feather|sql|netcdf)|tofile|imsave"
     r"|imwrite|write_(text|bytes|csv|parquet)|export(_\w+)?|upload\w*|push_to_hub"
 )
-_SENDS = re.compile(r"to_sql|upload\w*|push_to_hub")
 _ALSO_WRITE = re.compile(
     r"(os|posix|nt)\.(system|popen|remove|unlink|rename|replace)|subprocess\..*"
     r"|shutil\.(rmtree|move|copy\w*)|joblib\.(\w+\.)?dump|requests\.(\w+\.)?(post|put)"
@@ -121,24 +123,42 @@ class Effects:
         return set(map(root, self._tracer.through(given_back))) if may_have else set()
 
     def writer(self) -> ast.Call | None:
-        """The first call that writes a file, uploads, or runs a command."""
-        return next(filter(self.writes, self.calls), None)
+        """The first call that writes a file, uploads, or runs a command, and is not switched off."""
+        return next(
+            (c for c in self.calls if self.writes(c) and not self._is_switched_off(c)), None
+        )
 
-    def sender(self) -> ast.Call | None:
-        """The first of those whose work would not show in a file here."""
-        sending = (call for call in self.calls if self.writes(call) and not self._dumps(call))
-        return next(sending, None)
+    def _is_switched_off(self, call: ast.Call) -> bool:
+        """Whether a function makes it only `if` an option is set, and that is not."""
+        for function in (f for f in self.scope.functions if call in of_function(f).calls):
+            for block in (each for each in ast.walk(function) if isinstance(each, ast.If)):
+                is_inside = any(call is each for line in block.body for each in ast.walk(line))
+                if is_inside and self._is_off(function, _option(block.test)):
+                    return True
+        return False
 
-    def sure_writer(self) -> ast.Call | None:
-        """The first of those, other than a save that a function makes only `if` it is asked to."""
-        tests = (n for code in self.called[1:] for n in ast.walk(code.node) if type(n) is ast.If)
-        optional = {each for test in tests for each in ast.walk(test)}
-        writers = (c for c in self.calls if not (c in optional and self._dumps(c)))
-        return next(filter(self.writes, writers), None)
+    def _is_off(self, function: syntax.Function, name: str) -> bool:
+        names = (each for each in ast.walk(function) if isinstance(each, ast.Name))
+        if any(each.id == name and type(each.ctx) is ast.Store for each in names):
+            return False
+        if name not in syntax.parameters(function):
+            return any(each is None or each is False for each in self.scope.snapshot(name).atom)
+        values: list[object] = []
+        for call in (each for each in self.calls if function in self.scope.callees(each)):
+            given = syntax.defaults(function) | dict(self.scope.bound(call, function))
+            is_spread = any(type(each) is ast.Starred for each in call.args)
+            is_spread |= any(not each.arg for each in call.keywords)
+            values.append(is_spread or getattr(given.get(name), "value", True))
+        return bool(values) and all(each is None or each is False for each in values)
 
-    def _dumps(self, call: ast.Call) -> bool:
-        name = syntax.callee(call)
-        return name == "dump" or (self.saves(call) and not _SENDS.fullmatch(name))
+    def has_training_loop(self) -> bool:
+        """Whether a loop in it updates something, as training does between its checkpoints."""
+        inside = (n for code in self.called for loop in _loops(code) for n in ast.walk(loop))
+        return any(
+            isinstance(each, ast.AugAssign)
+            or (isinstance(each, ast.Call) and _CHANGES.fullmatch(syntax.callee(each)))
+            for each in inside
+        )
 
     def writes(self, call: ast.Call) -> bool:
         if found := syntax.magic(call):  # a job guards a script's writes
@@ -176,21 +196,23 @@ class Effects:
         is_simple = isinstance(code.node, ast.Expr | ast.If) and not code.binds
         return is_simple and bool(self.seeds) and all("seed" in name.lower() for name in names)
 
-    def could_draw(self, in_modules: Iterable[str]) -> bool:
+    def could_draw(self, namespace: dict[str, Any]) -> bool:
         """Whether it calls a network, or something that goes by a name for drawing numbers.
 
-        `in_modules` are the names in the user's modules that it reaches.
+        The notebook's `namespace` leads to the functions of the user's modules.
         """
         local = (call for call in self.calls if self.is_local(call) and not self.shows(call, True))
-        if any(local) and any(map(_DRAWS.search, in_modules)):
-            return True
+        paths = (syntax.dotted(call.func).partition(".") for call in local)
+        starts = [(namespace.get(name), path) for name, _, path in paths]
+        for function, _ in callees.reached(starts, lambda each, _: is_users_code(each)):
+            if any(map(_DRAWS.search, code_info(function.__code__).names)):
+                return True
         scope, code = self.scope, self.scope.code
         has_items = any(each.has_subscript or each.has_loop for each in self.called)
         has_items |= any(syntax.callee(call) in ("next", "list") for call in self.calls)
         methods = [f for f in scope.functions if has_items and getattr(f, "name", "") in _ITEMS]
         for call in (c for each in scope.called(methods) for c in each.calls):
             name = scope.module_of(call) or syntax.callee(call)
-            name += "".join(f" {each.arg}" for each in call.keywords if each.arg == "shuffle")
             is_network = scope.snapshot(syntax.dotted(call.func)).has & Has.LEARNER
             if is_network or _DRAWS.search(name) or (code.has_branch and _STARTS.search(name)):
                 return True
@@ -324,6 +346,14 @@ def _makes_a_folder(call: ast.Call) -> bool:
     """Whether it is a `!mkdir -p` line, which harms nothing if it runs again."""
     line = str(getattr(call.args[0], "value", "")) if call.args else ""
     return syntax.callee(call) == "system" and bool(re.fullmatch(r"\s*mkdir -p [^;&|<>`]+", line))
+
+
+def _option(test: ast.expr) -> str:
+    """The name in `if name` or `if name is not None`."""
+    match test:
+        case ast.Name(name) | ast.Compare(ast.Name(name), [ast.IsNot()], [ast.Constant(None)]):
+            return name
+    return ""
 
 
 def _has_copy_option(call: ast.Call) -> bool:

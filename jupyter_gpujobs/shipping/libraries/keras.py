@@ -1,24 +1,26 @@
-"""Keras's models, each of which pickles as an archive of its own, without its custom layers."""
+"""Keras's models, layers, optimisers and metrics, each of which pickles as an archive of its own."""
 
 import functools
 import io
+import pickle
 import re
 import sys
-from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
-from ..definitions.loading import is_in_job
+from ...analysis.modules.origins import is_users_code, reachable
+from ...analysis.snapshots import ATOMS
 from ..values.rebuilding import load_keras
-from .library import Library, Reduced
+from .library import Library, Reduced, stays
 
 _SAVEABLE = "keras.src.saving.keras_saveable.KerasSaveable"
 
 
-def _saveable(model: Any) -> Reduced:
-    saving = sys.modules["keras"].saving
-    layers = model._flatten_layers() if hasattr(model, "_flatten_layers") else [model]
-    known = {saving.get_registered_name(type(each)): type(each) for each in layers}
+def _archived(model: Any) -> tuple[Any, ...]:
+    """Pickle it with the user's classes and functions, which its archive only names."""
+    saving, layers = sys.modules["keras"].saving, _layers(model)
+    used = filter(is_users_code, reachable([model], _is_of_a_model))
+    known = {saving.get_registered_name(each): each for each in (*used, *map(type, layers))}
     known |= saving.get_custom_objects()
     custom = {
         name: each for name, each in known.items() if not each.__module__.startswith("keras.")
@@ -27,22 +29,45 @@ def _saveable(model: Any) -> Reduced:
     load, (archive,) = model.__reduce__()[:2]
     for each, own in zip(layers, before, strict=True):
         vars(each).update(own)  # saving settles a lazy option, which would pass for a cell's change
-    seeds = [_seeds_of(each) for each in _parts(model) if _is_saveable(each)]
-    # As the setter's own, so that a resume does not compare them: each `load_model` gives others.
-    setter = functools.partial(set_seeds, seeds)
-    return load_keras, (custom, load, (_repeatable(archive),)), (), None, None, setter
+    return load_keras, (custom, load, (_repeatable(archive),))
 
 
-def _is_saveable(obj: object) -> bool:
-    return issubclass(type(obj), sys.modules[_SAVEABLE.rpartition(".")[0]].KerasSaveable)
+def _is_of_a_model(obj: object) -> bool:
+    is_keras = any(str(each.__module__).startswith("keras.") for each in type(obj).__mro__)
+    is_callback = hasattr(type(obj), "on_epoch_end")
+    return type(obj) in (dict, list, tuple) or (is_keras and not is_callback)
+
+
+def _whole(model: Any) -> Reduced:
+    """Pickle it with what its archive lacks."""
+    keras, parts = sys.modules["keras"], _parts(model)
+    if any(hasattr(each, "_exclude_from_weight_decay") for each in parts):
+        raise pickle.PicklingError("its archive lacks what is excluded from weight decay")
+    trained, values = None, []
+    if isinstance(model, keras.Optimizer | keras.Metric):  # whose archives have only their options
+        trained = list(model._trainable_variables) if getattr(model, "built", False) else None
+        values = [each.numpy() for each in model.variables]
+    # The seeds go with the setter, which a resume does not compare: each `load_model` gives others.
+    setter = functools.partial(complete, [_seeds_of(each) for each in _layers(model)])
+    return *_archived(model), (list(map(_attributes, parts)), trained, values), None, None, setter
+
+
+def _layers(model: Any) -> list[Any]:
+    return model._flatten_layers() if hasattr(model, "_flatten_layers") else [model]
 
 
 def _parts(model: Any) -> list[Any]:
-    """What a model's archive holds, in an order that its copy has too."""
-    if not hasattr(model, "_flatten_layers"):
-        return [model]
     optimizer = getattr(model, "optimizer", None) if getattr(model, "compiled", False) else None
-    return [*model._flatten_layers(), *filter(None, [optimizer]), *model.weights]
+    return [*_layers(model), *filter(None, [optimizer]), *getattr(model, "weights", ())]
+
+
+def _attributes(part: Any) -> dict[str, Any]:
+    """The plain ones that a cell may have set since it was made."""
+    if isinstance(part, sys.modules["keras"].Variable):
+        return {"trainable": part.trainable}
+    own = vars(part).items() if is_users_code(type(part)) else ()
+    plain = {k: v for k, v in own if type(v) in ATOMS and v is not None and k[0] != "_"}
+    return {k: v for k, v in plain.items() if k not in ("built", "compiled", "name")}
 
 
 def _seeds_of(layer: Any) -> dict[str, Any]:
@@ -54,37 +79,22 @@ def _seeds_of(layer: Any) -> dict[str, Any]:
     return found | {k: v.state.numpy().tolist() for k, v in drawing.items()}
 
 
-def set_seeds(seeds: list[dict[str, Any]], model: Any, _: object) -> None:
-    if not is_in_job():  # assigning a state would start the kernel's device
-        return
-    for layer, own in zip(filter(_is_saveable, _parts(model)), seeds, strict=True):
+def complete(seeds: list[dict[str, Any]], model: Any, state: tuple[Any, Any, Any]) -> None:
+    """Give a copy what its archive lacked. Stored pickles name this."""
+    attributes, trained, values = state
+    if trained and not model.built:
+        model.build(trained)
+    for variable, value in zip(model.variables if values else (), values, strict=True):
+        variable.assign(value)
+    for part, own in zip(_parts(model), attributes, strict=True):
+        for name in (name for name in own if getattr(part, name, None) != own[name]):
+            setattr(part, name, own[name])
+    for layer, own in zip(_layers(model), seeds, strict=True):
         for name, seed in own.items():
             if type(seed) is int:
                 getattr(layer, name).seed = seed
             else:
                 getattr(layer, name).state.assign(seed)
-
-
-def part(model: Any, index: int) -> Any:
-    return _parts(model)[index]
-
-
-def ties(sent: Callable[[], Iterable[Any]]) -> tuple[dict[int, Any], set[int]]:
-    """By id, how to send each object as a part of a model that is sent too, which keeps them one.
-
-    Also the ids of the models that have only some parts in common, which no copies would.
-    """
-    if _SAVEABLE.rpartition(".")[0] not in sys.modules:
-        return {}, set()
-    models = {id(each): _parts(each) for each in sent() if _is_saveable(each)}
-    found: dict[int, Any] = {}
-    overlapping: set[int] = set()
-    for key, parts in sorted(models.items(), key=lambda each: -len(each[1])):
-        if key not in found:
-            others = {id(found[id(each)][1][0]) for each in parts if id(each) in found}
-            overlapping |= others and others | {key}
-            found |= {id(each): (part, (parts[0], at)) for at, each in enumerate(parts) if at}
-    return found, overlapping
 
 
 def _repeatable(archive: io.BytesIO) -> io.BytesIO:
@@ -104,4 +114,9 @@ def _repeatable(archive: io.BytesIO) -> io.BytesIO:
     return copy
 
 
-LIBRARY = Library(reducers={_SAVEABLE: _saveable})
+LIBRARY = Library(
+    # A symbolic tensor leads to a place in its layer's graph, which an archive does not keep.
+    outgoing={_SAVEABLE: _whole, "keras.src.backend.common.keras_tensor.KerasTensor": stays},
+    returning={_SAVEABLE: _archived},  # since assigning a variable would start the kernel's device
+    parts={_SAVEABLE: lambda model: tuple(_parts(model))},
+)

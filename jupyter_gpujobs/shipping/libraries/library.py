@@ -20,6 +20,8 @@ class Library:
     reducers: Reducers = field(default_factory=dict)
     outgoing: Reducers = field(default_factory=dict)  # only on the way to a job
     returning: Reducers = field(default_factory=dict)  # only for results
+    # Of a type that pickles as a sealed archive: the object, then its parts, in an order that lasts.
+    parts: Reducers = field(default_factory=dict)
     classes: Callable[[Any], Reduced] = lambda cls: None  # for its own classes, on the way to a job
     # What a fingerprint takes in place of an object, to leave out the caches that using it fills.
     comparable: Reducers = field(default_factory=dict)

@@ -28,10 +28,7 @@ def _read(logging: Any) -> Values:
     heard = [
         "" if each is root else f"{each.name}."
         for each in (root, *loggers.values())
-        if any(
-            type(h) is not logging.NullHandler and not is_listener(h)
-            for h in getattr(each, "handlers", ())
-        )
+        if any(type(h) is not logging.NullHandler for h in getattr(each, "handlers", ()))
     ]
     found = {"level": root.level, "formats": formats, "levels": levels, "heard": heard}
     return found | {"off": root.manager.disable}

@@ -253,6 +253,9 @@ LIBRARY = Library(
         "torch.storage.UntypedStorage": functools.partial(_storage, returning=True),
         "torch.Tensor": functools.partial(_tensor, returning=True),
     },
+    parts={
+        "torch.jit._script.ScriptModule": lambda m: (*m.modules(), *m.parameters(), *m.buffers())
+    },
     comparable={
         "torch._dynamo.eval_frame.OptimizeContext": lambda c: (c.compiler_config, c._dynamic)
     },

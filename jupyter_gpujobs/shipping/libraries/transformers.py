@@ -1,6 +1,7 @@
-"""Hugging Face's training arguments, and tokenizers, which keep the options of their last call."""
+"""Hugging Face's models, training arguments and tokenizers."""
 
 import json
+import sys
 from typing import Any
 
 from ..values.rebuilding import set_up_devices
@@ -17,7 +18,21 @@ def _training_arguments(arguments: Any) -> Reduced:
     return object.__new__, (type(arguments),), state, None, None, set_up_devices
 
 
+def _model(model: Any) -> Reduced:
+    return *model.__reduce_ex__(5)[:3], None, None, fill_model
+
+
+def fill_model(model: Any, state: dict[str, Any]) -> None:
+    """Set a copy's state. Stored pickles name this."""
+    model.__setstate__(state)
+    # Its constructor would enter it here, and without that it gives no hidden states.
+    table = getattr(sys.modules["transformers.modeling_utils"], "_CAN_RECORD_REGISTRY", None)
+    if table is not None:
+        table[str(type(model)) if type(table) is dict else model] = model._can_record_outputs
+
+
 def _tokenizer(tokenizer: Any) -> Reduced:
+    """Its state without the options of its last call, which it keeps."""
     state = {k: v for k, v in vars(tokenizer).items() if k not in _LEFT_BY_CALLS}
     backend: Any = state.get("_tokenizer")
     if hasattr(backend, "to_str"):
@@ -26,6 +41,7 @@ def _tokenizer(tokenizer: Any) -> Reduced:
 
 
 LIBRARY = Library(
+    reducers={"transformers.modeling_utils.PreTrainedModel": _model},
     outgoing={
         "transformers.training_args.TrainingArguments": _training_arguments,
         "transformers.trainer.Trainer": stays,

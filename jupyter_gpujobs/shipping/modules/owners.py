@@ -23,7 +23,7 @@ from ...analysis.snapshots import ATOMS, by_class
 from ..definitions.loading import main_namespace
 from ..libraries import numpy
 from ..moved import Unpickler
-from ..values import reducers, shared_memory
+from ..values import parts, reducers, shared_memory
 from ..values.buffers import LARGE
 from ..values.pickler import Call, CodePickler
 from ..values.probe import probe
@@ -129,6 +129,7 @@ class OwnedPickler(CodePickler):
         self.met_before: Met = {}  # by a pickle that is loaded before this one
         self.filled: dict[int, tuple[object, Place]] = {}  # or copied
         self.sharers: list[object] = []  # what may share memory with another
+        self.archives: list[tuple[Any, ...]] = []  # each with its parts
         self.large_integers: set[int] = set()
         self.named, self.scopes = owners.named, owners.scopes
         self.refers = False
@@ -180,6 +181,8 @@ class OwnedPickler(CodePickler):
             return updates.original, name
         if shared_memory.may_share(type(obj)):
             self.sharers.append(obj)
+        if inside := parts.parts_of(obj):
+            self.archives.append(inside)
         return (
             self._owners.views.get(id(obj)) or numpy.shareable(obj) or super().reducer_override(obj)
         )

@@ -16,7 +16,7 @@ from ...analysis.modules.contents import CACHE
 from ...analysis.modules.history import Actor, Change
 from ...analysis.modules.judging import Judge, Kind
 from ...analysis.modules.origins import is_standard
-from ...analysis.modules.places import DISPATCH, ITEM, VARIABLE, Place, look
+from ...analysis.modules.places import DISPATCH, ITEM, LOGGER, VARIABLE, Place, look
 from ...analysis.reading.code import Code
 from ...analysis.snapshots import ATOMS
 from .. import libraries
@@ -25,7 +25,7 @@ from ..prelude import Prelude
 from ..values.buffers import LimitedBuffer
 from ..values.diagnosis import ShippingError, locate
 from ..values.pickler import Dependencies
-from ..values.probe import probe
+from ..values.probe import culprit, probe
 from . import updates, watching
 from .freezing import Frozen
 from .index import ModuleIndex
@@ -216,6 +216,8 @@ def _obstacle(change: Change, kind: Kind) -> str:
     """What keeps a change from being sent, if anything."""
     if libraries.is_compiled(change.place):
         return "compiled code keeps the rest of it"
+    if change.place.path[-1][0] == LOGGER:
+        return "it writes to something" * (culprit(change.value, with_globals=True) is not None)
     keys = [key for _, key in change.place.path]
     if all(type(each) in ATOMS for each in (change.value, *keys)):
         return ""

@@ -167,16 +167,22 @@ def put(place: Place, value: Any) -> None:
     elif kind == CONTEXT:
         owner.set(value)
     elif kind == LOGGER:
-        _attach(owner.getLogger(key[0]), value, may_be_there=key[2])
+        _attach(owner.getLogger(key[0]), key, value)
     elif kind == DISPATCH:
         owner.register(key, value)
     else:
         (container_type(owner) or type(owner)).__setitem__(owner, key, value)
 
 
-def _attach(logger: Any, listener: Any, may_be_there: bool) -> None:
+_attached: dict[object, object] = {}  # for a process that is reused
+
+
+def _attach(logger: Any, key: tuple[str, int, bool], listener: Any) -> None:
     """Give a logger a handler or a filter, unless an import that was not watched has done so."""
-    sent = {id(each.value) for each in applied}
+    logger.removeHandler(earlier := _attached.get(key))
+    logger.removeFilter(earlier)
+    _attached[key], may_be_there = listener, key[2]
+    sent = set(map(id, _attached.values()))
     there = (e for e in (*logger.handlers, *logger.filters) if id(e) not in sent and is_listener(e))
     if not (may_be_there and type(listener) in map(type, there)):
         (logger.addHandler if hasattr(listener, "emit") else logger.addFilter)(listener)

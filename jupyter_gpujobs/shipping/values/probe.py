@@ -46,9 +46,9 @@ class _Nowhere:
         return None
 
 
-def culprit(obj: object) -> object:
-    """What stops an object from being pickled, leaving out the globals of its functions, if anything."""
-    pickler = CodePickler(_Nowhere(), None, lambda name: True, lambda buffer: False)  # type: ignore[arg-type]
+def culprit(obj: object, with_globals: bool = False) -> object:
+    """What stops an object from being pickled, if anything, and `with_globals` its functions' too."""
+    pickler = CodePickler(_Nowhere(), None, lambda name: not with_globals, lambda buffer: False)  # type: ignore[arg-type]
     try:
         pickler.dump(obj)
     except Exception:

@@ -106,6 +106,9 @@ def refuse_gradient(gradient: object) -> None:
     )
 
 
+vars(refuse_gradient)["__torch_unserializable__"] = True  # or `torch.save` would warn of it
+
+
 def set_gradient(tensor: Any, state: tuple[Any, list[Any]]) -> None:
     tensor.grad, hooks = state
     for each in hooks:  # a table with its name, or in stored sweeps one hook
