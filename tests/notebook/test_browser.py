@@ -59,8 +59,8 @@ def test_run_all_can_be_steered_and_looked_through(workspace, lab, version):
         use_ipykernel_6(workspace)
     cells = [
         SWEEP,
-        "gate('busy')",
-        "first = sweep.results(errors='return')[:2]",
+        # In one cell, or the buttons would come on and go off again between the two.
+        "gate('busy'); first = sweep.results(errors='return')[:2]",
         "print(first, sys.modules['ipykernel'].version_info[0])",
     ]
     with lab.open_notebook(workspace, cells) as notebook:
@@ -91,7 +91,7 @@ def test_run_all_can_be_steered_and_looked_through(workspace, lab, version):
         expect(lab.button(board, "Pause")).to_be_enabled()
         lab.button(board, "Pause").press("Enter")
         expect(lab.button(board, "Unpause")).to_be_focused()
-        expect(notebook.cell(3)).to_contain_text("The sweep is paused, so this waits")
+        expect(notebook.cell(2)).to_contain_text("The sweep is paused, so this waits")
         lab.button(board.locator('tr[data-job="3"]'), "Cancel").click()
         expect(board).to_contain_text("Cancel job 3 (x=3)?")
         lab.button(board, "Yes, cancel").click()
@@ -104,7 +104,7 @@ def test_run_all_can_be_steered_and_looked_through(workspace, lab, version):
         lab.button(board, "Unpause").click()
         for epoch in (1, 2, 3):
             workspace.write(f"epoch{epoch}")
-        expect(notebook.cell(4).locator(".jp-OutputArea")).to_have_text(f"[0, 1] {version}")
+        expect(notebook.cell(3).locator(".jp-OutputArea")).to_have_text(f"[0, 1] {version}")
         expect(notebook.cell(1).locator("[class^=gj-summary]")).to_contain_text(
             "5 done, 1 cancelled in"
         )
