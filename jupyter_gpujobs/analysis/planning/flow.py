@@ -274,12 +274,13 @@ class Flow:
             said = effects.changes(by_libraries=not has_changed or code.has_branch)
             given = effects.given_to_modules()
             found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
-        is_a_save = statement.is_a_save(effects)
-        found |= set() if is_a_save else effects.learners_in_branches()
+        suspected = effects.learners_in_branches()
         # Not in a survey, since a mere suspicion should not decide where an axis lands.
-        if visit.level is Level.DIFFERS and not (self._is_survey or is_a_save):
+        if visit.level is Level.DIFFERS and not self._is_survey:
             had_no_items = statement.had_no_items and not has_changed
-            found |= unseen.within_reach(effects, visit.differs, had_no_items, statement.made)
+            suspected |= unseen.within_reach(effects, visit.differs, had_no_items, statement.made)
+        if suspected and not statement.is_a_save(effects):
+            found |= suspected
         if visit.level is Level.DIFFERS:  # a module may compute with another's settings on import
             found |= packages.loaded_by(self._record, code)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
@@ -289,7 +290,7 @@ class Flow:
         found |= {name for name in read if names[name].snapshot.identity in made}
         if visit.level is Level.DIFFERS:  # an earlier run of the line may have done its work
             found |= self._timeline.changed_by(code.node, read)
-        if found and not code.has_branch and is_a_save:
+        if found and not code.has_branch and statement.is_a_save(effects):
             return {*code.stores, *code.edits, *(said & {ENVIRONMENT})}
         return found
 
