@@ -187,7 +187,7 @@ class Choice:
 
     def authors(self, change: Change) -> list[Actor]:
         """The statements that made a change on purpose, as far as that can be told."""
-        if change.place.path[-1][0] == LOGGER:  # it leads out of the process, as a file's does
+        if change.place.path[-1][0] == LOGGER:  # the job's log stands in for an unsendable handler
             return []
         notebook, package = self._notebook, self._watch.contents.packages[change.place.package]
         suspects = [each for each in change.suspects[:-1] if not notebook.is_undone(each)]

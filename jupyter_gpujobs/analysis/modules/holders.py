@@ -124,10 +124,6 @@ def _own_variables(obj: Any) -> Any:
     return gc.get_referents(found)[0] if issubclass(type(obj), type) else found
 
 
-def _thread_variables(obj: Any) -> Any:
-    return threading.local.__getattribute__(obj, "__dict__")
-
-
 def _by_steps(obj: Any, kind: str, keys: Any) -> Contents:
     return {key: found for key in keys if (found := child(obj, (kind, key))) is not MISSING}
 
@@ -135,7 +131,10 @@ def _by_steps(obj: Any, kind: str, keys: Any) -> Contents:
 # For each way: a copy of what is held, and the objects whose references change when that does.
 READERS: dict[str, tuple[Callable[[Any], Contents], Callable[[Any], Any]]] = {
     VARIABLE: (lambda obj: _entries(_own_variables(obj)), lambda obj: [_own_variables(obj)]),
-    PER_THREAD: (lambda obj: _thread_variables(obj).copy(), lambda obj: [_thread_variables(obj)]),
+    PER_THREAD: (
+        lambda obj: attributes.of_thread(obj).copy(),
+        lambda obj: [attributes.of_thread(obj)],
+    ),
     ITEM: (_entries, lambda obj: [obj]),
     WEAK: (_weak_entries, lambda obj: [obj.data]),
     LIST: (_listed, lambda obj: [obj]),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 import types
 from typing import Any, NamedTuple
 
@@ -40,6 +41,11 @@ def in_slots(obj: Any) -> dict[str, Any]:
         with contextlib.suppress(AttributeError):
             state[slot.__name__] = slot.__get__(obj)
     return state
+
+
+def of_thread(local: threading.local) -> Any:
+    """The attributes that a `threading.local` has in this thread."""
+    return threading.local.__getattribute__(local, "__dict__")
 
 
 def of_class(cls: type) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class Statement:
         return self.effects.scope.code
 
     def is_a_save(self, effects: Effects) -> bool:
-        """Whether it wrote a file, or would, other than from a training loop that had no rounds."""
+        """Whether it wrote a file, or has a call that would and no loop that trains."""
         return bool(self.written or (effects.writer() and not effects.has_training_loop()))
 
     def quote(self) -> str:

@@ -158,12 +158,7 @@ class Walk(Pass):
         """A `threading.local` or a `ContextVar`, as this thread sees it."""
         self.hidden(obj)
         is_local = isinstance(obj, threading.local)
-        own = (
-            threading.local.__getattribute__(obj, "__dict__").values()
-            if is_local
-            else [obj.get(None)]
-        )
-        self._pending += own
+        self._pending += attributes.of_thread(obj).values() if is_local else [obj.get(None)]
 
     def threaded(self, obj: Any) -> None:
         self.hidden(obj)

@@ -62,7 +62,8 @@ class Needs:
 
     def _add_releases(self) -> None:
         """Have a job let go of what it makes again where the notebook does, as by `del teacher`."""
-        held, kept = set[str](), {*self._job.marked, *self._job.for_modules}  # by a reused process
+        # A reused process keeps what these steps make, so that is never freed.
+        held, kept = set[str](), {*self._job.marked, *self._job.for_modules}
         for step in self._job.steps:
             made = step.statement.made if step.statement else {}
             if step in self.again:

@@ -47,7 +47,10 @@ class _Nowhere:
 
 
 def culprit(obj: object, with_globals: bool = False) -> object:
-    """What stops an object from being pickled, if anything, and `with_globals` its functions' too."""
+    """What stops an object from being pickled, if anything.
+
+    The globals that its functions name count only `with_globals`.
+    """
     pickler = CodePickler(_Nowhere(), None, lambda name: not with_globals, lambda buffer: False)  # type: ignore[arg-type]
     try:
         pickler.dump(obj)

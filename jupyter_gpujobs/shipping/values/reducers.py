@@ -113,8 +113,8 @@ def _logger(logger: Any) -> Reduced:
     logging = sys.modules["logging"]
     if logger is logging.root or logging.getLogger(logger.name) is not logger:
         return None
-    writers = [each for each in logger.handlers if isinstance(each, logging.StreamHandler)]
-    writers = [each for each in writers if not is_listener(each)]  # which travel as they are
+    plain = (each for each in logger.handlers if not is_listener(each))  # the rest travel whole
+    writers = [each for each in plain if isinstance(each, logging.StreamHandler)]
     formatters = [w.formatter if type(w.formatter) is logging.Formatter else None for w in writers]
     return configured_logger, (logger.name, logger.level, logger.propagate, formatters[:1])
 
