@@ -215,7 +215,7 @@ class Recorder:
 
     def note_state(self, name: str, module: object) -> None:
         """Note a generator's first state, in case the statement that imports it also draws."""
-        self.record.states.setdefault(name, generators.state(name))
+        self.record.draws.states.setdefault(name, generators.state(name))
 
 
 recorder: Recorder | None = None

@@ -1,20 +1,18 @@
 """The record: what each top-level statement bound, changed, drew and wrote when it ran."""
 
 import ast
-import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any
 
-from .. import generators
 from ..modules import aims
 from ..modules.history import Actor
 from ..modules.origins import is_users
 from ..modules.watch import ModuleWatch
-from ..reading import files, syntax
+from ..reading import syntax
 from ..reading.code import Code, Definitions, of_function
 from ..reading.effects import Effects
 from ..reading.scope import Binding, Scope
@@ -30,11 +28,12 @@ from ..snapshots import (
     name_of,
     variables,
 )
-from . import environment, named_files, observer, surroundings
-from .named_files import NamedFiles
+from . import observer
+from .draws import DrawWatch
+from .file_use import FileWatch
 from .passes import Known
+from .settings import ReadSettings, SettingWatch
 from .statements import Run, Statement, is_inert, is_pure
-from .surroundings import ReadSettings, SettingValues, Surroundings
 from .ties import Ties
 
 _WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell ends
@@ -42,37 +41,24 @@ _SMALL = 20  # work, of a value that is looked at after each statement all the s
 _IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|open|_[iod]h|__\w+__")
 _HISTORY = re.compile(r"_+|_i*\d*")
 _CONTAINERS = set(map(id, (list, tuple, dict, set)))  # by id, as a metaclass may define `==`
-_CLOCK_TICK = 0.02  # seconds by which a file's time may lag
 _AUTORELOAD = "IPython.extensions.autoreload"
 OUTPUTS = re.compile(r"_{1,3}|_\d+|Out|_oh")
 _UNSEEN = Has.HIDDEN | Has.DEVICE
 
 
-class _Running(NamedTuple):
-    statement: Statement
-    named: NamedFiles
-    stamps: files.Stamps
-    settings: SettingValues
-    started: float
-    size: int  # of the namespace
-
-
 class Record:
     def __init__(self, namespace: dict[str, Any], watch: ModuleWatch, read: ReadSettings) -> None:
-        self._read_settings = read
         self.known, self.watch = Known(namespace, is_users), watch
+        self.draws, self.files = DrawWatch(), FileWatch(self.known)
+        self._settings = SettingWatch(read)
         self.definitions = Definitions(watch.editions.imported_by)
         self.runs: list[Run] = []
         self.statements: list[Statement] = []
         self.deleted: set[str] = set()  # the ids of cells
         self.first: dict[str, Snapshot] = {}  # of the values that no statement made
         self.latest: dict[str, Snapshot] = {}
-        self.handles: dict[str, list[str]] = {}  # the files that a value may have open
         self.failure = ""  # the traceback, if keeping the record has failed
         self.begin_now: Callable[[], None] = lambda: None  # if that has not happened yet
-        self.first_states: generators.States = {}
-        self.states: generators.States = {}
-        self._surroundings: Surroundings | None = None
         self._ties = Ties()
         self._addresses: dict[str, int] = {}
         self._made_at: dict[str, int] = {}  # by name, the last statement to bind or change it
@@ -80,9 +66,9 @@ class Record:
         self._packages: dict[str, Package] = {}
         self._unlooked: dict[str, list[Statement]] = {}  # that could reach it since its last look
         self._overheard: set[str] = set()  # what any call may change, by way of a logger's handler
-        self._running: _Running | None = None
+        self._running: Statement | None = None
+        self._started, self._size = 0.0, 0  # the time and the count of names when that began
         self._work = 0
-        self._glance: list[object] = []
 
     def value(self, name: str) -> Any:
         """The value of a variable, or the state of a package."""
@@ -109,8 +95,9 @@ class Record:
 
     def begin_cell(self, run: Run) -> None:
         self.runs.append(run)
-        self._work, self._surroundings = 0, surroundings.now(self._surroundings)
-        self._read_generators()
+        self._work = 0
+        self._settings.look()
+        self.draws.look()
 
     def begin(self, run: Run, source: Source, code: Code) -> Statement:
         """Note that a statement is about to run, and so that the one before has ended."""
@@ -123,23 +110,12 @@ class Record:
         for name in map(name_of, scope.packages):
             self.binding(name)
         statement = self.add(run, source, scope)
-        statement.surroundings = self._surroundings
-        named = named_files.of(self.known, statement.effects) if code.calls else NamedFiles()
-        statement.named = list(dict.fromkeys(named.paths))
-        held = [path for name in scope.bindings for path in self.handles.get(name, ())]
-        stamps = files.stamps([*statement.named, *held])
+        self.files.begin(statement)
         if not is_inert(scope):
             statement.actor = self._actor(statement)
             self.watch.begin(statement.actor)
-            environment.clear()
-        self._running = _Running(
-            statement,
-            named,
-            stamps,
-            self._settings(statement),
-            time.time(),
-            len(self.known.namespace),
-        )
+        self._settings.begin(statement)
+        self._running, self._started, self._size = statement, time.time(), len(self.known.namespace)
         return statement
 
     def _take_in_reloads(self) -> None:
@@ -171,8 +147,8 @@ class Record:
         """Note what the running statement has done."""
         if not self._running:
             return
-        (statement, named, stamps, settings, started, size), self._running = self._running, None
-        statement.seconds, effects = time.time() - started, statement.effects
+        statement, self._running = self._running, None
+        statement.seconds, effects = time.time() - self._started, statement.effects
         reached = self.latest.keys() & effects.scope.names
         if "backward" in map(syntax.callee, effects.calls):
             # A loss leads to its weights through a graph that no look follows.
@@ -191,7 +167,7 @@ class Record:
         watched |= self.latest.keys() if effects.scope.looks_up else set()
         watched |= self._overheard if statement.effects.calls else set()
         watched |= self._importers(effects.scope.packages) if acts else set()
-        self._note_bindings(statement, len(self.known.namespace) - size)
+        self._note_bindings(statement, len(self.known.namespace) - self._size)
         watched |= statement.code.binds  # a new object may have the old one's address
         held = ((self.latest[n], n) for n in watched - statement.bound if n in self.latest)
         looks = sorted((s.work, name) for s, name in held if not (s.atom or s.kind == MODULE))
@@ -203,45 +179,18 @@ class Record:
         self.tie(statement, near)
         if not acts:
             return
-        self._note_draws(statement)
+        self.draws.end(statement)
         self.watch.end(is_pure(statement))
         if statement.actor and statement.actor.listens:
             self._overheard |= reached | statement.bound
-        self._note_settings(statement, settings)
-        self._note_files(statement, named, stamps, started)
-
-    def _settings(self, statement: Statement) -> SettingValues:
-        aims = surroundings.NUMERICAL & statement.actor.aims if statement.actor else ()
-        return surroundings.flat(self._read_settings(aims)) if aims else {}
-
-    def _note_settings(self, statement: Statement, was: SettingValues) -> None:
-        before, after = statement.surroundings, surroundings.now(self._surroundings)
-        self._surroundings, statement.surroundings = after, before if before is after else None
-        now = self._settings(statement) if was else {}
-        statement.settings = {k: (was[k], now[k]) for k in was.keys() & now if was[k] != now[k]}
-        statement.note_surroundings(before or after, after)
+        self._settings.end(statement)
+        self.files.end(statement, self._started)
 
     def _importers(self, packages: set[str]) -> set[str]:
         """The local packages that may hold objects of those, as after `from config import CFG`."""
         own, imported_by = self.watch.contents.local, self.definitions.imported_by
         used = own & packages
         return {name_of(name) for name in own if used & imported_by({name})} if used else set()
-
-    def _note_files(
-        self, statement: Statement, named: NamedFiles, before: files.Stamps, started: float
-    ) -> None:
-        if before or named.listed or named.read:
-            found = {each: named_files.matches(each) for each in {*named.listed, *named.read}}
-            statement.listings = {each: found[each] for each in named.listed}
-            read = files.stamps({path for each in named.read for path in found[each]})
-            read |= {path: before[path] for path in statement.named}
-            statement.stamps = {path: stamp for path, stamp in read.items() if stamp}
-            statement.written = files.changed(before)
-        if not statement.written and statement.can_run and statement.effects.writer():
-            statement.written = set(files.written_since(started - _CLOCK_TICK))
-        for name in statement.bound & self.latest.keys():
-            is_handle = self.latest[name].has & Has.HIDDEN
-            self.handles[name] = [path for path in before if is_handle and os.path.isfile(path)]
 
     def end_cell(self) -> None:
         self.end()
@@ -256,7 +205,7 @@ class Record:
     def settle(self) -> None:
         """Bring the record up to date for a launch, which comes in the middle of a statement."""
         self.begin_now()
-        if running := self._running and self._running.statement:
+        if running := self._running:
             running.can_run = False
             self.end_cell()
             self.begin(running.run, running.source, running.code).can_run = False
@@ -392,22 +341,6 @@ class Record:
                     (a, b) for a, b in pairs if self.latest[a].shares_with(self.latest[b])
                 }
         self._ties.link((a, b) for a, b in statement.links if a in sharing or b in sharing)
-
-    def _read_generators(self) -> None:
-        if (glance := generators.glance()) != self._glance:
-            self.states, self._glance = generators.states(), glance
-
-    def _note_draws(self, statement: Statement) -> None:
-        before, said = self.states, statement.effects.seeds
-        self._read_generators()
-        for name, after in self.states.items() if said or self.states is not before else ():
-            has_changed = before.get(name, after) != after
-            if (name in said and (has_changed or generators.is_fresh(name, after))) or (
-                has_changed and generators.was_seeded(name, before[name], after)
-            ):
-                statement.seeds.add(name)
-            if has_changed or name in statement.seeds:
-                statement.draws[name] = before.get(name), after
 
 
 current: Record | None = None  # of this kernel's notebook

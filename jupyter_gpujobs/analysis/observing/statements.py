@@ -10,7 +10,6 @@ from ..reading.effects import Effects
 from ..reading.scope import Scope
 from ..reading.syntax import Source
 from ..snapshots import DEFINITION, MODULE, Snapshot, is_package
-from . import environment
 from .surroundings import Setting, Surroundings, Variables
 
 _INERT_CALLS = {"print", "len", "type", "isinstance", "range", "int", "float", "round"}
@@ -79,18 +78,6 @@ class Statement:
 
     def quote(self) -> str:
         return self.source.quote(self.code.node)
-
-    def note_surroundings(self, before: Surroundings, after: Surroundings) -> None:
-        """Note what it has just done with the environment and with `sys.path`."""
-        read = set(environment.read)
-        if environment.listed and not (self.code.imports or self.effects.writer()):
-            read |= environment.listed  # for its own use, and not for a library's or a command's
-        self.variables_read = {name: before.variable(name) for name in read}
-        written = before.unlike(after) | environment.written
-        self.variables = {name: (before.variable(name), after.variable(name)) for name in written}
-        if before.path != after.path:
-            added = (e for e in after.path if after.path.count(e) > before.path.count(e))
-            self.import_path = frozenset(each for each in added if type(each) is str)
 
 
 def is_pure(statement: Statement) -> bool:

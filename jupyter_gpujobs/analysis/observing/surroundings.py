@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from ..reading.bytecode import IDENTIFIER
@@ -13,8 +12,6 @@ from ..snapshots import variables
 Setting = tuple[str, str]  # a library, or `ENVIRONMENT`, and a name there
 SettingValues = dict[Setting, Any]
 Variables = dict[str, str | None]  # of the environment
-ReadSettings = Callable[[Collection[str]], dict[str, dict[str, Any]]]  # of those libraries
-NUMERICAL = {"torch", "jax", "numpy"}  # whose settings in compiled code shift results
 _TORCH = {"default_dtype": "get_default_dtype", "grad_enabled": "is_grad_enabled"}
 
 
@@ -51,7 +48,3 @@ def words(effects: Effects) -> set[str]:
     """Those in a statement's texts and paths, any of which may name a variable."""
     texts = (t for code in effects.called for t in (*code.strings, *code.reads, *code.stores))
     return set(IDENTIFIER.findall(" ".join(texts)))
-
-
-def flat(settings: dict[str, dict[str, Any]]) -> SettingValues:
-    return {(library, k): v for library, own in settings.items() for k, v in own.items()}

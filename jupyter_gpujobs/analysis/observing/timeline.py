@@ -145,7 +145,7 @@ class Timeline:
             is_open = snapshot.has & Has.ITERATOR or any(b.has_changed for b in snapshot.bulks)
             if is_open or not statement.is_observed:
                 is_suspect = any(_may_advance(uses(), statement, way) for way in ways)
-            elif snapshot.has & Has.HIDDEN and not self._record.handles.get(name):
+            elif snapshot.has & Has.HIDDEN and not self._record.files.handles.get(name):
                 is_suspect = not ways.isdisjoint({*changes(), *map(root, effects.receivers())})
             elif snapshot.has & (Has.HIDDEN | Has.DEVICE):
                 is_suspect = not ways.isdisjoint(changes())
@@ -157,7 +157,7 @@ class Timeline:
     def _lives_in_a_file(self, name: str, state: State) -> bool:
         """Whether a set-up cell opened it on a file, where a job finds what later cells did to it."""
         binder = self.binder(state)
-        is_handle = self._record.handles.get(name) and not state.snapshot.has & Has.ITERATOR
+        is_handle = self._record.files.handles.get(name) and not state.snapshot.has & Has.ITERATOR
         return bool(binder and binder.run.is_setup and is_handle)
 
 

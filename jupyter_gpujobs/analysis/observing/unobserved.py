@@ -46,7 +46,7 @@ def adopt(record: Record, cells: list[tuple[Run, Source, list[ast.stmt]]]) -> No
         local = (name for name in filter(is_package, changed) if record.known.is_local(name[1:-1]))
         statement.unsure |= {name for name in local if record.binding(name)}
         record.note_unseen(statement, reached, lambda found: bool(found.identity))
-    record.first_states = generators.states()
+    record.draws.first = generators.states()
 
 
 def _binds_unnamed(code: Code) -> bool:

@@ -72,7 +72,7 @@ class Streams:
         if step.code.calls and self._seeders and not statement.draws:
             start.seeds |= self._seeders.get(ast.dump(step.node), set())
         if level is Level.DIFFERS:
-            start.seeds |= effects.seeds & self._record.states.keys()
+            start.seeds |= effects.seeds & self._record.draws.states.keys()
         start.only_seeds = bool(start.seeds) and effects.only_seeds()
         start.draws |= start.seeds
         for name, (before, _) in () if start.only_seeds else statement.draws.items():
@@ -132,6 +132,6 @@ class Streams:
         others = (each for each in self._record.statements if each not in self._unobserved)
         had_trial = any(not each.is_observed for each in others)
         for name, stream in self.seeded.items():
-            stream.state = self._record.first_states.get(name)
+            stream.state = self._record.draws.first.get(name)
             stream.pending = stream.pending or stream.drawers * had_trial
             stream.seedings *= bool(stream.state)
