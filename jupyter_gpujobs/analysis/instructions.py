@@ -1,6 +1,7 @@
 """What a plan tells a job, beyond its code. Stored payloads name these: keep them."""
 
 import re
+from types import CodeType
 from typing import NamedTuple
 
 # The names that edited code calls. A job defines them, so that no payload has to hold them.
@@ -21,6 +22,9 @@ class Draws(NamedTuple):
     fixed: tuple[str, ...] = ()  # those that would give every replicate the same numbers
     names: tuple[str, ...] = ()  # the variables that may hold generators of their own
     mixes: bool = False  # whatever seed a library gives them is to follow the replicate
+    code: dict[tuple[str, str], CodeType] | None = (
+        None  # for functions, by module and qualified name
+    )
 
 
 class Outline(NamedTuple):

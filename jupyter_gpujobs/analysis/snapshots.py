@@ -37,6 +37,7 @@ class Has:
     CHANGED_BY_USE = 512  # an iterator, a `defaultdict`, a generator but no JAX key
     CLASS = 1024  # it is one
     ORDERED_SET = 2048  # such a set of numbers, to which Run All would give the kernel's order
+    IN_MEMORY = 4096  # it is a file or a database there, so that saving to it only changes it
 
 
 @dataclass(eq=False)

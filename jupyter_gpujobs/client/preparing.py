@@ -77,13 +77,8 @@ class _Preparation:
 
     def run(self, pack: Pack) -> Prepared:
         what, planner = self._what, self._planner
-        # Any statement above a cell may run again, and call a cached function.
         body = what.request.nodes if isinstance(what, SweptCell) else []
-        above = (each.code for each in self._record.statements if body)
-        reads = (
-            path for codes in (map(Code, body), above) for code in codes for path in code.reads
-        )
-        planner.for_modules |= singletons.actors(self._record, what, reads)
+        planner.for_modules |= singletons.actors(self._record, what, list(map(Code, body)))
         needs_plan = planner.for_modules or notebook.setup_cells(self._record)
         if not (needs_plan or isinstance(what, SweptCell)):
             # A function needs no plan, unless something cannot be sent.
@@ -259,6 +254,8 @@ class _Preparation:
             prelude.compared |= {
                 f"how {k} is made": Compared(v, False) for k, v in cell.recipes.items()
             }
+            if code := cell.draws[0].code:
+                prelude.compared["the seeds in your modules"] = Compared(sorted(code), True)
             if marks := cell.draws[0].marks:
                 prelude.compared["the notebook's random numbers"] = Compared(
                     sorted(marks.items()), True

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from ..analysis.instructions import DRAW, SET
+from ..analysis.instructions import AS_DATA, DRAW, MIX, SET
 from ..configs import dotted
 from ..shipping.definitions.loading import main_namespace
 from . import draws
@@ -17,7 +17,15 @@ _replaced: dict[str, Any] = {}  # what those held before
 
 def install() -> None:
     # Stored payloads call `_gpujobs_value` too.
-    vars(builtins).update({SET: set_one, DRAW: draws.draw, "_gpujobs_value": values.get})
+    vars(builtins).update(
+        {
+            SET: set_one,
+            DRAW: draws.draw,
+            MIX: draws.mix,
+            AS_DATA: draws.as_data,
+            "_gpujobs_value": values.get,
+        }
+    )
 
 
 def set_one(key: str, must_exist: bool, path: str = "") -> None:

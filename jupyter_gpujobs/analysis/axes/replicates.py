@@ -15,6 +15,7 @@ from ..snapshots import Has
 from . import training
 from .editing import Axes
 from .landing import Landing
+from .module_edits import ModuleEdits
 from .places import Site, mentions
 from .splits import is_split
 from .survey import Survey
@@ -73,6 +74,7 @@ class Replicates:
         nodes = (node for step in survey.sources if keys for node in ast.walk(step.node))
         pairs = (pair for node in nodes for pair in syntax.assignments(node))
         self._settings = {path: seeds for path, value in pairs if (seeds := _seeds_in(value))}
+        self._modules = ModuleEdits(survey.namespace)
         self._mixed: set[ast.AST] = set()
         self._body: list[ast.AST] = [step.node for step in survey.job.body]
         self._seeded = tuple(sorted(survey.flow.streams.seeded))
@@ -82,6 +84,9 @@ class Replicates:
             self._redraw(step, keys)
         if keys and not is_variable:
             self._edit_body()
+        if edited := self._modules.compiled():
+            self.draws = {step: each._replace(code=edited) for step, each in self.draws.items()}
+            self.body[0] = self.body[0]._replace(code=edited)
 
     def _redraw(self, step: Step, keys: list[str]) -> None:
         statement = step.statement
@@ -215,7 +220,9 @@ class Replicates:
         functions = [
             f for f in effects.scope.functions if f in self._owners and f not in step.code.functions
         ]
-        for owner, tree in [(step, step.node), *((self._owners[f], f) for f in functions)]:
+        trees = [(step, step.node), *((self._owners[f], f) for f in functions)]
+        trees += ((each, each.node) for each in self._modules.reached_by(effects))
+        for owner, tree in trees:
             pending: list[ast.AST] = [tree]
             for node in pending:
                 if isinstance(node, ast.Call):
@@ -243,7 +250,7 @@ class Replicates:
     def _in_call(self, step: Step, tree: ast.AST, call: ast.Call) -> Iterator[tuple[Site, object]]:
         given = [each.value for each in call.keywords if SEED.fullmatch(each.arg or "")]
         given += call.args[:1] if _TAKES_A_SEED.fullmatch(syntax.callee(call)) else []
-        signature = self._signatures.of(call)
+        signature = None if step in self._modules else self._signatures.of(call)
         if signature and not given:
             given = [value for name, value in signature.given(call) if SEED.fullmatch(name)]
         for value in given[:1]:

@@ -49,7 +49,7 @@ class Survey:
         # These make no value that the job reads, but may change what it computes.
         others = [step for stream in flow.streams.seeded.values() for step in stream.drawers]
         settings = self.versions(name for name in flow.names if is_package(name))
-        every = self.ancestors(settings, [*values, *others, *job.marked])
+        every = self.ancestors(settings, [*values, *others, *job.marked, *job.for_modules])
         self.influences = [*(step for step in job.steps if step in every), *job.body]
         self.uses = functools.cache(self._uses)
 

@@ -1,16 +1,12 @@
 """Telling what a sweep's cell trains from the data that it trains on."""
 
 import ast
-import contextlib
-import inspect
-from collections.abc import Iterator
 
 from ..planning.steps import Step
 from ..planning.values import Version
-from ..reading import syntax
+from ..reading import local_functions, syntax
 from ..reading.code import Code, of_function
 from ..reading.effects import Effects
-from ..reading.scope import Scope
 from ..reading.syntax import root
 from ..snapshots import DATA_SET, Has, Snapshot, is_package
 from .survey import Survey, resolve
@@ -52,17 +48,50 @@ def trained(survey: Survey) -> set[str]:
     codes = [c for each in body for c in (each.scope.code, *map(of_function, each.scope.functions))]
     learners = (name for name in needs if values[name].has & Has.LEARNER)
     found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
-    updated = {root(path) for each in body for path in each.updates()}
-    updated |= {name for each in body for name in _updated_by_modules(survey, each)}
+    paths = {path for each in body for path in each.updates()}
+    paths.update(*(local_functions.given(e, survey.namespace, Effects.updates) for e in body))
+    # An optimiser's list holds the very weights that have variables of their own.
+    held = [resolve(survey.namespace, path) for path in paths if "." in path]
+    held += [each for items in held if type(items) in (list, tuple) for each in items]
+    updated = {*map(root, paths), *(n for n in values if values[n].identity in map(id, held))}
     for step in reversed(survey.job.body):
-        for name, value in syntax.assignments(step.node):
-            # A copy may be of data, as in `rest = y.copy()`.
+        for value in (v for name, v in syntax.assignments(step.node) if v and name in updated):
             is_held = isinstance(value, ast.List | ast.Tuple | ast.Dict)
-            parts = _parts(value) if name in updated else []
-            updated |= {each for each in parts if is_held or "init" in each}
+            parts = [*_parts(value), *_indexes(value)]
+            updated |= {name for name in parts if is_held or _is_a_start(survey, name)}
     data_makers = _data_makers(survey, updated | found)
     found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
     return found | (updated - survey.body.needs)
+
+
+def _is_a_start(survey: Survey, name: str) -> bool:
+    """Whether a value that training begins from is no data, as `y` is in `rest = y.copy()`.
+
+    Data is used elsewhere too, is made from or with other data, or has as many rows as that.
+    """
+    codes = (code for each in survey.body.effects.values() for code in each.called)
+    uses = sum(n for code in codes for path, n in code.mentions.items() if root(path) == name)
+    binder = next((s for s in survey.sources[::-1] if s.code.binds == {name}), None)
+    if "init" in name or uses > 1 or not binder:
+        return "init" in name
+    nodes, scope = list(ast.walk(binder.node)), survey.effects(binder).scope
+    sizes = {part for node in nodes if syntax.is_size(node) for part in ast.walk(node)}
+    read = {node.id for node in nodes if type(node) is ast.Name and node not in sizes} - {name}
+    rows = {_rows(survey, other) for other in survey.body.needs - {name}} - {()}
+    return _rows(survey, name) not in rows and not any(
+        _is_value(n, scope.snapshot(n)) for n in read
+    )
+
+
+def _rows(survey: Survey, name: str) -> tuple[int, ...]:
+    value = survey.namespace.get(name)
+    return tuple(value.shape[:1]) if hasattr(type(value), "shape") else ()  # type: ignore[union-attr]
+
+
+def _indexes(value: ast.expr) -> list[str]:
+    """The variables by which a value picks rows, as k-means does for its centres."""
+    picks = (node.slice for node in ast.walk(value) if isinstance(node, ast.Subscript))
+    return [each.id for each in picks if isinstance(each, ast.Name)]
 
 
 def _parts(value: ast.expr | None) -> list[str]:
@@ -75,21 +104,6 @@ def _parts(value: ast.expr | None) -> list[str]:
         case ast.Call(func, args) if syntax.callee(value) in ("copy", "deepcopy", "clone"):
             return _parts(args[0] if args else getattr(func, "value", None))
     return []
-
-
-def _updated_by_modules(survey: Survey, effects: Effects) -> Iterator[str]:
-    """The names that a statement gives to a local module's function, whose loop updates them."""
-    scope = effects.scope
-    for call in filter(effects.is_local, scope.code.calls):
-        with contextlib.suppress(OSError, TypeError):  # it has no text
-            text = inspect.getsource(resolve(survey.namespace, syntax.dotted(call.func)))
-            for node in (
-                each for each in syntax.parsed(text).body if type(each) is ast.FunctionDef
-            ):
-                lines = Code(ast.If(ast.Constant(True), node.body, []))
-                inside = Effects(Scope(lines, lambda name: None, scope.definitions))
-                own = set(map(root, inside.updates()))
-                yield from (root(syntax.base(v)) for k, v in scope.bound(call, node) if k in own)
 
 
 def _is_more_than_called(code: Code, name: str) -> bool:

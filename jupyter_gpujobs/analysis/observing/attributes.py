@@ -2,11 +2,14 @@
 
 import contextlib
 import functools
+import gc
 import threading
 import types
 from typing import Any, NamedTuple
 
-from ..snapshots import Has, variables
+from ..snapshots import ATOMS, Has, variables
+
+_MOST_ENTRIES = 16  # of a cache that keeps singletons, and not the answers to many questions
 
 
 class Layout(NamedTuple):
@@ -46,6 +49,21 @@ def in_slots(obj: Any) -> dict[str, Any]:
 def of_thread(local: threading.local) -> Any:
     """The attributes that a `threading.local` has in this thread."""
     return threading.local.__getattribute__(local, "__dict__")
+
+
+def of_cache(function: Any) -> list[Any]:
+    """The objects that a `functools.cache` keeps, which only the collector shows."""
+    info = function.cache_info()
+    held = gc.get_referents(function) if 0 < info.currsize <= _MOST_ENTRIES else []
+    tables = [each for each in held if type(each) is dict and each is not vars(function)]
+    if info.maxsize is None:
+        held = [value for table in tables for value in table.values()]
+    return [
+        each
+        for each in held
+        if all(each is not own for own in (vars(function), *tables[-1:]))
+        if not (type(each) in (*ATOMS, object) or issubclass(type(each), type | types.FunctionType))
+    ]
 
 
 def of_class(cls: type) -> dict[str, Any]:

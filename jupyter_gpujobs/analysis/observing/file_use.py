@@ -1,6 +1,7 @@
 """Seeing which files a statement reads, lists and writes."""
 
 import os
+import re
 
 from ..reading import files
 from ..snapshots import Has
@@ -10,6 +11,7 @@ from .passes import Known
 from .statements import Statement
 
 _CLOCK_TICK = 0.02  # seconds by which a file's time may lag
+_IN_MEMORY = re.compile(r".*(:|mode=)memory.*|sqlite:/{2,3}")  # as a database's address
 
 
 class FileWatch:
@@ -39,3 +41,10 @@ class FileWatch:
         for name in statement.bound:
             is_handle = (made := statement.made[name]) and made.has & Has.HIDDEN
             self.handles[name] = [path for path in before if is_handle and os.path.isfile(path)]
+            if made and is_handle and any(map(_IN_MEMORY.fullmatch, _texts(statement))):
+                made.has |= Has.IN_MEMORY
+
+
+def _texts(statement: Statement) -> list[str]:
+    held = (v for each in statement.effects.scope.bindings.values() for v in each.snapshot.atom)
+    return [*map(str, held), *(text for code in statement.effects.called for text in code.strings)]

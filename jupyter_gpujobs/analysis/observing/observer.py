@@ -3,6 +3,7 @@
 import argparse
 import collections
 import dataclasses
+import io
 import types
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -39,6 +40,7 @@ def take(known: Known, value: Any, last: Snapshot | None = None) -> Snapshot:
             return _NO_NEWS
         found = Walk(known).run(value)
         if last and found.digest == last.digest:
+            last.parts, last.identity = found.parts, found.identity  # a cache may have filled
             return last
         if found.work > MOST_WORK and id(value) not in known.objects:
             known.objects[id(value)] = Bulk.of(found)
@@ -71,6 +73,8 @@ def _describe(known: Known, value: Any, found: Snapshot) -> None:
         found.kind, found.home = DEFINITION, "" if module == "__main__" else str(module)
         found.defines = id(value)
         found.has |= Has.CLASS * issubclass(cls, type)
+    elif issubclass(cls, io.BytesIO | io.StringIO):
+        found.has |= Has.IN_MEMORY
     elif cls in (set, frozenset):
         found.kind = DATA_SET
         is_of_numbers = type(next(iter(value), "")) in (int, float)

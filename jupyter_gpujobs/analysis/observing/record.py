@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Any
@@ -40,7 +41,7 @@ _WORK_OF_A_CELL = 1000  # after which values are looked at only when the cell en
 _SMALL = 20  # work, of a value that is looked at after each statement all the same
 _IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|open|_[iod]h|__\w+__")
 _HISTORY = re.compile(r"_+|_i*\d*")
-_CONTAINERS = set(map(id, (list, tuple, dict, set)))  # by id, as a metaclass may define `==`
+_CONTAINERS = set(map(id, (list, tuple, dict, set, deque)))  # by id, as a metaclass may define `==`
 _AUTORELOAD = "IPython.extensions.autoreload"
 OUTPUTS = re.compile(r"_{1,3}|_\d+|Out|_oh")
 _UNSEEN = Has.HIDDEN | Has.DEVICE

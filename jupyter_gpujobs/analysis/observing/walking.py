@@ -96,6 +96,13 @@ class Walk(Pass):
         """A cached or compiled function, whose cache is no part of its value."""
         self._pending.append(variables(obj).get("__wrapped__"))
 
+    def cached(self, obj: Any) -> None:
+        """Filling the cache is no change, but its callers share what it keeps."""
+        self.wrapped(obj)
+        for kept in attributes.of_cache(obj):
+            inner = kept if type(kept) is tuple else [kept]
+            self.found.parts.update(id(each) for each in inner if type(each) not in ATOMS)
+
     def built_in(self, obj: Any) -> None:
         self._marks.append(hash(obj.__name__))
         self._pending += [] if isinstance(obj.__self__, types.ModuleType) else [obj.__self__]
@@ -184,6 +191,7 @@ class Walk(Pass):
 
     def reduced(self, obj: Any, copies: bool = True) -> None:
         """An object whose state is in C, and shows only in its pickle."""
+        variables(obj)  # some make their `__dict__` when it is first asked for, which is no change
         try:
             parts = obj.__reduce_ex__(5)
         except Exception:
@@ -293,7 +301,7 @@ _BY_NAME = {
     "torch._C.Generator": Walk.generator,
     "numpy.random._generator.Generator": Walk.generator,
     "numpy.random.mtrand.RandomState": Walk.generator,
-    "functools._lru_cache_wrapper": Walk.wrapped,
+    "functools._lru_cache_wrapper": Walk.cached,
     "threading.Thread": Walk.threaded,
     "queue.Queue": Walk.threaded,
     "multiprocessing.queues.Queue": Walk.threaded,

@@ -7,7 +7,7 @@ from ..observing.record import OUTPUTS, Record
 from ..observing.statements import Statement
 from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
-from ..reading import syntax
+from ..reading import local_functions, syntax
 from ..reading.code import of_function
 from ..reading.effects import ENVIRONMENT, Effects, is_hash_seed
 from ..reading.scope import Binding, Scope
@@ -273,14 +273,20 @@ class Flow:
         if not effects.only_computes:
             said = effects.changes(by_libraries=not has_changed or code.has_branch)
             given = effects.given_to_modules()
+            # Its name says nothing of a module's function: `log_transform` is no logger.
+            given.update(
+                local_functions.given(
+                    effects, self._record.known.namespace, lambda e: e.plain_changes
+                )
+            )
             found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
         suspected = effects.learners_in_branches()
         # Not in a survey, since a mere suspicion should not decide where an axis lands.
         if visit.level is Level.DIFFERS and not self._is_survey:
             had_no_items = statement.had_no_items and not has_changed
             suspected |= unseen.within_reach(effects, visit.differs, had_no_items, statement.made)
-        if suspected and not statement.is_a_save(effects):
-            found |= suspected
+        is_a_save = suspected and statement.is_a_save(effects)
+        found |= unseen.generators_among(effects.scope, suspected) if is_a_save else suspected
         if visit.level is Level.DIFFERS:  # a module may compute with another's settings on import
             found |= packages.loaded_by(self._record, code)
         found |= set(map(name_of, statement.actor.sets if statement.actor else ()))

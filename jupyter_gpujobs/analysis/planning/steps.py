@@ -68,18 +68,19 @@ class Step:
     def edited(self) -> list[ast.stmt]:
         if not self.edits:
             return [self.node]
-        new = self._copy(self.node)
+        new = self.copy(self.node)
         return [ast.fix_missing_locations(each) for each in (new if type(new) is list else [new])]
 
-    def _copy(self, node: Any) -> Any:
+    def copy(self, node: Any) -> Any:
+        """A copy of any tree, with the edits made."""
         if isinstance(node, list):
-            copies = [self._copy(each) for each in node]
+            copies = [self.copy(each) for each in node]
             return [one for each in copies for one in (each if type(each) is list else [each])]
         if not isinstance(node, ast.AST):
             return node
         new = copy.copy(node)
         for name, value in ast.iter_fields(node):
-            setattr(new, name, self._copy(value))
+            setattr(new, name, self.copy(value))
         return self.edits[node](new) if node in self.edits else new
 
 

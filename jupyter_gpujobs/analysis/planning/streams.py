@@ -90,7 +90,6 @@ class Streams:
             and self.seeded
             and not start.only_seeds
             and effects.could_draw(self._record.known.namespace)
-            and not effects.writer()
         ):
             start.draws |= self.seeded.keys()
         for name in start.draws | (self.seeded.keys() if differs else set()):

@@ -39,7 +39,12 @@ def within_reach(
         found |= _objects(unseen, Has.CLASS)
     if given := [each for line in _skipped(effects, made) for each in _given_away(effects, line)]:
         found |= _objects(_part(scope, given), Has.CLASS)
-    return set() if found and effects.plots() else found
+    return generators_among(scope, found) if found and effects.plots() else found
+
+
+def generators_among(scope: Scope, names: set[str]) -> set[str]:
+    """A plot or a save is not to run again on suspicion, unless it may draw as well."""
+    return {n for n in names if scope.snapshot(n).has == Has.GENERATOR | Has.CHANGED_BY_USE}
 
 
 def choices(
@@ -59,7 +64,9 @@ def choices(
     is_choice |= any(each.arg == "key" for call in scope.code.calls for each in call.keywords)
     returned = ties.around(shared & effects.returned())
     for name in statement.bound if scope.code.has_subscript or is_choice or returned else ():
-        yield name, near if is_choice else ties.around(ties[name]) | returned
+        # What has rows of one list may have them of any, if it takes a slice of that.
+        is_mixed = ties[name] and any(type(n) is ast.Slice for n in ast.walk(scope.code.node))
+        yield name, near if is_choice or is_mixed else ties.around(ties[name]) | returned
     if not is_survey:
         unseen = scope if statement.had_no_items else _decided(scope, visit.differs)
         if unseen and (held := ties.around(_objects(unseen, Has.CLASS))):

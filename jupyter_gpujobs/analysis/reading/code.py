@@ -83,6 +83,10 @@ class Code:
         return any(syntax.magic_name(call) == "run" for call in self.calls)
 
     @property
+    def loops(self) -> list[ast.AST]:
+        return [node for node in ast.walk(self.node) if isinstance(node, syntax.LOOPS)]
+
+    @property
     def strings(self) -> list[str]:
         values = (getattr(each, "value", None) for each in self.texts)
         return [each for each in values if isinstance(each, str)]

@@ -4,7 +4,7 @@ import ast
 import functools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..generators import SEEDERS
@@ -64,11 +64,20 @@ class Effects:
 
     def shows(self, call: ast.Call, is_discarded: bool) -> bool:
         """Whether a call only prints, logs, plots or saves what it is given."""
-        if self.scope.callees(call):
+        if self.scope.callees(call) or self._in_memory(call):
             return False
         is_plot = root(self.scope.module_of(call)) in _PLOTTERS
         is_named = is_discarded and _SHOWS.fullmatch(syntax.callee(call))
         return bool(is_plot or is_named or _SAVES.fullmatch(syntax.callee(call)))
+
+    def _in_memory(self, call: ast.Call) -> list[str]:
+        """The files and databases in memory that a call may write to."""
+        held = [k for k, each in self.scope.bindings.items() if each.snapshot.has & Has.IN_MEMORY]
+        name = syntax.callee(call) if held else ""
+        if not (name in ("dump", "write", "print") or _SAVES.fullmatch(name)):
+            return []
+        given = map(syntax.dotted, [*syntax.arguments(call), getattr(call.func, "value", None)])
+        return [each for each in given if each in held]
 
     def is_local(self, call: ast.Call) -> bool:
         """Whether it calls into a module of the user's, whose text is not followed."""
@@ -153,7 +162,7 @@ class Effects:
 
     def has_training_loop(self) -> bool:
         """Whether a loop in it updates something, as training does between its checkpoints."""
-        inside = (n for code in self.called for loop in _loops(code) for n in ast.walk(loop))
+        inside = (n for code in self.called for loop in code.loops for n in ast.walk(loop))
         return any(
             isinstance(each, ast.AugAssign)
             or (isinstance(each, ast.Call) and _CHANGES.fullmatch(syntax.callee(each)))
@@ -165,6 +174,8 @@ class Effects:
             return found[0] not in (*syntax.HARMLESS_MAGICS, "run")
         if syntax.base(call) == "get_ipython" and syntax.callee(call) != "get_ipython":
             return not _makes_a_folder(call)
+        if self._in_memory(call):
+            return False
         return self.saves(call) or bool(_ALSO_WRITE.fullmatch(self.scope.module_of(call)))
 
     def saves(self, call: ast.Call) -> bool:
@@ -176,7 +187,7 @@ class Effects:
                 isinstance(m, str) and re.fullmatch(r"[wax][bt+-]*|r[bt]?\+b?", m) for m in modes
             )
         is_named = _SAVES.fullmatch(name) and syntax.arguments(call)
-        return bool(is_named and not self.scope.callees(call))
+        return bool(is_named and not (self.scope.callees(call) or self._in_memory(call)))
 
     def seeded_by(self, call: ast.Call) -> set[str]:
         """The global generators that a call seeds, going by its name."""
@@ -201,13 +212,19 @@ class Effects:
 
         The notebook's `namespace` leads to the functions of the user's modules.
         """
+        scope, code = self.scope, self.scope.code
+        if self.writer():  # which cannot run again, so only a plain sign counts
+            names = (scope.module_of(call) for call in code.calls if code.has_branch)
+            return any(".random." in f".{name}" or name.startswith("torch.rand") for name in names)
+        options = (each for call in code.calls for each in call.keywords if each.arg == "shuffle")
+        if not all(syntax.is_literal(each.value) for each in options):
+            return True
         local = (call for call in self.calls if self.is_local(call) and not self.shows(call, True))
         paths = (syntax.dotted(call.func).partition(".") for call in local)
         starts = [(namespace.get(name), path) for name, _, path in paths]
         for function, _ in callees.reached(starts, lambda each, _: is_users_code(each)):
             if any(map(_DRAWS.search, code_info(function.__code__).names)):
                 return True
-        scope, code = self.scope, self.scope.code
         has_items = any(each.has_subscript or each.has_loop for each in self.called)
         has_items |= any(syntax.callee(call) in ("next", "list") for call in self.calls)
         methods = [f for f in scope.functions if has_items and getattr(f, "name", "") in _ITEMS]
@@ -277,11 +294,12 @@ class Effects:
 
     def updates(self) -> set[str]:
         """The paths that it updates from their own values in a loop, as training does to weights."""
-        in_loops = {id(n) for code in self.called for loop in _loops(code) for n in ast.walk(loop)}
+        in_loops = {id(n) for code in self.called for loop in code.loops for n in ast.walk(loop)}
         looped = {f for c in self.calls if id(c) in in_loops for f in self.scope.callees(c)}
 
         def updated(code: Code) -> Iterator[str]:
             is_training = code is self.scope.code or _TRAINS.search(getattr(code.node, "name", ""))
+            lines = []
             for node in ast.walk(code.node):
                 is_looped = id(node) in in_loops
                 if isinstance(node, ast.AugAssign) and (is_looped or code.node in looped):
@@ -290,7 +308,8 @@ class Effects:
                     (is_looped and is_training)
                     or (code.node in looped and isinstance(node.targets[0], ast.Subscript))
                 ):
-                    yield from _carried(node)
+                    lines.append(node)
+            yield from _carried(lines)
 
         return self._tracer.through(updated)
 
@@ -314,6 +333,9 @@ class Effects:
             yield ENVIRONMENT
         yield SYSTEM * _makes_a_folder(call)
         if self.shows(call, is_discarded) or self.seeded_by(call) or self.writes(call):
+            return
+        if written := self._in_memory(call):
+            yield from written
             return
         yield from (syntax.base(each.value) for each in call.keywords if each.arg == "out")
         is_method = isinstance(call.func, ast.Attribute) and not origin
@@ -365,17 +387,17 @@ def _selects(call: ast.Call) -> bool:
     return any(re.match(r"(?i)\s*select\s", text) for text in texts)
 
 
-def _loops(code: Code) -> list[ast.AST]:
-    return [node for node in ast.walk(code.node) if isinstance(node, syntax.LOOPS)]
-
-
-def _carried(node: ast.Assign) -> set[str]:
-    """The names that an assignment works out from themselves."""
-    value = node.value
-    if isinstance(value, ast.Subscript | ast.Tuple):
-        return set()
-    if isinstance(value, ast.Call) and _REARRANGES.fullmatch(syntax.callee(value)):
-        return set()
-    read = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
-    targets = (part for each in node.targets for part in getattr(each, "elts", [each]))
-    return {name for each in targets if (name := root(syntax.base(each))) in read}
+def _carried(lines: Iterable[ast.Assign]) -> set[str]:
+    """The names that those assignments work out from themselves, directly or by way of others."""
+    sources: dict[str, set[str]] = {}
+    for line in lines:
+        value = line.value
+        is_moved = isinstance(value, ast.Call) and _REARRANGES.fullmatch(syntax.callee(value))
+        if not (is_moved or isinstance(value, ast.Subscript | ast.Tuple)):
+            read = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
+            for target in (part for each in line.targets for part in getattr(each, "elts", [each])):
+                sources.setdefault(root(syntax.base(target)), set()).update(read)
+    for way, further in sources.items():
+        for read in (each for each in sources.values() if way in each):
+            read |= further
+    return {name for name, read in sources.items() if name in read}

@@ -163,11 +163,14 @@ class Scope:
         found = [f for f in held if getattr(f, "name", "") in wanted]
         return [f for f in found if classes.get(f) == name] or found
 
-    def bound(self, call: ast.Call, function: Function) -> Iterator[tuple[str, ast.expr]]:
+    def bound(
+        self, call: ast.Call, function: Function, is_method: bool = False
+    ) -> Iterator[tuple[str, ast.expr]]:
         """Each of the function's parameters that the call gives a value, with that value."""
         names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
         decorators = map(syntax.dotted, getattr(function, "decorator_list", ()))
-        if function in self.definitions.classes and "staticmethod" not in decorators and names:
+        is_method = is_method or function in self.definitions.classes
+        if is_method and "staticmethod" not in decorators and names:
             is_made = getattr(function, "name", "") in syntax.CONSTRUCTORS
             if not is_made:
                 yield names[0], getattr(call.func, "value", call.func)

@@ -40,6 +40,10 @@ class Tracer:
                             paths = [outer + path[len(root(path)) :]] if outer else []
                             for each in paths or self.origins(given[root(path)]):
                                 found.update(self.sources(code, each))
+                        elif is_deep and not callees and root(path) in syntax.parameters(function):
+                            # A library calls it back with parts of whatever it was given.
+                            for each in self._gone_through(call):
+                                found.update(self.sources(code, each))
                         elif root(path) in inner.binds or self._is_global(inner, root(path)):
                             (found if function in code.functions else shared).add(path)
             return found

@@ -1,0 +1,50 @@
+"""Editing the functions of the user's modules, as a step's edits do for the notebook's."""
+
+import ast
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from ..planning.steps import Step
+from ..reading import local_functions
+from ..reading.code import Code
+from ..reading.effects import Effects
+from ..reading.local_functions import LocalFunction
+from ..reading.syntax import Source
+
+
+class ModuleEdits:
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
+        self._steps: dict[LocalFunction, Step] = {}
+
+    def reached_by(self, effects: Effects) -> Iterator[Step]:
+        """A step for the definition of each function that a statement may call."""
+        calls = filter(effects.is_of_modules, effects.calls)
+        for each in local_functions.reached(calls, self._namespace, is_deep=True):
+            if each not in self._steps:
+                filename = each.function.__code__.co_filename
+                self._steps[each] = Step(Source(filename, "", filename), Code(each.node))
+            yield self._steps[each]
+
+    def __contains__(self, step: Step) -> bool:
+        return step in self._steps.values()
+
+    def compiled(self) -> dict[tuple[str, str], CodeType]:
+        """The code of those that were edited, by module and qualified name."""
+        return {
+            (each.function.__module__, each.function.__qualname__): _compiled(each.module, step)
+            for each, step in self._steps.items()
+            if step.edits
+        }
+
+
+def _compiled(module: ast.Module, step: Step) -> CodeType:
+    """Compile it within its module, so that a method has its class's cell and private names."""
+    node: Any = step.node
+    place = node.name, [*node.decorator_list, node][0].lineno
+    whole = ast.fix_missing_locations(step.copy(module))
+    codes = [compile(whole, step.source.filename, "exec", dont_inherit=True)]
+    for code in codes:
+        codes += [each for each in code.co_consts if type(each) is CodeType]
+    return next(code for code in codes if (code.co_name, code.co_firstlineno) == place)
