@@ -20,7 +20,7 @@ from .observing.timeline import Timeline
 from .planning import notebook as notebook_
 from .planning.flow import Flow
 from .planning.needs import JobCode, Needs
-from .planning.notebook import Notebook
+from .planning.notebook import Notebook, SavedOrder
 from .planning.plan import Plan
 from .planning.refusals import Refusals
 from .planning.steps import Level, PlanError, Step
@@ -40,7 +40,8 @@ class Request:
     source: Source
     nodes: list[ast.stmt]
     axes: Axes
-    kept: Collection[str] = ()
+    kept: Collection[str]
+    saved: SavedOrder
 
 
 @dataclass
@@ -118,7 +119,7 @@ class Planner:
 
     def _for_cell(self, timeline: Timeline, request: Request) -> tuple[Plan, CellPlan] | None:
         record, axes = self._record, request.axes
-        notebook = Notebook(record, timeline, request.run, request.nodes)
+        notebook = Notebook(record, timeline, request.run, request.nodes, request.saved)
         body = [Step(request.source, Code(node)) for node in request.nodes]
         for step in body:
             record.definitions.add(step.code, request.source, request.source.filename)

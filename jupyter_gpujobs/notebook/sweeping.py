@@ -22,7 +22,7 @@ from ..store.options import FIELDS, flag
 from ..store.records import AnyDict
 from ..wording import suggestion
 from ..worker.cell import Cell
-from . import magic_body, mapped_files, recording
+from . import magic_body, mapped_files, recording, saved_order
 
 
 class Sweeping:
@@ -55,7 +55,8 @@ class Sweeping:
             {key: kinds for key, kinds in types.items() if kinds <= ATOMS},
         )
         run = recorder.run or Run(magic_body.cell_number(shell), text, "this cell")
-        self.request = Request(run, self.parsed.source, self.parsed.statements, self._axes, kept)
+        source, nodes = self.parsed.source, self.parsed.statements
+        self.request = Request(run, source, nodes, self._axes, kept, saved_order.read())
 
     def _check_kept(self, name: str) -> None:
         if name in self._keys:

@@ -12,7 +12,76 @@ SCALED = (
 HOLDS = "class C:\n    def __init__(s, a): s.a = a\n    def grow(s): s.a.extend([1] * k)\n"
 # Each is a notebook that ends in a sweep, and that sweep's results.
 ROWS = "k, a, b = 0, {'n': 0}, {'n': 0}\n"
+CACHED = "import functools\nk = 0\nload = functools.cache(lambda: ([1], [2]))\n"
+SETTINGS = (
+    "import functools\n@functools.lru_cache(2)\ndef settings(): return {'k': 0}\n"
+    "def build(): return settings()['k'] * 2"
+)
 RIGHT = {
+    **{
+        f"what is built from the cached settings of {where}, after `{line}`": (
+            f"{home}\n---\nk = 0\n{line}\n---\nm = build()\n---\n%%gpu_sweep k=[3]\nm",
+            [6],
+        )
+        for where, home in {
+            "the notebook": SETTINGS,
+            "a module": f"# plan_once.py\n{SETTINGS}\n---\nfrom plan_once import *",
+        }.items()
+        for line in ("own = settings(); own['k'] = k", "settings()['k'] = k")
+    },
+    "`+=` on a part of a cached result": (
+        f"{CACHED}x, y = load()\nx += [5]\n---\n%%gpu_sweep k=[1]\nload()[0], k",
+        [([1, 5], 1)],
+    ),
+    "`+=` on a cached result, in the cell": (
+        f"{CACHED}x, y = load()\n---\n%%gpu_sweep k=[1]\nx += [k]\nload()[0]",
+        [[1, 1]],
+    ),
+    "a callback that changed nothing": (
+        f"{ROWS}def put(row): row['n'] = k\n---\nout = list(map(put, [a, b]))\n---\n"
+        "%%gpu_sweep k=[1]\nb, k",
+        [({"n": 1}, 1)],
+    ),
+    **{
+        f"a change to the rows that `{rows}` would have had": (
+            f"import collections\n{ROWS}first, rest = [a], [b]\n---\nrows = {rows}\n---\n"
+            "b['n'] = 7\n---\n%%gpu_sweep k=[1]\nrows[-1]",
+            [{"n": 7}],
+        )
+        for rows in ("first + rest[:k]", "collections.deque(rest, maxlen=k)")
+    },
+    "a module's function that is named like a logger": (
+        "# plan_logs.py\ndef log_scale(row, keys):\n    for key in keys: row[key] = 9\n---\n"
+        f"import plan_logs\n{ROWS}plan_logs.log_scale(a, 'n'[:k])\n---\n%%gpu_sweep k=[1]\na, k",
+        [({"n": 9}, 1)],
+    ),
+    "a shuffle that was switched off": (
+        "import functools, random\nrandom.seed(0)\nk = 0\n"
+        "pick = functools.partial(lambda draw, shuffle: shuffle and draw(), random.random)\n"
+        "---\nfirst = pick(shuffle=k)\n---\n%%gpu_sweep k=[1]\nround(random.random(), 3), k",
+        [(0.758, 1)],
+    ),
+    "a draw beside a plot, in a branch that was not taken": (
+        "import random\nfrom IPython.display import Pretty\nk, rng = 0, random.Random(0)\n---\n"
+        "if k: Pretty(str(rng.random()))\n---\n%%gpu_sweep k=[1]\nround(rng.random(), 3), k",
+        [(0.758, 1)],
+    ),
+    **{
+        f"`{save}` into memory": (
+            f"import io, json, numpy, pandas, sqlite3\nk, own = 0, {made}\n---\n{save}\n---\n"
+            f"%%gpu_sweep k=[3]\n{load}",
+            [[3]],
+        )
+        for made, save, load in (
+            ("io.StringIO()", "json.dump([k], own)", "json.loads(own.getvalue())"),
+            ("io.BytesIO()", "numpy.save(own, [k])", "own.seek(0)\nnumpy.load(own).tolist()"),
+            (
+                "sqlite3.connect(':memory:')",
+                "pandas.DataFrame({'a': [k]}).to_sql('t', own)",
+                "pandas.read_sql('select a from t', own).a.tolist()",
+            ),
+        )
+    },
     "no epochs of a function that could also save": (
         "import numpy\nk, w = 0, [0]\ndef fit(w, n, path=None):\n    for _ in range(n): w[0] += 1\n"
         "    if path: numpy.save(path, w)\n---\nfit(w, k)\n---\n%%gpu_sweep k=[2]\nw, k",
@@ -609,6 +678,14 @@ def test_a_sweep_gives_what_run_all_gives(shared, shared_workspace, text, result
 
 SHARDS = "for i in range(n): open(f'shards/{i}.txt', 'w').close()\n---\n"
 REFUSED = {
+    **{
+        f"a draw from {rng} beside a save, in a branch that was not taken": (
+            "import numpy\nnumpy.random.seed(0)\nk, rng = 0, numpy.random.default_rng(0)\n---\n"
+            f"if k: numpy.save('noise', {rng}.random())\n---\n%%gpu_sweep k=[1]\n{rng}.random() * k",
+            ["`numpy.save()`"],
+        )
+        for rng in ("numpy.random", "rng")
+    },
     "no epochs of a loop that would save each": (
         "import numpy\nk, w = 0, [0]\n---\nfor _ in range(k):\n    w[0] += 1\n"
         "    numpy.save('w.npy', w)\n---\n%%gpu_sweep k=[2]\nw, k",

@@ -197,6 +197,41 @@ REPLICATES = {
         f"---\nfrom seeds_fit import descend\nnp.random.seed(0)\n{GLOBAL}\nstart = np.random.rand(2)",
         "w = descend(start, x)",
     ),
+    "weights that the cell copies, under any name": (
+        f"np.random.seed(0)\n{GLOBAL}\nw0 = np.random.rand(len(x) // 25)",
+        "w = w0.copy()",
+    ),
+    **{
+        f"centres that a loop works out by way of labels, from {start}": (
+            f"np.random.seed(0)\n{GLOBAL}",
+            f"{start}\nfor _ in range(1):\n    near = abs(x[:, None] - c).argmin(1)\n"
+            "    c = np.array([x[near == j].mean() for j in (0, 1)])\nw = c + 0",
+        )
+        for start in ("c = x[np.random.choice(50, 2)]", "at = np.random.choice(50, 2); c = x[at]")
+    },
+    **{
+        f"weights that a module's {how}": (
+            "# seeds_sgd.py\nclass SGD:\n    def __init__(self, ws): self.ws = ws\n"
+            "    def move(self, w): w *= 2\n    def step(self):\n        for w in self.ws: w *= 2\n"
+            f"---\nimport seeds_sgd\nnp.random.seed(0)\n{GLOBAL}\nv = np.random.rand(2)\n"
+            f"sgd = seeds_sgd.SGD({held})",
+            f"for _ in range(2): sgd.{call}\nw = v + 0",
+        )
+        for how, held, call in (
+            ("method updates", [], "move(v)"),
+            ("object holds", "[v]", "step()"),
+        )
+    },
+    **{
+        f"a module that splits by hand, with {rng}": (
+            f"# seeds_run{len(rng)}.py\nimport numpy\nclass Base: rows = 50\nclass Run(Base):\n"
+            f"    def go(self):\n        rng = {rng}\n        order = rng.permutation(super().rows)\n"
+            "        rows, val = order[:40], order[40:]\n        return rows, rng.random(2)\n---\n"
+            f"from seeds_run{len(rng)} import Run\n{GLOBAL}\nrun = Run()",
+            "rows, w = run.go()",
+        )
+        for rng in ("numpy.random", "numpy.random.default_rng(42)")
+    },
     "a module that seeds itself": (
         "# seeds_kit.py\nimport numpy\ndef start():\n    numpy.random.seed(42)\n"
         f"    return numpy.random.rand(2)\n---\nimport seeds_kit\n{GLOBAL}",

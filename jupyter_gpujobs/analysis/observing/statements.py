@@ -1,6 +1,7 @@
 """What the record has of each run of a cell, and of each of its top-level statements."""
 
 import ast
+import time
 from dataclasses import dataclass, field
 
 from ..modules.history import Actor
@@ -24,6 +25,7 @@ class Run:
     key: str  # the same for each run of one cell, as far as that is known
     has_id: bool = False  # the key is the front end's
     statements: list["Statement"] = field(default_factory=list)
+    started: float = field(default_factory=time.time)
     raised: bool = False
     shows_a_value: bool = False  # and not the one that its last line works on, as `net.eval()` does
     is_sweep: bool = False

@@ -1,14 +1,23 @@
-"""The notebook that Run All would run: each cell in its latest version, in the order of first runs."""
+"""The notebook that Run All would run: each cell in its latest version, and their order."""
 
 import ast
 import itertools
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ..observing.record import Record
 from ..observing.statements import Run, Statement
 from ..observing.timeline import Timeline
 from ..reading import syntax
+from ..reading.code import Code, of_function
 from ..snapshots import is_package
+
+
+class SavedOrder(NamedTuple):
+    """The ids of the cells in the notebook's file, and when that was saved."""
+
+    keys: tuple[str, ...] = ()
+    time: float = 0.0
 
 
 def cells_of(record: Record, without: Run | None = None) -> dict[str, list[Run]]:
@@ -34,10 +43,13 @@ def setup_cells(record: Record) -> list[Run]:
 class Notebook:
     """The cells above a sweep's. An earlier run of its own cell is a trial, and no part of them."""
 
-    def __init__(self, record: Record, timeline: Timeline, own: Run, body: list[ast.stmt]) -> None:
+    def __init__(
+        self, record: Record, timeline: Timeline, own: Run, body: list[ast.stmt], saved: SavedOrder
+    ) -> None:
         self._record, self._timeline = record, timeline
         self._index = {run: at for at, run in enumerate(record.runs)}
-        self._own, self._body = own, [ast.dump(node) for node in body]
+        self._own, self._nodes, self._body = own, body, [ast.dump(node) for node in body]
+        self._saved, self._placed = saved, dict[str, int]()  # by key, those that the file places
         self._kinds = list(map(type, body))
         self.trials = [run for run in record.runs if run is not own and self._is_trial(run)]
         cells = self._cells = cells_of(record)
@@ -90,7 +102,7 @@ class Notebook:
             ):
                 self.late.add(run)
             texts.add(run.text)
-        runs = self._after_run_all(runs)
+        runs = self._as_saved(self._after_run_all(runs))
         below = self._below(runs)
         return self._binders_first([run for run in runs if run not in below])
 
@@ -121,6 +133,25 @@ class Notebook:
                 return sorted(runs, key=lambda r: -1 if r in top else self._position(r))
         return runs
 
+    def _as_saved(self, runs: list[Run]) -> list[Run]:
+        """Go by the file, for the cells of which it is the latest news."""
+        order = {key: at for at, key in enumerate(self._saved.keys)}
+        known = (run for run in runs if run.key in order)
+        fresh = [
+            r for r in known if self._record.runs[self._position(r)].started < self._saved.time
+        ]
+        self._placed = {run.key: order[run.key] for run in fresh}
+        in_order = iter(sorted(fresh, key=lambda run: order[run.key]))
+        runs = [next(in_order) if run.key in self._placed else run for run in runs]
+        if (own := order.get(self._own.key)) is None:
+            return runs
+        self.late.difference_update(fresh)
+        below = {run for run in fresh if order[run.key] > own and not run.is_setup}
+        above = [each for run in runs if run not in below for each in run.statements]
+        # Run All would fail without these, so a cell below that makes one has been run for it.
+        missing = _unbound([*(each.code for each in above if below), *map(Code, self._nodes)])
+        return [r for r in runs if r not in below or any(s.bound & missing for s in r.statements)]
+
     def _position(self, run: Run) -> int:
         return self._passed.get(run.key, self._index[self._cells[run.key][0]])
 
@@ -129,6 +160,8 @@ class Notebook:
         reader = statement.run
         own, others = self._cells.get(reader.key, []), self._cells.get(run.key, [])
         if not (run.has_id and others and own[1:]) or self._position(run) <= self._position(reader):
+            return False
+        if {run.key, reader.key} <= self._placed.keys():
             return False
         if self._index[others[0]] < self._passed.get(reader.key, -1) or statement.code.imports:
             return False
@@ -196,6 +229,13 @@ class Notebook:
                 if not is_package(name)
             )
         ]
+
+
+def _unbound(statements: list[Code]) -> set[str]:
+    """The names that they or their functions read, and that none of them binds."""
+    codes = [*statements, *(of_function(f) for code in statements for f in code.functions)]
+    read = {syntax.root(path) for code in codes for path in (*code.reads, *code.stores)}
+    return read.difference(*(code.binds for code in codes))
 
 
 def _digests(statement: Statement) -> dict[str, int | None]:

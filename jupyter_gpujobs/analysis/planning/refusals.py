@@ -22,7 +22,8 @@ from .values import Version
 
 _IN_PYTHON = {"env": "os.environ", "set_env": "os.environ", "cd": "os.chdir"}
 _RUN_ALL_ABOVE = (
-    "To show the cells' order, run them all from the top, as Run All Above does, and then this one."
+    "To show the cells' order, run them all from the top, as Run All Above does, and then this one. "
+    "In JupyterLab it is enough to save the notebook."
 )
 _LOAD_FIRST = (
     "Put %load_ext jupyter_gpujobs in a cell of its own at the top, restart the kernel, and run the "
