@@ -225,13 +225,36 @@ REPLICATES = {
     **{
         f"a module that splits by hand, with {rng}": (
             f"# seeds_run{len(rng)}.py\nimport numpy\nclass Base: rows = 50\nclass Run(Base):\n"
-            f"    def go(self):\n        rng = {rng}\n        order = rng.permutation(super().rows)\n"
+            f"    def fit(self):\n        rng = {rng}\n        order = rng.permutation(super().rows)\n"
             "        rows, val = order[:40], order[40:]\n        return rows, rng.random(2)\n---\n"
             f"from seeds_run{len(rng)} import Run\n{GLOBAL}\nrun = Run()",
-            "rows, w = run.go()",
+            "rows, w = run.fit()",
         )
         for rng in ("numpy.random", "numpy.random.default_rng(42)")
     },
+    **{
+        f"data from {how}, in {where}": (
+            f"{'# seeds_' + name + '.py' if where == 'a module' else 'pass'}\nimport numpy as np\n"
+            "def blobs(seed): return np.random.default_rng(seed).random(50)\n"
+            "class Points:\n    def __init__(s): s.at = np.random.default_rng(0).random(50)\n"
+            "    def __getitem__(s, i): return s.at[i]\n"
+            f"def main():\n    rng = np.random.default_rng(0)\n    {lines}\n"
+            f"    return X, np.arange(9), rng.random(2)\n---\n"
+            f"{f'from seeds_{name} import main' if where == 'a module' else 'pass'}",
+            "x, rows, w = main()",
+        )
+        for where in ("a module", "the notebook")
+        for name, how, lines in (
+            ("maker", "a function of any name", "X = blobs(1)"),
+            ("items", "a class with items", "X = Points().at"),
+            ("inline", "draws beside the weights", "noise = rng.normal(size=50); X = 1 + noise"),
+        )
+    },
+    "labels that a function works out": (
+        f"np.random.seed(0)\n{GLOBAL}\ndef cluster():\n"
+        "    for _ in range(2): found = np.random.default_rng(0).random(2)\n    return found",
+        "labels = cluster()\nw = labels + 0",
+    ),
     "a module that seeds itself": (
         "# seeds_kit.py\nimport numpy\ndef start():\n    numpy.random.seed(42)\n"
         f"    return numpy.random.rand(2)\n---\nimport seeds_kit\n{GLOBAL}",

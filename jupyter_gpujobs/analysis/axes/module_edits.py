@@ -27,6 +27,11 @@ class ModuleEdits:
                 self._steps[each] = Step(Source(filename, "", filename), Code(each.node))
             yield self._steps[each]
 
+    def classes(self) -> list[ast.ClassDef]:
+        """Those of the modules that have been reached."""
+        modules = {each.module for each in self._steps}
+        return [node for module in modules for node in module.body if type(node) is ast.ClassDef]
+
     def __contains__(self, step: Step) -> bool:
         return step in self._steps.values()
 

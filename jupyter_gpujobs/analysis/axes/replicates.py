@@ -12,7 +12,7 @@ from ..reading.effects import Effects
 from ..reading.syntax import root
 from ..reading.uses import Use
 from ..snapshots import Has
-from . import training
+from . import made_data, training
 from .editing import Axes
 from .landing import Landing
 from .module_edits import ModuleEdits
@@ -31,13 +31,6 @@ _MAKES_DATA = re.compile(
 )
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
-
-
-def _is_for_data(call: ast.Call) -> bool:
-    name = syntax.callee(call)
-    if name in ("shuffle", "sample") and "epoch" in ast.unparse(call):
-        return False
-    return bool(_MAKES_DATA.search(name)) and not (name == "split" and mentions(call, "random"))
 
 
 def _seeds_in(value: ast.expr | None) -> list[ast.expr]:
@@ -75,6 +68,7 @@ class Replicates:
         pairs = (pair for node in nodes for pair in syntax.assignments(node))
         self._settings = {path: seeds for path, value in pairs if (seeds := _seeds_in(value))}
         self._modules = ModuleEdits(survey.namespace)
+        self._data: set[ast.Call] = set()  # that make it, whatever they are called
         self._mixed: set[ast.AST] = set()
         self._body: list[ast.AST] = [step.node for step in survey.job.body]
         self._seeded = tuple(sorted(survey.flow.streams.seeded))
@@ -196,6 +190,9 @@ class Replicates:
 
     def _mix_sites(self, step: Step, effects: Effects) -> bool:
         """Make each seed that the code gives a function of itself and the swept one."""
+        trees = [tree for _, tree in self._trees(step, effects)]
+        own = (each.node for each in self._survey.sources if type(each.node) is ast.ClassDef)
+        self._data.update(made_data.calls(trees, [*own, *self._modules.classes()]))
         sites = list(self._sites(step, effects))
         for place, default in sites:
             if place.shown not in self._mixed:
@@ -203,7 +200,7 @@ class Replicates:
                 place.fill(lambda old: ast.Call(ast.Name(MIX, ast.Load()), [old], []), default)
                 place.step.level = max(place.step.level, Level.EQUAL)
         for owner, tree, call in self._calls(step, effects, within_data=True):
-            if is_split(call, [tree]):
+            if call in self._data or is_split(call, [tree]):
                 self._as_data(owner, call)
         return bool(sites)
 
@@ -213,21 +210,23 @@ class Replicates:
             step.edit(call.func, lambda old: ast.Call(ast.Name(AS_DATA, ast.Load()), [old], []))
             step.level = max(step.level, Level.EQUAL)
 
+    def _trees(self, step: Step, effects: Effects) -> Iterator[tuple[Step, ast.AST]]:
+        """The step's code and the functions that it reaches, each with the step that has its edits."""
+        functions = (f for f in effects.scope.functions if f not in step.code.functions)
+        yield step, step.node
+        yield from ((self._owners[f], f) for f in functions if f in self._owners)
+        yield from ((each, each.node) for each in self._modules.reached_by(effects))
+
     def _calls(
         self, step: Step, effects: Effects, within_data: bool = False
     ) -> Iterator[tuple[Step, ast.AST, ast.Call]]:
         """Those in the step and its functions, each with its step and tree."""
-        functions = [
-            f for f in effects.scope.functions if f in self._owners and f not in step.code.functions
-        ]
-        trees = [(step, step.node), *((self._owners[f], f) for f in functions)]
-        trees += ((each, each.node) for each in self._modules.reached_by(effects))
-        for owner, tree in trees:
+        for owner, tree in self._trees(step, effects):
             pending: list[ast.AST] = [tree]
             for node in pending:
                 if isinstance(node, ast.Call):
                     yield owner, tree, node
-                    is_closed = _is_for_data(node) and not within_data
+                    is_closed = self._is_for_data(node) and not within_data
                     pending += [node.func] if is_closed else ast.iter_child_nodes(node)
                 elif within_data or not _MAKES_DATA.search(getattr(node, "name", None) or ""):
                     pending += ast.iter_child_nodes(node)
@@ -235,12 +234,22 @@ class Replicates:
     def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Site, object]]:
         for owner, tree, call in self._calls(step, effects):
             is_idle = syntax.callee(call) in _ONLY_HOLD or effects.shows(call, True)
-            if is_idle or _is_for_data(call):
+            # A module has more helpers than a notebook, whose seeds pick a table or a sample.
+            names = syntax.callee(call), getattr(tree, "name", "")
+            is_idle |= owner in self._modules and not any(map(_LEARNS.search, names))
+            if is_idle or self._is_for_data(call):
                 continue
             yield from self._in_call(owner, tree, call)
             if _LEARNS.search(syntax.callee(call)) and not effects.scope.callees(call):
                 given = (a for a in syntax.arguments(call) if self._holds_seed(tree, a))
                 yield from ((Site(owner, each, each), None) for each in given)
+
+    def _is_for_data(self, call: ast.Call) -> bool:
+        name = syntax.callee(call)
+        if name in ("shuffle", "sample") and "epoch" in ast.unparse(call):
+            return False
+        is_named = _MAKES_DATA.search(name) and not (name == "split" and mentions(call, "random"))
+        return bool(is_named) or call in self._data
 
     def _holds_seed(self, tree: ast.AST, value: ast.expr) -> bool:
         """Whether it is a dict of settings, with a seed that is to be mixed."""

@@ -12,7 +12,7 @@ from ..modules.origins import is_users_code
 from ..snapshots import Has, name_of
 from . import callees, syntax
 from .bytecode import code_info
-from .code import PURE, Code, of_function
+from .code import PURE, Code, Definitions, of_function
 from .scope import Scope
 from .syntax import root
 from .tracing import Tracer
@@ -53,6 +53,12 @@ _TRAINS = re.compile(r"(?i)train|fit|optim|run|main|learn|epoch|loop|sgd|descen"
 class Effects:
     def __init__(self, scope: Scope) -> None:
         self.scope, self._tracer = scope, Tracer(scope)
+
+    @classmethod
+    def alone(cls, lines: list[ast.stmt], is_looped: bool = False) -> "Effects":
+        """Those of a function's lines, going by their text and by no value."""
+        block = (ast.While if is_looped else ast.If)(ast.Constant(True), lines, [])
+        return cls(Scope(Code(block), lambda _: None, Definitions(lambda _: set())))
 
     @functools.cached_property
     def called(self) -> list[Code]:

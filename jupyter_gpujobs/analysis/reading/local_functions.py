@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 from ..modules.origins import is_users_code
 from . import callees, syntax
-from .code import Code
 from .effects import Effects
-from .scope import Scope
 from .syntax import root
 
 _parsed = functools.lru_cache(maxsize=64)(syntax.parsed)
@@ -47,10 +45,9 @@ def given(
     """The paths that `find` picks in the functions that a statement calls, as that names them."""
     scope = effects.scope
     for call in filter(effects.is_of_modules, scope.code.calls):
-        block = ast.While if any(call in ast.walk(each) for each in scope.code.loops) else ast.If
+        is_looped = any(call in ast.walk(each) for each in scope.code.loops)
         for *_, node in reached([call], namespace, is_deep=False):
-            lines = Code(block(ast.Constant(True), node.body, []))
             values = dict(scope.bound(call, node, syntax.parameters(node)[:1] == ["self"]))
-            for path in find(Effects(Scope(lines, lambda _: None, scope.definitions))):
+            for path in find(Effects.alone(node.body, is_looped)):
                 if (name := root(path)) in values:
                     yield syntax.base(values[name]) + path[len(name) :]
