@@ -22,7 +22,7 @@ def title(
 
 
 def _called(statements: list[ast.stmt], keys: Sequence[str], names: Mapping[str, Any]) -> str:
-    """The notebook's function, or else class, that the cell calls: by preference with a swept name."""
+    """The notebook's function, or else class, that the cell calls to train, or with a swept name."""
     calls = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Call))
     ranked = sorted(
         calls, key=lambda call: any(getattr(n, "id", "") in keys for n in ast.walk(call))
@@ -34,4 +34,5 @@ def _called(statements: list[ast.stmt], keys: Sequence[str], names: Mapping[str,
         if name not in keys and getattr(names.get(name), "__module__", None) == "__main__"
     ]
     functions = [name for name in own if inspect.isfunction(names[name])]
+    functions.sort(key=lambda name: bool(re.search("train|fit", name)))
     return (functions or [name for name in own if inspect.isclass(names[name])] or [""])[-1]

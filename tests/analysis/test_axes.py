@@ -117,6 +117,22 @@ DERIVES += "    lr: int = 1\n    def __post_init__(s): s.least = s.lr * 10\n"
 # Each has the notebook, the sweep's line and cell, and its results.
 DEFAULT = "from dataclasses import *\n@dataclass({})\nclass B:\n    lr: int = 1\n"
 LANDS = {
+    "a library's default": (
+        "import textwrap\nwrapper = textwrap.TextWrapper()",
+        "width=range(3, 5)\nwrapper.wrap('ab c')",
+        [["ab", "c"], ["ab c"]],
+    ),
+    "not that of a label": (
+        "import textwrap\nwrapper = textwrap.TextWrapper()",
+        "width=[3]\nwrapper.wrap('ab c'), width",
+        [(["ab c"], 3)],
+    ),
+    "the place that the job is sure to depend on": (
+        "import types\nrows = [1]\nold = types.SimpleNamespace(rows=rows, fit=abs)\n"
+        "import textwrap\nold.fit(len(textwrap.wrap('a', width=1)))",
+        "width=[3]\ntextwrap.wrap('a b c' * rows[0], width=1)",
+        [["a b", "c"]],
+    ),
     **{
         f"{key} in a class, where an earlier cell read it from {what}": (
             f"{made}\n---\nearly = c.lr * 10",
@@ -486,6 +502,11 @@ def test_the_cell_names_a_keyword_that_the_variable_has_won_over(shared, shared_
 
 
 CANNOT_LAND = {
+    "two defaults of a library": (
+        "from textwrap import TextWrapper\na, b = TextWrapper(), TextWrapper(tabsize=2)",
+        "width=[3]\na.width + b.width",
+        ["2 places", "`TextWrapper(tabsize=2)`"],
+    ),
     "the default of a lookup": (
         "def f(**options): return -options.get('lr', 1)",
         "lr=[2]\nf()",

@@ -311,6 +311,9 @@ class Landing:
             p for p in found if not any(self._settings.belongs(p, *each) for each in fields.items())
         ]
         real = [p for p in found if not p.value or survey.uses().of_node(p.value) > Use.SHOWN]
+        real = [p for p in real if p.step in survey.sure_sources] or real
+        if use is Use.NONE and not (found or fields or key in self.variables or self._reads_config):
+            real = places.left_to_default(survey.sources, key, self.signatures)
         shown = [p for p in found if use is Use.NONE or p.step.statement]
         found, kinds = real if real or fields else shown, self._axes.plain_types.get(key, ())
         found = [

@@ -113,6 +113,17 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
     return [place for place in found if not (passes_on(place.value) or is_overridden(place))]
 
 
+def left_to_default(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
+    """The calls that make or fit a library's object, and leave a parameter of that name as it is."""
+    calls = ((s, node) for s in steps for node in ast.walk(s.node) if isinstance(node, ast.Call))
+    return [
+        Site(step, call, None, name)
+        for step, call in calls
+        if syntax.callee(call) == "fit" or isinstance(signatures.callee(call), type)
+        if (signature := signatures.of(call)) and signature.lacks(call, name)
+    ]
+
+
 def _as_called(call: ast.Call, nodes: list[ast.AST]) -> ast.Call:
     """The call itself, or the one that `partial` prepares if nothing else names its function."""
     name = syntax.callee(call) == "partial" and call.args and syntax.dotted(call.args[0])

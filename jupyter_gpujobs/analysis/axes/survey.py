@@ -61,6 +61,12 @@ class Survey:
     def ancestors(self, versions: Iterable[Version], steps: Iterable[Step] = ()) -> set[Step]:
         return self.flow.ancestors(versions, steps)
 
+    @functools.cached_property
+    def sure_sources(self) -> set[Step]:
+        """Without those that only might have changed a value, as fitting an earlier model might."""
+        versions = self.versions(self.body.needs)
+        return self.flow.ancestors(versions, by_suspects=False) | {*self.job.body}
+
     def effects(self, step: Step) -> Effects:
         return self.body.effects.get(step) or self.flow.visits[step].effects
 

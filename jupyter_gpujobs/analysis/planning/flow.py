@@ -63,7 +63,12 @@ class Flow:
         return Binding(found.snapshot, found.functions) if found else None
 
     def ancestors(
-        self, versions: Iterable[Version], steps: Iterable[Step] = (), by_generators: bool = True
+        self,
+        versions: Iterable[Version],
+        steps: Iterable[Step] = (),
+        *,
+        by_generators: bool = True,
+        by_suspects: bool = True,
     ) -> set[Step]:
         """Those steps, the ones that made these values, and so on up."""
         pending, found, counts = [*steps], set[Step](), dict[Value, int]()
@@ -71,7 +76,8 @@ class Flow:
         def add(each: Version) -> None:
             value, done = each.value, counts.get(each.value, 0)
             pending.extend(filter(None, [value.binder]))
-            pending.extend(write.step for write in value.writes[done : each.done])
+            writes = value.writes[done : each.done]
+            pending.extend(write.step for write in writes if by_suspects or write.is_seen)
             counts[value] = max(done, each.done)
 
         for version in versions:
