@@ -56,6 +56,18 @@ def test_captured_values_arrive_fresh_while_caches_last(shared):
     assert shared.value("[job.log for job in sweep]") == ["loading\n", "", ""]
 
 
+def test_the_members_of_weak_containers_end_with_their_job(shared):
+    shared.run("""
+        import gc, weakref
+        class Part: pass
+        live = weakref.WeakSet([one := Part()])
+        def work(n):
+            return len(live), sum(type(each) is Part for each in gc.get_objects())
+        sweep = launch(work, grid(n=range(3)), reuse=True, gpu_ids=0)
+    """)
+    assert shared.value("sweep.results()") == [(1, 1)] * 3
+
+
 def test_set_up_cells_run_once_unless_they_read_what_is_swept(kernel):
     kernel.run("width, name = 1, 'big'\nimport functools, random\nshelf = {'x': [1]}")
     kernel.run("%%gpu_setup\nprint('once')\ndata, history = name * 2, []\nrandom.random();")
@@ -88,6 +100,7 @@ LEAKS = {
     "a cache reads the clock or entropy": ("f = functools.cache(lambda: time.time())\ng = functools.cache(lambda: numpy.random.default_rng().random())", "began = time.time()\nos.mkdir(current_job().path.parents[1] / str(g()))\nf() >= began, n", 1),
     "a kept view": ("a = numpy.zeros(4)\n---\n%%gpu_setup\nb = a[:2]", "a[0] = n\nfloat(b[0])", 1),
     "a module's variable": ("# counted.py\nseen = []\n---\nimport counted", "counted.seen.append(n)\ncounted.seen", 3),
+    "a module's weak table": ("# noted.py\nimport weakref\nnotes = weakref.WeakKeyDictionary()\nclass Part: pass\n---\nimport noted\nnoted.notes[one := noted.Part()] = 1", "n, len(noted.notes)", 1),
     "a swept path in a module": ("# cfg.py\nn = 0\n---\nimport cfg", "cfg.n", 1),
     "an import that reads a variable": ("# late.py\nimport os\nN = os.environ['N']\n---\npass", "os.environ['N'] = str(n)\nimport late\nlate.N", 3),
     "a library's function": ("pass", "was = numpy.sum([n])\nnumpy.sum = lambda x: 0\nint(was)", 3),

@@ -131,12 +131,12 @@ def configured_logger(name: str, level: int, propagate: bool, formatters: list[A
     return logger
 
 
-_members: list[object] = []
+weak_members: list[object] = []  # until the job ends
 
 
 def kept(member: object) -> object:
     """Keep a weak container's member alive, as whatever does so in the kernel may not have come."""
-    _members.append(member)
+    weak_members.append(member)
     return member
 
 

@@ -22,7 +22,7 @@ from ...shipping import job_notices
 from ...shipping.definitions import loading
 from ...shipping.manifest import Manifest
 from ...shipping.modules import updates
-from ...shipping.values import buffers, results
+from ...shipping.values import buffers, reducers, results
 from .. import axes, lifetime, reporting, restoring, stack
 from ..listening import stop_listening
 from . import effects
@@ -174,6 +174,7 @@ class Process:
         main.update(self._names)
         for each in (
             results.arrived,
+            reducers.weak_members,
             axes.values,
             axes.paths,
             updates.applied,
