@@ -218,14 +218,16 @@ class _Packed:
     secrets: secrets.Secrets
 
     def shipment(self, payload: PayloadPaths, digests: Digests) -> Shipment:
-        stream, frozen, values_of = self.stream, self.frozen, settings.read()
-        for (library, name), value in self.inputs.prelude.settings.items():
-            values_of.get(library, {})[name] = value
+        stream, frozen = self.stream, self.frozen
         given = (value for config in self.inputs.configs for value in config.values())
         commands = scripts.find(frozen.named, itertools.chain(given, stream.shipped.values()))
         shipment = Shipment(jobs=stream.jobs, names=stream.found.names)
-        shipment.fingerprint = self._fingerprint(digests, commands, values_of) | KNOWS_STRICT
         code = [*frozen.named, *commands.code_info()]
+        shipment.mentions = {each for found in code for each in (*found.names, *found.strings)}
+        values_of = settings.for_jobs(shipment.mentions | self.inputs.modules.beneath)
+        for (library, name), value in self.inputs.prelude.settings.items():
+            values_of.get(library, {})[name] = value
+        shipment.fingerprint = self._fingerprint(digests, commands, values_of) | KNOWS_STRICT
         files = dict(frozen.sources[name] for name in frozen.reached) | commands.files
         hidden = self.secrets.hidden
         frozen.sources = {k: (path, hidden(text)) for k, (path, text) in frozen.sources.items()}
@@ -253,7 +255,6 @@ class _Packed:
         shipment.files[payload.modules.name] = [*texts]
         _add_data(shipment, stream.data, payload)
         _add_configs(shipment, stream.configs, payload)
-        shipment.mentions = {each for found in code for each in (*found.names, *found.strings)}
         named = shipment.mentions.union(
             *(re.findall(r"\$\{?(\w+)", each) for each in shipment.mentions if "$" in each)
         )

@@ -14,7 +14,14 @@ from .fingerprint import Fingerprinter
 from .libraries.library import Values
 
 
-def read(names: Collection[str] = libraries.ALL) -> dict[str, Values]:
+def for_jobs(words: Collection[str]) -> dict[str, Values]:
+    """The settings to send with code that has those names and texts, such as `to_polars`."""
+    large = (name for name, each in libraries.ALL.items() if each.has_large_settings)
+    unused = {name for name in large if not any(name in word for word in words)}
+    return read([name for name in libraries.ALL if name not in unused])
+
+
+def read(names: Collection[str]) -> dict[str, Values]:
     """The settings of those libraries, if they are already imported."""
     found = {}
     for name in names:

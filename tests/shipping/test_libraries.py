@@ -249,6 +249,15 @@ def test_a_palette_and_the_codes_of_categories_arrive(notebook, workspace):
     assert notebook.value(returned) == (10, 20, 30)
 
 
+def test_categories_are_sent_only_to_jobs_that_may_use_them(notebook, workspace):
+    notebook.run(
+        "import polars\nusers = polars.Series(range(10**5)).cast(str).cast(polars.Categorical)"
+    )
+    assert notebook.value("launch(lambda: 1, [{}], name='plain').results()") == [1]
+    [manifest] = workspace.store.rglob("manifest.json")
+    assert manifest.stat().st_size < 10**5
+
+
 def test_a_private_flag_that_a_helper_switches_off_stays_off(notebook, workspace):
     text = """
         import torch

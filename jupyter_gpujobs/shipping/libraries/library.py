@@ -32,6 +32,7 @@ class Library:
     compared_defaults: Values = field(default_factory=dict)
     compared: Callable[[Values], Iterable[str]] = lambda values: ()  # or words for those in force
     applies: tuple[str, ...] = (ON_IMPORT,)
+    has_large_settings: bool = False  # so they are read only if the job's code leads to it
     # How the names of places in its modules begin:
     own: tuple[str, ...] = ()  # that belong to a process or a device, or hold those settings
     compiled: tuple[str, ...] = ()  # that mirror a state in compiled code, so a copy would not do

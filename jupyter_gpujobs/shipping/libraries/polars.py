@@ -16,4 +16,4 @@ def _apply(polars: Any, values: Values) -> None:
     _held[:] = [polars.Series(values["categories"], dtype=polars.Categorical)]
 
 
-LIBRARY = Library(read_settings=_read, apply_settings=_apply)
+LIBRARY = Library(read_settings=_read, apply_settings=_apply, has_large_settings=True)

@@ -54,7 +54,7 @@ class ModuleState:
         self.needed: dict[Change, Chosen] = {}  # those that every job gets at once
         self.imports = Imports(watch, chosen, prelude.notebook)
         self._used: set[str] = set()  # the packages that the code names
-        self._beneath: set[str] = set()  # those, and the ones that they refer to
+        self.beneath: set[str] = set()  # those, and the ones that they refer to
         self.owners = self._owners()
 
     def _owners(self) -> Owners:
@@ -84,7 +84,7 @@ class ModuleState:
         self._used |= {name.partition(".")[0] for name in found.modules if name}
         self._used |= frozen.packages()
         self.imports.choose(self._used, needed, frozen)
-        self._beneath = self._watch.around(self._used)
+        self.beneath = self._watch.around(self._used)
         new = {
             change: each
             for change, each in self._changes.items()
@@ -98,7 +98,7 @@ class ModuleState:
             return change.place.module in frozen.reached
         if cls := _key_class(change):
             return any(cls is each for each in (*found.classes, *self._prelude.made.values()))
-        return change.place.package in self._beneath or is_standard(change.place.module)
+        return change.place.package in self.beneath or is_standard(change.place.module)
 
     def _is_local(self, place: Place) -> bool:
         return self._watch.contents.packages[place.package].is_local
