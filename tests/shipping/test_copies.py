@@ -33,6 +33,32 @@ SAME = {
         """,
         (["a", "b"], [1], [2, 3], 2, 0, 0.5, 2, 3),
     ),
+    "objects that answer to any name": (
+        """
+        from unittest.mock import MagicMock
+        class Wrapper:
+            def __init__(self, inner): self.inner = inner
+            def __getattr__(self, name): return getattr(self.inner, name)
+        wrapped, run = Wrapper([1, 1]), MagicMock()
+        run.log(loss=3)
+        work = lambda: (wrapped.count(1), run.log.call_args.kwargs)
+        """,
+        (2, {"loss": 3}),
+    ),
+    "a generator that is seeded anew in another process": (
+        """
+        import os, random
+        class Masker:
+            pid = None
+            def __call__(self):
+                if self.pid != os.getpid(): self.pid, self.stream = os.getpid(), random.Random(0)
+                return self.stream.randrange(100)
+        mask = Masker()
+        mask()
+        work = lambda: mask()
+        """,
+        97,
+    ),
     "a dict that is its own attributes": (
         """
         class Settings(dict):

@@ -184,6 +184,48 @@ def test_keras_objects_have_what_their_archives_lack(notebook, workspace):
     assert notebook.value("launch(work, [{}]).results()") == [notebook.value("work()")]
 
 
+def test_a_keras_model_keeps_its_regularisers_and_its_metric_objects(notebook, workspace):
+    text = """
+        import keras, numpy
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2), keras.layers.Dense(1)])
+        model.layers[0].kernel_regularizer = keras.regularizers.L2(1.0)  # too late to count
+        model.layers[1].kernel.regularizer = keras.regularizers.L1(1.0)
+        model.compile("sgd", "mse", metrics=[error := keras.metrics.MeanAbsoluteError()])
+        model.evaluate(numpy.eye(2), numpy.zeros(2), verbose=0)
+        def work():
+            before = float(error.result())
+            scores = model.evaluate(numpy.eye(2), numpy.ones(2), verbose=0)
+            return before, scores, float(error.result())
+    """
+    play(notebook, workspace, text)
+    assert notebook.value("launch(work, [{}]).results()") == [notebook.value("work()")]
+
+
+def test_a_traced_graph_keeps_its_hooks(notebook, workspace):
+    text = """
+        import torch
+        graph = torch.fx.symbolic_trace(torch.nn.Sequential(torch.nn.ReLU()))
+        graph.register_forward_hook(lambda graph, x, named, y: y + 10, with_kwargs=True)
+        def work(): return graph(torch.tensor(1)).item()
+    """
+    compare(notebook, workspace, text, [11])
+
+
+def test_objects_have_the_edits_that_their_own_pickles_lack(notebook, workspace):
+    text = """
+        import sympy, tokenizers
+        from PIL import Image, ImageOps
+        photo = Image.new("RGB", (4, 2))
+        photo.getexif()[274] = 6  # which turns it
+        factored = sympy.factor(2 * sympy.Symbol("x") + 2)
+        raw = tokenizers.Tokenizer(tokenizers.models.BPE({"<": 0, ">": 1}, []))
+        raw.add_special_tokens(["<>"])
+        raw.encode_special_tokens = True
+        def work(): return ImageOps.exif_transpose(photo).size, str(factored), raw.encode("<>").ids
+    """
+    compare(notebook, workspace, text, [((2, 4), "2*(x + 1)", [0, 1])])
+
+
 def test_a_scripted_model_stays_tied_to_its_optimiser(notebook, workspace):
     text = """
         import torch

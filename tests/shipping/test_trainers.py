@@ -66,6 +66,24 @@ def test_lightning_gives_the_same_numbers_with_progress_and_curves(own_notebook)
 
 
 @pytest.mark.heavy
+def test_a_fitted_lightning_module_knows_its_epoch_and_can_be_fitted_again(notebook):
+    notebook.run(LIGHTNING.replace("callbacks=[ReportCallback()], ", ""))
+    notebook.run("""
+        model = train(0)
+        def work():
+            before = model.current_epoch, model.global_step
+            trainer = lightning.Trainer(
+                accelerator="cpu", max_epochs=1, logger=False, enable_checkpointing=False
+            )
+            trainer.fit(model, DataLoader(data, 4))
+            return before, model
+        [(before, fitted)] = launch(work, [{}]).results()
+    """)
+    assert notebook.value("before, fitted.current_epoch, fitted.global_step") == ((2, 8), 1, 4)
+    assert "Give it to a Trainer" in notebook.fails("fitted.optimizers()")
+
+
+@pytest.mark.heavy
 def test_lightning_on_two_devices_works_or_names_the_strategy(notebook):
     notebook.run(LIGHTNING)
     notebook.run("""

@@ -43,10 +43,9 @@ def _whole(model: Any) -> Reduced:
     keras, parts = sys.modules["keras"], _parts(model)
     if any(hasattr(each, "_exclude_from_weight_decay") for each in parts):
         raise pickle.PicklingError("its archive lacks what is excluded from weight decay")
-    trained, values = None, []
-    if isinstance(model, keras.Optimizer | keras.Metric):  # whose archives have only their options
-        trained = list(model._trainable_variables) if getattr(model, "built", False) else None
-        values = [each.numpy() for each in model.variables]
+    is_built = isinstance(model, keras.Optimizer) and model.built
+    trained = list(model._trainable_variables) if is_built else None
+    values = [each.numpy() for each in _unsaved(model)]
     # The seeds go with the setter, which a resume does not compare: each `load_model` gives others.
     setter = functools.partial(complete, [_seeds_of(each) for each in _layers(model)])
     return *_archived(model), (list(map(_attributes, parts)), trained, values), None, None, setter
@@ -58,13 +57,29 @@ def _layers(model: Any) -> list[Any]:
 
 def _parts(model: Any) -> list[Any]:
     optimizer = getattr(model, "optimizer", None) if getattr(model, "compiled", False) else None
-    return [*_layers(model), *filter(None, [optimizer]), *getattr(model, "weights", ())]
+    weights = getattr(model, "weights", ())
+    return [*_layers(model), *filter(None, [optimizer]), *weights, *_metrics(model)]
+
+
+def _metrics(model: Any) -> list[Any]:
+    """The metric objects that `compile` was given."""
+    keras, compiled = sys.modules["keras"], getattr(model, "_compile_metrics", None)
+    given = (compiled._user_metrics, compiled._user_weighted_metrics) if compiled else ()
+    return [each for each in keras.tree.flatten(given) if isinstance(each, keras.Metric)]
+
+
+def _unsaved(model: Any) -> list[Any]:
+    """The variables that its archive lacks. An optimiser's or a metric's has only its options."""
+    keras = sys.modules["keras"]
+    owners = [model] if isinstance(model, keras.Optimizer | keras.Metric) else _metrics(model)
+    return [variable for each in owners for variable in each.variables]
 
 
 def _attributes(part: Any) -> dict[str, Any]:
-    """The plain ones that a cell may have set since it was made."""
+    """Those that a cell may have set since it was made."""
     if isinstance(part, sys.modules["keras"].Variable):
-        return {"trainable": part.trainable}
+        # Loading would take the last two from its layer, whose own count only until it is built.
+        return {name: getattr(part, name) for name in ("trainable", "regularizer", "constraint")}
     own = vars(part).items() if is_users_code(type(part)) else ()
     plain = {k: v for k, v in own if type(v) in ATOMS and v is not None and k[0] != "_"}
     return {k: v for k, v in plain.items() if k not in ("built", "compiled", "name")}
@@ -84,7 +99,7 @@ def complete(seeds: list[dict[str, Any]], model: Any, state: tuple[Any, Any, Any
     attributes, trained, values = state
     if trained and not model.built:
         model.build(trained)
-    for variable, value in zip(model.variables if values else (), values, strict=True):
+    for variable, value in zip(_unsaved(model), values, strict=True):
         variable.assign(value)
     for part, own in zip(_parts(model), attributes, strict=True):
         for name in (name for name in own if getattr(part, name, None) != own[name]):

@@ -83,6 +83,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduced
         is_instance = not issubclass(type(obj), type | FunctionType)
         has_no_reducer = is_instance and type(obj) not in self.dispatch_table
+        if has_no_reducer and (names := reducers.process_ids_beside_generators(obj)):
+            return whole.completed(obj, self.returning, dict.fromkeys(names, Call(os.getpid)))
         if has_no_reducer and (reduced := blanks.reduce(obj, self.returning)):
             return reduced
         try:
@@ -100,7 +102,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
                     self.found.modules[obj.__module__] = None
             is_own = reduced is NotImplemented and type(obj) not in self.dispatch_table
             if is_own and self.completes and whole.has_own_way(type(obj)):
-                return whole.completed(obj, obj.__reduce_ex__(5), self.returning)
+                return whole.completed(obj, self.returning)
             return reduced
         if reduced is NotImplemented:
             self.found.modules[obj.__module__] = None

@@ -6,6 +6,7 @@ public functions here: keep them.
 
 import builtins
 import functools
+import os
 import sys
 import weakref
 from importlib import import_module
@@ -16,6 +17,7 @@ from ...analysis import generators
 from ...analysis.modules.loggers import is_listener
 from ...analysis.modules.places import Weakly
 from ...analysis.reading import annotations
+from ...analysis.snapshots import variables
 from .. import libraries, shell
 from ..definitions.loading import is_named_by_its_module
 from ..libraries import torch
@@ -44,6 +46,13 @@ def reduce(obj: Any, returning: bool) -> Reduced:
 
 def has_reducer(obj: Any) -> bool:
     return bool(_generator(obj) or _has_reducer(obj))
+
+
+def process_ids_beside_generators(obj: Any) -> list[str]:
+    """The attributes by which an object would take a job for a loader's worker, and seed itself anew."""
+    own = variables(obj)
+    names = [k for k, v in own.items() if type(v) is int and "pid" in str(k) and v == os.getpid()]
+    return names if names and any(map(_generator, own.values())) else []
 
 
 def type_name(cls: type) -> str:

@@ -8,8 +8,8 @@ import enum
 import itertools
 import pickle
 import re
-from collections.abc import Callable
-from types import MemberDescriptorType
+from collections.abc import Callable, Mapping
+from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from ...analysis.modules import holders
@@ -20,6 +20,7 @@ from ..definitions.loading import is_named_by_its_module
 
 Reduced = tuple[Any, ...]
 _OWN_WAYS = ("__reduce__", "__reduce_ex__", "__getstate__")
+_SLOTS = (MemberDescriptorType, GetSetDescriptorType)
 # An attribute like these is left out because it is true of one process only.
 _OF_A_PROCESS = re.compile(r"(^|_)(cache|hash|fd|fileno|handle|ptr|pid)_*$|^_.*(cache|hash)", re.I)
 _LARGEST_PRIVATE = 2000  # objects. A larger one leads away from its owner, as to a trainer.
@@ -31,12 +32,21 @@ def has_own_way(cls: Any) -> bool:
     is_ours = str(cls.__module__).startswith("jupyter_gpujobs")
     if is_ours or not cls.__flags__ & HEAP_TYPE or issubclass(cls, enum.Enum):
         return False
-    return any(name in vars(base) for base in cls.__mro__[:-1] for name in _OWN_WAYS)
+    own = (name in vars(base) for base in cls.__mro__[:-1] for name in _OWN_WAYS)
+    return any(own) or _answers_any_name(cls)
 
 
-def completed(obj: Any, reduced: Reduced | str, is_brief: bool) -> Reduced | str:
-    """What `__reduce__` gave, and the rest. If `is_brief`, without a library's private attributes."""
-    if isinstance(reduced, str):
+def _answers_any_name(cls: type) -> bool:
+    """Whether pickle would ask an empty copy's `__getattr__` for `__setstate__`, often without end."""
+    return not hasattr(cls, "__setstate__") and any("__getattr__" in vars(c) for c in cls.__mro__)
+
+
+def completed(obj: Any, is_brief: bool = False, also: Mapping[str, Any] = {}) -> Any:
+    """What `__reduce__` gives, the rest, and the attributes `also`.
+
+    If `is_brief`, the rest is without a library's private attributes.
+    """
+    if isinstance(reduced := obj.__reduce_ex__(5), str):
         return reduced
     cls = type(obj)
     padded: list[Any] = [*reduced, *[None] * 4]
@@ -50,9 +60,21 @@ def completed(obj: Any, reduced: Reduced | str, is_brief: bool) -> Reduced | str
             rebuild,
             (cls, is_users and more.keys() == _attributes(obj).keys(), make, *arguments),
         )
-    if not more:
+    more = {**_containers_among(arguments, obj), **more, **also}
+    if not (more or (state is not None and _answers_any_name(cls))):
         return make, arguments, state, items, entries, setter
     return make, arguments, (state, setter, more), items, entries, restore
+
+
+def _containers_among(arguments: Reduced, obj: object) -> dict[str, Any]:
+    """The attributes that its maker is given and may pass over, as a `GraphModule`'s does hooks."""
+    return {
+        name: value
+        for table in arguments
+        if type(table) is dict
+        for name, value in variables(obj).items()
+        if table.get(name) is value and issubclass(type(value), dict | list | set)
+    }
 
 
 def left_out(obj: object, reduced: Reduced, is_brief: bool) -> dict[str, Any]:
@@ -156,7 +178,7 @@ def restore(obj: Any, parts: tuple[Any, Any, dict[str, Any]]) -> None:
     state, setter, more = parts
     if state is None or id(obj) in _blank:
         _blank.discard(id(obj))
-    elif setter or hasattr(obj, "__setstate__"):
+    elif setter or hasattr(type(obj), "__setstate__"):
         setter(obj, state) if setter else obj.__setstate__(state)
     else:
         state, slots = state if isinstance(state, tuple) else (state, None)
@@ -164,5 +186,5 @@ def restore(obj: Any, parts: tuple[Any, Any, dict[str, Any]]) -> None:
         for name, value in (slots or {}).items():
             setattr(obj, name, value)
     for name, value in more.items():
-        is_slot = type(getattr(type(obj), str(name), None)) is MemberDescriptorType
+        is_slot = type(getattr(type(obj), str(name), None)) in _SLOTS
         object.__setattr__(obj, name, value) if is_slot else variables(obj).update({name: value})
