@@ -300,6 +300,20 @@ def test_categories_are_sent_only_to_jobs_that_may_use_them(notebook, workspace)
     assert manifest.stat().st_size < 10**5
 
 
+def test_pytorch_is_in_the_context_that_a_cell_entered(notebook, workspace):
+    text = """
+        import torch
+        torch.autocast("cpu", dtype=torch.bfloat16).__enter__()
+        torch.backends.mha.set_fastpath_enabled(False)
+        def work():
+            product = torch.ones(1, 1) @ torch.ones(1, 1)
+            return str(product.dtype), torch.backends.mha.get_fastpath_enabled()
+    """
+    expected = [("torch.bfloat16", False)]
+    compare(notebook, workspace, text, expected)
+    assert notebook.value("launch(work, [{}] * 2, reuse=True).results()") == expected * 2
+
+
 def test_a_private_flag_that_a_helper_switches_off_stays_off(notebook, workspace):
     text = """
         import torch

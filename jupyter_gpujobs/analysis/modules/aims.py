@@ -1,6 +1,9 @@
 """Which packages a statement may change, going by its text and the values of its names."""
 
+import abc
 import ast
+import contextlib
+import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -20,7 +23,11 @@ _SETS = re.compile(
     r"(set|enable|disable|register|configure)([_A-Z]\w*)?|field_size_limit"
     r"|set(?!attr|default$|diff|xor|ting|up)[a-z]+"  # as Python's older modules spell it
 )
-_EACH_JOBS_OWN = re.compile(r"thread|device|gpu|seed|state", re.I)
+_EACH_JOBS_OWN = re.compile(r"thread|device|gpu|opencl|seed|state", re.I)
+_CONTEXT = {"__enter__", "__exit__"}
+_COMPILED = ("builtin_function_or_method", "cython_function_or_method")
+# Their setters change no result, or are among the settings that a launch reads.
+_NO_RESULTS = {"gc", "atexit", "posix", "sys"}
 
 
 def actor_of(
@@ -42,6 +49,7 @@ def actor_of(
         actor.named.add(package(name))
         cls = type(namespace[name])
         actor.named |= {"logging"} & {str(cls.__module__)}  # a logger belongs to its module
+        actor.must_run |= cls is contextlib.ExitStack
         if not is_standard(str(cls.__module__)):  # its methods can reach their own packages
             actor.reach.update(root(str(each.__module__)) for each in cls.__mro__)
     for code in codes:
@@ -51,17 +59,25 @@ def actor_of(
         decorators = getattr(code.node, "decorator_list", ()) if code is codes[0] else ()
         used = (call for call in code.calls if not (call in code.discarded or call in code.entered))
         setters = list(filter(_is_setter, used))
+        paths = (syntax.base(call).partition(".") for call in code.calls)
+        actor.helpers += [
+            (_definition(namespace[name]), path)
+            for name, _, path in paths
+            if name in namespace and package(name) in watch.contents.local
+        ]
         for each in (*code.discarded, *setters, *decorators):
             name, _, path = syntax.base(each).partition(".")
             if not package(name):
                 continue
             last = getattr(getattr(each, "func", each), "attr", "")  # as in `Store.get().add()`
-            actor.commands.append(
-                (_definition(namespace.get(name, sys.modules.get(name))), f"{path}.{last}")
-            )
+            value = _definition(namespace.get(name, sys.modules.get(name)))
+            actor.commands.append((value, f"{path}.{last}"))
+            if last == "register" and package(name) != "__main__":
+                actor.must_run |= _along(value, path)[-1] is abc.ABCMeta.register
             if each in decorators or not is_for_nothing(each):
                 actor.aims.add(package(name))
         actor.sets.update(package(syntax.base(call)) for call in setters)
+    actor.must_run |= _leaves_a_context_changed(codes)
     actor.aims -= {"", "__main__"}
     actor.sets &= actor.aims
     actor.decorates = bool(getattr(codes[0].node, "decorator_list", ()))
@@ -72,10 +88,38 @@ def actor_of(
     return actor
 
 
+def _leaves_a_context_changed(codes: list[Code]) -> bool:
+    """Whether it enters or leaves one by hand, as `torch.autocast("cuda").__enter__()` does."""
+    outside = (code for code in codes if getattr(code.node, "name", "") not in _CONTEXT)
+    return len(_CONTEXT & {syntax.callee(call) for code in outside for call in code.calls}) == 1
+
+
 def names_near(actor: Actor) -> set[str]:
     """The names in the functions that a statement calls for no result, and in those that they call."""
     found = callees.reached(actor.commands, lambda function, depth: depth < _DEEPEST_CALL)
     return {name for function, _ in found for name in code_info(function.__code__).names}
+
+
+def compiled_setters(value: Any, path: str) -> set[str]:
+    """The packages whose compiled setters may run in a call, by itself or by the user's functions."""
+
+    def is_followed(function: FunctionType, depth: int) -> bool:
+        return depth < _DEEPEST_CALL and (is_users_code(function) or _sets(function.__name__))
+
+    inside = (each for _, named in callees.reached([(value, path)], is_followed) for each in named)
+    compiled = (
+        each for each in (*_along(value, path), *inside) if type(each).__name__ in _COMPILED
+    )
+    homes = (str(each.__module__) for each in compiled if _sets(each.__name__))
+    return {root(name).lstrip("_") for name in homes} - _NO_RESULTS
+
+
+def _along(value: object, path: str) -> list[Any]:
+    """The objects on the way from a value along a path, found without running their code."""
+    found = [value]
+    for name in path.split("."):
+        found.append(inspect.getattr_static(found[-1], name, None))
+    return found
 
 
 def registers_unseen(cls: type) -> bool:
@@ -107,7 +151,11 @@ def sets_unseen(code: Code, actor: Actor, packages: set[str]) -> bool:
 
 
 def _is_setter(call: ast.Call) -> bool:
-    return bool(_SETS.fullmatch(name := syntax.callee(call)) and not _EACH_JOBS_OWN.search(name))
+    return _sets(syntax.callee(call))
+
+
+def _sets(name: str) -> bool:
+    return bool(_SETS.fullmatch(name) and not _EACH_JOBS_OWN.search(name))
 
 
 def _definition(value: object) -> object:

@@ -35,7 +35,9 @@ class Actor:
     )  # a value, and the path called on it
     decorates: bool = False  # it is a definition with decorators
     is_pure: bool = False  # it was quick, and neither made nor changed an object of the notebook's
-    hooks_imports: bool = False  # it has put a finder of one of its `aims` into `sys.meta_path`
+    helpers: list[tuple[Any, str]] = field(default_factory=list)  # as those, but for a result
+    # No look shows what it does: to an open context, an abstract class or its `aims`' imports.
+    must_run: bool = False
     listens: bool = False  # it has given a logger a handler or a filter that does more than print
     changed: set[str] = field(default_factory=set)  # packages
 

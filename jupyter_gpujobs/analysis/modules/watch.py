@@ -131,9 +131,9 @@ class ModuleWatch:
     def end(self, is_pure: bool) -> None:
         if actor := self.running:
             actor.is_pure = is_pure and time.thread_time() - self.started < _QUICK
-            if actor.aims:
+            if actor.aims and actor.is_pure:
                 new = (type(each) for each in sys.meta_path if id(each) not in self._finders)
-                actor.hooks_imports = not actor.aims.isdisjoint(map(self.package_of, new))
+                actor.must_run |= not actor.aims.isdisjoint(map(self.package_of, new))
             self._pending |= actor.reach
             for name in self._look_close_to(actor):
                 self._looked[name] = len(self._actors)

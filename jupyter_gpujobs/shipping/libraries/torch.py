@@ -206,6 +206,10 @@ def _accessors(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any],
         "deterministic": (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
         "anomaly_detection": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
         "grad_enabled": (torch.is_grad_enabled, torch.set_grad_enabled),
+        "fast_attention": (
+            lambda: attribute("mha.get_fastpath_enabled")(),
+            lambda value: attribute("mha.set_fastpath_enabled")(value),
+        ),
         # Or a new hook would take the key of a copied one, and so its place.
         "hook_count": (
             lambda: handles.next_id,

@@ -147,7 +147,11 @@ class ModuleState:
         for actor in notebook.positions if names else ():
             if isinstance(node := notebook.nodes[actor], ast.ClassDef) and node.name in names:
                 again.add(actor)
-        again.update(each for each in notebook.positions if each.hooks_imports and each.is_pure)
+        setters = functools.cache(aims.compiled_setters)
+        for actor in notebook.positions.keys() - notebook.trials:
+            calls = (*actor.commands, *actor.helpers)
+            if actor.must_run or any(setters(*each) & self._used for each in calls):
+                again.add(actor)
         return again.difference(notebook.again)
 
     def later_updates(self, is_portable: bool) -> dict[str, str]:
