@@ -34,7 +34,7 @@ from .manifest import PYTHON, Manifest
 from .modules import scripts
 from .modules.freezing import Frozen, is_installed, is_local
 from .modules.index import ModuleIndex
-from .modules.owners import Owners
+from .modules.owners import Owners, is_mutable
 from .modules.state import ModuleState
 from .prelude import Prelude
 from .progress import doing
@@ -156,6 +156,10 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
             draft.dump("a subclass", inputs.subclasses)
         if before == (len(found.modules), len(found.functions), len(modules.imports.wanted)):
             break
+    if tables := modules.owners.index.long_tables(frozen.reached):
+        sent = {key for key, (_, obj) in draft.pickler.memo.copy().items() if is_mutable(type(obj))}
+        inputs.tables = [each for each in tables if not sent.isdisjoint(map(id, _items(each)))]
+        draft.dump("a module's table", inputs.tables)
     if inputs.prelude.steps:
         inputs.held = draft.pickler.filled | draft.configs.filled
     values = [main.get(name) for name in found.names if not inputs.leaves_out(name)]
@@ -167,7 +171,13 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
         modules.owners.tie_ids(draft.pickler)
     has_imports = inputs.prelude.steps and modules.imports.wanted
     tied = modules.owners.views or modules.owners.by_id or modules.owners.scopes
-    return frozen, has_grown or bool(inputs.subclasses or inputs.held or tied or has_imports)
+    return frozen, has_grown or any(
+        (inputs.subclasses, inputs.tables, inputs.held, tied, has_imports)
+    )
+
+
+def _items(table: Any) -> Any:
+    return table.values() if type(table) is dict else table
 
 
 def _tied_parts(draft: PickleStream, frozen: Frozen) -> dict[int, Any]:

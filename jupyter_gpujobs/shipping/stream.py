@@ -40,6 +40,7 @@ class Inputs:
     modules: ModuleState
     held: dict[int, tuple[object, Place]] = field(default_factory=dict)  # objects of local modules
     subclasses: dict[str, type] = field(default_factory=dict)  # that the code may list
+    tables: list[object] = field(default_factory=list)  # of modules, with an item that is sent too
 
     def leaves_out(self, name: str) -> bool:
         """Whether a job gets this global from its config or its plan."""
@@ -123,6 +124,8 @@ class PickleStream:
                 self.imports[number] = self.count
                 waiting.discard(modules.imports.wanted[number].name)
         self._refer_to(made)
+        if inputs.tables:
+            self._add("a module's table", *inputs.tables, None)
         if (
             inputs.subclasses and not prelude.steps
         ):  # ahead of the function, so that they keep their order

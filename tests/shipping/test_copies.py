@@ -113,6 +113,19 @@ SAME = {
         """,
         (6, 97),
     ),
+    "an item of a module's long table": (
+        """
+        # long_table.py
+        rows = {n: {"seen": 0} for n in range(2000)}
+        ---
+        import long_table
+        row = long_table.rows[5]
+        def work():
+            row["seen"] = 1
+            return long_table.rows[5]
+        """,
+        {"seen": 1},
+    ),
     "a module that was loaded by its path": (
         """
         # loose.py

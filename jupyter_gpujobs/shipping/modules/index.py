@@ -44,6 +44,12 @@ class ModuleIndex:
         found = self._contents.holders[id(obj)] if self._contents else []
         return [value for holder in found for value in holder.seen.values()]
 
+    def long_tables(self, modules: Container[str]) -> list[Any]:
+        """The lists and dicts of those local modules whose items are too many to have homes."""
+        packages = self._contents.packages.values() if self._contents else ()
+        opaque = (h for each in packages if each.is_local for h in each.opaque.values())
+        return [h.obj for h in opaque if h.module in modules and type(h.obj) in (list, dict)]
+
     def home(self, obj: Any) -> Place | None:
         if type(obj) in ATOMS:
             return None
