@@ -30,6 +30,13 @@ CASES = {
         ["a"],
     ),
     "a filter": ("log.addFilter(lambda record: lines.append(record.msg))", "", "lines", ["a"]),
+    "one that cannot be pickled": (
+        "class Locked(Gather):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.own = __import__('threading').Lock()\nlog.addHandler(Locked())",
+        "",
+        "lines",
+        ["a"],
+    ),
     "one that the body adds": ("pass", "log.addHandler(Gather())", "lines", []),
 }
 
@@ -87,3 +94,18 @@ def test_lines_for_a_file_are_in_the_jobs_log(kernel, cell):
     kernel.run(f"import logging\n{cell}")
     work = "lambda: logging.getLogger('run.part').info('hello')"
     assert kernel.value(f"launch({work}, [{{}}]).wait()[0].log") == "hello\n"
+
+
+def test_a_job_does_not_read_a_log_file_that_lacks_its_lines(kernel):
+    kernel.run("""
+        import logging
+        logging.basicConfig(filename="run.log", format="%(message)s")
+        def work(has_handler):
+            if has_handler:
+                logging.root.addHandler(logging.FileHandler("run.log"))
+            logging.error("hello")
+            return open("run.log").read()
+        sweep = launch(work, grid(has_handler=[False, True])).wait()
+    """)
+    assert "Use job.log" in kernel.value("sweep[0].reason")
+    assert kernel.value("sweep[1].result()") == "hello\n"

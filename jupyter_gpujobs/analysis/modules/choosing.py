@@ -14,7 +14,6 @@ from . import holders, judging
 from .history import APPEND, TOGGLE, Actor, Change, Import
 from .judging import Judge, Kind
 from .origins import holds_users_code
-from .places import LOGGER
 from .watch import ModuleWatch
 
 
@@ -187,8 +186,6 @@ class Choice:
 
     def authors(self, change: Change) -> list[Actor]:
         """The statements that made a change on purpose, as far as that can be told."""
-        if change.place.path[-1][0] == LOGGER:  # the job's log stands in for an unsendable handler
-            return []
         notebook, package = self._notebook, self._watch.contents.packages[change.place.package]
         suspects = [each for each in change.suspects[:-1] if not notebook.is_undone(each)]
         suspects.append(self._actors[change] or change.suspects[-1])

@@ -36,11 +36,16 @@ class Listeners:
 
 def _attached() -> Iterator[tuple[str, object]]:
     """Each of them, with its logger's name."""
-    if root := getattr(sys.modules.get("logging"), "root", None):
-        for logger in (root, *root.manager.loggerDict.values()):
-            if type(logger).__name__ != "PlaceHolder" and (logger.handlers or logger.filters):
-                attached = (*logger.handlers, *logger.filters)
-                yield from ((logger.name, each) for each in attached if is_listener(each))
+    for logger in (each for each in all_loggers() if each.handlers or each.filters):
+        attached = (*logger.handlers, *logger.filters)
+        yield from ((logger.name, each) for each in attached if is_listener(each))
+
+
+def all_loggers() -> list[Any]:
+    """The root first. None if `logging` is not imported."""
+    root = getattr(sys.modules.get("logging"), "root", None)
+    found = [root, *root.manager.loggerDict.values()] if root else []
+    return [each for each in found if type(each).__name__ != "PlaceHolder"]
 
 
 def is_listener(obj: Any) -> bool:

@@ -1,13 +1,16 @@
 """The loggers' levels and handlers. What those would print or write goes to the job's log."""
 
+import functools
+import os
+import sys
 from typing import Any
 
-from ...analysis.modules.loggers import is_listener
+from ...analysis.modules.loggers import all_loggers, is_listener
 from .library import ON_IMPORT, ONCE_LOADED, Library, Reduced, Values
 
 
 def _read(logging: Any) -> Values:
-    root = logging.getLogger()
+    root, *named = loggers = all_loggers()
     printing = [
         h.formatter
         for h in root.handlers
@@ -23,15 +26,36 @@ def _read(logging: Any) -> Values:
         for each in printing
         if type(each) is logging.Formatter
     ]
-    loggers = dict(root.manager.loggerDict)
-    levels = {name: each.level for name, each in loggers.items() if getattr(each, "level", 0)}
+    levels = {each.name: each.level for each in named if each.level}
     heard = [
         "" if each is root else f"{each.name}."
-        for each in (root, *loggers.values())
-        if any(type(h) is not logging.NullHandler for h in getattr(each, "handlers", ()))
+        for each in loggers
+        if any(type(h) is not logging.NullHandler for h in each.handlers)
     ]
     found = {"level": root.level, "formats": formats, "levels": levels, "heard": heard}
-    return found | {"off": root.manager.disable}
+    return found | {"off": root.manager.disable, "files": sorted(filter(os.path.isfile, _files()))}
+
+
+def _files() -> set[str]:
+    """Those that this process's handlers write to."""
+    handlers = (handler for each in all_loggers() for handler in each.handlers)
+    return {getattr(each, "baseFilename", "") for each in handlers}
+
+
+@functools.cache  # since a hook cannot be removed
+def _refuse_reading(path: str) -> None:
+    """Stop a job that looks for its lines in a file that they have not gone to."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        is_read = event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        may_be_it = is_read and str(arguments[0]).endswith(os.path.basename(path))
+        if may_be_it and os.path.abspath(arguments[0]) == path and path not in _files():
+            raise RuntimeError(
+                f"The job reads {path}, which the notebook logs to, while a job's lines go to its own "
+                "log. Use job.log, or add the logger's handler inside the job."
+            )
+
+    sys.addaudithook(audit)
 
 
 def _apply(logging: Any, values: Values) -> None:
@@ -45,6 +69,8 @@ def _apply(logging: Any, values: Values) -> None:
             logger.setLevel(level)
     if logging.root.manager.disable != values.get("off", 0):
         logging.disable(values.get("off", 0))
+    for path in values.get("files", ()):
+        _refuse_reading(path)
     if logging.lastResort and (heard := tuple(values.get("heard", ()))):
         # The job may lack those handlers, and Python would then print only warnings.
         logging.lastResort.level = logging.NOTSET

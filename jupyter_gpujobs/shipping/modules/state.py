@@ -15,11 +15,15 @@ from ...analysis.modules.choosing import Choice, Chosen
 from ...analysis.modules.contents import CACHE
 from ...analysis.modules.history import Actor, Change
 from ...analysis.modules.judging import Judge, Kind
-from ...analysis.modules.origins import is_standard
+from ...analysis.modules.origins import is_standard, is_users_code
 from ...analysis.modules.places import DISPATCH, ITEM, LOGGER, VARIABLE, Place, look
+from ...analysis.observing import walking
+from ...analysis.reading import callees
+from ...analysis.reading.bytecode import code_info
 from ...analysis.reading.code import Code
-from ...analysis.snapshots import ATOMS
+from ...analysis.snapshots import ATOMS, variables
 from .. import libraries
+from ..definitions.loading import main_namespace
 from ..fingerprint import Fingerprinter
 from ..prelude import Prelude
 from ..values.buffers import LimitedBuffer
@@ -30,7 +34,7 @@ from . import updates, watching
 from .freezing import Frozen
 from .index import ModuleIndex
 from .ordering import Imports
-from .owners import OwnedPickler, Owners, can_be_refilled
+from .owners import OwnedPickler, Owners, can_be_refilled, is_mutable
 from .updates import Update
 
 _LATER_LIMIT = 1 << 20  # bytes of one change to a module that jobs may never import
@@ -127,7 +131,7 @@ class ModuleState:
                 f"why. Reload {place.module}, and make again any change that you meant."
             )
         for change, reason in choice.stuck.items():
-            if self._is_needed(change, frozen, found):
+            if self._is_needed(change, frozen, found) and not _only_writes(change, found):
                 if notebook.positions.keys() >= (authors := set(choice.authors(change))):
                     again |= authors
                 elif change.place.module not in frozen.guessed:
@@ -231,6 +235,24 @@ def _obstacle(change: Change, kind: Kind) -> str:
         return f"{path.removeprefix(f'{label}: ')} cannot be pickled"
     names = {type(each).__name__.lower() for each in found.inside.values()}
     return "it belongs to a device" if names & {"device", "arrayimpl"} else ""
+
+
+def _only_writes(change: Change, found: Dependencies) -> bool:
+    """Whether it is a handler that changes no variable of the job's, so that its log can stand in."""
+    if change.place.path[-1][0] != LOGGER:
+        return False
+    handler, main = change.value, main_namespace()
+    starts = [(handler, name) for name in ("emit", "handle", "filter")]
+    reached = list(callees.reached(starts, lambda function, _: is_users_code(function)))
+    held = [handler, *variables(handler).values(), *(v for _, named in reached for v in named)]
+    shared = {id(each) for each in held if is_mutable(type(each))}
+    stored = {name for function, _ in reached for name in code_info(function.__code__).stored}
+    stored -= variables(handler).keys()  # which are attributes, and no globals
+    values = ((name, main[name]) for name in found.names & main.keys())
+    return not any(
+        name in stored or (id(value) in shared and not walking.is_left_alone(type(value)))
+        for name, value in values
+    )
 
 
 def _left_behind(place: Place, reason: str) -> str:

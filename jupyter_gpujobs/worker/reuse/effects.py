@@ -15,6 +15,7 @@ from types import CodeType
 from typing import Any
 
 from ...analysis import generators
+from ...analysis.modules.loggers import all_loggers
 from ...analysis.modules.origins import is_installed_path
 from ...shipping.definitions.loading import main_namespace
 from ...store.patterns import is_inside
@@ -57,14 +58,8 @@ def is_a_librarys(logger: Any) -> bool:
 
 def loggers() -> dict[Any, tuple[int, list[Any]]]:
     """The level and the handlers of each that has one."""
-    if not (logging := sys.modules.get("logging")):
-        return {}
-    found = [logging.root, *logging.root.manager.loggerDict.values()]
-    return {
-        e: (e.level, e.handlers[:])
-        for e in found
-        if isinstance(e, logging.Logger) and (e.level or e.handlers)
-    }
+    found = (each for each in all_loggers() if each.level or each.handlers)
+    return {each: (each.level, each.handlers[:]) for each in found}
 
 
 def _reporting() -> object:
