@@ -75,10 +75,8 @@ def claim(place: Place, cls: type) -> Any:
 
 def contents(obj: Any) -> tuple[Any, dict[str, Any]]:
     """A shallow copy of a plain object's items and variables, for `fill`."""
-    base = container_type(obj)
-    items = base and list(base.items(obj) if issubclass(base, dict) else base.__iter__(obj))
     factory = {"default_factory": obj.default_factory} if _has_factory(obj) else {}
-    return items, {**variables(obj), **factory}
+    return items_of(obj), {**variables(obj), **factory}
 
 
 def _has_factory(obj: Any) -> bool:
@@ -91,13 +89,20 @@ def fill(obj: Any, content: tuple[Any, dict[str, Any]]) -> Any:
         obj.default_factory = named.pop("default_factory")
     variables(obj).clear()
     variables(obj).update(named)
-    if base := container_type(obj):
-        replace_items(obj, base, items)
+    if items is not None:
+        replace_items(obj, items)
     return obj
 
 
-def replace_items(obj: Any, base: Any, items: Any) -> None:
-    """Give a dict, list or set these items, by the methods of its `base` and not a subclass's."""
+def items_of(obj: Any) -> Any:
+    """A list of a container's items, read without a subclass's methods. None for any other object."""
+    base = container_type(obj)
+    return base and list(base.items(obj) if issubclass(base, dict) else base.__iter__(obj))
+
+
+def replace_items(obj: Any, items: Any) -> None:
+    """Give a dict, list or set these items, without a subclass's methods."""
+    base = container_type(obj)
     base.clear(obj)
     if issubclass(base, dict):
         for key, value in items:

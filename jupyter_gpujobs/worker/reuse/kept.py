@@ -19,11 +19,12 @@ from ...shipping import job_notices
 from ...shipping.definitions.loading import main_namespace
 from ...shipping.fingerprint import Fingerprinter
 from ...shipping.modules.owners import OwnedUnpickler
+from ...shipping.modules.updates import replace_items
 from ...shipping.steps import SetupStep
 from ...shipping.values.buffers import Digests
 from .. import draws, reporting, restoring
 from . import effects
-from .looking import Contents, Look, restore
+from .looking import Contents, Look
 from .modules import Modules
 from .surroundings import ProcessState
 
@@ -127,7 +128,7 @@ class Kept:
         return (
             call not in self._used  # or the job's own cache has dropped it, and expects a new one
             and all(inputs.get(name) == was for name, was in call.inputs.items())
-            and call.surroundings.matches(ProcessState())
+            and call.surroundings.holds()
             and all(_start_of(name) == state for name, state in call.needs.items())
             and all(stamp(path) == was for path, was in call.files.items())
         )
@@ -166,7 +167,7 @@ class Kept:
             (before, uses) == (after.digest, channel.uses)
             and names.keys() <= main.keys()
             and modules.items() <= self._modules.digests().items()
-            and surroundings.matches(ProcessState())
+            and surroundings.holds()
             and not (seen.is_unrepeatable or effects.reads_the_clock(run, after.found.code))
         )
         if not (is_pure and made.is_whole) or made.shares_with(after, apart_from=kept):
@@ -180,7 +181,8 @@ class Kept:
         """Drop what this job has changed, unless that can be undone."""
         for call in self._used:
             if call.look().digest != call.digest:
-                restore(call.contents)
+                for container, items in call.contents:
+                    replace_items(container, items)
             if call.look().digest != call.digest:
                 self._calls = {
                     key: {k: v for k, v in calls.items() if v is not call}

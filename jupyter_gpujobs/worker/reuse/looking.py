@@ -1,6 +1,5 @@
 """Telling whether objects are as they were, and putting back what was only assigned to in them."""
 
-import collections
 import itertools
 import sys
 from collections.abc import Collection, Iterable
@@ -12,10 +11,9 @@ from ...analysis.observing.walking import Walk
 from ...analysis.snapshots import Has, Span, variables
 from ...shipping.definitions.loading import known_classes, main_namespace
 from ...shipping.modules.owners import is_mutable
-from ...shipping.modules.updates import replace_items
+from ...shipping.modules.updates import items_of
 
-_CONTAINERS = (collections.OrderedDict, dict, list, set)
-Contents = list[tuple[Any, Any, list[Any]]]  # containers, each with its base type and its items
+Contents = list[tuple[Any, list[Any]]]  # containers, each with its items
 
 
 class Look(Walk):
@@ -64,16 +62,4 @@ class Look(Walk):
     def shallow_copy(self) -> Contents:
         objects = [self._seen[key] for key in self.mutable()]
         objects += [variables(each) for each in objects]
-        bases = (
-            (o, next((b for b in _CONTAINERS if issubclass(type(o), b)), None)) for o in objects
-        )
-        return [(obj, base, _items(obj, base)) for obj, base in bases if base]
-
-
-def _items(obj: Any, base: Any) -> list[Any]:
-    return list(base.items(obj) if issubclass(base, dict) else base.__iter__(obj))
-
-
-def restore(contents: Contents) -> None:
-    for obj, base, items in contents:
-        replace_items(obj, base, items)
+        return [(obj, items) for obj in objects if (items := items_of(obj)) is not None]

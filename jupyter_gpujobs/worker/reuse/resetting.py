@@ -18,6 +18,7 @@ from ...analysis import generators
 from ...analysis.modules.importing import is_users_import
 from ...analysis.modules.origins import is_kernel_machinery, is_standard
 from ...analysis.observing import imports
+from ...analysis.observing.surroundings import now
 from ...shipping import job_notices
 from ...shipping.definitions import loading
 from ...shipping.manifest import Manifest
@@ -29,7 +30,7 @@ from . import effects
 from .caches import Caches
 from .kept import Kept
 from .modules import Modules
-from .surroundings import ProcessState
+from .surroundings import ProcessState, set_variable
 
 _COMPILERS = re.compile(r"^__(?!file__)|_\d{6,}_c\d+$")  # the globals that torch.compile adds
 # The threads and processes of libraries, which wait for work and print nothing.
@@ -96,23 +97,20 @@ class Process:
         do anything to it."""
         start, channel, name = self._surroundings, reporting.channel, module.__name__
         assert start and channel
-        is_local, environment = self._modules.is_local(name), dict(os.environ)
+        is_local, around = self._modules.is_local(name), now(None)
         is_users = is_local or (is_users_import(sys._getframe()) and not is_standard(name))
-        is_fit = not is_users or start.matches(ProcessState(settings=start.settings))
+        is_fit = not is_users or start.holds(with_settings=False)
         before = (ProcessState(), generators.states(), channel.uses) if is_local else None
         is_fit &= not (is_local and self._modules.changed_local())
         yield
         if before:
-            now = generators.states()
             has_drawn = any(
                 v != before[1][k] if k in before[1] else not generators.is_fresh(k, v)
-                for k, v in now.items()
+                for k, v in generators.states().items()
             )
-            is_fit &= (
-                before[0].matches(ProcessState()) and before[2] == channel.uses and not has_drawn
-            )
+            is_fit &= before[0].holds() and before[2] == channel.uses and not has_drawn
             self._modules.note_local()
-        start.add_import(environment)
+        start.add_import(around)
         if is_users or is_users_import(sys._getframe()):
             self._modules.note_new()
         if not is_fit:
@@ -159,9 +157,9 @@ class Process:
         axes.undo()
         if changed := self._modules.restore():
             return f"changed {changed}"
-        surroundings.environment.pop("PYTHONPATH", None)
-        surroundings.environment |= {"PYTHONPATH": self._python_path} if self._python_path else {}
-        return "" if surroundings.restore() else "changed a setting that does not go back"
+        is_restored = surroundings.restore()
+        set_variable("PYTHONPATH", self._python_path)
+        return "" if is_restored else "changed a setting that does not go back"
 
     def _clear(self) -> None:
         main = loading.main_namespace()
