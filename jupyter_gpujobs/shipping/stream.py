@@ -10,14 +10,13 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
-from ..analysis.modules.places import Place
 from ..analysis.reading.bytecode import IDENTIFIER, looks_names_up
 from ..analysis.snapshots import ATOMS
 from ..store.layout import PayloadPaths
 from ..store.records import AnyDict
 from .definitions.loading import is_named_by_its_module, main_namespace
 from .modules import updates
-from .modules.owners import OwnedPickler, is_mutable
+from .modules.owners import Held, OwnedPickler, is_mutable
 from .modules.state import ModuleState
 from .modules.updates import Update
 from .prelude import Prelude
@@ -38,7 +37,7 @@ class Inputs:
     configs: Sequence[AnyDict]
     prelude: Prelude
     modules: ModuleState
-    held: dict[int, tuple[object, Place]] = field(default_factory=dict)  # objects of local modules
+    held: Held = field(default_factory=dict)  # objects of local modules
     subclasses: dict[str, type] = field(default_factory=dict)  # that the code may list
     tables: list[object] = field(default_factory=list)  # of modules, with an item that is sent too
 
@@ -57,9 +56,7 @@ class PickleStream:
         )
         self.given = inputs.configs
         self.count = 0  # of the pickles before the function's
-        self.imports: dict[
-            int, int
-        ] = {}  # by the number of its event, how many pickles precede each
+        self.imports: dict[int, int] = {}  # by its event's number, how many pickles precede each
         self._early_keys: set[str] = set()  # of the configs, which the plan's steps read
         self._write_prelude()
         self.dump(inputs.title, inputs.function)
@@ -109,10 +106,7 @@ class PickleStream:
             )
             order.append((float("inf") if is_last else modules.position(number), number, update))
         order.sort(key=lambda each: each[:2])
-        held, waiting = (
-            dict(inputs.held),
-            {modules.imports.wanted[n].name for n in modules.imports.wanted},
-        )
+        held, waiting = dict(inputs.held), set(modules.imports.names())
         for position, number, each in order:
             if isinstance(each, SetupStep):
                 self._write_held(held, waiting)
@@ -126,12 +120,10 @@ class PickleStream:
         self._refer_to(made)
         if inputs.tables:
             self._add("a module's table", *inputs.tables, None)
-        if (
-            inputs.subclasses and not prelude.steps
-        ):  # ahead of the function, so that they keep their order
+        if inputs.subclasses and not prelude.steps:  # ahead of the function, to keep their order
             self._add("a subclass", *inputs.subclasses.values(), None)
 
-    def _write_held(self, held: dict[int, tuple[object, Place]], waiting: Collection[str]) -> None:
+    def _write_held(self, held: Held, waiting: Collection[str]) -> None:
         """Fill the imported modules' objects now. Later, that would undo a step's work on them."""
         if ready := [key for key, (_, place) in held.items() if place.module not in waiting]:
             self._add("a module's object", *(held.pop(key)[0] for key in ready), None)

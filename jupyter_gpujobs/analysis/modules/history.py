@@ -8,14 +8,10 @@ from ..snapshots import MISSING
 from .places import Place
 
 # What a change does: to its place; to the list or the set there; or to an object that is opaque.
-PUT, REMOVE, APPEND, REFILL, TOGGLE, REWRITE = [
-    "put",
-    "remove",
-    "append",
-    "refill",
-    "toggle",
-    "rewrite",
-]
+PUT, REMOVE = "put", "remove"
+APPEND, REFILL, TOGGLE = "append", "refill", "toggle"
+REWRITE = "rewrite"
+Call = tuple[Any, str]  # a value, and the path that is called on it
 SOMETHING: Any = object()  # stands for a value that was not empty, and is not kept
 CODE: Any = object()  # or for a function or a class
 
@@ -30,12 +26,10 @@ class Actor:
     sets: set[str] = field(default_factory=set)  # those in which it may put a value of its own
     owners: set[str] = field(default_factory=set)  # the names of their objects that it assigns to
     stored: set[str] = field(default_factory=set)  # the attributes and keys that it assigns
-    commands: list[tuple[Any, str]] = field(
-        default_factory=list
-    )  # a value, and the path called on it
+    commands: list[Call] = field(default_factory=list)  # those for no result, and setters
+    helpers: list[Call] = field(default_factory=list)  # all those into local modules
     decorates: bool = False  # it is a definition with decorators
     is_pure: bool = False  # it was quick, and neither made nor changed an object of the notebook's
-    helpers: list[tuple[Any, str]] = field(default_factory=list)  # as those, but for a result
     # No look shows what it does: to an open context, an abstract class or its `aims`' imports.
     must_run: bool = False
     listens: bool = False  # it has given a logger a handler or a filter that does more than print

@@ -4,7 +4,7 @@ import fnmatch
 import functools
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from sys import modules  # `sys` is also the name of a file here
 from typing import Any
@@ -54,3 +54,9 @@ def table(reducers: list[Reducers], inherited: bool = True) -> Callable[[Any], R
         return reducer(obj) if (reducer := by_class[cls]) else None
 
     return reduce
+
+
+def is_one_of(*names: Iterable[str]) -> Callable[[Any], bool]:
+    """A function that tells whether an object's type, or one of its bases, has one of those names."""
+    found = table([dict.fromkeys(each, lambda obj: ()) for each in names])
+    return lambda obj: found(obj) is not None

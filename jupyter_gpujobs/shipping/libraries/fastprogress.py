@@ -5,11 +5,13 @@ from typing import Any
 
 from .library import Library, Reduced
 
+_BARS = "fastprogress.fastprogress"
+
 
 def _text_bar(cls: Any) -> Reduced:
-    module = sys.modules["fastprogress.fastprogress"]
-    is_widget = cls.__name__ in ("NBMasterBar", "NBProgressBar")
-    return (getattr, (module, cls.__name__.replace("NB", "Console"))) if is_widget else None
+    if cls.__module__ != _BARS or cls.__name__ not in ("NBMasterBar", "NBProgressBar"):
+        return None
+    return getattr, (sys.modules[_BARS], cls.__name__.replace("NB", "Console"))
 
 
-LIBRARY = Library(classes=_text_bar)
+LIBRARY = Library(outgoing={"builtins.type": _text_bar})

@@ -22,7 +22,6 @@ class Library:
     returning: Reducers = field(default_factory=dict)  # only for results
     # Of a type that pickles as a sealed archive: the object, then its parts, in an order that lasts.
     parts: Reducers = field(default_factory=dict)
-    classes: Callable[[Any], Reduced] = lambda cls: None  # for its own classes, on the way to a job
     # What a fingerprint takes in place of an object, to leave out the caches that using it fills.
     comparable: Reducers = field(default_factory=dict)
     # For the settings that comparing modules cannot carry, as compiled code or a process holds them.

@@ -11,21 +11,10 @@ from .library import ON_IMPORT, ONCE_LOADED, Library, Reduced, Values
 
 def _read(logging: Any) -> Values:
     root, *named = loggers = all_loggers()
-    printing = [
-        h.formatter
-        for h in root.handlers
-        if type(h) is logging.StreamHandler and not is_listener(h)
-    ]
-    styles = {
-        logging.PercentStyle: "%",
-        logging.StrFormatStyle: "{",
-        logging.StringTemplateStyle: "$",
-    }
-    formats = [
-        (each._fmt, each.datefmt, styles.get(type(each._style), "%"))
-        for each in printing
-        if type(each) is logging.Formatter
-    ]
+    printing = (h for h in root.handlers if type(h) is logging.StreamHandler and not is_listener(h))
+    formatters = (h.formatter for h in printing if type(h.formatter) is logging.Formatter)
+    styles = {logging.StrFormatStyle: "{", logging.StringTemplateStyle: "$"}
+    formats = [(each._fmt, each.datefmt, styles.get(type(each._style), "%")) for each in formatters]
     levels = {each.name: each.level for each in named if each.level}
     heard = [
         "" if each is root else f"{each.name}."

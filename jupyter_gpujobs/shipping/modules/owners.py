@@ -31,6 +31,7 @@ from . import updates
 from .index import ModuleIndex
 
 Met = dict[int, tuple[object, Call | None]]  # by id: an object, and the reference to it if any
+Held = dict[int, tuple[object, Place]]  # by id: a module's object, and its place
 _LOWEST_ADDRESS = 1 << 24
 _VALUES = (*ATOMS, frozenset, PurePath, enum.Enum, CodeType, MethodType, BuiltinFunctionType)
 
@@ -127,7 +128,7 @@ class OwnedPickler(CodePickler):
         super().__init__(*arguments)
         self.met: Met = {}
         self.met_before: Met = {}  # by a pickle that is loaded before this one
-        self.filled: dict[int, tuple[object, Place]] = {}  # or copied
+        self.filled: Held = {}  # or copied
         self.sharers: list[object] = []  # what may share memory with another
         self.archives: list[tuple[Any, ...]] = []  # each with its parts
         self.large_integers: set[int] = set()

@@ -17,7 +17,6 @@ from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ...analysis.modules.places import Place
 from ...configs.describing import describe
 from ...configs.texts import PLAIN, ConfigTexts, drop_constant_fields, is_plain
 from ...secrets import masked
@@ -25,8 +24,7 @@ from ...store.layout import PayloadPaths
 from ...store.records import WHOLE, AnyDict
 from ..definitions import loading
 from ..fingerprint import Fingerprinter
-from ..modules.owners import Met, OwnedPickler, Owners
-from ..moved import Unpickler
+from ..modules.owners import Held, Met, OwnedPickler, OwnedUnpickler, Owners
 from . import buffers, config_copies
 from .diagnosis import shipping_error
 from .pickler import Dependencies
@@ -73,14 +71,14 @@ class _ValuePickler(OwnedPickler):
         return super().persistent_id(obj)
 
 
-class _ValueUnpickler(Unpickler):
+class _ValueUnpickler(OwnedUnpickler):
     memo_of: Callable[[Any], dict[int, object]]
 
     def persistent_load(self, pid: Any) -> Any:
         if isinstance(pid, str):
             return loading.main_namespace()[pid]
-        if type(pid) is list:  # it holds a module's object, which unpickling the id has found
-            return pid[0]
+        if type(pid) is list:
+            return super().persistent_load(pid)
         source, place = pid
         return self.memo_of(source)[place]
 
@@ -145,9 +143,7 @@ class ConfigPacker:
         self.data, self._named = buffers.DataFile(digests), dict[int, tuple[object, str]]()
         self.fingerprints = Fingerprinter(digests, function.leave_out, self._named)
         self._leaf_prints = Fingerprinter(digests, function.leave_out, self._named)
-        self.filled: dict[
-            int, tuple[object, Place]
-        ] = {}  # the modules' objects that the values hold
+        self.filled: Held = {}  # the modules' objects that the values hold
         self._found, self._payload, self._function = found, payload, function
         self._owners = functools.cache(owners)  # few configs need either of these
         self._function_memo = functools.cache(function.memo)

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from .pickler import CodePickler
@@ -41,17 +41,13 @@ class _Prober(CodePickler):
         return super().reducer_override(obj)
 
 
-class _Nowhere:
-    def write(self, data: object) -> None:
-        return None
-
-
 def culprit(obj: object, with_globals: bool = False) -> object:
     """What stops an object from being pickled, if anything.
 
     The globals that its functions name count only `with_globals`.
     """
-    pickler = CodePickler(_Nowhere(), None, lambda name: not with_globals, lambda buffer: False)  # type: ignore[arg-type]
+    nowhere: Any = SimpleNamespace(write=lambda data: None)
+    pickler = CodePickler(nowhere, None, lambda name: not with_globals, lambda buffer: False)
     try:
         pickler.dump(obj)
     except Exception:

@@ -31,28 +31,18 @@ def reduce(obj: Any, returning: bool) -> Reduced:
     if cls is BuiltinFunctionType and type(obj.__self__).__module__ == "pybind11_builtins":
         return _extension_function(obj)
     if cls is MethodType:
-        is_shell = obj.__name__ == "get_ipython" and _shell(obj.__self__)
+        is_shell = obj.__name__ == "get_ipython" and _is_shell(obj.__self__)
         return (getattr, (shell, "get_ipython")) if is_shell else None
-    if (
-        cls is type
-        and not returning
-        and (known := libraries.ALL.get(str(obj.__module__).split(".")[0]))
-    ):
-        return known.classes(obj)
-    if _generator(obj) and (home := generators.home(obj)):
+    if _is_generator(obj) and (home := generators.home(obj)):
         return getattr, home  # `from random import random` is bound to one
     return _returning(obj) if returning else _outgoing(obj)
-
-
-def has_reducer(obj: Any) -> bool:
-    return bool(_generator(obj) or _has_reducer(obj))
 
 
 def process_ids_beside_generators(obj: Any) -> list[str]:
     """The attributes by which an object would take a job for a loader's worker, and seed itself anew."""
     own = variables(obj)
     names = [k for k, v in own.items() if type(v) is int and "pid" in str(k) and v == os.getpid()]
-    return names if names and any(map(_generator, own.values())) else []
+    return names if names and any(map(_is_generator, own.values())) else []
 
 
 def type_name(cls: type) -> str:
@@ -182,12 +172,6 @@ _EITHER_WAY = [_SHELL, _STANDARD, *(library.reducers for library in _KNOWN)]
 _outgoing = libraries.table(
     [*_EITHER_WAY, _WEAK, {"logging.Logger": _logger}, *(k.outgoing for k in _KNOWN)]
 )
-_has_reducer = libraries.table(
-    [
-        dict.fromkeys(table, lambda obj: (obj,))
-        for table in (*_EITHER_WAY, *(library.outgoing for library in _KNOWN))
-    ]
-)
 _returning = libraries.table([*_EITHER_WAY, *(library.returning for library in _KNOWN)])
-_shell = libraries.table([_SHELL])
-_generator = libraries.table([dict.fromkeys(GENERATORS, lambda generator: (generator,))])
+_is_shell, _is_generator = libraries.is_one_of(_SHELL), libraries.is_one_of(GENERATORS)
+has_reducer = libraries.is_one_of(GENERATORS, *_EITHER_WAY, *(k.outgoing for k in _KNOWN))
