@@ -73,7 +73,7 @@ def actor_of(
             value = _definition(namespace.get(name, sys.modules.get(name)))
             actor.commands.append((value, f"{path}.{last}"))
             if last == "register" and package(name) != "__main__":
-                actor.must_run |= _along(value, path)[-1] is abc.ABCMeta.register
+                actor.must_run |= _at(value, path) is abc.ABCMeta.register
             if each in decorators or not is_for_nothing(each):
                 actor.aims.add(package(name))
         actor.sets.update(package(syntax.base(call)) for call in setters)
@@ -100,26 +100,25 @@ def names_near(actor: Actor) -> set[str]:
     return {name for function, _ in found for name in code_info(function.__code__).names}
 
 
-def compiled_setters(value: Any, path: str) -> set[str]:
-    """The packages whose compiled setters may run in a call, by itself or by the user's functions."""
+def compiled_setters(actors: Iterable[Actor]) -> set[str]:
+    """The packages whose compiled setters those may call, by themselves or by the user's functions."""
 
     def is_followed(function: FunctionType, depth: int) -> bool:
         return depth < _DEEPEST_CALL and (is_users_code(function) or _sets(function.__name__))
 
-    inside = (each for _, named in callees.reached([(value, path)], is_followed) for each in named)
-    compiled = (
-        each for each in (*_along(value, path), *inside) if type(each).__name__ in _COMPILED
-    )
+    calls = [call for actor in actors for call in (*actor.commands, *actor.helpers)]
+    found = [_at(*call) for call in calls]
+    found += (each for _, named in callees.reached(calls, is_followed) for each in named)
+    compiled = (each for each in found if type(each).__name__ in _COMPILED)
     homes = (str(each.__module__) for each in compiled if _sets(each.__name__))
     return {root(name).lstrip("_") for name in homes} - _NO_RESULTS
 
 
-def _along(value: object, path: str) -> list[Any]:
-    """The objects on the way from a value along a path, found without running their code."""
-    found = [value]
+def _at(value: object, path: str) -> Any:
+    """The last object that exists along a path from a value, found without running any code."""
     for name in path.split("."):
-        found.append(inspect.getattr_static(found[-1], name, None))
-    return found
+        value = inspect.getattr_static(value, name, value)
+    return value
 
 
 def registers_unseen(cls: type) -> bool:

@@ -151,11 +151,10 @@ class ModuleState:
         for actor in notebook.positions if names else ():
             if isinstance(node := notebook.nodes[actor], ast.ClassDef) and node.name in names:
                 again.add(actor)
-        setters = functools.cache(aims.compiled_setters)
-        for actor in notebook.positions.keys() - notebook.trials:
-            calls = (*actor.commands, *actor.helpers)
-            if actor.must_run or any(setters(*each) & self._used for each in calls):
-                again.add(actor)
+        counted = notebook.positions.keys() - notebook.trials
+        again.update(each for each in counted if each.must_run)
+        if aims.compiled_setters(counted) & self._used:  # at once, which reads each function once
+            again.update(each for each in counted if aims.compiled_setters([each]) & self._used)
         return again.difference(notebook.again)
 
     def later_updates(self, is_portable: bool) -> dict[str, str]:
