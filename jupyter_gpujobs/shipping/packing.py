@@ -99,15 +99,11 @@ def _holds(path: Path, chunks: list[bytes | memoryview]) -> bool:
 def pack_configs(configs: Sequence[AnyDict], payload: PayloadPaths) -> Shipment:
     """Capture more configs for a sweep whose function is already shipped."""
     shipment = Shipment()
-    packer = ConfigPacker(Digests(), Dependencies(), _top_level_owners, Function(), payload)
+    packer = ConfigPacker(Digests(), Dependencies(), Owners(ModuleIndex()), Function(), payload)
     with secrets.hiding(secrets.given.get(payload.folder.name, {})):
         shipment.jobs = packer.pack(configs)
     _add_configs(shipment, packer, payload)
     return shipment
-
-
-def _top_level_owners() -> Owners:
-    return Owners(ModuleIndex())
 
 
 @copying_once()
@@ -171,9 +167,8 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
         modules.owners.tie_ids(draft.pickler)
     has_imports = inputs.prelude.steps and modules.imports.wanted
     tied = modules.owners.views or modules.owners.by_id or modules.owners.scopes
-    return frozen, has_grown or any(
-        (inputs.subclasses, inputs.tables, inputs.held, tied, has_imports)
-    )
+    has_objects = inputs.subclasses or inputs.tables or inputs.held
+    return frozen, has_grown or bool(has_objects or tied or has_imports)
 
 
 def _items(table: Any) -> Any:
@@ -278,11 +273,8 @@ class _Packed:
         prelude, read = self.inputs.prelude, surroundings.environment_read(self.frozen, self.env)
         found = {k: v for step in prelude.steps for k, v in step.before.items()}
         found |= self.stream.shipped | prelude.given
-        found |= (
-            {self.inputs.title: self.inputs.function}
-            if type(self.inputs.function) is FunctionType
-            else {}
-        )
+        if type(self.inputs.function) is FunctionType:
+            found[self.inputs.title] = self.inputs.function
         return found | {f"os.environ[{k!r}]": v for k, v in (read | self.env).items()}
 
     def _fingerprint(
@@ -310,9 +302,8 @@ class _Packed:
         if not self.portable:
             for name, value in surroundings.environment_read(frozen, self.env).items():
                 parts.add_strict(f"the environment variable {name}", value)
-        every, needed = (
-            {root(n) for n in each if n} for each in (stream.found.modules, stream.needed)
-        )
+        every = {root(name) for name in stream.found.modules if name}
+        needed = {root(name) for name in stream.needed if name}
         inputs.modules.fingerprint(parts, for_configs_only=every - needed)
         for name, (value, is_strict) in inputs.prelude.compared.items():
             (parts.add_strict if is_strict else parts.add)(name, value)

@@ -71,7 +71,7 @@ class PickleStream:
         loaded = Function(
             self.shipped, pickler.memo.copy, pickler.met, inputs.leaves_out, self._early_keys
         )
-        self.configs = ConfigPacker(digests, self.found, lambda: owners, loaded, payload)
+        self.configs = ConfigPacker(digests, self.found, owners, loaded, payload)
         try:
             self.jobs = self.configs.pack(inputs.configs)
         except ShippingError as error:

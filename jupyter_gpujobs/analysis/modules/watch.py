@@ -40,11 +40,7 @@ from .history import (
 )
 from .holders import LIST, READERS, SET, Contents
 from .loggers import Listeners
-from .origins import (
-    holds_users_code,
-    is_kernel_machinery,
-    source_file,
-)
+from .origins import holds_users_code, is_kernel_machinery, source_file
 from .places import ITEM, VARIABLE, Place
 
 _MOST_SUSPECTS = 30
@@ -65,9 +61,7 @@ class ModuleWatch:
         self.unobserved = Actor()  # a script, or the cells that ran before this began
         self._lock = threading.RLock()
         self._modules: dict[str, object] = {}
-        self._changes: dict[
-            Holder, dict[object, list[Change]]
-        ] = {}  # by key, those that still stand
+        self._changes: dict[Holder, dict[object, list[Change]]] = {}  # those that stand, by key
         self._actors: list[Actor] = []
         self.running: Actor | None = None
         self.started = 0.0  # when that began, by this thread's clock and without its imports
@@ -158,8 +152,7 @@ class ModuleWatch:
                 for holder in list(package.opaque.values()):
                     if (digest := walking.digest(holder.obj)) != holder.digest:
                         holder.digest = digest
-                        by = self._reaching(holder)
-                        self._note(holder, MISSING, REWRITE, holder.obj, MISSING, by)
+                        self._note(holder, self._reaching(holder), REWRITE, holder.obj)
 
     def add_earlier(self, changes: list[Change]) -> None:
         """Put the changes that came before the watch after the imports that did."""
@@ -206,15 +199,14 @@ class ModuleWatch:
         package = self.contents.packages[(place := holder.place()).package]
         if holder.way in (ITEM, LIST, SET) and len(now) > LONG and package.is_thorough:
             self._release(self.contents.take_as_a_whole(holder))
-            self._note(
-                self.contents.holders[id(holder.obj)][0], MISSING, REWRITE, holder.obj, MISSING, by
-            )
+            [whole] = self.contents.holders[id(holder.obj)]
+            self._note(whole, by, REWRITE, holder.obj)
             return
         was, holder.seen = holder.seen, now
         gone = {key: old for key, old in was.items() if now.get(key, MISSING) is not old}
         new = {key: value for key, value in now.items() if was.get(key, MISSING) is not value}
         if holder.way == SET:
-            self._note(holder, MISSING, TOGGLE, ([*new.values()], [*gone.values()]), MISSING, by)
+            self._note(holder, by, TOGGLE, ([*new.values()], [*gone.values()]))
             return
         held = set(map(id, now.values()))
         for old in (old for old in gone.values() if id(old) not in held):
@@ -225,16 +217,15 @@ class ModuleWatch:
         made = dict[Any, Change]()
         if holder.way == LIST:
             action, items = (REFILL, [*now.values()]) if gone else (APPEND, [*new.values()])
-            made = dict.fromkeys(new, self._note(holder, MISSING, action, items, MISSING, by))
+            made = dict.fromkeys(new, self._note(holder, by, action, items))
         else:
             moved = _moved(was, now) if holder.way == ITEM and package.is_thorough else {}
             removed = [(key, REMOVE) for key in was if key not in now or key in moved]
             for key, action in [*removed, *((k, PUT) for k in now if k in new or k in moved)]:
                 value = now[key] if action == PUT else None
                 if not is_bookkeeping(holder.way, place, key, value, package.is_local):
-                    made[key] = self._note(
-                        holder, key, action, value, _kept_of(was.get(key, MISSING)), by
-                    )
+                    original = _kept_of(was.get(key, MISSING))
+                    made[key] = self._note(holder, by, action, value, key, original)
         for key in made.keys() & new.keys():
             self.contents.add_value(
                 holder, key, holder.origin if isinstance(by, Import) else made[key]
@@ -243,11 +234,11 @@ class ModuleWatch:
     def _note(
         self,
         holder: Holder,
-        key: Any,
+        by: Import | list[Actor],
         action: str,
         value: object,
-        original: object,
-        by: Import | list[Actor],
+        key: Any = MISSING,
+        original: object = MISSING,
     ) -> Change:
         place = holder.place() if key is MISSING else holder.place_of(key)
         package = self.contents.packages[place.package]

@@ -20,9 +20,7 @@ class_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary
 notebook_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # those that came from the kernel
 without_hooks: "weakref.WeakSet[type]" = weakref.WeakSet()  # rebuilt without their modules' hooks
 used_classes: set[type] = set()  # an earlier job in this process may have changed their attributes
-_rebuilt_classes: "weakref.WeakSet[type]" = (
-    weakref.WeakSet()
-)  # for classes that the kernel did not have
+_rebuilt_classes: "weakref.WeakSet[type]" = weakref.WeakSet()  # that this process did not have
 
 
 class IncompleteClassError(RuntimeError):
@@ -34,9 +32,7 @@ class _Load:
     namespace: dict[str, Any]
     in_job: bool
     unfilled: set[int] = field(default_factory=set)
-    ignored_attributes: dict[type, dict[str, Any]] = field(
-        default_factory=dict
-    )  # attributes, by class
+    ignored_attributes: dict[type, dict[str, Any]] = field(default_factory=dict)
 
 
 _load: ContextVar[_Load | None] = ContextVar("load", default=None)

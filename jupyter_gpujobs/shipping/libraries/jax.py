@@ -8,9 +8,8 @@ from typing import Any
 from ..values.rebuilding import register_dataclass, register_pytree
 from .library import Library, Reduced, Values
 
-_LOCAL = re.compile(
-    r"device|platform|backend|cache|[cgt]pu|cuda|rocm|coordinat|_dir|_to$"
-)  # options
+# The options that belong to a process or a machine.
+_LOCAL = re.compile(r"device|platform|backend|cache|[cgt]pu|cuda|rocm|coordinat|_dir|_to$")
 _OWN = ("config", "tree_util", "xla_bridge", "compilation_cache", "distributed")
 
 

@@ -106,10 +106,8 @@ class _Finder:
 
     def _by_name(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         filename, offset, size = self._modules[name]
-        source, cache = (
-            functools.partial(read, self._payload, offset, size),
-            self._payload.compiled(name),
-        )
+        source = functools.partial(read, self._payload, offset, size)
+        cache = self._payload.compiled(name)
         if not filename.endswith(".py"):  # the system loads a compiled module only from a file
             if not cache.exists():
                 with atomic_write(cache) as file:

@@ -110,11 +110,8 @@ class Frozen:
 
     def submodules_named(self, modules: Iterable[str]) -> list[str]:
         """The loaded submodules of those that the code could reach as attributes, as `xml.dom`."""
-        names, pending = (
-            self.names(),
-            [name for name in modules if name and name not in self.sources],
-        )
-        known = len(pending)
+        pending = [name for name in modules if name and name not in self.sources]
+        names, known = self.names(), len(pending)
         for parent in pending:
             inner = (f"{parent}.{n}" for n in names & variables(sys.modules.get(parent)).keys())
             pending += [

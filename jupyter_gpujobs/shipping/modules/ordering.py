@@ -108,10 +108,8 @@ class Imports:
                 is_untouched = False  # its statements may prepare for later imports
                 changed |= set(map(root, event.changed))
             elif number in self.wanted and not (is_standard(event.name) or event.is_lazy):
-                top, before = (
-                    root(event.name),
-                    {n for at, aims in aimed if at < position for n in aims},
-                )
+                top = root(event.name)
+                before = {name for at, aims in aimed if at < position for name in aims}
                 read = event.refers_to - (set() if self._is_plug_in(event) else {top})
                 read = {name for name in read & (changed | before) if not is_standard(name)}
                 if late or read or before & {"os", "sys"}:

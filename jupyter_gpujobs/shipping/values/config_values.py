@@ -136,7 +136,7 @@ class ConfigPacker:
         self,
         digests: buffers.Digests,
         found: Dependencies,
-        owners: Callable[[], Owners],
+        owners: Owners,
         function: Function,
         payload: PayloadPaths,
     ) -> None:
@@ -144,9 +144,8 @@ class ConfigPacker:
         self.fingerprints = Fingerprinter(digests, function.leave_out, self._named)
         self._leaf_prints = Fingerprinter(digests, function.leave_out, self._named)
         self.filled: Held = {}  # the modules' objects that the values hold
-        self._found, self._payload, self._function = found, payload, function
-        self._owners = functools.cache(owners)  # few configs need either of these
-        self._function_memo = functools.cache(function.memo)
+        self._found, self._owners, self._payload, self._function = found, owners, payload, function
+        self._function_memo = functools.cache(function.memo)  # which few configs need
         shipped = function.shipped
         self._leave_out = lambda name: name in shipped or function.leave_out(name)
         self._shipped = {id(v): k for k, v in shipped.items() if not isinstance(v, _BY_VALUE)}
@@ -201,7 +200,7 @@ class ConfigPacker:
         if key not in self._pickled:
             stream, extents = io.BytesIO(), list[buffers.Extent]()
             collect = self.data.collector(extents)
-            pickler = _ValuePickler(self._owners(), stream, found, self._leave_out, collect)
+            pickler = _ValuePickler(self._owners, stream, found, self._leave_out, collect)
             pickler.shipped = {} if is_early else self._shipped
             pickler.sources = {_THE_FUNCTION: self._function_memo}
             pickler.met_before = self._function.met

@@ -56,10 +56,8 @@ def completed(obj: Any, is_brief: bool = False, also: Mapping[str, Any] = {}) ->
     is_users = may_change and is_users_code(cls)
     more = left_out(obj, () if is_users else reduced, is_brief)
     if may_change:
-        make, arguments = (
-            rebuild,
-            (cls, is_users and more.keys() == _attributes(obj).keys(), make, *arguments),
-        )
+        is_all_sent = is_users and more.keys() == _attributes(obj).keys()
+        make, arguments = rebuild, (cls, is_all_sent, make, *arguments)
     more = {**_containers_among(arguments, obj), **more, **also}
     if not (more or (state is not None and _answers_any_name(cls))):
         return make, arguments, state, items, entries, setter

@@ -138,16 +138,10 @@ class Kept:
     ) -> tuple[object, _Call | None]:
         main, channel = main_namespace(), reporting.channel
         assert channel
-        names, surroundings, uses, states = (
-            dict(main),
-            ProcessState(),
-            channel.uses,
-            generators.states(),
-        )
-        starts, given = (
-            {name: _start_of(name) for name in states},
-            [run, *(names[n] for n in inputs if n in names)],
-        )
+        names, surroundings, uses = dict(main), ProcessState(), channel.uses
+        states = generators.states()
+        starts = {name: _start_of(name) for name in states}
+        given = [run, *(names[name] for name in inputs if name in names)]
         before, modules = Look(given).digest, self._modules.digests()
         with effects.watched(states) as seen:
             result = run()
