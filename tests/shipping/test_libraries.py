@@ -188,13 +188,14 @@ def test_a_keras_model_keeps_its_regularisers_and_its_metric_objects(notebook, w
     text = """
         import keras, numpy
         model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2), keras.layers.Dense(1)])
+        error = keras.metrics.MeanAbsoluteError()
         model.layers[0].kernel_regularizer = keras.regularizers.L2(1.0)  # too late to count
         model.layers[1].kernel.regularizer = keras.regularizers.L1(1.0)
-        model.compile("sgd", "mse", metrics=[error := keras.metrics.MeanAbsoluteError()])
-        model.evaluate(numpy.eye(2), numpy.zeros(2), verbose=0)
+        model.compile("sgd", "mse", metrics=[keras.metrics.R2Score(), error])
+        model.evaluate(numpy.eye(2), numpy.eye(2)[:, :1], verbose=0)
         def work():
             before = float(error.result())
-            scores = model.evaluate(numpy.eye(2), numpy.ones(2), verbose=0)
+            scores = model.evaluate(numpy.eye(2), numpy.eye(2)[:, 1:], verbose=0)
             return before, scores, float(error.result())
     """
     play(notebook, workspace, text)
@@ -215,7 +216,9 @@ def test_objects_have_the_edits_that_their_own_pickles_lack(notebook, workspace)
     text = """
         import sympy, tokenizers
         from PIL import Image, ImageOps
-        photo = Image.new("RGB", (4, 2))
+        (tags := Image.Exif())[274] = 1
+        Image.new("RGB", (4, 2)).save("photo.jpg", exif=tags)
+        photo = Image.open("photo.jpg")
         photo.getexif()[274] = 6  # which turns it
         factored = sympy.factor(2 * sympy.Symbol("x") + 2)
         raw = tokenizers.Tokenizer(tokenizers.models.BPE({"<": 0, ">": 1}, []))

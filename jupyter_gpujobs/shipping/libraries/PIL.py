@@ -1,5 +1,6 @@
 """Pillow's images and palettes."""
 
+import io
 from typing import Any
 
 from ..values.whole import completed
@@ -9,7 +10,8 @@ from .library import Library, Reduced
 def _image(image: Any) -> Reduced:
     """Pickle an image with its EXIF tags, which may have been edited since they were read."""
     tags = vars(image).get("_exif")
-    return completed(image, also={"_exif": tags}) if tags and not hasattr(tags, "fp") else None
+    reads_a_file = not isinstance(getattr(tags, "fp", None), io.BytesIO | None)
+    return completed(image, also={"_exif": tags}) if tags and not reads_a_file else None
 
 
 LIBRARY = Library(

@@ -45,7 +45,7 @@ def _whole(model: Any) -> Reduced:
         raise pickle.PicklingError("its archive lacks what is excluded from weight decay")
     is_built = isinstance(model, keras.Optimizer) and model.built
     trained = list(model._trainable_variables) if is_built else None
-    values = [each.numpy() for each in _unsaved(model)]
+    values = [[each.numpy() for each in owner.variables] for owner in _unsaved(model)]
     # The seeds go with the setter, which a resume does not compare: each `load_model` gives others.
     setter = functools.partial(complete, [_seeds_of(each) for each in _layers(model)])
     return *_archived(model), (list(map(_attributes, parts)), trained, values), None, None, setter
@@ -69,10 +69,17 @@ def _metrics(model: Any) -> list[Any]:
 
 
 def _unsaved(model: Any) -> list[Any]:
-    """The variables that its archive lacks. An optimiser's or a metric's has only its options."""
+    """The objects whose variables its archive lacks. An optimiser's has only its options."""
     keras = sys.modules["keras"]
-    owners = [model] if isinstance(model, keras.Optimizer | keras.Metric) else _metrics(model)
-    return [variable for each in owners for variable in each.variables]
+    return [model] if isinstance(model, keras.Optimizer | keras.Metric) else _metrics(model)
+
+
+def _assign(owner: Any, values: list[Any]) -> None:
+    if len(owner.variables) < len(values):  # a metric that waits to see how many classes there are
+        classes = max((each.shape[-1] for each in values if each.shape), default=1)
+        owner.update_state(*[sys.modules["numpy"].zeros((1, classes), "float32")] * 2)
+    for variable, value in zip(owner.variables, values, strict=True):
+        variable.assign(value)
 
 
 def _attributes(part: Any) -> dict[str, Any]:
@@ -99,8 +106,8 @@ def complete(seeds: list[dict[str, Any]], model: Any, state: tuple[Any, Any, Any
     attributes, trained, values = state
     if trained and not model.built:
         model.build(trained)
-    for variable, value in zip(_unsaved(model), values, strict=True):
-        variable.assign(value)
+    for owner, own in zip(_unsaved(model), values, strict=True):
+        _assign(owner, own)
     for part, own in zip(_parts(model), attributes, strict=True):
         for name in (name for name in own if getattr(part, name, None) != own[name]):
             setattr(part, name, own[name])
