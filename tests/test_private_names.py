@@ -21,6 +21,8 @@ def double(x: int): return 2 * x
 compiled, scripted = torch.compile(double), torch.jit.script(double)
 context = inspect.getclosurevars(compiled).nonlocals["self"]
 kernel = triton.jit(double)
+(layers := keras.Sequential()).compile(metrics=['mae'])
+compiled_metrics = layers._compile_metrics
 sparse = scipy.sparse.csr_matrix([[1]])
 sparse.has_canonical_format
 backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a"))
@@ -77,6 +79,10 @@ CHECKS = {
     "_can_record_outputs": "transformers.BertModel._can_record_outputs",
     "_trainable_variables": "keras.optimizers.SGD()._trainable_variables == []",
     "_exclude_from_weight_decay": "'_exclude_from_weight_decay' in keras.Optimizer.exclude_from_weight_decay.__code__.co_names",  # noqa: E501
+    "_compile_metrics": "compiled_metrics",
+    "_user_metrics": "compiled_metrics._user_metrics == ['mae']",
+    "_user_weighted_metrics": "compiled_metrics._user_weighted_metrics is None",
+    "_exif": "importlib.import_module('PIL.Image').new('L', (1, 1))._exif is None",
     "_flatten_layers": "keras.Sequential()._flatten_layers()",
     "_in_target_context_manager": "'_in_target_context_manager' in vars(tokenizer)",
     "_new_dtypes": "torch.uint16 in torch.storage._new_dtypes()",

@@ -68,6 +68,8 @@ def _as_bytes(tensor: Any) -> bytes:
 
 def set_state(name: str, saved: bytes) -> None:
     module, value = sys.modules[name], pickle.loads(saved)
+    if name == "numpy.random":
+        set_numpys_kind(value["bit_generator"])
     if name != "torch":
         (module.setstate if name == "random" else module.set_state)(value)
         return
@@ -76,6 +78,19 @@ def set_state(name: str, saved: bytes) -> None:
     module.set_rng_state(module.frombuffer(bytearray(on_host), dtype=module.uint8))
     if on_card:
         module.cuda.set_rng_state(module.frombuffer(bytearray(on_card), dtype=module.uint8))
+
+
+def numpys_kind() -> str:
+    """The class of NumPy's global generator, which `set_bit_generator` changes."""
+    if not _has("numpy.random", "seed"):
+        return "MT19937"
+    return type(sys.modules["numpy.random"].mtrand._rand._bit_generator).__name__
+
+
+def set_numpys_kind(kind: str) -> None:
+    if kind != numpys_kind():
+        random = sys.modules["numpy"].random
+        random.set_bit_generator(getattr(random, kind)())
 
 
 def is_fresh(name: str, saved: bytes) -> bool:

@@ -165,9 +165,10 @@ def _complete(inputs: Inputs, draft: PickleStream, portable: bool) -> tuple[Froz
     modules.owners.tie_namespaces(values)
     if any("id" in each.names for each in frozen.named):
         modules.owners.tie_ids(draft.pickler)
+    modules.owners.tie_texts(text for each in frozen.named for text in each.compared_by_identity)
     has_imports = inputs.prelude.steps and modules.imports.wanted
     tied = modules.owners.views or modules.owners.by_id or modules.owners.scopes
-    has_objects = inputs.subclasses or inputs.tables or inputs.held
+    has_objects = inputs.subclasses or inputs.tables or inputs.held or modules.owners.interned
     return frozen, has_grown or bool(has_objects or tied or has_imports)
 
 

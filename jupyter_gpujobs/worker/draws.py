@@ -6,7 +6,6 @@ import numbers
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType
 from typing import Any
 
 from ..analysis import generators
@@ -14,9 +13,8 @@ from ..analysis.instructions import AS_DATA, BORROWS, MAKES_DATA, MIX, SEED, SEE
 from ..analysis.observing.imports import when_imported
 from ..analysis.observing.passes import Known
 from ..analysis.observing.walking import Walk
-from ..analysis.reading import callees
 from ..shipping.definitions.loading import main_namespace
-from . import seeding
+from . import module_code, seeding
 
 REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too
 
@@ -33,7 +31,6 @@ class _DrawState:
         self.plain: generators.States = {}  # as they would be without the replicate, for data
         self.own_plain: dict[Any, Any] = {}  # the same for generator objects
         self.unmixed: dict[int, int] = {}  # by what `mix` made of each seed
-        self.has_edits = False  # to the code of the user's modules
         self.undo: list[Callable[[], object]] = []
         self.moved: dict[str, tuple[int, bytes]] = {}  # from that mark, against the plan
 
@@ -199,9 +196,7 @@ def draw(number: int) -> None:
     job, draws = _job, _job.table[number]
     if draws.role == BORROWS:
         job.borrowed = generators.states()
-    for (module, name), code in (draws.code or {}).items():
-        job.has_edits = True
-        when_imported(module, functools.partial(_replace_code, name, code))
+    module_code.replace(draws.code or {})
     _set_marks(draws)
     job.fixed |= set(draws.fixed)
     job.before = generators.states() if draws.watched or draws.role == SEEDS else {}
@@ -211,17 +206,6 @@ def draw(number: int) -> None:
             _perturb_fixed(name)
         _perturb_own(draws.names, _salt())
     job.current = draws
-
-
-def _replace_code(name: str, code: CodeType, module: object) -> None:
-    """Give a function of the user's the code in which its seeds follow the replicate."""
-    for function, _ in callees.reached([(module, name)], lambda _, depth: not depth):
-        if function.__qualname__ == name and function.__code__.co_name == code.co_name:
-            function.__code__ = code
-
-
-def has_edited_modules() -> bool:
-    return _job.has_edits
 
 
 def _salt() -> str:

@@ -122,6 +122,11 @@ LANDS = {
         "width=range(3, 5)\nwrapper.wrap('ab c')",
         [["ab", "c"], ["ab c"]],
     ),
+    "a text that is compared by identity": (
+        "",
+        "kind=['sum', 'max']\nkind is 'sum'",
+        [True, False],
+    ),
     "not that of a label": (
         "import textwrap\nwrapper = textwrap.TextWrapper()",
         "width=[3]\nwrapper.wrap('ab c'), width",

@@ -271,6 +271,16 @@ def test_replicates_differ_in_their_weights_alone(shared, shared_workspace, earl
     assert len(set(weights)) == 3 and len(set(sums)) == 1 and splits[0] == splits[1] == splits[2]
 
 
+@pytest.mark.parametrize("flags", ["", "--reuse --jobs-per-gpu 1 --gpu-ids 0"])
+def test_a_modules_cached_model_differs_too(shared, shared_workspace, flags):
+    text = (
+        "# seeds_once.py\nimport functools, random\n@functools.cache\n"
+        "def init(): return random.Random(0).random()\n---\nimport seeds_once\n---\n"
+        f"%%gpu_sweep seed=range(3) {flags}\nseeds_once.init()"
+    )
+    assert len(set(swept(shared, shared_workspace, text))) == 3
+
+
 EPOCHS = {
     "under the split's name": (
         "def main():\n    at = np.random.permutation(50)\n    rows, val = at[:40], at[40:]\n"

@@ -91,6 +91,17 @@ SAME = {
         """,
         ([[2]], [1, 2]),
     ),
+    "texts that are compared by identity": (
+        """
+        # by_identity.py
+        def is_mean(kind): return kind is "mean"
+        ---
+        import by_identity
+        layers, kinds = [{"act": "sum"}], ["mean", "".join(["me", "an"])]
+        work = lambda: (layers[0]["act"] is "sum", list(map(by_identity.is_mean, kinds)))
+        """,
+        (True, [True, False]),
+    ),
     "an enum's aliases": (
         """
         import enum

@@ -100,3 +100,5 @@ def test_the_global_generator_is_of_the_kind_that_a_cell_chose(kernel, workspace
         round(numpy.random.rand(), 3)
     """
     assert swept(kernel, workspace, text) == [0.512]
+    kernel.run("def draw(): return numpy.random.seed(1) or round(numpy.random.rand(), 3)")
+    assert kernel.value("launch(draw, [{}]).results()") == [0.512]

@@ -8,7 +8,6 @@ from .statements import Statement
 from .surroundings import SettingValues
 
 ReadSettings = Callable[[Collection[str]], dict[str, dict[str, Any]]]  # of those libraries
-_NUMERICAL = {"torch", "jax", "numpy"}  # whose settings in compiled code shift results
 
 
 class SettingWatch:
@@ -41,6 +40,6 @@ class SettingWatch:
             statement.import_path = frozenset(each for each in added if type(each) is str)
 
     def _aimed_at(self, statement: Statement) -> SettingValues:
-        aims = _NUMERICAL & statement.actor.aims if statement.actor else ()
+        aims = surroundings.NUMERICAL & statement.actor.aims if statement.actor else ()
         found = self._read(aims) if aims else {}
         return {(library, k): v for library, own in found.items() for k, v in own.items()}

@@ -12,6 +12,7 @@ from ..snapshots import variables
 Setting = tuple[str, str]  # a library, or `ENVIRONMENT`, and a name there
 SettingValues = dict[Setting, Any]
 Variables = dict[str, str | None]  # of the environment
+NUMERICAL = {"torch", "jax", "numpy"}  # whose settings in compiled code shift results
 _TORCH = {"default_dtype": "get_default_dtype", "grad_enabled": "is_grad_enabled"}
 
 

@@ -26,6 +26,9 @@ _READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_GLOBA
 _READS_ANY = {"vars", "getattr", "__dict__", "asdict", "dir", "getmembers", "globals", "eval"}
 _ITEM_STORES = {"STORE_SUBSCR", "DELETE_SUBSCR"}
 _IMPORT, _EXTENDED = dis.opmap["IMPORT_NAME"], dis.EXTENDED_ARG
+_IS_CONSTANT = re.compile(
+    rb"(?s)(?=\x%02x(.)\x%02x)" % (dis.opmap["LOAD_CONST"], dis.opmap["IS_OP"])
+)
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 SHELL_FIELD = re.compile(r"\{[^{}]*\}|\$\w+")
 
@@ -99,6 +102,17 @@ class CodeInfo:
             for each in steps[max(0, at - 1) : at + 6]
         )
         return frozenset(_strings(tuple(s.argval for s in near if s.opname == "LOAD_CONST")))
+
+    @functools.cached_property
+    def compared_by_identity(self) -> list[str]:
+        """The texts in tests such as `kind is "relu"`."""
+        return [
+            text
+            for code in self._codes
+            for found in _IS_CONSTANT.finditer(code.co_code)
+            if not found.start() % 2
+            for text in _strings(code.co_consts[found[1][0] :: 256])  # it is an index's last byte
+        ]
 
     @functools.cached_property
     def imports(self) -> tuple[Imported, ...]:

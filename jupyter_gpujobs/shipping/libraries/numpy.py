@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from ... import system
+from ...analysis import generators
 from ..values.buffers import LARGE, SMALL
 from ..values.rebuilding import map_again, part_of_map, viewed_as
 from .library import Library, Reduced, Values
@@ -67,11 +68,12 @@ def map_under(array: Any) -> Any:
 def _read(numpy: Any) -> Values:
     printing = numpy.get_printoptions()
     plain = {k: v for k, v in printing.items() if isinstance(v, int | float | str)}
-    return {**numpy.geterr(), "printing": plain}
+    return {**numpy.geterr(), "printing": plain, "generator": generators.numpys_kind()}
 
 
 def _apply(numpy: Any, values: Values) -> None:
     numpy.set_printoptions(**values.pop("printing", {}))
+    generators.set_numpys_kind(values.pop("generator", "MT19937"))
     numpy.seterr(**values)
 
 

@@ -54,6 +54,11 @@ def can_be_refilled(obj: Any) -> bool:
     return cls in (dict, list, set) or (updates.is_plain(cls) and not reducers.has_reducer(obj))
 
 
+def interned(text: bytes) -> str:
+    """Stored pickles name this."""
+    return sys.intern(text.decode())
+
+
 class Owners:
     """What a launch knows of the modules' objects, shared by its picklers."""
 
@@ -69,6 +74,7 @@ class Owners:
         self.namespaces: dict[int, object] = {}  # by the id of their `__dict__`
         self.scopes: set[int] = set()  # of the dicts that are functions' globals too
         self.by_id: dict[int, object] = {}  # those whose ids are sent too
+        self.interned: dict[int, list[Call]] = {}  # by the ids of texts
         modules = [sys.modules[name] for name in ("math", "numpy") if name in sys.modules]
         self.nans = {id(vars(each).get("nan")): [Call(getattr, each, "nan")] for each in modules}
         self._replaced = set(map(updates.dotted_name, changed))
@@ -96,6 +102,10 @@ class Owners:
         memo = pickler.memo.copy() if pickler.large_integers else {}
         for key in pickler.large_integers & (memo.keys() | pickler.met.keys()):
             self.by_id[key] = memo[key][1] if key in memo else pickler.met[key][0]
+
+    def tie_texts(self, literals: Iterable[str]) -> None:
+        """Keep `kind is "relu"` true where it is in the kernel, which has one object for both."""
+        self.interned = {id(each): [Call(interned, each.encode())] for each in literals}
 
     def original(self, obj: Any) -> tuple[str, str] | None:
         """The name of a module's definition that a patch has taken the place of."""
@@ -146,7 +156,7 @@ class OwnedPickler(CodePickler):
                 return self._owners.nans.get(id(obj))
             if self._secrets and cls in (str, bytes) and self._secrets.occur_in(obj):
                 return [Call(secrets.revealed, self._secrets.hidden(obj))]
-            return None
+            return self._owners.interned.get(id(obj))
         # In a list, so that it cannot be mistaken for another kind of id once it is unpickled.
         return [call] if (call := self._reference(obj)) else None
 

@@ -11,6 +11,7 @@ import functools
 import hashlib
 import io
 import pickle
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -268,7 +269,9 @@ class ConfigLoader:
         for name in names:
             if isinstance(self._stored[name], dict):
                 self._unpickler(name)
-        return {n: self._loaded[n][0] if n in self._loaded else self._stored[n] for n in names}
+        found = {n: self._loaded[n][0] if n in self._loaded else self._stored[n] for n in names}
+        # As a literal would be, for code that tests `kind is "relu"`.
+        return {name: sys.intern(v) if type(v) is str else v for name, v in found.items()}
 
     def _memo_of(self, name: str | None) -> dict[int, object]:
         if name not in self._memos:

@@ -22,7 +22,7 @@ from ...shipping.modules.owners import OwnedUnpickler
 from ...shipping.modules.updates import replace_items
 from ...shipping.steps import SetupStep
 from ...shipping.values.buffers import Digests
-from .. import draws, reporting, restoring
+from .. import draws, module_code, reporting, restoring
 from . import effects
 from .looking import Contents, Look
 from .modules import Modules
@@ -88,7 +88,9 @@ class Kept:
         found = Fingerprinter(Digests(), lambda name: False, named)
         found.add("(arguments)", arguments)
         found.add("(code)", code)
-        replicate = os.getenv(draws.REPLICATE, "") * (MIX in found.parts)
+        replicate = os.getenv(draws.REPLICATE, "") * (
+            MIX in found.parts or bool(module_code.replaced)
+        )
         return found.parts | {"(modules)": repr(self._modules.digests()), "(replicate)": replicate}
 
     def call(

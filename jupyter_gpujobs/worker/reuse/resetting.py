@@ -24,7 +24,7 @@ from ...shipping.definitions import loading
 from ...shipping.manifest import Manifest
 from ...shipping.modules import updates
 from ...shipping.values import buffers, reducers, results
-from .. import axes, lifetime, reporting, restoring, stack
+from .. import axes, lifetime, module_code, reporting, restoring, stack
 from ..listening import stop_listening
 from . import effects
 from .caches import Caches
@@ -155,6 +155,7 @@ class Process:
         if axes.paths and "jax" in sys.modules and self._modules.digests():
             sys.modules["jax"].clear_caches()  # a module's function may have traced a swept value
         axes.undo()
+        module_code.undo()
         if changed := self._modules.restore():
             return f"changed {changed}"
         is_restored = surroundings.restore()
