@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from ..reading import syntax
 from ..reading.code import Code
 from ..reading.effects import Effects
+from ..reading.updates import updates
 
 _DATA = re.compile(r"(?i)[xy](_?(tr|train|val|valid|te|test))?|data|labels|targets")
 _DRAWS = re.compile(r"rand\w*|(\w+_)?normal|uniform|integers|choice|binomial|poisson|gauss")
@@ -23,7 +24,7 @@ def calls(trees: list[ast.AST], classes: Collection[ast.ClassDef]) -> Iterator[a
     looped = {syntax.callee(n) for loop in loops for n in ast.walk(loop) if isinstance(n, ast.Call)}
     once = set(map(syntax.callee, every)) - looped
     functions = (tree for tree in trees if isinstance(tree, ast.FunctionDef))
-    makers = {f.name for f in functions if f.name in once and not Effects.alone(f.body).updates()}
+    makers = {f.name for f in functions if f.name in once and not updates(Effects.alone(f.body))}
     for tree in trees:
         if isinstance(tree, ast.Assign):
             yield from _behind_data([tree], makers)
@@ -45,7 +46,7 @@ def _behind_data(lines: list[ast.stmt], makers: set[str]) -> Iterator[ast.Call]:
     named -= set() if "y" in named else {"x"}  # which alone is as often a start
     if not named:
         return
-    trained = set(map(syntax.root, Effects.alone(lines).updates()))
+    trained = set(map(syntax.root, updates(Effects.alone(lines))))
     wanted = set(named)
     for line, code in reversed(assigned.items()):
         has_weights = any(k.arg == "requires_grad" for call in code.calls for k in call.keywords)

@@ -6,8 +6,8 @@ from ..planning.steps import Step
 from ..planning.values import Version
 from ..reading import local_functions, syntax
 from ..reading.code import Code, of_function
-from ..reading.effects import Effects
 from ..reading.syntax import root
+from ..reading.updates import updates
 from ..snapshots import DATA_SET, Has, Snapshot, is_package
 from .survey import Survey, resolve
 
@@ -48,8 +48,8 @@ def trained(survey: Survey) -> set[str]:
     codes = [c for each in body for c in (each.scope.code, *map(of_function, each.scope.functions))]
     learners = (name for name in needs if values[name].has & Has.LEARNER)
     found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
-    paths = {path for each in body for path in each.updates()}
-    paths.update(*(local_functions.given(e, survey.namespace, Effects.updates) for e in body))
+    paths = {path for each in body for path in updates(each)}
+    paths.update(*(local_functions.given(e, survey.namespace, updates) for e in body))
     # An optimiser's list holds the very weights that have variables of their own.
     held = [resolve(survey.namespace, path) for path in paths if "." in path]
     held += [each for items in held if type(items) in (list, tuple) for each in items]

@@ -4,7 +4,7 @@ import ast
 import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ..generators import SEEDERS
@@ -46,8 +46,6 @@ _SEEDS = re.compile(r"(\w+_)?seeds?(_everything|_all|_torch)?")
 _DRAWS = re.compile(r"rand|shuffle|normal\b|uniform|\binit|sample|permut|choice|dropout|bernoul")
 _STARTS = re.compile(r"^torch\.nn\.[A-Z]|^fit")  # from random weights or centres
 _ITEMS = ("__getitem__", "__iter__", "__next__")
-_REARRANGES = re.compile(r"to|cuda|cpu|float|astype|reshape|view|shuffle|permutation|split|fold_in")
-_TRAINS = re.compile(r"(?i)train|fit|optim|run|main|learn|epoch|loop|sgd|descen")
 
 
 class Effects:
@@ -298,27 +296,6 @@ class Effects:
 
         return self._tracer.through(received)
 
-    def updates(self) -> set[str]:
-        """The paths that it updates from their own values in a loop, as training does to weights."""
-        in_loops = {id(n) for code in self.called for loop in code.loops for n in ast.walk(loop)}
-        looped = {f for c in self.calls if id(c) in in_loops for f in self.scope.callees(c)}
-
-        def updated(code: Code) -> Iterator[str]:
-            is_training = code is self.scope.code or _TRAINS.search(getattr(code.node, "name", ""))
-            lines = []
-            for node in ast.walk(code.node):
-                is_looped = id(node) in in_loops
-                if isinstance(node, ast.AugAssign) and (is_looped or code.node in looped):
-                    yield from self._tracer.sources(code, syntax.base(node.target))
-                elif isinstance(node, ast.Assign) and (
-                    (is_looped and is_training)
-                    or (code.node in looped and isinstance(node.targets[0], ast.Subscript))
-                ):
-                    lines.append(node)
-            yield from _carried(lines)
-
-        return self._tracer.through(updated)
-
     def _changed(self, code: Code, by_libraries: bool) -> Iterator[str]:
         is_new = syntax.is_constructor(code.node)  # whose own attributes are no change
         own = [each.arg for each in code.node.args.args[:1]] if is_new else []  # type: ignore[union-attr]
@@ -391,19 +368,3 @@ def _has_copy_option(call: ast.Call) -> bool:
 def _selects(call: ast.Call) -> bool:
     texts = (str(getattr(node, "value", "")) for node in ast.walk(call))
     return any(re.match(r"(?i)\s*select\s", text) for text in texts)
-
-
-def _carried(lines: Iterable[ast.Assign]) -> set[str]:
-    """The names that those assignments work out from themselves, directly or by way of others."""
-    sources: dict[str, set[str]] = {}
-    for line in lines:
-        value = line.value
-        is_moved = isinstance(value, ast.Call) and _REARRANGES.fullmatch(syntax.callee(value))
-        if not (is_moved or isinstance(value, ast.Subscript | ast.Tuple)):
-            read = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
-            for target in (part for each in line.targets for part in getattr(each, "elts", [each])):
-                sources.setdefault(root(syntax.base(target)), set()).update(read)
-    for way, further in sources.items():
-        for read in (each for each in sources.values() if way in each):
-            read |= further
-    return {name for name, read in sources.items() if name in read}
