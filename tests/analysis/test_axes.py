@@ -508,9 +508,9 @@ def test_the_cell_names_a_keyword_that_the_variable_has_won_over(shared, shared_
 
 CANNOT_LAND = {
     "two defaults of a library": (
-        "from textwrap import TextWrapper\na, b = TextWrapper(), TextWrapper(tabsize=2)",
+        "from textwrap import TextWrapper\na, b = TextWrapper(), TextWrapper(**{})",
         "width=[3]\na.width + b.width",
-        ["2 places", "`TextWrapper(tabsize=2)`"],
+        ["2 places", "`TextWrapper(**{})`"],
     ),
     "the default of a lookup": (
         "def f(**options): return -options.get('lr', 1)",

@@ -61,6 +61,12 @@ RIGHT = {
         "---\nfirst = pick(shuffle=k)\n---\n%%gpu_sweep k=[1]\nround(random.random(), 3), k",
         [(0.758, 1)],
     ),
+    "a shuffle that no axis decides, above a load that saves": (
+        "import numpy\nnumpy.random.seed(0)\nk, on = 0, True\nloader = dict(size=k, shuffle=on)\n---\n"
+        "def load():\n    numpy.save('rows', x := numpy.random.rand())\n    return x\nx = load()\n---\n"
+        "%%gpu_sweep k=[2]\nround(x, 2), loader['size']",
+        [(0.55, 2)],
+    ),
     "a draw beside a plot, in a branch that was not taken": (
         "import random\nfrom IPython.display import Pretty\nk, rng = 0, random.Random(0)\n---\n"
         "if k: Pretty(str(rng.random()))\n---\n%%gpu_sweep k=[1]\nround(rng.random(), 3), k",

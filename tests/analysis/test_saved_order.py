@@ -18,7 +18,7 @@ CASES = {
     "or run again": (FIRST + NEW, "a new b", f"#b\ny = sum(x)\n---\n{SWEEP}", 6),
     "one that is inserted after a trial": (f"{FIRST}#s\ny\n---\n#c\ny += 1", "a b c s", SWEEP, 2),
     "a scratch cell below": (FIRST + "#c\ny = 0", "a b s c", SWEEP, 1),
-    "a helper below": (FIRST + "#c\nk = 3", "a b s c", SWEEP + " * k", 3),
+    "helpers below": (FIRST + "#c\nj = 3\n---\n#d\nk = j", "a b s c d", SWEEP + " * k", 3),
     "a later pass from the top": (
         FIRST + NEW,
         "a new b s",

@@ -73,6 +73,13 @@ def test_a_module_may_be_what_seeds(shared, shared_workspace, where, runs):
 TRAIN = "for _ in range(2): w -= 0.1 * x[:2]\nfloat(w[0]), float(x.sum()), rows[:5].tolist()"
 GLOBAL = "x = np.random.rand(50)\nw = np.random.rand(2)\nrows = np.random.permutation(50)"
 OWN = GLOBAL.replace("np.random.rand", "rng.random").replace("np.random", "rng")
+ESTIMATOR = (
+    "# seeds_model.py\nimport functools, numpy\nclass Forest:\n"
+    "    def __init__(self, random_state): self.rng = numpy.random.default_rng(random_state)\n"
+    "    def fit(self): return self.rng.random(2)\n"
+    "SETTINGS = {'random_state': 0}\ndef start(): return Forest(**SETTINGS).fit()\n"
+    "@functools.cache\ndef cached(): return float(Forest(random_state=0).fit()[0])"
+)
 # Each has the notebook, and the start of the sweep's cell.
 REPLICATES = {
     "weights from an earlier cell": (GLOBAL, ""),
@@ -197,8 +204,8 @@ REPLICATES = {
         f"---\nfrom seeds_fit import descend\nnp.random.seed(0)\n{GLOBAL}\nstart = np.random.rand(2)",
         "w = descend(start, x)",
     ),
-    "weights that the cell copies, under any name": (
-        f"np.random.seed(0)\n{GLOBAL}\nw0 = np.random.rand(len(x) // 25)",
+    "a start that the cell copies": (
+        f"np.random.seed(0)\n{GLOBAL}\nw0 = np.random.rand(2)",
         "w = w0.copy()",
     ),
     **{
@@ -207,7 +214,10 @@ REPLICATES = {
             f"{start}\nfor _ in range(1):\n    near = abs(x[:, None] - c).argmin(1)\n"
             "    c = np.array([x[near == j].mean() for j in (0, 1)])\nw = c + 0",
         )
-        for start in ("c = x[np.random.choice(50, 2)]", "at = np.random.choice(50, 2); c = x[at]")
+        for start in (
+            "c = x[np.random.choice(50, 2)]",
+            "start = np.random.choice(50, 2); c = x[start]",
+        )
     },
     **{
         f"weights that a module's {how}": (
@@ -222,34 +232,50 @@ REPLICATES = {
             ("object holds", "[v]", "step()"),
         )
     },
+    "a module's method that splits by hand": (
+        "# seeds_run.py\nimport numpy\nclass Base: rows = 50\nclass Run(Base):\n    def go(self):\n"
+        "        order = numpy.random.permutation(super().rows)\n"
+        "        rows, val = order[:40], order[40:]\n        return rows, numpy.random.rand(2)\n---\n"
+        f"from seeds_run import Run\n{GLOBAL}\nrun = Run()",
+        "rows, w = run.go()",
+    ),
     **{
-        f"a module that splits by hand, with {rng}": (
-            f"# seeds_run{len(rng)}.py\nimport numpy\nclass Base: rows = 50\nclass Run(Base):\n"
-            f"    def fit(self):\n        rng = {rng}\n        order = rng.permutation(super().rows)\n"
-            "        rows, val = order[:40], order[40:]\n        return rows, rng.random(2)\n---\n"
-            f"from seeds_run{len(rng)} import Run\n{GLOBAL}\nrun = Run()",
-            "rows, w = run.fit()",
-        )
-        for rng in ("numpy.random", "numpy.random.default_rng(42)")
-    },
-    **{
-        f"data from {how}, in {where}": (
-            f"{'# seeds_' + name + '.py' if where == 'a module' else 'pass'}\nimport numpy as np\n"
-            "def blobs(seed): return np.random.default_rng(seed).random(50)\n"
+        f"data from {how}, in the function that trains": (
+            "def blobs(seed): return np.random.default_rng(seed).random(50), 1\n"
             "class Points:\n    def __init__(s): s.at = np.random.default_rng(0).random(50)\n"
             "    def __getitem__(s, i): return s.at[i]\n"
-            f"def main():\n    rng = np.random.default_rng(0)\n    {lines}\n"
-            f"    return X, np.arange(9), rng.random(2)\n---\n"
-            f"{f'from seeds_{name} import main' if where == 'a module' else 'pass'}",
+            f"def main():\n    rng = np.random.default_rng(0)\n    {lines}\n    w = rng.random(2)\n"
+            "    for _ in range(2): w *= 2\n    return X + y, np.arange(9), w",
             "x, rows, w = main()",
         )
-        for where in ("a module", "the notebook")
-        for name, how, lines in (
-            ("maker", "a function of any name", "X = blobs(1)"),
-            ("items", "a class with items", "X = Points().at"),
-            ("inline", "draws beside the weights", "noise = rng.normal(size=50); X = 1 + noise"),
-        )
+        for how, lines in {
+            "a function of any name": "X, y = blobs(1)",
+            "a class with items": "X = Points().at; y = 0",
+            "draws": "X = rng.random(50); noise = rng.normal(size=50); y = X + noise",
+        }.items()
     },
+    "weights that are named like data": (
+        f"np.random.seed(0)\n{GLOBAL}",
+        "X = np.random.rand(2)\nY = np.random.rand(2)\nfor _ in range(2): X += Y; Y += X\nw = X + 0",
+    ),
+    "a module's helper that deals the rows with a seed of its own": (
+        "# seeds_deal.py\nimport numpy\n"
+        "def train_rows(): return numpy.random.RandomState(0).permutation(50)\n"
+        f"---\nimport seeds_deal\n{GLOBAL}",
+        "rows = seeds_deal.train_rows()",
+    ),
+    "loaded data that a loop goes over": (
+        f"np.random.seed(0)\n{GLOBAL}\ndef load(): return np.random.rand(50)\nx = load()",
+        "for _ in range(2): centred = x - 0.5; x = np.clip(centred, 0, 1)",
+    ),
+    "a seed among a class's settings": (
+        f"{ESTIMATOR}\n---\nimport seeds_model\n{GLOBAL}\nclass CFG: params = {{'random_state': 0}}",
+        "w = seeds_model.Forest(**CFG.params).fit()",
+    ),
+    "an estimator that a module makes": (
+        f"{ESTIMATOR}\n---\nimport seeds_model\n{GLOBAL}",
+        "w = seeds_model.start()",
+    ),
     "labels that a function works out": (
         f"np.random.seed(0)\n{GLOBAL}\ndef cluster():\n"
         "    for _ in range(2): found = np.random.default_rng(0).random(2)\n    return found",
@@ -273,11 +299,8 @@ def test_replicates_differ_in_their_weights_alone(shared, shared_workspace, earl
 
 @pytest.mark.parametrize("flags", ["", "--reuse --jobs-per-gpu 1 --gpu-ids 0"])
 def test_a_modules_cached_model_differs_too(shared, shared_workspace, flags):
-    text = (
-        "# seeds_once.py\nimport functools, random\n@functools.cache\n"
-        "def init(): return random.Random(0).random()\n---\nimport seeds_once\n---\n"
-        f"%%gpu_sweep seed=range(3) {flags}\nseeds_once.init()"
-    )
+    text = f"{ESTIMATOR}\n---\nimport seeds_model\n---\n"
+    text += f"%%gpu_sweep seed=range(3) {flags}\nseeds_model.cached()"
     assert len(set(swept(shared, shared_workspace, text))) == 3
 
 

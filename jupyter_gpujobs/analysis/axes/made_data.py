@@ -9,7 +9,8 @@ from ..reading.code import Code
 from ..reading.effects import Effects
 from ..reading.updates import updates
 
-_DATA = re.compile(r"(?i)[xy](_?(tr|train|val|valid|te|test))?|data|labels|targets")
+_PART = "(_?(tr|train|val|valid|te|test))?"
+_INPUTS, _LABELS = re.compile(f"[xX]{_PART}|inputs"), re.compile(f"[yY]{_PART}|labels|targets")
 _DRAWS = re.compile(r"rand\w*|(\w+_)?normal|uniform|integers|choice|binomial|poisson|gauss")
 
 
@@ -23,38 +24,41 @@ def calls(trees: list[ast.AST], classes: Collection[ast.ClassDef]) -> Iterator[a
     # What a loop calls draws a batch, and not the data set.
     looped = {syntax.callee(n) for loop in loops for n in ast.walk(loop) if isinstance(n, ast.Call)}
     once = set(map(syntax.callee, every)) - looped
-    functions = (tree for tree in trees if isinstance(tree, ast.FunctionDef))
-    makers = {f.name for f in functions if f.name in once and not updates(Effects.alone(f.body))}
-    for tree in trees:
-        if isinstance(tree, ast.Assign):
-            yield from _behind_data([tree], makers)
-        elif isinstance(tree, ast.FunctionDef) and tree.name in once:
-            yield from _behind_data(tree.body, makers)
+    functions = [tree for tree in trees if isinstance(tree, ast.FunctionDef) and tree.name in once]
+    makers = {each.name for each in functions if not _trains(each)}
+    for line in (trees[0], *(line for each in functions for line in each.body)):
+        if isinstance(line, ast.Assign) and type(call := line.value) is ast.Call:
+            yield from [call] * (syntax.callee(call) in makers and _has_both(Code(line).binds))
+    for each in filter(_trains, functions):
+        yield from _drawn_in(each)
 
 
 def _is_a_data_set(cls: ast.ClassDef) -> bool:
     methods = {getattr(each, "name", "") for each in cls.body}
-    return "dataset" in cls.name.lower() or methods & {"__getitem__", "forward", "fit"} == {
-        "__getitem__"
-    }
+    is_a_model = methods & {"forward", "fit", "__call__"}
+    return "dataset" in cls.name.lower() or ("__getitem__" in methods and not is_a_model)
 
 
-def _behind_data(lines: list[ast.stmt], makers: set[str]) -> Iterator[ast.Call]:
-    """The draws, and the calls of those `makers`, that names for data come from."""
-    assigned = {line: Code(line) for line in lines if isinstance(line, ast.Assign)}
-    named = {name for code in assigned.values() for name in code.binds if _DATA.fullmatch(name)}
-    named -= set() if "y" in named else {"x"}  # which alone is as often a start
-    if not named:
-        return
-    trained = set(map(syntax.root, updates(Effects.alone(lines))))
-    wanted = set(named)
-    for line, code in reversed(assigned.items()):
-        has_weights = any(k.arg == "requires_grad" for call in code.calls for k in call.keywords)
-        read = set(map(syntax.root, code.reads))
-        if code.binds & wanted and not (code.binds & (trained | read) or has_weights):
-            wanted |= read
-            yield from (call for call in code.calls if _DRAWS.fullmatch(syntax.callee(call)))
-            # Labels alone may be what a model has given.
-            has_inputs = code.binds <= named and any(name[0] in "xX" for name in code.binds)
-            if has_inputs and type(line.value) is ast.Call and syntax.callee(line.value) in makers:
-                yield line.value
+def _trains(function: ast.FunctionDef) -> bool:
+    effects = Effects.alone(function.body)
+    return bool(updates(effects) or {"fit", "backward"} & set(map(syntax.callee, effects.calls)))
+
+
+def _has_both(names: Collection[str]) -> bool:
+    """Whether they name inputs and labels. Either alone may be what a model starts from, or gives."""
+    return any(map(_INPUTS.fullmatch, names)) and any(map(_LABELS.fullmatch, names))
+
+
+def _drawn_in(function: ast.FunctionDef) -> Iterator[ast.Call]:
+    """The draws for a function's inputs and labels, and for what the labels are worked out from."""
+    trained = set(map(syntax.root, updates(Effects.alone(function.body))))
+    lines = [Code(line) for line in function.body if isinstance(line, ast.Assign)]
+    names = {name for line in lines for name in line.binds} - trained
+    wanted = set(filter(_LABELS.fullmatch, names))
+    for line in reversed(lines) if _has_both(names) else ():
+        has_weights = any(k.arg == "requires_grad" for call in line.calls for k in call.keywords)
+        is_input = any(map(_INPUTS.fullmatch, line.binds))
+        if (line.binds & wanted or is_input) and not (line.binds & trained or has_weights):
+            yield from (call for call in line.calls if _DRAWS.fullmatch(syntax.callee(call)))
+            # Not the rows that it picks, as for a bootstrap, nor a model's random features.
+            wanted.update(() if is_input or line.has_subscript else map(syntax.root, line.reads))

@@ -1,16 +1,18 @@
 """Editing the functions of the user's modules, as a step's edits do for the notebook's."""
 
 import ast
+import contextlib
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from ..planning.steps import Step
-from ..reading import local_functions
+from ..reading import local_functions, syntax
 from ..reading.code import Code
 from ..reading.effects import Effects
 from ..reading.local_functions import LocalFunction
 from ..reading.syntax import Source
+from .survey import resolve
 
 
 class ModuleEdits:
@@ -31,6 +33,18 @@ class ModuleEdits:
         """Those of the modules that have been reached."""
         modules = {each.module for each in self._steps}
         return [node for module in modules for node in module.body if type(node) is ast.ClassDef]
+
+    def starts_a_model(self, step: Step, call: ast.Call) -> bool:
+        """Whether a call makes an estimator, or a key for `init`. Other seeds may be the data's."""
+        if syntax.callee(call) in ("PRNGKey", "key"):
+            return any(getattr(each, "attr", "") == "init" for each in ast.walk(step.node))
+        function: Any = next(each.function for each, own in self._steps.items() if own is step)
+        with contextlib.suppress(Exception):  # a lazy module may raise anything
+            made = resolve(function.__globals__, syntax.dotted(call.func))
+            return (
+                isinstance(made, type) and hasattr(made, "fit") and not hasattr(made, "transform")
+            )
+        return False
 
     def __contains__(self, step: Step) -> bool:
         return step in self._steps.values()

@@ -114,13 +114,13 @@ def find(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
 
 
 def left_to_default(steps: list[Step], name: str, signatures: Signatures) -> list[Site]:
-    """The calls that make or fit a library's object, and leave a parameter of that name as it is."""
+    """The calls that make or fit a library's object, and write no value for that parameter."""
     calls = ((s, node) for s in steps for node in ast.walk(s.node) if isinstance(node, ast.Call))
     return [
         Site(step, call, None, name)
         for step, call in calls
         if syntax.callee(call) == "fit" or isinstance(signatures.callee(call), type)
-        if (signature := signatures.of(call)) and signature.lacks(call, name)
+        if (signature := signatures.of(call)) and signature.can_be_given(call, name)
     ]
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 
 from ..instructions import AS_DATA, DRAW, MAKES_DATA, MIX, SEED, SEEDS, TRAINS, Draws
@@ -9,7 +10,7 @@ from ..planning.steps import Level, Step
 from ..reading import syntax
 from ..reading.code import of_function
 from ..reading.effects import Effects
-from ..reading.syntax import root
+from ..reading.syntax import leaf, root
 from ..reading.uses import Use
 from ..snapshots import Has
 from . import made_data, training
@@ -66,7 +67,7 @@ class Replicates:
         self._owners = {f: step for step in survey.influences for f in step.code.functions}
         nodes = (node for step in survey.sources if keys for node in ast.walk(step.node))
         pairs = (pair for node in nodes for pair in syntax.assignments(node))
-        self._settings = {path: seeds for path, value in pairs if (seeds := _seeds_in(value))}
+        self._settings = {leaf(path): seeds for path, value in pairs if (seeds := _seeds_in(value))}
         self._modules = ModuleEdits(survey.namespace)
         self._data: set[ast.Call] = set()  # that make it, whatever they are called
         self._mixed: set[ast.AST] = set()
@@ -214,8 +215,14 @@ class Replicates:
         """The step's code and the functions that it reaches, each with the step that has its edits."""
         functions = (f for f in effects.scope.functions if f not in step.code.functions)
         yield step, step.node
-        yield from ((self._owners[f], f) for f in functions if f in self._owners)
-        yield from ((each, each.node) for each in self._modules.reached_by(effects))
+        found: list[tuple[Step, ast.AST]] = [
+            (self._owners[f], f) for f in functions if f in self._owners
+        ]
+        found += ((each, each.node) for each in self._modules.reached_by(effects))
+        # Numba could not compile the calls that an edit adds.
+        yield from (
+            each for each in found if not ("numba" in sys.modules and syntax.is_jitted(each[1]))
+        )
 
     def _calls(
         self, step: Step, effects: Effects, within_data: bool = False
@@ -234,14 +241,14 @@ class Replicates:
     def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Site, object]]:
         for owner, tree, call in self._calls(step, effects):
             is_idle = syntax.callee(call) in _ONLY_HOLD or effects.shows(call, True)
-            # A module has more helpers than a notebook, whose seeds pick a table or a sample.
-            names = syntax.callee(call), getattr(tree, "name", "")
-            is_idle |= owner in self._modules and not any(map(_LEARNS.search, names))
+            is_idle |= owner in self._modules and not self._modules.starts_a_model(owner, call)
             if is_idle or self._is_for_data(call):
                 continue
             yield from self._in_call(owner, tree, call)
             if _LEARNS.search(syntax.callee(call)) and not effects.scope.callees(call):
-                given = (a for a in syntax.arguments(call) if self._holds_seed(tree, a))
+                given = [a for a in syntax.arguments(call) if self._holds_seed(tree, a)]
+                if owner in self._modules and self.mixes_all:  # whose settings are not known here
+                    given = [each.value for each in call.keywords if not each.arg]
                 yield from ((Site(owner, each, each), None) for each in given)
 
     def _is_for_data(self, call: ast.Call) -> bool:
@@ -253,7 +260,7 @@ class Replicates:
 
     def _holds_seed(self, tree: ast.AST, value: ast.expr) -> bool:
         """Whether it is a dict of settings, with a seed that is to be mixed."""
-        seeds = _seeds_in(value) or self._settings.get(syntax.dotted(value), [])
+        seeds = _seeds_in(value) or self._settings.get(leaf(syntax.dotted(value)), [])
         return any(self.mixes_all or self._is_fixed(tree, each) for each in seeds)
 
     def _in_call(self, step: Step, tree: ast.AST, call: ast.Call) -> Iterator[tuple[Site, object]]:

@@ -1,6 +1,7 @@
 """Telling what a sweep's cell trains from the data that it trains on."""
 
 import ast
+import re
 
 from ..planning.steps import Step
 from ..planning.values import Version
@@ -12,6 +13,7 @@ from ..snapshots import DATA_SET, Has, Snapshot, is_package
 from .survey import Survey, resolve
 
 _MODEL = Has.LEARNER | Has.OBJECT
+_START = re.compile(r"(?i)init|start|^(?![xy]).*\D0$")
 
 
 def _is_data(found: Snapshot) -> bool:
@@ -57,35 +59,18 @@ def trained(survey: Survey) -> set[str]:
     for step in reversed(survey.job.body):
         for value in (v for name, v in syntax.assignments(step.node) if v and name in updated):
             is_held = isinstance(value, ast.List | ast.Tuple | ast.Dict)
+            # A copy may be of data, as in `rest = y.copy()`.
             parts = [*_parts(value), *_indexes(value)]
-            updated |= {name for name in parts if is_held or _is_a_start(survey, name)}
+            updated |= {name for name in parts if is_held or _START.search(name)}
     data_makers = _data_makers(survey, updated | found)
-    found |= {name for name in updated & needs if names[name].value.binder not in data_makers}
+    binders = {name: names[name].value.binder for name in updated & needs}
+    found |= {name for name, step in binders.items() if not (step in data_makers or _loads(step))}
     return found | (updated - survey.body.needs)
 
 
-def _is_a_start(survey: Survey, name: str) -> bool:
-    """Whether a value that training begins from is no data, as `y` is in `rest = y.copy()`.
-
-    Data is used elsewhere too, is made from or with other data, or has as many rows as that.
-    """
-    codes = (code for each in survey.body.effects.values() for code in each.called)
-    uses = sum(n for code in codes for path, n in code.mentions.items() if root(path) == name)
-    binder = next((s for s in survey.sources[::-1] if s.code.binds == {name}), None)
-    if "init" in name or uses > 1 or not binder:
-        return "init" in name
-    nodes, scope = list(ast.walk(binder.node)), survey.effects(binder).scope
-    sizes = {part for node in nodes if syntax.is_size(node) for part in ast.walk(node)}
-    read = {node.id for node in nodes if type(node) is ast.Name and node not in sizes} - {name}
-    rows = {_rows(survey, other) for other in survey.body.needs - {name}} - {()}
-    return _rows(survey, name) not in rows and not any(
-        _is_value(n, scope.snapshot(n)) for n in read
-    )
-
-
-def _rows(survey: Survey, name: str) -> tuple[int, ...]:
-    value = survey.namespace.get(name)
-    return tuple(value.shape[:1]) if hasattr(type(value), "shape") else ()  # type: ignore[union-attr]
+def _loads(step: Step | None) -> bool:
+    calls = step.code.calls if step else []
+    return any(re.fullmatch(r"load|\w*data(set)?", syntax.callee(each)) for each in calls[:1])
 
 
 def _indexes(value: ast.expr) -> list[str]:

@@ -136,7 +136,7 @@ class Flow:
                 visit.stale_files = self.saved.stale
         is_kept = not self.kept.isdisjoint(after)
         if self._is_run_all:
-            visit.start = self.streams.start(step, statement, visit.effects, visit.level)
+            visit.start = self.streams.start(step, statement, effects, visit.level, visit.differs)
             visit.level = max(visit.level, Level.DIFFERS if visit.start.differs else Level.SAME)
         if step in self._again:
             is_repeatable = step.code.is_plain or not self._is_run_all

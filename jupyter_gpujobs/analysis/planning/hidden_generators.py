@@ -30,8 +30,7 @@ def _polars(effects: Effects) -> Iterator[ast.Call]:
 def _numba(effects: Effects) -> Iterator[ast.Call]:
     """In a compiled function, `random` and `numpy.random` stand for Numba's own."""
     for code in effects.called[1:]:
-        decorators = map(syntax.base, getattr(code.node, "decorator_list", ()))
-        if any(syntax.leaf(each) in ("jit", "njit") for each in decorators):
+        if syntax.is_jitted(code.node):
             origins = ((call, effects.scope.module_of(call)) for call in code.calls)
             yield from (
                 c for c, origin in origins if origin.startswith(("random.", "numpy.random."))

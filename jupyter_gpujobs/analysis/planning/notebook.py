@@ -147,10 +147,14 @@ class Notebook:
             return runs
         self.late.difference_update(fresh)
         below = {run for run in fresh if order[run.key] > own and not run.is_setup}
-        above = [each for run in runs if run not in below for each in run.statements]
-        # Run All would fail without these, so a cell below that makes one has been run for it.
-        missing = _unbound([*(each.code for each in above if below), *map(Code, self._nodes)])
-        return [r for r in runs if r not in below or any(s.bound & missing for s in r.statements)]
+        while below:
+            above = (each.code for run in runs if run not in below for each in run.statements)
+            missing = _unbound([*above, *map(Code, self._nodes)])
+            # Run All would fail without these, so they have been run for what is above them.
+            if not (needed := {r for r in below if any(s.bound & missing for s in r.statements)}):
+                break
+            below -= needed
+        return [run for run in runs if run not in below]
 
     def _position(self, run: Run) -> int:
         return self._passed.get(run.key, self._index[self._cells[run.key][0]])

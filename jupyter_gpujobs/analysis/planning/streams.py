@@ -1,6 +1,7 @@
 """The global random generators as Run All would leave them, from one step to the next."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..generators import SEEDERS
@@ -59,7 +60,14 @@ class Streams:
     def seeded(self) -> dict[str, Stream]:
         return {name: stream for name, stream in self.by_name.items() if stream.seedings}
 
-    def start(self, step: Step, statement: Statement, effects: Effects, level: Level) -> FirstDraws:
+    def start(
+        self,
+        step: Step,
+        statement: Statement,
+        effects: Effects,
+        level: Level,
+        reads_anew: Callable[[str], bool],
+    ) -> FirstDraws:
         if statement.is_observed:
             self.end_unobserved()
         else:
@@ -89,7 +97,7 @@ class Streams:
             differs
             and self.seeded
             and not start.only_seeds
-            and effects.could_draw(self._record.known.namespace)
+            and effects.could_draw(self._record.known.namespace, reads_anew)
         ):
             start.draws |= self.seeded.keys()
         for name in start.draws | (self.seeded.keys() if differs else set()):

@@ -4,7 +4,7 @@ import ast
 import functools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..generators import SEEDERS
@@ -211,17 +211,18 @@ class Effects:
         is_simple = isinstance(code.node, ast.Expr | ast.If) and not code.binds
         return is_simple and bool(self.seeds) and all("seed" in name.lower() for name in names)
 
-    def could_draw(self, namespace: dict[str, Any]) -> bool:
+    def could_draw(self, namespace: dict[str, Any], differs: Callable[[str], bool]) -> bool:
         """Whether it calls a network, or something that goes by a name for drawing numbers.
 
-        The notebook's `namespace` leads to the functions of the user's modules.
+        The notebook's `namespace` leads to the functions of the user's modules, and `differs` says
+        whether a path has another value in a job.
         """
         scope, code = self.scope, self.scope.code
         if self.writer():  # which cannot run again, so only a plain sign counts
             names = (scope.module_of(call) for call in code.calls if code.has_branch)
             return any(".random." in f".{name}" or name.startswith("torch.rand") for name in names)
-        options = (each for call in code.calls for each in call.keywords if each.arg == "shuffle")
-        if not all(syntax.is_literal(each.value) for each in options):
+        options = (k.value for call in code.calls for k in call.keywords if k.arg == "shuffle")
+        if any(differs(path) for each in options for path in Code(ast.Expr(each)).reads):
             return True
         local = (call for call in self.calls if self.is_local(call) and not self.shows(call, True))
         paths = (syntax.dotted(call.func).partition(".") for call in local)

@@ -124,6 +124,10 @@ def is_constructor(node: ast.AST) -> bool:
     return isinstance(node, ast.FunctionDef) and node.name in CONSTRUCTORS
 
 
+def is_jitted(node: ast.AST) -> bool:
+    return any(leaf(base(each)) in ("jit", "njit") for each in getattr(node, "decorator_list", ()))
+
+
 def arguments(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(each.value for each in call.keywords)]
 
