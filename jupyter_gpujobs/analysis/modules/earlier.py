@@ -37,7 +37,7 @@ class Earlier:
     def __init__(self, watch: ModuleWatch) -> None:
         self._watch, self._main = watch, vars(sys.modules["__main__"])
         self._nodes, self._script = _statements_so_far(self._main)
-        codes = [Code(node) for node in self._nodes]
+        codes = [Code(each) for node in self._nodes for each in _one_import_each(node)]
         acting = _with_callees([code for code in codes if not _only_binds(code)], codes)
         packages, known = self._describe(acting), watch.contents.packages
         packages = watch.around(name for name in packages if is_users(name)) | packages
@@ -250,6 +250,11 @@ def _original(mark: tuple[Any, ...] | None) -> object:
     if mark is None:
         return MISSING
     return mark[1] if mark[0] == "atom" else CODE if mark[0] == "code" else SOMETHING
+
+
+def _one_import_each(node: ast.stmt) -> list[ast.stmt]:
+    """After `import os, torch`, a use of `os` should not call for a fresh import of PyTorch."""
+    return [ast.Import([each]) for each in node.names] if type(node) is ast.Import else [node]
 
 
 def _only_binds(code: Code) -> bool:
