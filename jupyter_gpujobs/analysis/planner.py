@@ -137,6 +137,10 @@ class Planner:
         refusals.check_files()
         refusals.check_kept()
         plan = Plan(record, timeline, job, needs, replicates.draws)
+        below = (s for run in notebook.saved_below for s in run.statements)
+        if numbers := sorted({s.run.number for s in below if s.made.keys() & needs.body.needs}):
+            cells = listed([f"In[{number}]" for number in numbers], 4)
+            landing.said.append(f"Left out, as the saved notebook has it below this cell: {cells}")
         read = {path for s in plan.steps if s.statement for path in needs.flow.visits[s].inputs}
         for key in read & landing.variables:  # as by a branch that is only suspected of a change
             landing.uses[key] = max(landing.uses[key], Use.SHOWN)

@@ -37,13 +37,25 @@ def path(shared, shared_workspace):
     return path
 
 
-@pytest.mark.parametrize(("before", "order", "after", "result"), CASES.values(), ids=CASES)
-def test_a_job_follows_the_file(shared, shared_workspace, path, before, order, after, result):
-    play_notebook(shared, shared_workspace, before)
+def save(path, order):
     cells = [nbformat.v4.new_code_cell(id=key) for key in order.split()]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
     os.utime(path, (time.time(), time.time()))  # a file's own time may lag by a tick
+
+
+@pytest.mark.parametrize(("before", "order", "after", "result"), CASES.values(), ids=CASES)
+def test_a_job_follows_the_file(shared, shared_workspace, path, before, order, after, result):
+    play_notebook(shared, shared_workspace, before)
+    save(path, order)
     assert swept(shared, shared_workspace, after) == [result]
+
+
+@pytest.mark.parametrize("name", ["y", "other"])
+def test_the_cell_names_one_below_that_would_have_mattered(shared, shared_workspace, path, name):
+    play_notebook(shared, shared_workspace, f"{FIRST}#c\n{name} = 0")
+    save(path, "a b s c")
+    said = play_notebook(shared, shared_workspace, SWEEP).stream("stdout")
+    assert ("the saved notebook has it below this cell: In[" in said) == (name == "y")
 
 
 @pytest.mark.parametrize("text", ['{"cells": [{"id": "a"}, {"i', '{"cells": [{}]}', "[]", "x = 1"])

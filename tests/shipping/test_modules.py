@@ -555,3 +555,10 @@ def test_random_changes_arrive_from_a_script_that_imports_us_first_or_last(works
     path = f"{workspace.root / 'site-packages'}:{workspace.env['PYTHONPATH']}"
     found, direct = workspace.script("\n".join(lines), PYTHONPATH=path).stdout.splitlines()
     assert found == direct, "\n".join(lines)
+
+
+def test_only_a_module_that_earlier_code_used_is_imported_afresh(workspace):
+    workspace.write("counted.py", "open('imports', 'a').write('x')")
+    kernel = workspace.kernel(prelude="import json, counted\ntext = json.dumps(1)")
+    kernel.run("from jupyter_gpujobs import launch\nlaunch(lambda: 1, [{}]).wait()")
+    assert (workspace.folder / "imports").read_text() == "x"

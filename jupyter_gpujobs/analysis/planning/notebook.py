@@ -57,6 +57,7 @@ class Notebook:
         for key in {own.key, *(run.key for run in self.trials)}:
             cells.pop(key, None)
         self.broken: set[Run] = set()  # the versions before an edit that raised
+        self.saved_below: set[Run] = set()  # which only the file shows to be below the sweep's
         self.late: set[Run] = set()  # first run after the sweep's cell was
         runs = self._in_order(cells)
         self.statements = [
@@ -145,7 +146,7 @@ class Notebook:
         runs = [next(in_order) if run.key in self._placed else run for run in runs]
         if (own := order.get(self._own.key)) is None:
             return runs
-        self.late.difference_update(fresh)
+        late, self.late = self.late, self.late.difference(fresh)
         below = {run for run in fresh if order[run.key] > own and not run.is_setup}
         while below:
             above = (each.code for run in runs if run not in below for each in run.statements)
@@ -154,6 +155,7 @@ class Notebook:
             if not (needed := {r for r in below if any(s.bound & missing for s in r.statements)}):
                 break
             below -= needed
+        self.saved_below = below - late
         return [run for run in runs if run not in below]
 
     def _position(self, run: Run) -> int:
