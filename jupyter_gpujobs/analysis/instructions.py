@@ -22,9 +22,8 @@ class Draws(NamedTuple):
     fixed: tuple[str, ...] = ()  # those that would give every replicate the same numbers
     names: tuple[str, ...] = ()  # the variables that may hold generators of their own
     mixes: bool = False  # whatever seed a library gives them is to follow the replicate
-    code: dict[tuple[str, str], CodeType] | None = (
-        None  # for functions, by module and qualified name
-    )
+    # The edited code of the user's modules' functions, by module and qualified name.
+    code: dict[tuple[str, str], CodeType] | None = None
 
 
 class Outline(NamedTuple):

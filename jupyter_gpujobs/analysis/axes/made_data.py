@@ -25,11 +25,12 @@ def calls(trees: list[ast.AST], classes: Collection[ast.ClassDef]) -> Iterator[a
     looped = {syntax.callee(n) for loop in loops for n in ast.walk(loop) if isinstance(n, ast.Call)}
     once = set(map(syntax.callee, every)) - looped
     functions = [tree for tree in trees if isinstance(tree, ast.FunctionDef) and tree.name in once]
-    makers = {each.name for each in functions if not _trains(each)}
+    trainers = list(filter(_trains, functions))
+    makers = {each.name for each in functions if each not in trainers}
     for line in (trees[0], *(line for each in functions for line in each.body)):
         if isinstance(line, ast.Assign) and type(call := line.value) is ast.Call:
             yield from [call] * (syntax.callee(call) in makers and _has_both(Code(line).binds))
-    for each in filter(_trains, functions):
+    for each in trainers:
         yield from _drawn_in(each)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..planning.steps import Step
 from ..reading import local_functions, syntax
+from ..reading.bytecode import nested
 from ..reading.code import Code
 from ..reading.effects import Effects
 from ..reading.local_functions import LocalFunction
@@ -63,7 +64,5 @@ def _compiled(module: ast.Module, step: Step) -> CodeType:
     node: Any = step.node
     place = node.name, [*node.decorator_list, node][0].lineno
     whole = ast.fix_missing_locations(step.copy(module))
-    codes = [compile(whole, step.source.filename, "exec", dont_inherit=True)]
-    for code in codes:
-        codes += [each for each in code.co_consts if type(each) is CodeType]
+    codes = nested(compile(whole, step.source.filename, "exec", dont_inherit=True))
     return next(code for code in codes if (code.co_name, code.co_firstlineno) == place)

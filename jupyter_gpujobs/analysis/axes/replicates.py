@@ -1,6 +1,7 @@
 """Making replicates differ in what is trained, and in nothing that only makes or splits data."""
 
 import ast
+import functools
 import re
 import sys
 from collections.abc import Iterator
@@ -69,7 +70,8 @@ class Replicates:
         pairs = (pair for node in nodes for pair in syntax.assignments(node))
         self._settings = {leaf(path): seeds for path, value in pairs if (seeds := _seeds_in(value))}
         self._modules = ModuleEdits(survey.namespace)
-        self._data: set[ast.Call] = set()  # that make it, whatever they are called
+        self._trees = functools.cache(self._find_trees)  # which reads the modules' files
+        self._data: set[ast.Call] = set()  # the calls that make data, whatever their names
         self._mixed: set[ast.AST] = set()
         self._body: list[ast.AST] = [step.node for step in survey.job.body]
         self._seeded = tuple(sorted(survey.flow.streams.seeded))
@@ -191,7 +193,7 @@ class Replicates:
 
     def _mix_sites(self, step: Step, effects: Effects) -> bool:
         """Make each seed that the code gives a function of itself and the swept one."""
-        trees = [tree for _, tree in self._trees(step, effects)]
+        trees = [tree for _, tree in self._trees(step)]
         own = (each.node for each in self._survey.sources if type(each.node) is ast.ClassDef)
         self._data.update(made_data.calls(trees, [*own, *self._modules.classes()]))
         sites = list(self._sites(step, effects))
@@ -200,7 +202,7 @@ class Replicates:
                 self._mixed.add(place.shown)
                 place.fill(lambda old: ast.Call(ast.Name(MIX, ast.Load()), [old], []), default)
                 place.step.level = max(place.step.level, Level.EQUAL)
-        for owner, tree, call in self._calls(step, effects, within_data=True):
+        for owner, tree, call in self._calls(step, within_data=True):
             if call in self._data or is_split(call, [tree]):
                 self._as_data(owner, call)
         return bool(sites)
@@ -211,24 +213,23 @@ class Replicates:
             step.edit(call.func, lambda old: ast.Call(ast.Name(AS_DATA, ast.Load()), [old], []))
             step.level = max(step.level, Level.EQUAL)
 
-    def _trees(self, step: Step, effects: Effects) -> Iterator[tuple[Step, ast.AST]]:
+    def _find_trees(self, step: Step) -> list[tuple[Step, ast.AST]]:
         """The step's code and the functions that it reaches, each with the step that has its edits."""
-        functions = (f for f in effects.scope.functions if f not in step.code.functions)
-        yield step, step.node
-        found: list[tuple[Step, ast.AST]] = [
-            (self._owners[f], f) for f in functions if f in self._owners
+        effects = self._survey.effects(step)
+        own = (f for f in effects.scope.functions if f not in step.code.functions)
+        functions: list[tuple[Step, ast.AST]] = [
+            (self._owners[f], f) for f in own if f in self._owners
         ]
-        found += ((each, each.node) for each in self._modules.reached_by(effects))
-        # Numba could not compile the calls that an edit adds.
-        yield from (
-            each for each in found if not ("numba" in sys.modules and syntax.is_jitted(each[1]))
-        )
+        functions += ((each, each.node) for each in self._modules.reached_by(effects))
+        if "numba" in sys.modules:  # which could not compile the calls that an edit adds
+            functions = [(owner, tree) for owner, tree in functions if not syntax.is_jitted(tree)]
+        return [(step, step.node), *functions]
 
     def _calls(
-        self, step: Step, effects: Effects, within_data: bool = False
+        self, step: Step, within_data: bool = False
     ) -> Iterator[tuple[Step, ast.AST, ast.Call]]:
         """Those in the step and its functions, each with its step and tree."""
-        for owner, tree in self._trees(step, effects):
+        for owner, tree in self._trees(step):
             pending: list[ast.AST] = [tree]
             for node in pending:
                 if isinstance(node, ast.Call):
@@ -239,7 +240,7 @@ class Replicates:
                     pending += ast.iter_child_nodes(node)
 
     def _sites(self, step: Step, effects: Effects) -> Iterator[tuple[Site, object]]:
-        for owner, tree, call in self._calls(step, effects):
+        for owner, tree, call in self._calls(step):
             is_idle = syntax.callee(call) in _ONLY_HOLD or effects.shows(call, True)
             is_idle |= owner in self._modules and not self._modules.starts_a_model(owner, call)
             if is_idle or self._is_for_data(call):

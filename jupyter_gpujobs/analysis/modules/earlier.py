@@ -253,7 +253,7 @@ def _original(mark: tuple[Any, ...] | None) -> object:
 
 
 def _one_import_each(node: ast.stmt) -> list[ast.stmt]:
-    """After `import os, torch`, a use of `os` should not call for a fresh import of PyTorch."""
+    """Split `import os, torch`, so that a use of `os` calls for no fresh import of PyTorch."""
     return [ast.Import([each]) for each in node.names] if type(node) is ast.Import else [node]
 
 

@@ -11,7 +11,7 @@ from .places import Place
 PUT, REMOVE = "put", "remove"
 APPEND, REFILL, TOGGLE = "append", "refill", "toggle"
 REWRITE = "rewrite"
-Call = tuple[Any, str]  # a value, and the path that is called on it
+Callee = tuple[Any, str]  # a value, and the path that is called on it
 SOMETHING: Any = object()  # stands for a value that was not empty, and is not kept
 CODE: Any = object()  # or for a function or a class
 
@@ -26,8 +26,8 @@ class Actor:
     sets: set[str] = field(default_factory=set)  # those in which it may put a value of its own
     owners: set[str] = field(default_factory=set)  # the names of their objects that it assigns to
     stored: set[str] = field(default_factory=set)  # the attributes and keys that it assigns
-    commands: list[Call] = field(default_factory=list)  # those for no result, and setters
-    helpers: list[Call] = field(default_factory=list)  # all those into local modules
+    commands: list[Callee] = field(default_factory=list)  # those for no result, and setters
+    helpers: list[Callee] = field(default_factory=list)  # all those into local modules
     decorates: bool = False  # it is a definition with decorators
     is_pure: bool = False  # it was quick, and neither made nor changed an object of the notebook's
     # No look shows what it does: to an open context, an abstract class or its `aims`' imports.

@@ -42,7 +42,7 @@ def _attached() -> Iterator[tuple[str, object]]:
 
 
 def all_loggers() -> list[Any]:
-    """The root first. None if `logging` is not imported."""
+    """Every logger, the root first. Empty if `logging` is not imported."""
     root = getattr(sys.modules.get("logging"), "root", None)
     found = [root, *root.manager.loggerDict.values()] if root else []
     return [each for each in found if type(each).__name__ != "PlaceHolder"]

@@ -49,7 +49,7 @@ class Notebook:
         self._record, self._timeline = record, timeline
         self._index = {run: at for at, run in enumerate(record.runs)}
         self._own, self._nodes, self._body = own, body, [ast.dump(node) for node in body]
-        self._saved, self._placed = saved, dict[str, int]()  # by key, those that the file places
+        self._saved, self._placed = saved, set[str]()  # the keys of the cells that the file places
         self._kinds = list(map(type, body))
         self.trials = [run for run in record.runs if run is not own and self._is_trial(run)]
         cells = self._cells = cells_of(record)
@@ -135,13 +135,13 @@ class Notebook:
         return runs
 
     def _as_saved(self, runs: list[Run]) -> list[Run]:
-        """Go by the file, for the cells of which it is the latest news."""
+        """Order the runs as the saved file does, where that is newer, and drop those below the sweep."""
         order = {key: at for at, key in enumerate(self._saved.keys)}
         known = (run for run in runs if run.key in order)
         fresh = [
             r for r in known if self._record.runs[self._position(r)].started < self._saved.time
         ]
-        self._placed = {run.key: order[run.key] for run in fresh}
+        self._placed = {run.key for run in fresh}
         in_order = iter(sorted(fresh, key=lambda run: order[run.key]))
         runs = [next(in_order) if run.key in self._placed else run for run in runs]
         if (own := order.get(self._own.key)) is None:
@@ -167,7 +167,7 @@ class Notebook:
         own, others = self._cells.get(reader.key, []), self._cells.get(run.key, [])
         if not (run.has_id and others and own[1:]) or self._position(run) <= self._position(reader):
             return False
-        if {run.key, reader.key} <= self._placed.keys():
+        if {run.key, reader.key} <= self._placed:
             return False
         if self._index[others[0]] < self._passed.get(reader.key, -1) or statement.code.imports:
             return False

@@ -43,7 +43,7 @@ def within_reach(
 
 
 def generators_among(scope: Scope, names: set[str]) -> set[str]:
-    """A plot or a save is not to run again on suspicion, unless it may draw as well."""
+    """The names of random generators. A plot or a save runs again on suspicion only for those."""
     return {n for n in names if scope.snapshot(n).has == Has.GENERATOR | Has.CHANGED_BY_USE}
 
 

@@ -39,6 +39,14 @@ class Imported(NamedTuple):
     names: tuple[str, ...]
 
 
+def nested(code: CodeType) -> list[CodeType]:
+    """That code, and all the functions and classes within it."""
+    found = [code]
+    for each in found:
+        found += [inner for inner in each.co_consts if type(inner) is CodeType]
+    return found
+
+
 class CodeInfo:
     """What some code, and all that is nested in it, refers to.
 
@@ -47,9 +55,7 @@ class CodeInfo:
     """
 
     def __init__(self, code: CodeType) -> None:
-        self._codes = [code]
-        for each in self._codes:
-            self._codes += [inner for inner in each.co_consts if type(inner) is CodeType]
+        self._codes = nested(code)
         self.names = frozenset[str]().union(
             *(each.co_names for each in self._codes)
         )  # attributes too

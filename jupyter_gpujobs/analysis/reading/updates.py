@@ -15,7 +15,7 @@ _TRAINS = re.compile(r"(?i)train|fit|optim|run|main|learn|epoch|loop|sgd|descen"
 
 
 def updates(effects: Effects) -> set[str]:
-    """The paths of those values."""
+    """The paths that the statement's loops work out from their own earlier values."""
     scope, tracer = effects.scope, Tracer(effects.scope)
     in_loops = {node for code in effects.called for loop in code.loops for node in ast.walk(loop)}
     looped = {f for call in effects.calls if call in in_loops for f in scope.callees(call)}

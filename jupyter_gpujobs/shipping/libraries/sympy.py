@@ -12,7 +12,7 @@ def _expression(expression: Any) -> Reduced:
 
 
 def as_written(cls: Any, arguments: tuple[Any, ...]) -> Any:
-    """Stored pickles name this."""
+    """Build an expression without simplifying it. Stored pickles name this."""
     found = cls.__new__(cls, *arguments)  # since not every class takes `evaluate`
     is_same = type(found) is cls and found.args == arguments
     return found if is_same else cls.__new__(cls, *arguments, evaluate=False)

@@ -55,7 +55,7 @@ def can_be_refilled(obj: Any) -> bool:
 
 
 def interned(text: bytes) -> str:
-    """Stored pickles name this."""
+    """The one object that Python's literals of this text are. Stored pickles name this."""
     return sys.intern(text.decode())
 
 
