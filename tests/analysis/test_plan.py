@@ -37,6 +37,10 @@ RIGHT = {
         f"{CACHED}x, y = load()\n---\n%%gpu_sweep k=[1]\nx += [k]\nload()[0]",
         [[1, 1]],
     ),
+    "a generator that reads an integer too long to print": (
+        "big = 10**5000\nrows = (big % 7 + n for n in range(9))\n---\n%%gpu_sweep k=[1]\nnext(rows) * k",
+        [10**5000 % 7],
+    ),
     "a callback that changed nothing": (
         f"{ROWS}def put(row): row['n'] = k\n---\nout = list(map(put, [a, b]))\n---\n"
         "%%gpu_sweep k=[1]\nb, k",

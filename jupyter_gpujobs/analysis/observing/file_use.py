@@ -47,4 +47,5 @@ class FileWatch:
 
 def _texts(statement: Statement) -> list[str]:
     held = (v for each in statement.effects.scope.bindings.values() for v in each.snapshot.atom)
-    return [*map(str, held), *(text for code in statement.effects.called for text in code.strings)]
+    paths = (str(each) for each in held if isinstance(each, str | os.PathLike))
+    return [*paths, *(text for code in statement.effects.called for text in code.strings)]
