@@ -46,7 +46,7 @@ test-all: test test-heavy test-windows test-macos
 
 # In the environment that you train in, which has the CUDA builds: `pip install ".[test]"` first.
 test-gpu:
-	$(PYTHON) -m pytest -q -rs -m gpu --require-a-pass tests/gpus/test_real_cards.py
+	$(PYTHON) -m pytest -q -rs -m gpu --require-a-pass tests/gpus/test_real_*.py
 
 lint: .venv/has-test .venv/has-lint node_modules
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""On a real GPU: what a CUDA context adds to a job, and throughput with several jobs on the card."""
+"""On a real GPU: how long the card idles between two jobs, and throughput with several on it."""
 
 import os
 
@@ -7,24 +7,37 @@ from common import fresh_kernel, hardware
 from jupyter_gpujobs.gpus.devices import discover
 
 SETUP = """
-import time, torch
+%load_ext jupyter_gpujobs
+import statistics, time, joblib, torch
 from jupyter_gpujobs import grid, launch_widget
 
-def touch(index, device):
-    return torch.ones(1, device=device).item()
-
-def train(index):
+def train(index, steps):
+    "Gives the times at which its first and its last step ended."
     x, y = torch.randn(256, 32, device="cuda"), torch.randn(256, 1, device="cuda")
     model = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1))
-    optimiser = torch.optim.Adam(model.cuda().parameters())
-    for _ in range(5000):
+    optimiser, times = torch.optim.Adam(model.cuda().parameters()), []
+    for _ in range(steps):
         optimiser.zero_grad()
-        torch.nn.functional.mse_loss(model(x), y).backward()
+        loss = torch.nn.functional.mse_loss(model(x), y)
+        loss.backward()
         optimiser.step()
+        loss.item()
+        times.append(time.monotonic())
+    return times[0], times[-1]
 
-def seconds(work, configs, **options):
+def ours(configs, **options):
+    return launch_widget(train, configs, gpu_ids=0, **options).results()
+
+def joblibs(configs, jobs_per_gpu):
+    return joblib.Parallel(jobs_per_gpu)(joblib.delayed(train)(**each) for each in configs)
+
+def idle(**options):
+    spans = ours(grid(index=range(8), steps=2000), **options)
+    return statistics.median(two[0] - one[1] for one, two in zip(spans, spans[1:]))
+
+def seconds(run, **options):
     start = time.perf_counter()
-    launch_widget(work, configs, gpu_ids=0, **options).results()
+    run(grid(index=range(16), steps=2000), **options)
     return time.perf_counter() - start
 """
 
@@ -37,17 +50,14 @@ def main() -> None:
     print(f"{card.name}, {hardware()}")
     with fresh_kernel(CUDA_VISIBLE_DEVICES=os.environ.get("CUDA_VISIBLE_DEVICES", "0")) as run:
         run(SETUP)
-        run("seconds(touch, grid(index=0, device='cuda'))")  # pays for cold imports and the driver
-        cpu, cuda = (
-            run(f"print(seconds(touch, grid(index=range(20), device={device!r})))")
-            for device in ("cpu", "cuda")
-        )
-        print(f"A CUDA context adds {(cuda - cpu) / 20:.2f} s a job.")
-        reused = run("print(seconds(touch, grid(index=range(20), device='cuda'), reuse=True))")
-        print(f"20 jobs that touch the card take {cuda:.1f} s, and with reuse=True {reused:.1f} s.")
-        for slots in (1, 2, 4, "auto"):
-            seconds = run(f"print(seconds(train, grid(index=range(16)), jobs_per_gpu={slots!r}))")
-            print(f"jobs_per_gpu={slots!r}: {16 * 60 / seconds:.1f} jobs a minute", flush=True)
+        for options in ("", "reuse=True"):
+            gap = run(f"print(idle({options}))")
+            print(f"From a job's last step to the next one's first: {gap:.3f} s {options}")
+        for slots in (2, 4, "auto"):
+            ways = ["ours", *(["ours, reuse=True", "joblibs"] if slots != "auto" else [])]
+            for way in ways:
+                seconds = run(f"print(seconds({way}, jobs_per_gpu={slots!r}))")
+                print(f"16 jobs, jobs_per_gpu={slots!r}, {way}: {seconds:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

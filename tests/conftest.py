@@ -7,6 +7,7 @@ import pytest
 from harness import PRELUDE, Workspace, until
 from hypothesis import settings
 from preloading import notebook, own_notebook, preload, set_up  # noqa: F401
+from real_card import on_card, real_card  # noqa: F401
 from simulator import build_driver
 
 from jupyter_gpujobs import system

@@ -42,6 +42,7 @@ CHECKS = {
     "_publish_status": "'parent' in inspect.signature(get_ipython().kernel._publish_status).parameters",
     "_recv_callback": "'_recv_callback' in vars(get_ipython().kernel.shell_stream)",
     "_discover_and_register_pjrt_plugins": "jax._src.xla_bridge._discover_and_register_pjrt_plugins",
+    "_lazy_seed_tracker": "torch.manual_seed(3) and torch.cuda._lazy_seed_tracker.get_calls()[-1][0].__closure__[0].cell_contents == 3",  # noqa: E501
     "_dynamic": "hasattr(context, '_dynamic')",
     "_fmt": "logging.Formatter()._fmt",
     "_has_canonical_format": "sparse._has_canonical_format",

@@ -54,19 +54,31 @@ def state(name: str) -> bytes:
     return pickle.dumps((module.initial_seed(), *_torchs(module)))
 
 
-def _torchs(torch: Any) -> tuple[bytes, bytes]:
-    """The states of PyTorch's generators: the host's, and the first card's that has drawn."""
-    # These exist only once the notebook has started CUDA, and keep their states on the host.
-    used = [each for each in torch.cuda.default_generators if each.get_offset()]
-    on_card = _as_bytes(used[0].get_state()) if used else b""
-    return _as_bytes(torch.default_generator.get_state()), on_card
+def _torchs(torch: Any) -> tuple[bytes, tuple[int, ...]]:
+    """The states of PyTorch's generators: the host's, and a card's seed and offset.
+
+    That is of the first card that has drawn, or else has another seed than the host.
+    """
+    host = torch.default_generator
+    # These exist only once CUDA has started, and keep their states on the host.
+    cards = [(each.initial_seed(), each.get_offset()) for each in torch.cuda.default_generators]
+    cards = cards or [(seed, 0) for seed in _queued_seeds(torch)[-1:]]
+    others = [each for each in cards if each[1]] + [c for c in cards if c[0] != host.initial_seed()]
+    return _as_bytes(host.get_state()), others[0] if others else ()
+
+
+def _queued_seeds(torch: Any) -> list[int]:
+    """Those that the cards were given before CUDA started, in the order that it applies them."""
+    calls = filter(None, torch.cuda._lazy_seed_tracker.get_calls())
+    return [call.__closure__[0].cell_contents % 2**64 for call, _ in calls]
 
 
 def _as_bytes(tensor: Any) -> bytes:
     return ctypes.string_at(tensor.data_ptr(), tensor.numel())
 
 
-def set_state(name: str, saved: bytes) -> None:
+def set_state(name: str, saved: bytes, goes_on: bool = False) -> None:
+    """`goes_on` says that no seeding lies between the generator's present state and that one."""
     module, value = sys.modules[name], pickle.loads(saved)
     if name == "numpy.random":
         set_numpys_kind(value["bit_generator"])
@@ -74,10 +86,15 @@ def set_state(name: str, saved: bytes) -> None:
         (module.setstate if name == "random" else module.set_state)(value)
         return
     seed, on_host, on_card = value
-    module.random.manual_seed(seed)  # which seeds the GPUs' generators too
+    # Seeding a card would also restart the dropout of cuDNN's recurrent layers.
+    if not (goes_on and on_card and on_card[0] == (*_torchs(module)[1], None)[0]):
+        module.random.manual_seed(seed)  # which seeds the GPUs' generators too
+        if on_card:
+            module.cuda.random.manual_seed_all(on_card[0])
     module.set_rng_state(module.frombuffer(bytearray(on_host), dtype=module.uint8))
-    if on_card:
-        module.cuda.set_rng_state(module.frombuffer(bytearray(on_card), dtype=module.uint8))
+    if on_card and on_card[1] and module.cuda.is_available():
+        module.cuda.init()  # which applies the queued seeds last, over any queued state
+        module.cuda.default_generators[0].set_offset(on_card[1])
 
 
 def numpys_kind() -> str:
@@ -111,8 +128,12 @@ def _follows_seed(seed: int, second: int) -> bool:
 
 def was_seeded(name: str, before: bytes | None, after: bytes) -> bool:
     """Whether a change of state shows a seeding."""
-    if name == "torch" and before and pickle.loads(before)[0] != pickle.loads(after)[0]:
-        return True
+    if name == "torch" and before:
+        (seed, _, card), (new_seed, _, new_card) = pickle.loads(before), pickle.loads(after)
+        # A card that nobody has seeded takes a random seed as CUDA starts.
+        is_given = card or _queued_seeds(sys.modules[name])
+        if seed != new_seed or (is_given and (*card, seed)[0] != (*new_card, new_seed)[0]):
+            return True
     return is_fresh(name, after)
 
 

@@ -38,6 +38,8 @@ class Has:
     CLASS = 1024  # it is one
     ORDERED_SET = 2048  # such a set of numbers, to which Run All would give the kernel's order
     IN_MEMORY = 4096  # it is a file or a database there, so that saving to it only changes it
+    UNCOUNTED = 8192  # memory on a GPU whose library does not count the writes to it
+    CUDNN_DROPOUT = 16384  # a recurrent layer on a GPU, which draws from a generator of cuDNN's
 
 
 @dataclass(eq=False)

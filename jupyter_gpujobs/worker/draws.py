@@ -33,6 +33,7 @@ class _DrawState:
         self.unmixed: dict[int, int] = {}  # by what `mix` made of each seed
         self.undo: list[Callable[[], object]] = []
         self.moved: dict[str, tuple[int, bytes]] = {}  # from that mark, against the plan
+        self.seedings: dict[str, int] = {}  # of each generator's last mark
 
 
 _job = _DrawState()
@@ -50,6 +51,7 @@ def set_replicate(values: Sequence[object]) -> None:
         main_namespace().update({MIX: mix, AS_DATA: as_data})
         for name in generators.SEEDERS:
             when_imported(name, functools.partial(_watch_seeder, name))
+        when_imported("torch", _watch_card_seeders)
         when_imported("sklearn.model_selection._split", _watch_splitters)
         when_imported("torch.utils.data.dataset", _watch_random_split)
 
@@ -161,6 +163,17 @@ def _watch_seeder(name: str, module: Any) -> None:
         setattr(module, generators.SEEDERS[name], watched)
 
 
+def _watch_card_seeders(torch: Any) -> None:
+    """Keep a helper that seeds PyTorch, and then its cards, from undoing the replicate's seed there."""
+
+    def watched(seeder: Callable[[Any], None], seed: Any) -> None:
+        is_direct = sys._getframe(1).f_globals.get("__name__") != "torch.random"
+        seeder(mix(seed) if is_direct and _job.current.mixes and _is_another_seed(seed) else seed)
+
+    for name in ("manual_seed", "manual_seed_all"):
+        setattr(torch.cuda, name, functools.partial(watched, getattr(torch.cuda.random, name)))
+
+
 def _is_another_seed(seed: object) -> bool:
     return isinstance(seed, numbers.Integral) and seed != _job.seed
 
@@ -245,11 +258,12 @@ def _set_marks(draws: Draws) -> None:
                 "Seed the generator again after that statement."
             )
         if not (moved and moved[0] == seedings):
-            when_imported(name, functools.partial(_set_state, name, state))
+            goes_on, _job.seedings[name] = _job.seedings.get(name) == seedings, seedings
+            when_imported(name, functools.partial(_set_state, name, state, goes_on))
 
 
-def _set_state(name: str, state: bytes, module: object) -> None:
-    generators.set_state(name, state)
+def _set_state(name: str, state: bytes, goes_on: bool, module: object) -> None:
+    generators.set_state(name, state, goes_on)
 
 
 def _perturb(name: str, salt: str) -> None:

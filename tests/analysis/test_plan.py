@@ -1253,3 +1253,30 @@ def test_a_gradient_from_an_earlier_cell_is_there(shared, shared_workspace):
     )
     assert swept(shared, shared_workspace, f"{text}n=[2]\n{body} * n") == [8]
     assert swept(shared, shared_workspace, f"#s\n%%gpu_sweep k=[5]\n{body}") == [6]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("call", ["kit.train(target, data, lr)", "kernels[0](target, lr)"])
+def test_a_trials_write_to_a_device_is_undone_though_no_version_shows_it(kernel, workspace, call):
+    text = f"""
+        # kit.py
+        def soften(target, by): target.data.mul_(by)
+        def train(target, data, lr):
+            soften(target, lr)
+            return data.numel()
+        ---
+        import kit, torch
+        kernels, lr = [kit.soften], 1
+        target = torch.zeros(2, device="meta")
+        data = torch.zeros(3, device="meta")
+        ---
+        #s
+        score = {call}
+        ---
+        #s
+        %%gpu_sweep lr=[2]
+        score = {call}
+    """
+    swept(kernel, workspace, text)
+    plan = kernel.value("sweep.source").partition("# Each job first runs")[2].partition("# Cell")[0]
+    assert "target = torch.zeros" in plan and "data = torch.zeros" not in plan

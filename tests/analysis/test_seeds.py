@@ -424,3 +424,11 @@ def test_so_do_the_generators_in_compiled_code(kernel, workspace, seeding, draw)
     assert swept(kernel, workspace, f"{text}#s\n%%gpu_sweep n=[1]\nn, {draw}") == [
         kernel.value("tried")
     ]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("host", ["", "torch.manual_seed(1)\n"])
+def test_a_seed_that_waits_for_cuda_to_start_reaches_the_job(kernel, workspace, host):
+    text = f"""import torch\n{host}torch.cuda.manual_seed(2)\nn = 1\n---\n%%gpu_sweep n=[1, 2]
+n, torch.cuda._lazy_seed_tracker.get_calls()[-1][0].__closure__[0].cell_contents"""
+    assert swept(kernel, workspace, text) == [(1, 2), (2, 2)]

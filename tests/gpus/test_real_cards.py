@@ -1,11 +1,7 @@
 """What only a real card can show. No simulated driver is loaded here."""
 
-import os
-import subprocess
-import sys
-
 import pytest
-from harness import Workspace
+from real_card import succeeds
 
 pytestmark = [pytest.mark.gpu, pytest.mark.heavy]
 
@@ -30,32 +26,11 @@ def work():
 """
 
 
-def succeeds(code):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
-
-
-@pytest.fixture(scope="module")
-def card():
-    if not succeeds("import torch; torch.ones(1, device='cuda')"):
-        pytest.skip("needs an NVIDIA GPU and a CUDA build of PyTorch")
-
-
 @pytest.fixture
-def gpu(card, tmp_path, set_up):
-    workspace = Workspace(tmp_path, None)
-    # The harness drops these, but on a shared machine they say which cards are ours.
-    ours = {name: value for name, value in os.environ.items() if name.startswith("CUDA_")}
-    kernel = set_up(workspace.kernel(**ours, JAX_PLATFORMS=""))
-    kernel.run("""
-        import ctypes, torch
-        def driver_is_initialised():
-            "torch's own flag misses a bare cuInit. The driver answers 3 until there was one."
-            code = ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
-            assert code in (0, 3), code
-            return code == 0
-    """)
-    yield kernel
-    workspace.close()
+def gpu(on_card, set_up):
+    kernel = set_up(on_card.kernel())
+    kernel.run("import torch")
+    return kernel
 
 
 def test_results_come_back_on_the_host_and_the_kernel_never_initialises_cuda(gpu):

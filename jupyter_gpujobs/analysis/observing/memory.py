@@ -1,14 +1,28 @@
-"""Hashing a buffer's memory in place, whichever library it belongs to."""
+"""Where a buffer's memory lies, and its hash, whichever library it belongs to."""
 
 import ctypes
 import os
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from ..snapshots import Span
 
 _MEMORY = ctypes.c_char * (sys.maxsize >> 16)  # one type for any length; making one is slow
+
+
+def extent(first: int, shape: Sequence[int], strides: Sequence[int], itemsize: int) -> Span:
+    """The addresses that an array reaches, given that of its first item."""
+    steps = [(count - 1) * stride for count, stride in zip(shape, strides, strict=True)]
+    return first + sum(min(s, 0) for s in steps), first + sum(max(s, 0) for s in steps) + itemsize
+
+
+def on_device(array: Any) -> Span | None:
+    """The same for one of CuPy's arrays, which have addresses on their GPU."""
+    first = getattr(getattr(array, "data", None), "ptr", 0)
+    return extent(first, array.shape, array.strides, array.itemsize) if first else None
 
 
 def _view(span: Span) -> memoryview:

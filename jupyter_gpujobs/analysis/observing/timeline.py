@@ -7,7 +7,8 @@ import os
 from typing import NamedTuple
 
 from ...store.patterns import is_inside
-from ..reading import files
+from ..reading import files, local_functions
+from ..reading.effects import Effects
 from ..reading.syntax import root
 from ..reading.uses import Use, Uses
 from ..snapshots import Has, Snapshot
@@ -138,6 +139,7 @@ class Timeline:
         found, effects = set(), statement.effects
         uses = functools.cache(lambda: Uses([effects]))
         changes = functools.cache(lambda: {*map(root, effects.changes(by_libraries=True))})
+        on_device = functools.cache(lambda: self._changes_on_a_device(effects))
         for name, ways in statement.unseen.items():
             if not (state := self.now(name)) or self._lives_in_a_file(name, state):
                 continue
@@ -147,12 +149,21 @@ class Timeline:
                 is_suspect = any(_may_advance(uses(), statement, way) for way in ways)
             elif snapshot.has & Has.HIDDEN and not self._record.files.handles.get(name):
                 is_suspect = not ways.isdisjoint({*changes(), *map(root, effects.receivers())})
-            elif snapshot.has & (Has.HIDDEN | Has.DEVICE):
+            elif snapshot.has & Has.DEVICE:
+                is_suspect = not ways.isdisjoint(changes() | on_device())
+            elif snapshot.has & Has.HIDDEN:
                 is_suspect = not ways.isdisjoint(changes())
             else:  # the change may since have been undone
                 is_suspect = name in map(root, effects.plain_changes)
             found |= {name} if is_suspect else set()
         return found
+
+    def _changes_on_a_device(self, effects: Effects) -> set[str]:
+        """The names that its kernels and the user's modules may write to, going by their text."""
+        in_modules = local_functions.given(
+            effects, self._record.known.namespace, lambda each: each.changes(by_libraries=True)
+        )
+        return set(map(root, (*in_modules, *effects.given_to_kernels())))
 
     def _lives_in_a_file(self, name: str, state: State) -> bool:
         """Whether a set-up cell opened it on a file, where a job finds what later cells did to it."""

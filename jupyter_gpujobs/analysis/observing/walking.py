@@ -1,6 +1,7 @@
 """What each kind of object holds, for a snapshot. Nothing here reads a device's memory."""
 
 import collections
+import contextlib
 import contextvars
 import dis
 import enum
@@ -19,7 +20,7 @@ from xxhash import xxh3_64_intdigest
 
 from .. import generators
 from ..snapshots import ATOMS, Has, Package, variables
-from . import attributes, serials
+from . import attributes, memory, serials
 from .passes import LARGE, WORTH, Known, Pass
 
 # Their objects serve the kernel, or cannot change.
@@ -79,6 +80,12 @@ class Walk(Pass):
         self.found.has |= attributes.layout(cls).has
         self._marks.append(hash(tuple(state)))
         self._pending += [type(obj), *state.values()]
+
+    def recurrent(self, obj: Any) -> None:
+        self.instance(obj)
+        own = variables(obj)
+        if own.get("dropout") and own.get("num_layers", 1) > 1:
+            self.found.has |= Has.CUDNN_DROPOUT * any(each.is_cuda for each in obj.parameters())
 
     def weak(self, obj: Any) -> None:
         """A weak container, whose members can be changed through it."""
@@ -174,7 +181,17 @@ class Walk(Pass):
     def on_device(self, obj: Any) -> None:
         self._part(obj)
         self._unread(obj)
-        self.found.has |= Has.DEVICE
+        self.found.has |= Has.DEVICE | Has.UNCOUNTED
+        if span := memory.on_device(obj):
+            self.found.spans.append(span)
+            self.found.borrowed.append(span)
+
+    def cuda_graph(self, obj: Any) -> None:
+        """Once captured, it reads and writes tensors that it does not hold."""
+        self.hidden(obj)
+        with contextlib.suppress(RuntimeError):  # it is not captured yet
+            self._marks.append(obj.pool())
+            self.found.has |= Has.UNLISTED
 
     def generator(self, obj: Any) -> None:
         if generators.home(obj) or type(obj).__name__ == "SystemRandom":
@@ -270,6 +287,7 @@ class Walk(Pass):
             self._unread(storage)
         self._marks.append(start)
         self.found.parts.add(start)
+        self.found.spans.append((start, start + size))
         self.found.has |= Has.DEVICE
 
     def byte_array(self, obj: Any) -> None:
@@ -299,8 +317,12 @@ _BY_NAME = {
     "torch.Tensor": Walk.tensor,
     "_random.Random": Walk.generator,
     "torch._C.Generator": Walk.generator,
+    "torch.nn.modules.rnn.RNNBase": Walk.recurrent,
+    "torch.cuda.graphs.CUDAGraph": Walk.cuda_graph,
     "numpy.random._generator.Generator": Walk.generator,
     "numpy.random.mtrand.RandomState": Walk.generator,
+    "cupy.random._generator.RandomState": Walk.hidden,
+    "cupy.random._generator_api.Generator": Walk.hidden,
     "functools._lru_cache_wrapper": Walk.cached,
     "threading.Thread": Walk.threaded,
     "queue.Queue": Walk.threaded,
@@ -381,3 +403,11 @@ def digest(value: object) -> int:
         return Walk(Known({}, lambda package: False)).contents(value)
     except Exception:
         return 0
+
+
+def quick_digest(value: object, namespace: dict[str, Any]) -> tuple[int, bool]:
+    """A hash that changes as the value does, and whether it left out a part as too large."""
+    with contextlib.suppress(Exception):
+        found = Walk(Known(namespace, lambda package: False, hashes_bulks=False)).run(value)
+        return found.digest, bool(found.bulks)
+    return 0, True

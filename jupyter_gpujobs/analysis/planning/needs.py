@@ -117,10 +117,10 @@ class Needs:
             if library in sys.modules and any(any(uses(each)) for each in in_job):
                 calls = {step: list(uses(visit.effects)) for step, visit in visits.items()}
                 names = {syntax.callee(call) for each in calls.values() for call in each}
-                # Keras seeds its own from Python's.
-                is_seeded = library == "keras" and "random" in self.flow.streams.seeded
+                is_seeded = hidden_generators.SEEDED_FROM.get(library) in self.flow.streams.seeded
                 if is_seeded or any("seed" in name for name in names):
-                    self._add((step for step in calls if calls[step]), "")
+                    free = (s for s in calls if visits[s].outputs.isdisjoint(self._job.kept))
+                    self._add((step for step in free if calls[step]), "")
         return len(self.again) > known
 
     @functools.cached_property

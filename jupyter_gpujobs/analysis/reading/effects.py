@@ -287,6 +287,16 @@ class Effects:
 
         return self._tracer.through(changed) - {""}
 
+    def given_to_kernels(self) -> set[str]:
+        """The paths that it hands to GPU code whose writes PyTorch does not count, as `add[grid](x)`."""
+
+        def given(code: Code) -> Iterator[str]:
+            for call in code.calls:
+                if type(call.func) is ast.Subscript or syntax.callee(call) == "batch_norm":
+                    yield from (p for a in syntax.arguments(call) for p in self._tracer.origins(a))
+
+        return self._tracer.through(given)
+
     def receivers(self) -> set[str]:
         """The paths whose methods it calls, other than to show them or to select rows."""
 

@@ -98,6 +98,14 @@ def storage_of(whole: Any, offset: int, size: int) -> Any:
     return import_module("torch").from_numpy(memory).untyped_storage()
 
 
+def view_on_card(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
+    return import_module("cupy").ndarray(shape, dtype, whole.data + offset, strides)
+
+
+def storage_on_card(whole: Any, offset: int, size: int) -> Any:
+    return import_module("torch").from_dlpack(whole[offset : offset + size]).untyped_storage()
+
+
 def refuse_gradient(gradient: object) -> None:
     raise RuntimeError(
         "A gradient has reached a tensor that was computed from weights before the launch, and a copy "

@@ -12,11 +12,12 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ...analysis.modules.origins import reachable
+from ...analysis.observing import memory
 from ...analysis.snapshots import by_class
 from ..libraries import numpy as numpy_
 from .buffers import LARGE
 from .pickler import Call
-from .rebuilding import storage_of, view_of
+from .rebuilding import storage_of, storage_on_card, view_of, view_on_card
 
 _MOST_COMPARED = 32  # arrays whose items lie between each other's; more are taken to share some
 _ALIGNMENT = 16  # bytes, that any allocation has
@@ -38,7 +39,7 @@ class _Part(NamedTuple):
 def may_share(cls: Any) -> bool:
     """Whether `ties` and `followers` need to be given such objects."""
     is_view = cls in _VIEWERS or _is_row(cls)
-    return is_view or _is_array(cls) or _is_storage(cls) or _is_from_pandas(cls)
+    return is_view or _is_array(cls) or _is_cupys(cls) or _is_storage(cls) or _is_from_pandas(cls)
 
 
 def followers(met: Iterable[Any], sent: Callable[[], Container[int]]) -> dict[int, Any]:
@@ -92,12 +93,18 @@ def ties(met: Iterable[Any], named: list[Any], has_files: bool) -> dict[int, tup
             whole = _whole(parts, numpy)
             views = (each for each in parts if type(each.obj) is not numpy.memmap)
             found |= {id(each.obj): _view(each, whole) for each in views if each is not whole}
+    for parts in _overlapping(filter(None, map(_part_on_card, objects.values()))):
+        found |= _views_on_card(parts) if "cupy" in sys.modules else {}
     return found
 
 
 @by_class
 def _is_array(cls: Any) -> bool:
     return cls.__module__ == "numpy" and cls.__name__ in ("ndarray", "memmap")
+
+
+def _is_cupys(cls: Any) -> bool:
+    return bool(cls.__module__ == "cupy" and cls.__name__ == "ndarray")
 
 
 def _is_row(cls: Any) -> bool:
@@ -123,10 +130,28 @@ def _part(obj: Any) -> _Part | None:
         return _Part(first := obj.data_ptr(), first + size, first, obj) if size else None
     if not _is_array(type(obj)) or not obj.size or obj.dtype.hasobject:
         return None
-    start = end = first = obj.__array_interface__["data"][0]
-    for count, stride in zip(obj.shape, obj.strides, strict=True):
-        start, end = start + (count - 1) * min(stride, 0), end + (count - 1) * max(stride, 0)
-    return _Part(start, end + obj.itemsize, first, obj)
+    first = obj.__array_interface__["data"][0]
+    return _Part(*memory.extent(first, obj.shape, obj.strides, obj.itemsize), first, obj)
+
+
+def _part_on_card(obj: Any) -> _Part | None:
+    if _is_storage(type(obj)) and obj.device.type == "cuda" and obj.nbytes():
+        return _Part(first := obj.data_ptr(), first + obj.nbytes(), first, obj)
+    span = _is_cupys(type(obj)) and obj.size and memory.on_device(obj)
+    return _Part(*span, obj.data.ptr, obj) if span else None
+
+
+def _views_on_card(parts: list[_Part]) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """Each part as a view of one CuPy array of bytes that holds them all."""
+    cupy, start = sys.modules["cupy"], parts[0].start - parts[0].start % _ALIGNMENT
+    size = max(each.end for each in parts) - start
+    block = cupy.cuda.UnownedMemory(start, size, parts)  # which keep it allocated
+    whole = cupy.ndarray(size, "u1", cupy.cuda.MemoryPointer(block, 0))
+    for _, end, first, obj in parts:
+        if _is_storage(type(obj)):
+            yield id(obj), (storage_on_card, (whole, first - start, end - first))
+        else:
+            yield id(obj), (view_on_card, (whole, obj.shape, obj.dtype, first - start, obj.strides))
 
 
 def _overlapping(parts: Iterable[_Part]) -> Iterator[list[_Part]]:
@@ -159,9 +184,9 @@ def _whole(parts: list[_Part], numpy: Any) -> _Part:
         if is_all and each.obj.flags.forc and each.obj.flags.writeable:
             return each
     start -= start % _ALIGNMENT
-    memory: Any = (ctypes.c_char * (end - start)).from_address(start)
-    memory.parts = parts  # which keep it allocated
-    return _Part(start, end, start, numpy.frombuffer(memory, "u1"))
+    block: Any = (ctypes.c_char * (end - start)).from_address(start)
+    block.parts = parts  # which keep it allocated
+    return _Part(start, end, start, numpy.frombuffer(block, "u1"))
 
 
 def _view(part: _Part, whole: _Part) -> tuple[Any, ...]:

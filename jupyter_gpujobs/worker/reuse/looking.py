@@ -40,15 +40,15 @@ class Look(Walk):
         self.spans += [span] * (span[0] < span[1])
         super()._buffer(span, is_borrowed)
 
-    def _on_devices(self) -> str:
-        """A sum of each tensor that is not on the CPU, since its version misses writes to `.data`."""
+    def _on_devices(self) -> list[object]:
+        """A checksum of each tensor that is not on the CPU: its version misses writes to `.data`."""
         tensor = getattr(sys.modules.get("torch"), "Tensor", ())
         found = [
             e for e in self._seen.values() if isinstance(e, tensor) and not (e.is_cpu or e.is_meta)
         ]
-        if self.found.has & Has.DEVICE and not found:  # another library's
+        if self.found.has & Has.UNCOUNTED or (self.found.has & Has.DEVICE and not found):
             self.is_whole = False
-        return repr([each.detach().sum().item() for each in found])
+        return list(map(_checksum, found))
 
     def mutable(self) -> set[int]:
         code = (type, FunctionType, ModuleType)
@@ -63,3 +63,11 @@ class Look(Walk):
         objects = [self._seen[key] for key in self.mutable()]
         objects += [variables(each) for each in objects]
         return [(obj, items) for obj in objects if (items := items_of(obj)) is not None]
+
+
+def _checksum(tensor: Any) -> tuple[int, list[int]]:
+    """Add up its memory as integers. A sum of floats would round small changes away."""
+    torch = sys.modules["torch"]
+    memory = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+    whole = len(memory) // 8 * 8
+    return memory[:whole].view(torch.int64).sum().item(), memory[whole:].tolist()
