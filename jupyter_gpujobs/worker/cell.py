@@ -8,9 +8,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..analysis.instructions import Outline
-from ..analysis.observing.passes import Known
-from ..analysis.observing.walking import Walk
+from ..analysis.observing.walking import quick_digest
 from ..shipping.steps import START, Start
+from ..shipping.values import job_globals
 from . import axes, draws, guarding, reporting, restoring, variables
 
 
@@ -65,25 +65,18 @@ def _as_sweeps_cell(start: Start, scope: dict[str, Any]) -> Iterator[None]:
     guarding.refuse_reading(start.stale_files)
     draws.start_cell(start.draws, follows_steps=bool(restoring.setup_done))
     outline = start.outline
-    before = {name: _look(scope, name) for name in outline.reached if name in scope}
+    before = {name: quick_digest(scope[name], scope) for name in outline.reached if name in scope}
     try:
         yield
     finally:
         changed = [name for name, was in before.items() if _has_changed(scope, name, was, outline)]
+        job_globals.note_changed([*changed, *axes.values])
         values = {name: scope[name] for name in (*outline.assigned, *changed) if name in scope}
         variables.keep(
             variables.Final(values, frozenset(outline.counters), frozenset(outline.grown))
         )
 
 
-def _look(scope: dict[str, Any], name: str) -> tuple[int, bool]:
-    """A digest of a variable, and whether it left out a part that is too large to hash."""
-    with contextlib.suppress(Exception):
-        found = Walk(Known(scope, lambda package: False, hashes_bulks=False)).run(scope[name])
-        return found.digest, bool(found.bulks)
-    return 0, True
-
-
 def _has_changed(scope: dict[str, Any], name: str, was: tuple[int, bool], outline: Outline) -> bool:
-    digest, is_partial = _look(scope, name)
+    digest, is_partial = quick_digest(scope.get(name), scope)
     return digest != was[0] or (is_partial and name in outline.likely)

@@ -18,7 +18,7 @@ from .. import secrets, system
 from ..analysis.observing.imports import temporary_hooks
 from ..shipping import job_notices, shell
 from ..shipping.manifest import Manifest
-from ..shipping.values import results
+from ..shipping.values import job_globals, results
 from ..store.layout import PayloadPaths, StoreError, atomic_write, explained_writes
 from ..store.records import AnyDict, Status, resume_advice
 from . import (
@@ -95,7 +95,7 @@ def _run_all(session: Session, notes: int, tell: Callable[[AnyDict], None]) -> N
     except lifetime.Terminated:
         terminated = True
         assumptions.fail_runs(was_stopped=True)
-    results.arrived.clear()
+    job_globals.arrived.clear()
     lifetime.finish(["__main__", *session.manifest.modules])
     if terminated:
         signal.raise_signal(signal.SIGTERM)

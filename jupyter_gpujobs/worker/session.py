@@ -21,7 +21,7 @@ from ..shipping.libraries.library import ONCE_LOADED
 from ..shipping.manifest import Manifest
 from ..shipping.modules import finder, updates
 from ..shipping.modules.owners import OwnedUnpickler
-from ..shipping.values import buffers, config_values, results
+from ..shipping.values import buffers, config_values, job_globals, results
 from ..store.layout import JobPaths, PayloadPaths
 from ..store.records import WHOLE, AnyDict, Attempt
 from . import (
@@ -104,7 +104,8 @@ class Session:
         with loading.directed(in_job=True):
             function = self._load(job.config, process)
         commands.settle()
-        results.arrived.update(loading.main_namespace())
+        job_globals.note_arrival()
+        job_globals.note_changed(name for step in restoring.setup_done for name in step.made)
         if process:
             process.loaded()
         positional, named = Parameters(function).arguments(job.config)

@@ -46,28 +46,83 @@ def test_a_returned_function_brings_the_jobs_globals_and_a_class_leaves_its_data
     assert notebook.value("(job.path.parent / 'result').stat().st_size") < 10_000
 
 
-def test_a_returned_object_whose_methods_read_a_swept_global_gets_a_warning(shared):
+def test_a_returned_objects_methods_read_its_jobs_globals(shared):
     shared.run("""
-        import numpy
-        width, temperature, offset, mean, data = 1, 1, 0.5, numpy.zeros(2), numpy.ones(2)
-        squash = numpy.tanh
-        def centre(x): return squash(x - mean) * numpy.pi
-        class Model:
-            def __init__(self): self.width = width
-            def predict(self): return centre(data) / temperature + offset
+        import copy, dataclasses, pickle, threading, numpy
+        temperature, shift, scale, lock = 1, 0, 1, threading.Lock()
+        settings, stats, data = {"shift": shift}, {"mean": 0}, numpy.zeros(100_000)
+        class CFG:
+            bias = 0
+        def centre(x): return x - stats["mean"]
+        class Cooler:
+            def cool(self, x): return x / temperature
+        cooler = Cooler()
+        class Base:
+            def predict(self, x): return centre(x) / temperature
+            def cooled(self, x): return cooler.cool(x), Cooler().cool(x)
+        class Model(Base):
+            def predict(self, x):
+                with lock: return super(Model, self).predict(x) + settings["shift"] + CFG.bias
+            @property
+            def first(self): return float(data[0])
+        @dataclasses.dataclass(frozen=True)
         class Careful:
-            def __init__(self): self.temperature = temperature
-            def predict(self): return data / self.temperature + offset
+            temperature: int
+            def predict(self, x): return x / self.temperature * scale
     """)
     shared.run("""
-        %%gpu_sweep width=[2] temperature=[2, 3] squash=[numpy.sin]
-        mean = data * 2
-        Model(), Careful()
+        %%gpu_sweep temperature=[2, 4] shift=[100] CFG.bias=[1000]
+        stats["mean"] = 2
+        data[0] = temperature
+        model = Model()
+        model, Careful(temperature)
     """)
-    warned = shared.run("sweep.results()").stream("stderr")
-    assert warned.count("The methods of") == 1 and "Model read mean, squash, temperature." in warned
-    reply = shared.run("temperature = 3; sweep[1].result()")
-    assert "Model read mean, squash." in reply.stream("stderr")
+    assert shared.run("(one, careful), (two, _) = sweep.results()").stream("stderr") == ""
+    assert shared.value("one.predict(10), two.predict(10), Model().predict(10)") == (1104, 1102, 10)
+    assert shared.value("two.cooled(8), Model().cooled(8)") == ((2, 2), (8, 8))
+    assert shared.value("one.first, two.first, Model().first") == (2, 4, 0)
+    assert shared.value("isinstance(one, Model), careful == Careful(2)") == (True, True)
+    assert shared.value("copy.deepcopy(two).predict(10)") == 1102
+    assert shared.value("sweep[1].variables['model'].predict(10)") == 1102
+    assert shared.value("type(pickle.loads(pickle.dumps(one))) is Model")
+
+
+def test_a_returned_objects_methods_read_what_a_function_changed_in_place(notebook):
+    notebook.run("""
+        stats = {"mean": 0}
+        class Model:
+            def predict(self, x): return x - stats["mean"]
+        def work(mean):
+            stats["mean"] = mean
+            return Model()
+        models = launch(work, grid(mean=[0, 3])).results()
+    """)
+    assert notebook.value("[(m.predict(5), type(m) is Model) for m in models]") == [
+        (5, True),
+        (2, False),
+    ]
+    assert notebook.value("in_job(lambda model: model.predict(5), model=models[1])") == 2
+
+
+@pytest.mark.heavy
+def test_a_returned_network_reads_its_jobs_globals_when_it_is_traced_or_compiled(kernel):
+    kernel.run("""
+        import equinox, flax.linen, jax, torch
+        temperature, x = 1, jax.numpy.ones(1)
+        class Net(torch.nn.Module):
+            def forward(self, x): return x / temperature
+        class Tree(equinox.Module):
+            weight: float = 1.0
+            def __call__(self, x): return self.weight * x / temperature
+        class Layer(flax.linen.Module):
+            def __call__(self, x): return x / temperature
+    """)
+    kernel.run("%%gpu_sweep temperature=[4]\nNet(), Tree(), Layer()")
+    kernel.run("net, tree, layer = sweep[0].result(); torch.save(net, 'net.pt')")
+    assert kernel.value("torch.compile(net, backend='eager')(torch.ones(1)).item()") == 0.25
+    assert kernel.value("type(torch.load('net.pt', weights_only=False)) is Net")
+    assert kernel.value("jax.jit(lambda model: model(x))(tree).item()") == 0.25
+    assert kernel.value("layer.apply({}, x).item()") == 0.25
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """Storing results: a line of JSON that anything can read, then a pickle that stays off the GPU."""
 
+import functools
 import hashlib
+import io
 import json
 import math
 import numbers
@@ -8,9 +10,9 @@ import os
 import pickle
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, BinaryIO
 
 from ...analysis.modules.places import VARIABLE, Place
@@ -23,17 +25,15 @@ from ..manifest import PYTHON
 from ..modules import updates
 from ..modules.index import ModuleIndex
 from ..moved import Unpickler
-from . import on_host
+from . import job_globals, on_host, rebinding
 from .buffers import LimitedBuffer
 from .diagnosis import locate
 from .pickler import CodePickler
-from .rebinding import rebinding_warnings
 
 SUMMARY_ENTRIES, _SUMMARY_TEXT = 200, 200
 _MOST_NESTED = 100_000  # values inside a result's entries; one may hold itself
 _LARGEST_CHECKED = 1 << 30  # bytes; a second copy of more could cost the job its life
 _LARGEST_DIGESTED = 64 << 20
-arrived: dict[str, object] = {}  # in a job: the globals that came from the notebook
 first_path: list[str] = []  # in a job: `sys.path` before it has added to it
 _ARRAY_OVERHEAD = 100  # bytes of pickle around an array's data
 
@@ -46,13 +46,13 @@ class _ResultPickler(CodePickler):
     returning = True
 
     def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file, leave_out=_is_unchanged_global)
+        super().__init__(file, leave_out=lambda name: job_globals.stays(name, _without_arrays))
         self._serves_a_class: dict[int, bool] = {}  # for helpers, by id
         self._index = ModuleIndex()
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is object and (
-            name := next((k for k, v in arrived.items() if v is obj), None)
+            name := next((k for k, v in job_globals.arrived.items() if v is obj), None)
         ):
             notebooks = Place("__main__", ((VARIABLE, name),))
             return self._as_marker(obj) or (updates.claim, (notebooks, object))
@@ -121,10 +121,9 @@ _bulk = libraries.table(
 )
 
 
-def _is_unchanged_global(name: str) -> bool:
-    value = loading.main_namespace()[name]
-    small = isinstance(value, int | float | type | FunctionType | ModuleType | None)
-    return not small and name in arrived and arrived[name] is value
+def _without_arrays(value: object) -> bytes:
+    _MeasuringPickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
 
 
 def scalar(value: Any) -> Any:
@@ -179,7 +178,8 @@ def _fields(value: Any) -> dict[Any, Any] | None:
 
 
 def write(file: BinaryIO, header: AnyDict, value: object) -> None:
-    file.write(json.dumps({**header, "python": PYTHON}).encode() + b"\n")
+    header = {**header, "python": PYTHON, "changed": job_globals.changed()}
+    file.write(json.dumps(header).encode() + b"\n")
     _dump(_ResultPickler(file), "result", value, "The job's result", "Return plain data, or save")
 
 
@@ -241,11 +241,11 @@ def check(path: Path) -> None:
 
 def load(path: Path, offset: int = 0) -> tuple[Any, list[str]]:
     """Load what `write` wrote there, and return it with what its user should be warned of."""
-    value, loaded = _load(path, offset)
-    return value, rebinding_warnings(loaded.ignored_attributes, loaded.namespace)
+    value, rebind = _load(path, offset)
+    return value, rebind()
 
 
-def _load(path: Path, offset: int = 0) -> tuple[Any, Any]:
+def _load(path: Path, offset: int = 0) -> tuple[Any, Callable[[], list[str]]]:
     with open(path, "rb") as file, loading.directed(in_job=False) as loaded:
         file.seek(offset)
         header = json.loads(file.readline())
@@ -255,7 +255,13 @@ def _load(path: Path, offset: int = 0) -> tuple[Any, Any]:
         sys.path += added
         try:
             with on_host.importing():
-                return unpickler.load(), loaded
+                found = (
+                    unpickler,
+                    loaded.ignored_attributes,
+                    loaded.namespace,
+                    header.get("changed"),
+                )
+                return unpickler.load(), functools.partial(rebinding.rebind, *found)
         finally:
             for folder in added:
                 sys.path.remove(folder)

@@ -23,7 +23,7 @@ from ...shipping import job_notices
 from ...shipping.definitions import loading
 from ...shipping.manifest import Manifest
 from ...shipping.modules import updates
-from ...shipping.values import buffers, reducers, results
+from ...shipping.values import buffers, job_globals, reducers
 from .. import axes, lifetime, module_code, reporting, restoring, stack
 from ..listening import stop_listening
 from . import effects
@@ -172,7 +172,7 @@ class Process:
                 main.pop(name, None)
         main.update(self._names)
         for each in (
-            results.arrived,
+            job_globals.arrived,
             reducers.weak_members,
             axes.values,
             axes.paths,
