@@ -17,6 +17,7 @@ from ..shipping.definitions.loading import main_namespace
 from . import module_code, seeding
 
 REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too
+_GENERATORS = ("Generator", "RandomState", "Random")
 
 
 class _DrawState:
@@ -83,7 +84,11 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
             generators.set_state(name, job.plain[name])
         job.current = draws._replace(role=MAKES_DATA)
         try:
-            with _as_plain(options.get("generator") or getattr(function, "__self__", None)):
+            near = getattr(function, "__self__", None), *arguments, *options.values()
+            given = (each for each in near if type(each).__name__ in _GENERATORS)
+            with contextlib.ExitStack() as stack:
+                for each in {id(g): g for g in (*given, *job.own_plain)}.values():
+                    stack.enter_context(_as_plain(each))
                 return function(*arguments, **options)
         finally:
             job.current = draws
@@ -286,6 +291,7 @@ def _perturb_own(names: Sequence[str], salt: str) -> None:
     for each in walk.generators:
         _job.own_plain[each] = state = generators.get_own(each)
         _job.undo.append(functools.partial(generators.set_own, each, state))
+        _job.undo.append(functools.partial(_job.own_plain.pop, each, None))
         generators.seed_own(each, _seed_from(generators.own_state(each), salt))
     for name, key in values.items():
         if generators.is_jax_key(key):

@@ -281,6 +281,28 @@ REPLICATES = {
         "    for _ in range(2): found = np.random.default_rng(0).random(2)\n    return found",
         "labels = cluster()\nw = labels + 0",
     ),
+    "a module's helper that only seeds": (
+        "# seeds_fix.py\nimport numpy\ndef fix(): numpy.random.seed(42)\n---\nimport seeds_fix",
+        f"seeds_fix.fix()\n{GLOBAL}",
+    ),
+    "a module's helper that seeds, inside the function that trains": (
+        "# seeds_fix.py\nimport numpy\ndef fix(): numpy.random.seed(42)\n---\nimport seeds_fix\n"
+        "def main():\n    seeds_fix.fix()\n    X = np.random.rand(50); y = X + 1\n"
+        "    w = np.random.rand(2)\n    for _ in range(2): w *= 2\n    return X, np.arange(9), w",
+        "x, rows, w = main()",
+    ),
+    "a global generator that data and weights both come from": (
+        "rng = np.random.default_rng(0)\ndef blobs(): return rng.random(50), 1\n"
+        "def main():\n    X, y = blobs()\n    w = rng.random(2)\n"
+        "    for _ in range(2): w *= 2\n    return X, np.arange(9), w",
+        "x, rows, w = main()",
+    ),
+    "a generator that the function which trains hands on for its data": (
+        "def blobs(g): return g.random(50), 1\n"
+        "def main():\n    rng = np.random.default_rng(0)\n    X, y = blobs(rng)\n"
+        "    w = rng.random(2)\n    for _ in range(2): w *= 2\n    return X, np.arange(9), w",
+        "x, rows, w = main()",
+    ),
     "a module that seeds itself": (
         "# seeds_kit.py\nimport numpy\ndef start():\n    numpy.random.seed(42)\n"
         f"    return numpy.random.rand(2)\n---\nimport seeds_kit\n{GLOBAL}",
@@ -432,3 +454,25 @@ def test_a_seed_that_waits_for_cuda_to_start_reaches_the_job(kernel, workspace, 
     text = f"""import torch\n{host}torch.cuda.manual_seed(2)\nn = 1\n---\n%%gpu_sweep n=[1, 2]
 n, torch.cuda._lazy_seed_tracker.get_calls()[-1][0].__closure__[0].cell_contents"""
     assert swept(kernel, workspace, text) == [(1, 2), (2, 2)]
+
+
+@pytest.mark.heavy
+def test_replicates_share_inputs_that_take_a_gradient(shared, shared_workspace):
+    text = """
+        import torch
+        torch.manual_seed(0)
+        X = torch.rand(8, 2)
+        X.requires_grad_()
+        net = torch.nn.Linear(2, 1)
+        optimiser = torch.optim.SGD(net.parameters(), 0.1)
+        ---
+        %%gpu_sweep seed=range(3)
+        for _ in range(2):
+            optimiser.zero_grad()
+            (slope,) = torch.autograd.grad(net(X).sum(), X, create_graph=True)
+            slope.square().sum().backward()
+            optimiser.step()
+        net.weight.sum().item(), X.sum().item()
+    """
+    found = zip(*swept(shared, shared_workspace, text), strict=True)
+    assert [len(set(each)) for each in found] == [3, 1]

@@ -32,6 +32,7 @@ _MAKES_DATA = re.compile(
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
+_ONLY_SEEDS = re.compile(r"seed|determin|^(is_available|print|str|int)$")
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
 
@@ -127,7 +128,7 @@ class Replicates:
             follows = not self._derived.isdisjoint(read)
             self._derived |= step.code.binds if follows and not self._trains(step) else set()
             names = tuple(sorted({*self._holders(effects), *(read & own)} - self._derived))
-            if effects.only_seeds() and not follows:
+            if (effects.only_seeds() or self._calls_a_seeder(step)) and not follows:
                 role = SEEDS
             elif at < last and not follows and self._makes_data(step):
                 role = SEEDS if effects.seeds else MAKES_DATA
@@ -154,6 +155,14 @@ class Replicates:
         for step, draws in entries:
             step.add_before(step.node, f"{DRAW}({len(self.body)})")
             self.body.append(draws)
+
+    def _calls_a_seeder(self, step: Step) -> bool:
+        """Whether it only calls a function of the user's modules that does nothing but seed."""
+        if not (isinstance(step.node, ast.Expr) and self._survey.effects(step).scope.packages):
+            return False
+        own = {getattr(tree, "name", "") for _, tree in self._trees(step)}
+        names = {syntax.callee(call) for *_, call in self._calls(step, within_data=True)} - own
+        return "seed" in "".join(names) and all(map(_ONLY_SEEDS.search, names))
 
     def _trains(self, step: Step) -> bool:
         effects = self._survey.effects(step)
