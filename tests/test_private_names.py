@@ -43,6 +43,8 @@ CHECKS = {
     "_recv_callback": "'_recv_callback' in vars(get_ipython().kernel.shell_stream)",
     "_discover_and_register_pjrt_plugins": "jax._src.xla_bridge._discover_and_register_pjrt_plugins",
     "_lazy_seed_tracker": "torch.manual_seed(3) and torch.cuda._lazy_seed_tracker.get_calls()[-1][0].__closure__[0].cell_contents == 3",  # noqa: E501
+    "_get_default_device": "torch._C._get_default_device() == 'cpu'",
+    "_C": "torch._C",
     "_dynamic": "hasattr(context, '_dynamic')",
     "_fmt": "logging.Formatter()._fmt",
     "_has_canonical_format": "sparse._has_canonical_format",

@@ -92,9 +92,11 @@ def set_state(name: str, saved: bytes, goes_on: bool = False) -> None:
         if on_card:
             module.cuda.random.manual_seed_all(on_card[0])
     module.set_rng_state(module.frombuffer(bytearray(on_host), dtype=module.uint8))
-    if on_card and on_card[1] and module.cuda.is_available():
+    if on_card and (module.cuda.is_initialized() or (on_card[1] and module.cuda.is_available())):
         module.cuda.init()  # which applies the queued seeds last, over any queued state
-        module.cuda.default_generators[0].set_offset(on_card[1])
+        card = module.cuda.default_generators[0]
+        # So would setting the offset, unless that is done through an alias, as PyTorch 2.4 has.
+        getattr(card, "graphsafe_get_state", lambda: card)().set_offset(on_card[1])
 
 
 def numpys_kind() -> str:

@@ -181,6 +181,29 @@ def test_seeding_torch_leaves_a_jobs_tracebacks_whole(own_notebook):
     assert own_notebook.value("in_job(work)") == ["work"]
 
 
+def test_pytorchs_choices_of_gpu_kernels_arrive(own_notebook):
+    own_notebook.run("""
+        import torch
+        from torch.backends import cuda
+        cuda.matmul.allow_fp16_accumulation = True
+        cuda.allow_fp16_bf16_reduction_math_sdp(True)
+        cuda.preferred_blas_library("cublas")
+        def work():
+            flags = cuda.matmul.allow_fp16_accumulation, cuda.fp16_bf16_reduction_math_sdp_allowed()
+            return *flags, cuda.preferred_blas_library().name
+        sweep = launch(work, [{}])
+    """)
+    assert own_notebook.value("sweep.results()") == [(True, True, "Cublas")]
+    assert 'preferred_blas_library("cublas")' in own_notebook.value("sweep.source")
+
+
+def test_a_jax_array_stays_on_the_cpu_device_that_it_was_put_on(workspace):
+    kernel = workspace.kernel(JAX_NUM_CPU_DEVICES="2")
+    kernel.run("import jax\nput = jax.device_put(jax.numpy.ones(2), jax.devices('cpu')[1])")
+    work = "lambda: (put.device.id, put.committed, put.tolist())"
+    assert kernel.value(f"launch({work}, [{{}}]).results()") == [(1, True, [1, 1])]
+
+
 def test_jax_gives_the_same_numbers_and_returns_host_arrays(own_notebook):
     own_notebook.run("""
         import functools, jax, numpy

@@ -294,6 +294,15 @@ def test_a_palette_and_the_codes_of_categories_arrive(notebook, workspace):
     assert notebook.value(returned) == (10, 20, 30)
 
 
+def test_polars_prints_as_it_does_in_the_notebook(own_notebook, workspace):
+    text = """
+        import polars
+        polars.Config.set_float_precision(2)
+        def work(): return "0.33 " in str(polars.DataFrame({"loss": [1 / 3]}))
+    """
+    compare(own_notebook, workspace, text, [True])
+
+
 def test_categories_are_sent_only_to_jobs_that_may_use_them(notebook, workspace):
     notebook.run(
         "import polars\nusers = polars.Series(range(10**5)).cast(str).cast(polars.Categorical)"

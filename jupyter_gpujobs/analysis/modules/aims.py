@@ -22,6 +22,7 @@ _DEEPEST_CALL = 3
 _SETS = re.compile(
     r"(set|enable|disable|register|configure)([_A-Z]\w*)?|field_size_limit"
     r"|set(?!attr|default$|diff|xor|ting|up)[a-z]+"  # as Python's older modules spell it
+    r"|preferred_\w+_library|_set_\w+_preferred_backend"  # PyTorch's, whose getters may start a GPU
 )
 _EACH_JOBS_OWN = re.compile(r"thread|device|gpu|opencl|seed|state", re.I)
 _CONTEXT = {"__enter__", "__exit__"}

@@ -1,5 +1,7 @@
 """Seeing which of the global random generators a statement seeds or draws from."""
 
+import contextlib
+
 from .. import generators
 from .statements import Statement
 
@@ -11,8 +13,9 @@ class DrawWatch:
         self._glance: list[object] = []
 
     def look(self) -> None:
-        if (glance := generators.glance()) != self._glance:
-            self.states, self._glance = generators.states(), glance
+        with contextlib.suppress(RuntimeError):  # a card's cannot be read while a graph is captured
+            if (glance := generators.glance()) != self._glance:
+                self.states, self._glance = generators.states(), glance
 
     def end(self, statement: Statement) -> None:
         before, said = self.states, statement.effects.seeds

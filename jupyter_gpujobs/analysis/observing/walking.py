@@ -323,6 +323,7 @@ _BY_NAME = {
     "numpy.random.mtrand.RandomState": Walk.generator,
     "cupy.random._generator.RandomState": Walk.hidden,
     "cupy.random._generator_api.Generator": Walk.hidden,
+    "numba.cuda.cudadrv.devicearray.DeviceNDArrayBase": Walk.on_device,
     "functools._lru_cache_wrapper": Walk.cached,
     "threading.Thread": Walk.threaded,
     "queue.Queue": Walk.threaded,

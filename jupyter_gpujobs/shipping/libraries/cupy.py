@@ -1,11 +1,18 @@
 """CuPy's arrays, which come back as NumPy's."""
 
 import sys
+from typing import Any
 
-from .library import Library
+from .library import Library, Reduced
+
+
+def _outgoing_array(array: Any) -> Reduced:
+    """CuPy's own pickle would turn Fortran's order into C's."""
+    cupy = sys.modules["cupy"]
+    return (cupy.array, (array.get(order="A"),)) if type(array) is cupy.ndarray else None
+
 
 LIBRARY = Library(
-    # Its own pickle would turn Fortran's order into C's.
-    outgoing={"cupy.ndarray": lambda a: (sys.modules["cupy"].array, (a.get(order="A"),))},
+    outgoing={"cupy.ndarray": _outgoing_array},
     returning={"cupy.ndarray": lambda a: (sys.modules["numpy"].asarray, (a.get(),))},
 )

@@ -5,7 +5,7 @@ import re
 import sys
 from typing import Any
 
-from ..values.rebuilding import register_dataclass, register_pytree
+from ..values.rebuilding import on_jax_cpu, register_dataclass, register_pytree
 from .library import Library, Reduced, Values
 
 # The options that belong to a process or a machine.
@@ -19,6 +19,14 @@ def _returned_array(array: Any) -> Reduced:
     if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     return numpy.asarray, (numpy.array(array),)
+
+
+def _outgoing_array(array: Any) -> Reduced:
+    """Keep on the CPU an array that was put there. JAX's own pickle would move it to the GPU."""
+    devices = list(array.devices()) if array.committed and not array.weak_type else []
+    if len(devices) != 1 or devices[0].platform != "cpu":
+        return None
+    return on_jax_cpu, (sys.modules["numpy"].asarray(array), devices[0].id)
 
 
 def _jitted(function: Any) -> Reduced:
@@ -59,6 +67,7 @@ LIBRARY = Library(
     },
     registration=_registration,
     own=tuple(f"jax._src.{name}." for name in _OWN),
+    outgoing={"jax*.ArrayImpl": _outgoing_array},
     returning=dict.fromkeys(("jax*.Array", "jax*.ArrayImpl"), _returned_array),
     comparable={"jax*.PjitFunction": _jitted},
     read_settings=_read,

@@ -29,6 +29,7 @@ from .library import Library, Reduced, Values
 _FLAGS = (
     *("cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic", "cudnn.allow_tf32"),
     *("mkldnn.enabled", "mkldnn.deterministic"),
+    *("cudnn.benchmark_limit", "cuda.matmul.allow_fp16_accumulation"),
     "cuda.matmul.allow_fp16_reduced_precision_reduction",
     "cuda.matmul.allow_bf16_reduced_precision_reduction",
     *("fp32_precision", "cuda.matmul.fp32_precision", "cudnn.fp32_precision"),
@@ -194,6 +195,10 @@ def _accessors(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any],
 
     handles = torch.utils.hooks.RemovableHandle
     return {
+        "tensor_type": (
+            lambda: torch._C._get_default_device() == "cuda",
+            lambda on_card: torch.set_default_tensor_type(f"torch{'.cuda' * on_card}.FloatTensor"),
+        ),
         "default_dtype": (
             lambda: str(torch.get_default_dtype()).removeprefix("torch."),
             lambda name: torch.set_default_dtype(getattr(torch, name)),
@@ -209,6 +214,10 @@ def _accessors(torch: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any],
         "fast_attention": (
             lambda: attribute("mha.get_fastpath_enabled")(),
             lambda value: attribute("mha.set_fastpath_enabled")(value),
+        ),
+        "attention_reduction": (
+            lambda: attribute("cuda.fp16_bf16_reduction_math_sdp_allowed")(),
+            lambda value: attribute("cuda.allow_fp16_bf16_reduction_math_sdp")(value),
         ),
         # Or a new hook would take the key of a copied one, and so its place.
         "hook_count": (

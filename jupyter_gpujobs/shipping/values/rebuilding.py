@@ -39,7 +39,9 @@ def make_storage(memory: Any, device: str) -> Any:
     torch = import_module("torch")
     if device == "meta":
         return torch.UntypedStorage(memory, device=device)
-    tensor = torch.frombuffer(memory, dtype=torch.uint8) if len(memory) else torch.empty(0)
+    tensor = (
+        torch.frombuffer(memory, dtype=torch.uint8) if len(memory) else torch.empty(0, device="cpu")
+    )
     if device != "cpu" and getattr(torch, device).is_available():
         tensor = tensor.to(device)  # the job's first GPU, whichever one the kernel used
     elif len(memory) < LARGE and not isinstance(memory, memoryview):  # which is of the data file
@@ -104,6 +106,11 @@ def view_on_card(whole: Any, shape: Any, dtype: Any, offset: int, strides: Any) 
 
 def storage_on_card(whole: Any, offset: int, size: int) -> Any:
     return import_module("torch").from_dlpack(whole[offset : offset + size]).untyped_storage()
+
+
+def on_jax_cpu(array: Any, number: int) -> Any:
+    jax = import_module("jax")
+    return jax.device_put(array, jax.devices("cpu")[number])
 
 
 def refuse_gradient(gradient: object) -> None:

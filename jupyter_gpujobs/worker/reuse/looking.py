@@ -13,6 +13,7 @@ from ...shipping.definitions.loading import known_classes, main_namespace
 from ...shipping.modules.owners import is_mutable
 from ...shipping.modules.updates import items_of
 
+_ROW = 8 * 127  # bytes; a prime count of words, so that moving a tensor's rows shows
 Contents = list[tuple[Any, list[Any]]]  # containers, each with its items
 
 
@@ -65,9 +66,10 @@ class Look(Walk):
         return [(obj, items) for obj in objects if (items := items_of(obj)) is not None]
 
 
-def _checksum(tensor: Any) -> tuple[int, list[int]]:
-    """Add up its memory as integers. A sum of floats would round small changes away."""
+def _checksum(tensor: Any) -> tuple[list[int], list[int]]:
+    """Add up its memory as integers, in a few parts. A sum of floats would round small changes away."""
     torch = sys.modules["torch"]
     memory = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-    whole = len(memory) // 8 * 8
-    return memory[:whole].view(torch.int64).sum().item(), memory[whole:].tolist()
+    whole = len(memory) // _ROW * _ROW
+    rows = memory[:whole].view(torch.int64).view(-1, _ROW // 8)
+    return rows.sum(0).tolist(), memory[whole:].tolist()
