@@ -1280,3 +1280,22 @@ def test_a_trials_write_to_a_device_is_undone_though_no_version_shows_it(kernel,
     swept(kernel, workspace, text)
     plan = kernel.value("sweep.source").partition("# Each job first runs")[2].partition("# Cell")[0]
     assert "target = torch.zeros" in plan and "data = torch.zeros" not in plan
+
+
+def test_many_classes_whose_methods_share_a_name_and_call_each_other(shared, shared_workspace):
+    classes = "".join(
+        f"class C{n}:\n    def step(self, by): self.part{n}.step(by)\n" for n in range(40)
+    )
+    text = f"""{classes}class Leaf:
+    total = 0
+    def step(self, by):
+        if by: self.total += by
+chain = [kind() for kind in ({", ".join(f"C{n}" for n in range(40))}, Leaf)]
+for n in range(40): setattr(chain[n], f"part{{n}}", chain[n + 1])
+first, lr = chain[0], 0
+---
+first.step(lr)
+---
+%%gpu_sweep lr=[2]
+chain[-1].total"""
+    assert swept(shared, shared_workspace, text) == [2]

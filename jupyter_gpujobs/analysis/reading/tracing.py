@@ -10,6 +10,7 @@ from .code import Code, of_function
 from .scope import Scope
 from .syntax import Function, is_constructor, root
 
+_MOST_PASSES = 8
 _PASSES_ON = {"zip", "enumerate", "list", "tuple", "iter", "next", "reversed", "getattr", "vars"}
 
 
@@ -23,32 +24,50 @@ class Tracer:
         With `is_deep`, that is also followed into new objects, and past `*` and `**`.
         """
         shared: set[str] = set()
+        known: dict[
+            Function, set[str]
+        ] = {}  # which grows in each pass while functions call in circles
+        begun, ended, circular = set[Function](), set[Function](), set[Function]()
 
-        def within(code: Code, above: tuple[Function, ...]) -> set[str]:
-            found = set(own(code))
-            for call in code.calls if len(above) < 8 else ():
+        def of(function: Function) -> set[str]:
+            if function not in begun:
+                begun.add(function)
+                known[function] = within(of_function(function))
+                ended.add(function)
+            circular.update({function} - ended)
+            return known.get(function, set())
+
+        def within(code: Code) -> set[str]:
+            found, outer = set(own(code)), set[str]()
+            for call in code.calls:
                 callees = self.scope.callees(call) or self._choices(call)
-                for function in (f for f in callees or self._callbacks(call) if f not in above):
+                for function in callees or self._callbacks(call):
                     inner = of_function(function)
                     given = dict(self.scope.bound(call, function)) if callees else {}
-                    for path in within(inner, (*above, function)):
+                    for path in of(function):
                         if is_deep and callees:
-                            for each in self._indirectly(code, call, function, given, path):
-                                found.update(self.sources(code, each))
+                            outer.update(self._indirectly(code, call, function, given, path))
                         if root(path) in given:
-                            outer = syntax.dotted(given[root(path)])
-                            paths = [outer + path[len(root(path)) :]] if outer else []
-                            for each in paths or self.origins(given[root(path)]):
-                                found.update(self.sources(code, each))
+                            start = syntax.dotted(given[root(path)])
+                            # Namesakes that call each other would give a path for each chain.
+                            rest = path[len(root(path)) :] * (function not in circular)
+                            outer.update(
+                                [start + rest] if start else self.origins(given[root(path)])
+                            )
                         elif is_deep and not callees and root(path) in syntax.parameters(function):
                             # A library calls it back with parts of whatever it was given.
-                            for each in self._gone_through(call):
-                                found.update(self.sources(code, each))
+                            outer.update(self._gone_through(call))
                         elif root(path) in inner.binds or self._is_global(inner, root(path)):
                             (found if function in code.functions else shared).add(path)
-            return found
+            return found.union(*(self.sources(code, each) for each in outer))
 
-        return within(self.scope.code, ()) | shared
+        for _ in range(_MOST_PASSES):
+            before, found = {k: len(v) for k, v in known.items()}, within(self.scope.code)
+            if not circular or before == {k: len(v) for k, v in known.items()}:
+                break
+            begun.clear()
+            ended.clear()
+        return found | shared
 
     def origins(self, node: ast.AST) -> list[str]:
         """The paths whose values an expression may be a part of."""
