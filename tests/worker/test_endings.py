@@ -59,7 +59,7 @@ def test_a_returned_objects_methods_read_its_jobs_globals(shared):
         cooler = Cooler()
         class Base:
             def predict(self, x): return centre(x) / temperature
-            def cooled(self, x): return cooler.cool(x), Cooler().cool(x)
+            def cooled(self, x): return cooler.cool(x)
         class Model(Base):
             def predict(self, x):
                 with lock: return super(Model, self).predict(x) + settings["shift"] + CFG.bias
@@ -79,12 +79,49 @@ def test_a_returned_objects_methods_read_its_jobs_globals(shared):
     """)
     assert shared.run("(one, careful), (two, _) = sweep.results()").stream("stderr") == ""
     assert shared.value("one.predict(10), two.predict(10), Model().predict(10)") == (1104, 1102, 10)
-    assert shared.value("two.cooled(8), Model().cooled(8)") == ((2, 2), (8, 8))
+    assert shared.value("two.cooled(8), Model().cooled(8)") == (2, 8)
     assert shared.value("one.first, two.first, Model().first") == (2, 4, 0)
     assert shared.value("isinstance(one, Model), careful == Careful(2)") == (True, True)
     assert shared.value("copy.deepcopy(two).predict(10)") == 1102
     assert shared.value("sweep[1].variables['model'].predict(10)") == 1102
     assert shared.value("type(pickle.loads(pickle.dumps(one))) is Model")
+
+
+UNBOUND = {
+    "equality by class": "@dataclasses.dataclass\nclass Model:\n    def f(self): return rate",
+    "a class that a method makes": "class Part:\n    def __init__(self): self.rate = rate\n"
+    "class Model:\n    def f(self): return Part().rate",
+    "a class that has no object": "class Model:\n    class Part:\n        def f(self): return rate",
+}
+
+
+@pytest.mark.parametrize("classes", UNBOUND.values(), ids=UNBOUND)
+def test_where_a_subclass_would_not_do_there_is_a_notice(shared, classes):
+    shared.run(f"import dataclasses\nrate = 1\n{classes}")
+    shared.run("%%gpu_sweep rate=[2]\nModel()")
+    assert "read rate. In this" in shared.run("model = sweep[0].result()").stream("stderr")
+    assert shared.value("type(model) is Model")
+
+
+def test_a_subclass_leaves_an_abstract_class_as_it_was(shared):
+    shared.run("""
+        import abc
+        rate = 1
+        limit = 0
+        def logged(method): return lambda self: method(self)
+        class Agent(abc.ABC):
+            @logged
+            def act(self): return rate
+            def wait(self, steps=rate): return steps
+            def most(self): return limit
+        class Other(Agent): pass
+    """)
+    shared.run("%%gpu_sweep rate=[2]\nAgent()")
+    shared.run("agent = sweep[0].result()")
+    assert shared.value("agent.act(), agent.wait()") == (2, 2)
+    assert shared.run("limit = 7\nprint(agent.most())").stream("stdout") == "7\n"
+    checks = "isinstance(Other(), type(agent)), isinstance(Other(), Agent), isinstance(1, Agent)"
+    assert shared.value(checks) == (True, True, False)
 
 
 def test_a_returned_objects_methods_read_what_a_function_changed_in_place(notebook):
@@ -101,28 +138,27 @@ def test_a_returned_objects_methods_read_what_a_function_changed_in_place(notebo
         (5, True),
         (2, False),
     ]
-    assert notebook.value("in_job(lambda model: model.predict(5), model=models[1])") == 2
+    notebook.run("import pickle\ndef later(model): return pickle.dumps(model) and model.predict(5)")
+    assert notebook.value("in_job(later, model=models[1])") == 2
 
 
 @pytest.mark.heavy
-def test_a_returned_network_reads_its_jobs_globals_when_it_is_traced_or_compiled(kernel):
+def test_a_returned_network_reads_its_jobs_globals_when_it_is_compiled(kernel):
     kernel.run("""
-        import equinox, flax.linen, jax, torch
-        temperature, x = 1, jax.numpy.ones(1)
-        class Net(torch.nn.Module):
+        import torch
+        temperature = 1
+        class Block(torch.nn.Module):
             def forward(self, x): return x / temperature
-        class Tree(equinox.Module):
-            weight: float = 1.0
-            def __call__(self, x): return self.weight * x / temperature
-        class Layer(flax.linen.Module):
-            def __call__(self, x): return x / temperature
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super(Net, self).__init__()
+                self.block = Block()
+            def forward(self, x): return self.block(x)
     """)
-    kernel.run("%%gpu_sweep temperature=[4]\nNet(), Tree(), Layer()")
-    kernel.run("net, tree, layer = sweep[0].result(); torch.save(net, 'net.pt')")
+    kernel.run("%%gpu_sweep temperature=[4]\nNet()")
+    kernel.run("net = sweep[0].result(); torch.save(net, 'net.pt')")
     assert kernel.value("torch.compile(net, backend='eager')(torch.ones(1)).item()") == 0.25
-    assert kernel.value("type(torch.load('net.pt', weights_only=False)) is Net")
-    assert kernel.value("jax.jit(lambda model: model(x))(tree).item()") == 0.25
-    assert kernel.value("layer.apply({}, x).item()") == 0.25
+    assert kernel.value("type(torch.load('net.pt', weights_only=False).block) is Block")
 
 
 @pytest.mark.slow

@@ -158,11 +158,9 @@ def _make_empty_class(make: Callable[..., type], arguments: Any, done: Collectio
             return make(*arguments)
 
 
-def without_hooks_of(cls: type, meta: Any, bases: tuple[type, ...], body: dict[str, Any]) -> type:
-    """Create a subclass of the same name, which neither a metaclass nor a base hears of."""
+def without_subclass_hooks(cls: type) -> contextlib.AbstractContextManager[None]:
     hooked = [base for base in cls.__mro__ if isinstance(vars(base).get(_HOOK), classmethod)]
-    with _without([(base, _HOOK) for base in hooked]):
-        return type.__new__(meta, cls.__name__, bases, body)  # type: ignore[no-any-return]
+    return _without([(base, _HOOK) for base in hooked])
 
 
 @contextlib.contextmanager

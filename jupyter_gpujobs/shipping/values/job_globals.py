@@ -22,10 +22,10 @@ def note_changed(paths: Iterable[str]) -> None:
     _digests.update({path.partition(".")[0]: None for path in paths})
 
 
-def _watched() -> set[str]:
+def _watched(with_constructors: bool = True) -> set[str]:
     """The notebook's classes, and what their methods read."""
     main, classes = loading.main_namespace(), list(loading.notebook_classes)
-    read = {name for cls in classes for name in globals_read(vars(cls), main)}
+    read = {name for cls in classes for name in globals_read(vars(cls), main, with_constructors)}
     return read | (main.keys() & {cls.__qualname__ for cls in classes})
 
 
@@ -43,7 +43,7 @@ def _has_changed(name: str) -> bool:
 def _reads_a_change(cls: type) -> bool:
     main = loading.main_namespace()
     return any(
-        _has_changed(name) for each in cls.__mro__ for name in globals_read(vars(each), main)
+        _has_changed(name) for each in cls.__mro__ for name in globals_read(vars(each), main, False)
     )
 
 
@@ -55,6 +55,8 @@ def stays(name: str, pickled: Callable[[object], bytes]) -> bool:
         return False
     is_of_a_class = type(value) in loading.notebook_classes and name in _digests
     if not (_has_changed(name) or (is_of_a_class and _reads_a_change(type(value)))):
+        return True
+    if name not in _watched(with_constructors=False):
         return True
     # One that cannot travel, or that holds a secret, must not cost the job its result.
     digest = _digests.pop(name)  # since its own methods may name it
