@@ -132,6 +132,7 @@ def arguments(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(each.value for each in call.keywords)]
 
 
+@functools.lru_cache(maxsize=8192)
 def parameters(function: Function) -> list[str]:
     return [each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)]
 

@@ -16,7 +16,7 @@ _PASSES_ON = {"zip", "enumerate", "list", "tuple", "iter", "next", "reversed", "
 
 class Tracer:
     def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+        self.scope, self._assigned = scope, dict[Code, dict[str, list[str]]]()
 
     def through(self, own: Callable[[Code], Iterable[str]], is_deep: bool = False) -> set[str]:
         """What `own` finds in the statement and the functions it calls, as the notebook names it.
@@ -41,7 +41,7 @@ class Tracer:
             found, outer = set(own(code)), set[str]()
             for call in code.calls:
                 callees = self.scope.callees(call) or self._choices(call)
-                for function in callees or self._callbacks(call):
+                for function in filter(of, callees or self._callbacks(call)):
                     inner = of_function(function)
                     given = dict(self.scope.bound(call, function)) if callees else {}
                     for path in of(function):
@@ -88,18 +88,25 @@ class Tracer:
     def sources(self, code: Code, path: str) -> Iterator[str]:
         """The path, and those that its first name was taken from within the code."""
         yield path
-        pending = [root(path)]
+        if code not in self._assigned:
+            self._assigned[code] = self._assignments(code)
+        pending, seen = [root(path)], {root(path)}
         for name in pending:
-            for node in ast.walk(code.node):
-                value = getattr(node, "iter", None) or getattr(node, "value", None)
-                targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
-                names = (n for each in targets for n, _ in syntax.unpacked(each, None))
-                if value and not isinstance(node, ast.AugAssign) and name in names:
-                    is_loop = hasattr(node, "iter")
-                    yield from (
-                        origins := self._gone_through(value) if is_loop else self.origins(value)
-                    )
-                    pending += [root(each) for each in origins if root(each) not in pending]
+            yield from (origins := self._assigned[code].get(name, ()))
+            pending += (new := [each for each in map(root, origins) if each not in seen])
+            seen.update(new)
+
+    def _assignments(self, code: Code) -> dict[str, list[str]]:
+        """For each name that the code assigns, the paths that its values may be parts of."""
+        found: dict[str, list[str]] = {}
+        for node in ast.walk(code.node):
+            value = getattr(node, "iter", None) or getattr(node, "value", None)
+            targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
+            names = {n for each in targets for n, _ in syntax.unpacked(each, None)}
+            for name in names if value and not isinstance(node, ast.AugAssign) else ():
+                find = self._gone_through if hasattr(node, "iter") else self.origins
+                found.setdefault(name, []).extend(find(value))  # type: ignore[arg-type]
+        return found
 
     def _gone_through(self, node: ast.AST) -> list[str]:
         """The paths whose parts a loop over an expression may meet: all that it names, in any way."""
