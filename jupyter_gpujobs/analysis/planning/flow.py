@@ -7,13 +7,13 @@ from ..observing.record import OUTPUTS, Record
 from ..observing.statements import Statement
 from ..observing.ties import Ties
 from ..observing.timeline import State, Timeline, are_alike
-from ..reading import local_functions, syntax
+from ..reading import syntax
 from ..reading.code import of_function
 from ..reading.effects import ENVIRONMENT, Effects, is_hash_seed
 from ..reading.scope import Binding, Scope
 from ..reading.syntax import Function, overlap, root
 from ..snapshots import DEFINITION, MODULE, is_package, name_of
-from . import caches, literals, packages, unseen
+from . import caches, literals, packages, suspects, unseen
 from .environment import Environment
 from .saved import Saved
 from .steps import Level, Step
@@ -242,7 +242,12 @@ class Flow:
                 name, Write(step, paths, level, True), after.get(name, seen), self._held(visit)
             )
             visit.outputs.add(name)
-        could = self._could_change(step, visit, bool(changed))
+        could = set[str]()
+        if visit.level is Level.DIFFERS or self._is_survey or step in self._again:
+            seen_so_far = self.names, self._record, self._timeline
+            could = suspects.of(
+                step, visit, *seen_so_far, has_changed=bool(changed), is_survey=self._is_survey
+            )
         level = visit.level if visit.level is Level.DIFFERS else Level(min(1, step in self._again))
         differing = {n for n in visit.outputs if visit.level is Level.DIFFERS}
         tied = {n for name in could | differing for n in self.ties[root(name)]}
@@ -266,45 +271,6 @@ class Flow:
 
     def _is_apart(self, name: str) -> bool:
         return name in self.names and self.names[name].value.level is Level.DIFFERS
-
-    def _could_change(self, step: Step, visit: Visit, has_changed: bool) -> set[str]:
-        """What a step might change in a job, though it did not when it ran."""
-        assert step.statement
-        if not (visit.level is Level.DIFFERS or self._is_survey or step in self._again):
-            return set()
-        effects, code = visit.effects, step.code
-        if step.statement.run.is_sweep and not step.statement.can_run:
-            return set()
-        statement, names, said, found = step.statement, self.names, set[str](), set[str]()
-        if not effects.only_computes:
-            said = effects.changes(by_libraries=not has_changed or code.has_branch)
-            given = effects.given_to_modules()
-            # Its name says nothing of a module's function: `log_transform` is no logger.
-            given.update(
-                local_functions.given(
-                    effects, self._record.known.namespace, lambda e: e.plain_changes
-                )
-            )
-            found = said | {p for p in given if effects.scope.snapshot(root(p)).identity}
-        suspected = effects.learners_in_branches()
-        # Not in a survey, since a mere suspicion should not decide where an axis lands.
-        if visit.level is Level.DIFFERS and not self._is_survey:
-            had_no_items = statement.had_no_items and not has_changed
-            suspected |= unseen.within_reach(effects, visit.differs, had_no_items, statement.made)
-        is_a_save = suspected and statement.is_a_save(effects)
-        found |= unseen.generators_among(effects.scope, suspected) if is_a_save else suspected
-        if visit.level is Level.DIFFERS:  # a module may compute with another's settings on import
-            found |= packages.loaded_by(self._record, code)
-        found |= set(map(name_of, statement.actor.sets if statement.actor else ()))
-        # A call that gives back what it was given, as `net.to(dtype)` does, works in place.
-        made = {each.identity for each in statement.made.values() if each and code.calls} - {0}
-        read = effects.scope.bindings.keys() & names.keys()
-        found |= {name for name in read if names[name].snapshot.identity in made}
-        if visit.level is Level.DIFFERS:  # an earlier run of the line may have done its work
-            found |= self._timeline.changed_by(code.node, read)
-        if found and not code.has_branch and statement.is_a_save(effects):
-            return {*code.stores, *code.edits, *(said & {ENVIRONMENT})}
-        return found
 
     def _note_divergence(self, step: Step, name: str, seen: State | None) -> None:
         """Note that a step changed a value that was not as Run All would have had it."""
