@@ -1299,3 +1299,16 @@ first.step(lr)
 %%gpu_sweep lr=[2]
 chain[-1].total"""
     assert swept(shared, shared_workspace, text) == [2]
+
+
+@pytest.mark.heavy
+def test_exporting_a_network_to_a_program_is_no_save(kernel, workspace):
+    text = """
+        import torch
+        width = 2
+        program = torch.export.export(torch.nn.Linear(1, width), (torch.ones(1),))
+        ---
+        %%gpu_sweep width=[3]
+        len(program.module()(torch.ones(1)))
+    """
+    assert swept(kernel, workspace, text) == [3]

@@ -72,7 +72,13 @@ class Effects:
             return False
         is_plot = root(self.scope.module_of(call)) in _PLOTTERS
         is_named = is_discarded and _SHOWS.fullmatch(syntax.callee(call))
-        return bool(is_plot or is_named or _SAVES.fullmatch(syntax.callee(call)))
+        return bool(is_plot or is_named or self._is_named_like_a_save(call))
+
+    def _is_named_like_a_save(self, call: ast.Call) -> bool:
+        if not _SAVES.fullmatch(name := syntax.callee(call)):
+            return False
+        # That one gives a program, and writes nothing.
+        return not (name == "export" and self.scope.module_of(call).startswith("torch.export"))
 
     def _in_memory(self, call: ast.Call) -> list[str]:
         """The files and databases in memory that a call may write to."""
@@ -190,7 +196,7 @@ class Effects:
             return any(
                 isinstance(m, str) and re.fullmatch(r"[wax][bt+-]*|r[bt]?\+b?", m) for m in modes
             )
-        is_named = _SAVES.fullmatch(name) and syntax.arguments(call)
+        is_named = self._is_named_like_a_save(call) and syntax.arguments(call)
         return bool(is_named and not (self.scope.callees(call) or self._in_memory(call)))
 
     def seeded_by(self, call: ast.Call) -> set[str]:
