@@ -1282,6 +1282,26 @@ def test_a_trials_write_to_a_device_is_undone_though_no_version_shows_it(kernel,
     assert "target = torch.zeros" in plan and "data = torch.zeros" not in plan
 
 
+def test_a_change_by_a_method_that_calls_its_namesake(shared, shared_workspace):
+    text = """
+        class Agent:
+            def __init__(self, table): self.table, self.log = table, {}
+            def update(self):
+                self.table[0] += 1
+                self.log.update(done=True)
+            def learn(self, n):
+                for _ in range(n): self.update()
+        table = [0]
+        warm = 0
+        ---
+        Agent(table).learn(warm)
+        ---
+        %%gpu_sweep warm=[2]
+        table[0]
+    """
+    assert swept(shared, shared_workspace, text) == [2]
+
+
 def test_many_classes_whose_methods_share_a_name_and_call_each_other(shared, shared_workspace):
     classes = "".join(
         f"class C{n}:\n    def step(self, by): self.part{n}.step(by)\n" for n in range(40)

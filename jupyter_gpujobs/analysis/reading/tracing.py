@@ -10,8 +10,14 @@ from .code import Code, of_function
 from .scope import Scope
 from .syntax import Function, is_constructor, root
 
-_MOST_PASSES = 8
+_MOST_PASSES, _MOST_PATHS = 8, 32
 _PASSES_ON = {"zip", "enumerate", "list", "tuple", "iter", "next", "reversed", "getattr", "vars"}
+
+
+def _shortened(paths: set[str]) -> set[str]:
+    """Methods of one name that call each other would give a path for each chain of calls."""
+    length = 4 if len(paths) <= _MOST_PATHS else 2
+    return {".".join(path.split(".")[:length]) for path in paths}
 
 
 class Tracer:
@@ -44,13 +50,12 @@ class Tracer:
                 for function in filter(of, callees or self._callbacks(call)):
                     inner = of_function(function)
                     given = dict(self.scope.bound(call, function)) if callees else {}
-                    for path in of(function):
+                    for path in _shortened(of(function)) if function in circular else of(function):
                         if is_deep and callees:
                             outer.update(self._indirectly(code, call, function, given, path))
                         if root(path) in given:
                             start = syntax.dotted(given[root(path)])
-                            # Namesakes that call each other would give a path for each chain.
-                            rest = path[len(root(path)) :] * (function not in circular)
+                            rest = path[len(root(path)) :]
                             outer.update(
                                 [start + rest] if start else self.origins(given[root(path)])
                             )
