@@ -13,6 +13,7 @@ from ..analysis.instructions import AS_DATA, BORROWS, MAKES_DATA, MIX, SEED, SEE
 from ..analysis.observing.imports import when_imported
 from ..analysis.observing.passes import Known
 from ..analysis.observing.walking import Walk
+from ..analysis.snapshots import variables
 from ..shipping.definitions.loading import main_namespace
 from . import module_code, seeding
 
@@ -84,7 +85,8 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
             generators.set_state(name, job.plain[name])
         job.current = draws._replace(role=MAKES_DATA)
         try:
-            near = getattr(function, "__self__", None), *arguments, *options.values()
+            owner = getattr(function, "__self__", None)
+            near = owner, *variables(owner).values(), *arguments, *options.values()
             given = (each for each in near if type(each).__name__ in _GENERATORS)
             with contextlib.ExitStack() as stack:
                 for each in {id(g): g for g in (*given, *job.own_plain)}.values():

@@ -303,6 +303,31 @@ REPLICATES = {
         "    w = rng.random(2)\n    for _ in range(2): w *= 2\n    return X, np.arange(9), w",
         "x, rows, w = main()",
     ),
+    "an optimiser whose step calls another object's": (
+        f"np.random.seed(0)\n{GLOBAL}\nv = np.random.rand(2)\nclass Clock:\n    def step(self): pass\n"
+        "class SGD:\n    def __init__(self, ws): self.ws, self.clock = ws, Clock()\n"
+        "    def step(self):\n        for each in self.ws: each *= 2\n        self.clock.step()\n"
+        "sgd = SGD([v])",
+        "for _ in range(2): sgd.step()\nw = v + 0",
+    ),
+    "tasks that a loop draws by way of another function": (
+        f"{GLOBAL}\nrng = np.random.default_rng(0)\ndef task(): return rng.random(2), 1\n"
+        "def inner():\n    X, y = task()\n    return X\ndef outer(): return inner()",
+        "w = np.zeros(2)\nfor _ in range(2): w = w + outer()",
+    ),
+    "an object's generator, for data and weights": (
+        "class Run:\n    def __init__(self): self.rng = np.random.default_rng(0)\n"
+        "    def blobs(self): return self.rng.random(50), 1\n"
+        "    def run(self):\n        X, y = self.blobs()\n        w = self.rng.random(2)\n"
+        "        for _ in range(2): w *= 2\n        return X, np.arange(9), w",
+        "x, rows, w = Run().run()",
+    ),
+    "a function that gives both the data and the weights": (
+        "def begin():\n    rng = np.random.default_rng(0)\n    X = rng.random(50); y = X + 1\n"
+        "    return X, y, rng.random(2)\n"
+        "def main():\n    X, y, w = begin()\n    for _ in range(2): w *= 2\n    return X, np.arange(9), w",
+        "x, rows, w = main()",
+    ),
     "a module that seeds itself": (
         "# seeds_kit.py\nimport numpy\ndef start():\n    numpy.random.seed(42)\n"
         f"    return numpy.random.rand(2)\n---\nimport seeds_kit\n{GLOBAL}",
@@ -454,25 +479,3 @@ def test_a_seed_that_waits_for_cuda_to_start_reaches_the_job(kernel, workspace, 
     text = f"""import torch\n{host}torch.cuda.manual_seed(2)\nn = 1\n---\n%%gpu_sweep n=[1, 2]
 n, torch.cuda._lazy_seed_tracker.get_calls()[-1][0].__closure__[0].cell_contents"""
     assert swept(kernel, workspace, text) == [(1, 2), (2, 2)]
-
-
-@pytest.mark.heavy
-def test_replicates_share_inputs_that_take_a_gradient(shared, shared_workspace):
-    text = """
-        import torch
-        torch.manual_seed(0)
-        X = torch.rand(8, 2)
-        X.requires_grad_()
-        net = torch.nn.Linear(2, 1)
-        optimiser = torch.optim.SGD(net.parameters(), 0.1)
-        ---
-        %%gpu_sweep seed=range(3)
-        for _ in range(2):
-            optimiser.zero_grad()
-            (slope,) = torch.autograd.grad(net(X).sum(), X, create_graph=True)
-            slope.square().sum().backward()
-            optimiser.step()
-        net.weight.sum().item(), X.sum().item()
-    """
-    found = zip(*swept(shared, shared_workspace, text), strict=True)
-    assert [len(set(each)) for each in found] == [3, 1]

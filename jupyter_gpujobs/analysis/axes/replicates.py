@@ -32,7 +32,7 @@ _MAKES_DATA = re.compile(
     r"|^make_(classif|regress|moons|blobs|circles|swiss|friedman|gaussian|multilabel)"
 )
 _LEARNS = re.compile(r"fit|train|learn|init|main|run|^[A-Z]")
-_ONLY_SEEDS = re.compile(r"seed|determin|^(is_available|print|str|int)$")
+_ONLY_SEEDS = re.compile(r"seed|determin|^(is_available|print|info|str|int|setdefault)$")
 _ONLY_HOLD = {"dict", "Namespace", "SimpleNamespace", "update"}
 
 

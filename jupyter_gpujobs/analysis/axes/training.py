@@ -49,8 +49,7 @@ def trained(survey: Survey) -> set[str]:
     # A network that is only called, as a teacher is, stays as it is.
     codes = [c for each in body for c in (each.scope.code, *map(of_function, each.scope.functions))]
     learners = (name for name in needs if values[name].has & Has.LEARNER)
-    used = {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
-    found |= used - _inputs_with_gradients(survey, codes)
+    found |= {name for name in learners if any(_is_more_than_called(code, name) for code in codes)}
     paths = {path for each in body for path in updates(each)}
     paths.update(*(local_functions.given(e, survey.namespace, updates) for e in body))
     # An optimiser's list holds the very weights that have variables of their own.
@@ -67,18 +66,6 @@ def trained(survey: Survey) -> set[str]:
     binders = {name: names[name].value.binder for name in updated & needs}
     found |= {name for name, step in binders.items() if not (step in data_makers or _loads(step))}
     return found | (updated - survey.body.needs)
-
-
-def _inputs_with_gradients(survey: Survey, codes: list[Code]) -> set[str]:
-    """In code that calls `grad`, the lone tensors that no list can take to an optimiser."""
-    has_grad = any(syntax.callee(call) == "grad" for code in codes for call in code.calls)
-    if not has_grad or any(
-        any(map(e.is_of_modules, e.calls)) for e in survey.body.effects.values()
-    ):
-        return set()
-    nodes = (node for code in codes for node in ast.walk(code.node) if type(node) is ast.List)
-    needs = survey.body.needs - {name for node in nodes for name in _parts(node)}
-    return {name for name in needs if type(survey.namespace.get(name)).__name__ == "Tensor"}
 
 
 def _loads(step: Step | None) -> bool:
