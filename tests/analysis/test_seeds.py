@@ -323,9 +323,10 @@ REPLICATES = {
         "x, rows, w = Run().run()",
     ),
     "a function that gives both the data and the weights": (
-        "def begin():\n    rng = np.random.default_rng(0)\n    X = rng.random(50); y = X + 1\n"
-        "    return X, y, rng.random(2)\n"
-        "def main():\n    X, y, w = begin()\n    for _ in range(2): w *= 2\n    return X, np.arange(9), w",
+        "def begin():\n    rng = np.random.default_rng(0)\n    X = rng.random(50)\n"
+        "    return X, X + 1, rng.random(2)\n"
+        "def main():\n    X, y, w = begin()\n"
+        "    for _ in range(2): w *= 2\n    return X, np.arange(9), w",
         "x, rows, w = main()",
     ),
     "a module that seeds itself": (

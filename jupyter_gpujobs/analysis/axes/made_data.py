@@ -40,7 +40,7 @@ def calls(trees: list[ast.AST], classes: Collection[ast.ClassDef]) -> Iterator[a
         if isinstance(line, ast.Assign) and type(call := line.value) is ast.Call:
             maker, bound = makers.get(syntax.callee(call)), Code(line).binds
             if maker and _has_both(bound):  # one that also gives the model is taken apart
-                yield from _drawn_in(maker) if bound & trained else [call]
+                yield from _drawn_in(maker, gives_both=True) if bound & trained else [call]
     for trainer in trainers:
         yield from _drawn_in(trainer)
 
@@ -78,13 +78,13 @@ def _has_both(names: Collection[str]) -> bool:
     return any(map(_INPUTS.fullmatch, names)) and any(map(_LABELS.fullmatch, names))
 
 
-def _drawn_in(function: ast.FunctionDef) -> Iterator[ast.Call]:
+def _drawn_in(function: ast.FunctionDef, gives_both: bool = False) -> Iterator[ast.Call]:
     """The draws for a function's inputs and labels, and for what the labels are worked out from."""
     trained = _trained(function)
     lines = [Code(line) for line in function.body if isinstance(line, ast.Assign)]
     names = {name for line in lines for name in line.binds} - trained
     wanted = set(filter(_LABELS.fullmatch, names))
-    for line in reversed(lines) if _has_both(names) else ():
+    for line in reversed(lines) if gives_both or _has_both(names) else ():
         has_weights = any(k.arg == "requires_grad" for call in line.calls for k in call.keywords)
         is_input = any(map(_INPUTS.fullmatch, line.binds))
         if (line.binds & wanted or is_input) and not (line.binds & trained or has_weights):
