@@ -61,7 +61,8 @@ def _torchs(torch: Any) -> tuple[bytes, tuple[int, ...]]:
     """
     host = torch.default_generator
     # These exist only once CUDA has started, and keep their states on the host.
-    cards = [(each.initial_seed(), each.get_offset()) for each in torch.cuda.default_generators]
+    started = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
+    cards = [(each.initial_seed(), each.get_offset()) for each in started]
     cards = cards or [(seed, 0) for seed in _queued_seeds(torch)[-1:]]
     others = [each for each in cards if each[1]] + [c for c in cards if c[0] != host.initial_seed()]
     return _as_bytes(host.get_state()), others[0] if others else ()
@@ -92,10 +93,12 @@ def set_state(name: str, saved: bytes, goes_on: bool = False) -> None:
         if on_card:
             module.cuda.random.manual_seed_all(on_card[0])
     module.set_rng_state(module.frombuffer(bytearray(on_host), dtype=module.uint8))
-    if on_card and (module.cuda.is_initialized() or (on_card[1] and module.cuda.is_available())):
+    # A fork of a process that has started CUDA has its generators, and cannot start it again.
+    if on_card and on_card[1] and not module.cuda.default_generators and module.cuda.is_available():
         module.cuda.init()  # which applies the queued seeds last, over any queued state
+    if on_card and module.cuda.is_initialized():
         card = module.cuda.default_generators[0]
-        # So would setting the offset, unless that is done through an alias, as PyTorch 2.4 has.
+        # Setting the offset restarts that dropout too, except by the alias that PyTorch 2.4 added.
         getattr(card, "graphsafe_get_state", lambda: card)().set_offset(on_card[1])
 
 

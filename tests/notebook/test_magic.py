@@ -248,3 +248,13 @@ def test_a_semicolon_drops_the_result_unless_it_is_in_a_comment(shared, line, re
 )
 def test_slips_on_the_magics_line_get_the_right_advice(shared, line, advice):
     assert advice in shared.fails(f"%%gpu_sweep {line}\nx")
+
+
+@pytest.mark.parametrize(
+    "comment, title", [("", "train over lr"), ("# Warm-up\n", "Warm-up over lr")]
+)
+def test_a_sweep_is_called_after_its_comment_or_what_it_trains(shared, comment, title):
+    shared.run("def train(x): return x\ndef score(x): return x")
+    shared.run(f"%%gpu_sweep lr=[1] --wait\n{comment}score(train(lr))")
+    shared.run("sweep.to_html('page.html')")
+    assert shared.value(f"'<title>{title}' in open('page.html', encoding='utf-8').read()")

@@ -18,9 +18,9 @@ _DRAWS = re.compile(r"rand\w*|(\w+_)?normal|uniform|integers|choice|binomial|poi
 def calls(trees: list[ast.AST], classes: Collection[ast.ClassDef]) -> Iterator[ast.Call]:
     """Those in a statement, which is the first tree, and in the functions that it reaches."""
     nodes = [node for tree in trees for node in ast.walk(tree)]
-    loops = (
-        node for node in nodes if isinstance(node, syntax.LOOPS) or hasattr(node, "generators")
-    )
+    loops = [
+        each for each in nodes if isinstance(each, syntax.LOOPS) or hasattr(each, "generators")
+    ]
     every = [node for node in nodes if isinstance(node, ast.Call)]
     sets = {each.name for each in classes if _is_a_data_set(each)}
     yield from (call for call in every if syntax.callee(call) in sets)
@@ -30,7 +30,7 @@ def calls(trees: list[ast.AST], classes: Collection[ast.ClassDef]) -> Iterator[a
         *(each for each in nodes if _IMPLICIT.fullmatch(getattr(each, "name", None) or "")),
     ]
     # What a loop calls draws a batch, and not the data set.
-    once = _called(starts, nodes) - _called(list(loops), nodes)
+    once = _called(starts, nodes) - _called(loops, nodes)
     functions = [tree for tree in trees if isinstance(tree, ast.FunctionDef) and tree.name in once]
     trainers = list(filter(_trains, functions))
     makers = {each.name: each for each in functions if each not in trainers}

@@ -30,9 +30,8 @@ class Tracer:
         With `is_deep`, that is also followed into new objects, and past `*` and `**`.
         """
         shared: set[str] = set()
-        known: dict[
-            Function, set[str]
-        ] = {}  # which grows in each pass while functions call in circles
+        # Where functions call in circles, each pass adds to this until one finds nothing new.
+        known: dict[Function, set[str]] = {}
         begun, ended, circular = set[Function](), set[Function](), set[Function]()
 
         def of(function: Function) -> set[str]:
