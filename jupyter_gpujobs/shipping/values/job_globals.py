@@ -5,8 +5,9 @@ from types import FunctionType, ModuleType
 
 from ... import secrets
 from ...analysis.observing.walking import quick_digest
+from ...analysis.reading.bytecode import code_info, global_names
 from ..definitions import loading
-from .rebinding import globals_read
+from .rebinding import globals_read, reached
 
 arrived: dict[str, object] = {}  # from the notebook
 _digests: dict[str, int | None] = {}  # on arrival; None for one that is sure to differ
@@ -23,10 +24,16 @@ def note_changed(paths: Iterable[str]) -> None:
 
 
 def _watched(with_constructors: bool = True) -> set[str]:
-    """The notebook's classes, and what their methods read."""
+    """The notebook's classes, and what their methods may read."""
     main, classes = loading.main_namespace(), list(loading.notebook_classes)
-    read = {name for cls in classes for name in globals_read(vars(cls), main, with_constructors)}
-    return read | (main.keys() & {cls.__qualname__ for cls in classes})
+    methods = (f for cls in classes for f in reached(vars(cls), main, with_constructors, _named))
+    return main.keys() & {cls.__qualname__ for cls in classes}.union(*map(_named, methods))
+
+
+def _named(function: FunctionType) -> Iterable[str]:
+    """Its globals and its attributes, since telling those apart would cost each job milliseconds."""
+    names = code_info(function.__code__).names
+    return global_names(function) if names & {"globals", "eval", "exec", "query"} else names
 
 
 def changed() -> list[str]:

@@ -11,7 +11,7 @@ import functools
 import inspect
 import operator
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -177,7 +177,10 @@ def globals_read(attributes: Mapping[str, Any], scope: Attributes, is_made: bool
 
 
 def reached(
-    attributes: Mapping[str, Any], scope: Attributes, is_made: bool = False
+    attributes: Mapping[str, Any],
+    scope: Attributes,
+    is_made: bool = False,
+    names: Callable[[FunctionType], Iterable[str]] = global_names,
 ) -> set[FunctionType]:
     """A class's methods, and the other functions of the notebook that they may call."""
     pending = [value for name, value in attributes.items() if is_made or name not in _CONSTRUCTORS]
@@ -187,7 +190,7 @@ def reached(
         is_own = type(function) is FunctionType and function.__globals__ is scope
         if is_own and function not in found:
             found.add(function)
-            pending += [scope[name] for name in global_names(function) if name in scope]
+            pending += [scope[name] for name in names(function) if name in scope]
             pending += _enclosed(function)
     return found
 
