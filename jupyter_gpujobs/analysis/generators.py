@@ -79,16 +79,20 @@ def _as_bytes(tensor: Any) -> bytes:
 
 
 def set_state(name: str, saved: bytes, goes_on: bool = False) -> None:
-    """`goes_on` says that no seeding lies between the generator's present state and that one."""
+    """Put a global generator in that state. `goes_on` says that it has not been seeded on the way."""
     module, value = sys.modules[name], pickle.loads(saved)
     if name == "numpy.random":
         set_numpys_kind(value["bit_generator"])
-    if name != "torch":
+    if name == "torch":
+        _set_torchs(module, value, goes_on)
+    else:
         (module.setstate if name == "random" else module.set_state)(value)
-        return
+
+
+def _set_torchs(module: Any, value: tuple[int, bytes, tuple[int, ...]], goes_on: bool) -> None:
     seed, on_host, on_card = value
     # Seeding a card would also restart the dropout of cuDNN's recurrent layers.
-    if not (goes_on and on_card and on_card[0] == (*_torchs(module)[1], None)[0]):
+    if not (goes_on and on_card and on_card[:1] == _torchs(module)[1][:1]):
         module.random.manual_seed(seed)  # which seeds the GPUs' generators too
         if on_card:
             module.cuda.random.manual_seed_all(on_card[0])

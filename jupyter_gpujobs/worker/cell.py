@@ -8,7 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..analysis.instructions import Outline
-from ..analysis.observing.walking import quick_digest
+from ..analysis.observing.digests import quick_digest
 from ..shipping.steps import START, Start
 from ..shipping.values import job_globals
 from . import axes, draws, guarding, reporting, restoring, variables

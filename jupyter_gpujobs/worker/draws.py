@@ -12,13 +12,12 @@ from ..analysis import generators
 from ..analysis.instructions import AS_DATA, BORROWS, MAKES_DATA, MIX, SEED, SEEDS, TRAINS, Draws
 from ..analysis.observing.imports import when_imported
 from ..analysis.observing.passes import Known
-from ..analysis.observing.walking import Walk
+from ..analysis.observing.walking import Walk, is_generator
 from ..analysis.snapshots import variables
 from ..shipping.definitions.loading import main_namespace
 from . import module_code, seeding
 
 REPLICATE = "GPUJOBS_REPLICATE"  # a variable, so that the job's spawned children know too
-_GENERATORS = ("Generator", "RandomState", "Random")
 
 
 class _DrawState:
@@ -87,7 +86,7 @@ def as_data(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             owner = getattr(function, "__self__", None)
             near = owner, *variables(owner).values(), *arguments, *options.values()
-            given = (each for each in near if type(each).__name__ in _GENERATORS)
+            given = (each for each in near if is_generator(type(each)))
             with contextlib.ExitStack() as stack:
                 for each in {id(g): g for g in (*given, *job.own_plain)}.values():
                     stack.enter_context(_as_plain(each))

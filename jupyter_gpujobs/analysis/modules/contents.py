@@ -18,7 +18,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..observing import walking
+from ..observing import digests, walking
 from ..snapshots import IMMUTABLE_TYPE, variables
 from . import holders
 from .holders import (
@@ -211,7 +211,7 @@ class ModuleContents:
             except Exception:  # an object that does not let us is not watched
                 continue
             if chosen[0] == OPAQUE:
-                new[0].digest = walking.digest(obj)
+                new[0].digest = digests.digest(obj)
             known[id(obj)] = new
             found += new
         return found
@@ -220,7 +220,7 @@ class ModuleContents:
         """Stop looking into a container that has grown long. Returns the holders that this drops."""
         gone = self.forget(holder.obj, holder.parent)
         whole = Holder(holder.obj, OPAQUE, holder.module, holder.parent, {}, holder.origin)
-        whole.digest, self.holders[id(holder.obj)] = walking.digest(holder.obj), [whole]
+        whole.digest, self.holders[id(holder.obj)] = digests.digest(holder.obj), [whole]
         self._add([whole])
         return gone
 

@@ -20,7 +20,7 @@ from dataclasses import replace
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..observing import environment, walking
+from ..observing import digests, environment
 from ..snapshots import MISSING, variables, without_collecting
 from . import holders
 from .contents import CACHE, LONG, Holder, ModuleContents
@@ -150,7 +150,7 @@ class ModuleWatch:
             self.look(self.contents.packages)
             for package in self.contents.packages.values():
                 for holder in list(package.opaque.values()):
-                    if (digest := walking.digest(holder.obj)) != holder.digest:
+                    if (digest := digests.digest(holder.obj)) != holder.digest:
                         holder.digest = digest
                         self._note(holder, self._reaching(holder), REWRITE, holder.obj)
 

@@ -21,7 +21,7 @@ from xxhash import xxh3_64_intdigest
 from .. import generators
 from ..snapshots import ATOMS, Has, Package, variables
 from . import attributes, memory, serials
-from .passes import LARGE, WORTH, Known, Pass
+from .passes import LARGE, WORTH, Pass
 
 # Their objects serve the kernel, or cannot change.
 _LEFT_ALONE = {
@@ -381,6 +381,11 @@ def is_array(cls: type) -> bool:
     return _way_into(cls) in (Walk.array, Walk.tensor, Walk.byte_array, Walk.generator)
 
 
+def is_generator(cls: type) -> bool:
+    """Whether its objects are random generators whose state can be read and set."""
+    return _way_into(cls) is Walk.generator
+
+
 def is_opaque(cls: type) -> bool:
     """Whether its objects have state that is no attribute or item, and that a walk can read."""
     return is_array(cls) or _way_into(cls) in (Walk.reduced, Walk.table)
@@ -394,21 +399,5 @@ def is_left_alone(cls: type) -> bool:
 def is_resource(cls: type) -> bool:
     """Whether its objects may stand for something of this process's, as a file or a lock does."""
     natives = Walk.reduced, Walk.hidden, Walk.per_thread, Walk.threaded, Walk.on_device
-    is_native = _way_into(cls) in natives
+    is_native = _way_into(cls) in (*natives, Walk.cuda_graph)
     return is_native or is_left_alone(cls) or issubclass(cls, (weakref.ref, *weakref.ProxyTypes))
-
-
-def digest(value: object) -> int:
-    """A hash of all that a value holds, in this process. It is 0 for one that does not let us look."""
-    try:
-        return Walk(Known({}, lambda package: False)).contents(value)
-    except Exception:
-        return 0
-
-
-def quick_digest(value: object, namespace: dict[str, Any]) -> tuple[int, bool]:
-    """A hash that changes as the value does, and whether it left out a part as too large."""
-    with contextlib.suppress(Exception):
-        found = Walk(Known(namespace, lambda package: False, hashes_bulks=False)).run(value)
-        return found.digest, bool(found.bulks)
-    return 0, True

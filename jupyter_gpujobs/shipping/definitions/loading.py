@@ -4,7 +4,7 @@ import contextlib
 import sys
 import types
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -141,7 +141,7 @@ def _make_empty_class(make: Callable[..., type], arguments: Any, done: Collectio
     ]
     ancestors = {cls for base in bases for cls in getattr(base, "__mro__", ())}
     metas = {*map(type, ancestors), *(each for each in arguments if isinstance(each, type))}
-    on_bases = [(cls, _HOOK) for cls in ancestors if isinstance(vars(cls).get(_HOOK), classmethod)]
+    on_bases = _subclass_hooks(ancestors)
     on_metas = [
         (cls, name)
         for cls in {cls for meta in metas if issubclass(meta, type) for cls in meta.__mro__}
@@ -158,9 +158,13 @@ def _make_empty_class(make: Callable[..., type], arguments: Any, done: Collectio
             return make(*arguments)
 
 
+def _subclass_hooks(classes: Iterable[type]) -> list[tuple[type, str]]:
+    return [(cls, _HOOK) for cls in classes if isinstance(vars(cls).get(_HOOK), classmethod)]
+
+
 def without_subclass_hooks(cls: type) -> contextlib.AbstractContextManager[None]:
-    hooked = [base for base in cls.__mro__ if isinstance(vars(base).get(_HOOK), classmethod)]
-    return _without([(base, _HOOK) for base in hooked])
+    """Meanwhile, neither the class nor its bases hear of a new subclass."""
+    return _without(_subclass_hooks(cls.__mro__))
 
 
 @contextlib.contextmanager

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 
 from ... import secrets
-from ...analysis.observing.walking import quick_digest
+from ...analysis.observing.digests import quick_digest
 from ...analysis.reading.bytecode import code_info, global_names
+from ...analysis.reading.syntax import root
 from ..definitions import loading
 from .rebinding import globals_read, reached
 
@@ -20,7 +21,7 @@ def note_arrival() -> None:
 
 
 def note_changed(paths: Iterable[str]) -> None:
-    _digests.update({path.partition(".")[0]: None for path in paths})
+    _digests.update({root(path): None for path in paths})
 
 
 def _watched(with_constructors: bool = True) -> set[str]:
@@ -37,6 +38,7 @@ def _named(function: FunctionType) -> Iterable[str]:
 
 
 def changed() -> list[str]:
+    """The classes, and the globals that methods may read, which the job has bound or changed."""
     return sorted(filter(_has_changed, _watched()))
 
 
@@ -54,7 +56,7 @@ def _reads_a_change(cls: type) -> bool:
     )
 
 
-def stays(name: str, pickled: Callable[[object], bytes]) -> bool:
+def is_left_to_notebook(name: str, pickled: Callable[[object], bytes]) -> bool:
     """Whether a result's methods are to read the notebook's own value of that global."""
     value = loading.main_namespace()[name]
     small = isinstance(value, int | float | type | FunctionType | ModuleType | None)

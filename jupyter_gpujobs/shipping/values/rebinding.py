@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from types import FunctionType
 from typing import Any
 
-from ...analysis.observing.walking import digest
+from ...analysis.observing.digests import digest
 from ...analysis.reading.bytecode import code_info, global_names
 from ...analysis.snapshots import MISSING, variables
 from .. import libraries
@@ -52,7 +52,7 @@ def rebind(
             "get the notebook's value, which is not the one that the job had. Keep such a value on "
             "self, or set it in the notebook before you call them."
             for cls, names in classes.causes.items()
-            if reached(copies[cls], scope, is_made=True)
+            if reached(copies[cls], scope, with_constructors=True)
         ]
     for name, value in list(scope.items()):
         if isinstance(value, type) and not reached(copies.get(value, {}), scope):
@@ -171,19 +171,27 @@ def _is_within(function: FunctionType, class_name: str) -> bool:
     return class_name in function.__qualname__.split(".")[:-1]
 
 
-def globals_read(attributes: Mapping[str, Any], scope: Attributes, is_made: bool) -> set[str]:
-    """The globals that a class's methods read, with its constructors if an object of it `is_made`."""
-    return scope.keys() & {n for f in reached(attributes, scope, is_made) for n in global_names(f)}
+def globals_read(
+    attributes: Mapping[str, Any], scope: Attributes, with_constructors: bool
+) -> set[str]:
+    """The globals that a class's methods read, and if asked for, those that its constructors do."""
+    return scope.keys() & {
+        n for f in reached(attributes, scope, with_constructors) for n in global_names(f)
+    }
 
 
 def reached(
     attributes: Mapping[str, Any],
     scope: Attributes,
-    is_made: bool = False,
+    with_constructors: bool = False,
     names: Callable[[FunctionType], Iterable[str]] = global_names,
 ) -> set[FunctionType]:
     """A class's methods, and the other functions of the notebook that they may call."""
-    pending = [value for name, value in attributes.items() if is_made or name not in _CONSTRUCTORS]
+    pending = [
+        value
+        for name, value in attributes.items()
+        if with_constructors or name not in _CONSTRUCTORS
+    ]
     found = set[FunctionType]()
     for each in filter(_is_method, pending):
         function = inspect.unwrap(getattr(each, "fget", None) or getattr(each, "func", each))

@@ -1,6 +1,5 @@
 """Storing results: a line of JSON that anything can read, then a pickle that stays off the GPU."""
 
-import functools
 import hashlib
 import io
 import json
@@ -10,7 +9,7 @@ import os
 import pickle
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import FunctionType
 from typing import Any, BinaryIO
@@ -46,7 +45,9 @@ class _ResultPickler(CodePickler):
     returning = True
 
     def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file, leave_out=lambda name: job_globals.stays(name, _without_arrays))
+        super().__init__(
+            file, leave_out=lambda name: job_globals.is_left_to_notebook(name, _without_arrays)
+        )
         self._serves_a_class: dict[int, bool] = {}  # for helpers, by id
         self._index = ModuleIndex()
 
@@ -241,11 +242,12 @@ def check(path: Path) -> None:
 
 def load(path: Path, offset: int = 0) -> tuple[Any, list[str]]:
     """Load what `write` wrote there, and return it with what its user should be warned of."""
-    value, rebind = _load(path, offset)
-    return value, rebind()
+    value, *for_methods = _load(path, offset)
+    return value, rebinding.rebind(*for_methods)
 
 
-def _load(path: Path, offset: int = 0) -> tuple[Any, Callable[[], list[str]]]:
+def _load(path: Path, offset: int = 0) -> tuple[Any, ...]:
+    """The value, and then what `rebinding.rebind` takes."""
     with open(path, "rb") as file, loading.directed(in_job=False) as loaded:
         file.seek(offset)
         header = json.loads(file.readline())
@@ -255,16 +257,11 @@ def _load(path: Path, offset: int = 0) -> tuple[Any, Callable[[], list[str]]]:
         sys.path += added
         try:
             with on_host.importing():
-                found = (
-                    unpickler,
-                    loaded.ignored_attributes,
-                    loaded.namespace,
-                    header.get("changed"),
-                )
-                return unpickler.load(), functools.partial(rebinding.rebind, *found)
+                value = unpickler.load()
         finally:
             for folder in added:
                 sys.path.remove(folder)
+    return value, unpickler, loaded.ignored_attributes, loaded.namespace, header.get("changed")
 
 
 class _SameCodeOnly(Unpickler):

@@ -93,8 +93,9 @@ def ties(met: Iterable[Any], named: list[Any], has_files: bool) -> dict[int, tup
             whole = _whole(parts, numpy)
             views = (each for each in parts if type(each.obj) is not numpy.memmap)
             found |= {id(each.obj): _view(each, whole) for each in views if each is not whole}
-    for parts in _overlapping(filter(None, map(_part_on_card, objects.values()))):
-        found |= _views_on_card(parts) if "cupy" in sys.modules else {}
+    if "cupy" in sys.modules:
+        for parts in _overlapping(filter(None, map(_part_on_card, objects.values()))):
+            found.update(_views_on_card(parts))
     return found
 
 
